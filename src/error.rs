@@ -44,6 +44,8 @@ pub enum Code {
     Conflict,
     Unavailable,
     Exhausted,
+    /// A client's query ran past the server's time limit.
+    TimedOut,
     Corrupt,
     Bug,
 }
@@ -66,7 +68,7 @@ impl Code {
             | Self::MissingFile => ErrorKind::NotFound,
             Self::Conflict => ErrorKind::Conflict,
             Self::Unavailable => ErrorKind::Unavailable,
-            Self::Exhausted => ErrorKind::Exhausted,
+            Self::Exhausted | Self::TimedOut => ErrorKind::Exhausted,
             Self::Corrupt => ErrorKind::Corrupt,
             Self::Bug => ErrorKind::Bug,
         }

@@ -94,7 +94,7 @@ impl Halt {
         if self.began.elapsed() < self.patience {
             return Ok(());
         }
-        Err(Error::new(Code::Exhausted, format!("the query took longer than the limit of {:?}", self.patience)))
+        Err(Error::new(Code::TimedOut, format!("the query took longer than the limit of {:?}", self.patience)))
     }
 
     /// A join's condition may let no row through for hours, so it looks at the halt.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::IntoParams;
 
-use super::failure::Complaint;
+use super::failure::ErrorBody;
 use super::{App, Reply, Shared, blocking, link, paginate, quality};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
@@ -14,7 +14,7 @@ use crate::snapshot::{Inspection, ModelOutcome, ModelRun, OpId, Operation, Opera
 use crate::state::{OperationDetails, Reader, Standing};
 
 #[derive(Deserialize, IntoParams)]
-pub struct Selection {
+pub struct ActivityFilter {
     environment: Option<String>,
     /// plan or run
     action: Option<String>,
@@ -28,13 +28,13 @@ pub struct Selection {
 }
 
 /// The environment's operations, newest first, and the commit that they were read from.
-pub struct History {
+pub struct OperationLog {
     pub reader: Reader,
     standing: Standing,
     pub operations: Vec<Operation>,
 }
 
-impl Selection {
+impl ActivityFilter {
     pub fn takes_time(&self, at: crate::time::Timestamp) -> bool {
         (self.start_ts.unwrap_or(i64::MIN)..=self.end_ts.unwrap_or(i64::MAX)).contains(&at.as_millisecond())
     }
@@ -45,7 +45,7 @@ impl Selection {
     }
 }
 
-impl History {
+impl OperationLog {
     pub fn read(app: &App) -> Result<Self> {
         let (reader, standing) = app.service.state()?;
         let own = reader.operations()?.into_iter().rev().filter(|operation| operation.environment == app.service.env);
@@ -63,7 +63,7 @@ impl History {
     }
 
     /// With the page's place in all that is chosen, and the number of those.
-    fn select(&self, selection: &Selection) -> Result<(Vec<&Operation>, Value, usize)> {
+    fn select(&self, selection: &ActivityFilter) -> Result<(Vec<&Operation>, Value, usize)> {
         let mut chosen = Vec::new();
         for operation in self.operations.iter().filter(|operation| selection.takes_time(operation.started_at)) {
             let is = |wanted: &Option<String>, own: &str| {
@@ -107,12 +107,10 @@ impl History {
         let mut detail = head(operation);
         detail["models_affected"] = runs.iter().map(|run| model(run, operation)).collect();
         let errors: Vec<Value> = runs.iter().flat_map(errors).collect();
-        let general = operation
-            .error
-            .iter()
-            .filter(|_| errors.is_empty())
-            .map(|message| json!({"message": message, "is_audit_error": false}));
-        detail["errors"] = general.chain(errors.iter().cloned()).collect();
+        detail["errors"] = match &operation.error {
+            Some(message) if errors.is_empty() => json!([{"message": message, "is_audit_error": false}]),
+            _ => errors.into(),
+        };
         detail["quality"] = by_model(|found| {
             (!found.checks.is_empty()).then(|| found.checks.iter().map(|check| quality::result(found, check)).collect())
         });
@@ -122,10 +120,10 @@ impl History {
 }
 
 /// List the plans and runs, newest first
-#[utoipa::path(get, path = "/api/v1/activity/timeline", params(Selection), responses((status = 200, body = Object)))]
-pub async fn timeline(State(app): Shared, Params(selection): Params<Selection>) -> Reply {
+#[utoipa::path(get, path = "/api/v1/activity/timeline", params(ActivityFilter), responses((status = 200, body = Object)))]
+pub async fn timeline(State(app): Shared, Params(selection): Params<ActivityFilter>) -> Reply {
     blocking(app, move |app| {
-        let history = History::read(app)?;
+        let history = OperationLog::read(app)?;
         let (page, pagination, total) = history.select(&selection)?;
         let events = page.into_iter().map(|operation| history.event(operation)).collect::<Result<Value>>()?;
         Ok(Json(json!({"events": events, "total": total, "pagination": pagination, "_links": {"self": link("activity/timeline")}})))
@@ -134,27 +132,31 @@ pub async fn timeline(State(app): Shared, Params(selection): Params<Selection>) 
 }
 
 /// Describe a plan
-#[utoipa::path(get, path = "/api/v1/activity/timeline/plans/{id}", responses((status = 200, body = Object), (status = 404, body = Complaint)))]
+#[utoipa::path(get, path = "/api/v1/activity/timeline/plans/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn plan(app: Shared, id: Path<String>) -> Reply {
     let missing = Error::not_found(format!("operation {} is no plan", id.0));
     run(app, id).await.and_then(|detail| if detail["action"] == "plan" { Ok(detail) } else { Err(missing.into()) })
 }
 
 /// Describe a run, or what a plan built
-#[utoipa::path(get, path = "/api/v1/activity/timeline/runs/{id}", responses((status = 200, body = Object), (status = 404, body = Complaint)))]
+#[utoipa::path(get, path = "/api/v1/activity/timeline/runs/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn run(State(app): Shared, Path(id): Path<String>) -> Reply {
     blocking(app, move |app| {
-        Ok(Json(History::read(app).and_then(|history| history.detail(history.find(&id)?, |_| true))?))
+        Ok(Json(OperationLog::read(app).and_then(|history| history.detail(history.find(&id)?, |_| true))?))
     })
     .await
 }
 
 /// List the runs that had work for a model
-#[utoipa::path(get, path = "/api/v1/activity/timeline/models/{model}/runs", params(Selection), responses((status = 200, body = Object)))]
-pub async fn model_runs(State(app): Shared, Path(model): Path<String>, Params(selection): Params<Selection>) -> Reply {
+#[utoipa::path(get, path = "/api/v1/activity/timeline/models/{model}/runs", params(ActivityFilter), responses((status = 200, body = Object)))]
+pub async fn model_runs(
+    State(app): Shared,
+    Path(model): Path<String>,
+    Params(selection): Params<ActivityFilter>,
+) -> Reply {
     blocking(app, move |app| {
-let history = History::read(app)?;
-let selection = Selection { model_name: Some(model), ..selection };
+let history = OperationLog::read(app)?;
+let selection = ActivityFilter { model_name: Some(model), ..selection };
         let (page, pagination, total) = history.select(&selection)?;
         let runs = page.into_iter().map(|run| history.detail(run, |model| selection.takes_model(model))).collect::<Result<Value>>()?;
         Ok(Json(json!({"model_name": selection.model_name, "environment": app.service.env, "runs": runs, "total": total, "pagination": pagination})))

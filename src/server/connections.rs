@@ -16,25 +16,25 @@ const WANTED_FILES: u64 = 1 << 16;
 const OWN_FILES: u64 = 24;
 /// One for the socket, and the others for what is done on its behalf.
 const FILES_PER_CONNECTION: u64 = 3;
-const FEWEST: u64 = 4;
-const MOST: u64 = 2048;
+const MIN_CONNECTIONS: u64 = 4;
+const MAX_CONNECTIONS: u64 = 2048;
 /// What a new connection gets to send its request, however many others are coming.
 const HEAD_START: Duration = Duration::from_millis(50);
 
 pub struct Connections {
-    room: usize,
-    open: Mutex<Open>,
+    capacity: usize,
+    open: Mutex<OpenConnections>,
     one_closed: Notify,
 }
 
 #[derive(Default)]
-struct Open {
-    all: HashMap<u64, Entry>,
+struct OpenConnections {
+    all: HashMap<u64, OpenConnection>,
     next_id: u64,
 }
 
-struct Entry {
-    /// `None` while it is the client who waits.
+struct OpenConnection {
+    /// Since when the server has waited for the client. `None` while the server works for it.
     waiting_since: Option<Instant>,
     evicted: CancellationToken,
 }
@@ -50,8 +50,9 @@ impl Connections {
     /// Raises the process's limit of open files as far as it may.
     pub fn new() -> Arc<Self> {
         let files = rlimit::increase_nofile_limit(WANTED_FILES).unwrap_or(256);
-        let room = (files.saturating_sub(OWN_FILES) / FILES_PER_CONNECTION).clamp(FEWEST, MOST) as usize;
-        Arc::new(Self { room, open: Mutex::default(), one_closed: Notify::new() })
+        let capacity =
+            (files.saturating_sub(OWN_FILES) / FILES_PER_CONNECTION).clamp(MIN_CONNECTIONS, MAX_CONNECTIONS) as usize;
+        Arc::new(Self { capacity, open: Mutex::default(), one_closed: Notify::new() })
     }
 
     pub async fn accept(self: &Arc<Self>, listener: &TcpListener) -> (TcpStream, Slot) {
@@ -63,7 +64,7 @@ impl Connections {
                 Err(_) => self.make_room().await,
             }
         };
-        while self.open.lock().all.len() >= self.room {
+        while self.open.lock().all.len() >= self.capacity {
             self.make_room().await;
         }
         _ = socket.set_nodelay(true);
@@ -71,7 +72,7 @@ impl Connections {
         let evicted = CancellationToken::new();
         let id = open.next_id;
         open.next_id += 1;
-        open.all.insert(id, Entry { waiting_since: Some(Instant::now()), evicted: evicted.clone() });
+        open.all.insert(id, OpenConnection { waiting_since: Some(Instant::now()), evicted: evicted.clone() });
         (socket, Slot { connections: self.clone(), id, evicted })
     }
 

@@ -13,9 +13,9 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::{App, Failure, MAX_BODY_BYTES, Reply, Shared, page};
+use super::{App, HttpError, MAX_BODY_BYTES, Reply, Shared, page};
 
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn admit(State(app): Shared, request: Request, next: Next) -> Response {
     let mut response = match read(&app, request).await {
@@ -31,44 +31,55 @@ pub async fn admit(State(app): Shared, request: Request, next: Next) -> Response
 async fn read(app: &App, request: Request) -> Reply<Request> {
     check(app, &request)?;
     let (head, body) = request.into_parts();
-    let body = tokio::time::timeout(BODY_PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await;
-    let body = body.map_err(|_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?;
-    let body = body.map_err(|_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 1 MiB"))?;
+    let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
+    let body = body.map_err(|_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive"))?;
+    let body = body.map_err(|_| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 1 MiB"))?;
     Ok(Request::from_parts(head, Body::from(body)))
 }
 
 fn check(app: &App, request: &Request) -> Reply<()> {
     let text = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
-    let name =
-        host.parse::<Authority>().ok().filter(|_| !host.contains('@')).map(|authority| authority.host().to_lowercase());
-    let is_known = name.is_some_and(|name| {
-        name == "localhost"
-            || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-            || app.access.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name))
-    });
-    if app.is_loopback && !is_known {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "the Host is neither loopback nor among `api.allowed_hosts`"));
+    if app.is_loopback && !is_allowed_host(app, host) {
+        return Err(HttpError::new(
+            StatusCode::FORBIDDEN,
+            "the Host is neither loopback nor among `api.allowed_hosts`",
+        ));
     }
-    let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host));
-    if !text(header::ORIGIN).is_none_or(is_own) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "requests from another Origin are refused"));
+    let is_same_site = |origin: &str| origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host));
+    if !text(header::ORIGIN).is_none_or(is_same_site) {
+        return Err(HttpError::new(StatusCode::FORBIDDEN, "requests from another Origin are refused"));
     }
+    if let Some(token) = &app.access.token
+        && needs_token(request.uri().path())
+        && !text(header::AUTHORIZATION).is_some_and(|value| holds_token(value, token))
+    {
+        return Err(HttpError::new(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer ...`"));
+    }
+    Ok(())
+}
+
+fn is_allowed_host(app: &App, host: &str) -> bool {
+    if host.contains('@') {
+        return false;
+    }
+    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let name = authority.host().to_lowercase();
+    name == "localhost"
+        || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        || app.access.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name))
+}
+
+fn needs_token(path: &str) -> bool {
     // A result's URL carries its own signature.
-    let path = request.uri().path();
     let is_open = ["/livez", "/readyz"].contains(&path) || path.starts_with("/api/v1/results/") || page::is_file(path);
-    let Some(token) = app.access.token.as_ref().filter(|_| !is_open) else { return Ok(()) };
-    let given = text(header::AUTHORIZATION)
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    !is_open
+}
+
+fn holds_token(authorization: &str, token: &str) -> bool {
+    let Some((scheme, sent)) = authorization.split_once(' ') else { return false };
     // Hashes are compared in constant time.
-    let is_right =
-        given.is_some_and(|(_, given)| blake3::hash(given.trim().as_bytes()) == blake3::hash(token.as_bytes()));
-    if is_right {
-        Ok(())
-    } else {
-        Err(Failure::new(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer ...`"))
-    }
+    scheme.eq_ignore_ascii_case("bearer") && blake3::hash(sent.trim().as_bytes()) == blake3::hash(token.as_bytes())
 }
 
 /// The router's own refusals are plain text, or empty.
@@ -85,5 +96,5 @@ async fn in_json(response: Response) -> Response {
     } else {
         String::from_utf8_lossy(&text).into_owned()
     };
-    Failure::new(status, text).into_response()
+    HttpError::new(status, text).into_response()
 }

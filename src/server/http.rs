@@ -28,7 +28,7 @@ pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Conne
     let accept = async {
         loop {
             let (socket, slot) = connections.accept(&listener).await;
-            open.spawn(converse(socket, Arc::new(slot), routes.clone(), stopping.clone()));
+            open.spawn(serve_connection(socket, Arc::new(slot), routes.clone(), stopping.clone()));
             while open.try_join_next().is_some() {}
         }
     };
@@ -41,7 +41,7 @@ pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Conne
     while open.join_next().await.is_some() {}
 }
 
-async fn converse(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: CancellationToken) {
+async fn serve_connection(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: CancellationToken) {
     let routes = TowerToHyperService::new(routes);
     let own = slot.clone();
     let answer = service_fn(move |request: hyper::Request<Incoming>| {
@@ -49,11 +49,11 @@ async fn converse(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: 
         if request.body().is_end_stream() {
             slot.work_for_client();
         }
-        let response = routes.call(request.map(|body| Watched { body, slot: slot.clone(), is_request: true }));
+        let response = routes.call(request.map(|body| WatchedBody { body, slot: slot.clone(), is_request: true }));
         async move {
             let response = response.await;
             slot.wait_for_client();
-            response.map(|response| response.map(|body| Watched { body, slot, is_request: false }))
+            response.map(|response| response.map(|body| WatchedBody { body, slot, is_request: false }))
         }
     });
     let connection = http1::Builder::new()
@@ -73,13 +73,13 @@ async fn converse(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: 
 }
 
 /// A body that tells the slot when a request is whole, and when a client has read more of a response.
-struct Watched<B> {
+struct WatchedBody<B> {
     body: B,
     slot: Arc<Slot>,
     is_request: bool,
 }
 
-impl<B: Body + Unpin> Body for Watched<B> {
+impl<B: Body + Unpin> Body for WatchedBody<B> {
     type Data = B::Data;
     type Error = B::Error;
 

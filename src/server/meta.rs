@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Reply, Shared, blocking};
 use crate::secrets::hide;
 use crate::semantic::{About, Grain, Member, Metric, Role};
-use crate::serving::Served;
+use crate::serving::ServedEnvironment;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
 
@@ -40,7 +40,7 @@ pub async fn describe(State(app): Shared) -> Reply {
 }
 
 /// One entry, or one for each semantic model that wraps it.
-fn models(served: &Served, snapshot: &Snapshot) -> Vec<Value> {
+fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
     let model = &snapshot.model;
     let columns = snapshot
         .columns
@@ -77,7 +77,8 @@ entry["alias"] = alias.as_str().into();
         entry["joins"] = semantic.joins.iter().map(join).collect();
         entry
     });
-    Some(wrapped.collect::<Vec<_>>()).filter(|wrapped| !wrapped.is_empty()).unwrap_or_else(|| vec![plain.clone()])
+    let wrapped: Vec<Value> = wrapped.collect();
+    if wrapped.is_empty() { vec![plain] } else { wrapped }
 }
 
 fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
@@ -90,15 +91,18 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
         "is_segment": is("segment"),
     });
     match role {
-        Role::Dimension(column, said) => {
-            let own = said.iter().flat_map(|said| said.granularities.keys()).map(String::as_str);
+        Role::Dimension(column, dimension) => {
+            let own = dimension.iter().flat_map(|dimension| dimension.granularities.keys()).map(String::as_str);
             let standard = Grain::ALL.map(Grain::name).into_iter().filter(|_| column.of.is_temporal());
             field["dtype"] = column.of.to_string().into();
             field["is_time_column"] = column.of.is_temporal().into();
             field["is_primary_key"] = snapshot.model.grain.iter().any(|key| key.eq_ignore_ascii_case(name)).into();
             field["time_granularities"] =
                 standard.chain(own).collect::<indexmap::IndexSet<&str>>().into_iter().collect();
-            said.into_iter().fold(field, |field, said| described(field, &said.about))
+            match dimension {
+                Some(dimension) => described(field, &dimension.about),
+                None => field,
+            }
         }
         Role::Measure(measure) => {
             field["measure_type"] = json!(measure.of);
@@ -114,7 +118,7 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
     }
 }
 
-fn metric(served: &Served, name: &str, metric: &Metric) -> Value {
+fn metric(served: &ServedEnvironment, name: &str, metric: &Metric) -> Value {
     let member = |written: &String| {
         let (alias, field) = written.split_once('.').unwrap_or(("", written));
         let model = served.semantics.models.get(alias).map(|semantic| &semantic.model);
@@ -137,7 +141,7 @@ fn metric(served: &Served, name: &str, metric: &Metric) -> Value {
     described(entry, &metric.about)
 }
 
-fn graph(served: &Served) -> Value {
+fn graph(served: &ServedEnvironment) -> Value {
     let semantics = &served.semantics;
     let edge = |from: &str, to: &str, kind: &str| json!({"from_name": from, "to_name": to, "type": kind});
     let models = served.snapshots.keys().map(|name| json!({"name": name, "type": "model"}));
@@ -156,7 +160,7 @@ fn graph(served: &Served) -> Value {
     json!({"nodes": nodes.collect::<Value>(), "edges": edges})
 }
 
-fn status(served: &Served, Snapshot { model, .. }: &Snapshot) -> Value {
+fn status(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Value {
     let now = Timestamp::now();
     let manifest = &served.manifests[&model.name];
     let is_behind = manifest.built_until() < model.due_until(now).ok() && model.kind.seed_content().is_none();

@@ -20,13 +20,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use self::connections::Connections;
-use self::failure::Failure;
+use self::failure::HttpError;
 use self::page::data;
 use crate::config::Access;
 use crate::engine::STACK_BYTES;
 use crate::error::{Code, Error, Result};
 use crate::functions::restrain_thread;
-use crate::serving::Service;
+use crate::serving::QueryService;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
@@ -41,17 +41,17 @@ const BLOCKING_THREADS: usize = 128 + postgres::MAX_CONNECTIONS;
 const GRACE: Duration = Duration::from_secs(2);
 
 struct App {
-    service: Service,
+    service: QueryService,
     access: Access,
     is_loopback: bool,
     /// Signs the URLs of results. It is never stored, so they end with the process.
     signing_key: [u8; 32],
     /// Pages are built in memory, so only a few at once.
-    page_turns: Semaphore,
+    page_permits: Semaphore,
 }
 
 type Shared = axum::extract::State<Arc<App>>;
-type Reply<T = Json<Value>> = Result<T, Failure>;
+type Reply<T = Json<Value>> = Result<T, HttpError>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -92,7 +92,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(service: Service, access: Access, host: &str, port: u16, pg_port: Option<u16>) -> Result<Self> {
+    pub fn bind(service: QueryService, access: Access, host: &str, port: u16, pg_port: Option<u16>) -> Result<Self> {
         let addresses = std::net::ToSocketAddrs::to_socket_addrs(&(host, 0)).map_err(|cause| {
             Error::new(Code::Unavailable, format!("cannot listen on {host}: {cause}"))
                 .hint("give --host an address of this machine")
@@ -113,20 +113,20 @@ impl Server {
         };
         let mut signing_key = [0; 32];
         getrandom::fill(&mut signing_key).map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
-        let page_turns = Semaphore::new(service.threads());
+        let page_permits = Semaphore::new(service.threads());
         Ok(Self {
-            app: Arc::new(App { service, access, is_loopback, signing_key, page_turns }),
+            app: Arc::new(App { service, access, is_loopback, signing_key, page_permits }),
             listener: listen(port, "--port")?,
             postgres: pg_port.map(|port| listen(port, "--pg-port")).transpose()?,
         })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
-        self.listener.local_addr().map_err(broken)
+        self.listener.local_addr().map_err(server_error)
     }
 
     pub fn postgres_address(&self) -> Result<Option<SocketAddr>> {
-        self.postgres.as_ref().map(TcpListener::local_addr).transpose().map_err(broken)
+        self.postgres.as_ref().map(TcpListener::local_addr).transpose().map_err(server_error)
     }
 
     /// Runs up to `workers` queries at once. Returns once `stop` is set.
@@ -139,42 +139,65 @@ impl Server {
             .on_thread_start(restrain_thread)
             .enable_all()
             .build()
-            .map_err(broken)?;
-        let stopped = async move || {
-            while !stop.load(Ordering::Relaxed) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        };
+            .map_err(server_error)?;
+        let workers = workers.unwrap_or(app.service.threads().max(2));
         std::thread::scope(|scope| {
-            let start = |life: fn(&Service)| {
-                let service = &app.service;
-                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
-                    restrain_thread();
-                    life(service);
-                })
-            };
-            let lives =
-                std::iter::repeat_n(Service::work as fn(&Service), workers.unwrap_or(app.service.threads().max(2)));
-            let served =
-                lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
-                    runtime.block_on(async {
-                        let listener = tokio::net::TcpListener::from_std(listener)?;
-                        let connections = Connections::new();
-                        if let Some(listener) = postgres {
-                            let listener = tokio::net::TcpListener::from_std(listener)?;
-                            tokio::spawn(postgres::serve(app.clone(), listener, connections.clone()));
-                        }
-                        tokio::select! {
-                            () = http::serve(listener, routes(app.clone()), connections, stopped()) => Ok(()),
-                            () = async { stopped().await; tokio::time::sleep(GRACE).await } => Ok(()),
-                        }
-                    })
-                });
-            let ended = app.service.stop();
+            let served = start_threads(scope, &app.service, workers)
+                .and_then(|()| runtime.block_on(listen(&app, listener, postgres, stop)));
+            let stopped = app.service.stop();
             runtime.shutdown_timeout(GRACE);
-            served.map_err(broken).and(ended)
+            served.map_err(server_error)?;
+            stopped
         })
     }
+}
+
+/// The workers that execute queries, and one thread for the service's upkeep. They end when the service stops.
+fn start_threads<'s>(
+    scope: &'s std::thread::Scope<'s, '_>,
+    service: &'s QueryService,
+    workers: usize,
+) -> std::io::Result<()> {
+    let start = |body: fn(&QueryService)| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+            restrain_thread();
+            body(service);
+        })
+    };
+    for _ in 0..workers {
+        start(QueryService::work)?;
+    }
+    start(QueryService::run_upkeep)?;
+    Ok(())
+}
+
+/// Serves both protocols until `stop` is set.
+async fn listen(
+    app: &Arc<App>,
+    http: TcpListener,
+    postgres: Option<TcpListener>,
+    stop: &'static AtomicBool,
+) -> std::io::Result<()> {
+    let stopped = async move || {
+        while !stop.load(Ordering::Relaxed) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let out_of_time = async {
+        stopped().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let listener = tokio::net::TcpListener::from_std(http)?;
+    let connections = Connections::new();
+    if let Some(listener) = postgres {
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        tokio::spawn(postgres::serve(app.clone(), listener, connections.clone()));
+    }
+    tokio::select! {
+        () = http::serve(listener, routes(app.clone()), connections, stopped()) => {}
+        () = out_of_time => {}
+    }
+    Ok(())
 }
 
 fn routes(app: Arc<App>) -> Router {
@@ -212,7 +235,7 @@ fn routes(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-async fn no_graphql() -> Failure {
+async fn no_graphql() -> HttpError {
     Error::not_found("GraphQL is not supported").hint("use /api/v1/query/semantic/rest or /semantic/sql").into()
 }
 
@@ -234,6 +257,6 @@ fn paginate<T>(all: Vec<T>, limit: Option<usize>, offset: Option<usize>) -> (Vec
     (all.into_iter().skip(offset).take(limit).collect(), position)
 }
 
-fn broken(cause: std::io::Error) -> Error {
+fn server_error(cause: std::io::Error) -> Error {
     Error::new(Code::Unavailable, format!("the server failed: {cause}"))
 }

@@ -9,15 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 
-use super::failure::{Complaint, read_body};
-use super::results::{Wanted, respond};
+use super::failure::{ErrorBody, read_body};
+use super::results::{ResultOptions, respond};
 use super::statements::flag;
-use super::{App, Failure, Reply, Shared, blocking, link, paginate};
-use crate::serving::Saving;
+use super::{App, HttpError, Reply, Shared, blocking, link, paginate};
+use crate::serving::PerspectiveEdit;
 use crate::snapshot::serving::Perspective;
 
 #[derive(Deserialize, IntoParams)]
-pub struct Listing {
+pub struct ListOptions {
     is_public: Option<String>,
     limit: Option<usize>,
     offset: Option<usize>,
@@ -30,8 +30,8 @@ pub struct Refresh {
 }
 
 /// List the perspectives
-#[utoipa::path(get, path = "/api/v1/perspectives", params(Listing), responses((status = 200, body = Object)))]
-pub async fn list(State(app): Shared, Params(listing): Params<Listing>) -> Reply {
+#[utoipa::path(get, path = "/api/v1/perspectives", params(ListOptions), responses((status = 200, body = Object)))]
+pub async fn list(State(app): Shared, Params(listing): Params<ListOptions>) -> Reply {
     blocking(app, move |app| {
         let mut all = app.service.perspectives()?;
         let is_public = flag("is_public", &listing.is_public)?;
@@ -44,8 +44,8 @@ pub async fn list(State(app): Shared, Params(listing): Params<Listing>) -> Reply
 }
 
 /// Save a statement's query
-#[utoipa::path(post, path = "/api/v1/perspectives", request_body = Saving,
-    responses((status = 201, body = Object), (status = 400, body = Complaint), (status = 409, body = Complaint)))]
+#[utoipa::path(post, path = "/api/v1/perspectives", request_body = PerspectiveEdit,
+    responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 409, body = ErrorBody)))]
 pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
     blocking(app, move |app| {
         Ok((StatusCode::CREATED, Json(view(app, app.service.save_perspective(None, read_body(&body)?)?)?)))
@@ -55,14 +55,14 @@ pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<
 
 /// Describe a perspective; HEAD tells whether its slug is taken
 #[utoipa::path(get, path = "/api/v1/perspectives/{slug}", params(Refresh),
-    responses((status = 200, body = Object), (status = 404, body = Complaint)))]
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn show(State(app): Shared, Path(slug): Path<String>, Params(asked): Params<Refresh>) -> Reply {
     blocking(app, move |app| view(app, refreshed(app, &slug, &asked, |_| false)?).map(Json)).await
 }
 
 /// Change a perspective
-#[utoipa::path(put, path = "/api/v1/perspectives/{slug}", request_body = Saving,
-    responses((status = 201, body = Object), (status = 400, body = Complaint), (status = 404, body = Complaint)))]
+#[utoipa::path(put, path = "/api/v1/perspectives/{slug}", request_body = PerspectiveEdit,
+    responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)))]
 pub async fn change(State(app): Shared, Path(slug): Path<String>, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
     blocking(app, move |app| {
         Ok((StatusCode::CREATED, Json(view(app, app.service.save_perspective(Some(&slug), read_body(&body)?)?)?)))
@@ -71,19 +71,23 @@ pub async fn change(State(app): Shared, Path(slug): Path<String>, body: Bytes) -
 }
 
 /// Remove a perspective
-#[utoipa::path(delete, path = "/api/v1/perspectives/{slug}", responses((status = 204), (status = 404, body = Complaint)))]
+#[utoipa::path(delete, path = "/api/v1/perspectives/{slug}", responses((status = 204), (status = 404, body = ErrorBody)))]
 pub async fn remove(State(app): Shared, Path(slug): Path<String>) -> Reply<StatusCode> {
-    blocking(app, move |app| Ok(app.service.remove_perspective(&slug).map(|()| StatusCode::NO_CONTENT)?)).await
+    blocking(app, move |app| {
+        app.service.remove_perspective(&slug)?;
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
 }
 
 /// Fetch a perspective's result, as that of a statement
-#[utoipa::path(get, path = "/api/v1/perspectives/{slug}/result", params(Refresh, Wanted),
-    responses((status = 200), (status = 307), (status = 400, body = Complaint), (status = 404, body = Complaint)))]
+#[utoipa::path(get, path = "/api/v1/perspectives/{slug}/result", params(Refresh, ResultOptions),
+    responses((status = 200), (status = 307), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)))]
 pub async fn result(
     State(app): Shared,
     Path(slug): Path<String>,
     Params(asked): Params<Refresh>,
-    Params(wanted): Params<Wanted>,
+    Params(wanted): Params<ResultOptions>,
     headers: HeaderMap,
 ) -> Reply<Response> {
     let latest = move |app: &App| {
@@ -95,7 +99,7 @@ pub async fn result(
 fn refreshed(app: &App, slug: &str, asked: &Refresh, unasked: fn(&Perspective) -> bool) -> Reply<Perspective> {
     let saved = app.service.perspective(slug)?;
     let is_wanted = flag("refresh", &asked.refresh)? == Some(true) || unasked(&saved);
-    if is_wanted { app.service.refresh_perspective(saved).map_err(Failure::of_query) } else { Ok(saved) }
+    if is_wanted { app.service.refresh_perspective(saved).map_err(HttpError::for_query) } else { Ok(saved) }
 }
 
 fn view(app: &App, saved: Perspective) -> Reply<Value> {

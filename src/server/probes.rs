@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use serde_json::{Value, json};
 
-use super::failure::Complaint;
+use super::failure::ErrorBody;
 use super::{Reply, Shared, blocking};
 use crate::notify::metrics::{Queries, render};
 
@@ -16,7 +16,7 @@ pub async fn live() -> Json<Value> {
 }
 
 /// Whether the environment can be read
-#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Object), (status = 503, body = Complaint)))]
+#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Object), (status = 503, body = ErrorBody)))]
 pub async fn ready(State(app): Shared) -> Reply {
     blocking(app, |app| Ok(app.service.served().map(|_| Json(json!({"status": "ok"})))?)).await
 }

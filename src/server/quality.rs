@@ -8,36 +8,36 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::IntoParams;
 
-use super::activity::{History, Selection, run_link};
-use super::failure::Complaint;
+use super::activity::{ActivityFilter, OperationLog, run_link};
+use super::failure::ErrorBody;
 use super::{Reply, Shared, blocking, link};
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::model::Check;
 use crate::name::ModelName;
-use crate::serving::Served;
+use crate::serving::ServedEnvironment;
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, Operation};
 
 #[derive(Deserialize, IntoParams)]
-pub struct Narrowing {
+pub struct CheckFilter {
     column_name: Option<String>,
     dimension: Option<String>,
 }
 
 /// List the applied checks that have run, each with its last result
-#[utoipa::path(get, path = "/api/v1/quality/checks", params(Selection, Narrowing), responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/quality/checks", params(ActivityFilter, CheckFilter), responses((status = 200, body = Object)))]
 pub async fn checks(
     State(app): Shared,
-    Params(selection): Params<Selection>,
-    Params(narrowing): Params<Narrowing>,
+    Params(selection): Params<ActivityFilter>,
+    Params(filter): Params<CheckFilter>,
 ) -> Reply {
     blocking(app, move |app| {
-        let history = History::read(app)?;
+        let history = OperationLog::read(app)?;
         let latest = latest(&history, &history.operations, app.service.served()?.as_ref())?;
         let results = latest.iter().filter(|found| selection.takes_model(&found.model));
         let mut checks: Vec<Value> =
             results.flat_map(|found| found.checks.iter().map(move |check| with_runs(&[(found, check)]))).collect();
-        for (key, wanted) in [("column_name", narrowing.column_name), ("dimension", narrowing.dimension)] {
+        for (key, wanted) in [("column_name", filter.column_name), ("dimension", filter.dimension)] {
             checks.retain(|check| wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || check[key] == **wanted));
         }
         Ok(Json(json!({"total": checks.len(), "checks": checks, "_links": {"self": link("quality/checks")}})))
@@ -46,15 +46,17 @@ pub async fn checks(
 }
 
 /// List a check's results, newest first
-#[utoipa::path(get, path = "/api/v1/quality/checks/{identity}", params(Selection), responses((status = 200, body = Object), (status = 404, body = Complaint)))]
-pub async fn check(State(app): Shared, Path(wanted): Path<String>, Params(selection): Params<Selection>) -> Reply {
+#[utoipa::path(get, path = "/api/v1/quality/checks/{identity}", params(ActivityFilter), responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+pub async fn check(State(app): Shared, Path(wanted): Path<String>, Params(selection): Params<ActivityFilter>) -> Reply {
     blocking(app, move |app| {
-let history = History::read(app)?;
+let history = OperationLog::read(app)?;
 let mut all = Vec::new();
         for operation in history.operations.iter().filter(|operation| selection.takes_time(operation.started_at)) {
             for mut found in history.reader.inspections(Some(operation.id))? {
                 found.checks.retain(|check| identity(&found.model, check) == wanted);
-                all.extend(found.checks.pop().map(|check| (found, check)));
+                if let Some(check) = found.checks.pop() {
+all.push((found, check));
+}
             }
             if all.len() >= selection.limit.unwrap_or(100) {
                 break;
@@ -70,11 +72,14 @@ let mut all = Vec::new();
 }
 
 /// Count the last results as of a run, or of `latest`
-#[utoipa::path(get, path = "/api/v1/quality/snapshot/{run_id}", responses((status = 200, body = Object), (status = 404, body = Complaint)))]
+#[utoipa::path(get, path = "/api/v1/quality/snapshot/{run_id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn snapshot(State(app): Shared, Path(id): Path<String>) -> Reply {
     blocking(app, move |app| {
-        let history = History::read(app)?;
-        let run = history.operations.first().filter(|_| id == "latest").map_or_else(|| history.find(&id), Ok)?;
+        let history = OperationLog::read(app)?;
+        let run = match history.operations.first() {
+Some(latest) if id == "latest" => latest,
+_ => history.find(&id)?,
+};
         let (later, until) = history.operations.split_at(history.operations.partition_point(|other| other.id > run.id));
         let latest = latest(&history, until, app.service.served()?.as_ref())?;
         let of_model = |found: &Inspection| {
@@ -99,7 +104,7 @@ pub async fn snapshot(State(app): Shared, Path(id): Path<String>) -> Reply {
 }
 
 /// The last result, among `operations`, of each check that is applied.
-fn latest(history: &History, operations: &[Operation], served: &Served) -> Result<Vec<Inspection>> {
+fn latest(history: &OperationLog, operations: &[Operation], served: &ServedEnvironment) -> Result<Vec<Inspection>> {
     let applied = served.snapshots.values().filter(|snapshot| !snapshot.model.checks.is_empty());
     let mut wanted: BTreeMap<&ModelName, &[Check]> =
         applied.map(|snapshot| (snapshot.name(), &snapshot.model.checks[..])).collect();
@@ -110,7 +115,9 @@ fn latest(history: &History, operations: &[Operation], served: &Served) -> Resul
             let checks = std::mem::take(&mut found.checks);
             let known = latest.entry(found.model.clone()).or_insert(found);
             for check in checks.into_iter().filter(|check| applied.iter().any(|applied| applied.name == check.name)) {
-                known.checks.extend(known.checks.iter().all(|known| known.name != check.name).then_some(check));
+                if known.checks.iter().all(|known| known.name != check.name) {
+                    known.checks.push(check);
+                }
             }
             if known.checks.len() == applied.len() {
                 wanted.remove(&known.model);

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
-use super::failure::Complaint;
+use super::failure::ErrorBody;
 use super::statements::{flag, typed};
-use super::{App, Failure, Reply, Shared, blocking, link};
+use super::{App, HttpError, Reply, Shared, blocking, link};
 use crate::engine::{Page, PageFormat, ResultFile};
 use crate::error::{Error, ErrorKind};
 use crate::model::find_column;
@@ -26,21 +26,21 @@ use crate::time::Timestamp;
 const URL_SECONDS: i64 = 15 * 60;
 const PARQUET: &str = "application/vnd.apache.parquet";
 /// The first type of a format is the one that is sent.
-const MEDIA_TYPES: [(&str, Format); 10] = [
-    (PARQUET, Format::Parquet),
-    ("application/json", Format::Json),
-    ("text/csv", Format::Csv),
-    ("application/yaml", Format::Yaml),
-    ("application/x-yaml", Format::Yaml),
-    ("text/yaml", Format::Yaml),
-    ("application/parquet", Format::Parquet),
-    ("application/x-parquet", Format::Parquet),
-    ("application/octet-stream", Format::Parquet),
-    ("*/*", Format::Parquet),
+const MEDIA_TYPES: [(&str, ResultFormat); 10] = [
+    (PARQUET, ResultFormat::Parquet),
+    ("application/json", ResultFormat::Json),
+    ("text/csv", ResultFormat::Csv),
+    ("application/yaml", ResultFormat::Yaml),
+    ("application/x-yaml", ResultFormat::Yaml),
+    ("text/yaml", ResultFormat::Yaml),
+    ("application/parquet", ResultFormat::Parquet),
+    ("application/x-parquet", ResultFormat::Parquet),
+    ("application/octet-stream", ResultFormat::Parquet),
+    ("*/*", ResultFormat::Parquet),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Format {
+enum ResultFormat {
     Parquet,
     Json,
     Csv,
@@ -48,7 +48,7 @@ enum Format {
 }
 
 #[derive(Deserialize, IntoParams)]
-pub struct Wanted {
+pub struct ResultOptions {
     /// parquet, json, csv or yaml. It wins over `Accept`. Parquet is always the whole result.
     format: Option<String>,
     limit: Option<usize>,
@@ -60,38 +60,42 @@ pub struct Wanted {
 }
 
 #[derive(Deserialize, IntoParams)]
-pub struct Signed {
+pub struct SignedUrl {
     expires: i64,
     signature: String,
 }
 
 /// Fetch a statement's result
-#[utoipa::path(get, path = "/api/v1/query/statement/{id}/result", params(Wanted), responses(
+#[utoipa::path(get, path = "/api/v1/query/statement/{id}/result", params(ResultOptions), responses(
     (status = 200, description = "CSV, or JSON or YAML with cols, types, rows and row_count"),
     (status = 307, description = "The URL of the Parquet file"),
-    (status = 400, description = "It has not succeeded", body = Complaint),
-    (status = 404, body = Complaint),
-    (status = 406, body = Complaint),
-    (status = 410, description = "It is past retention", body = Complaint)))]
+    (status = 400, description = "It has not succeeded", body = ErrorBody),
+    (status = 404, body = ErrorBody),
+    (status = 406, body = ErrorBody),
+    (status = 410, description = "It is past retention", body = ErrorBody)))]
 pub async fn of_statement(
     State(app): Shared,
     Path(id): Path<String>,
-    Params(wanted): Params<Wanted>,
+    Params(options): Params<ResultOptions>,
     headers: HeaderMap,
 ) -> Reply<Response> {
     let details = blocking(app.clone(), move |app| Ok(app.service.details(&id)?)).await?;
-    respond(app, details, wanted, &headers).await
+    respond(app, details, options, &headers).await
 }
 
 /// Download a Parquet file by the URL that a result gave
-#[utoipa::path(get, path = "/api/v1/results/{file}", params(Signed),
-    responses((status = 200, content_type = "application/vnd.apache.parquet"), (status = 403, body = Complaint)))]
-pub async fn download(State(app): Shared, Path(file): Path<String>, Params(signed): Params<Signed>) -> Reply<Response> {
+#[utoipa::path(get, path = "/api/v1/results/{file}", params(SignedUrl),
+    responses((status = 200, content_type = "application/vnd.apache.parquet"), (status = 403, body = ErrorBody)))]
+pub async fn download(
+    State(app): Shared,
+    Path(file): Path<String>,
+    Params(signed): Params<SignedUrl>,
+) -> Reply<Response> {
     let id = file.trim_end_matches(".parquet");
     let is_signed =
         blake3::Hash::from_hex(&signed.signature).is_ok_and(|given| given == signature(&app, id, signed.expires));
     if !is_signed || signed.expires < Timestamp::now().as_second() {
-        return Err(Failure::new(
+        return Err(HttpError::new(
             StatusCode::FORBIDDEN,
             "the URL is not valid, or has expired; ask for the result again",
         ));
@@ -106,10 +110,10 @@ pub async fn download(State(app): Shared, Path(file): Path<String>, Params(signe
 pub async fn respond(
     app: Arc<App>,
     StatementDetails { statement, answer, .. }: StatementDetails,
-    wanted: Wanted,
+    options: ResultOptions,
     headers: &HeaderMap,
 ) -> Reply<Response> {
-    let format = format(wanted.format.as_deref(), headers)?;
+    let format = format(options.format.as_deref(), headers)?;
     if statement.status != Status::Success {
         let why = statement.course.error.map(|error| format!(": {error}")).unwrap_or_default();
         return Err(
@@ -117,26 +121,17 @@ pub async fn respond(
         );
     }
     let answer = answer.ok_or_else(gone)?;
-    if format == Format::Parquet {
-        let address = app.service.answer_file(&answer.id);
-        let lifetime = Duration::from_secs(URL_SECONDS as u64);
-        let sign = move |_: &App| address.exists()?.then(|| address.signed_url(lifetime)).ok_or_else(gone);
-        if let Some(url) = blocking(app.clone(), sign).await? {
-            return Ok(Redirect::temporary(&url).into_response());
-        }
-        let expires = Timestamp::now().as_second() + URL_SECONDS;
-        let signature = signature(&app, &answer.id, expires);
-        let url = format!("/api/v1/results/{}.parquet?expires={expires}&signature={signature}", answer.id);
-        return Ok(Redirect::temporary(&url).into_response());
+    if format == ResultFormat::Parquet {
+        return Ok(Redirect::temporary(&download_url(&app, &answer).await?).into_response());
     }
-    let _turn = app.page_turns.acquire().await;
-    let text = blocking(app.clone(), move |app| page(app, &statement.id, &answer, &wanted, format)).await?;
+    let _permit = app.page_permits.acquire().await;
+    let text = blocking(app.clone(), move |app| page(app, &statement.id, &answer, &options, format)).await?;
     let media_type = MEDIA_TYPES.iter().find(|(_, known)| *known == format).map_or("", |(name, _)| name);
-    let charset = if format == Format::Csv { "; charset=utf-8" } else { "" };
+    let charset = if format == ResultFormat::Csv { "; charset=utf-8" } else { "" };
     Ok(([(header::CONTENT_TYPE, format!("{media_type}{charset}"))], text).into_response())
 }
 
-fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Format) -> Reply<String> {
+fn page(app: &App, statement: &str, answer: &Answer, options: &ResultOptions, format: ResultFormat) -> Reply<String> {
     let position = |name: &str| {
         // A member's full name will do too.
         let spellings = [name.to_owned(), name.replace('.', "_"), name.rsplit('.').next().unwrap_or(name).to_owned()];
@@ -145,14 +140,14 @@ fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Fo
                 .suggest(name, answer.columns.iter().map(|column| &column.name))
         })
     };
-    let columns = match wanted.columns.as_deref().filter(|names| !names.is_empty()) {
+    let columns = match options.columns.as_deref().filter(|names| !names.is_empty()) {
         Some(names) => Error::gather(names.split(',').map(position))?,
         None => (0..answer.columns.len()).collect(),
     };
-    let page = Page { columns, offset: wanted.offset.unwrap_or(0), limit: wanted.limit };
+    let page = Page { columns, offset: options.offset.unwrap_or(0), limit: options.limit };
     let file = ResultFile::open(open(&app.service.answer_file(&answer.id))?)?;
-    if format == Format::Csv {
-        return Ok(file.lines(&page, PageFormat::Csv { inert: flag("raw", &wanted.raw)? != Some(true) })?.concat());
+    if format == ResultFormat::Csv {
+        return Ok(file.lines(&page, PageFormat::Csv { inert: flag("raw", &options.raw)? != Some(true) })?.concat());
     }
     let rows = file.lines(&page, PageFormat::Json)?;
     let columns = page.columns.iter().map(|position| &answer.columns[*position]);
@@ -165,7 +160,7 @@ fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Fo
         ("_links", json!({"self": link(format!("query/statement/{statement}/result"))})),
     ];
     // The rows are text already, so that no number goes through a float.
-    if format == Format::Json {
+    if format == ResultFormat::Json {
         let fields: String = fields.iter().map(|(name, value)| format!("\"{name}\": {value}, ")).collect();
         return Ok(format!("{{{fields}\"rows\": [\n{}\n]}}\n", rows.join(",\n")));
     }
@@ -181,11 +176,15 @@ fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Fo
     Ok(format!("{fields}rows:{rows}\n").chars().map(escaped).collect())
 }
 
-fn format(named: Option<&str>, headers: &HeaderMap) -> Reply<Format> {
-    let refused = |status| Failure::new(status, "the formats are parquet, json, csv and yaml");
+fn format(named: Option<&str>, headers: &HeaderMap) -> Reply<ResultFormat> {
+    let refused = |status| HttpError::new(status, "the formats are parquet, json, csv and yaml");
     if let Some(name) = named {
-        let formats =
-            [("parquet", Format::Parquet), ("json", Format::Json), ("csv", Format::Csv), ("yaml", Format::Yaml)];
+        let formats = [
+            ("parquet", ResultFormat::Parquet),
+            ("json", ResultFormat::Json),
+            ("csv", ResultFormat::Csv),
+            ("yaml", ResultFormat::Yaml),
+        ];
         let found = formats.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         return found.map(|(_, format)| format).ok_or_else(|| refused(StatusCode::BAD_REQUEST));
     }
@@ -209,6 +208,19 @@ fn open(result: &Address) -> Reply<std::fs::File> {
     result.open().map_err(|error| if error.kind() == ErrorKind::NotFound { gone() } else { error.into() })
 }
 
-fn gone() -> Failure {
-    Failure::new(StatusCode::GONE, "the result is past retention; submit the query again")
+fn gone() -> HttpError {
+    HttpError::new(StatusCode::GONE, "the result is past retention; submit the query again")
+}
+
+/// Signed by the object store if the file lies in one, and otherwise by this server.
+async fn download_url(app: &Arc<App>, answer: &Answer) -> Reply<String> {
+    let address = app.service.answer_file(&answer.id);
+    let lifetime = Duration::from_secs(URL_SECONDS as u64);
+    let sign = move |_: &App| address.exists()?.then(|| address.signed_url(lifetime)).ok_or_else(gone);
+    if let Some(url) = blocking(app.clone(), sign).await? {
+        return Ok(url);
+    }
+    let expires = Timestamp::now().as_second() + URL_SECONDS;
+    let signature = signature(&app, &answer.id, expires);
+    Ok(format!("/api/v1/results/{}.parquet?expires={expires}&signature={signature}", answer.id))
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::failure::{Complaint, read_body};
-use super::{App, Failure, Reply, Shared, blocking, link};
+use super::failure::{ErrorBody, read_body};
+use super::{App, HttpError, Reply, Shared, blocking, link};
 use crate::error::Error;
 use crate::model::Column;
 use crate::semantic::Query;
@@ -43,7 +43,7 @@ struct Request {
 }
 
 #[derive(Deserialize, IntoParams)]
-pub struct Options {
+pub struct SubmitOptions {
     /// Runs the query even if it failed on the same data in the last five minutes.
     retry_on_recent_failure: Option<String>,
     /// Must be the one that is served.
@@ -83,9 +83,9 @@ pub struct StatementView {
 }
 
 /// Submit a semantic query in JSON
-#[utoipa::path(post, path = "/api/v1/query/semantic/rest", params(Options), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = Complaint), (status = 503, body = Complaint)))]
-pub async fn submit_semantic(State(app): Shared, Params(options): Params<Options>, body: Bytes) -> Accepted {
+#[utoipa::path(post, path = "/api/v1/query/semantic/rest", params(SubmitOptions), request_body = Request,
+    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+pub async fn submit_semantic(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
             Request { query: Some(query), sql: None, params: Value::Null, .. } => Ok(Ask::Semantic(query.take())),
@@ -96,9 +96,9 @@ pub async fn submit_semantic(State(app): Shared, Params(options): Params<Options
 }
 
 /// Submit a query in SQL with MEASURE()
-#[utoipa::path(post, path = "/api/v1/query/semantic/sql", params(Options), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = Complaint), (status = 503, body = Complaint)))]
-pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<Options>, body: Bytes) -> Accepted {
+#[utoipa::path(post, path = "/api/v1/query/semantic/sql", params(SubmitOptions), request_body = Request,
+    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
             Request { sql: Some(sql), query: None, params: Value::Null, .. } => {
@@ -111,9 +111,9 @@ pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<Opt
 }
 
 /// Submit a query in plain SQL
-#[utoipa::path(post, path = "/api/v1/query/statement", params(Options), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = Complaint), (status = 503, body = Complaint)))]
-pub async fn submit_sql(State(app): Shared, Params(options): Params<Options>, body: Bytes) -> Accepted {
+#[utoipa::path(post, path = "/api/v1/query/statement", params(SubmitOptions), request_body = Request,
+    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+pub async fn submit_sql(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| {
             let parameters = match request.params.take() {
@@ -131,19 +131,24 @@ pub async fn submit_sql(State(app): Shared, Params(options): Params<Options>, bo
 
 /// See how a statement stands
 #[utoipa::path(get, path = "/api/v1/query/statement/{id}",
-    responses((status = 200, body = StatementView), (status = 404, body = Complaint)))]
+    responses((status = 200, body = StatementView), (status = 404, body = ErrorBody)))]
 pub async fn poll(State(app): Shared, Path(id): Path<String>) -> Reply<Json<StatementView>> {
     blocking(app, move |app| Ok(Json(app.service.details(&id)?.into()))).await
 }
 
 /// Cancel a statement, and its work unless others wait for that too
 #[utoipa::path(delete, path = "/api/v1/query/statement/{id}",
-    responses((status = 200, body = StatementView), (status = 404, body = Complaint), (status = 409, body = Complaint)))]
+    responses((status = 200, body = StatementView), (status = 404, body = ErrorBody), (status = 409, body = ErrorBody)))]
 pub async fn cancel(State(app): Shared, Path(id): Path<String>) -> Reply<Json<StatementView>> {
     blocking(app, move |app| Ok(Json(app.service.cancel(&id)?.into()))).await
 }
 
-fn submit(app: &App, options: &Options, body: &[u8], ask: fn(&mut Request) -> Result<Ask, &'static str>) -> Accepted {
+fn submit(
+    app: &App,
+    options: &SubmitOptions,
+    body: &[u8],
+    ask: fn(&mut Request) -> Result<Ask, &'static str>,
+) -> Accepted {
     let mut request: Request = read_body(body)?;
     let mut ask = ask(&mut request).map_err(Error::invalid)?;
     let served = app.service.config.gateway.as_deref().unwrap_or_default();
@@ -170,10 +175,10 @@ fn submit(app: &App, options: &Options, body: &[u8], ask: fn(&mut Request) -> Re
         ttl_minutes: request.ttl_minutes,
         meta: request.meta,
     };
-    Ok((StatusCode::ACCEPTED, Json(app.service.submit(&ask, submission).map_err(Failure::of_query)?.into())))
+    Ok((StatusCode::ACCEPTED, Json(app.service.submit(&ask, submission).map_err(HttpError::for_query)?.into())))
 }
 
-/// Python's clients send `True`.
+/// A query parameter as a boolean, in any letter case, since Python's clients send `True`.
 pub fn flag(name: &str, text: &Option<String>) -> Reply<Option<bool>> {
     match text.as_deref().map(str::to_lowercase).as_deref() {
         None => Ok(None),

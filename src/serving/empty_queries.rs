@@ -1,12 +1,12 @@
 //! Remembers which queries have no rows, for as long as the tables that they read stay the same.
 //!
-//! The semantic layer asks so whether a join's key is unique, and writes cheaper SQL if it is.
+//! That is how the semantic layer learns whether a join's key is unique, and writes cheaper SQL if it is.
 
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::served::Served;
+use super::served::ServedEnvironment;
 use crate::binder::Clock;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -16,34 +16,34 @@ use crate::semantic::Compiled;
 use crate::snapshot::serving::Ask;
 
 #[derive(Default)]
-pub struct EmptyQueries(Mutex<HashMap<String, Finding>>);
+pub struct EmptyQueries(Mutex<HashMap<String, Emptiness>>);
 
-struct Finding {
+struct Emptiness {
     is_empty: bool,
     revisions: Vec<(ModelName, Option<Digest>)>,
 }
 
 impl EmptyQueries {
     /// False too if the query fails, or if its rows can change without a commit.
-    pub fn is_empty(&self, sql: &str, served: &Served, engine: impl FnOnce() -> Engine) -> bool {
-        let holds = |finding: &&Finding| {
-            finding.revisions.iter().all(|(name, revision)| served.revisions.get(name) == revision.as_ref())
+    pub fn is_empty(&self, sql: &str, served: &ServedEnvironment, engine: impl FnOnce() -> Engine) -> bool {
+        let holds = |emptiness: &&Emptiness| {
+            emptiness.revisions.iter().all(|(name, revision)| served.revisions.get(name) == revision.as_ref())
         };
         if let Some(known) = self.0.lock().get(sql).filter(holds) {
             return known.is_empty;
         }
-        let Ok(finding) = find(sql, served, &engine()) else { return false };
-        let is_empty = finding.is_empty;
-        self.0.lock().insert(sql.to_owned(), finding);
+        let Ok(emptiness) = find(sql, served, &engine()) else { return false };
+        let is_empty = emptiness.is_empty;
+        self.0.lock().insert(sql.to_owned(), emptiness);
         is_empty
     }
 }
 
-fn find(sql: &str, served: &Served, engine: &Engine) -> Result<Finding> {
+fn find(sql: &str, served: &ServedEnvironment, engine: &Engine) -> Result<Emptiness> {
     let query = Compiled { sql: sql.to_owned(), parameters: Default::default(), is_relative: false };
     let (rows, reading, models) = served.rows(engine, &query, &Ask::SemanticSql(String::new()))?;
     let is_settled = matches!(reading.clock, Clock::Unread) && reading.sources.is_empty();
     let is_empty = is_settled && rows.is_empty().unwrap_or(false);
     let revisions = models.into_iter().map(|name| (name.clone(), served.revisions.get(&name).copied())).collect();
-    Ok(Finding { is_empty, revisions })
+    Ok(Emptiness { is_empty, revisions })
 }

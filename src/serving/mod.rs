@@ -10,6 +10,6 @@ mod state_tables;
 pub use empty_queries::EmptyQueries;
 pub use pg_catalog::{PG_SETTINGS, PgCatalog};
 pub use query_tables::QUERY_TABLES;
-pub use served::Served;
-pub use service::{Saving, Service, StatementDetails, Submission, sweep_results};
+pub use served::ServedEnvironment;
+pub use service::{PerspectiveEdit, QueryService, StatementDetails, Submission, sweep_results};
 pub use state_tables::STATE_TABLES;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::served::Served;
-use super::state_tables::{FLAG, TEXT, WHOLE, grid};
+use super::served::ServedEnvironment;
+use super::state_tables::{BIGINT, BOOLEAN, TEXT, grid};
 use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
@@ -15,9 +15,9 @@ use crate::state::{Leased, Reader};
 use crate::time::Timestamp;
 
 /// From a reader of the log, and one of the state.
-type Table = fn(&Reader, &Reader) -> Result<Grid>;
+type TableBuilder = fn(&Reader, &Reader) -> Result<Grid>;
 
-pub const QUERY_TABLES: [(&str, Table); 4] = [
+pub const QUERY_TABLES: [(&str, TableBuilder); 4] = [
     ("_query_requests", requests),
     ("_query_results", results),
     ("_query_fingerprints", fingerprints),
@@ -49,12 +49,12 @@ fn requests(log: &Reader, _: &Reader) -> Result<Grid> {
         sql_query: TEXT = question.sql,
         rest_query: TEXT = question.rest_query().map(ToString::to_string),
         query_type: TEXT = question.kind(),
-        ttl: WHOLE = statement.ttl_minutes,
+        ttl: BIGINT = statement.ttl_minutes,
         meta: TEXT = statement.meta,
-        submitted_ts: WHOLE = millis(statement.submitted_at),
-        execution_start_ts: WHOLE = millis(statement.course.started_at.filter(|_| statement.strategy != Strategy::FromCache)),
-        execution_end_ts: WHOLE = millis(statement.course.ended_at.filter(|_| statement.strategy != Strategy::FromCache)),
-        cached_at_ts: WHOLE = millis(statement.course.ended_at.filter(|_| statement.strategy == Strategy::FromCache)),
+        submitted_ts: BIGINT = millis(statement.submitted_at),
+        execution_start_ts: BIGINT = millis(statement.course.started_at.filter(|_| statement.strategy != Strategy::FromCache)),
+        execution_end_ts: BIGINT = millis(statement.course.ended_at.filter(|_| statement.strategy != Strategy::FromCache)),
+        cached_at_ts: BIGINT = millis(statement.course.ended_at.filter(|_| statement.strategy == Strategy::FromCache)),
         error_message: TEXT = statement.course.error,
     )
 }
@@ -64,18 +64,21 @@ fn results(log: &Reader, _: &Reader) -> Result<Grid> {
     grid!(answer in log.answers()?.into_iter();
         result_id: TEXT = answer.id,
         object_store_path: TEXT = Answer::path(&answer.id),
-        row_count: WHOLE = answer.rows,
-        size_bytes: WHOLE = answer.bytes,
+        row_count: BIGINT = answer.rows,
+        size_bytes: BIGINT = answer.bytes,
         columns: TEXT = answer.columns.iter().map(described).collect::<Vec<_>>(),
         sql: TEXT = answer.sql,
-        created_ts: WHOLE = millis(answer.created_at),
+        created_ts: BIGINT = millis(answer.created_at),
     )
 }
 
 /// Nobody marks an entry when its tables change: that is found here, as it is at each submission.
 fn fingerprints(log: &Reader, state: &Reader) -> Result<Grid> {
-    let served = state.environment_names()?.into_iter().map(|env| Ok((env.clone(), Served::read(state, &env, None)?)));
-    let served: HashMap<_, Leased<Arc<Served>>> = served.collect::<Result<_>>()?;
+    let served = state
+        .environment_names()?
+        .into_iter()
+        .map(|env| Ok((env.clone(), ServedEnvironment::read(state, &env, None)?)));
+    let served: HashMap<_, Leased<Arc<ServedEnvironment>>> = served.collect::<Result<_>>()?;
     let invalidated = |entry: &CacheEntry| {
         let served = served.get(&entry.environment)?;
         let changed = entry.revisions.iter().filter(|(name, revision)| served.revisions.get(*name) != Some(revision));
@@ -92,10 +95,10 @@ fn fingerprints(log: &Reader, state: &Reader) -> Result<Grid> {
         environment: TEXT = entry.environment,
         result_id: TEXT = entry.course.answer,
         depends_on: texts() = entry.revisions.keys().collect::<Vec<_>>(),
-        created_ts: WHOLE = millis(entry.course.ended_at),
-        expires_ts: WHOLE = millis(entry.expires_at),
-        invalidated_by_run_id: WHOLE = invalidated.map(|(op, _)| op),
-        invalidated_ts: WHOLE = millis(invalidated.map(|(_, at)| at)),
+        created_ts: BIGINT = millis(entry.course.ended_at),
+        expires_ts: BIGINT = millis(entry.expires_at),
+        invalidated_by_run_id: BIGINT = invalidated.map(|(op, _)| op),
+        invalidated_ts: BIGINT = millis(invalidated.map(|(_, at)| at)),
     )
 }
 
@@ -111,8 +114,8 @@ fn perspectives(log: &Reader, _: &Reader) -> Result<Grid> {
         fingerprint: TEXT = question.fingerprint,
         rest_query: TEXT = question.rest_query(),
         depends_on: texts() = question.depends_on,
-        auto_refresh: FLAG = saved.auto_refresh,
+        auto_refresh: BOOLEAN = saved.auto_refresh,
         tags: texts() = saved.tags,
-        is_public: FLAG = saved.is_public,
+        is_public: BOOLEAN = saved.is_public,
     )
 }

@@ -24,7 +24,7 @@ use crate::time::Timestamp;
 /// Planning takes more than linear time in the size of a query, and cannot be halted.
 const MAX_TOKENS: usize = 20_000;
 
-pub struct Served {
+pub struct ServedEnvironment {
     pub commit: Option<String>,
     pub environment: Environment,
     pub semantics: Arc<Semantics>,
@@ -37,14 +37,14 @@ pub struct Served {
 }
 
 /// Notes which models a query reads.
-struct Confined<'a> {
-    served: &'a Served,
+struct ServedCatalog<'a> {
+    served: &'a ServedEnvironment,
     now: Timestamp,
     read: RefCell<BTreeSet<ModelName>>,
     pg_catalog: Option<PgCatalog<'a>>,
 }
 
-impl Served {
+impl ServedEnvironment {
     /// What `earlier` has is not decoded again.
     pub fn read(reader: &Reader, env: &EnvName, earlier: Option<&Self>) -> Result<Leased<Arc<Self>>> {
         let Some(environment) = reader.environment(env)? else {
@@ -96,14 +96,17 @@ impl Served {
     /// The SQL is right for as long as `has_no_rows` gives the same answers.
     pub fn compile(&self, ask: &Ask, now: Timestamp, has_no_rows: &(dyn Fn(&str) -> bool + Sync)) -> Result<Compiled> {
         let layer = || self.layer().looking_at_rows(has_no_rows);
-        let checked = |sql: &str| match sql.contains(IN_DUCKDB) {
+        let checked = |sql: &str| {
             // SQL inside it would pass by the limit on tokens.
-            true => Err(Error::invalid(format!("the name {IN_DUCKDB} is reserved"))),
-            false => self.tokens(sql, ask),
+            if sql.contains(IN_DUCKDB) {
+                return Err(Error::invalid(format!("the name {IN_DUCKDB} is reserved")));
+            }
+            self.tokens(sql, ask)
         };
         match ask {
             Ask::Sql { sql, parameters } | Ask::Postgres { sql, parameters, .. } => {
-                checked(sql).map(|_| Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
+                checked(sql)?;
+                Ok(Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
             }
             Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) => {
                 let layer = if ask.is_postgres() { layer().for_postgres() } else { layer() };
@@ -117,7 +120,7 @@ impl Served {
     }
 
     /// Semantic SQL if it reads a semantic model.
-    pub fn ask_of_client(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
+    pub fn postgres_request(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
         let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres.syntax());
         if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
             return Ok(Ask::Postgres { sql, parameters, client });
@@ -154,7 +157,7 @@ impl Served {
             Some(pg_catalog) => pg_catalog.parse(tokens)?,
             None => parse_query(tokens, dialect.syntax())?,
         };
-        let catalog = Confined { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
+        let catalog = ServedCatalog { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
         let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
         if catalog.pg_catalog.as_ref().is_some_and(PgCatalog::was_consulted) {
             reading.clock = Clock::Instant;
@@ -168,15 +171,18 @@ fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
     if tokens.len() > MAX_TOKENS {
         return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
     }
-    require_query(&tokens).map(|()| tokens)
+    require_query(&tokens)?;
+    Ok(tokens)
 }
 
-impl Catalog for Confined<'_> {
+impl Catalog for ServedCatalog<'_> {
     fn resolve(&self, reference: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
-        if let Some(grid) = self.pg_catalog.as_ref().map(|catalog| catalog.table(reference)).transpose()?.flatten() {
+        if let Some(catalog) = &self.pg_catalog
+            && let Some(grid) = catalog.table(reference)?
+        {
             return Ok(Relation::Values(grid));
         }
-        let Served { environment, snapshots, manifests, names, .. } = self.served;
+        let ServedEnvironment { environment, snapshots, manifests, names, .. } = self.served;
         let mut suffixed = reference.without_env_suffixes().into_iter().filter(|(_, env)| *env == environment.name);
         let plain_table = || manifests.get_key_value(reference).map(|(name, _)| name).filter(|_| scope.is_some());
         let name =

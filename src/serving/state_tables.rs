@@ -12,14 +12,14 @@ use crate::state::{Reader, Standing};
 use crate::time::IntervalSet;
 
 pub const TEXT: Type = Type::Text;
-pub const WHOLE: Type = Type::Int(64);
-pub const NUMBER: Type = Type::Double;
-const TIME: Type = Type::Timestamp;
-pub const FLAG: Type = Type::Boolean;
+pub const BIGINT: Type = Type::Int(64);
+pub const DOUBLE: Type = Type::Double;
+const TIMESTAMP: Type = Type::Timestamp;
+pub const BOOLEAN: Type = Type::Boolean;
 
-type Table = fn(&Reader, &Standing) -> Result<Grid>;
+type TableBuilder = fn(&Reader, &Standing) -> Result<Grid>;
 
-pub const STATE_TABLES: [(&str, Table); 8] = [
+pub const STATE_TABLES: [(&str, TableBuilder); 8] = [
     ("_runs", runs),
     ("_plans", plans),
     ("_model_runs", model_runs),
@@ -46,18 +46,18 @@ fn runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
     let is_plan = |op: &Operation| op.kind == OperationKind::Plan;
     let is_run = |op: &Operation| op.kind == OperationKind::Run || (is_plan(op) && op.totals.due > 0);
     grid!(op in reader.operations()?.into_iter().filter(is_run);
-        run_id: WHOLE = op.id,
-        plan_id: WHOLE = is_plan(&op).then_some(op.id),
+        run_id: BIGINT = op.id,
+        plan_id: BIGINT = is_plan(&op).then_some(op.id),
         environment: TEXT = op.environment,
-        started_at: TIME = op.started_at,
-        finished_at: TIME = op.finished_at,
-        execution_time: TIME = op.execution_time,
+        started_at: TIMESTAMP = op.started_at,
+        finished_at: TIMESTAMP = op.finished_at,
+        execution_time: TIMESTAMP = op.execution_time,
         outcome: TEXT = standing.of(&op),
-        models_built: WHOLE = op.totals.built,
-        models_failed: WHOLE = op.totals.failed,
-        models_skipped: WHOLE = op.totals.skipped,
-        row_count: WHOLE = op.totals.rows,
-        bytes: WHOLE = op.totals.bytes,
+        models_built: BIGINT = op.totals.built,
+        models_failed: BIGINT = op.totals.failed,
+        models_skipped: BIGINT = op.totals.skipped,
+        row_count: BIGINT = op.totals.rows,
+        bytes: BIGINT = op.totals.bytes,
         summary: TEXT = op.summary,
         error: TEXT = op.error,
     )
@@ -66,16 +66,16 @@ fn runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
 fn plans(reader: &Reader, standing: &Standing) -> Result<Grid> {
     let is_plan = |op: &Operation| matches!(op.kind, OperationKind::Plan | OperationKind::Revert);
     grid!(op in reader.operations()?.into_iter().filter(is_plan);
-        plan_id: WHOLE = op.id,
+        plan_id: BIGINT = op.id,
         kind: TEXT = op.kind,
         environment: TEXT = op.environment,
-        started_at: TIME = op.started_at,
-        finished_at: TIME = op.finished_at,
-        execution_time: TIME = op.execution_time,
+        started_at: TIMESTAMP = op.started_at,
+        finished_at: TIMESTAMP = op.finished_at,
+        execution_time: TIMESTAMP = op.execution_time,
         outcome: TEXT = standing.of(&op),
-        promoted: FLAG = op.promoted,
-        models_affected: WHOLE = op.totals.affected,
-        virtual_updates: WHOLE = op.totals.virtual_updates,
+        promoted: BOOLEAN = op.promoted,
+        models_affected: BIGINT = op.totals.affected,
+        virtual_updates: BIGINT = op.totals.virtual_updates,
         summary: TEXT = op.summary,
         error: TEXT = op.error,
     )
@@ -85,19 +85,19 @@ fn model_runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
     let environments: HashMap<_, _> = reader.operations()?.into_iter().map(|op| (op.id, op.environment)).collect();
     let audits = |run: &ModelRun, passed| run.audits.iter().filter(|audit| (audit.failing_rows == 0) == passed).count();
     grid!(run in reader.model_runs(None)?.into_iter();
-        run_id: WHOLE = run.op,
+        run_id: BIGINT = run.op,
         environment: TEXT = environments.get(&run.op),
         model: TEXT = run.model,
         outcome: TEXT = standing.of_model(&run),
-        started_at: TIME = run.started_at,
-        interval_start: TIME = run.intervals.span().map(|span| span.start()),
-        interval_end: TIME = run.intervals.span().map(|span| span.end()),
+        started_at: TIMESTAMP = run.started_at,
+        interval_start: TIMESTAMP = run.intervals.span().map(|span| span.start()),
+        interval_end: TIMESTAMP = run.intervals.span().map(|span| span.end()),
         intervals: TEXT = run.intervals,
-        row_count: WHOLE = run.rows,
-        bytes: WHOLE = run.bytes,
-        seconds: NUMBER = run.seconds,
-        audits_passed: WHOLE = audits(&run, true),
-        audits_failed: WHOLE = audits(&run, false),
+        row_count: BIGINT = run.rows,
+        bytes: BIGINT = run.bytes,
+        seconds: DOUBLE = run.seconds,
+        audits_passed: BIGINT = audits(&run, true),
+        audits_failed: BIGINT = audits(&run, false),
         audits: TEXT = run.audits,
         error: TEXT = run.error,
     )
@@ -120,8 +120,8 @@ fn intervals(reader: &Reader, _: &Standing) -> Result<Grid> {
         environment: TEXT = environment,
         model: TEXT = model,
         version: TEXT = version,
-        interval_start: TIME = range.start(),
-        interval_end: TIME = range.end(),
+        interval_start: TIMESTAMP = range.start(),
+        interval_end: TIMESTAMP = range.end(),
         status: TEXT = status,
     )
 }
@@ -145,20 +145,20 @@ fn snapshots(reader: &Reader, _: &Standing) -> Result<Grid> {
         data_hash: TEXT = snapshot.fingerprint.data,
         metadata_hash: TEXT = snapshot.fingerprint.metadata,
         parents_hash: TEXT = snapshot.fingerprint.parents,
-        row_count: WHOLE = snapshot.model.kind.is_stored().then(|| manifest.rows()),
-        bytes: WHOLE = manifest.files.iter().map(|file| file.bytes).sum::<u64>(),
-        updated_at: TIME = manifest.written_at,
+        row_count: BIGINT = snapshot.model.kind.is_stored().then(|| manifest.rows()),
+        bytes: BIGINT = manifest.files.iter().map(|file| file.bytes).sum::<u64>(),
+        updated_at: TIMESTAMP = manifest.written_at,
     )
 }
 
 fn environments(reader: &Reader, _: &Standing) -> Result<Grid> {
     grid!(environment in reader.environments()?.into_iter();
         name: TEXT = environment.name,
-        plan_id: WHOLE = environment.op,
-        models: WHOLE = environment.entries.len(),
-        finalized: FLAG = environment.finalized,
-        updated_at: TIME = environment.updated_at,
-        expires_at: TIME = environment.expires_at,
+        plan_id: BIGINT = environment.op,
+        models: BIGINT = environment.entries.len(),
+        finalized: BOOLEAN = environment.finalized,
+        updated_at: TIMESTAMP = environment.updated_at,
+        expires_at: TIMESTAMP = environment.expires_at,
     )
 }
 
@@ -166,17 +166,17 @@ fn check_results(reader: &Reader, _: &Standing) -> Result<Grid> {
     let all = reader.inspections(None)?;
     let results = all.iter().flat_map(|found| found.checks.iter().map(move |check| (found, check)));
     grid!((found, CheckResult { name, rule, dimension, outcome, value, message, samples }) in results;
-        run_id: WHOLE = found.op,
+        run_id: BIGINT = found.op,
         environment: TEXT = found.environment,
         model: TEXT = found.model,
         name: TEXT = name,
         rule: TEXT = rule,
         dimension: TEXT = dimension,
         outcome: TEXT = outcome,
-        value: NUMBER = value,
+        value: DOUBLE = value,
         message: TEXT = message,
         samples: TEXT = (!samples.is_empty()).then_some(samples),
-        executed_at: TIME = found.at,
+        executed_at: TIMESTAMP = found.at,
     )
 }
 
@@ -191,16 +191,16 @@ fn check_profiles(reader: &Reader, _: &Standing) -> Result<Grid> {
     };
     grid!((Inspection { op, environment, model, at, .. }, (index, Statistic { column, name, value })) in figures;
         id: TEXT = format!("{op}/{model}/{index}"),
-        run_id: WHOLE = op,
+        run_id: BIGINT = op,
         environment: TEXT = environment,
         table_name: TEXT = model,
         column_name: TEXT = column,
         profile_type: TEXT = name,
-        value_number: NUMBER = value.as_f64(),
+        value_number: DOUBLE = value.as_f64(),
         value_text: TEXT = value.as_str(),
         value_json: TEXT = (kind(value) == "json").then_some(value),
         value_type: TEXT = kind(value),
-        profiled_at: WHOLE = at.as_millisecond(),
-        created_ts: TIME = at,
+        profiled_at: BIGINT = at.as_millisecond(),
+        created_ts: TIMESTAMP = at,
     )
 }

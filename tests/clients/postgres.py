@@ -137,6 +137,7 @@ def it_is_read_only_and_keeps_the_limits():
         refused(connection, "COPY store.orders TO 'out.csv'", "0A000")
         assert "files cannot be read" in refused(connection, "SELECT * FROM read_csv('config.yaml')", "42000")
         refused(connection, "SELECT * FROM vulcan._runs", "42P01")
+        refused(connection, "SELECT * FROM store.column_stats", "42P01")
         refused(connection, "SELECT nope FROM store.orders", "42703")
         refused(connection, "BEGIN ISOLATION LEVEL SERIALIZABLE", "0A000")
         refused(connection, "SET TIME ZONE 'Asia/Tokyo'", "0A000")

@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Kind};
 use crate::name::NameIndex;
 use crate::secrets::hide;
-use crate::server::activity::History;
+use crate::server::activity::OperationLog;
 use crate::server::{App, Reply, Shared, blocking};
-use crate::serving::Served;
+use crate::serving::ServedEnvironment;
 use crate::snapshot::{Cadence, Environment, Inspection, Manifest, Snapshot};
 use crate::state::Reader;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -38,19 +38,19 @@ async fn graph(State(app): Shared) -> Reply<Json<Graph>> {
     blocking(app, |app| {
         let served = app.service.served()?;
         let project = &app.service.config.audience.project;
-        Ok(Json(Graph::of(project, served.snapshots.values().map(Arc::as_ref).collect())))
+        Ok(Json(Graph::new(project, served.snapshots.values().map(Arc::as_ref).collect())))
     })
     .await
 }
 
 async fn operation(State(app): Shared, Path(id): Path<String>) -> Reply {
-    blocking(app, move |app| Ok(Json(json!(History::read(app)?.details(&id)?)))).await
+    blocking(app, move |app| Ok(Json(json!(OperationLog::read(app)?.details(&id)?)))).await
 }
 
 async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
     blocking(app, move |app| {
 let served = app.service.served()?;
-let history = History::read(app)?;
+let history = OperationLog::read(app)?;
         let name = NameIndex::new(served.snapshots.keys()).require(&name.parse()?)?.clone();
 let snapshot = &served.snapshots[&name];
 let manifest = &served.manifests[&name];
@@ -89,7 +89,7 @@ fn rows(snapshot: &Snapshot, manifest: &Manifest) -> Option<u64> {
 }
 
 /// In milliseconds since 1970.
-fn coverage(served: &Served, Snapshot { model, .. }: &Snapshot) -> Result<Option<Value>> {
+fn coverage(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Result<Option<Value>> {
     if !model.kind.is_stored() || matches!(model.kind, Kind::Seed { .. }) {
         return Ok(None);
     }
@@ -105,7 +105,7 @@ fn coverage(served: &Served, Snapshot { model, .. }: &Snapshot) -> Result<Option
 }
 
 /// Each time that the environment took another definition or table, newest first.
-fn versions(reader: &Reader, served: &Served, snapshot: &Snapshot) -> Result<Vec<Value>> {
+fn versions(reader: &Reader, served: &ServedEnvironment, snapshot: &Snapshot) -> Result<Vec<Value>> {
     let name = snapshot.name();
     let current = reader.environments()?;
     let mut past = reader.past_environments(&served.environment.name)?;
@@ -129,7 +129,7 @@ fn versions(reader: &Reader, served: &Served, snapshot: &Snapshot) -> Result<Vec
 }
 
 /// Oldest first.
-fn inspections(history: &History, Snapshot { model, .. }: &Snapshot) -> Result<Vec<Inspection>> {
+fn inspections(history: &OperationLog, Snapshot { model, .. }: &Snapshot) -> Result<Vec<Inspection>> {
     let count = if model.checks.is_empty() && model.profiles.is_empty() { 0 } else { OPERATIONS_PLOTTED };
     let all =
         history.operations.iter().take(count).rev().map(|operation| history.reader.inspections(Some(operation.id)));

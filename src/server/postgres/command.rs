@@ -3,7 +3,7 @@
 use pgwire::error::PgWireResult;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::refusal;
+use super::sql_error;
 use crate::dialect::Dialect;
 use crate::server::MAX_BODY_BYTES;
 use crate::sql::{Fragment, spell, split};
@@ -15,7 +15,7 @@ const ARRAY_TYPES: &str = "SELECT oid, 'pg_catalog' AS ns, typname AS name, 'b':
     FROM pg_catalog.pg_type WHERE oid = ANY($1::oid[])";
 
 #[derive(Clone, Debug)]
-pub enum Command {
+pub enum ClientCommand {
     /// Or any statement that is not known here, which the service then refuses.
     Query(String),
     Begin,
@@ -31,12 +31,12 @@ pub enum Command {
     Show(String),
     Deallocate(String),
     /// It has nothing to do where nothing is written.
-    Idle(&'static str),
+    NoOp(&'static str),
 }
 
-pub fn parse(sql: &str) -> PgWireResult<Vec<Command>> {
+pub fn parse(sql: &str) -> PgWireResult<Vec<ClientCommand>> {
     let text = Fragment::whole("query", sql);
-    let too_long = |what: &str| refusal("54000", format!("the SQL has more than {what}"));
+    let too_long = |what: &str| sql_error("54000", format!("the SQL has more than {what}"));
     if sql.len() > MAX_BODY_BYTES {
         return Err(too_long("1 MiB"));
     }
@@ -46,12 +46,13 @@ pub fn parse(sql: &str) -> PgWireResult<Vec<Command>> {
     if statements.len() > MAX_STATEMENTS {
         return Err(too_long(&format!("{MAX_STATEMENTS} statements")));
     }
-    let command =
-        |tokens| Ok(of_session(tokens)?.unwrap_or_else(|| Command::Query(text.part(tokens).text.trim().to_owned())));
+    let command = |tokens| {
+        Ok(session_command(tokens)?.unwrap_or_else(|| ClientCommand::Query(text.part(tokens).text.trim().to_owned())))
+    };
     statements.into_iter().map(command).collect()
 }
 
-fn of_session(tokens: &[TokenWithSpan]) -> PgWireResult<Option<Command>> {
+fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientCommand>> {
     let text = |token: &TokenWithSpan| match &token.token {
         Token::SingleQuotedString(text) => text.clone(),
         Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
@@ -65,40 +66,42 @@ fn of_session(tokens: &[TokenWithSpan]) -> PgWireResult<Option<Command>> {
     }
     let set = |name: &str, values: &[&str]| {
         let value = (!["default"].eq(values)).then(|| values.iter().map(|value| (*value).to_owned()).collect());
-        Command::Set { name: name.to_lowercase(), value, is_local }
+        ClientCommand::Set { name: name.to_lowercase(), value, is_local }
     };
     let checked = |modes: &[&str], command| {
         if modes.contains(&"serializable") || modes.contains(&"repeatable") {
-            Err(refusal("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit"))
+            Err(sql_error("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit"))
         } else {
             Ok(command)
         }
     };
     Ok(Some(match &words[..] {
-        ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => checked(modes, Command::Begin)?,
-        ["set", "transaction" | "characteristics", modes @ ..] => checked(modes, Command::Idle("SET"))?,
-        ["commit" | "end", ..] => Command::End("COMMIT"),
-        ["rollback", rest @ ..] if rest.contains(&"to") => Command::Idle("ROLLBACK"),
-        ["rollback" | "abort", ..] => Command::End("ROLLBACK"),
-        ["savepoint", _] => Command::Idle("SAVEPOINT"),
-        ["release", ..] => Command::Idle("RELEASE"),
-        ["set", "role", "none"] => Command::Idle("SET"),
-        ["close", "all"] => Command::Idle("CLOSE CURSOR ALL"),
-        ["unlisten", _] => Command::Idle("UNLISTEN"),
+        ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => checked(modes, ClientCommand::Begin)?,
+        ["set", "transaction" | "characteristics", modes @ ..] => checked(modes, ClientCommand::NoOp("SET"))?,
+        ["commit" | "end", ..] => ClientCommand::End("COMMIT"),
+        ["rollback", rest @ ..] if rest.contains(&"to") => ClientCommand::NoOp("ROLLBACK"),
+        ["rollback" | "abort", ..] => ClientCommand::End("ROLLBACK"),
+        ["savepoint", _] => ClientCommand::NoOp("SAVEPOINT"),
+        ["release", ..] => ClientCommand::NoOp("RELEASE"),
+        ["set", "role", "none"] => ClientCommand::NoOp("SET"),
+        ["close", "all"] => ClientCommand::NoOp("CLOSE CURSOR ALL"),
+        ["unlisten", _] => ClientCommand::NoOp("UNLISTEN"),
         ["set", "time", "zone", values @ ..] => set("timezone", values),
         ["set", "names", values @ ..] => set("client_encoding", values),
         ["set", name, "to" | "=", values @ ..] => set(name, values),
-        ["reset", "all"] => Command::ResetAll("RESET"),
-        ["discard", "all"] => Command::ResetAll("DISCARD ALL"),
+        ["reset", "all"] => ClientCommand::ResetAll("RESET"),
+        ["discard", "all"] => ClientCommand::ResetAll("DISCARD ALL"),
         ["reset", name] => set(name, &["default"]),
-        ["show", "time", "zone"] => Command::Show("timezone".to_owned()),
-        ["show", "transaction", "isolation", "level"] => Command::Show("transaction_isolation".to_owned()),
-        ["show", "all"] => Command::Query("SELECT name, setting FROM pg_catalog.pg_settings ORDER BY 1".to_owned()),
-        ["with", "recursive", "typeinfo_tree", ..] => Command::Query(ARRAY_TYPES.to_owned()),
-        ["show", name] => Command::Show(name.to_lowercase()),
-        ["deallocate", .., name] => Command::Deallocate((*name).to_owned()),
+        ["show", "time", "zone"] => ClientCommand::Show("timezone".to_owned()),
+        ["show", "transaction", "isolation", "level"] => ClientCommand::Show("transaction_isolation".to_owned()),
+        ["show", "all"] => {
+            ClientCommand::Query("SELECT name, setting FROM pg_catalog.pg_settings ORDER BY 1".to_owned())
+        }
+        ["with", "recursive", "typeinfo_tree", ..] => ClientCommand::Query(ARRAY_TYPES.to_owned()),
+        ["show", name] => ClientCommand::Show(name.to_lowercase()),
+        ["deallocate", .., name] => ClientCommand::Deallocate((*name).to_owned()),
         ["declare" | "fetch" | "copy" | "prepare" | "explain", ..] => {
-            return Err(refusal(
+            return Err(sql_error(
                 "0A000",
                 format!("{} is not supported: send the query itself", words[0].to_uppercase()),
             ));

@@ -16,18 +16,18 @@ use pgwire::api::{ClientInfo, PgWireConnectionState, PidSecretKeyGenerator, Rand
 use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 
-use super::{App, Connection, MAX_CONNECTIONS, Session, fatal};
+use super::{App, ClientSession, Connection, MAX_CONNECTIONS, fatal};
 use crate::serving::PG_SETTINGS;
 
-pub type Login = SASLAuthStartupHandler<Settings>;
+pub type Login = SASLAuthStartupHandler<ServerParameters>;
 
-pub struct Settings;
+pub struct ServerParameters;
 
 #[derive(Clone, Debug)]
 pub struct Secret(Password);
 
 impl Secret {
-    pub fn of(app: &App) -> Option<Self> {
+    pub fn from_token(app: &App) -> Option<Self> {
         let salt = blake3::derive_key("the salt of SCRAM", &app.signing_key).to_vec();
         let salted = gen_salted_password(app.access.token.as_ref()?, &salt, SCRAM_ITERATIONS);
         Some(Self(Password::new(Some(salt), salted)))
@@ -35,7 +35,7 @@ impl Secret {
 }
 
 pub fn scram(secret: Secret) -> Login {
-    Login::new(Arc::new(Settings)).with_scram(ScramAuth::new(Arc::new(secret)))
+    Login::new(Arc::new(ServerParameters)).with_scram(ScramAuth::new(Arc::new(secret)))
 }
 
 #[async_trait]
@@ -45,7 +45,7 @@ impl AuthSource for Secret {
     }
 }
 
-impl ServerParameterProvider for Settings {
+impl ServerParameterProvider for ServerParameters {
     fn server_parameters<C: ClientInfo>(&self, _: &C) -> Option<HashMap<String, String>> {
         Some(PG_SETTINGS.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect())
     }
@@ -60,12 +60,13 @@ impl StartupHandler for Connection {
         PgWireError: From<C::Error>,
     {
         if let PgWireFrontendMessage::Startup(startup) = &message {
-            let seat = self.seats.clone().try_acquire_owned();
-            let seat = seat.map_err(|_| fatal("53300", format!("there are {MAX_CONNECTIONS} connections already")))?;
-            client.session_extensions().insert(seat);
+            let permit = self.permits.clone().try_acquire_owned();
+            let permit =
+                permit.map_err(|_| fatal("53300", format!("there are {MAX_CONNECTIONS} connections already")))?;
+            client.session_extensions().insert(permit);
             save_startup_parameters_to_metadata(client, startup);
             // Options that cannot be honoured are refused while the client still takes that for a failed login.
-            Session::begin(client.metadata())?;
+            ClientSession::begin(client.metadata())?;
         }
         match (&self.login, message) {
             (Some(login), message) => login.on_startup(client, message).await.map_err(|error| match error {
@@ -76,16 +77,16 @@ impl StartupHandler for Connection {
                 protocol_negotiation(client, &startup).await?;
                 let (process, key) = RandomPidSecretKeyGenerator::default().generate(client);
                 client.set_pid_and_secret_key(process, key);
-                finish_authentication(client, &Settings).await?;
+                finish_authentication(client, &ServerParameters).await?;
             }
             (None, _) => {}
         }
         if matches!(client.state(), PgWireConnectionState::ReadyForQuery) {
             let (process, key) = client.pid_and_secret_key();
-            let (handle, registration) = self.all.register(process, key);
+            let (handle, registration) = self.manager.register(process, key);
             client.session_extensions().insert(handle);
             client.session_extensions().insert(registration);
-            *self.session.lock() = Some(Session::begin(client.metadata())?);
+            *self.session.lock() = Some(ClientSession::begin(client.metadata())?);
             self.slot.leave();
         }
         Ok(())

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use self::hang_up::HangUp;
 use self::login::Login;
-use self::session::Session;
+use self::session::ClientSession;
 use super::App;
 use super::connections::{Connections, Slot};
 use crate::error::{Code, Error};
@@ -33,31 +33,32 @@ pub const MAX_CONNECTIONS: usize = 100;
 struct Connection {
     app: Arc<App>,
     /// Finds the connection whose query is to be cancelled.
-    all: Arc<ConnectionManager>,
-    /// For the clients that are let in.
-    seats: Arc<Semaphore>,
-    /// Its place until then.
+    manager: Arc<ConnectionManager>,
+    /// One permit for each client that is logged in.
+    permits: Arc<Semaphore>,
+    /// Its place among the open connections, until it has logged in.
     slot: Slot,
     hang_up: HangUp,
     login: Option<Login>,
     /// `None` until the client is let in.
-    session: Mutex<Option<Session>>,
+    session: Mutex<Option<ClientSession>>,
 }
 
 struct Handlers(Arc<Connection>);
 
 pub async fn serve(app: Arc<App>, listener: TcpListener, connections: Arc<Connections>) {
-    let all = Arc::new(ConnectionManager::new());
-    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let secret = login::Secret::of(&app);
+    let manager = Arc::new(ConnectionManager::new());
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let secret = login::Secret::from_token(&app);
     loop {
         let (socket, slot) = connections.accept(&listener).await;
         let Ok((socket, hang_up)) = HangUp::watch(socket) else { continue };
         let app = app.clone();
-        let all = all.clone();
-        let seats = seats.clone();
+        let manager = manager.clone();
+        let permits = permits.clone();
         let login = secret.clone().map(login::scram);
-        let connection = Arc::new(Connection { app, all, seats, slot, hang_up, login, session: Mutex::default() });
+        let connection =
+            Arc::new(Connection { app, manager, permits, slot, hang_up, login, session: Mutex::default() });
         tokio::spawn(async move {
             tokio::select! {
                 _ = process_socket(socket, None, Handlers(connection.clone())) => {}
@@ -81,13 +82,13 @@ impl PgWireServerHandlers for Handlers {
     }
 
     fn cancel_handler(&self) -> Arc<impl CancelHandler> {
-        Arc::new(DefaultCancelHandler::new(self.0.all.clone()))
+        Arc::new(DefaultCancelHandler::new(self.0.manager.clone()))
     }
 }
 
 impl Connection {
     /// The protocol would go on after a failed login, so everything that a client can ask for comes through here.
-    fn with_session<T>(&self, work: impl FnOnce(&mut Session) -> PgWireResult<T>) -> PgWireResult<T> {
+    fn with_session<T>(&self, work: impl FnOnce(&mut ClientSession) -> PgWireResult<T>) -> PgWireResult<T> {
         work(self.session.lock().as_mut().ok_or_else(|| fatal("28000", "not logged in"))?)
     }
 
@@ -102,7 +103,7 @@ impl Connection {
 }
 
 /// `code` is the SQLSTATE.
-fn refusal(code: &str, message: impl Into<String>) -> PgWireError {
+fn sql_error(code: &str, message: impl Into<String>) -> PgWireError {
     PgWireError::UserError(Box::new(ErrorInfo::new("ERROR".to_owned(), code.to_owned(), message.into())))
 }
 
@@ -112,7 +113,7 @@ fn fatal(code: &str, message: impl Into<String>) -> PgWireError {
 
 impl From<Error> for PgWireError {
     fn from(error: Error) -> Self {
-        let Some(problem) = error.problems().first() else { return refusal("XX000", "") };
+        let Some(problem) = error.problems().first() else { return sql_error("XX000", "") };
         let code = match problem.code {
             Code::NotAQuery => "25006",
             Code::Syntax => "42601",
@@ -124,6 +125,7 @@ impl From<Error> for PgWireError {
             Code::Invalid | Code::CannotConvert | Code::MissingTestInput => "42000",
             Code::Conflict => "40001",
             Code::Unavailable | Code::Exhausted => "53000",
+            Code::TimedOut => "57014",
             Code::Corrupt => "XX001",
             Code::Bug => "XX000",
         };

@@ -15,12 +15,12 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 const COMPARING: &str = "= <> < > <= >= ( , in not between and any all";
 
 /// A value as text, with the type that it is to have.
-pub type Bound = (Option<String>, Option<WireType>);
+pub type BoundValue = (Option<String>, Option<WireType>);
 
 /// The client's own types, and for the rest what the SQL around each suggests, else text.
-pub fn types(sql: &str, given: &[Option<WireType>], catalog: &PgCatalog) -> Result<Vec<WireType>> {
+pub fn types(sql: &str, declared: &[Option<WireType>], catalog: &PgCatalog) -> Result<Vec<WireType>> {
     let tokens = tokenize(sql, Dialect::Postgres.syntax())?;
-    let mut types = given.to_vec();
+    let mut types = declared.to_vec();
     for (position, token) in tokens.iter().enumerate() {
         let Some(number) = number(token) else { continue };
         types.resize(types.len().max(number), None);
@@ -73,7 +73,7 @@ fn by_use(before: &[TokenWithSpan], catalog: &PgCatalog) -> Option<WireType> {
 }
 
 /// A text with no type of the client's stays untyped, as in PostgreSQL. `types` is needed only to read binary values.
-pub fn values<S: Clone>(portal: &Portal<S>, types: &[WireType]) -> Result<Vec<Bound>> {
+pub fn values<S: Clone>(portal: &Portal<S>, types: &[WireType]) -> Result<Vec<BoundValue>> {
     let has_formats = !matches!(&portal.parameter_format, Format::Individual(all) if all.len() != types.len());
     if portal.parameters.len() != types.len() || !has_formats {
         return Err(Error::invalid(format!(
@@ -85,9 +85,9 @@ pub fn values<S: Clone>(portal: &Portal<S>, types: &[WireType]) -> Result<Vec<Bo
     let value = |(index, (bytes, wire)): (usize, (&Option<bytes::Bytes>, &WireType))| {
         let is_binary = portal.parameter_format.is_binary(index);
         let text = bytes.as_ref().map(|bytes| text_of_binary(bytes, if is_binary { wire } else { &WireType::TEXT }));
-        let given = portal.statement.parameter_types.get(index).cloned().flatten();
+        let declared = portal.statement.parameter_types.get(index).cloned().flatten();
         let text = text.transpose()?.map(|text| if *wire == WireType::UUID { with_dashes(text) } else { text });
-        Ok((text, if is_binary { Some(wire.clone()) } else { given }))
+        Ok((text, if is_binary { Some(wire.clone()) } else { declared }))
     };
     portal.parameters.iter().zip(types).enumerate().map(value).collect()
 }
@@ -98,7 +98,7 @@ fn with_dashes(uuid: String) -> String {
     if parts.concat() == uuid && uuid.len() == 32 { parts.join("-") } else { uuid }.to_lowercase()
 }
 
-pub fn bind(sql: &str, values: &[Bound]) -> Result<(String, Parameters)> {
+pub fn bind(sql: &str, values: &[BoundValue]) -> Result<(String, Parameters)> {
     let sql = replace_placeholders(sql, Dialect::Postgres.syntax(), |name| {
         let value = name.parse::<usize>().ok().and_then(|number| values.get(number.checked_sub(1)?));
         let (text, wire) =

@@ -16,9 +16,9 @@ use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::PgWireBackendMessage;
 use pgwire::messages::extendedquery::Execute;
 
-use super::command::Command;
-use super::parameters::Bound;
-use super::{Connection, command, parameters, refusal, results};
+use super::command::ClientCommand;
+use super::parameters::BoundValue;
+use super::{Connection, command, parameters, results, sql_error};
 use crate::engine::WireType;
 use crate::serving::PgCatalog;
 use crate::sql::{quote_name, quote_text};
@@ -27,8 +27,8 @@ use crate::sql::{quote_name, quote_text};
 const MAX_ROWS_AT_ONCE: i32 = 1 << 20;
 
 #[derive(Clone)]
-pub struct Prepared {
-    command: Command,
+pub struct PreparedStatement {
+    command: ClientCommand,
     described: Arc<Mutex<DescribedTypes>>,
 }
 
@@ -39,42 +39,42 @@ struct DescribedTypes {
     columns: Option<Vec<WireType>>,
 }
 
-pub struct Parser;
+pub struct StatementParser;
 
 #[async_trait]
-impl QueryParser for Parser {
-    type Statement = Prepared;
+impl QueryParser for StatementParser {
+    type Statement = PreparedStatement;
 
     async fn parse_sql<C: ClientInfo + Unpin + Send + Sync>(
         &self,
         _: &C,
         sql: &str,
         _: &[Option<WireType>],
-    ) -> PgWireResult<Option<Prepared>> {
+    ) -> PgWireResult<Option<PreparedStatement>> {
         let mut commands = command::parse(sql)?;
         if commands.len() > 1 {
-            return Err(refusal("42601", "a prepared statement holds one command"));
+            return Err(sql_error("42601", "a prepared statement holds one command"));
         }
-        Ok(commands.pop().map(|command| Prepared { command, described: Arc::default() }))
+        Ok(commands.pop().map(|command| PreparedStatement { command, described: Arc::default() }))
     }
 
     // These two cannot wait for the engine, so `Connection` describes statements itself.
-    fn get_parameter_types(&self, _: &Prepared) -> PgWireResult<Vec<WireType>> {
-        Err(refusal("XX000", "not described here"))
+    fn get_parameter_types(&self, _: &PreparedStatement) -> PgWireResult<Vec<WireType>> {
+        Err(sql_error("XX000", "not described here"))
     }
 
-    fn get_result_schema(&self, _: &Prepared, _: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
-        Err(refusal("XX000", "not described here"))
+    fn get_result_schema(&self, _: &PreparedStatement, _: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
+        Err(sql_error("XX000", "not described here"))
     }
 }
 
 impl Connection {
     /// The query behind a command that has rows.
-    fn sql_of(&self, command: &Command) -> PgWireResult<Option<String>> {
+    fn sql_of(&self, command: &ClientCommand) -> PgWireResult<Option<String>> {
         self.with_session(|session| {
             Ok(match command {
-                Command::Query(sql) => Some(sql.clone()),
-                Command::Show(name) => {
+                ClientCommand::Query(sql) => Some(sql.clone()),
+                ClientCommand::Show(name) => {
                     let value = session.show(name).map(|value| quote_text(&value));
                     let value = value.unwrap_or_else(|| format!("current_setting({})", quote_text(name)));
                     Some(format!("SELECT {value} AS {}", quote_name(name)))
@@ -84,47 +84,53 @@ impl Connection {
         })
     }
 
-    async fn execute(&self, command: &Command, values: &[Bound], format: &Format) -> PgWireResult<Response> {
+    async fn execute(&self, command: &ClientCommand, values: &[BoundValue], format: &Format) -> PgWireResult<Response> {
         if let Some(sql) = self.sql_of(command)? {
             return self.rows(&sql, values, format).await.map(Response::Query);
         }
         self.with_session(|session| {
             let done = |tag: &str| Response::Execution(Tag::new(tag));
             Ok(match command {
-                Command::Begin => Response::TransactionStart(Tag::new("BEGIN")),
-                Command::End(tag) => {
+                ClientCommand::Begin => Response::TransactionStart(Tag::new("BEGIN")),
+                ClientCommand::End(tag) => {
                     session.end_transaction();
                     Response::TransactionEnd(Tag::new(tag))
                 }
-                Command::Set { name, value, is_local } => {
-                    session.set(name, value.clone(), *is_local).map(|()| done("SET"))?
+                ClientCommand::Set { name, value, is_local } => {
+                    session.set(name, value.clone(), *is_local)?;
+                    done("SET")
                 }
-                Command::ResetAll(tag) => {
+                ClientCommand::ResetAll(tag) => {
                     session.reset();
                     done(tag)
                 }
-                Command::Idle(tag) => done(tag),
-                Command::Deallocate(_) | Command::Query(_) | Command::Show(_) => done("DEALLOCATE"),
+                ClientCommand::NoOp(tag) => done(tag),
+                ClientCommand::Deallocate(_) | ClientCommand::Query(_) | ClientCommand::Show(_) => done("DEALLOCATE"),
             })
         })
     }
 
-    async fn parameter_types(&self, stored: &StoredStatement<Prepared>) -> PgWireResult<Vec<WireType>> {
-        let Prepared { command, described } = &stored.statement;
-        let given = stored.parameter_types.clone();
+    async fn parameter_types(&self, stored: &StoredStatement<PreparedStatement>) -> PgWireResult<Vec<WireType>> {
+        let PreparedStatement { command, described } = &stored.statement;
+        let declared = stored.parameter_types.clone();
         if let Some(known) = &described.lock().parameters {
             return Ok(known.clone());
         }
         let sql = self.sql_of(command)?.unwrap_or_default();
         let client = self.with_session(|session| Ok(session.client()))?;
         let find = move |app: &super::App| {
-            parameters::types(&sql, &given, &PgCatalog::new(app.service.served()?.as_ref(), &client))
+            parameters::types(&sql, &declared, &PgCatalog::new(app.service.served()?.as_ref(), &client))
         };
         let types = self.blocking(find).await?;
         Ok(described.lock().parameters.insert(types).clone())
     }
 
-    async fn describe(&self, prepared: &Prepared, values: &[Bound], format: &Format) -> PgWireResult<Vec<FieldInfo>> {
+    async fn describe(
+        &self,
+        prepared: &PreparedStatement,
+        values: &[BoundValue],
+        format: &Format,
+    ) -> PgWireResult<Vec<FieldInfo>> {
         let Some(sql) = self.sql_of(&prepared.command)? else { return Ok(Vec::new()) };
         let fields = results::fields(&self.columns(&sql, values).await?, format)?;
         prepared.described.lock().columns = Some(types_of(&fields));
@@ -136,8 +142,8 @@ fn types_of(fields: &[FieldInfo]) -> Vec<WireType> {
     fields.iter().map(|field| field.datatype().clone()).collect()
 }
 
-fn deallocate(command: &Command, store: &impl PortalStore) {
-    if let Command::Deallocate(name) = command {
+fn deallocate(command: &ClientCommand, store: &impl PortalStore) {
+    if let ClientCommand::Deallocate(name) = command {
         store.rm_statement(name);
     }
 }
@@ -159,7 +165,8 @@ impl SimpleQueryHandler for Connection {
                 Ok(Response::Query(rows)) if responses.is_empty() => send_query_response(client, rows, true).await?,
                 Ok(response) => responses.push(response),
                 Err(error) => {
-                    return Ok(responses.into_iter().chain([Response::Error(Box::new(error.into()))]).collect());
+                    responses.push(Response::Error(Box::new(error.into())));
+                    break;
                 }
             }
         }
@@ -169,33 +176,37 @@ impl SimpleQueryHandler for Connection {
 
 #[async_trait]
 impl ExtendedQueryHandler for Connection {
-    type Statement = Prepared;
-    type QueryParser = Parser;
+    type Statement = PreparedStatement;
+    type QueryParser = StatementParser;
 
-    fn query_parser(&self) -> Arc<Parser> {
-        Arc::new(Parser)
+    fn query_parser(&self) -> Arc<StatementParser> {
+        Arc::new(StatementParser)
     }
 
     async fn do_describe_statement<C>(
         &self,
         _: &mut C,
-        stored: &StoredStatement<Prepared>,
+        stored: &StoredStatement<PreparedStatement>,
     ) -> PgWireResult<DescribeStatementResponse>
     where
         C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
-        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::PortalStore: PortalStore<Statement = PreparedStatement>,
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
         let types = self.parameter_types(stored).await?;
-        let nulls: Vec<Bound> = types.iter().map(|wire| (None, Some(wire.clone()))).collect();
+        let nulls: Vec<BoundValue> = types.iter().map(|wire| (None, Some(wire.clone()))).collect();
         Ok(DescribeStatementResponse::new(types, self.describe(&stored.statement, &nulls, &Format::UnifiedText).await?))
     }
 
-    async fn do_describe_portal<C>(&self, _: &mut C, portal: &Portal<Prepared>) -> PgWireResult<DescribePortalResponse>
+    async fn do_describe_portal<C>(
+        &self,
+        _: &mut C,
+        portal: &Portal<PreparedStatement>,
+    ) -> PgWireResult<DescribePortalResponse>
     where
         C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
-        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::PortalStore: PortalStore<Statement = PreparedStatement>,
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
@@ -208,7 +219,7 @@ impl ExtendedQueryHandler for Connection {
     async fn on_execute<C>(&self, client: &mut C, mut message: Execute) -> PgWireResult<()>
     where
         C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
-        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::PortalStore: PortalStore<Statement = PreparedStatement>,
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
@@ -216,14 +227,19 @@ impl ExtendedQueryHandler for Connection {
         self._on_execute(client, message).await
     }
 
-    async fn do_query<C>(&self, client: &mut C, portal: &Portal<Prepared>, max_rows: usize) -> PgWireResult<Response>
+    async fn do_query<C>(
+        &self,
+        client: &mut C,
+        portal: &Portal<PreparedStatement>,
+        max_rows: usize,
+    ) -> PgWireResult<Response>
     where
         C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
-        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::PortalStore: PortalStore<Statement = PreparedStatement>,
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
-        let Prepared { command, described } = &portal.statement.statement;
+        let PreparedStatement { command, described } = &portal.statement.statement;
         let values = parameters::values(portal, &self.parameter_types(&portal.statement).await?)?;
         deallocate(command, client.portal_store());
         let mut rows = match self.execute(command, &values, &portal.result_column_format).await? {
@@ -232,7 +248,7 @@ impl ExtendedQueryHandler for Connection {
         };
         // In PostgreSQL's words, which drivers look for to prepare the statement again.
         if described.lock().columns.as_ref().is_some_and(|described| *described != types_of(&rows.row_schema())) {
-            return Err(refusal("0A000", "cached plan must not change result type"));
+            return Err(sql_error("0A000", "cached plan must not change result type"));
         }
         if max_rows > 0 {
             return Ok(Response::Query(rows));

@@ -9,17 +9,17 @@ use pgwire::error::PgWireResult;
 use pgwire::messages::data::DataRow;
 use tokio::task::spawn_blocking;
 
-use super::parameters::Bound;
-use super::{App, Connection, fatal, parameters, refusal};
+use super::parameters::BoundValue;
+use super::{App, Connection, fatal, parameters, sql_error};
 use crate::engine::{ResultFile, type_modifier, wire_rows, wire_type};
 use crate::error::{Error, Result};
 use crate::model::Column;
 use crate::snapshot::serving::Ask;
 
 /// Cancels the statement if its client stops waiting.
-struct Waiting(Option<(Arc<App>, String)>);
+struct CancelOnDrop(Option<(Arc<App>, String)>);
 
-impl Drop for Waiting {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let Some((app, statement)) = self.0.take() {
             std::thread::spawn(move || _ = app.service.cancel(&statement));
@@ -29,7 +29,10 @@ impl Drop for Waiting {
 
 pub fn fields(columns: &[Column], format: &Format) -> PgWireResult<Vec<FieldInfo>> {
     if matches!(format, Format::Individual(all) if all.len() != columns.len()) || columns.len() > i16::MAX as usize {
-        return Err(refusal("08P01", format!("the result has {} columns, and cannot be sent as asked", columns.len())));
+        return Err(sql_error(
+            "08P01",
+            format!("the result has {} columns, and cannot be sent as asked", columns.len()),
+        ));
     }
     let field = |(index, Column { name, of, .. }): (usize, &Column)| {
         FieldInfo::new(name.clone(), None, None, wire_type(of), format.format_for(index))
@@ -40,36 +43,37 @@ pub fn fields(columns: &[Column], format: &Format) -> PgWireResult<Vec<FieldInfo
 }
 
 impl Connection {
-    async fn ask(&self, sql: &str, values: &[Bound]) -> PgWireResult<Ask> {
+    async fn ask(&self, sql: &str, values: &[BoundValue]) -> PgWireResult<Ask> {
         let client = self.with_session(|session| Ok(session.client()))?;
         let (sql, parameters) = parameters::bind(sql, values)?;
-        Ok(self.blocking(move |app| app.service.served()?.ask_of_client(sql, parameters, client)).await?)
+        Ok(self.blocking(move |app| app.service.served()?.postgres_request(sql, parameters, client)).await?)
     }
 
-    pub(super) async fn columns(&self, sql: &str, values: &[Bound]) -> PgWireResult<Vec<Column>> {
+    pub(super) async fn columns(&self, sql: &str, values: &[BoundValue]) -> PgWireResult<Vec<Column>> {
         let ask = self.ask(sql, values).await?;
         Ok(self.blocking(move |app| app.service.columns(&ask)).await?)
     }
 
-    pub(super) async fn rows(&self, sql: &str, values: &[Bound], format: &Format) -> PgWireResult<QueryResponse> {
+    pub(super) async fn rows(&self, sql: &str, values: &[BoundValue], format: &Format) -> PgWireResult<QueryResponse> {
         let ask = self.ask(sql, values).await?;
-        let patience = self.with_session(|session| Ok(session.timeout()))?;
+        let time_limit = self.with_session(|session| Ok(session.timeout()))?;
         let shared = self.app.clone();
         let submit = move |app: &App| {
             let (details, columns) = app.service.submit_with_columns(&ask, Default::default())?;
-            Ok((Waiting(Some((shared, details.statement.id.clone()))), details.statement.id, columns))
+            Ok((CancelOnDrop(Some((shared, details.statement.id.clone()))), details.statement.id, columns))
         };
         let (mut waiting, id, columns) = self.blocking(submit).await?;
         let ended = self.blocking(move |app| app.service.wait_for(&id));
         let details = tokio::select! {
-            details = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), ended) => details,
+            details = tokio::time::timeout(time_limit.unwrap_or(std::time::Duration::MAX), ended) => details,
             () = self.hang_up.happened() => return Err(fatal("08006", "the client has closed the connection")),
         };
-        let details = details.map_err(|_| refusal("57014", "the query took longer than `statement_timeout`"))??;
+        let details = details.map_err(|_| sql_error("57014", "the query took longer than `statement_timeout`"))??;
         waiting.0 = None;
         let Some(answer) = details.answer else {
-            let why = details.statement.course.error.unwrap_or_else(|| "the query was cancelled".to_owned());
-            return Err(refusal(if why.contains("took longer") { "57014" } else { "22000" }, why));
+            let course = details.statement.course;
+            let why = course.error.unwrap_or_else(|| "the query was cancelled".to_owned());
+            return Err(sql_error(if course.timed_out { "57014" } else { "22000" }, why));
         };
         let file = self.blocking(move |app| ResultFile::open(app.service.answer_file(&answer.id).open()?)).await?;
         let fields = fields(&columns, format)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pgwire::error::PgWireResult;
 
-use super::{fatal, refusal};
+use super::{fatal, sql_error};
 use crate::serving::PG_SETTINGS;
 use crate::snapshot::serving::Client;
 use crate::time::parse_duration;
@@ -14,36 +14,42 @@ use crate::time::parse_duration;
 const WITHOUT_EFFECT: &str = "application_name extra_float_digits client_min_messages jit lock_timeout work_mem \
     idle_in_transaction_session_timeout default_transaction_read_only";
 
-type Settings = HashMap<String, Vec<String>>;
+type SettingValues = HashMap<String, Vec<String>>;
+
+/// Positions in `ClientSession::layers`.
+const LOGIN: usize = 0;
+const SESSION: usize = 1;
+const TRANSACTION: usize = 2;
 
 #[derive(Default)]
-pub struct Session {
+pub struct ClientSession {
     user: String,
     database: String,
     /// Those of the login, of `SET`, and of `SET LOCAL`. A later one wins.
-    layers: [Settings; 3],
+    layers: [SettingValues; 3],
 }
 
-impl Session {
-    pub fn begin(given: &HashMap<String, String>) -> PgWireResult<Self> {
-        let named = |key: &str| given.get(key).cloned().unwrap_or_else(|| "vulcan".to_owned());
+impl ClientSession {
+    pub fn begin(startup: &HashMap<String, String>) -> PgWireResult<Self> {
+        let named = |key: &str| startup.get(key).cloned().unwrap_or_else(|| "vulcan".to_owned());
         let mut session = Self { user: named("user"), database: named("database"), ..Self::default() };
-        let options = given.get("options").into_iter().flat_map(|options| options.split_whitespace());
+        let options = startup.get("options").into_iter().flat_map(|options| options.split_whitespace());
         let options =
             options.filter_map(|option| option.trim_start_matches("-c").trim_start_matches("--").split_once('='));
         // JDBC sends its own time zone unasked. The answer to the login says which one holds.
         let own = ["search_path", "statement_timeout", "application_name"];
-        let own = own.into_iter().filter_map(|name| Some((name, given.get(name)?.as_str())));
+        let own = own.into_iter().filter_map(|name| Some((name, startup.get(name)?.as_str())));
         for (name, value) in options.chain(own) {
             let values = value.split(',').map(|part| part.trim().trim_matches('"').to_owned()).collect();
-            session.check_and_set(&name.to_lowercase(), Some(values), 0).map_err(|why| fatal("0A000", why))?;
+            session.check_and_set(&name.to_lowercase(), Some(values), LOGIN).map_err(|why| fatal("0A000", why))?;
         }
         Ok(session)
     }
 
     pub fn set(&mut self, name: &str, values: Option<Vec<String>>, is_local: bool) -> PgWireResult<()> {
-        self.layers[2].remove(name);
-        self.check_and_set(name, values, 1 + usize::from(is_local)).map_err(|why| refusal("0A000", why))
+        self.layers[TRANSACTION].remove(name);
+        let layer = if is_local { TRANSACTION } else { SESSION };
+        self.check_and_set(name, values, layer).map_err(|why| sql_error("0A000", why))
     }
 
     fn check_and_set(&mut self, name: &str, values: Option<Vec<String>>, layer: usize) -> Result<(), String> {
@@ -64,19 +70,21 @@ impl Session {
             (false, Some(fixed)) => Err(format!("`{name}` is always {fixed} here")),
             (false, None) => Err(format!("`{name}` cannot be set to {value} here")),
             (true, fixed) => {
-                self.layers[layer]
-                    .extend((fixed.is_none() || name == "search_path").then(|| (name.to_owned(), values)));
+                if fixed.is_none() || name == "search_path" {
+                    self.layers[layer].insert(name.to_owned(), values);
+                }
                 Ok(())
             }
         }
     }
 
     pub fn reset(&mut self) {
-        self.layers[1..].iter_mut().for_each(Settings::clear);
+        self.layers[SESSION].clear();
+        self.layers[TRANSACTION].clear();
     }
 
     pub fn end_transaction(&mut self) {
-        self.layers[2].clear();
+        self.layers[TRANSACTION].clear();
     }
 
     fn get(&self, name: &str) -> Option<&Vec<String>> {

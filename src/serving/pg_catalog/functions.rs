@@ -56,7 +56,7 @@ impl VisitorMut for Replacer<'_, '_> {
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
                 && let Some((name, arguments)) = as_call(expr)
-                && matches!(self.0.meaning(&name, &arguments), Ok(Some(_)))
+                && matches!(self.0.replacement_sql(&name, &arguments), Ok(Some(_)))
             {
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(name) };
             }
@@ -66,8 +66,13 @@ impl VisitorMut for Replacer<'_, '_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         let Some((name, arguments)) = as_call(expr) else { return ControlFlow::Continue(()) };
-        match self.0.meaning(&name, &arguments).and_then(|sql| sql.map(|sql| filled(&sql, &arguments)).transpose()) {
-            Ok(meant) => meant.into_iter().for_each(|meant| *expr = meant),
+        match self
+            .0
+            .replacement_sql(&name, &arguments)
+            .and_then(|sql| sql.map(|sql| with_arguments(&sql, &arguments)).transpose())
+        {
+            Ok(Some(replacement)) => *expr = replacement,
+            Ok(None) => {}
             Err(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())
@@ -93,7 +98,10 @@ fn as_call(expr: &Expr) -> Option<(String, Vec<Expr>)> {
             let is_of_catalog = ["pg_", "current_", "has_", "to_reg"].iter().any(|start| name.starts_with(start))
                 || name.ends_with("_description")
                 || ["version", "format_type", "session_user", "user"].contains(&&*name);
-            is_of_catalog.then(|| Some((name, listed.iter().map(unnamed).collect::<Option<_>>()?)))?
+            if !is_of_catalog {
+                return None;
+            }
+            Some((name, listed.iter().map(unnamed).collect::<Option<_>>()?))
         }
         Expr::Cast {
             expr,
@@ -119,16 +127,17 @@ fn literal(expr: &Expr) -> Option<&str> {
 }
 
 /// Types are not known yet, but this is how tools put a table's name together.
-fn is_made_text(expr: &Expr) -> bool {
+fn is_computed_text(expr: &Expr) -> bool {
     match expr {
-        Expr::Nested(inner) => is_made_text(inner),
+        Expr::Nested(inner) => is_computed_text(inner),
         _ => matches!(expr, Expr::Function(_) | Expr::BinaryOp { op: BinaryOperator::StringConcat, .. }),
     }
 }
 
-fn filled(sql: &str, arguments: &[Expr]) -> Result<Expr> {
-    let mut meant = parse_expression(tokenize(sql, DIALECT.syntax())?, DIALECT.syntax()).map_err(Error::unplaced)?;
-    let _: ControlFlow<()> = visit_expressions_mut(&mut meant, |expr| {
+fn with_arguments(sql: &str, arguments: &[Expr]) -> Result<Expr> {
+    let mut replacement =
+        parse_expression(tokenize(sql, DIALECT.syntax())?, DIALECT.syntax()).map_err(Error::unplaced)?;
+    let _: ControlFlow<()> = visit_expressions_mut(&mut replacement, |expr| {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(name) = &value.value
             && let Some(argument) = name[1..].parse().ok().and_then(|number: usize| arguments.get(number - 1))
@@ -137,7 +146,7 @@ fn filled(sql: &str, arguments: &[Expr]) -> Result<Expr> {
         }
         ControlFlow::Continue(())
     });
-    Ok(Expr::Nested(meant.into()))
+    Ok(Expr::Nested(replacement.into()))
 }
 
 impl PgCatalog<'_> {
@@ -146,10 +155,9 @@ impl PgCatalog<'_> {
     }
 
     /// SQL in which `$1` and `$2` stand for the arguments.
-    fn meaning(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
+    fn replacement_sql(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
         let text = |text: &str| format!("CAST({} AS TEXT)", quote_text(text));
-        let missing = |code, what: &str, name: &str| Error::new(code, format!("there is no {what} `{name}`"));
-        let oid = |found: Option<i32>| found.map_or("CAST(NULL AS INTEGER)".to_owned(), |oid| oid.to_string());
+
         Ok(Some(match (name, arguments.first().and_then(literal), arguments.len()) {
             ("version", _, 0) => text(&format!("PostgreSQL 16.0 (vulcan {})", env!("CARGO_PKG_VERSION"))),
             ("current_user" | "session_user" | "user" | "pg_get_userbyid", ..) => text(&self.client.user),
@@ -173,6 +181,14 @@ impl PgCatalog<'_> {
                 format!("upper(${count}) ~ 'SELECT|USAGE|CONNECT'")
             }
             _ if NULL_TEXT.split(' ').any(|known| known == name) => "CAST(NULL AS TEXT)".to_owned(),
+            _ => return self.lookup_sql(name, arguments),
+        }))
+    }
+
+    /// The same for the functions and casts that look up a table, a schema or a type.
+    fn lookup_sql(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
+        let oid = |found: Option<i32>| found.map_or("CAST(NULL AS INTEGER)".to_owned(), |oid| oid.to_string());
+        Ok(Some(match (name, arguments.first().and_then(literal), arguments.len()) {
             ("obj_description", _, 1..) => description("0"),
             ("col_description", _, 2) => description("$2"),
             ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", Some(table), 1) => {
@@ -205,8 +221,8 @@ impl PgCatalog<'_> {
             ("regnamespace", Some(name), 1) => {
                 self.listing().schemas.get(name).ok_or_else(|| missing(Code::NotFound, "schema", name))?.to_string()
             }
-            ("regclass" | "to_regclass", _, 1) if name == "to_regclass" || is_made_text(&arguments[0]) => {
-                let arm = |table: &super::Relation| {
+            ("regclass" | "to_regclass", _, 1) if name == "to_regclass" || is_computed_text(&arguments[0]) => {
+                let arm = |table: &super::PgRelation| {
                     format!("WHEN {} THEN {} ", quote_text(&format!("{}.{}", table.schema, table.name)), table.oid)
                 };
                 let arms: String = self.listing().relations.iter().map(arm).collect();
@@ -222,7 +238,7 @@ impl PgCatalog<'_> {
         }))
     }
 
-    /// Those that their bare name does not find, after one that is no table's.
+    /// The oids of the tables that their bare name does not find, and 0, so that the list is never empty.
     fn hidden_oids(&self) -> Vec<String> {
         let path = self.search_path();
         let hidden = self.listing().relations.iter().filter(|relation| {
@@ -245,6 +261,10 @@ impl PgCatalog<'_> {
         let mut relations = self.listing().relations.iter();
         relations.find(|relation| relation.schema == schema && relation.name == table).map(|relation| relation.oid)
     }
+}
+
+fn missing(code: Code, what: &str, name: &str) -> Error {
+    Error::new(code, format!("there is no {what} `{name}`"))
 }
 
 fn oid_of_type(name: &str) -> Option<i32> {

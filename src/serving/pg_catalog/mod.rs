@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 
 use sqlparser::ast::{Ident, ObjectName, Query, TableFactor};
 
-use super::served::Served;
+use super::served::ServedEnvironment;
 use crate::dialect::Dialect;
 use crate::engine::Grid;
 use crate::error::Result;
@@ -53,18 +53,18 @@ pub const PG_SETTINGS: [(&str, &str); 18] = [
 ];
 
 pub struct PgCatalog<'a> {
-    served: &'a Served,
+    served: &'a ServedEnvironment,
     client: &'a Client,
-    listing: OnceLock<Listing>,
+    listing: OnceLock<CatalogListing>,
 }
 
-struct Listing {
+struct CatalogListing {
     schemas: BTreeMap<String, i32>,
-    relations: Vec<Relation>,
+    relations: Vec<PgRelation>,
 }
 
 #[derive(Default)]
-struct Relation {
+struct PgRelation {
     oid: i32,
     schema: String,
     name: String,
@@ -77,7 +77,7 @@ struct Relation {
 }
 
 impl<'a> PgCatalog<'a> {
-    pub fn new(served: &'a Served, client: &'a Client) -> Self {
+    pub fn new(served: &'a ServedEnvironment, client: &'a Client) -> Self {
         Self { served, client, listing: OnceLock::new() }
     }
 
@@ -98,7 +98,8 @@ impl<'a> PgCatalog<'a> {
             }
         });
         shortcuts::apply(&mut query);
-        self.replace_functions(&mut query).map(|()| query)
+        self.replace_functions(&mut query)?;
+        Ok(query)
     }
 
     pub fn reads_semantic_models(&self, query: &mut Query) -> bool {
@@ -163,7 +164,7 @@ impl<'a> PgCatalog<'a> {
         self.schema_among(&self.search_path(), table).or_else(|| table.starts_with("pg_").then(|| CATALOG.to_owned()))
     }
 
-    fn listing(&self) -> &Listing {
+    fn listing(&self) -> &CatalogListing {
         self.listing.get_or_init(|| {
             let mut relations = [self.models(), self.semantic_models()];
             let mut taken = HashSet::new();
@@ -178,34 +179,34 @@ impl<'a> PgCatalog<'a> {
                 schemas.entry(relation.schema.clone()).or_insert_with(|| oid_of(&relation.schema));
                 relation.oid = oid_of(&format!("{}.{}", relation.schema, relation.name));
             }
-            Listing { schemas, relations: relations.into_iter().flatten().collect() }
+            CatalogListing { schemas, relations: relations.into_iter().flatten().collect() }
         })
     }
 
-    fn models(&self) -> Vec<Relation> {
+    fn models(&self) -> Vec<PgRelation> {
         let listed = self.served.snapshots.iter().map(|(name, snapshot)| {
             let model = &snapshot.model;
             let files = &self.served.manifests[name].files;
-            Relation {
+            PgRelation {
                 schema: name.schema().unwrap_or("main").to_owned(),
                 name: name.table().to_owned(),
                 description: model.labels.get("description").cloned(),
                 columns: snapshot.columns.iter().cloned().zip(model.column_descriptions(&snapshot.columns)).collect(),
                 rows: model.kind.is_stored().then(|| files.iter().map(|file| file.rows).sum()),
                 bytes: files.iter().map(|file| file.bytes).sum(),
-                ..Relation::default()
+                ..PgRelation::default()
             }
         });
         // Two that differ only in their catalog have no name here.
         listed.filter(|relation| self.has_model(&relation.schema, &relation.name)).collect()
     }
 
-    fn semantic_models(&self) -> Vec<Relation> {
+    fn semantic_models(&self) -> Vec<PgRelation> {
         let layer = self.served.layer();
         let described = |about: &crate::semantic::About| Some(about.get("description")?.as_str()?.to_owned());
         let column = |Member { name, role, .. }: Member| {
             let (of, about) = match role {
-                Role::Dimension(column, said) => (column.of.clone(), said.map(|said| &said.about)),
+                Role::Dimension(column, dimension) => (column.of.clone(), dimension.map(|dimension| &dimension.about)),
                 Role::Segment(segment) => (Type::Boolean, Some(&segment.about)),
                 Role::Measure(measure) => {
                     let of = match measure.of {
@@ -224,21 +225,21 @@ impl<'a> PgCatalog<'a> {
             (Column::new(name, of), about.and_then(described))
         };
         let own = self.served.semantics.models.iter().filter(|(name, _)| self.is_semantic(name));
-        own.map(|(name, semantic)| Relation {
+        own.map(|(name, semantic)| PgRelation {
             schema: PUBLIC.to_owned(),
             name: name.clone(),
             is_semantic: true,
             description: described(&semantic.about),
             columns: layer.members(name).into_iter().map(column).collect(),
-            ..Relation::default()
+            ..PgRelation::default()
         })
         .collect()
     }
 }
 
-impl Listing {
+impl CatalogListing {
     /// With their positions, from 1.
-    fn columns(&self) -> impl Iterator<Item = (&Relation, usize, &Column, &Option<String>)> {
+    fn columns(&self) -> impl Iterator<Item = (&PgRelation, usize, &Column, &Option<String>)> {
         self.relations.iter().flat_map(|relation| {
             relation.columns.iter().zip(1..).map(move |((column, text), position)| (relation, position, column, text))
         })

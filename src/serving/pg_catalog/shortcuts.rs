@@ -62,15 +62,15 @@ fn has_no_rows(select: &Select) -> bool {
 }
 
 fn aggregates(select: &Select) -> bool {
-    let mut finder = Aggregates { subqueries: 0 };
+    let mut finder = AggregateFinder { subqueries: 0 };
     select.projection.clone().visit(&mut finder).is_break() || select.having.is_some()
 }
 
-struct Aggregates {
+struct AggregateFinder {
     subqueries: usize,
 }
 
-impl VisitorMut for Aggregates {
+impl VisitorMut for AggregateFinder {
     type Break = ();
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {

@@ -1,11 +1,12 @@
 //! The query service behind the API: one environment, followed as other processes change it.
 //!
-//! Every submission looks at the last commit. A cached result counts only if its *truth* is the same: a digest of the
+//! Every submission looks at the last commit. A cached result counts only if its *inputs digest* is the same: that of the
 //! SQL, the revisions of the tables that it read, the stamps of outside files, and the date if it read that.
 
 mod executions;
 mod perspectives;
 mod upkeep;
+mod workers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use self::executions::Executions;
 use super::empty_queries::EmptyQueries;
-use super::served::Served;
+use super::served::ServedEnvironment;
 use crate::binder::Clock;
 use crate::config::{ApiSettings, Config};
 use crate::engine::{Engine, Limits, Reading};
@@ -25,13 +26,13 @@ use crate::model::Column;
 use crate::name::{EnvName, ModelName};
 use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, Question, Statement};
-use crate::sql::spell;
+use crate::sql::{Parameters, spell};
 use crate::state::{Follower, Leased, Reader, ServeLog, Standing, serve_path};
 use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
 pub use executions::Submission;
 use parking_lot::{Condvar, Mutex};
-pub use perspectives::Saving;
+pub use perspectives::PerspectiveEdit;
 use tokio_util::sync::CancellationToken;
 pub use upkeep::sweep_results;
 
@@ -40,7 +41,7 @@ const PREPARED_BYTES: usize = 4 << 20;
 /// A submission waits while a join's key is checked. After this, the key is taken to repeat.
 const KEY_CHECK_TIME: Duration = Duration::from_secs(5);
 
-pub struct Service {
+pub struct QueryService {
     pub config: Config,
     pub env: EnvName,
     wall: fn() -> Timestamp,
@@ -50,21 +51,37 @@ pub struct Service {
     state: Follower,
     log: ServeLog,
     /// As it was last read. It holds no lease, or an idle server would keep the janitor waiting.
-    served: Mutex<Option<Arc<Served>>>,
-    /// By the ask, the plan that it was prepared under, and the date. With the size of all.
-    prepared: Mutex<(HashMap<Digest, Arc<Prepared>>, usize)>,
+    served: Mutex<Option<Arc<ServedEnvironment>>>,
+    prepared: Mutex<PreparedCache>,
     empty_queries: EmptyQueries,
     executions: Mutex<Executions>,
     /// Signalled when there is work, and when some has ended.
     work_added: Condvar,
     work_ended: Condvar,
     /// Held while a perspective is read and written back.
-    perspective_turn: Mutex<()>,
+    perspective_lock: Mutex<()>,
     is_stopping: AtomicBool,
 }
 
+#[derive(Default)]
+struct PreparedCache {
+    /// By the request, the plan that it was prepared under, and the date.
+    queries: HashMap<Digest, Arc<PreparedQuery>>,
+    bytes: usize,
+}
+
+impl PreparedCache {
+    fn insert(&mut self, key: Digest, query: Arc<PreparedQuery>, text_bytes: usize) {
+        if self.bytes > PREPARED_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += text_bytes + size_of::<PreparedQuery>() + size_of::<Question>();
+        self.queries.insert(key, query);
+    }
+}
+
 /// A query that is known to be valid.
-struct Prepared {
+struct PreparedQuery {
     id: Digest,
     question: Arc<Question>,
     reading: Reading,
@@ -82,7 +99,7 @@ pub struct StatementDetails {
     pub answer: Option<Answer>,
 }
 
-impl Service {
+impl QueryService {
     /// `wall` is the wall clock. `remark` hears of what fails in the background.
     pub fn open(
         config: Config,
@@ -103,14 +120,15 @@ impl Service {
             executions: Mutex::default(),
             work_added: Condvar::new(),
             work_ended: Condvar::new(),
-            perspective_turn: Mutex::default(),
+            perspective_lock: Mutex::default(),
             is_stopping: AtomicBool::new(false),
             config,
             wall,
             remark,
             env,
         };
-        service.fail_pending().map(|()| service)
+        service.fail_pending()?;
+        Ok(service)
     }
 
     pub fn threads(&self) -> usize {
@@ -118,14 +136,14 @@ impl Service {
     }
 
     /// The environment at the last commit of any process.
-    pub fn served(&self) -> Result<Leased<Arc<Served>>> {
+    pub fn served(&self) -> Result<Leased<Arc<ServedEnvironment>>> {
         let reader = self.state.read()?;
         let known = self.served.lock().clone();
         let commit = reader.commit_id()?;
         if let Some(known) = known.as_ref().filter(|known| commit.is_some() && known.commit == commit) {
             return Ok(reader.leased(known.clone()));
         }
-        let served = Served::read(&reader, &self.env, known.as_deref());
+        let served = ServedEnvironment::read(&reader, &self.env, known.as_deref());
         let served = served.map_err(|error| Error::new(Code::Unavailable, error.to_string()))?;
         *self.served.lock() = Some(Arc::clone(&served));
         Ok(served)
@@ -160,7 +178,7 @@ impl Service {
         Ok(self.prepare(self.served()?.as_ref(), ask, self.now())?.columns.clone())
     }
 
-    fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
+    fn prepare(&self, served: &ServedEnvironment, ask: &Ask, now: Timestamp) -> Result<Arc<PreparedQuery>> {
         let text = serde_json::json!(ask).to_string();
         let applied = served.environment.updated_at.to_string();
         let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
@@ -168,7 +186,7 @@ impl Service {
             let halt = Halt::new(CancellationToken::new(), KEY_CHECK_TIME);
             self.empty_queries.is_empty(sql, served, || self.engine.fork(now, Some(halt)))
         };
-        let known = self.prepared.lock().0.get(&key).cloned();
+        let known = self.prepared.lock().queries.get(&key).cloned();
         if let Some(known) = known.filter(|known| known.premises.iter().all(|(sql, was)| has_no_rows(sql) == *was)) {
             return Ok(known);
         }
@@ -182,36 +200,22 @@ impl Service {
         let columns =
             rows.columns()?.into_iter().zip(rows.names).map(|(column, name)| Column { name, ..column }).collect();
         let Compiled { sql, parameters, is_relative } = query;
-        // Case counts, as it can show in a column's name.
-        let mut fingerprint = Hasher::new("fingerprint");
-        if ask.is_postgres() {
-            // What its names mean can change with any plan.
-            fingerprint.text(serde_json::json!(ask.client()).to_string()).text(applied);
-        }
-        for token in served.tokens(&sql, ask)? {
-            fingerprint
-                .text(spell(&token.token))
-                .field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
-        }
-        let fingerprint = fingerprint.text(serde_json::json!(parameters).to_string()).finish();
+        let fingerprint = fingerprint(served, ask, &sql, &parameters)?;
         let size = text.len() + sql.len();
         let environment = self.env.clone();
         let depends_on = models.into_iter().collect();
         let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
         let premises = premises.into_inner();
-        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns, premises });
+        let prepared =
+            Arc::new(PreparedQuery { id: question.id(), question: question.into(), reading, columns, premises });
         if !is_relative {
-            let (known, bytes) = &mut *self.prepared.lock();
-            if *bytes > PREPARED_BYTES {
-                (*known, *bytes) = Default::default();
-            }
-            *bytes += size + size_of::<Prepared>() + size_of::<Question>();
-            known.insert(key, prepared.clone());
+            self.prepared.lock().insert(key, prepared.clone(), size);
         }
         Ok(prepared)
     }
 
-    fn truth(&self, prepared: &Prepared, served: &Served, now: Timestamp) -> Option<Digest> {
+    /// A digest of all that decides the rows. `None` if they cannot be cached, as when the query reads the time.
+    fn inputs_digest(&self, prepared: &PreparedQuery, served: &ServedEnvironment, now: Timestamp) -> Option<Digest> {
         let mut hasher = Hasher::new("truth");
         hasher.text(env!("CARGO_PKG_VERSION")).text(served.dialect().to_string()).digest(prepared.question.fingerprint);
         for name in &prepared.question.depends_on {
@@ -219,7 +223,9 @@ impl Service {
         }
         match prepared.reading.clock {
             Clock::Unread => {}
-            Clock::Date => _ = hasher.text(Unit::Day.floor(now).to_string()),
+            Clock::Date => {
+                hasher.text(Unit::Day.floor(now).to_string());
+            }
             Clock::Instant => return None,
         }
         if !prepared.reading.sources.is_empty() {
@@ -241,11 +247,24 @@ impl Service {
     }
 }
 
-impl Prepared {
-    fn revisions(&self, served: &Served) -> BTreeMap<ModelName, Digest> {
+impl PreparedQuery {
+    fn revisions(&self, served: &ServedEnvironment) -> BTreeMap<ModelName, Digest> {
         let revision = |name: &ModelName| Some((name.clone(), *served.revisions.get(name)?));
         self.question.depends_on.iter().filter_map(revision).collect()
     }
+}
+
+/// The same for queries that differ only in layout. Case counts, as it can show in a column's name.
+fn fingerprint(served: &ServedEnvironment, ask: &Ask, sql: &str, parameters: &Parameters) -> Result<Digest> {
+    let mut hasher = Hasher::new("fingerprint");
+    if ask.is_postgres() {
+        // What its names mean can change with any plan.
+        hasher.text(serde_json::json!(ask.client()).to_string()).text(served.environment.updated_at.to_string());
+    }
+    for token in served.tokens(sql, ask)? {
+        hasher.text(spell(&token.token)).field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
+    }
+    Ok(hasher.text(serde_json::json!(parameters).to_string()).finish())
 }
 
 /// The words of a clause, which cannot end up in a name.

@@ -1,11 +1,11 @@
 //! What the service does unasked: it refreshes perspectives, and keeps its log and its results within bounds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 
-use super::Service;
+use super::QueryService;
 use crate::config::Config;
 use crate::error::Result;
 use crate::hash::Digest;
@@ -13,16 +13,16 @@ use crate::snapshot::serving::Answer;
 use crate::state::{Keep, ServeLog, serve_path};
 use crate::time::Timestamp;
 
-const NAP: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The date and outside files change with no commit.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
 /// What a client that has just asked gets to fetch its result, even if no past is to be kept.
 const TIME_TO_FETCH: Duration = Duration::from_secs(3);
 const SWEEP_PERIOD: Duration = Duration::from_secs(5 * 60);
 
-impl Service {
+impl QueryService {
     /// Until the service stops.
-    pub fn keep_up(&self) {
+    pub fn run_upkeep(&self) {
         let mut swept = None::<Instant>;
         let mut refreshed = Instant::now();
         let mut commit = None;
@@ -35,14 +35,15 @@ impl Service {
                 }
             }
             let latest = self.state.read().and_then(|reader| reader.commit_id()).ok().flatten();
-            let has_moved = std::mem::replace(&mut commit, latest) != commit;
+            let has_moved = latest != commit;
+            commit = latest;
             if has_moved || refreshed.elapsed() > REFRESH_PERIOD {
                 refreshed = Instant::now();
                 if let Err(error) = self.refresh_all(has_moved, &mut tried) {
                     self.warn(format!("refreshing perspectives failed: {error}"));
                 }
             }
-            std::thread::sleep(NAP);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
@@ -58,14 +59,14 @@ impl Service {
                 tables.digest(*revision);
             }
             let slug = saved.slug.clone();
-            let truth = self.truth_now(&saved);
+            let truth = self.inputs_digest_now(&saved);
             let state = truth.unwrap_or_else(|| tables.finish());
-            if before.get(&slug) != Some(&state) && (truth.is_some() || has_moved) {
-                if let Err(error) = self.refresh_perspective(saved)
-                    && !self.is_stopping()
-                {
-                    self.warn(format!("the perspective {slug} is stale: {error}"));
-                }
+            let is_due = before.get(&slug) != Some(&state) && (truth.is_some() || has_moved);
+            if is_due
+                && let Err(error) = self.refresh_perspective(saved)
+                && !self.is_stopping()
+            {
+                self.warn(format!("the perspective {slug} is stale: {error}"));
             }
             tried.insert(slug, state);
         }
@@ -93,8 +94,8 @@ pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl
     if config.check_ownership()?.owner.is_none() {
         return Ok(Vec::new());
     }
-    let [known, kept] = [known, kept.into_iter().collect()]
-        .map(|ids| ids.iter().map(|id| Answer::path(id)).collect::<std::collections::HashSet<_>>());
+    let known: HashSet<String> = known.iter().map(|id| Answer::path(id)).collect();
+    let kept: HashSet<String> = kept.iter().map(|id| Answer::path(id)).collect();
     // A file that no record names may be one that is being written.
     let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
     let mut files = warehouse.result_files()?;
