@@ -7,7 +7,7 @@ use crate::config::targets::{Audience, Topic};
 use crate::error::Remark;
 use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
-use crate::notify::{Fault, Message, Outbox, Text, metrics};
+use crate::notify::{FailedCheck, Notification, Outbox, Text, metrics};
 use crate::snapshot::{CheckOutcome, CheckResult, OpId, OperationKind};
 use crate::time::Timestamp;
 
@@ -26,11 +26,19 @@ impl Notifier {
         Self { outbox, project: audience.project.clone(), environment: environment.clone(), operation }
     }
 
-    pub fn announce(&mut self, topic: Topic, time: Timestamp, detail: impl Into<Text>, faults: Vec<Fault>) {
+    pub fn announce(&mut self, topic: Topic, time: Timestamp, detail: impl Into<Text>, faults: Vec<FailedCheck>) {
         let project = self.project.clone();
         let environment = self.environment.clone();
         let detail = detail.into();
-        self.outbox.post(&Message { topic, project, environment, operation: self.operation, time, detail, faults });
+        self.outbox.post(&Notification {
+            topic,
+            project,
+            environment,
+            operation: self.operation,
+            time,
+            detail,
+            faults,
+        });
     }
 }
 
@@ -44,7 +52,7 @@ pub(super) fn topics(kind: OperationKind) -> Option<[Topic; 3]> {
 }
 
 impl Work<'_> {
-    pub(super) fn announce(&self, topic: Topic, detail: String, faults: Vec<Fault>) {
+    pub(super) fn announce(&self, topic: Topic, detail: String, faults: Vec<FailedCheck>) {
         self.notifier.lock().announce(topic, (self.context.wall)(), detail, faults);
     }
 
@@ -57,7 +65,7 @@ impl Work<'_> {
         };
         let fault = |model: &ModelName, kind, name: &String, message| {
             let owner = definition(model).and_then(|model| model.labels.get("owner")).cloned();
-            Fault { model: model.clone(), owner, kind, name: name.clone(), message }
+            FailedCheck { model: model.clone(), owner, kind, name: name.clone(), message }
         };
         let mut faults = Vec::new();
         for run in self.journal.lock().values() {

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::arguments::{Check, History};
+use super::arguments::{CheckArgs, HistoryArgs};
 use super::terminal::{BOLD, GREEN, RED, YELLOW, paint, show};
 use super::views;
 use super::views::{Tree, count, table, time, words};
@@ -17,17 +17,17 @@ const HISTORY_ROWS: usize = 50;
 
 /// How much is said about checks. Those that did not pass are always listed.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Detail {
+pub enum CheckDetail {
     Brief,
     WithSamples,
     Everything,
 }
 
-pub fn check(workspace: &Workspace, given: Check) -> Result<()> {
-    let found = workspace.check(&given.select, given.env, given.execution_time.as_ref())?;
+pub fn check(workspace: &Workspace, args: CheckArgs) -> Result<()> {
+    let found = workspace.check(&args.select, args.env, args.execution_time.as_ref())?;
     let failed = found.iter().flat_map(|found| &found.checks).filter(|check| check.outcome.is_failure()).count();
-    let detail = if given.verbose > 0 { Detail::Everything } else { Detail::WithSamples };
-    show(given.report.is_json(), &json!({"failed": failed, "checks": found}), |_| {
+    let detail = if args.verbose > 0 { CheckDetail::Everything } else { CheckDetail::WithSamples };
+    show(args.report.is_json(), &json!({"failed": failed, "checks": found}), |_| {
         checks(&found, detail).unwrap_or("The project has no checks.".to_owned())
     })?;
     if failed == 0 {
@@ -38,47 +38,50 @@ pub fn check(workspace: &Workspace, given: Check) -> Result<()> {
     }
 }
 
-pub fn history(workspace: &Workspace, given: History) -> Result<()> {
-    let json = given.report.is_json();
-    if let Some(id) = given.id {
-        return show(json, &workspace.operation_details(OpId(id))?, account);
+pub fn history(workspace: &Workspace, args: HistoryArgs) -> Result<()> {
+    let json = args.report.is_json();
+    if let Some(id) = args.id {
+        return show(json, &workspace.operation_details(OpId(id))?, operation_text);
     }
-    let mut operations = workspace.history(given.env.as_ref())?;
-    let limit = given.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS });
-    let more = match operations.split_off(limit.min(operations.len())).len() {
-        0 => String::new(),
-        older => format!("… and {older} older (--limit lists more)"),
-    };
+    let mut operations = workspace.history(args.env.as_ref())?;
+    let limit = args.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS });
+    let older = operations.len().saturating_sub(limit);
+    operations.truncate(limit);
+    let more = if older > 0 { format!("… and {older} older (--limit lists more)") } else { String::new() };
     show(json, &operations, |operations| views::history(operations) + &more)
 }
 
-pub fn checks(all: &[Inspection], detail: Detail) -> Option<String> {
+pub fn checks(all: &[Inspection], detail: CheckDetail) -> Option<String> {
     let result = |check: &CheckResult| {
         let style = match check.outcome {
             CheckOutcome::Pass => GREEN,
             CheckOutcome::Warn => YELLOW,
             CheckOutcome::Fail | CheckOutcome::Error => RED,
         };
-        let samples = (detail > Detail::Brief && !check.samples.is_empty()).then(|| samples(check));
+        let samples = (detail > CheckDetail::Brief && !check.samples.is_empty()).then(|| samples(check));
         let outcome = paint(style, check.outcome.name());
         Tree::leaf(format!("{outcome} {}: {}\n{}", check.name, check.finding(), samples.unwrap_or_default()))
     };
     let model = |found: &Inspection| {
-        let listed =
-            found.checks.iter().filter(|check| detail == Detail::Everything || check.outcome != CheckOutcome::Pass);
+        let listed = found
+            .checks
+            .iter()
+            .filter(|check| detail == CheckDetail::Everything || check.outcome != CheckOutcome::Pass);
         Tree::new(found.model.to_string(), listed.map(result).collect()).unless_empty().map(Tree::leaf)
     };
-    let title = format!("{} {}", paint(BOLD, "Checks:"), CheckOutcome::summary(all));
-    let checks = all
-        .iter()
-        .any(|found| !found.checks.is_empty())
-        .then(|| Tree::new(title.clone(), all.iter().filter_map(model).collect()).unless_empty().unwrap_or(title));
-    let columns = all
-        .iter()
-        .flat_map(|found| found.profiles.iter().filter_map(|figure| Some((&found.model, figure.column.as_ref()?))));
-    let columns = columns.collect::<IndexSet<_>>().len() as u64;
-    let profiles = (columns > 0).then(|| format!("{} {}", paint(BOLD, "Profiled:"), count(columns, "column")));
-    checks.into_iter().chain(profiles).reduce(|checks, profiles| checks + "\n" + &profiles)
+    let mut sections = Vec::new();
+    if all.iter().any(|found| !found.checks.is_empty()) {
+        let title = format!("{} {}", paint(BOLD, "Checks:"), CheckOutcome::summary(all));
+        sections.push(Tree::new(title.clone(), all.iter().filter_map(model).collect()).unless_empty().unwrap_or(title));
+    }
+    let mut profiled = IndexSet::new();
+    for found in all {
+        profiled.extend(found.profiles.iter().filter_map(|figure| Some((&found.model, figure.column.as_ref()?))));
+    }
+    if !profiled.is_empty() {
+        sections.push(format!("{} {}", paint(BOLD, "Profiled:"), count(profiled.len() as u64, "column")));
+    }
+    (!sections.is_empty()).then(|| sections.join("\n"))
 }
 
 fn samples(check: &CheckResult) -> String {
@@ -87,7 +90,7 @@ fn samples(check: &CheckResult) -> String {
     Sample { columns, total: rows.len() as u64, rows }.to_string()
 }
 
-fn account(OperationDetails { operation: op, models, checks: found }: &OperationDetails) -> String {
+fn operation_text(OperationDetails { operation: op, models, checks: found }: &OperationDetails) -> String {
     let title = paint(BOLD, format_args!("{} {} of `{}`:", words(&op.kind), op.id, op.environment));
     let facts = [
         ("Started", Some(format!("{} UTC", time(op.started_at)))),
@@ -127,7 +130,7 @@ fn account(OperationDetails { operation: op, models, checks: found }: &Operation
         table,
         Tree::new(paint(BOLD, "Built again"), reasons.collect()).unless_empty(),
         Tree::new(paint(BOLD, "Failed audits"), audits.collect()).unless_empty(),
-        checks(found, Detail::Everything),
+        checks(found, CheckDetail::Everything),
         Tree::new(paint(BOLD, "Errors"), errors.collect()).unless_empty(),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

@@ -5,7 +5,7 @@ use std::io::{BufWriter, IsTerminal};
 use serde_json::json;
 
 use super::arguments::{Command, ReviewFormat, RowFormat};
-use super::plan_view::Detail;
+use super::plan_view::PlanDetail;
 use super::terminal::{Pipe, confirm, fitted, print, say, show};
 use super::{activity, arguments, deploy, markdown, plan_view, running, serving, tools, views};
 use crate::engine::{Export, Rows};
@@ -25,78 +25,56 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         | Command::State(_)
         | Command::Verify(_)
         | Command::Completions { .. } => Err(Error::bug("this command is started elsewhere")),
-        Command::Plan(given) => deploy::plan(workspace, *given),
-        Command::CheckIntervals(given) => running::check_intervals(workspace, given),
-        Command::Pause(given) => running::set_paused(workspace, given, true),
-        Command::Resume(given) => running::set_paused(workspace, given, false),
-        Command::Revert(given) => deploy::revert(workspace, given),
-        Command::Fetchdf(given) => {
-            workspace.query(&given.sql, given.env, given.as_of.as_ref(), given.execution_time.as_ref(), |rows| {
-                if given.explain { print(&rows.explain()?) } else { print_rows(&rows, given.format, TABLE_ROWS) }
+        Command::Plan(args) => deploy::plan(workspace, *args),
+        Command::CheckIntervals(args) => running::check_intervals(workspace, args),
+        Command::Pause(args) => running::set_paused(workspace, args, true),
+        Command::Resume(args) => running::set_paused(workspace, args, false),
+        Command::Revert(args) => deploy::revert(workspace, args),
+        Command::Fetchdf(args) => {
+            workspace.query(&args.sql, args.env, args.as_of.as_ref(), args.execution_time.as_ref(), |rows| {
+                if args.explain { print(&rows.explain()?) } else { print_rows(&rows, args.format, TABLE_ROWS) }
             })
         }
-        Command::Evaluate(given) => {
-            workspace.evaluate(&given.model, &given.window.into(), |rows| match (given.limit, given.format) {
+        Command::Evaluate(args) => {
+            workspace.evaluate(&args.model, &args.window.into(), |rows| match (args.limit, args.format) {
                 (None, RowFormat::Table) => first_rows(rows),
                 (None, format) => print_rows(&rows, format, TABLE_ROWS),
                 (Some(limit), format) => print_rows(&rows.limit(limit)?, format, limit),
             })
         }
-        Command::Query(given) => serving::query(workspace, given),
-        Command::Transpile(given) => serving::transpile(workspace, given),
-        Command::Render(given) => render(workspace, given),
-        Command::Audit(given) => tools::audit(workspace, given),
-        Command::Test(given) => tools::test(workspace, given),
-        Command::CreateTest(given) => tools::create_test(workspace, given),
-        Command::Lint(given) => tools::lint(workspace, given),
-        Command::Format(given) => tools::format(workspace, given),
-        Command::CreateExternalModels(given) => tools::create_external_models(workspace, given),
-        Command::Diff(given) => {
-            // A diff only looks, so nothing that a plan would need permission for stands in its way.
-            let all = vec!["*".to_owned()];
-            let detail = Detail { diffs: true, every_model: true };
-            let request = PlanRequest {
-                env: given.environment,
-                allow_destructive: all.clone(),
-                allow_additive: all,
-                skip_tests: true,
-                skip_linter: true,
-                ..PlanRequest::default()
-            };
-            let plan = workspace.plan(&request)?.plan;
-            show(json, &plan_view::changes_json(&plan, detail), |_| plan_view::changes(&plan, detail))
-        }
-        Command::TableDiff(given) => table_diff(workspace, given),
-        Command::Lineage(given) => show(json, &workspace.lineage(&given.target)?, views::lineage),
-        Command::Dag(given) => dag(workspace, given),
-        Command::History(given) => activity::history(workspace, given),
-        Command::Check(given) => activity::check(workspace, given),
+        Command::Query(args) => serving::query(workspace, args),
+        Command::Transpile(args) => serving::transpile(workspace, args),
+        Command::Render(args) => render(workspace, args),
+        Command::Audit(args) => tools::audit(workspace, args),
+        Command::Test(args) => tools::test(workspace, args),
+        Command::CreateTest(args) => tools::create_test(workspace, args),
+        Command::Lint(args) => tools::lint(workspace, args),
+        Command::Format(args) => tools::format(workspace, args),
+        Command::CreateExternalModels(args) => tools::create_external_models(workspace, args),
+        Command::Diff(args) => diff(workspace, args),
+        Command::TableDiff(args) => table_diff(workspace, args),
+        Command::Lineage(args) => show(json, &workspace.lineage(&args.target)?, views::lineage),
+        Command::Dag(args) => dag(workspace, args),
+        Command::History(args) => activity::history(workspace, args),
+        Command::Check(args) => activity::check(workspace, args),
         Command::Environments(_) => show(json, &workspace.environments()?, |all| views::environments(all)),
-        Command::TableName(given) => {
-            show(json, &workspace.table(&given.model, given.env, given.prod)?, |table| table.directory.clone())
+        Command::TableName(args) => {
+            show(json, &workspace.table(&args.model, args.env, args.prod)?, |table| table.directory.clone())
         }
-        Command::Info(given) => show(json, &workspace.info(!given.skip_connection)?, |info| {
-            views::info(info, given.verbose, !given.skip_connection)
+        Command::Info(args) => show(json, &workspace.info(!args.skip_connection)?, |info| {
+            views::info(info, args.verbose, !args.skip_connection)
         }),
-        Command::Invalidate(arguments::Invalidate { environment, sync, .. }) => {
+        Command::Invalidate(arguments::InvalidateArgs { environment, sync, .. }) => {
             workspace.invalidate(&environment, sync)?;
             let fate = if sync { "and removed" } else { "and goes with the next run or janitor" };
             show(json, &json!({"environment": environment, "removed": sync}), |_| {
                 format!("`{environment}` is invalidated, {fate}.")
             })
         }
-        Command::Janitor(given) => {
-            show(json, &workspace.janitor(given.ignore_ttl)?, |swept| format!("Removed {}.", views::holdings(swept)))
-        }
-        Command::Destroy(given) => {
-            if !given.yes {
-                say(&format!("This removes the state, with {}, for good.", views::holdings(&workspace.holdings()?)));
-                if !confirm("Destroy them?", true, "--yes")? {
-                    return Ok(());
-                }
-            }
-            show(json, &workspace.destroy()?, |swept| format!("Removed the state, with {}.", views::holdings(swept)))
-        }
+        Command::Janitor(args) => show(json, &workspace.janitor(args.ignore_ttl)?, |swept| {
+            format!("Removed {}.", views::describe_swept(swept))
+        }),
+        Command::Destroy(args) => destroy(workspace, args),
     }
 }
 
@@ -132,16 +110,16 @@ fn first_rows(rows: Rows) -> Result<()> {
     Ok(())
 }
 
-fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
-    let named = given.expand.iter().filter(|name| !name.eq_ignore_ascii_case("false")).map(|name| name.parse());
-    let all = given.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
+fn render(workspace: &Workspace, args: arguments::RenderArgs) -> Result<()> {
+    let named = args.expand.iter().filter(|name| !name.eq_ignore_ascii_case("false")).map(|name| name.parse());
+    let all = args.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
     let expand = if all { Expand::All } else { Expand::Only(named.collect::<Result<_>>()?) };
-    let (sql, dialect) = workspace.render(&given.model, &given.window.into(), &expand, !given.no_format)?;
-    show(given.report.is_json(), &json!({"model": given.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
+    let (sql, dialect) = workspace.render(&args.model, &args.window.into(), &expand, !args.no_format)?;
+    show(args.report.is_json(), &json!({"model": args.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
 }
 
-fn dag(workspace: &Workspace, arguments::Dag { file, select_model, report }: arguments::Dag) -> Result<()> {
-    // A slip such as `vulcan dag models/orders.sql` must not cost the file.
+fn dag(workspace: &Workspace, arguments::DagArgs { file, select_model, report }: arguments::DagArgs) -> Result<()> {
+    // A mistake such as `vulcan dag models/orders.sql` must not cost the file.
     if file.extension().map_or(file.is_file(), |end| end != "html" && end != "htm") {
         return Err(Error::invalid(format!("{} is no HTML file", file.display())).hint("name one, such as graph.html"));
     }
@@ -153,17 +131,17 @@ fn dag(workspace: &Workspace, arguments::Dag { file, select_model, report }: arg
     })
 }
 
-fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> {
+fn table_diff(workspace: &Workspace, args: arguments::TableDiffArgs) -> Result<()> {
     let request = DiffRequest {
-        source: given.sides.0,
-        target: given.sides.1,
-        models: given.model.into_iter().chain(given.select_model).collect(),
-        on: given.on,
-        skip_columns: given.skip_columns,
-        filter: given.filter,
-        decimals: given.decimals,
-        samples: given.limit.unwrap_or(if given.show_sample { 20 } else { 5 }),
-        skip_grain_check: given.skip_grain_check,
+        source: args.sides.0,
+        target: args.sides.1,
+        models: args.model.into_iter().chain(args.select_model).collect(),
+        on: args.on,
+        skip_columns: args.skip_columns,
+        filter: args.filter,
+        decimals: args.decimals,
+        samples: args.limit.unwrap_or(if args.show_sample { 20 } else { 5 }),
+        skip_grain_check: args.skip_grain_check,
     };
     let mut diffs = workspace.table_diff(&request)?;
     for rows in diffs.iter_mut().filter_map(|diff| diff.rows.as_mut()) {
@@ -173,10 +151,38 @@ fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> 
             }
         }
     }
-    show(given.format == ReviewFormat::Json, &diffs, |diffs| match &diffs[..] {
+    show(args.format == ReviewFormat::Json, &diffs, |diffs| match &diffs[..] {
         [] if request.models.is_empty() => "The models that both environments have use the same tables.".to_owned(),
         [] => "The selection matches no model.".to_owned(),
-        diffs if given.format == ReviewFormat::Markdown => markdown::table_diffs(diffs),
+        diffs if args.format == ReviewFormat::Markdown => markdown::table_diffs(diffs),
         diffs => diffs.iter().map(views::table_diff).collect::<Vec<_>>().join("\n\n"),
+    })
+}
+
+fn diff(workspace: &Workspace, args: arguments::DiffArgs) -> Result<()> {
+    // A diff only looks, so nothing that a plan would need permission for stands in its way.
+    let all = vec!["*".to_owned()];
+    let detail = PlanDetail { diffs: true, every_model: true };
+    let request = PlanRequest {
+        env: args.environment,
+        allow_destructive: all.clone(),
+        allow_additive: all,
+        skip_tests: true,
+        skip_linter: true,
+        ..PlanRequest::default()
+    };
+    let plan = workspace.plan(&request)?.plan;
+    show(args.report.is_json(), &plan_view::changes_json(&plan, detail), |_| plan_view::changes(&plan, detail))
+}
+
+fn destroy(workspace: &Workspace, args: arguments::DestroyArgs) -> Result<()> {
+    if !args.yes {
+        say(&format!("This removes the state, with {}, for good.", views::describe_swept(&workspace.holdings()?)));
+        if !confirm("Destroy them?", true, "--yes")? {
+            return Ok(());
+        }
+    }
+    show(args.report.is_json(), &workspace.destroy()?, |swept| {
+        format!("Removed the state, with {}.", views::describe_swept(swept))
     })
 }

@@ -70,7 +70,7 @@ completions bash
 completions zsh
 "#;
 
-fn of(path: &str) -> Vec<&'static str> {
+fn examples_of(path: &str) -> Vec<&'static str> {
     EXAMPLES
         .lines()
         .filter(|line| line.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
@@ -82,7 +82,7 @@ pub fn add(parent: Command, path: &str) -> Command {
     parent.mut_subcommands(|command| {
         let path = format!("{path}{}", command.get_name());
         let heading = *command.get_styles().get_header();
-        let lines = of(&path).join("\n  vulcan ");
+        let lines = examples_of(&path).join("\n  vulcan ");
         let is_selector = |argument: &Arg| argument.get_value_names().is_some_and(|names| names == ["SELECTOR"]);
         let selectors = if command.get_arguments().any(is_selector) { SELECTORS } else { "" };
         let after = format!("{selectors}{heading}Examples:{heading:#}\n  vulcan {lines}");
@@ -128,7 +128,7 @@ mod tests {
         fn check(parent: &Command, path: &str) {
             for command in parent.get_subcommands() {
                 let path = format!("{path}{}", command.get_name());
-                assert!(!of(&path).is_empty(), "{path}");
+                assert!(!examples_of(&path).is_empty(), "{path}");
                 check(command, &format!("{path} "));
             }
         }

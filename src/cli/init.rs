@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::arguments::{Init, Template};
+use super::arguments::{InitArgs, Template};
 use super::terminal::show;
 use crate::error::{Error, Result};
 use crate::time::{Timestamp, Unit, show as show_day};
@@ -20,9 +20,11 @@ const EXAMPLES: [(&str, &str); 5] = [
 /// The example's orders lie in the days before today, so that its first plan has something to build.
 const DAYS: i64 = 3;
 
-pub fn run(root: &Path, given: &Init) -> Result<()> {
-    let examples = EXAMPLES.iter().filter(|_| given.template == Template::Default);
-    let files: Vec<&(&str, &str)> = [&CONFIG].into_iter().chain(examples).collect();
+pub fn run(root: &Path, args: &InitArgs) -> Result<()> {
+    let mut files = vec![CONFIG];
+    if args.template == Template::Default {
+        files.extend(EXAMPLES);
+    }
     if let Some(taken) =
         files.iter().map(|(name, _)| *name).chain(["config.yml", "config.py"]).find(|name| root.join(name).exists())
     {
@@ -34,20 +36,23 @@ pub fn run(root: &Path, given: &Init) -> Result<()> {
     }
     let day = |number: i64| show_day(Unit::Day.add(Timestamp::now(), number - DAYS - 1));
     let mut written: Vec<&str> = Vec::new();
-    let ignore = Some(&(".gitignore", ".vulcan/\n.env\n")).filter(|(name, _)| !root.join(name).exists());
-    for (name, template) in files.into_iter().chain(ignore) {
-        let text = (1..=DAYS).fold(template.replace("DIALECT", &given.dialect.to_string()), |text, number| {
-            text.replace(&format!("DAY_{number}"), &day(number))
-        });
+    if !root.join(".gitignore").exists() {
+        files.push((".gitignore", ".vulcan/\n.env\n"));
+    }
+    for (name, template) in files {
+        let mut text = template.replace("DIALECT", &args.dialect.to_string());
+        for number in 1..=DAYS {
+            text = text.replace(&format!("DAY_{number}"), &day(number));
+        }
         std::fs::write(root.join(name), text).map_err(|cause| Error::io("write", &root.join(name), cause))?;
         written.push(name);
     }
     let place = if root == Path::new(".") { String::new() } else { format!(" -p {}", root.display()) };
-    let next = match given.template {
+    let next = match args.template {
         Template::Default => format!("  vulcan{place} plan\n  vulcan{place} fetchdf \"SELECT * FROM shop.revenue\""),
         Template::Empty => format!("  write a model in models/, then: vulcan{place} plan"),
     };
-    show(given.report.is_json(), &json!({"project": root, "files": written}), |_| {
+    show(args.report.is_json(), &json!({"project": root, "files": written}), |_| {
         format!("Created {}.\n\nNext:\n{next}", written.join(", "))
     })
 }

@@ -1,7 +1,7 @@
 //! A plan and a table diff as a pull-request comment. All that comes from a project or its rows stands inside code
 //! marks, where it can be no link, image, tag or mention.
 
-use super::plan_view::{Detail, build_summary};
+use super::plan_view::{PlanDetail, build_summary};
 use super::views::{count, match_rates, words};
 use crate::engine::Sample;
 use crate::plan::{ChangeKind, Plan};
@@ -13,7 +13,7 @@ const LISTED: usize = 50;
 const MAX_CELL_CHARS: usize = 120;
 const MAX_DIFF_LINES: usize = 80;
 
-pub fn plan(plan: &Plan, warnings: &[String], detail: Detail) -> String {
+pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
     let env = &plan.environment.name;
     let base = plan
         .compared_with
@@ -119,17 +119,25 @@ fn table(titles: &[impl AsRef<str>], mut rows: impl Iterator<Item = Vec<String>>
         format!("| {} |", cells.iter().map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | "))
     };
     let shown: Vec<String> = rows.by_ref().take(if every_row { usize::MAX } else { LISTED }).map(line).collect();
-    let more = Some(rows.count()).filter(|more| *more > 0).map(|more| format!("\n\n… and {more} more."));
+    if shown.is_empty() {
+        return None;
+    }
     let head = line(titles.iter().map(|title| title.as_ref().to_owned()).collect());
-    (!shown.is_empty())
-        .then(|| format!("{head}\n{}|\n{}{}", "|---".repeat(titles.len()), shown.join("\n"), more.unwrap_or_default()))
+    let mut text = format!("{head}\n{}|\n{}", "|---".repeat(titles.len()), shown.join("\n"));
+    let more = rows.count();
+    if more > 0 {
+        text += &format!("\n\n… and {more} more.");
+    }
+    Some(text)
 }
 
 /// On one line.
 fn code(text: impl AsRef<str>) -> String {
     let whole = text.as_ref().replace(char::is_control, " ").replace("\\|", "\\ |");
     let mut shown: String = whole.chars().take(MAX_CELL_CHARS).collect();
-    shown.extend((shown.len() < whole.len()).then_some('…'));
+    if shown.len() < whole.len() {
+        shown.push('…');
+    }
     match longest_run_of_backticks(&shown) {
         _ if shown.is_empty() => shown,
         0 => format!("`{shown}`"),
@@ -140,7 +148,9 @@ fn code(text: impl AsRef<str>) -> String {
 fn fenced(language: &str, text: &str) -> String {
     let mut lines = text.trim_end().lines().map(|line| line.chars().take(4 * MAX_CELL_CHARS).collect::<String>());
     let mut shown: Vec<String> = lines.by_ref().take(MAX_DIFF_LINES).collect();
-    shown.extend(lines.next().map(|_| "…".to_owned()));
+    if lines.next().is_some() {
+        shown.push("…".to_owned());
+    }
     format!("{0}{language}\n{1}\n{0}", "`".repeat(longest_run_of_backticks(text).max(2) + 1), shown.join("\n"))
 }
 

@@ -72,19 +72,24 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, debug, command }: Ar
     let mut paths = paths.into_iter();
     let root = paths.next().unwrap_or_else(|| ".".into());
     let others: Vec<_> = paths.collect();
-    if let Command::Init(arguments) = command {
-        return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments)).map(|()| 0);
+    if let Command::Init(args) = &command {
+        for root in std::iter::once(&root).chain(&others) {
+            init::run(root, args)?;
+        }
+        return Ok(0);
     }
     if let Command::Completions { shell } = command {
-        return completions(shell).map(|()| 0);
+        completions(shell)?;
+        return Ok(0);
     }
-    let mut workspace =
-        Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    let location = Location { root, others, gateway, dotenv };
+    let mut workspace = Workspace::open(&location, progress::watcher(ignore_warnings))?;
     match command {
-        Command::Run(given) => running::run(&workspace, given),
-        Command::Api(given) => serving::api(&workspace, given).map(|()| 0),
-        Command::State(given) => state::run(&mut workspace, given).map(|()| 0),
-        Command::Verify(given) => state::verify(&workspace, given),
-        other => commands::run(&workspace, other).map(|()| 0),
+        Command::Run(args) => return running::run(&workspace, args),
+        Command::Verify(args) => return state::verify(&workspace, args),
+        Command::Api(args) => serving::api(&workspace, args)?,
+        Command::State(args) => state::run(&mut workspace, args)?,
+        other => commands::run(&workspace, other)?,
     }
+    Ok(0)
 }

@@ -11,12 +11,12 @@ use crate::snapshot::{RESTATED, Reason};
 const LISTED: usize = 30;
 
 #[derive(Clone, Copy)]
-pub struct Detail {
+pub struct PlanDetail {
     pub diffs: bool,
     pub every_model: bool,
 }
 
-pub fn json(plan: &Plan, warnings: &[String], detail: Detail) -> Value {
+pub fn json(plan: &Plan, warnings: &[String], detail: PlanDetail) -> Value {
     let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole(), "reasons": task.reasons});
     let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
     let marked = plan.tasks.iter().filter(|task| task.marks_done() && !task.intervals.is_empty());
@@ -35,7 +35,7 @@ pub fn json(plan: &Plan, warnings: &[String], detail: Detail) -> Value {
     document
 }
 
-pub fn changes_json(plan: &Plan, detail: Detail) -> Value {
+pub fn changes_json(plan: &Plan, detail: PlanDetail) -> Value {
     let changes = plan
         .changes
         .iter()
@@ -54,7 +54,7 @@ pub fn changes_json(plan: &Plan, detail: Detail) -> Value {
     })
 }
 
-pub fn changes(plan: &Plan, detail: Detail) -> String {
+pub fn changes(plan: &Plan, detail: PlanDetail) -> String {
     let env = &plan.environment.name;
     let title = match (&plan.compared_with, plan.is_new) {
         (Some(base), true) if base != env => format!("New environment `{env}`, made from `{base}`"),
@@ -74,11 +74,13 @@ pub fn changes(plan: &Plan, detail: Detail) -> String {
         Tree::new(heading(group[0].change), listed(group.iter().map(|change| change_node(change, detail)), detail))
     });
     let settings = plan.setting_changes.iter().map(|setting| {
-        let sides = [(&setting.from, '-', RED), (&setting.to, '+', GREEN)].into_iter();
-        let lines = sides.flat_map(|(value, sign, style)| {
-            value.iter().flat_map(|value| value.lines()).map(move |line| paint(style, format_args!("  {sign}{line}")))
-        });
-        Tree::leaf(lines.fold(setting.name.clone(), |text, line| text + "\n" + &line))
+        let mut text = setting.name.clone();
+        for (value, sign, style) in [(&setting.from, '-', RED), (&setting.to, '+', GREEN)] {
+            for line in value.as_deref().unwrap_or_default().lines() {
+                text += &format!("\n{}", paint(style, format_args!("  {sign}{line}")));
+            }
+        }
+        Tree::leaf(text)
     });
     sections.extend(Tree::new(paint(BOLD, "Models"), groups.collect()).unless_empty());
     for (kind, title) in [("semantic_model", "Semantic models"), ("metric", "Metrics")] {
@@ -105,18 +107,20 @@ fn heading(change: ChangeKind) -> String {
     }
 }
 
-fn change_node(change: &Change, detail: Detail) -> Tree {
+fn change_node(change: &Change, detail: PlanDetail) -> Tree {
     let mut text = change.model.to_string();
     if matches!(change.change, ChangeKind::Direct | ChangeKind::Indirect) {
         let style =
             if matches!(change.category, Category::Breaking | Category::IndirectBreaking) { RED } else { GREEN };
         text += &format!(" ({})", paint(style, change.category.name()));
-        text.extend((!change.reasons.is_empty()).then(|| format!(": {}", change.reasons.join("; "))));
+        if !change.reasons.is_empty() {
+            text += &format!(": {}", change.reasons.join("; "));
+        }
     }
     with_diff(text, change.diff.as_ref(), detail)
 }
 
-fn with_diff(mut text: String, diff: Option<&String>, detail: Detail) -> Tree {
+fn with_diff(mut text: String, diff: Option<&String>, detail: PlanDetail) -> Tree {
     for line in diff.iter().filter(|_| detail.diffs).flat_map(|diff| diff.lines()) {
         let style = match line.chars().next() {
             Some('+') => GREEN,
@@ -128,7 +132,7 @@ fn with_diff(mut text: String, diff: Option<&String>, detail: Detail) -> Tree {
     Tree::leaf(text)
 }
 
-pub fn text(plan: &Plan, detail: Detail) -> String {
+pub fn text(plan: &Plan, detail: PlanDetail) -> String {
     let section = |title: &str, nodes: &mut dyn Iterator<Item = Tree>| {
         Tree::new(paint(BOLD, title), listed(nodes, detail)).unless_empty()
     };
@@ -161,7 +165,9 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
 
 pub fn build_summary(plan: &Plan, task: &Task) -> String {
     let mut notes = Vec::new();
-    notes.extend((task.batch_count() > 1).then(|| count(task.batch_count(), "batch")));
+    if task.batch_count() > 1 {
+        notes.push(count(task.batch_count(), "batch"));
+    }
     if !task.redo.is_empty() && !plan.restated.is_empty() {
         let whole = format!("rebuilt whole, as a {} model cannot restate a window", task.snapshot.model.kind);
         notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
@@ -170,9 +176,15 @@ pub fn build_summary(plan: &Plan, task: &Task) -> String {
         let is_all = task.is_whole() || *intervals == task.all_intervals();
         notes.push(if is_all { why.clone() } else { format!("{intervals}: {why}") });
     }
-    notes.extend(task.preview.then(|| "preview".to_owned()));
-    notes.extend(task.starts_afresh().then(|| "from the start".to_owned()));
-    notes.extend(task.partial().map(|partial| format!("{partial} as far as it has got")));
+    if task.preview {
+        notes.push("preview".to_owned());
+    }
+    if task.starts_afresh() {
+        notes.push("from the start".to_owned());
+    }
+    if let Some(partial) = task.partial() {
+        notes.push(format!("{partial} as far as it has got"));
+    }
     let what = if task.is_whole() { "full refresh".to_owned() } else { task.all_intervals().to_string() };
     if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) }
 }
@@ -181,25 +193,29 @@ pub fn build_summary(plan: &Plan, task: &Task) -> String {
 pub fn steps(plan: &Plan) -> String {
     let settings = &plan.environment.settings;
     let env = &plan.environment.name;
-    let hooks = |name: &str, hooks: &[_]| {
-        (!hooks.is_empty()).then(|| format!("Run {name} ({})", count(hooks.len() as u64, "statement")))
-    };
-    let some =
-        |number: usize, text: &dyn Fn(String) -> String| (number > 0).then(|| text(count(number as u64, "model")));
+    let hooks = |name: &str, number: usize| format!("Run {name} ({})", count(number as u64, "statement"));
+    let models = |number: usize| count(number as u64, "model");
     let drafts = plan.backfills().filter(|task| task.draft).count();
-    let steps = [
-        hooks("before_all", &settings.before_all),
-        some(plan.backfills().count() - drafts, &|models| {
-            format!("Build and audit {models} where no reader sees them, committing each batch")
-        }),
-        some(drafts, &|models| format!("Build and audit {models} as a draft")),
-        some(plan.tasks.iter().filter(|task| !task.audits.is_empty()).count(), &|models| {
-            format!("Audit the stored rows of {models}")
-        }),
-        Some(format!("Switch `{env}` over in one transaction")),
-        hooks("after_all", &settings.after_all),
-    ];
-    let numbered = steps.into_iter().flatten().enumerate().map(|(index, step)| format!("\n{}. {step}", index + 1));
+    let unserved = plan.backfills().count() - drafts;
+    let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty()).count();
+    let mut steps = Vec::new();
+    if !settings.before_all.is_empty() {
+        steps.push(hooks("before_all", settings.before_all.len()));
+    }
+    if unserved > 0 {
+        steps.push(format!("Build and audit {} where no reader sees them, committing each batch", models(unserved)));
+    }
+    if drafts > 0 {
+        steps.push(format!("Build and audit {} as a draft", models(drafts)));
+    }
+    if audited > 0 {
+        steps.push(format!("Audit the stored rows of {}", models(audited)));
+    }
+    steps.push(format!("Switch `{env}` over in one transaction"));
+    if !settings.after_all.is_empty() {
+        steps.push(hooks("after_all", settings.after_all.len()));
+    }
+    let numbered = steps.into_iter().enumerate().map(|(index, step)| format!("\n{}. {step}", index + 1));
     paint(BOLD, "Steps") + &numbered.collect::<String>()
 }
 
@@ -211,9 +227,11 @@ fn audit_names(task: &Task) -> Vec<&str> {
         .collect()
 }
 
-fn listed(mut nodes: impl Iterator<Item = Tree>, detail: Detail) -> Vec<Tree> {
+fn listed(mut nodes: impl Iterator<Item = Tree>, detail: PlanDetail) -> Vec<Tree> {
     let mut shown: Vec<Tree> = nodes.by_ref().take(if detail.every_model { usize::MAX } else { LISTED }).collect();
     let more = nodes.count();
-    shown.extend((more > 0).then(|| Tree::leaf(paint(DIM, format_args!("… and {more} more (-v lists them)")))));
+    if more > 0 {
+        shown.push(Tree::leaf(paint(DIM, format_args!("… and {more} more (-v lists them)"))));
+    }
     shown
 }

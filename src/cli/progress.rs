@@ -53,7 +53,11 @@ impl Progress {
                 self.count(&format!("{} {model}{interval} {figures}", paint(GREEN, "built")), seconds >= SLOW_SECONDS);
             }
             Event::Unchanged { model } => self.count(&format!("{} {model}", paint(DIM, "unchanged")), false),
-            Event::Finished => self.bar.take().into_iter().for_each(|bar| bar.finish_and_clear()),
+            Event::Finished => {
+                if let Some(bar) = self.bar.take() {
+                    bar.finish_and_clear();
+                }
+            }
         }
         if let Some(bar) = &self.bar {
             bar.set_position(self.done);
@@ -73,7 +77,10 @@ impl Progress {
     }
 
     fn above_bar(&self, write: impl Fn()) {
-        self.bar.as_ref().map_or_else(&write, |bar| bar.suspend(&write));
+        match &self.bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
     }
 }
 

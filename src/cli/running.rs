@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::activity::{Detail, checks};
-use super::arguments::{CheckIntervals, Pause, Run};
+use super::activity::{CheckDetail, checks};
+use super::arguments::{CheckIntervalsArgs, PauseArgs, RunArgs};
 use super::stopping::{STOP, explain_ctrl_c, stop_on_signals};
 use super::terminal::{BOLD, GREEN, paint, print, print_json, report, say, show};
 use super::views;
@@ -22,34 +22,38 @@ use crate::workspace::{Idle, PendingWork, RunOutcome, RunRequest, Workspace};
 const LISTED: usize = 10;
 
 /// Returns the exit status.
-pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
-    let json = given.report.is_json();
+pub fn run(workspace: &Workspace, args: RunArgs) -> Result<u8> {
+    let json = args.report.is_json();
     let request = RunRequest {
-        env: given.environment,
-        span: given.window.into(),
-        select: given.select_model,
-        no_auto_upstream: given.no_auto_upstream,
-        ignore_cron: given.ignore_cron,
-        force: given.force,
+        env: args.environment,
+        span: args.window.into(),
+        select: args.select_model,
+        no_auto_upstream: args.no_auto_upstream,
+        ignore_cron: args.ignore_cron,
+        force: args.force,
         ignore_signals: false,
-        skip_janitor: given.skip_janitor,
-        stop_on_env_update: given.exit_on_env_update.is_some(),
+        skip_janitor: args.skip_janitor,
+        stop_on_env_update: args.exit_on_env_update.is_some(),
     };
-    let stopped_by_update = if given.watch {
-        stop_on_signals().and_then(|()| watch(workspace, &request, json))?
+    let stopped_by_update = if args.watch {
+        stop_on_signals()?;
+        watch(workspace, &request, json)?
     } else {
-        let ran = explain_ctrl_c().and_then(|()| workspace.run(&request))?;
+        explain_ctrl_c()?;
+        let ran = workspace.run(&request)?;
         if json {
             print_json(&document(&ran))?
         } else {
             print(&text(&ran))?
         }
-        ran.report
-            .and_then(|report| report.error)
-            .filter(|_| !ran.stopped_by_update)
-            .map_or(Ok(ran.stopped_by_update), Err)?
+        if !ran.stopped_by_update
+            && let Some(error) = ran.report.and_then(|report| report.error)
+        {
+            return Err(error);
+        }
+        ran.stopped_by_update
     };
-    Ok(given.exit_on_env_update.filter(|_| stopped_by_update).unwrap_or(0))
+    Ok(args.exit_on_env_update.filter(|_| stopped_by_update).unwrap_or(0))
 }
 
 /// Prints each run that did something, and what it then waits for if that is news. JSON is one line for each.
@@ -59,7 +63,9 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
     let tell = |ran: Result<&RunOutcome, &Error>, retry_in: Option<Duration>| {
         let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
         if let Ok(ran) = ran {
-            let is_news = std::mem::replace(&mut last, waiting(&ran.pending)) != last;
+            let waits_for = waiting(&ran.pending);
+            let is_news = waits_for != last;
+            last = waits_for;
             stopped_by_update = ran.stopped_by_update;
             if ran.report.is_some() || stopped_by_update || is_news {
                 // With nobody left to read it, the work still has to go on.
@@ -78,20 +84,21 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
         }
         if stopped_by_update { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    workspace.watch(request, &STOP, tell).map(|()| stopped_by_update)
+    workspace.watch(request, &STOP, tell)?;
+    Ok(stopped_by_update)
 }
 
-pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<()> {
+pub fn check_intervals(workspace: &Workspace, args: CheckIntervalsArgs) -> Result<()> {
     let (pending, mut outlooks) = workspace.check_intervals(&RunRequest {
-        env: given.environment,
-        span: given.window.into(),
-        select: given.select_model,
-        ignore_signals: given.no_signals,
+        env: args.environment,
+        span: args.window.into(),
+        select: args.select_model,
+        ignore_signals: args.no_signals,
         ..RunRequest::default()
     })?;
     outlooks.sort_by(|left, right| left.model.cmp(&right.model));
     let document = json!({"models": outlooks, "next_due": pending.next_due, "late_data": pending.late_data});
-    show(given.report.is_json(), &document, |_| {
+    show(args.report.is_json(), &document, |_| {
         let lacking = tree("Missing", outlooks.iter().filter(|outlook| !outlook.missing.is_empty()), usize::MAX);
         let none = if pending.reason == Some(Idle::NoModelSelected) {
             "The selection matches no model."
@@ -102,15 +109,13 @@ pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<(
     })
 }
 
-pub fn set_paused(workspace: &Workspace, given: Pause, paused: bool) -> Result<()> {
-    let changed = workspace.set_paused(&given.models, given.env, paused)?;
-    show(given.report.is_json(), &json!({"paused": paused, "models": changed}), |_| {
-        match (changed.is_empty(), paused) {
-            (true, true) => "Those models are paused already.".to_owned(),
-            (true, false) => "None of those models is paused.".to_owned(),
-            (false, true) => format!("Paused {}, until `vulcan resume`.", names(&changed)),
-            (false, false) => format!("Resumed {}. The next run catches up.", names(&changed)),
-        }
+pub fn set_paused(workspace: &Workspace, args: PauseArgs, paused: bool) -> Result<()> {
+    let changed = workspace.set_paused(&args.models, args.env, paused)?;
+    show(args.report.is_json(), &json!({"paused": paused, "models": changed}), |_| match (changed.is_empty(), paused) {
+        (true, true) => "Those models are paused already.".to_owned(),
+        (true, false) => "None of those models is paused.".to_owned(),
+        (false, true) => format!("Paused {}, until `vulcan resume`.", names(&changed)),
+        (false, false) => format!("Resumed {}. The next run catches up.", names(&changed)),
     })
 }
 
@@ -119,9 +124,9 @@ fn document(ran: &RunOutcome) -> Value {
     fields.entry("outcome").or_insert(json!(Outcome::NothingToDo));
     fields.extend(json!(ran.pending).as_object().cloned().unwrap_or_default());
     fields.insert("environment_updated".to_owned(), json!(ran.stopped_by_update));
-    fields.extend(
-        ran.report.iter().flat_map(|report| &report.error).map(|error| ("errors".to_owned(), json!(error.problems()))),
-    );
+    if let Some(error) = ran.report.as_ref().and_then(|report| report.error.as_ref()) {
+        fields.insert("errors".to_owned(), json!(error.problems()));
+    }
     fields.into()
 }
 
@@ -129,9 +134,10 @@ fn text(ran: &RunOutcome) -> String {
     let done = match (&ran.report, ran.pending.reason) {
         _ if ran.stopped_by_update => return "Stopped, because the environment has been changed.".to_owned(),
         (Some(report), None) => {
-            let unchanged = Some(report.unchanged.len() as u64).filter(|number| *number > 0);
-            let unchanged =
-                unchanged.map(|number| format!(", and found {} unchanged", count(number, "model"))).unwrap_or_default();
+            let unchanged = match report.unchanged.len() as u64 {
+                0 => String::new(),
+                number => format!(", and found {} unchanged", count(number, "model")),
+            };
             let env = &report.environment;
             let built = views::built(report);
             match report.outcome {
@@ -152,7 +158,7 @@ fn text(ran: &RunOutcome) -> String {
             }
         ),
     };
-    let found = ran.report.as_ref().and_then(|report| checks(&report.checks, Detail::Brief));
+    let found = ran.report.as_ref().and_then(|report| checks(&report.checks, CheckDetail::Brief));
     format!("{}{done}\n{}", found.map(|text| text + "\n").unwrap_or_default(), waiting(&ran.pending))
 }
 
@@ -190,8 +196,10 @@ fn tree<'a>(title: &str, mut outlooks: impl Iterator<Item = &'a Outlook>, most: 
     };
     let node = |outlook: &Outlook| Tree::new(outlook.model.to_string(), outlook.missing.iter().map(leaf).collect());
     let mut nodes: Vec<Tree> = outlooks.by_ref().take(most).map(node).collect();
-    let more = Some(outlooks.count()).filter(|more| *more > 0);
-    nodes.extend(more.map(|more| Tree::leaf(format!("… and {more} more (`vulcan check_intervals` lists them)"))));
+    let more = outlooks.count();
+    if more > 0 {
+        nodes.push(Tree::leaf(format!("… and {more} more (`vulcan check_intervals` lists them)")));
+    }
     Tree::new(paint(BOLD, title), nodes).unless_empty()
 }
 

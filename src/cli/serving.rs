@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use super::arguments::{Api, Form, Query, Semantic, Transpile};
+use super::arguments::{ApiArgs, Form, QueryArgs, SemanticArgs, TranspileArgs};
 use super::commands::{TABLE_ROWS, print_rows};
 use super::running;
 use super::stopping::{STOP, stop_on_signals};
-use super::terminal::{needless, print, remark, report, say};
+use super::terminal::{notice_if, print, remark, report, say};
 use crate::config::Remarked;
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
@@ -14,7 +14,7 @@ use crate::server::Server;
 use crate::snapshot::serving::Ask;
 use crate::workspace::{RunRequest, Workspace};
 
-impl Semantic {
+impl SemanticArgs {
     fn ask(&self, form: Option<Form>) -> Result<Ask> {
         if form == Some(Form::Sql) || (form.is_none() && !self.query.trim_start().starts_with('{')) {
             return Ok(Ask::SemanticSql(self.query.clone()));
@@ -28,29 +28,31 @@ impl Semantic {
 
 pub fn transpile(
     workspace: &Workspace,
-    Transpile { semantic, format, disable_post_processing }: Transpile,
+    TranspileArgs { semantic, format, disable_post_processing }: TranspileArgs,
 ) -> Result<()> {
-    needless(disable_post_processing, "--disable-post-processing changes nothing: CTEs and subqueries always work");
+    notice_if(disable_post_processing, "--disable-post-processing changes nothing: CTEs and subqueries always work");
     print(&workspace.transpile(&semantic.ask(format)?, semantic.env, semantic.execution_time.as_ref())?)
 }
 
-pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result<()> {
+pub fn query(workspace: &Workspace, QueryArgs { semantic, format }: QueryArgs) -> Result<()> {
     let ask = semantic.ask(None)?;
     let time = semantic.execution_time.as_ref();
     workspace.semantic_query(&ask, semantic.env, time, |rows| print_rows(&rows, format, TABLE_ROWS))
 }
 
-pub fn api(workspace: &Workspace, given: Api) -> Result<()> {
-    needless(given.reload, "--reload is always on: each request sees the last plan");
+pub fn api(workspace: &Workspace, args: ApiArgs) -> Result<()> {
+    notice_if(args.reload, "--reload is always on: each request sees the last plan");
     let Remarked { value: access, mut remarks } = workspace.config.api_access()?;
-    let service = workspace.service(given.env)?;
+    let service = workspace.service(args.env)?;
     let env = service.env.clone();
     let unready = service.served().err();
-    if let Some(error) = unready.clone().filter(|_| given.schedule) {
+    if let Some(error) = unready.clone().filter(|_| args.schedule) {
         return Err(error);
     }
-    let server = Server::bind(service, access, &given.host, given.port, given.pg_port)?;
-    remarks.extend(unready.map(|error| Remark::Warning(format!("nothing can be queried yet: {error}"))));
+    let server = Server::bind(service, access, &args.host, args.port, args.pg_port)?;
+    if let Some(error) = unready {
+        remarks.push(Remark::Warning(format!("nothing can be queried yet: {error}")));
+    }
     remarks.iter().for_each(remark);
     stop_on_signals()?;
     if let Some(address) = server.postgres_address()? {
@@ -66,18 +68,16 @@ pub fn api(workspace: &Workspace, given: Api) -> Result<()> {
             ended.is_ok()
         };
         let scheduler =
-            given.schedule.then(|| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, schedule));
+            args.schedule.then(|| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, schedule));
         let scheduler = scheduler.transpose().map_err(|cause| Error::bug(format!("cannot start a thread: {cause}")))?;
-        let served = server.serve(given.workers.map(usize::from), &STOP);
+        let served = server.serve(args.workers.map(usize::from), &STOP);
         STOP.store(true, Ordering::Relaxed);
         let is_sound = scheduler.is_none_or(|scheduler| scheduler.join().unwrap_or(false));
-        served.and_then(|()| {
-            if is_sound {
-                Ok(())
-            } else {
-                Err(Error::invalid("the scheduler stopped, and so did the server")
-                    .hint("mend the error above, then start it again"))
-            }
-        })
+        served?;
+        if !is_sound {
+            return Err(Error::invalid("the scheduler stopped, and so did the server")
+                .hint("mend the error above, then start it again"));
+        }
+        Ok(())
     })
 }

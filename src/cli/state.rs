@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::arguments::{State, Verify};
+use super::arguments::{State, VerifyArgs};
 use super::terminal::{GREEN, RED, confirm, paint, say, show};
 use super::views::{Tree, count, words};
 use crate::error::{Error, Result};
@@ -60,17 +60,18 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
 }
 
 /// Returns the exit status.
-pub fn verify(workspace: &Workspace, given: Verify) -> Result<u8> {
-    let mut verified = workspace.verify(&given.allow_destructive_model)?;
-    if given.repair && verified.can_be_repaired() {
-        if !given.yes {
+pub fn verify(workspace: &Workspace, args: VerifyArgs) -> Result<u8> {
+    let mut verified = workspace.verify(&args.allow_destructive_model)?;
+    if args.repair && verified.can_be_repaired() {
+        if !args.yes {
             say(&findings(&verified));
         }
-        if given.yes || confirm("Repair this?", true, "--yes")? {
-            verified = workspace.repair(verified, &given.allow_destructive_model)?;
+        if args.yes || confirm("Repair this?", true, "--yes")? {
+            verified = workspace.repair(verified, &args.allow_destructive_model)?;
         }
     }
-    show(given.report.is_json(), &verified, findings).map(|()| u8::from(!verified.is_sound()))
+    show(args.report.is_json(), &verified, findings)?;
+    Ok(if verified.is_sound() { 0 } else { 1 })
 }
 
 fn findings(verified: &Verified) -> String {

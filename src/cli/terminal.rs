@@ -87,9 +87,9 @@ pub fn remark(remark: &Remark) {
     }
 }
 
-/// Says why a flag that was given changes nothing.
-pub fn needless(given: bool, why: &str) {
-    if given {
+/// Mostly to say why a flag that was given changes nothing.
+pub fn notice_if(condition: bool, why: &str) {
+    if condition {
         remark(&Remark::Notice(why.to_owned()));
     }
 }
@@ -181,7 +181,9 @@ fn render_as(level: Level, problem: &Problem) -> String {
         };
     }
     let mut text = Renderer::styled().render(&[group]);
-    text.extend(problem.hint.iter().map(|hint| format!("\n{} {hint}", paint(BOLD, "hint:"))));
+    if let Some(hint) = &problem.hint {
+        text += &format!("\n{} {hint}", paint(BOLD, "hint:"));
+    }
     text.extend(problem.detail.iter().flat_map(|detail| detail.lines()).map(|line| format!("\n    {line}")));
     if problem.code.kind() == ErrorKind::Bug {
         text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is affected.";

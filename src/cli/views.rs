@@ -7,7 +7,7 @@ use crate::name::ModelName;
 use crate::plan::{Action, Revert};
 use crate::snapshot::Operation;
 use crate::time::Timestamp;
-use crate::workspace::{Branch, EnvironmentInfo, Family, Info, TableDiff};
+use crate::workspace::{EnvironmentInfo, Info, LineageReport, LineageStep, TableDiff};
 
 pub struct Tree {
     /// May have several lines.
@@ -33,13 +33,9 @@ impl Tree {
         for (index, child) in self.children.iter().enumerate() {
             let [first, rest] =
                 if index + 1 == self.children.len() { ["└── ", "    "] } else { ["├── ", "│   "] };
-            lines.extend(
-                child
-                    .lines()
-                    .into_iter()
-                    .enumerate()
-                    .map(|(row, line)| format!("{}{line}", if row == 0 { first } else { rest })),
-            );
+            for (row, line) in child.lines().into_iter().enumerate() {
+                lines.push(format!("{}{line}", if row == 0 { first } else { rest }));
+            }
         }
         lines
     }
@@ -175,7 +171,7 @@ pub fn info(info: &Info, verbose: bool, checked: bool) -> String {
     lines.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect()
 }
 
-pub fn holdings(swept: &Swept) -> String {
+pub fn describe_swept(swept: &Swept) -> String {
     let names: Vec<&str> = swept.environments.iter().map(|name| name.as_str()).collect();
     let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
     let environments = count(swept.environments.len() as u64, "environment");
@@ -187,23 +183,23 @@ pub fn holdings(swept: &Swept) -> String {
     )
 }
 
-pub fn lineage(family: &Family) -> String {
-    fn trees(branches: &[Branch], rows_note: &str) -> Vec<Tree> {
+pub fn lineage(report: &LineageReport) -> String {
+    fn trees(branches: &[LineageStep], rows_note: &str) -> Vec<Tree> {
         let depth = branches.first().map_or(0, |first| first.depth);
-        let tree = |group: &[Branch]| {
+        let tree = |group: &[LineageStep]| {
             let note = if group[0].decides_rows { paint(DIM, rows_note) } else { String::new() };
             Tree::new(format!("{}{note}", group[0].name), trees(&group[1..], rows_note))
         };
         branches.chunk_by(|_, next| next.depth > depth).map(tree).collect()
     }
     let side = |title: &str, branches, note| {
-        let title = paint(BOLD, format_args!("{title} of {}", family.name));
+        let title = paint(BOLD, format_args!("{title} of {}", report.name));
         Tree::new(title.clone(), trees(branches, note)).unless_empty().unwrap_or_else(|| format!("{title}: nothing"))
     };
     format!(
         "{}\n\n{}",
-        side("Upstream", &family.upstream, " (decides the rows)"),
-        side("Downstream", &family.downstream, " (its rows)")
+        side("Upstream", &report.upstream, " (decides the rows)"),
+        side("Downstream", &report.downstream, " (its rows)")
     )
 }
 
@@ -234,7 +230,9 @@ pub fn table_diff(diff: &TableDiff) -> String {
     let classes = classes.map(|(number, class)| Tree::leaf(format!("{number} {class}")));
     sections.extend(Tree::new(format!("{sizes}; matched by {}", rows.key.join(", ")), classes.into()).unless_empty());
     let rates = match_rates(diff);
-    sections.extend((!rates.is_empty()).then(|| table(["column", "match"], rates.into_iter()).trim_end().to_owned()));
+    if !rates.is_empty() {
+        sections.push(table(["column", "match"], rates.into_iter()).trim_end().to_owned());
+    }
     let samples = [
         ("Different", &rows.different_sample),
         ("Only in the source", &rows.only_in_source_sample),

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use self::threads::{Aside, on_deep_stack};
+use self::threads::{DropOnOwnThread, on_deep_stack};
 use crate::apply;
 use crate::apply::Event;
 use crate::config::Location;
@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 /// It may be shared between threads, and used beside the command line and the server: writers take the same lock, and
 /// readers take none. Every method blocks.
 pub struct Project {
-    workspace: Aside<Workspace>,
+    workspace: DropOnOwnThread<Workspace>,
     execution_time: Option<TimeSpec>,
     warnings: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -32,7 +32,7 @@ pub struct Project {
 #[must_use = "a plan changes nothing until it is applied"]
 pub struct Plan<'a> {
     project: &'a Project,
-    planned: Aside<Planned>,
+    planned: DropOnOwnThread<Planned>,
 }
 
 /// What a plan or a run has done.
@@ -55,7 +55,7 @@ impl Project {
             }
         });
         let workspace = on_deep_stack(|| Workspace::open(&location, events))?;
-        Ok(Self { workspace: Aside::new(workspace), execution_time: None, warnings })
+        Ok(Self { workspace: DropOnOwnThread::new(workspace), execution_time: None, warnings })
     }
 
     /// Sets the time that models and queries take to be now, as `--execution-time` does.
@@ -69,7 +69,7 @@ impl Project {
         let request = PlanRequest { env: Some(environment.parse()?), span: self.span(), ..PlanRequest::default() };
         let planned = on_deep_stack(|| self.workspace.plan(&request))?;
         self.warnings.lock().extend(planned.warnings());
-        Ok(Plan { project: self, planned: Aside::new(planned) })
+        Ok(Plan { project: self, planned: DropOnOwnThread::new(planned) })
     }
 
     /// Builds the intervals that are due, as `vulcan run ENVIRONMENT` does.
@@ -77,7 +77,7 @@ impl Project {
     /// If a model fails, so does this, once the models that do not need it are built.
     pub fn run(&self, environment: &str) -> Result<Report, Error> {
         let request = RunRequest { env: Some(environment.parse()?), span: self.span(), ..RunRequest::default() };
-        Report::of(on_deep_stack(|| self.workspace.run(&request))?.report)
+        Report::from_applied(on_deep_stack(|| self.workspace.run(&request))?.report)
     }
 
     /// Runs a query in the project's dialect on the last commit, and gathers all its rows in memory.
@@ -120,12 +120,12 @@ impl Plan<'_> {
     /// It fails with [`ErrorKind::Conflict`] if what the plan was made from has changed since.
     pub fn apply(self) -> Result<Report, Error> {
         let planned = self.planned.into_inner();
-        Report::of(on_deep_stack(|| self.project.workspace.apply(planned))?)
+        Report::from_applied(on_deep_stack(|| self.project.workspace.apply(planned))?)
     }
 }
 
 impl Report {
-    fn of(report: Option<apply::Report>) -> Result<Self, Error> {
+    fn from_applied(report: Option<apply::Report>) -> Result<Self, Error> {
         match report {
             Some(apply::Report { error: Some(error), .. }) => Err(error.into()),
             Some(report) => Ok(Self { built: report.built.iter().map(|built| built.model.to_string()).collect() }),

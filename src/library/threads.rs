@@ -12,9 +12,9 @@ pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result
 }
 
 /// Drops its value on a thread of ours: it may hold a runtime, which cannot end inside another.
-pub struct Aside<T: Send>(Option<T>);
+pub struct DropOnOwnThread<T: Send>(Option<T>);
 
-impl<T: Send> Aside<T> {
+impl<T: Send> DropOnOwnThread<T> {
     pub fn new(value: T) -> Self {
         Self(Some(value))
     }
@@ -24,7 +24,7 @@ impl<T: Send> Aside<T> {
     }
 }
 
-impl<T: Send> Deref for Aside<T> {
+impl<T: Send> Deref for DropOnOwnThread<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -32,7 +32,7 @@ impl<T: Send> Deref for Aside<T> {
     }
 }
 
-impl<T: Send> Drop for Aside<T> {
+impl<T: Send> Drop for DropOnOwnThread<T> {
     fn drop(&mut self) {
         if let Some(value) = self.0.take() {
             _ = on_deep_stack(|| {

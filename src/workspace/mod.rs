@@ -12,9 +12,9 @@ pub use deploy::pending_work::{Idle, PendingWork};
 pub use deploy::plan_request::PlanRequest;
 pub use deploy::planning::Planned;
 pub use deploy::running::{RunOutcome, RunRequest};
-pub use inspect::auditing::Audited;
+pub use inspect::auditing::AuditReport;
 pub use inspect::graph::Graph;
-pub use inspect::lineage::{Branch, Family};
+pub use inspect::lineage::{LineageReport, LineageStep};
 pub use inspect::rendering::Expand;
 pub use inspect::table_diff::{DiffRequest, TableDiff};
 pub use inspect::testing::{DIFF_ROWS, TestRequest};
@@ -134,13 +134,13 @@ impl Workspace {
     }
 
     fn lock(&self, purpose: &str) -> Result<WriterLock> {
-        let lock = WriterLock::acquire(&self.config.state, purpose, |holder| self.tell_of_waiting(holder))?;
+        let lock = WriterLock::acquire(&self.config.state, purpose, |holder| self.notice_waiting(holder))?;
         self.config.claim_home()?;
         keep_from_others(&self.config.state);
         Ok(lock)
     }
 
-    fn tell_of_waiting(&self, holder: &str) {
+    fn notice_waiting(&self, holder: &str) {
         self.remark([Remark::Notice(format!("waiting for {holder} to finish"))]);
     }
 

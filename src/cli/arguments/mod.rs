@@ -49,69 +49,69 @@ pub struct Arguments {
 #[command(rename_all = "snake_case")]
 pub enum Command {
     /// Create a small working project
-    Init(Init),
+    Init(InitArgs),
     /// Show what the local changes will do, build that, and switch an environment over
-    Plan(Box<Plan>),
+    Plan(Box<PlanArgs>),
     /// Build the intervals that are due, from the applied state
-    Run(Run),
+    Run(RunArgs),
     /// Show the intervals that are missing, and what each waits for
-    CheckIntervals(CheckIntervals),
+    CheckIntervals(CheckIntervalsArgs),
     /// Have runs pass over some models
-    Pause(Pause),
+    Pause(PauseArgs),
     /// Let runs build paused models again
-    Resume(Pause),
+    Resume(PauseArgs),
     /// Run a SQL query
-    Fetchdf(Fetch),
+    Fetchdf(FetchArgs),
     /// Run a semantic query
-    Query(Query),
+    Query(QueryArgs),
     /// Print the SQL that a semantic query means
-    Transpile(Transpile),
+    Transpile(TranspileArgs),
     /// Serve queries over HTTP and the Postgres protocol, and a web page
-    Api(Api),
+    Api(ApiArgs),
     /// Print a model's query with its variables filled in
-    Render(Render),
+    Render(RenderArgs),
     /// Run a model's query and print the rows, storing nothing
-    Evaluate(Evaluate),
+    Evaluate(EvaluateArgs),
     /// Run the unit tests
-    Test(Test),
+    Test(TestArgs),
     /// Write a unit test that expects what a model gives now
-    CreateTest(CreateTest),
+    CreateTest(CreateTestArgs),
     /// Check the models against the linter's rules
-    Lint(Lint),
+    Lint(LintArgs),
     /// Lay out the files of models and audits in one style
-    Format(Format),
+    Format(FormatArgs),
     /// List the tables that models read in external_models.yaml, with their columns
-    CreateExternalModels(CreateExternalModels),
+    CreateExternalModels(CreateExternalModelsArgs),
     /// Run the audits on the rows that are stored
-    Audit(Audit),
+    Audit(AuditArgs),
     /// Run the data quality checks and profiles
-    Check(Check),
+    Check(CheckArgs),
     /// Show how the local files differ from an environment
-    Diff(Diff),
+    Diff(DiffArgs),
     /// Compare a model's rows in two environments
-    TableDiff(TableDiff),
+    TableDiff(TableDiffArgs),
     /// Show what a model or a column is made from, and what is made from it
-    Lineage(Lineage),
+    Lineage(LineageArgs),
     /// Write the graph of the models as one HTML file
-    Dag(Dag),
+    Dag(DagArgs),
     /// List plans, runs and reverts, newest first, or show one
-    History(History),
+    History(HistoryArgs),
     /// Undo the last plan, computing nothing
-    Revert(Revert),
+    Revert(RevertArgs),
     /// List the environments
-    Environments(Report),
+    Environments(ReportArgs),
     /// Print the directory that holds a model's files
-    TableName(TableName),
+    TableName(TableNameArgs),
     /// Describe the project, and check that its state opens
-    Info(Info),
+    Info(InfoArgs),
     /// Let an environment expire now
-    Invalidate(Invalidate),
+    Invalidate(InvalidateArgs),
     /// Remove expired environments, and the files that are past retention
-    Janitor(Janitor),
+    Janitor(JanitorArgs),
     /// Remove the state and every file that vulcan wrote
-    Destroy(Destroy),
+    Destroy(DestroyArgs),
     /// Check the state and every data file against their checksums
-    Verify(Verify),
+    Verify(VerifyArgs),
     /// Export, import, restore or clone the state
     #[command(subcommand)]
     State(State),
@@ -123,7 +123,7 @@ pub enum Command {
 }
 
 #[derive(Args, Clone, Copy)]
-pub struct Report {
+pub struct ReportArgs {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     format: ReportFormat,
@@ -152,8 +152,8 @@ pub enum RowFormat {
     Parquet,
 }
 
-#[derive(Args)]
-pub struct Window {
+#[derive(Args, Clone)]
+pub struct TimeArgs {
     /// The first date or time, such as 2026-01-31 or '2 weeks ago'
     #[arg(short, long, value_name = "TIME")]
     start: Option<TimeSpec>,
@@ -165,14 +165,14 @@ pub struct Window {
     execution_time: Option<TimeSpec>,
 }
 
-impl Report {
+impl ReportArgs {
     pub fn is_json(self) -> bool {
         self.format == ReportFormat::Json
     }
 }
 
-impl From<Window> for Span {
-    fn from(Window { start, end, execution_time }: Window) -> Self {
+impl From<TimeArgs> for Span {
+    fn from(TimeArgs { start, end, execution_time }: TimeArgs) -> Self {
         Self { start, end, execution_time }
     }
 }
@@ -190,31 +190,31 @@ impl Command {
             Self::Plan(plan) => plan.format == ReviewFormat::Json,
             Self::TableDiff(diff) => diff.format == ReviewFormat::Json,
             Self::State(state) => state.report().is_json(),
-            Self::Init(Init { report, .. })
-            | Self::Run(Run { report, .. })
-            | Self::CheckIntervals(CheckIntervals { report, .. })
-            | Self::Pause(Pause { report, .. })
-            | Self::Resume(Pause { report, .. })
-            | Self::Render(Render { report, .. })
-            | Self::Test(Test { report, .. })
-            | Self::CreateTest(CreateTest { report, .. })
-            | Self::Lint(Lint { report, .. })
-            | Self::Format(Format { report, .. })
-            | Self::CreateExternalModels(CreateExternalModels { report, .. })
-            | Self::Audit(Audit { report, .. })
-            | Self::Check(Check { report, .. })
-            | Self::Diff(Diff { report, .. })
-            | Self::Lineage(Lineage { report, .. })
-            | Self::Dag(Dag { report, .. })
-            | Self::History(History { report, .. })
-            | Self::Revert(Revert { report, .. })
+            Self::Init(InitArgs { report, .. })
+            | Self::Run(RunArgs { report, .. })
+            | Self::CheckIntervals(CheckIntervalsArgs { report, .. })
+            | Self::Pause(PauseArgs { report, .. })
+            | Self::Resume(PauseArgs { report, .. })
+            | Self::Render(RenderArgs { report, .. })
+            | Self::Test(TestArgs { report, .. })
+            | Self::CreateTest(CreateTestArgs { report, .. })
+            | Self::Lint(LintArgs { report, .. })
+            | Self::Format(FormatArgs { report, .. })
+            | Self::CreateExternalModels(CreateExternalModelsArgs { report, .. })
+            | Self::Audit(AuditArgs { report, .. })
+            | Self::Check(CheckArgs { report, .. })
+            | Self::Diff(DiffArgs { report, .. })
+            | Self::Lineage(LineageArgs { report, .. })
+            | Self::Dag(DagArgs { report, .. })
+            | Self::History(HistoryArgs { report, .. })
+            | Self::Revert(RevertArgs { report, .. })
             | Self::Environments(report)
-            | Self::TableName(TableName { report, .. })
-            | Self::Info(Info { report, .. })
-            | Self::Invalidate(Invalidate { report, .. })
-            | Self::Janitor(Janitor { report, .. })
-            | Self::Destroy(Destroy { report, .. })
-            | Self::Verify(Verify { report, .. }) => report.is_json(),
+            | Self::TableName(TableNameArgs { report, .. })
+            | Self::Info(InfoArgs { report, .. })
+            | Self::Invalidate(InvalidateArgs { report, .. })
+            | Self::Janitor(JanitorArgs { report, .. })
+            | Self::Destroy(DestroyArgs { report, .. })
+            | Self::Verify(VerifyArgs { report, .. }) => report.is_json(),
         }
     }
 }

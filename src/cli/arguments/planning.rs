@@ -2,12 +2,12 @@
 
 use clap::Args;
 
-use super::{Report, ReviewFormat, Window};
+use super::{ReportArgs, ReviewFormat, TimeArgs};
 use crate::name::EnvName;
 use crate::time::TimeSpec;
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     /// The environment [default: prod]
     pub environment: Option<EnvName>,
     /// Apply without asking
@@ -29,7 +29,7 @@ pub struct Plan {
     #[arg(long, value_enum, default_value = "text")]
     pub format: ReviewFormat,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     /// Take only the changes to these models
     #[arg(long, value_name = "SELECTOR", help_heading = "What to change")]
     pub select_model: Vec<String>,
@@ -93,15 +93,15 @@ pub struct Plan {
 }
 
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffArgs {
     /// The environment [default: prod]
     pub environment: Option<EnvName>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct TableDiff {
+pub struct TableDiffArgs {
     /// Two environments, as in prod:dev, or two tables
     #[arg(value_name = "SOURCE:TARGET", value_parser = pair)]
     pub sides: (String, String),
@@ -137,7 +137,7 @@ pub struct TableDiff {
 }
 
 #[derive(Args)]
-pub struct Revert {
+pub struct RevertArgs {
     /// The environment [default: prod]
     pub environment: Option<EnvName>,
     /// Undo every plan after this operation of `vulcan history`
@@ -156,7 +156,7 @@ pub struct Revert {
     #[arg(long, value_name = "SELECTOR")]
     pub allow_destructive_model: Vec<String>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

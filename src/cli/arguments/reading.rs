@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::{Report, RowFormat, Window};
+use super::{ReportArgs, RowFormat, TimeArgs};
 use crate::name::{EnvName, ModelName};
 use crate::time::TimeSpec;
 use crate::workspace::AsOf;
 
 #[derive(Args)]
-pub struct Fetch {
+pub struct FetchArgs {
     /// A query in the project's dialect
     pub sql: String,
     /// The environment that plain names mean [default: prod]
@@ -31,11 +31,11 @@ pub struct Fetch {
 }
 
 #[derive(Args)]
-pub struct Render {
+pub struct RenderArgs {
     /// The model, such as shop.orders
     pub model: ModelName,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     /// Write out these models' queries in the place of their names; `true` for all
     #[arg(long, value_name = "MODEL")]
     pub expand: Vec<String>,
@@ -43,15 +43,15 @@ pub struct Render {
     #[arg(long)]
     pub no_format: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Evaluate {
+pub struct EvaluateArgs {
     /// The model, such as shop.orders
     pub model: ModelName,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     /// The most rows to print [default: 1000 in a table, else all]
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
@@ -61,16 +61,16 @@ pub struct Evaluate {
 }
 
 #[derive(Args)]
-pub struct Lineage {
+pub struct LineageArgs {
     /// A model, or one of its columns
     #[arg(value_name = "MODEL[.COLUMN]")]
     pub target: String,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Dag {
+pub struct DagArgs {
     /// Where to write it
     #[arg(value_name = "FILE.html")]
     pub file: PathBuf,
@@ -78,11 +78,11 @@ pub struct Dag {
     #[arg(long, value_name = "SELECTOR")]
     pub select_model: Vec<String>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct TableName {
+pub struct TableNameArgs {
     /// The model, such as shop.orders
     pub model: ModelName,
     /// The environment [default: prod]
@@ -92,11 +92,11 @@ pub struct TableName {
     #[arg(long)]
     pub prod: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Semantic {
+pub struct SemanticArgs {
     /// JSON, or SQL with MEASURE()
     pub query: String,
     /// The environment [default: prod]
@@ -108,9 +108,9 @@ pub struct Semantic {
 }
 
 #[derive(Args)]
-pub struct Transpile {
+pub struct TranspileArgs {
     #[command(flatten)]
-    pub semantic: Semantic,
+    pub semantic: SemanticArgs,
     /// The form of the query [default: json if it starts with a brace]
     #[arg(long, value_enum)]
     pub format: Option<Form>,
@@ -120,9 +120,9 @@ pub struct Transpile {
 }
 
 #[derive(Args)]
-pub struct Query {
+pub struct QueryArgs {
     #[command(flatten)]
-    pub semantic: Semantic,
+    pub semantic: SemanticArgs,
     /// How to print the rows
     #[arg(long, value_enum, default_value = "table")]
     pub format: RowFormat,
@@ -135,7 +135,7 @@ pub enum Form {
 }
 
 #[derive(Args)]
-pub struct Api {
+pub struct ApiArgs {
     /// The address to listen on; any but loopback needs `api.token` in the config
     #[arg(long, default_value = "127.0.0.1")]
     pub host: String,

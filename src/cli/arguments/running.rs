@@ -2,16 +2,16 @@
 
 use clap::Args;
 
-use super::{Report, Window};
+use super::{ReportArgs, TimeArgs};
 use crate::name::EnvName;
 use crate::time::TimeSpec;
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     /// The environment [default: prod]
     pub environment: Option<EnvName>,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     /// Build only these models and their ancestors
     #[arg(long, alias = "select", value_name = "SELECTOR")]
     pub select_model: Vec<String>,
@@ -34,15 +34,15 @@ pub struct Run {
     #[arg(long, conflicts_with = "ignore_cron")]
     pub watch: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct CheckIntervals {
+pub struct CheckIntervalsArgs {
     /// The environment [default: prod]
     pub environment: Option<EnvName>,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     /// Only these models and their ancestors
     #[arg(long, alias = "select", value_name = "SELECTOR")]
     pub select_model: Vec<String>,
@@ -50,11 +50,11 @@ pub struct CheckIntervals {
     #[arg(long)]
     pub no_signals: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Pause {
+pub struct PauseArgs {
     /// The models
     #[arg(required = true, value_name = "SELECTOR")]
     pub models: Vec<String>,
@@ -62,11 +62,11 @@ pub struct Pause {
     #[arg(long, alias = "environment")]
     pub env: Option<EnvName>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct History {
+pub struct HistoryArgs {
     /// The operation to show
     #[arg(conflicts_with_all = ["env", "limit"])]
     pub id: Option<u64>,
@@ -77,11 +77,11 @@ pub struct History {
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Audit {
+pub struct AuditArgs {
     /// Only the audits of these models
     #[arg(long, alias = "select-model", value_name = "SELECTOR")]
     pub model: Vec<String>,
@@ -89,13 +89,13 @@ pub struct Audit {
     #[arg(long, alias = "environment")]
     pub env: Option<EnvName>,
     #[command(flatten)]
-    pub window: Window,
+    pub window: TimeArgs,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// Only the checks of these models, or one as MODEL.CHECK
     #[arg(long, aliases = ["select-model", "model"], value_name = "SELECTOR")]
     pub select: Vec<String>,
@@ -109,5 +109,5 @@ pub struct Check {
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }

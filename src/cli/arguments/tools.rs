@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::Report;
+use super::ReportArgs;
 use crate::dialect::Dialect;
 use crate::name::ModelName;
 use crate::sql::Case;
 
 #[derive(Args)]
-pub struct Test {
+pub struct TestArgs {
     /// Test files, FILE::TEST, folders, or the files of models [default: all tests]
     pub tests: Vec<String>,
     /// Only the tests whose file or name holds this text; * stands for any text
@@ -28,11 +28,11 @@ pub struct Test {
     #[arg(long)]
     pub local: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct CreateTest {
+pub struct CreateTestArgs {
     /// The model, such as shop.orders
     pub model: ModelName,
     /// A table that the model reads, and a query on prod that gives its rows for the test
@@ -58,11 +58,11 @@ pub struct CreateTest {
     #[arg(long, value_name = "PATH", help_heading = "Project")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Lint {
+pub struct LintArgs {
     /// Only this model [default: all]
     #[arg(long, alias = "models")]
     pub model: Vec<ModelName>,
@@ -72,11 +72,11 @@ pub struct Lint {
     #[arg(long, hide = true)]
     pub use_project_index: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Format {
+pub struct FormatArgs {
     /// Files or folders [default: all models and audits]
     pub files: Vec<PathBuf>,
     /// Change nothing, and fail if a file would change
@@ -111,20 +111,20 @@ pub struct Format {
     #[arg(short, long, hide = true)]
     pub transpile: Option<String>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct CreateExternalModels {
+pub struct CreateExternalModelsArgs {
     /// Fail, changing nothing, if a table has no files
     #[arg(long)]
     pub strict: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Init {
+pub struct InitArgs {
     /// The SQL dialect: duckdb, postgres or datafusion
     #[arg(default_value = "duckdb", value_parser = dialect)]
     pub dialect: Dialect,
@@ -132,7 +132,7 @@ pub struct Init {
     #[arg(short, long, value_enum, default_value = "default")]
     pub template: Template,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::Report;
+use super::ReportArgs;
 use crate::name::{EnvName, ModelName};
 
 #[derive(Args)]
-pub struct Info {
+pub struct InfoArgs {
     /// Leave the state alone
     #[arg(long)]
     pub skip_connection: bool,
@@ -16,40 +16,40 @@ pub struct Info {
     #[arg(short, long)]
     pub verbose: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Invalidate {
+pub struct InvalidateArgs {
     /// Any but prod
     pub environment: EnvName,
     /// Remove it at once, rather than with the next janitor
     #[arg(short, long)]
     pub sync: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Janitor {
+pub struct JanitorArgs {
     /// Keep no past: remove all that no environment uses now
     #[arg(long)]
     pub ignore_ttl: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Destroy {
+pub struct DestroyArgs {
     /// Do not ask
     #[arg(short, long, aliases = ["auto-apply", "no-confirm"])]
     pub yes: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     /// Count what the damaged files held as missing, so that the next run builds it again
     #[arg(long)]
     pub repair: bool,
@@ -60,7 +60,7 @@ pub struct Verify {
     #[arg(long, value_name = "MODEL", requires = "repair")]
     pub allow_destructive_model: Vec<ModelName>,
     #[command(flatten)]
-    pub report: Report,
+    pub report: ReportArgs,
 }
 
 #[derive(Subcommand)]
@@ -80,7 +80,7 @@ pub enum State {
         #[arg(long)]
         no_confirm: bool,
         #[command(flatten)]
-        report: Report,
+        report: ReportArgs,
     },
     /// Take in the environments of an exported state
     Import {
@@ -94,12 +94,12 @@ pub enum State {
         #[arg(long)]
         no_confirm: bool,
         #[command(flatten)]
-        report: Report,
+        report: ReportArgs,
     },
     /// Bring back a lost, damaged or outdated state from its copy in the warehouse
     Restore {
         #[command(flatten)]
-        report: Report,
+        report: ReportArgs,
     },
     /// Start from another warehouse's state, reading its files in place and writing only to a local folder
     Clone {
@@ -107,12 +107,12 @@ pub enum State {
         #[arg(value_name = "WAREHOUSE_URL")]
         warehouse: String,
         #[command(flatten)]
-        report: Report,
+        report: ReportArgs,
     },
 }
 
 impl State {
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> ReportArgs {
         let (Self::Export { report, .. }
         | Self::Import { report, .. }
         | Self::Restore { report, .. }

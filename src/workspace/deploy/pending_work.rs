@@ -17,7 +17,7 @@ use crate::project::Selection;
 use crate::snapshot::{Environment, Snapshot, StateView};
 use crate::state::{Leased, Reader};
 use crate::time::{IntervalSet, Timestamp};
-use crate::workspace::inspect::catalogs::Applied;
+use crate::workspace::inspect::catalogs::AppliedCatalog;
 use crate::workspace::{RunRequest, Workspace};
 
 /// Why a run had nothing to do.
@@ -90,7 +90,7 @@ impl Workspace {
             options.source_errors.insert(model.clone(), error);
         }
 
-        let catalog = Applied::new(self, engine, reader, env.clone(), None);
+        let catalog = AppliedCatalog::new(self, engine, reader, env.clone(), None);
         let signals = Signals::new(engine, &catalog);
         let ask_signal = |model: &_, signal: &_, asked: &_| {
             if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }

@@ -11,7 +11,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::{Kind, Model};
 use crate::name::{EnvName, ModelName};
 use crate::plan::{Plan, PlanOptions};
-use crate::project::{Definitions, Outlines, Project, Selection, in_order};
+use crate::project::{Definitions, KnownColumns, Project, Selection, in_order};
 use crate::secrets;
 use crate::snapshot::{Environment, Snapshot, StateView, no_environment};
 use crate::state::Reader;
@@ -55,8 +55,8 @@ impl Workspace {
         if !request.skip_linter
             && let Some(linter) = self.linter()?
         {
-            let outlines = Outlines::new(&self.config, &definitions, baseline.engine, project.as_ref().ok());
-            self.require_clean(&linter, &outlines, selected.as_ref(), project.as_ref().err())?;
+            let known_columns = KnownColumns::new(&self.config, &definitions, baseline.engine, project.as_ref().ok());
+            self.require_clean(&linter, &known_columns, selected.as_ref(), project.as_ref().err())?;
         }
         let project = project?;
         let new = project.snapshots.values().filter(|snapshot| !baseline.state.snapshots.contains_key(&snapshot.id()));
@@ -152,8 +152,8 @@ impl Workspace {
             in_sql.retain(|name| !is_python(name));
             tested = Some(in_sql);
         }
-        let outlines = Outlines::new(&self.config, definitions, engine, Some(&loaded.project));
-        self.require_passing(&files, &outlines, tested.as_ref())
+        let known_columns = KnownColumns::new(&self.config, definitions, engine, Some(&loaded.project));
+        self.require_passing(&files, &known_columns, tested.as_ref())
     }
 }
 

@@ -117,7 +117,7 @@ impl Workspace {
         engine: &Engine,
     ) -> Result<Option<RunOutcome>> {
         let path = &self.config.state;
-        let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
+        let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.notice_waiting(holder))?)?;
         let Survey { state, tasks, mut pending, awaits_query, .. } =
             self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
         let environment = state.environment(env)?;

@@ -128,7 +128,7 @@ impl Workspace {
             let resting = retries.resting_at(began);
             let outcome =
                 self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
-            self.config.python.dismiss();
+            self.config.python.stop_idle_workers();
             retries.update(began, failures(&outcome));
             let retry_in = retries.next_in();
 

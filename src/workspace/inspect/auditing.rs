@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::catalogs::Applied;
+use super::catalogs::AppliedCatalog;
 use crate::apply::failing_rows;
 use crate::engine::{Catalog, Engine, Relation, Sample};
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::time::{Interval, Timestamp};
 use crate::workspace::{Span, Workspace};
 
 #[derive(Serialize)]
-pub struct Audited {
+pub struct AuditReport {
     pub model: ModelName,
     pub audit: String,
     pub blocking: bool,
@@ -25,14 +25,14 @@ pub struct Audited {
 }
 
 /// The environment, with one model's rows of some time as `@this_model`.
-struct Subject<'a> {
-    applied: Applied<'a>,
+struct AuditCatalog<'a> {
+    applied: AppliedCatalog<'a>,
     model: &'a Model,
     times: Option<Interval>,
 }
 
 impl Workspace {
-    pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<Audited>> {
+    pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<AuditReport>> {
         let definitions = self.checked_definitions()?;
         let env = self.env_or_default(env);
         let chosen = Selection::of_snapshots(&self.config.root, []).with_definitions(&definitions).select(selectors)?;
@@ -43,17 +43,20 @@ impl Workspace {
         let is_audited =
             |model: &&Model| !model.audits.is_empty() && (selectors.is_empty() || chosen.contains(&model.name));
         let audit_model = |model: &Model| {
-            let subject =
-                Subject { applied: Applied::new(self, &engine, reader.clone(), env.clone(), None), model, times };
-            let window = subject.window(&env, engine.now)?;
-            Error::gather(model.audits.iter().map(|audit| subject.run(audit, window, &engine)))
+            let catalog = AuditCatalog {
+                applied: AppliedCatalog::new(self, &engine, reader.clone(), env.clone(), None),
+                model,
+                times,
+            };
+            let window = catalog.window(&env, engine.now)?;
+            Error::gather(model.audits.iter().map(|audit| catalog.run(audit, window, &engine)))
         };
         let models: Vec<&Model> = definitions.models.values().filter(is_audited).collect();
         Ok(Error::gather(models.into_par_iter().map(audit_model).collect::<Vec<_>>())?.into_iter().flatten().collect())
     }
 }
 
-impl Subject<'_> {
+impl AuditCatalog<'_> {
     /// What `@start_*` and `@end_*` span: the times asked for, or else all that the table has.
     fn window(&self, env: &EnvName, now: Timestamp) -> Result<Window> {
         self.applied.require_environment(env)?;
@@ -66,15 +69,15 @@ impl Subject<'_> {
         Ok(Window { interval: self.times.and_then(|times| times.overlap(all)).or(self.times).unwrap_or(all), now })
     }
 
-    fn run(&self, audit: &Audit, window: Window, engine: &Engine) -> Result<Audited> {
+    fn run(&self, audit: &Audit, window: Window, engine: &Engine) -> Result<AuditReport> {
         let sample = failing_rows(engine, audit, self.model, window, self)?;
         let model = self.model.name.clone();
         let blocking = audit.blocking;
-        Ok(Audited { model, audit: audit.name.clone(), blocking, failing_rows: sample.total, sample })
+        Ok(AuditReport { model, audit: audit.name.clone(), blocking, failing_rows: sample.total, sample })
     }
 }
 
-impl Catalog for Subject<'_> {
+impl Catalog for AuditCatalog<'_> {
     fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
         if name.schema() != Some(BATCH_SCHEMA) {
             return self.applied.resolve(name, scope);

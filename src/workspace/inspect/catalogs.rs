@@ -20,22 +20,22 @@ use crate::state::{Reader, read_serve_log};
 use crate::workspace::{Span, Workspace};
 
 /// The environments as of one commit. It reads from the state only what a query names.
-pub struct Applied<'a> {
+pub struct AppliedCatalog<'a> {
     workspace: &'a Workspace,
     engine: &'a Engine,
     pub reader: Arc<Reader>,
     env: EnvName,
     /// Reads the past, as this operation left it.
     as_of: Option<OpId>,
-    environments: RefCell<HashMap<EnvName, Option<Rc<Indexed>>>>,
+    environments: RefCell<HashMap<EnvName, Option<Rc<IndexedEnvironment>>>>,
 }
 
-pub struct Indexed {
+pub struct IndexedEnvironment {
     pub environment: Environment,
     pub names: NameIndex,
 }
 
-impl<'a> Applied<'a> {
+impl<'a> AppliedCatalog<'a> {
     pub fn new(
         workspace: &'a Workspace,
         engine: &'a Engine,
@@ -46,31 +46,32 @@ impl<'a> Applied<'a> {
         Self { workspace, engine, reader: reader.into(), env, as_of, environments: RefCell::default() }
     }
 
-    fn environment(&self, name: &EnvName) -> Result<Option<Rc<Indexed>>> {
+    fn environment(&self, name: &EnvName) -> Result<Option<Rc<IndexedEnvironment>>> {
         if let Some(known) = self.environments.borrow().get(name) {
             return Ok(known.clone());
         }
         let environment = match self.as_of {
             None => self.reader.environment(name)?,
-            Some(op) => match self.reader.environment_as_of(name, op)? {
-                None if self
-                    .reader
-                    .operations()?
-                    .iter()
-                    .any(|made| made.promoted && made.environment == *name && made.id <= op) =>
-                {
-                    return Err(past_retention(name, op));
-                }
-                found => found,
-            },
+            Some(op) => self.environment_as_of(name, op)?,
         };
-        let indexed = environment
-            .map(|environment| Rc::new(Indexed { names: NameIndex::new(environment.entries.keys()), environment }));
+        let indexed = environment.map(|environment| {
+            Rc::new(IndexedEnvironment { names: NameIndex::new(environment.entries.keys()), environment })
+        });
         self.environments.borrow_mut().insert(name.clone(), indexed.clone());
         Ok(indexed)
     }
 
-    pub fn require_environment(&self, name: &EnvName) -> Result<Rc<Indexed>> {
+    fn environment_as_of(&self, name: &EnvName, op: OpId) -> Result<Option<Environment>> {
+        if let Some(environment) = self.reader.environment_as_of(name, op)? {
+            return Ok(Some(environment));
+        }
+        let operations = self.reader.operations()?;
+        let existed =
+            operations.iter().any(|earlier| earlier.promoted && earlier.environment == *name && earlier.id <= op);
+        if existed { Err(past_retention(name, op)) } else { Ok(None) }
+    }
+
+    pub fn require_environment(&self, name: &EnvName) -> Result<Rc<IndexedEnvironment>> {
         match (self.environment(name)?, self.as_of) {
             (Some(found), _) => Ok(found),
             (None, Some(op)) => {
@@ -135,7 +136,7 @@ impl<'a> Applied<'a> {
     }
 }
 
-impl Catalog for Applied<'_> {
+impl Catalog for AppliedCatalog<'_> {
     fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
         let env = scope.unwrap_or(&self.env);
         if let Some((entry, env)) = self.entry(name, env)? {
@@ -167,13 +168,13 @@ impl Catalog for Applied<'_> {
 }
 
 /// The local project. A model whose rows are built is read from its files; any other is computed on the spot.
-pub struct Local<'a> {
+pub struct LocalCatalog<'a> {
     pub project: &'a Project,
     pub state: &'a StateView,
     pub engine: &'a Engine,
 }
 
-impl Catalog for Local<'_> {
+impl Catalog for LocalCatalog<'_> {
     fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
         if let Some(version) = self.state.plain_tables.get(reference) {
             return self.state.ledger.get(version).cloned().map(Relation::Stored);

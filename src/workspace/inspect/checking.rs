@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::catalogs::Applied;
+use super::catalogs::AppliedCatalog;
 use crate::apply::Inspector;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Check, Measured, Model, Window};
@@ -62,14 +62,17 @@ impl Workspace {
             let manifest = state.ledger.get(&entry.version)?;
             let window = Window::of_rows(manifest.done.span(), entry.start, engine.now);
             let table = Measured { model, columns: &snapshots[&model.name].columns, window };
-            let catalog = &Applied::new(self, &engine, reader.clone(), env.clone(), None);
+            let catalog = &AppliedCatalog::new(self, &engine, reader.clone(), env.clone(), None);
             Inspector { engine: &engine, catalog, table, manifest }.inspect(&reader, &env, state.next_op, Self::wall())
         };
         let inspect_all = |models: &[&Model]| models.par_iter().map(inspect).collect::<Result<Vec<_>>>();
         let mut found: Vec<Inspection> = inspect_all(&edited)?.into_iter().map(|(found, _)| found).collect();
         if !applied.is_empty() {
             let report = self.context(&engine, &writer, &state).check(environment, || inspect_all(&applied))?;
-            found.extend(report.error.map_or(Ok(report.checks), Err)?);
+            if let Some(error) = report.error {
+                return Err(error);
+            }
+            found.extend(report.checks);
         }
         found.sort_by(|left, right| left.model.cmp(&right.model));
         Ok(found)
@@ -93,7 +96,9 @@ impl Workspace {
                         error.suggest(name, model.checks.iter().map(|check| &check.name))
                     })?;
                     let checks = single.entry(&model.name).or_default();
-                    checks.extend((!checks.contains(check)).then(|| check.clone()));
+                    if !checks.contains(check) {
+                        checks.push(check.clone());
+                    }
                 }
                 (models, _) => whole.extend(models?),
             }
@@ -102,9 +107,11 @@ impl Workspace {
             _ if whole.contains(&model.name) => Some(Cow::Borrowed(model)),
             checks => Some(Cow::Owned(Model { checks: checks?, profiles: Vec::new(), ..model.clone() })),
         };
-        Some(watched().filter_map(narrowed).collect::<Vec<_>>()).filter(|chosen| !chosen.is_empty()).ok_or_else(|| {
-            Error::not_found(format!("--select {} matches no model that has checks", selectors.join(" ")))
-                .hint("leave out --select to run all checks")
-        })
+        let chosen: Vec<_> = watched().filter_map(narrowed).collect();
+        if chosen.is_empty() {
+            let error = Error::not_found(format!("--select {} matches no model that has checks", selectors.join(" ")));
+            return Err(error.hint("leave out --select to run all checks"));
+        }
+        Ok(chosen)
     }
 }

@@ -18,12 +18,12 @@ const LONGEST_EDGE_LAID_OUT: usize = 4;
 #[derive(Serialize)]
 pub struct Graph {
     project: String,
-    nodes: Vec<Node>,
+    nodes: Vec<GraphNode>,
 }
 
 /// Other nodes and their columns are given by their positions.
 #[derive(Default, Serialize)]
-struct Node {
+struct GraphNode {
     name: String,
     kind: String,
     description: Option<String>,
@@ -53,12 +53,12 @@ impl Workspace {
             return Err(Error::invalid("--select-model matches no model").hint("without it, all are drawn"));
         }
         let shown = project.snapshots.iter().filter(|(name, _)| selectors.is_empty() || selected.contains(name));
-        Ok(Graph::of(&self.config.audience.project, shown.map(|(_, snapshot)| snapshot.as_ref()).collect()))
+        Ok(Graph::new(&self.config.audience.project, shown.map(|(_, snapshot)| snapshot.as_ref()).collect()))
     }
 }
 
 impl Graph {
-    pub fn of(project: &str, snapshots: Vec<&Snapshot>) -> Self {
+    pub fn new(project: &str, snapshots: Vec<&Snapshot>) -> Self {
         let sources = snapshots.iter().flat_map(|snapshot| &snapshot.sources);
         let files: BTreeMap<String, &[Column]> =
             sources.map(|(source, columns)| (source.to_string(), &columns[..])).collect();
@@ -82,7 +82,7 @@ impl Graph {
             let read = snapshot.sources.iter().map(|(source, _)| source.to_string());
             let read = read.chain(snapshot.parents.iter().map(ToString::to_string));
             let columns = snapshot.columns.iter().enumerate();
-            Node {
+            GraphNode {
                 name: snapshot.name().to_string(),
                 kind: snapshot.model.kind.to_string().split([' ', '(']).next().unwrap_or_default().to_owned(),
                 description: snapshot.model.labels.get("description").map(|text| crate::secrets::hide(text)),
@@ -95,16 +95,16 @@ impl Graph {
                     .map(|(at, column)| NodeColumn::new(column, inputs(snapshot.lineage.columns.get(at))))
                     .collect(),
                 row_inputs: inputs(Some(&snapshot.lineage.rows)),
-                ..Node::default()
+                ..GraphNode::default()
             }
         };
-        let file = |(name, columns): (&String, &&[Column])| Node {
+        let file = |(name, columns): (&String, &&[Column])| GraphNode {
             name: crate::secrets::hide_all(name),
             kind: "FILE".to_owned(),
             columns: columns.iter().map(|column| NodeColumn::new(column, Vec::new())).collect(),
-            ..Node::default()
+            ..GraphNode::default()
         };
-        let mut nodes: Vec<Node> = snapshots.iter().enumerate().map(model).chain(files.iter().map(file)).collect();
+        let mut nodes: Vec<GraphNode> = snapshots.iter().enumerate().map(model).chain(files.iter().map(file)).collect();
         lay_out(&mut nodes);
         Self { project: project.to_owned(), nodes }
     }
@@ -116,7 +116,7 @@ impl NodeColumn {
     }
 }
 
-fn lay_out(nodes: &mut [Node]) {
+fn lay_out(nodes: &mut [GraphNode]) {
     let edges =
         nodes.iter().enumerate().flat_map(|(child, node)| node.parents.iter().map(move |parent| (*parent, child)));
     let edges: Vec<(usize, usize)> = edges.collect();

@@ -11,15 +11,15 @@ use crate::project::Project;
 use crate::workspace::Workspace;
 
 #[derive(Serialize)]
-pub struct Family {
+pub struct LineageReport {
     pub name: String,
-    pub upstream: Vec<Branch>,
-    pub downstream: Vec<Branch>,
+    pub upstream: Vec<LineageStep>,
+    pub downstream: Vec<LineageStep>,
 }
 
 /// One step away from the model or column asked about. Steps are in the order of a walk that goes deep first.
 #[derive(Serialize)]
-pub struct Branch {
+pub struct LineageStep {
     pub name: String,
     /// The neighbour on the way back.
     pub via: String,
@@ -29,15 +29,15 @@ pub struct Branch {
 }
 
 /// For each node, its neighbours in one direction.
-type Edges = BTreeMap<String, BTreeSet<(bool, String)>>;
+type Neighbours = BTreeMap<String, BTreeSet<(bool, String)>>;
 
 impl Workspace {
     /// `target` is a model, or a model and a column.
-    pub fn lineage(&self, target: &str) -> Result<Family> {
+    pub fn lineage(&self, target: &str) -> Result<LineageReport> {
         let project = self.local_project()?;
         let (model, column) = find(&project, target)?;
-        let mut up = Edges::new();
-        let mut down = Edges::new();
+        let mut up = Neighbours::new();
+        let mut down = Neighbours::new();
         let mut add = |from: String, to: String, decides_rows: bool| {
             up.entry(to.clone()).or_default().insert((decides_rows, from.clone()));
             down.entry(from).or_default().insert((decides_rows, to));
@@ -68,7 +68,7 @@ impl Workspace {
             let deciding = project.snapshots[&model].lineage.rows.inputs.iter().map(|input| (true, input.to_string()));
             up.entry(name.clone()).or_default().extend(deciding);
         }
-        Ok(Family { upstream: walk(&name, &up), downstream: walk(&name, &down), name })
+        Ok(LineageReport { upstream: walk(&name, &up), downstream: walk(&name, &down), name })
     }
 }
 
@@ -94,11 +94,11 @@ fn find(project: &Project, target: &str) -> Result<(ModelName, Option<String>)> 
 }
 
 /// A node that is met again is listed, but not followed again.
-fn walk(start: &str, edges: &Edges) -> Vec<Branch> {
+fn walk(start: &str, edges: &Neighbours) -> Vec<LineageStep> {
     let next = |via: &str, depth: usize| {
         let neighbours = edges.get(via).into_iter().flatten().rev();
         neighbours
-            .map(|(decides_rows, name)| Branch {
+            .map(|(decides_rows, name)| LineageStep {
                 name: name.clone(),
                 via: via.to_owned(),
                 depth,

@@ -6,7 +6,7 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::ModelName;
-use crate::project::{Definitions, Outlines};
+use crate::project::{Definitions, KnownColumns};
 use crate::secrets::{disguise, hide, hide_other_words};
 use crate::sql::macros::Value;
 use crate::sql::{file_path, name_parts, visit_tables};
@@ -31,7 +31,7 @@ impl Workspace {
     ) -> Result<(String, Dialect)> {
         let mut definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
-        let informed = Outlines::new(&self.config, &definitions, &engine, None).informed_models();
+        let informed = KnownColumns::new(&self.config, &definitions, &engine, None).models_with_parent_columns();
         definitions.models.extend(informed.into_iter().map(|model| (model.name.clone(), model)));
         let model = definitions.find(name)?;
         let window = span.window(model, Self::clock(span.execution_time.as_ref()))?;

@@ -4,17 +4,17 @@ use crate::apply::Event;
 use crate::engine::Rows;
 use crate::error::{Error, Result};
 use crate::name::EnvName;
-use crate::serving::{EmptyQueries, Served, Service};
+use crate::serving::{EmptyQueries, QueryService, ServedEnvironment};
 use crate::snapshot::serving::Ask;
 use crate::sql::with_values;
 use crate::time::TimeSpec;
 use crate::workspace::Workspace;
 
 impl Workspace {
-    pub fn service(&self, env: Option<EnvName>) -> Result<Service> {
+    pub fn service(&self, env: Option<EnvName>) -> Result<QueryService> {
         let events = self.events.clone();
         let remark = move |remark| events(Event::Remark(remark));
-        Service::open(self.config.clone(), self.env_or_default(env), Self::wall, Box::new(remark))
+        QueryService::open(self.config.clone(), self.env_or_default(env), Self::wall, Box::new(remark))
     }
 
     /// Hands over the rows of a semantic query.
@@ -25,7 +25,7 @@ impl Workspace {
         time: Option<&TimeSpec>,
         with: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
-        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let served = ServedEnvironment::read(&self.reader()?, &self.env_or_default(env), None)?;
         let engine = self.engine(Self::clock(time));
         let empty_queries = EmptyQueries::default();
         let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
@@ -36,7 +36,7 @@ impl Workspace {
 
     /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
     pub fn transpile(&self, ask: &Ask, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
-        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let served = ServedEnvironment::read(&self.reader()?, &self.env_or_default(env), None)?;
         let engine = self.engine(Self::clock(time));
         let query = served.compile(ask, engine.now, &|_| false)?;
         served.rows(&engine, &query, ask).map_err(Error::unplaced)?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::catalogs::Applied;
+use super::catalogs::AppliedCatalog;
 use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows, Sample};
 use crate::error::{Error, Result};
@@ -70,12 +70,15 @@ pub struct ColumnMatch {
 }
 
 /// A column as the source and the target have it.
-type Pair = [Column; 2];
+type ColumnPair = [Column; 2];
+/// Positions in a pair.
+const SOURCE: usize = 0;
+const TARGET: usize = 1;
 const ALIASES: [&str; 2] = ["s", "t"];
 
-struct Comparison<'a> {
+struct TableComparer<'a> {
     engine: &'a Engine,
-    catalog: &'a Applied<'a>,
+    catalog: &'a AppliedCatalog<'a>,
     request: &'a DiffRequest,
     dialect: Dialect,
 }
@@ -83,11 +86,11 @@ struct Comparison<'a> {
 impl Workspace {
     pub fn table_diff(&self, request: &DiffRequest) -> Result<Vec<TableDiff>> {
         let engine = self.engine(Self::wall());
-        let catalog = Applied::new(self, &engine, self.reader()?, EnvName::prod(), None);
-        let comparison =
-            Comparison { engine: &engine, catalog: &catalog, request, dialect: self.config.defaults.dialect() };
+        let catalog = AppliedCatalog::new(self, &engine, self.reader()?, EnvName::prod(), None);
+        let comparer =
+            TableComparer { engine: &engine, catalog: &catalog, request, dialect: self.config.defaults.dialect() };
         if request.models.is_empty() && request.source.contains('.') {
-            return Ok(vec![comparison.compare(&[request.source.parse()?, request.target.parse()?])?]);
+            return Ok(vec![comparer.compare(&[request.source.parse()?, request.target.parse()?])?]);
         }
         let sides = [
             catalog.require_environment(&request.source.parse()?)?,
@@ -106,18 +109,17 @@ impl Workspace {
             Selection::of_snapshots(&self.config.root, &snapshots).select(&request.models)?
         };
         let in_env = |name: &ModelName, env| ModelName::from_parts(&[name.schema_in(env).as_str(), name.table()]);
-        names
-            .iter()
-            .map(|name| comparison.compare(&[in_env(name, &source.name)?, in_env(name, &target.name)?]))
-            .collect()
+        names.iter().map(|name| comparer.compare(&[in_env(name, &source.name)?, in_env(name, &target.name)?])).collect()
     }
 }
 
-impl Comparison<'_> {
+impl TableComparer<'_> {
     fn key(&self, tables: &[ModelName; 2]) -> Result<Vec<String>> {
         let mut key = self.request.on.clone();
         for table in tables.iter().rev() {
-            if let (true, Some((entry, _))) = (key.is_empty(), self.catalog.entry(table, &EnvName::prod())?) {
+            if let Some((entry, _)) = self.catalog.entry(table, &EnvName::prod())?
+                && key.is_empty()
+            {
                 key = self.catalog.reader.snapshot(entry.snapshot)?.model.grain.clone();
             }
         }
@@ -143,7 +145,7 @@ impl Comparison<'_> {
             sides[0], sides[1]
         ))?;
 
-        let mut shared: Vec<Pair> =
+        let mut shared: Vec<ColumnPair> =
             source.iter().filter_map(|column| Some([column.clone(), find(&target, &column.name)?])).collect();
         let names: Vec<String> = shared.iter().map(|[column, _]| column.name.clone()).collect();
         let take = |name: &String| match shared.iter().position(|[column, _]| column.name.eq_ignore_ascii_case(name)) {
@@ -156,7 +158,7 @@ impl Comparison<'_> {
             !self.request.skip_columns.iter().any(|skipped| skipped.eq_ignore_ascii_case(&column.name))
         });
         if !key.is_empty() && !self.request.skip_grain_check {
-            for side in 0..2 {
+            for side in [SOURCE, TARGET] {
                 self.check_key(&tables[side], &sides[side], side, &key)?;
             }
         }
@@ -172,7 +174,7 @@ impl Comparison<'_> {
         })
     }
 
-    fn check_key(&self, table: &ModelName, rows: &str, side: usize, key: &[Pair]) -> Result<()> {
+    fn check_key(&self, table: &ModelName, rows: &str, side: usize, key: &[ColumnPair]) -> Result<()> {
         let columns = values(side, key).join(", ");
         let alias = ALIASES[side];
         let repeated = self
@@ -188,13 +190,14 @@ impl Comparison<'_> {
             .hint("choose a key with --on, or pass --skip-grain-check"))
     }
 
-    fn compare_rows(&self, sides: &[String; 2], key: &[Pair], others: &[Pair]) -> Result<RowDiff> {
+    fn compare_rows(&self, sides: &[String; 2], key: &[ColumnPair], others: &[ColumnPair]) -> Result<RowDiff> {
         let marked = sides.each_ref().map(|side| format!("(SELECT *, TRUE AS vulcan__present FROM {side} AS side)"));
         let same_key: Vec<String> = key.iter().map(|pair| same(pair, None)).collect();
         let joined = format!("FROM {} AS s FULL JOIN {} AS t ON {}", marked[0], marked[1], same_key.join(" AND "));
         let both = "s.vulcan__present AND t.vulcan__present";
         let each_same: Vec<String> = others.iter().map(|pair| same(pair, Some(self.request.decimals))).collect();
         let all_same = each_same.iter().fold("TRUE".to_owned(), |all, same| format!("{all} AND {same}"));
+        // The conditions for the rows that are equal, different, only in the source and only in the target.
         let classes = [
             format!("{both} AND {all_same}"),
             format!("{both} AND NOT ({all_same})"),
@@ -225,8 +228,8 @@ impl Comparison<'_> {
             })
         };
         let differing = others.iter().zip(equal_by_column).filter(|(_, equal)| **equal < matched).map(|(pair, _)| pair);
-        let labelled = |pair: &Pair| {
-            [0, 1].map(|side| {
+        let labelled = |pair: &ColumnPair| {
+            [SOURCE, TARGET].map(|side| {
                 format!(
                     "{} AS {}",
                     value(side, pair),
@@ -234,7 +237,7 @@ impl Comparison<'_> {
                 )
             })
         };
-        let column_match = |(pair, equal): (&Pair, &u64)| ColumnMatch {
+        let column_match = |(pair, equal): (&ColumnPair, &u64)| ColumnMatch {
             name: pair[0].name.clone(),
             equal: *equal,
             match_rate: (matched > 0).then(|| *equal as f64 / matched as f64),
@@ -246,9 +249,9 @@ impl Comparison<'_> {
             only_in_source: counts[2],
             only_in_target: counts[3],
             columns: others.iter().zip(equal_by_column).map(column_match).collect(),
-            different_sample: sample(1, 0, differing.flat_map(labelled).collect())?,
-            only_in_source_sample: sample(2, 0, values(0, others))?,
-            only_in_target_sample: sample(3, 1, values(1, others))?,
+            different_sample: sample(1, SOURCE, differing.flat_map(labelled).collect())?,
+            only_in_source_sample: sample(2, SOURCE, values(SOURCE, others))?,
+            only_in_target_sample: sample(3, TARGET, values(TARGET, others))?,
         })
     }
 
@@ -265,20 +268,20 @@ impl Comparison<'_> {
     }
 }
 
-fn value(side: usize, pair: &Pair) -> String {
+fn value(side: usize, pair: &ColumnPair) -> String {
     format!("{}.{}", ALIASES[side], quote_name(&pair[side].name))
 }
 
-fn values(side: usize, pairs: &[Pair]) -> Vec<String> {
+fn values(side: usize, pairs: &[ColumnPair]) -> Vec<String> {
     pairs.iter().map(|pair| value(side, pair)).collect()
 }
 
 /// The test that both sides agree. Floats are compared to `decimals` places, and unlike types as text.
-fn same(pair: &Pair, decimals: Option<u8>) -> String {
+fn same(pair: &ColumnPair, decimals: Option<u8>) -> String {
     let [source, target] = pair.each_ref().map(|column| &column.of);
     let are_numbers = source.arrow().is_numeric() && target.arrow().is_numeric();
     let has_float = [source, target].iter().any(|of| matches!(of, Type::Float | Type::Double));
-    let [left, right] = [0, 1].map(|side| match decimals {
+    let [left, right] = [SOURCE, TARGET].map(|side| match decimals {
         Some(decimals) if are_numbers && has_float => {
             format!("ROUND(CAST({} AS DOUBLE PRECISION) * {})", value(side, pair), 10u64.pow(decimals.into()))
         }

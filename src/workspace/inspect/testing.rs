@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::authoring::{Linter, Severity, Status, TestResult, UnitTest, Violation, find_tests, read_tests};
+use crate::authoring::{Linter, Severity, TestResult, TestStatus, UnitTest, Violation, find_tests, read_tests};
 use crate::error::{Error, Problem, Remark, Result};
 use crate::model::Model;
 use crate::name::ModelName;
-use crate::project::{Definitions, Outlines, Selection};
+use crate::project::{Definitions, KnownColumns, Selection};
 use crate::workspace::Workspace;
 
 /// Of each kind, in a diff.
@@ -30,17 +30,17 @@ impl Workspace {
         let config = &self.config;
         let engine = self.engine(Self::wall());
         let definitions = Definitions::read(config)?.ignore_remarks();
-        let outlines = Outlines::new(config, &definitions, &engine, None);
+        let known_columns = KnownColumns::new(config, &definitions, &engine, None);
         let mut tests = if request.tests.is_empty() { self.tests_in(&find_tests(config)?)? } else { Vec::new() };
-        for given in &request.tests {
-            let mut named = self.tests_named(given, &outlines)?;
+        for named_test in &request.tests {
+            let mut named = self.tests_named(named_test, &known_columns)?;
             named.retain(|new| !tests.iter().any(|test| (&test.file, &test.name) == (&new.file, &new.name)));
             tests.extend(named);
         }
         if !request.select.is_empty() {
             let selected =
                 Selection::of_snapshots(&config.root, []).with_definitions(&definitions).select(&request.select)?;
-            tests.retain(|test| outlines.model(&test.model).is_some_and(|model| selected.contains(&model.name)));
+            tests.retain(|test| known_columns.model(&test.model).is_some_and(|model| selected.contains(&model.name)));
         }
         if !request.patterns.is_empty() {
             tests.retain(|test| {
@@ -56,7 +56,7 @@ impl Workspace {
                     .hint("`vulcan test -v` lists the tests"));
             }
         }
-        Ok(self.run_tests(&tests, &outlines))
+        Ok(self.run_tests(&tests, &known_columns))
     }
 
     /// `None` if the linter is not enabled. With no names, every model is linted.
@@ -65,24 +65,31 @@ impl Workspace {
         let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         let models: Vec<&Model> = match names {
-            [] => definitions.check().map(|()| definitions.models.values().collect()),
-            _ => Error::gather(names.iter().collect::<BTreeSet<_>>().into_iter().map(|name| definitions.find(name))),
-        }?;
-        linter.check(&Outlines::new(&self.config, &definitions, &engine, None), &models).map(Some)
+            [] => {
+                definitions.check()?;
+                definitions.models.values().collect()
+            }
+            _ => Error::gather(names.iter().collect::<BTreeSet<_>>().into_iter().map(|name| definitions.find(name)))?,
+        };
+        linter.check(&KnownColumns::new(&self.config, &definitions, &engine, None), &models).map(Some)
     }
 
     /// Warns of what the linter only warns of, and fails with the rest, and with the `faults` that no rule covers.
     pub(in crate::workspace) fn require_clean(
         &self,
         linter: &Linter,
-        outlines: &Outlines,
+        known_columns: &KnownColumns,
         only: Option<&BTreeSet<ModelName>>,
         faults: Option<&Error>,
     ) -> Result<()> {
-        let models =
-            outlines.definitions.models.values().filter(|model| only.is_none_or(|only| only.contains(&model.name)));
-        let violations =
-            linter.check(outlines, &models.collect::<Vec<_>>()).map_err(|error| faults.cloned().unwrap_or(error))?;
+        let models = known_columns
+            .definitions
+            .models
+            .values()
+            .filter(|model| only.is_none_or(|only| only.contains(&model.name)));
+        let violations = linter
+            .check(known_columns, &models.collect::<Vec<_>>())
+            .map_err(|error| faults.cloned().unwrap_or(error))?;
         let (errors, warnings): (Vec<_>, Vec<_>) =
             violations.into_iter().partition(|violation| violation.severity == Severity::Error);
         self.remark(warnings.iter().map(|violation| Remark::Warning(violation.error.to_string())));
@@ -96,14 +103,14 @@ impl Workspace {
     pub(in crate::workspace) fn require_passing(
         &self,
         files: &[PathBuf],
-        outlines: &Outlines,
+        known_columns: &KnownColumns,
         only: Option<&BTreeSet<ModelName>>,
     ) -> Result<()> {
         let mut tests = self.tests_in(files)?;
         tests.retain(|test| {
-            only.is_none_or(|only| outlines.model(&test.model).is_some_and(|model| only.contains(&model.name)))
+            only.is_none_or(|only| known_columns.model(&test.model).is_some_and(|model| only.contains(&model.name)))
         });
-        Error::all(self.run_tests(&tests, outlines).iter().filter_map(|result| result.failure(DIFF_ROWS)))
+        Error::all(self.run_tests(&tests, known_columns).iter().filter_map(|result| result.failure(DIFF_ROWS)))
             .map_err(|error| error.hint("--skip-tests plans without the tests"))
     }
 
@@ -115,24 +122,23 @@ impl Workspace {
         self.show(read_tests(&self.config, files))
     }
 
-    fn tests_named(&self, given: &str, outlines: &Outlines) -> Result<Vec<UnitTest>> {
-        let (path, name) = given.split_once("::").map_or((given, None), |(path, name)| (path, Some(name)));
+    fn tests_named(&self, named_test: &str, known_columns: &KnownColumns) -> Result<Vec<UnitTest>> {
+        let (path, name) = named_test.split_once("::").map_or((named_test, None), |(path, name)| (path, Some(name)));
         let root = &self.config.root;
         let place = [&root.join(path), Path::new(path)].into_iter().find_map(|place| place.canonicalize().ok());
         let place = place
             .ok_or_else(|| Error::not_found(format!("there is no file {path}")).hint("-k chooses tests by name"))?;
         let all = find_tests(&self.config)?;
-        let mut tests = Vec::new();
-        if place.is_dir() {
-            tests = self.tests_in(&all.into_iter().filter(|file| file.starts_with(&place)).collect::<Vec<_>>())?;
+        let mut tests = if place.is_dir() {
+            self.tests_in(&all.into_iter().filter(|file| file.starts_with(&place)).collect::<Vec<_>>())?
         } else if place.extension().is_some_and(|extension| extension == "sql") {
             let is_there = |model: &Model| root.join(&model.definition.file) == place;
-            tests.extend(
-                self.tests_in(&all)?.into_iter().filter(|test| outlines.model(&test.model).is_some_and(is_there)),
-            );
+            let mut tests = self.tests_in(&all)?;
+            tests.retain(|test| known_columns.model(&test.model).is_some_and(is_there));
+            tests
         } else {
-            tests = self.tests_in(&[place])?;
-        }
+            self.tests_in(&[place])?
+        };
         let Some(name) = name else { return Ok(tests) };
         let unknown =
             Error::not_found(format!("{path} has no test `{name}`")).suggest(name, tests.iter().map(|test| &test.name));
@@ -140,9 +146,9 @@ impl Workspace {
         if tests.is_empty() { Err(unknown) } else { Ok(tests) }
     }
 
-    fn run_tests(&self, tests: &[UnitTest], outlines: &Outlines) -> Vec<TestResult> {
-        let results: Vec<TestResult> = tests.par_iter().map(|test| test.run(outlines)).collect();
-        self.remark(results.iter().filter(|result| result.status == Status::Skipped).map(|result| {
+    fn run_tests(&self, tests: &[UnitTest], known_columns: &KnownColumns) -> Vec<TestResult> {
+        let results: Vec<TestResult> = tests.par_iter().map(|test| test.run(known_columns)).collect();
+        self.remark(results.iter().filter(|result| result.status == TestStatus::Skipped).map(|result| {
             let TestResult { name, file, line, model, .. } = result;
             Remark::Warning(format!("{file}:{line}: the test {name} is skipped, as there is no model {model}"))
         }));

@@ -1,11 +1,11 @@
 //! Commands that write the project's own files.
 
 use crate::authoring::{
-    FormatRequest, Formatted, Listing, NewTest, compose_test, format_files, format_style, list_externals,
+    ExternalsReport, FormatRequest, Formatted, NewTest, compose_test, format_files, format_style, list_externals,
 };
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
-use crate::project::{Definitions, Outlines};
+use crate::project::{Definitions, KnownColumns};
 use crate::workspace::Workspace;
 
 impl Workspace {
@@ -19,12 +19,12 @@ impl Workspace {
         let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         let model = definitions.find(model)?;
-        let outlines = Outlines::new(&self.config, &definitions, &engine, None);
+        let known_columns = KnownColumns::new(&self.config, &definitions, &engine, None);
         let fetch = |(table, sql): &(ModelName, String)| {
             Ok((table.clone(), self.query(sql, None, None, None, |rows| rows.grid())?))
         };
         let inputs = Error::gather(queries.iter().map(fetch))?;
-        let test = self.show(compose_test(&outlines, model, &inputs, new)?);
+        let test = self.show(compose_test(&known_columns, model, &inputs, new)?);
         test.write()?;
         Ok((test.name, test.file))
     }
@@ -34,11 +34,11 @@ impl Workspace {
         format_files(&self.config, request, &style)
     }
 
-    pub fn create_external_models(&self, strict: bool) -> Result<Listing> {
+    pub fn create_external_models(&self, strict: bool) -> Result<ExternalsReport> {
         let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         definitions.check()?;
-        let listing = list_externals(&Outlines::new(&self.config, &definitions, &engine, None), strict)?;
+        let listing = list_externals(&KnownColumns::new(&self.config, &definitions, &engine, None), strict)?;
         self.remark(listing.without_path.iter().map(|name| {
             Remark::Warning(format!("{name} cannot be read yet: add the `path` of its files to {}", listing.file))
         }));

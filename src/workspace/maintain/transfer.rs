@@ -42,8 +42,13 @@ impl Workspace {
         }
         self.keep_usable(&mut export, is_replacing)?;
         let writer = self.writer_taking_over(lock, ownership)?;
-        if is_replacing { writer.replace_with(&export) } else { Self::merge_environments(&writer, &export) }?;
-        self.settle(&writer).map(|_| export.environments.into_iter().map(|environment| environment.name).collect())
+        if is_replacing {
+            writer.replace_with(&export)?;
+        } else {
+            Self::merge_environments(&writer, &export)?;
+        }
+        self.publish_new_state(&writer)?;
+        Ok(export.environments.into_iter().map(|environment| environment.name).collect())
     }
 
     /// Makes the state again from its copy in the warehouse. Returns its environments, and where a file that was in the way went.
@@ -73,7 +78,7 @@ impl Workspace {
         new.install()?;
         let writer = self.writer(lock)?;
         writer.acquire_token()?;
-        Ok((self.settle(&writer)?, aside))
+        Ok((self.publish_new_state(&writer)?, aside))
     }
 
     /// Becomes a copy of the state of the warehouse at `origin`, whose files it reads in place. Returns its environments.
@@ -88,7 +93,9 @@ impl Workspace {
             return Err(Error::conflict(format!("there is a state here already: {}", path.display()))
                 .hint("clone into a fresh checkout, or into another --gateway"));
         }
-        if matches!(&origin.root, Address::Local(root) if root.canonicalize().ok().zip(folder.canonicalize().ok()).is_some_and(|(root, own)| root.starts_with(own)))
+        if let Address::Local(root) = &origin.root
+            && let (Ok(root), Ok(own)) = (root.canonicalize(), folder.canonicalize())
+            && root.starts_with(own)
         {
             return Err(Error::invalid("a clone cannot be made from itself").hint("name another project's warehouse"));
         }
@@ -106,11 +113,11 @@ impl Workspace {
         self.config.is_clone = true;
         let writer = self.writer(lock)?;
         writer.acquire_token()?;
-        self.settle(&writer)
+        self.publish_new_state(&writer)
     }
 
     /// Makes the catalog files follow a state that has changed as a whole.
-    fn settle(&self, writer: &Writer) -> Result<Vec<EnvName>> {
+    fn publish_new_state(&self, writer: &Writer) -> Result<Vec<EnvName>> {
         let state = writer.read()?.view()?;
         let engine = self.engine(Self::wall());
         catalog_files::publish(&state, &engine, &self.config.root)?;

@@ -44,7 +44,8 @@ impl Workspace {
                 .hint("name a table; views and external models are never built"));
         }
         chosen.retain(|name| before.contains(name) != paused);
-        writer.set_paused(&env, &chosen, paused.then(Self::wall)).map(|()| chosen)
+        writer.set_paused(&env, &chosen, paused.then(Self::wall))?;
+        Ok(chosen)
     }
 
     pub fn janitor(&self, ignore_ttl: bool) -> Result<Swept> {
@@ -61,7 +62,8 @@ impl Workspace {
         let kept = self.config.retention;
         let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
         let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
-        if let Some(path) = Some(serve_path(&self.config.state)).filter(|path| path.exists()) {
+        let path = serve_path(&self.config.state);
+        if path.exists() {
             let removed = sweep_results(&self.config, &ServeLog::open(&path, None)?, Self::wall(), ignore_ttl)?;
             swept.files += removed.len();
             swept.bytes += removed.iter().sum::<u64>();
@@ -97,10 +99,12 @@ impl Workspace {
         let held = self.holdings()?;
         let id = writer.read()?.id()?;
         // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
-        writer.replace_with(&Export::empty(id)).and_then(|()| writer.update_copy())?;
+        writer.replace_with(&Export::empty(id))?;
+        writer.update_copy()?;
         let data = warehouse.data_files()?.into_iter().chain(warehouse.result_files()?).map(|file| file.path);
         warehouse.remove(&warehouse.catalog_files(&[])?.into_iter().chain(data).collect::<Vec<_>>())?;
-        warehouse.remove(&[SPARE_OWNER_FILE.to_owned()]).and_then(|()| warehouse.remove(&[OWNER_FILE.to_owned()]))?;
+        warehouse.remove(&[SPARE_OWNER_FILE.to_owned()])?;
+        warehouse.remove(&[OWNER_FILE.to_owned()])?;
         warehouse.remove(&warehouse.copy_files()?.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         self.remove_state_files()?;
         release_reserve(&self.config.state, warehouse);

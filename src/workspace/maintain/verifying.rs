@@ -24,7 +24,7 @@ pub struct Verified {
     pub state_copy: Option<String>,
     pub repaired: bool,
     #[serde(skip)]
-    faults: BTreeMap<String, Fault>,
+    faults: BTreeMap<String, FileFault>,
 }
 
 #[derive(Serialize)]
@@ -41,12 +41,12 @@ pub struct Damage {
 #[derive(Serialize)]
 pub struct DamagedFile {
     pub path: String,
-    pub fault: Fault,
+    pub fault: FileFault,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fault {
+pub enum FileFault {
     Missing,
     WrongSize,
     WrongChecksum,
@@ -109,16 +109,16 @@ impl Workspace {
     }
 
     /// A file that cannot be read is an error, not damage: the store may only be down.
-    fn fault_of(&self, file: &DataFile) -> Result<Option<Fault>> {
+    fn fault_of(&self, file: &DataFile) -> Result<Option<FileFault>> {
         let address = self.config.warehouse.locate(&file.path)?;
-        let Some(found) = address.describe()? else { return Ok(Some(Fault::Missing)) };
+        let Some(found) = address.describe()? else { return Ok(Some(FileFault::Missing)) };
         if found.bytes != file.bytes {
-            return Ok(Some(Fault::WrongSize));
+            return Ok(Some(FileFault::WrongSize));
         }
         let mut read = std::io::BufWriter::with_capacity(1 << 18, Checksummed::new(std::io::sink()));
         std::io::copy(&mut address.stream(file.bytes)?, &mut read).map_err(|cause| address.failed("read", cause))?;
         let read = read.into_inner().map_err(|cause| Error::bug(cause.to_string()))?;
-        Ok((read.checksum() != file.checksum).then_some(Fault::WrongChecksum))
+        Ok((read.checksum() != file.checksum).then_some(FileFault::WrongChecksum))
     }
 
     fn fault_of_copy(&self) -> Result<Option<String>> {
@@ -135,15 +135,17 @@ impl Workspace {
     fn assess(
         &self,
         state: &StateView,
-        faults: &BTreeMap<String, Fault>,
+        faults: &BTreeMap<String, FileFault>,
         given_up: &[ModelName],
     ) -> Result<(Vec<Damage>, Vec<Arc<Manifest>>)> {
         let mut ledger = state.ledger.clone();
         let mut damaged = Vec::new();
         let is_lost = |file: &DataFile| faults.contains_key(&file.path);
         let mut state = state.clone();
-        for env in state.environments.keys().filter(|_| !faults.is_empty()).cloned().collect::<Vec<_>>() {
-            late_data::note_losses(&mut state, &env, &self.engine(Self::wall()))?;
+        if !faults.is_empty() {
+            for env in state.environments.keys().cloned().collect::<Vec<_>>() {
+                late_data::note_losses(&mut state, &env, &self.engine(Self::wall()))?;
+            }
         }
         for manifest in state.ledger.iter().filter(|manifest| manifest.files.iter().any(is_lost)) {
             let version = &manifest.version;

@@ -19,7 +19,7 @@ use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
 use crate::project::Project;
 use crate::snapshot::{Input, Snapshot, StateView, Trace};
 use crate::time::{Timestamp, show};
-use crate::workspace::inspect::catalogs::Local;
+use crate::workspace::inspect::catalogs::LocalCatalog;
 
 const MODELS_NAMED: usize = 3;
 /// For one plan.
@@ -28,7 +28,7 @@ const QUERIES_RUN: usize = 20;
 const TABLES_READ: usize = 12;
 
 struct Search<'a> {
-    local: Local<'a>,
+    local: LocalCatalog<'a>,
     /// For a column of a model or a source, and a start.
     known: Mutex<BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>>,
 }
@@ -43,7 +43,7 @@ pub fn warnings(
     let mut warnings = Vec::from_iter(window_before_start(plan, options));
     let changes: HashMap<&ModelName, ChangeKind> = plan.changes.iter().map(|each| (&each.model, each.change)).collect();
     let base = plan.compared_with.as_ref().and_then(|base| state.environments.get(base));
-    let search = Search { local: Local { project, state, engine }, known: Mutex::default() };
+    let search = Search { local: LocalCatalog { project, state, engine }, known: Mutex::default() };
     let is_edited =
         |task: &&Task| matches!(changes.get(task.snapshot.name()), Some(ChangeKind::Added | ChangeKind::Direct));
     let has_moved = |task: &&Task| {
@@ -219,7 +219,7 @@ impl<'a> Search<'a> {
 
 /// The local project, as far as it is quick to compute.
 struct CheapCatalog<'a> {
-    local: &'a Local<'a>,
+    local: &'a LocalCatalog<'a>,
     reader: &'a ModelName,
     tables_read: Cell<usize>,
 }
