@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::files::NewFiles;
+use super::new_files::NewFiles;
 use super::staging::{Progress, View};
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sqlparser::ast::Query;
 
-use super::files::NewFiles;
+use super::new_files::NewFiles;
 use super::staging::View;
 use super::{Event, Work};
 use crate::engine::{Catalog, Relation};

@@ -10,16 +10,16 @@ mod build;
 pub mod catalog_files;
 mod committer;
 mod exports;
-mod files;
 mod irreplaceable;
 mod janitor;
 mod journal;
 mod merge;
+mod new_files;
 mod pool;
 mod quality;
-mod replay;
 mod staging;
 mod staleness;
+mod statement_replay;
 mod statements;
 
 use std::collections::{HashMap, HashSet};

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::apply::staging::{Refresh, View};
 use crate::engine::{EarlierInput, Sizes};
 use crate::error::Result;

@@ -6,24 +6,24 @@
 mod daily_copies;
 mod extracts;
 mod joined_losses;
-mod keeping;
 mod last_valid;
-mod merged_losses;
+mod merged_tables;
 mod patching;
-mod ranked;
+mod ranking;
 mod recompute;
 mod relabelled;
 mod retraction;
 mod reverted;
 mod superseded;
+mod time_range;
 mod tombstones;
-mod unread;
+mod unread_rows;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::joined_losses::Suspects;
-use super::files::NewFiles;
+use super::new_files::NewFiles;
 use super::staging::{Refresh, View};
 use super::{Event, Work};
 use crate::engine::{Conditions, Differing, Models, Rows};

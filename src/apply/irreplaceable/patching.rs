@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::apply::staging::View;
 use crate::engine::{BeforeLateRows, Input, Layout, Rows};
 use crate::error::Result;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::apply::staging::View;
 use crate::model::Window;
 use crate::snapshot::{Manifest, Snapshot};

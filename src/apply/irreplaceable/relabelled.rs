@@ -2,7 +2,7 @@
 //! goes over the past again would then keep the old key beside the new one, and count its rows twice.
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::error::Result;
 use crate::model::{Kind, Model, ShortBatch, Window};
 use crate::plan::Task;

@@ -3,7 +3,7 @@
 //! A merge takes no key out, so the intervals that keys may have left lose their rows before they are built again.
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::engine::{Conditions, Grouping};
 use crate::error::Result;
 use crate::model::{Kind, Model, ShortBatch, Window};

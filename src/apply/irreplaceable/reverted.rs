@@ -2,7 +2,7 @@
 
 use super::joined_losses::Suspects;
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::engine::{Conditions, Differing, Models};
 use crate::error::Result;
 use crate::model::{Model, Window};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::apply::staging::Refresh;
 use crate::apply::{Event, Work};
 use crate::engine::{Losers, Rows, Versions};

@@ -1,6 +1,6 @@
 //! Keeps a deleted key out when the file with its deletion has gone, and an earlier version of it comes.
 
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::apply::{Event, Work};
 use crate::engine::{Rows, Versions, Winners};
 use crate::error::{Error, Remark, Result};

@@ -3,7 +3,7 @@
 use super::joined_losses::Suspects;
 use super::patching::Patched;
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::dialect::Dialect;
 use crate::engine::Grouping;
 use crate::error::{Error, Result};

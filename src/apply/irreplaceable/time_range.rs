@@ -3,7 +3,7 @@
 
 use super::joined_losses::Suspects;
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::error::Result;
 use crate::model::Model;
 use crate::plan::Task;

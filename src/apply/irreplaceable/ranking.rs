@@ -2,7 +2,7 @@
 //! ranked against those that it gives.
 
 use crate::apply::Work;
-use crate::apply::files::NewFiles;
+use crate::apply::new_files::NewFiles;
 use crate::engine::{Ranking, Rows};
 use crate::error::Result;
 use crate::model::{Kind, Model};
