@@ -9,16 +9,17 @@ use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
 use crate::time::{IntervalSet, Timestamp};
 
+/// What one operation did to one model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelRun {
     pub op: OpId,
     pub model: ModelName,
     pub outcome: ModelOutcome,
     pub started_at: Timestamp,
-    /// Those of the batches that passed their audits.
+    /// The intervals of the batches that passed their audits.
     pub intervals: IntervalSet,
     pub rows: u64,
-    /// Of the files that were written and kept.
+    /// The size of the files that were written and kept.
     pub bytes: u64,
     pub seconds: f64,
     pub audits: Vec<AuditResult>,
@@ -30,10 +31,19 @@ pub struct ModelRun {
 
 impl ModelRun {
     pub fn begin(op: OpId, model: &ModelName, started_at: Timestamp) -> Self {
-        let (intervals, rows, bytes, seconds, audits, error, reasons) = Default::default();
-        let model = model.clone();
-        let outcome = ModelOutcome::Running;
-        Self { op, model, outcome, started_at, intervals, rows, bytes, seconds, audits, error, reasons }
+        Self {
+            op,
+            model: model.clone(),
+            outcome: ModelOutcome::Running,
+            started_at,
+            intervals: IntervalSet::default(),
+            rows: 0,
+            bytes: 0,
+            seconds: 0.0,
+            audits: Vec::new(),
+            error: None,
+            reasons: Vec::new(),
+        }
     }
 }
 
@@ -57,11 +67,11 @@ pub enum ModelOutcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditResult {
     pub name: String,
-    /// Among the model's audits.
+    /// Its position among the model's audits.
     pub position: usize,
     pub blocking: bool,
     pub failing_rows: u64,
-    /// The first of them, each value as text.
+    /// The first failing rows, each value as text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<serde_json::Map<String, serde_json::Value>>,
 }
@@ -132,7 +142,7 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
-    /// With the rule, unless the name says it.
+    /// The message, followed by the rule unless that is the name of the check.
     pub fn finding(&self) -> String {
         if self.name == self.rule { self.message.clone() } else { format!("{} ({})", self.message, self.rule) }
     }
@@ -161,12 +171,16 @@ impl CheckOutcome {
     }
 
     /// As in "5 passed, 1 failed".
-    pub fn summary(found: &[Inspection]) -> String {
-        let count =
-            |outcome| found.iter().flat_map(|found| &found.checks).filter(|check| check.outcome == outcome).count();
-        let counts = Self::ALL.map(count).into_iter().zip(["passed", "warned", "failed", "could not run"]);
-        let shown = counts.filter(|(count, what)| *count > 0 || *what == "passed");
-        shown.map(|(count, what)| format!("{count} {what}")).collect::<Vec<_>>().join(", ")
+    pub fn summary(inspections: &[Inspection]) -> String {
+        let mut parts = Vec::new();
+        for (outcome, words) in Self::ALL.into_iter().zip(["passed", "warned", "failed", "could not run"]) {
+            let checks = inspections.iter().flat_map(|inspection| &inspection.checks);
+            let count = checks.filter(|check| check.outcome == outcome).count();
+            if count > 0 || outcome == Self::Pass {
+                parts.push(format!("{count} {words}"));
+            }
+        }
+        parts.join(", ")
     }
 
     pub fn is_failure(self) -> bool {
@@ -174,7 +188,7 @@ impl CheckOutcome {
     }
 }
 
-/// One figure of a profile. That of the whole table has no column.
+/// One figure of a profile. A figure about the whole table has no column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistic {
     pub column: Option<String>,
@@ -213,12 +227,12 @@ pub struct Tally {
     pub outcomes: BTreeMap<Outcome, u64>,
     pub totals: Totals,
     pub last_at: Timestamp,
-    /// Not trying is no proof that a failure is over, so that leaves this as it is.
+    /// Stays set through operations that try nothing, or that pass over the failed models.
     pub last_failed: bool,
 }
 
 impl Tally {
-    /// With one more operation, which has finished.
+    /// The tally `before`, with one more finished operation counted.
     pub fn after(before: Option<Self>, operation: &Operation) -> Self {
         let Operation { environment, kind, outcome, totals: more, .. } = operation;
         let (mut outcomes, sum, had_failed) =

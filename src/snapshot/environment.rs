@@ -56,13 +56,13 @@ pub struct Settings {
     /// The versions of the Python packages that the project imports.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requirements: BTreeMap<String, String>,
-    /// Those of the stored values, here or in a snapshot, that came from the environment.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "remembered")]
+    /// The stored values, here or in a snapshot, that came from environment variables.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "deserialize_secrets")]
     pub secrets: Secrets,
 }
 
-/// Whoever reads an environment, from the state or from an export, can then show none of them.
-fn remembered<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::Error> {
+/// Registers the secrets as they are read, from the state or from an export, so that no output can show them.
+fn deserialize_secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::Error> {
     let stored = Secrets::deserialize(deserializer)?;
     for (value, name) in stored.iter() {
         secrets::remember(value, name);
@@ -71,7 +71,7 @@ fn remembered<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::
 }
 
 impl Environment {
-    /// Under the model's former name, where it is not renamed yet.
+    /// The model's entry, which is under its former name if the rename is not applied here yet.
     pub fn entry_of(&self, model: &Model) -> Option<&Entry> {
         self.entries.get(&model.name).or_else(|| self.entries.get(model.renamed_from.as_ref()?))
     }

@@ -23,9 +23,9 @@ pub struct KeySet {
 /// A few ids for each of a file's last days, which a rolling export is sure to keep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IdSample {
-    /// The least of their checksums, by the number of the day since 1970.
+    /// The smallest checksums of each day's ids, by the number of the day since 1970.
     pub days: BTreeMap<i64, Vec<u32>>,
-    /// And for its first day, which such an export drops.
+    /// The same for the file's first day, which a rolling export drops.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_day: Vec<u32>,
     pub has_repeats: bool,
@@ -34,7 +34,7 @@ pub struct IdSample {
     pub column: Option<String>,
 }
 
-/// What a file is to the one whose place it took.
+/// How a file relates to the one whose place it took. Each variant holds the digest of that earlier file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Succession {
     /// A later export of the same table.
@@ -80,16 +80,15 @@ pub(super) fn days_with_other_ids(gone: &[FileStamp], present: &[FileStamp]) -> 
 
 /// Whether the samples show that `file` lacks the rows of the last day of `old`.
 pub(super) fn lacks_last_ids(file: &FileStamp, old: &FileStamp) -> bool {
-    let [mut lost, found] = [old, file].map(|file| ids_by_day(std::slice::from_ref(file)));
-    let Some((lost, found)) = lost.pop_last().and_then(|(day, lost)| Some((lost, found.get(&day)?))) else {
-        return false;
-    };
-    // A sample has the least checksums, so it says nothing of greater ones unless it has all.
-    let is_missed = |id: &u32| found.len() < IdSample::PER_DAY || found.iter().any(|other| id < other);
-    found.is_disjoint(&lost) && lost.iter().any(is_missed)
+    let Some((last_day, old_ids)) = ids_by_day(std::slice::from_ref(old)).pop_last() else { return false };
+    let ids_now = ids_by_day(std::slice::from_ref(file));
+    let Some(new_ids) = ids_now.get(&last_day) else { return false };
+    // A sample has the smallest checksums, so it says nothing of greater ones unless it has all.
+    let would_be_sampled = |id: &u32| new_ids.len() < IdSample::PER_DAY || new_ids.iter().any(|other| id < other);
+    new_ids.is_disjoint(&old_ids) && old_ids.iter().any(would_be_sampled)
 }
 
-/// By the day and the column that they are from.
+/// The sampled ids, by the day and the column that they are from.
 fn ids_by_day(files: &[FileStamp]) -> BTreeMap<(i64, Option<&str>), HashSet<u32>> {
     let mut by_day: BTreeMap<_, HashSet<u32>> = BTreeMap::new();
     for (sample, time) in files.iter().filter_map(|file| file.ids.as_ref().zip(file.time)) {
@@ -114,8 +113,9 @@ impl IdSample {
         !self.first_day.is_empty() && self.first_day.iter().all(stands_once)
     }
 
-    /// What a file is to the one with this sample and `content`, if it has `fewer` rows at those times, and `found` are the
-    /// days on which it has ids of the sample.
+    /// How a new file relates to the old one, which has this sample and the digest `content`.
+    /// `found` has the day and id of each sampled id in the new file, and `fewer` the times for
+    /// which that file has fewer rows.
     pub fn succession(&self, content: Digest, found: &HashSet<(i64, u32)>, fewer: &IntervalSet) -> Option<Succession> {
         let all: Vec<(i64, u32)> = self.days.iter().flat_map(|(day, ids)| ids.iter().map(|id| (*day, *id))).collect();
         let is_whole = |day: i64| day_span(day).is_some_and(|day| fewer.intersect(&day.into()).is_empty());

@@ -77,25 +77,7 @@ impl Fingerprint {
         for column in &model.renamed_columns {
             hasher.text("renamed_column").text(&column.new).text(&column.old);
         }
-        for audit in &model.audits {
-            hasher.text("audit").digest(audit.digest(model)?);
-        }
-        for signal in &model.signals {
-            hasher.text("signal").text(&signal.name);
-            for (name, sql) in &signal.arguments {
-                hasher.text("argument").text(name).text(sql);
-            }
-            for name in macros::reach(signal.mentioned(model.dialect)?, &model.variables) {
-                hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
-            }
-        }
-        for check in &model.checks {
-            hasher.text("rule").text(&check.name).text(&check.rule);
-            for (name, text) in &check.options {
-                hasher.text("option").text(name).text(text.trim());
-            }
-            hash_sql(&mut hasher, "check", &check.sql(), model)?;
-        }
+        hash_audits_signals_and_checks(&mut hasher, model)?;
         for column in &model.profiles {
             hasher.text("profile").text(column);
         }
@@ -130,30 +112,61 @@ impl Fingerprint {
     }
 }
 
+fn hash_audits_signals_and_checks(hasher: &mut Hasher, model: &Model) -> Result<()> {
+    for audit in &model.audits {
+        hasher.text("audit").digest(audit.digest(model)?);
+    }
+    for signal in &model.signals {
+        hasher.text("signal").text(&signal.name);
+        for (name, sql) in &signal.arguments {
+            hasher.text("argument").text(name).text(sql);
+        }
+        for name in macros::reach(signal.mentioned(model.dialect)?, &model.variables) {
+            hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
+        }
+    }
+    for check in &model.checks {
+        hasher.text("rule").text(&check.name).text(&check.rule);
+        for (name, text) in &check.options {
+            hasher.text("option").text(name).text(text.trim());
+        }
+        hash_sql(hasher, "check", &check.sql(), model)?;
+    }
+    Ok(())
+}
+
 fn hash_kind(hasher: &mut Hasher, model: &Model) {
-    let list = |hasher: &mut Hasher, name: &str, items: &[String]| {
-        items.iter().for_each(|item| _ = hasher.text(name).text(item))
-    };
     match &model.kind {
-        Kind::MaterializedView => _ = hasher.text("materialized"),
+        Kind::MaterializedView => {
+            hasher.text("materialized");
+        }
         Kind::TimeRange { time_column, format } => {
-            _ = hasher.text(time_column.to_lowercase()).field("format", format.as_ref())
+            hasher.text(time_column.to_lowercase()).field("format", format.as_ref());
         }
         Kind::UniqueKey { key, when_matched, merge_filter } => {
-            list(hasher.field("merge_filter", merge_filter.as_ref()), "key", key);
+            hasher.field("merge_filter", merge_filter.as_ref());
+            hash_list(hasher, "key", key);
             for Matched { condition, action } in when_matched {
                 hasher.text("when_matched").text(condition);
                 match action {
-                    MatchAction::Set(set) => set.iter().for_each(|(column, value)| _ = hasher.text(column).text(value)),
-                    MatchAction::SetAll => _ = hasher.text("*"),
-                    MatchAction::Delete => _ = hasher.text("delete"),
+                    MatchAction::Set(set) => {
+                        for (column, value) in set {
+                            hasher.text(column).text(value);
+                        }
+                    }
+                    MatchAction::SetAll => {
+                        hasher.text("*");
+                    }
+                    MatchAction::Delete => {
+                        hasher.text("delete");
+                    }
                 }
             }
         }
-        Kind::Partition => list(hasher, "key", &model.partitioned_by),
+        Kind::Partition => hash_list(hasher, "key", &model.partitioned_by),
         Kind::Scd2(scd2) => {
-            list(hasher, "key", &scd2.key);
-            list(hasher, "compared", scd2.compared.as_deref().unwrap_or_default());
+            hash_list(hasher, "key", &scd2.key);
+            hash_list(hasher, "compared", scd2.compared.as_deref().unwrap_or_default());
             hasher.field("updated_at", scd2.updated_at.as_ref()).text(&scd2.valid_from).text(&scd2.valid_to);
             hasher.text(&scd2.time_type).text(scd2.closes_deleted.to_string()).text(scd2.starts_at_change.to_string());
         }
@@ -161,6 +174,12 @@ fn hash_kind(hasher: &mut Hasher, model: &Model) {
     }
     if model.kind.is_incremental() {
         hasher.text(model.unit.name());
+    }
+}
+
+fn hash_list(hasher: &mut Hasher, name: &str, items: &[String]) {
+    for item in items {
+        hasher.text(name).text(item);
     }
 }
 

@@ -1,33 +1,41 @@
-//! What a version's rows were made from, so that a later command can tell whether that has changed.
+//! What a version's rows were made from, and which of its finished intervals no longer match that input.
+//!
+//! Most fields of `Inputs` are marks: sets of finished intervals, of two families.
+//!
+//! - Intervals that lack a change to their input: `late`, `revalued` and `missed`. See `docs/late-data.md`.
+//! - Intervals whose input is no longer what it was: `orphaned`, `untraced`, `overwritten`,
+//!   `outdated` and `joined`. See `docs/lost-input.md`.
+//!
+//! `engine::analysis` sets the marks, `apply::irreplaceable` acts on them, and `Inputs::renew` clears them.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::file_keys::{days_with_other_ids, lacks_last_ids};
-use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, Tombstones, UnreadRows, VersionKeys};
+use super::file_keys::days_with_other_ids;
+use super::{FileStamp, KeySet, OpId, Revision, RowCounts, SourceRead, Tombstones, UnreadRows, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// The SQL of the last build, if running it on the same inputs is sure to give the same rows.
+    /// A digest of the SQL of the last build, if running it on the same inputs is sure to give the same rows.
     pub code: Option<Digest>,
     /// The revision of each table that the last build read, as a digest of its files' checksums.
     pub tables: BTreeMap<ModelName, Digest>,
     pub sources: Vec<SourceRead>,
     /// Finished intervals that lack a change to their input: a correction, or late rows that were not taken in.
     pub late: IntervalSet,
-    /// The part of `late` whose files have only other values, or more rows.
+    /// The part of `late` whose files have lost no rows: they only have other values, or more rows.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub revalued: IntervalSet,
-    /// In a table with history: those that lack late rows for good.
+    /// In a table with history, such as SCD2: the intervals whose late rows will never be taken in.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub missed: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
-    /// The part of `orphaned` whose files are not known, so that none which comes back shows it to be whole.
+    /// The part of `orphaned` whose lost files are not known by name, so a file that comes back does not clear it.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub untraced: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
@@ -40,21 +48,22 @@ pub struct Inputs {
     /// Finished intervals that were built before a joined source lost rows. They may or may not have read those.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub joined: IntervalSet,
-    /// All the input rows behind `orphaned`, `overwritten` and `joined` were earlier than this, as far as that is known.
+    /// All the input rows behind `orphaned`, `overwritten` and `joined` were earlier than this, as
+    /// far as that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_until: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
     pub losses: Losses,
-    /// For each parent that is built whole, its sources as they were when its rows were last read.
+    /// For each parent that is built whole: its source files with their row counts, as of when this table last read it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counted: BTreeMap<ModelName, Vec<SourceRead>>,
-    /// The times that the query reads from tables and may bound its rows by, as they stood when last looked at.
+    /// The last seen value of each watermark in the query, such as `(SELECT max(day) FROM payments)`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watermarks: Vec<Option<Timestamp>>,
     /// The finished intervals that have taken in a change since the version was made. An earlier version may lack it.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub taken_in: IntervalSet,
-    /// In a merged table that cannot start again: the stale intervals that keys may have left.
+    /// In a merged table that cannot be rebuilt from empty: the stale intervals whose input may have lost keys.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub retracted: IntervalSet,
     /// The parents as they were while those intervals still had the keys.
@@ -68,7 +77,8 @@ pub struct Inputs {
     pub tombstones: Tombstones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<UnreadRows>,
-    /// Where a batch's rows get its time, as with `@end_date AS day`: the batches of more than one interval, in order.
+    /// For a model that stamps its rows with the batch's time, as in `@end_date AS day`: each batch that had more than
+    /// one interval, in order. They must be built again in the same batches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built_together: Option<Vec<Interval>>,
     /// How far the table was built before a command whose clock was ahead of the real one.
@@ -76,8 +86,9 @@ pub struct Inputs {
     pub ahead_from: Option<Timestamp>,
 }
 
-/// A table that is built whole keeps nothing that its sources lose. These are the last operations in which it, or
-/// such a table above it, was built after a loss. They let a reader tell rows that were lost from rows that changed.
+/// The last operations in which a table that is built whole, or such an ancestor, was built after a loss of input.
+///
+/// Such a table keeps nothing that its sources lose, so its readers need this to tell lost rows from changed ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Losses {
     pub files_gone: Option<OpId>,
@@ -88,138 +99,16 @@ pub struct Losses {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reverted {
     pub table: Revision,
-    /// As that table had last read them.
+    /// The parents' revisions that `table` had last read.
     pub parents: BTreeMap<ModelName, Revision>,
-    /// Where it has rows from input that this table has not read.
+    /// Where `table` has rows from input that the restored table has not read.
     pub times: IntervalSet,
-    /// Those that were found to need rows which a joined source has lost.
+    /// The part of `times` that needs rows which a joined source has lost.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub lost_in_joins: IntervalSet,
     /// The first of the plans that were undone.
     #[serde(default)]
     pub since: OpId,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SourceRead {
-    /// Files or globs.
-    pub paths: Vec<String>,
-    /// The batch that they were read for, if the paths hold its time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub batch: Option<Interval>,
-    pub files: Vec<FileStamp>,
-    /// Those behind `orphaned`, so that they are known if they come back.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub gone: Vec<FileStamp>,
-    /// Of a joined source: how often files were replaced by ones that lack some of their keys.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub keys_dropped: u32,
-    /// Of a look-up: a file has gone at some time, even if a later export may have taken its place.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_lost_a_file: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileStamp {
-    pub path: String,
-    pub bytes: u64,
-    pub modified: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub etag: Option<String>,
-    /// The status change time, which no program can set. Left out while it is too recent to vouch for the content.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub changed: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub content: Option<Digest>,
-    /// The times of its rows in the column by which they are chosen, as far as they are known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub time: Option<Interval>,
-    /// How many rows it has at each time in that column.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rows: Option<RowCounts>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ids: Option<IdSample>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub succession: Option<Succession>,
-    /// Of a joined source: the values in the columns by which it is joined.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub key_set: Option<KeySet>,
-}
-
-impl FileStamp {
-    /// With what is known of the rows in `same`, which has the same content.
-    pub fn with_contents_of(self, same: &Self) -> Self {
-        let Self { time, rows, ids, succession, key_set, .. } = same.clone();
-        Self { time, rows, ids, succession, key_set, ..self }
-    }
-
-    /// The times for which it has fewer of the rows that `old` had. `None` if either was not counted.
-    pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
-        let before = old.rows.as_ref()?;
-        let now = self.rows.as_ref()?;
-        Some(if self.replaces(old) { before.days() } else { before.fewer_in(now) })
-    }
-
-    pub fn replaces(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(Succession::Replaces(content)))
-    }
-
-    pub fn continues(&self, old: &Self) -> bool {
-        old.content.is_some() && self.succession.and_then(Succession::continued) == old.content
-    }
-
-    pub fn redates(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(Succession::Redates(content)))
-    }
-
-    /// The rows count up to the end of the last day of `old`.
-    pub fn begins_later_with_as_many_rows_as(&self, old: &Self) -> bool {
-        let (Some(before), Some(now)) = (old.time, self.time) else { return false };
-        let count = |file: &Self| file.rows.as_ref().map(|rows| rows.before(before.end_of_last_day()));
-        before.start() < now.start() && count(self) >= count(old)
-    }
-
-    pub fn may_have_last_rows_of(&self, old: &Self) -> bool {
-        // A file whose rows were not counted may hold any.
-        let (Some(before), Some(now)) = (old.time, self.time) else { return self.rows.is_none() };
-        let may_have_them = if self.path == old.path {
-            !self.replaces(old)
-        } else {
-            before.end() <= now.end() && !lacks_last_ids(self, old)
-        };
-        self.continues(old) || (now.start() < before.end() && may_have_them)
-    }
-
-    /// Whether it begins or ends later.
-    pub fn has_moved_on_from(&self, old: &Self) -> bool {
-        old.time.zip(self.time).is_some_and(|(old, new)| old.start() < new.start() || old.end() < new.end())
-    }
-
-    /// Its first day and all before it, or all of time if it has no rows.
-    pub fn up_to_first_day(&self) -> IntervalSet {
-        IntervalSet::between(Timestamp::MIN, self.time.map_or(Timestamp::MAX, |time| Unit::Day.add(time.start(), 1)))
-    }
-
-    pub fn has_same_content(&self, other: &Self) -> bool {
-        match (self.content, other.content) {
-            (Some(own), Some(other)) => own == other,
-            _ if self.etag.is_some() => (self.bytes, &self.etag) == (other.bytes, &other.etag),
-            _ => (self.bytes, self.modified) == (other.bytes, other.modified),
-        }
-    }
-}
-
-impl SourceRead {
-    pub fn has_dropped_keys(&self, before: &Self) -> bool {
-        self.keys_dropped != before.keys_dropped
-    }
-
-    pub fn has_same_files(&self, other: &Self) -> bool {
-        let is_same = |(own, other): (&FileStamp, &FileStamp)| own.path == other.path && own.has_same_content(other);
-        self.paths == other.paths
-            && self.files.len() == other.files.len()
-            && self.files.iter().zip(&other.files).all(is_same)
-    }
 }
 
 impl Losses {
@@ -233,7 +122,7 @@ impl Losses {
 }
 
 impl Inputs {
-    /// Whether building from `now` would give the rows that were built from these.
+    /// Whether building from the inputs `now` is sure to give the rows that were built from these.
     pub fn prove_unchanged(&self, now: &Self) -> bool {
         self.code.is_some()
             && (self.code, &self.tables, self.sources.len()) == (now.code, &now.tables, now.sources.len())
@@ -245,12 +134,12 @@ impl Inputs {
         self.orphaned.union(&self.overwritten)
     }
 
-    /// Those too whose rows may need what a joined source has lost, which only a build can tell.
+    /// The irreplaceable intervals, and those that may need rows which a joined source has lost. Only a build can tell.
     pub fn possibly_irreplaceable(&self) -> IntervalSet {
         self.irreplaceable().union(&self.joined)
     }
 
-    /// A build has shown that the rows of `times` are the only copy.
+    /// Marks `times` as irreplaceable, because a build has shown that their rows are the only copy.
     pub fn keep(&mut self, times: &IntervalSet) {
         if self.gone().next().is_some() {
             self.orphaned = self.orphaned.union(&times.intersect(&self.joined).without(&self.overwritten));
@@ -258,13 +147,13 @@ impl Inputs {
         self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
     }
 
-    /// The intervals lack a change, though none of their files was rewritten for it.
+    /// Marks `times` as lacking a change that was not taken in, although none of their files has lost rows.
     pub fn hold_back(&mut self, times: &IntervalSet) {
         self.revalued = self.revalued.union(&times.without(&self.late));
         self.late = self.late.union(times);
     }
 
-    /// The files behind `times` are back. Returns the intervals that have waited for them with a change.
+    /// Notes that the files behind `times` are back. Returns the intervals with a change that was waiting for them.
     pub fn regain(&mut self, times: &IntervalSet) -> IntervalSet {
         let waiting = times.intersect(&self.orphaned).intersect(&self.late);
         self.late = self.late.without(&waiting.intersect(&self.revalued));
@@ -272,32 +161,35 @@ impl Inputs {
         waiting
     }
 
-    /// `times`, with all of each batch in `built_together` that it touches.
+    /// Widens `times` to all of each batch in `built_together` that it touches.
     pub fn whole_batches(&self, times: &IntervalSet) -> IntervalSet {
         times.with_whole(self.built_together.as_deref().unwrap_or_default())
     }
 
     /// The days for which a file behind the parents has more rows than it had for `earlier`.
     pub fn days_gained_since(&self, earlier: &Self) -> IntervalSet {
+        let no_rows = RowCounts::default();
         let mut gained = Vec::new();
         for now in self.counted.values().flatten() {
             let Some(then) = earlier.counted.values().flatten().find(|then| then.paths == now.paths) else { continue };
-            let known: HashMap<_, _> = then.files.iter().map(|file| (&file.path, file.rows.as_ref())).collect();
-            for (path, rows) in now.files.iter().filter_map(|file| Some((&file.path, file.rows.as_ref()?))) {
-                gained
-                    .extend(rows.fewer_in(known.get(path).copied().flatten().unwrap_or(&RowCounts::default())).iter());
+            let counts_then: HashMap<_, _> = then.files.iter().map(|file| (&file.path, file.rows.as_ref())).collect();
+            for file in &now.files {
+                let Some(rows) = &file.rows else { continue };
+                let rows_then = counts_then.get(&file.path).copied().flatten().unwrap_or(&no_rows);
+                gained.extend(rows.fewer_in(rows_then).iter());
             }
         }
         gained.into()
     }
 
-    /// The orphaned days that have got other rows. If those give what is stored, as a count may, it is by chance.
+    /// The orphaned days for which other files have rows with other ids. If those give the stored
+    /// result, as they may for a count, it is by chance.
     pub fn orphaned_beside_other_rows(&self) -> IntervalSet {
         let days = self.all_sources().map(|source| days_with_other_ids(&source.gone, &source.files));
         days.fold(IntervalSet::default(), |all, days| all.union(&days)).intersect(&self.orphaned)
     }
 
-    /// Its own, and those behind its parents.
+    /// The model's own sources, and those behind its parents that are built whole.
     pub fn all_sources(&self) -> impl Iterator<Item = &SourceRead> {
         self.sources.iter().chain(self.counted.values().flatten())
     }
@@ -307,7 +199,7 @@ impl Inputs {
         of_files.chain(self.versions.keys.values()).chain(&self.tombstones.sets)
     }
 
-    /// The files that have gone from those.
+    /// The files that have gone from any of the sources.
     pub fn gone(&self) -> impl Iterator<Item = &FileStamp> {
         self.all_sources().flat_map(|source| source.gone.iter().rev())
     }
@@ -319,9 +211,10 @@ impl Inputs {
     /// The end of the rows of the files that have gone. Where a query deduplicates, later intervals are orphaned too.
     pub fn gone_until(&self) -> Option<Timestamp> {
         let end = |times: &IntervalSet| times.span().map(Interval::end);
-        let of_files: Option<Vec<_>> = self.gone().map(|file| file.time.map(Interval::end_of_last_day)).collect();
-        let of_files = of_files.and_then(|ends| ends.into_iter().max()).or_else(|| end(&self.orphaned));
-        of_files.max(end(&self.untraced)).max(self.tombstones.gone_until)
+        // `None` if the times of any one file are unknown.
+        let file_ends: Option<Vec<_>> = self.gone().map(|file| file.time.map(Interval::end_of_last_day)).collect();
+        let last_file_end = file_ends.and_then(|ends| ends.into_iter().max());
+        last_file_end.or_else(|| end(&self.orphaned)).max(end(&self.untraced)).max(self.tombstones.gone_until)
     }
 
     /// Takes over the tombstones of another table of the same model, which may have read input that is lost.
@@ -331,7 +224,7 @@ impl Inputs {
         self.tombstones.note_gone(other.gone_until().max(other.overwritten.span().map(Interval::end)));
     }
 
-    /// Takes over what a table that a revert replaces knows of rows which it does not hold.
+    /// Takes over the tombstones and unread rows of the table that a revert replaces.
     pub fn adopt_absent_rows(&mut self, other: &Self) {
         self.adopt_tombstones(other);
         let unknown = other.unread.iter().filter(|rows| !self.unread.contains(rows));
@@ -348,7 +241,7 @@ impl Inputs {
         self.possibly_irreplaceable().union(&self.late).union(&self.outdated)
     }
 
-    /// The batch has been built, whatever that did to its rows.
+    /// Clears what was waiting for `batch` to be built, whether or not its rows were replaced.
     pub fn settle(&mut self, batch: &IntervalSet) {
         self.retracted = self.retracted.without(batch);
         if self.retracted.is_empty() {
@@ -357,12 +250,16 @@ impl Inputs {
         self.narrow_reverted(&IntervalSet::from(Interval::ALL).without(batch));
     }
 
+    /// Holds the table that a revert replaced only for the `pending` times, and lets go of it if none is left.
     pub fn narrow_reverted(&mut self, pending: &IntervalSet) {
-        let narrowed = self.reverted.take().map(|held| Reverted { times: held.times.intersect(pending), ..held });
-        self.reverted = narrowed.filter(|held| !held.times.is_empty());
+        let Some(reverted) = &mut self.reverted else { return };
+        reverted.times = reverted.times.intersect(pending);
+        if reverted.times.is_empty() {
+            self.reverted = None;
+        }
     }
 
-    /// The rows of `times` now come from the input as it is.
+    /// Clears every mark on `times`, whose rows now come from the input as it is.
     pub fn renew(&mut self, times: &IntervalSet) {
         for marks in [
             &mut self.late,
@@ -385,10 +282,6 @@ impl Inputs {
             }
         }
     }
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
 }
 
 fn all_time() -> IntervalSet {

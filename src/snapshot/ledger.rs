@@ -1,8 +1,8 @@
-//! The manifests of all versions, and what a write to one means for its readers.
+//! The manifests of all versions, and what a write to one means for the models that read it.
 //!
-//! A reader that is built whole becomes stale at once. An incremental one only notes which revision it had read; the
-//! difference from that is held against its intervals when its turn comes. Planning runs these rules on a copy, with
-//! fills that carry no files.
+//! A reader that is built whole becomes stale at once. An incremental reader only notes which revision it had read
+//! (`Read::behind`), and its next task works out from the difference which intervals are stale. Planning runs the same
+//! rules on a copy of the ledger, with fills that carry no files.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// What a model reads in one environment: its stored ancestors, and with no version the views on the way to them.
+/// What a model reads in one environment: the nearest stored ancestors, and the views between, which have no version.
 pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
 
 /// One built batch.
@@ -22,14 +22,14 @@ pub struct Fill {
     pub interval: Interval,
     /// The other finished intervals that it has taken rows out of.
     pub thinned: IntervalSet,
-    /// All the live files afterwards. Planning has none to give, and takes it that they change.
+    /// All the live files afterwards. Planning gives `None`, which counts as a change of rows.
     pub files: Option<Vec<DataFile>>,
     /// What all the rows were made from, if they were computed.
     pub inputs: Option<Inputs>,
     pub audits: BTreeSet<Digest>,
-    /// As in the manifest.
+    /// See `Manifest::lacks`.
     pub lacks: IntervalSet,
-    /// Nothing was computed.
+    /// The interval only counts as done: no rows were computed for it.
     pub empty: bool,
     /// The interval is not over: it has rows up to here, and stays missing.
     pub partial_until: Option<Timestamp>,
@@ -40,7 +40,9 @@ pub struct Ledger {
     manifests: HashMap<VersionId, Arc<Manifest>>,
     /// By the name of a model, every version that lists it in `reads`, now or earlier.
     readers: HashMap<ModelName, BTreeSet<VersionId>>,
+    /// The versions edited through this ledger. The first edit resets `Manifest::changed`.
     touched: HashSet<VersionId>,
+    /// The versions edited since the last `take_unsaved`.
     unsaved: BTreeSet<VersionId>,
 }
 
@@ -56,7 +58,7 @@ impl FromIterator<Arc<Manifest>> for Ledger {
 
 impl Ledger {
     pub fn get(&self, version: &VersionId) -> Result<&Arc<Manifest>> {
-        self.manifests.get(version).ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))
+        self.manifests.get(version).ok_or_else(|| missing_version(version))
     }
 
     pub fn contains(&self, version: &VersionId) -> bool {
@@ -80,8 +82,7 @@ impl Ledger {
     }
 
     pub fn edit(&mut self, version: &VersionId) -> Result<&mut Manifest> {
-        let manifest = self.manifests.get_mut(version).map(Arc::make_mut);
-        let manifest = manifest.ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))?;
+        let manifest = Arc::make_mut(self.manifests.get_mut(version).ok_or_else(|| missing_version(version))?);
         if self.touched.insert(version.clone()) {
             manifest.changed = IntervalSet::default();
         }
@@ -99,7 +100,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Puts the version under the given parents.
+    /// Makes `reads` the version's parents. Where a parent is now another version, the table falls behind it.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
         let cadence = Cadence::of(snapshot);
@@ -109,29 +110,23 @@ impl Ledger {
         if same_parents && current.cadence == cadence && current.restatement_disabled == restatement_disabled {
             return Ok(());
         }
-        let mut now_read = self.as_read(reads)?;
-        for (name, new) in now_read.iter_mut().filter(|_| !current.done.is_empty()) {
-            let Some(new) = new else { continue };
-            let parent = self.get(&new.version)?;
-            let by_former_name = || {
-                let is_former = |(former, read): &(&ModelName, &Option<Read>)| {
-                    parent.renames.last().is_some_and(|rename| rename.former_name == **former)
-                        || read.as_ref().is_some_and(|read| parent.same_as.as_ref() == Some(&read.version))
-                };
-                current.reads.iter().find(is_former).map(|(_, read)| read)
-            };
-            let Some(Some(old)) = current.reads.get(name).or_else(by_former_name) else { continue };
-            new.until = new.until.max(old.until);
-            new.behind = old.behind.clone();
-            if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
-                let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();
-                new.behind = Some(Revision { version: old.version.clone(), op });
+        let mut new_reads = self.as_read(reads)?;
+        if !current.done.is_empty() {
+            for (name, new) in &mut new_reads {
+                let Some(new) = new else { continue };
+                let Some(old) = earlier_read(&current, name, self.get(&new.version)?) else { continue };
+                new.until = new.until.max(old.until);
+                new.behind = old.behind.clone();
+                if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
+                    let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();
+                    new.behind = Some(Revision { version: old.version.clone(), op });
+                }
             }
         }
         let manifest = self.edit(version)?;
         manifest.cadence = cadence;
         manifest.restatement_disabled = restatement_disabled;
-        manifest.reads = now_read;
+        manifest.reads = new_reads;
         for name in reads.keys() {
             self.readers.entry(name.clone()).or_default().insert(version.clone());
         }
@@ -182,7 +177,7 @@ impl Ledger {
             && (manifest.cadence != Cadence::Whole || manifest.inputs.tables.iter().all(has_seen))
     }
 
-    /// Records a batch, and tells the readers.
+    /// Records a batch, and marks the tables that read this one.
     pub fn fill(&mut self, version: &VersionId, fill: Fill) -> Result<()> {
         let before = self.get(version)?.clone();
         let mut after = Manifest::clone(&before);
@@ -197,6 +192,7 @@ impl Ledger {
         }
         after.changed = self.edit(version)?.changed.union(&fill.thinned);
         after.partial_until = fill.partial_until.or(after.partial_until);
+        // An interval that is not over gets its rows, but does not count as done.
         if fill.partial_until.is_some() && !is_whole {
             after.audits = if before.files.is_empty() { fill.audits } else { &before.audits & &fill.audits };
             after.changed = after.changed.union(&filled);
@@ -205,11 +201,12 @@ impl Ledger {
         }
 
         let covered = if is_whole { Interval::ALL.into() } else { filled.clone() };
-        let new = covered.without(&before.built());
-        let rewritten = match is_whole {
+        let added = covered.without(&before.built());
+        let rewritten = if is_whole {
             // An ordinary refresh has no stale times, and so changes nothing for the readers that are not due.
-            true => before.stale.clone(),
-            false => filled.intersect(&before.done).union(&fill.thinned),
+            before.stale.clone()
+        } else {
+            filled.intersect(&before.done).union(&fill.thinned)
         };
         let replaces_all = is_whole || before.done.without(&filled).is_empty();
         after.audits = if replaces_all { fill.audits } else { &before.audits & &fill.audits };
@@ -217,15 +214,14 @@ impl Ledger {
         after.stale = before.stale.without(&covered);
         after.inherited =
             if fill.empty { before.inherited.union(&covered) } else { before.inherited.without(&covered) };
-        after.changed = after.changed.union(&new).union(&rewritten);
+        after.changed = after.changed.union(&added).union(&rewritten);
         after.lacks = fill.lacks;
         after.forget_settled_reasons();
-        let parents =
-            before.reads.iter().map(|(name, read)| (name.clone(), read.as_ref().map(|read| read.version.clone())));
-        after.reads = self.as_read(&parents.collect())?;
+        after.reads = self.as_read(&parent_versions(&before))?;
         let caught_up = before.lacks.without(&after.lacks);
         *self.edit(version)? = after;
-        self.mark_whole_readers(version, &if has_same_rows { new } else { new.union(&rewritten) }, &caught_up)
+        let changed = if has_same_rows { added } else { added.union(&rewritten) };
+        self.mark_whole_readers(version, &changed, &caught_up)
     }
 
     pub fn mark_stale(&mut self, version: &VersionId, times: &IntervalSet, why: &str) -> Result<()> {
@@ -237,21 +233,28 @@ impl Ledger {
 
     /// Marks every version of these models, used or not, so that rows from before a restatement cannot be promoted.
     pub fn restate(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
-        let own = |manifest: &Arc<Manifest>| {
-            Some((manifest.version.clone(), manifest.to_restate(restated.get(&manifest.model)?)))
-        };
-        let marks: Vec<_> = self.iter().filter(|manifest| !manifest.restatement_disabled).filter_map(own).collect();
-        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times, RESTATED))
+        let mut marks = Vec::new();
+        for manifest in self.iter().filter(|manifest| !manifest.restatement_disabled) {
+            if let Some(times) = restated.get(&manifest.model) {
+                marks.push((manifest.version.clone(), manifest.to_restate(times)));
+            }
+        }
+        for (version, times) in &marks {
+            self.mark_stale(version, times, RESTATED)?;
+        }
+        Ok(())
     }
 
-    /// Call it before the version's rows change.
+    /// Makes each incremental reader that is up to date remember the present revision. Call it before the rows change.
     pub fn note_revision_read(&mut self, version: &VersionId) -> Result<()> {
         let parent = self.get(version)?.clone();
-        let is_up_to_date = |(reader, read): &(&Arc<Manifest>, &Read)| {
-            reader.cadence != Cadence::Whole && !reader.done.is_empty() && read.behind.is_none()
-        };
-        let readers = self.readers_of(&parent).filter(is_up_to_date);
-        for reader in readers.map(|(reader, _)| reader.version.clone()).collect::<Vec<_>>() {
+        let mut up_to_date = Vec::new();
+        for (reader, read) in self.readers_of(&parent) {
+            if reader.cadence != Cadence::Whole && !reader.done.is_empty() && read.behind.is_none() {
+                up_to_date.push(reader.version.clone());
+            }
+        }
+        for reader in up_to_date {
             if let Some(Some(read)) = self.edit(&reader)?.reads.get_mut(&parent.model) {
                 read.behind = Some(parent.as_revision());
             }
@@ -259,7 +262,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Marks the tables that were built whole from the version's rows at `changed`, or before it had `caught_up`.
+    /// Marks as stale the readers that are built whole, if they read the version's rows at the `changed` times, or were
+    /// built while it still lacked the times in `caught_up`.
     pub fn mark_whole_readers(
         &mut self,
         version: &VersionId,
@@ -267,16 +271,19 @@ impl Ledger {
         caught_up: &IntervalSet,
     ) -> Result<()> {
         let parent = self.get(version)?.clone();
-        let before = |mark: Option<Timestamp>| IntervalSet::between(Timestamp::MIN, mark.unwrap_or(Timestamp::MIN));
-        let reach = |(reader, read): (&Arc<Manifest>, &Read)| {
+        let up_to = |end: Option<Timestamp>| IntervalSet::between(Timestamp::MIN, end.unwrap_or(Timestamp::MIN));
+        let mut marks = Vec::new();
+        for (reader, read) in self.readers_of(&parent).filter(|(reader, _)| reader.cadence == Cadence::Whole) {
             // It read all that the parent had, which may have been more than its own schedule asked for.
-            let rewritten = changed.intersect(&before(reader.built_until().max(read.until)));
-            (reader.version.clone(), rewritten.union(&caught_up.intersect(&before(reader.built_until()))))
-        };
-        let readers = self.readers_of(&parent).filter(|(reader, _)| reader.cadence == Cadence::Whole);
-        let marks: Vec<_> = readers.map(reach).collect();
+            let rewritten = changed.intersect(&up_to(reader.built_until().max(read.until)));
+            let lacked = caught_up.intersect(&up_to(reader.built_until()));
+            marks.push((reader.version.clone(), rewritten.union(&lacked)));
+        }
         let why = format!("{} changed", parent.model);
-        marks.iter().try_for_each(|(reader, times)| self.mark_stale(reader, times, &why))
+        for (reader, times) in &marks {
+            self.mark_stale(reader, times, &why)?;
+        }
+        Ok(())
     }
 
     fn readers_of<'a>(&'a self, parent: &'a Manifest) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a Read)> {
@@ -288,16 +295,48 @@ impl Ledger {
         reads.filter(|(_, read)| read.version == parent.version)
     }
 
-    fn as_read(&self, reads: &Reads) -> Result<BTreeMap<ModelName, Option<Read>>> {
-        let read = |version: &VersionId| self.get(version).map(|parent| parent.as_read());
-        reads.iter().map(|(name, version)| Ok((name.clone(), version.as_ref().map(read).transpose()?))).collect()
+    /// The records of reading these parents as they are now.
+    fn as_read(&self, parents: &Reads) -> Result<BTreeMap<ModelName, Option<Read>>> {
+        let mut reads = BTreeMap::new();
+        for (name, version) in parents {
+            let read = match version {
+                Some(version) => Some(self.get(version)?.as_read()),
+                None => None,
+            };
+            reads.insert(name.clone(), read);
+        }
+        Ok(reads)
     }
 
-    /// Takes in a manifest that is saved already.
+    /// Adds a manifest that is saved already.
     pub fn index(&mut self, manifest: Arc<Manifest>) {
         for parent in manifest.reads.keys() {
             self.readers.entry(parent.clone()).or_default().insert(manifest.version.clone());
         }
         self.manifests.insert(manifest.version.clone(), manifest);
     }
+}
+
+/// How `child` last read the model that is now `parent`, under `name` or under the name that it had before.
+fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) -> Option<&'m Read> {
+    if let Some(read) = child.reads.get(name) {
+        return read.as_ref();
+    }
+    let former_name = parent.renames.last().map(|rename| &rename.former_name);
+    for (name, read) in &child.reads {
+        let is_former_version = read.as_ref().is_some_and(|read| parent.same_as.as_ref() == Some(&read.version));
+        if former_name == Some(name) || is_former_version {
+            return read.as_ref();
+        }
+    }
+    None
+}
+
+fn parent_versions(manifest: &Manifest) -> Reads {
+    let version = |read: &Option<Read>| read.as_ref().map(|read| read.version.clone());
+    manifest.reads.iter().map(|(name, read)| (name.clone(), version(read))).collect()
+}
+
+fn missing_version(version: &VersionId) -> Error {
+    Error::corrupt(format!("the state lacks version {version}"))
 }

@@ -20,7 +20,8 @@ pub struct Lineage {
     /// takes it into its own digests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Digest>,
-    /// Its digests are as this release traces them. Otherwise some are kept from an earlier one, so as to rebuild nothing.
+    /// Whether all digests are as this release traces them. If not, some are kept from an earlier
+    /// one, to rebuild nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_current: bool,
 }

@@ -1,15 +1,19 @@
 //! A version is one directory of Parquet files. Its manifest is the only truth about what it holds.
+//!
+//! The manifest lists the live files, the intervals that are `done` and `stale`, and what they were
+//! built from: parents in `reads`, and source files in `inputs`. Each commit makes a new revision
+//! of it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, OpId, Reason, Rename, Snapshot};
+use super::{Cadence, DataFile, Inputs, OpId, Reason, Rename};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Kind, Type};
+use crate::model::{Column, Type};
 use crate::name::ModelName;
-use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 const MAX_DIRECTORY_NAME: usize = 120;
 
@@ -36,13 +40,14 @@ pub struct Manifest {
     /// The renames that the model has been through, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renames: Vec<Rename>,
-    /// The version that it goes on from with only other names.
+    /// The version that this one was cloned from, if only the names of the model or its columns differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_as: Option<VersionId>,
     /// Where new files go, relative to the warehouse. A cloned version's older files lie elsewhere.
     pub directory: String,
     /// 0 until the first commit.
     pub revision: u64,
+    /// The operation that wrote this revision.
     pub op: OpId,
     pub written_at: Timestamp,
     /// The data ids and content ids of the snapshots whose rows these are.
@@ -53,6 +58,7 @@ pub struct Manifest {
     pub restatement_disabled: bool,
     pub columns: Vec<Column>,
     pub files: Vec<DataFile>,
+    /// The finished intervals, including the stale ones.
     pub done: IntervalSet,
     /// Readable, but to be built again. A table that is built whole keeps here the times whose inputs changed.
     pub stale: IntervalSet,
@@ -82,29 +88,12 @@ pub struct Manifest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Preview {
-    /// Of prod's rows, with intervals that prod lacks.
+    /// Prod's rows, and further intervals that prod lacks.
     Filled,
-    /// With rows that prod would not get by building the same code: restated, or built from another such preview.
+    /// It has rows that prod would not get by building the same code: restated, or built from another such preview.
     Diverged,
-    /// Of a forward-only change, which prod will then apply as forward-only too.
+    /// It shows a forward-only change, which prod will then apply as forward-only too.
     ForwardOnly { effective_from: Option<Timestamp> },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cadence {
-    /// Each build replaces every row.
-    Whole,
-    Intervals {
-        unit: Unit,
-        lookback: u32,
-    },
-    /// Each interval builds on those before it.
-    InOrder {
-        unit: Unit,
-        /// Whether taking the intervals from some point on a second time gives what taking them once would have.
-        replays: bool,
-    },
 }
 
 /// A parent's version, as it stood when the child last read it.
@@ -113,7 +102,8 @@ pub struct Read {
     pub version: VersionId,
     /// How far it had rows, stale ones included.
     pub until: Option<Timestamp>,
-    /// Set once the parent has other rows than the child's intervals were last held against: these were those rows.
+    /// Set once the parent's rows have changed: the revision that the child last read. The child's next task compares
+    /// the two to find its stale intervals, and clears this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<Revision>,
 }
@@ -123,73 +113,6 @@ pub struct Read {
 pub struct Revision {
     pub version: VersionId,
     pub op: OpId,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DataFile {
-    /// Relative to the warehouse, or in a cloned state a URL.
-    pub path: String,
-    pub rows: u64,
-    pub bytes: u64,
-    pub checksum: Digest,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seal: Option<Seal>,
-    /// The times of its rows, in a table that has a time column.
-    pub time: Option<Interval>,
-    pub stats: BTreeMap<String, ColumnStats>,
-    /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub columns: Option<Vec<Column>>,
-    /// For each of `columns` that was renamed since, the name that it has in the file.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub stored_as: BTreeMap<String, String>,
-}
-
-/// A checksum of a file from `start` to its end, where the checksums of the rest are.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seal {
-    pub start: u64,
-    pub checksum: Digest,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ColumnStats {
-    pub nulls: u64,
-    /// The least and greatest value of an integer, date or timestamp column.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub range: Option<(i64, i64)>,
-}
-
-impl DataFile {
-    /// A CSV column of whole numbers is BIGINT until its first fraction comes.
-    fn values_fit(&self, column: &Column, of: &Type) -> bool {
-        let is_exact = |value: i64| value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
-        let are_exact = |stats: &ColumnStats| {
-            stats.nulls == self.rows
-                || stats.range.is_some_and(|(least, greatest)| is_exact(least) && is_exact(greatest))
-        };
-        column.of.fits(of)
-            || ((&column.of, of) == (&Type::Int(64), &Type::Double)
-                && self.stats.get(&column.name).is_some_and(are_exact))
-    }
-}
-
-impl Cadence {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let model = &snapshot.model;
-        let unit = snapshot.model.unit;
-        match &model.kind {
-            Kind::TimeRange { .. } if model.reads_itself => Self::InOrder { unit, replays: true },
-            Kind::TimeRange { .. } => Self::Intervals { unit, lookback: model.lookback },
-            Kind::UniqueKey { when_matched, merge_filter, .. } => Self::InOrder {
-                unit,
-                replays: when_matched.is_empty() && merge_filter.is_none() && !model.reads_itself,
-            },
-            Kind::Partition => Self::InOrder { unit, replays: !model.reads_itself },
-            Kind::Unmanaged | Kind::Scd2(_) => Self::InOrder { unit, replays: false },
-            _ => Self::Whole,
-        }
-    }
 }
 
 impl Manifest {
@@ -251,7 +174,10 @@ impl Manifest {
     /// Gives the table other columns without rewriting a file. Old values of a column that is gone, or whose new
     /// type cannot hold them, are hidden for good, so that they do not come back with a later column of that name.
     pub fn evolve(&mut self, columns: Vec<Column>) {
-        for file in self.files.iter_mut().filter(|_| columns != self.columns) {
+        if columns == self.columns {
+            return;
+        }
+        for file in &mut self.files {
             let mut kept = file.columns.take().unwrap_or_else(|| self.columns.clone());
             let stays = |old: &Column, new: &Column| {
                 self.columns.contains(new) || file.values_fit(old, &new.of) || old.of.is_kept_as(&new.of)
@@ -263,17 +189,19 @@ impl Manifest {
         self.columns = columns;
     }
 
-    /// Whether the type holds every value that the column has now.
-    pub fn values_fit(&self, column: &Column, of: &Type) -> bool {
+    /// Whether `new_type` holds every value that the column has now.
+    pub fn values_fit(&self, column: &Column, new_type: &Type) -> bool {
         let fits = |file: &DataFile| {
-            let own = file.columns.as_ref().unwrap_or(&self.columns).iter().find(|own| own.name == column.name);
-            own.is_none_or(|own| file.values_fit(own, of))
+            let file_columns = file.columns.as_ref().unwrap_or(&self.columns);
+            let stored = file_columns.iter().find(|stored| stored.name == column.name);
+            stored.is_none_or(|stored| file.values_fit(stored, new_type))
         };
-        column.of.fits(of) || ((&column.of, of) == (&Type::Int(64), &Type::Double) && self.files.iter().all(fits))
+        let is_integer_to_double = (&column.of, new_type) == (&Type::Int(64), &Type::Double);
+        column.of.fits(new_type) || (is_integer_to_double && self.files.iter().all(fits))
     }
 
-    /// Takes out files that are lost, and counts as missing the times that they held, which it returns. Where rows do not
-    /// belong to single intervals, that is all of them.
+    /// Takes out the files that are lost, and returns the times that they held, which now count as
+    /// not built. If rows do not belong to single intervals, the whole table is emptied.
     pub fn lose(&mut self, is_lost: impl Fn(&DataFile) -> bool) -> IntervalSet {
         let times =
             self.files.iter().filter(|file| is_lost(file)).map(|file| file.time).collect::<Option<IntervalSet>>();
@@ -283,7 +211,8 @@ impl Manifest {
                 times.widen(unit)
             }
             _ => {
-                (self.files, self.inputs) = Default::default();
+                self.files = Vec::new();
+                self.inputs = Inputs::default();
                 Interval::ALL.into()
             }
         };
@@ -333,6 +262,7 @@ impl Manifest {
         self.files == other.files && self.done == other.done && self.stale == other.stale
     }
 
+    /// The record that a child keeps when it reads this revision.
     pub(super) fn as_read(&self) -> Read {
         let until = if self.cadence == Cadence::Whole {
             self.built_until().map(|_| Timestamp::MAX)
@@ -346,7 +276,7 @@ impl Manifest {
         Revision { version: self.version.clone(), op: self.op }
     }
 
-    /// Each parent whose changes have yet to be held against the intervals: its version now, and its rows before.
+    /// Each parent that has changed since this table read it: its name, its version now, and the revision last read.
     pub fn changed_parents(&self) -> impl Iterator<Item = (&ModelName, &VersionId, &Revision)> {
         let reads = self.reads.iter().filter_map(|(name, read)| Some((name, read.as_ref()?)));
         reads.filter_map(|(name, read)| Some((name, &read.version, read.behind.as_ref()?)))
@@ -364,19 +294,24 @@ impl Manifest {
         hasher.finish()
     }
 
-    /// The files that `other` has no copy of.
+    /// The files that `other` has no copy of. Each of its files counts as the copy of at most one.
     pub fn files_beyond(&self, other: &Self) -> Vec<DataFile> {
-        let mut copies: HashMap<Digest, Vec<&DataFile>> = HashMap::new();
+        let mut unmatched: HashMap<Digest, Vec<&DataFile>> = HashMap::new();
         for file in &other.files {
-            copies.entry(file.checksum).or_default().push(file);
+            unmatched.entry(file.checksum).or_default().push(file);
         }
-        let mut has_copy = |file: &DataFile| {
-            let copies = copies.get_mut(&file.checksum)?;
-            let columns = file.stored_columns(&self.columns);
-            let found = copies.iter().position(|copy| copy.stored_columns(&other.columns) == columns)?;
-            Some(copies.swap_remove(found))
-        };
-        self.files.iter().filter(|file| has_copy(file).is_none()).cloned().collect()
+        let mut beyond = Vec::new();
+        for file in &self.files {
+            if let Some(copies) = unmatched.get_mut(&file.checksum) {
+                let columns = file.stored_columns(&self.columns);
+                if let Some(position) = copies.iter().position(|copy| copy.stored_columns(&other.columns) == columns) {
+                    copies.swap_remove(position);
+                    continue;
+                }
+            }
+            beyond.push(file.clone());
+        }
+        beyond
     }
 
     /// Counts the times from `mark` on as not built. Their rows stay until they are.
@@ -398,7 +333,10 @@ impl Manifest {
 
 fn directory(model: &ModelName, version: Option<&VersionId>) -> String {
     let table = format!("{}/{}", directory_name(model.schema().unwrap_or("main")), directory_name(model.table()));
-    version.map_or(table.clone(), |version| format!("{table}/{version}"))
+    match version {
+        Some(version) => format!("{table}/{version}"),
+        None => table,
+    }
 }
 
 /// Only characters that every disk and store takes, so no name can leave the warehouse. Two names may come out

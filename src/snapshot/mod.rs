@@ -1,6 +1,13 @@
 //! What is applied and built: snapshots, versions, environments and operations. Plain data, and what the state stores.
+//!
+//! An `Environment` maps each model's name to a `Snapshot`, its definition, and to a version, its rows. A version is
+//! described by a `Manifest`, and the `Ledger` holds all manifests. `StateView` is all of this as of one commit.
+//!
+//! The serde names here are the stored format, and the hashed strings decide what is rebuilt. Neither may change.
 
 mod activity;
+mod cadence;
+mod data_file;
 mod environment;
 mod file_keys;
 mod fingerprint;
@@ -13,6 +20,7 @@ mod plain_tables;
 mod renaming;
 mod row_counts;
 pub mod serving;
+mod source_files;
 mod staleness;
 mod unread_rows;
 mod version_keys;
@@ -24,18 +32,21 @@ pub use activity::{
     Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, Statistic, Tally, Totals,
     Trend, Trends,
 };
+pub use cadence::Cadence;
+pub use data_file::{ColumnStats, DataFile, Seal};
 pub use environment::{Entry, Environment, Settings};
 pub use file_keys::{IdSample, KeySet, Succession};
 pub use fingerprint::Fingerprint;
-pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
+pub use inputs::{Inputs, Losses, Reverted};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
-pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Read, Revision, Seal, VersionId};
+pub use manifest::{Manifest, Preview, Read, Revision, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
 pub use renaming::Rename;
 pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
+pub use source_files::{FileStamp, SourceRead};
 pub use staleness::{Change, RESTATED, Reason, WITHHELD};
 pub use unread_rows::UnreadRows;
 pub use version_keys::{Arrival, Tombstones, VersionKeys};
@@ -73,7 +84,7 @@ pub struct Snapshot {
 /// A snapshot's ids, each worked out on first use.
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
-    own: OnceLock<Digest>,
+    snapshot: OnceLock<Digest>,
     data: OnceLock<Digest>,
     content: OnceLock<Digest>,
 }
@@ -92,7 +103,7 @@ impl Snapshot {
     pub fn id(&self) -> Digest {
         *self
             .ids
-            .own
+            .snapshot
             .get_or_init(|| Hasher::new("snapshot").digest(self.data_id()).digest(self.fingerprint.metadata).finish())
     }
 
@@ -142,7 +153,7 @@ pub struct StateView {
     pub last_finalized: BTreeMap<EnvName, Arc<Environment>>,
     /// Every snapshot of those environments.
     pub snapshots: HashMap<Digest, Arc<Snapshot>>,
-    /// And their semantic models and metrics.
+    /// The semantic models and metrics of those environments.
     pub semantics: HashMap<Digest, Arc<Semantics>>,
     pub ledger: Ledger,
     /// The tables that hooks and statements made.

@@ -35,11 +35,19 @@ pub fn plain_tables_in(stored: &BTreeMap<ModelName, VersionId>, env: &EnvName) -
     seen
 }
 
+/// `ops` for `ops__dev.log` in `dev`. `None` if the table is not the environment's own.
 fn shared_schema<'k>(key: &'k ModelName, env: &EnvName) -> Option<&'k str> {
-    key.schema()?.strip_suffix(env.as_str())?.strip_suffix("__").filter(|_| !env.is_prod())
+    if env.is_prod() {
+        return None;
+    }
+    key.schema()?.strip_suffix(env.as_str())?.strip_suffix("__")
 }
 
 fn with_schema(name: &ModelName, schema: Option<&str>) -> Result<ModelName> {
-    let catalog = name.as_str().rsplit('.').nth(2).filter(|_| schema.is_some());
-    ModelName::from_parts(&catalog.into_iter().chain(schema).chain([name.table()]).collect::<Vec<_>>())
+    let catalog = name.as_str().rsplit('.').nth(2);
+    match (catalog, schema) {
+        (Some(catalog), Some(schema)) => ModelName::from_parts(&[catalog, schema, name.table()]),
+        (None, Some(schema)) => ModelName::from_parts(&[schema, name.table()]),
+        (_, None) => ModelName::from_parts(&[name.table()]),
+    }
 }

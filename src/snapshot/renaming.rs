@@ -24,13 +24,16 @@ impl Manifest {
         undone.chain(other.renames[shared..].iter().map(|rename| rename.columns.clone())).collect()
     }
 
+    /// This table under the names that `other`, another version of the model, has.
     pub fn named_as(&self, other: &Self) -> Self {
-        let renamed =
-            self.renames_to(other).iter().fold(self.clone(), |table, columns| table.renamed(&other.model, columns));
+        let mut renamed = self.clone();
+        for columns in self.renames_to(other) {
+            renamed = renamed.renamed(&other.model, &columns);
+        }
         Self { model: other.model.clone(), renames: other.renames.clone(), ..renamed }
     }
 
-    /// What to clone a renamed version from.
+    /// This table with the new names, from which a renamed version is cloned.
     pub fn renamed(&self, model: &ModelName, columns: &[RenamedColumn]) -> Self {
         let mut renamed = Self { model: model.clone(), ..self.clone() };
         if *model != self.model || !columns.is_empty() {
@@ -42,12 +45,13 @@ impl Manifest {
         let new_name = |old: &str| RenamedColumn::new_name(columns, old).to_owned();
         let with_new_name = |column: &Column| Column::new(new_name(&column.name), column.of.clone());
         for file in &mut renamed.files {
-            let own = file.columns.take().unwrap_or_else(|| self.columns.clone());
-            let names = own.iter().map(|column| (new_name(&column.name), file.stored_name(&column.name).to_owned()));
+            let old_columns = file.columns.take().unwrap_or_else(|| self.columns.clone());
+            let names =
+                old_columns.iter().map(|column| (new_name(&column.name), file.stored_name(&column.name).to_owned()));
             let stored_as: BTreeMap<String, String> = names.filter(|(name, stored)| name != stored).collect();
             file.stored_as = stored_as;
             file.stats = file.stats.iter().map(|(name, stats)| (new_name(name), *stats)).collect();
-            file.columns = Some(own.iter().map(with_new_name).collect());
+            file.columns = Some(old_columns.iter().map(with_new_name).collect());
         }
         renamed.columns = self.columns.iter().map(with_new_name).collect();
         renamed
@@ -59,7 +63,7 @@ impl DataFile {
         self.stored_as.get(column).map_or(column, String::as_str)
     }
 
-    /// The columns of it that count, by the names that they have in the file.
+    /// The file's columns that still count, by the names that they have in the file.
     pub(super) fn stored_columns<'c>(&'c self, of_table: &'c [Column]) -> Vec<(&'c str, &'c Type)> {
         let columns = self.columns.as_deref().unwrap_or(of_table);
         columns.iter().map(|column| (self.stored_name(&column.name), &column.of)).collect()

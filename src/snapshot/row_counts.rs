@@ -14,10 +14,10 @@ const DAY: i64 = 24 * HOUR;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RowCounts {
     days: BTreeMap<i64, u64>,
-    /// The latest, for a reader whose intervals are shorter than a day.
+    /// The latest hours, kept for a reader whose intervals are shorter than a day.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     hours: BTreeMap<i64, u64>,
-    /// Those around the time of counting that have rows, for any reader.
+    /// The hours around the time of counting that have rows, kept for any reader.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     recent_hours: IntervalSet,
 }
@@ -28,8 +28,9 @@ impl RowCounts {
         for (hour, rows) in &by_hour {
             *days.entry(hour.div_euclid(24)).or_default() += rows;
         }
-        let latest = by_hour.range(..=now.as_second() / HOUR).rev().take(if unit < Unit::Day { HOURS_KEPT } else { 0 });
         let this_hour = now.as_second() / HOUR;
+        let hours_kept = if unit < Unit::Day { HOURS_KEPT } else { 0 };
+        let latest = by_hour.range(..=this_hour).rev().take(hours_kept);
         let reach = HOURS_KEPT as i64;
         let recent = by_hour.range(this_hour - reach..this_hour + reach).filter_map(|(hour, _)| span(*hour, HOUR));
         Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect(), recent_hours: recent.collect() }
@@ -39,12 +40,17 @@ impl RowCounts {
     pub fn last_before(&self, time: Timestamp) -> Option<Interval> {
         let hours = self.recent_hours.intersect(&IntervalSet::between(Timestamp::MIN, Unit::Hour.floor(time)));
         let hour = hours.span().and_then(|hours| Interval::new(Unit::Hour.add(hours.end(), -1), hours.end()));
-        hour.or_else(|| day_span(*self.days.range(..time.as_second().div_euclid(DAY)).next_back()?.0))
+        if hour.is_some() {
+            return hour;
+        }
+        let (day, _) = self.days.range(..time.as_second().div_euclid(DAY)).next_back()?;
+        day_span(*day)
     }
 
     /// The days and hours for which `now` has fewer rows.
     pub fn fewer_in(&self, now: &Self) -> IntervalSet {
-        let first_kept = now.hours.keys().next().filter(|_| now.hours.len() == HOURS_KEPT);
+        // If `now` has as many hours as are kept, it says nothing about earlier ones.
+        let first_kept = if now.hours.len() == HOURS_KEPT { now.hours.keys().next() } else { None };
         let hours = self.hours.range(first_kept.copied().unwrap_or(i64::MIN)..);
         let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows));
         let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows));

@@ -53,7 +53,7 @@ pub struct Question {
     pub ask: Ask,
     pub sql: String,
     pub parameters: Parameters,
-    /// Of the SQL without its layout, and the parameters.
+    /// A hash of the SQL without its layout, and of the parameters.
     pub fingerprint: Digest,
     /// The models that it reads, through views.
     pub depends_on: Vec<ModelName>,
@@ -85,7 +85,7 @@ pub struct Statement {
     /// Starts with the time, so that the oldest come first.
     pub id: String,
     pub question: Digest,
-    /// The fingerprint with all that decides the rows. `None` if they hold only for the instant.
+    /// A hash of the fingerprint and of all else that decides the rows. `None` if they cannot be cached.
     pub truth: Option<Digest>,
     pub strategy: Strategy,
     pub status: Status,
@@ -117,7 +117,7 @@ pub struct Course {
     pub timed_out: bool,
 }
 
-/// A Parquet file.
+/// The result of an execution, which is stored as a Parquet file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub id: String,
@@ -134,7 +134,7 @@ pub struct CacheEntry {
     pub environment: EnvName,
     pub fingerprint: Digest,
     pub truth: Digest,
-    /// Of the models that it read.
+    /// The revision of each model that it read.
     pub revisions: BTreeMap<ModelName, Digest>,
     pub course: Course,
     pub expires_at: Option<Timestamp>,
@@ -157,7 +157,7 @@ pub struct Perspective {
     pub updated_at: Timestamp,
 }
 
-/// Since the server started.
+/// Counts of statements since the server started.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     /// By `Strategy`.
@@ -215,7 +215,7 @@ impl Statement {
         format!("{:012x}", at.as_millisecond().max(0))
     }
 
-    /// Takes on how an execution stands.
+    /// Copies the progress of an execution, and sets the status to match.
     pub fn follow(&mut self, course: &Course) {
         self.course = course.clone();
         self.status = match course {

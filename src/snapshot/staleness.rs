@@ -1,16 +1,19 @@
 //! What a change to its input does to a table's finished intervals, and why each is built again.
+//!
+//! An interval that the change reaches becomes either stale, to be built again by the next run, or
+//! late: it keeps its rows and is reported, as under `on_late_data warn`.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cadence, Inputs, Manifest};
-use crate::model::{Kind, Model};
+use crate::model::Model;
 use crate::secrets::hide;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 const MAX_REASONS: usize = 20;
-/// The reason that says that the user asked for the rows to change.
+/// The reason given when the user has asked for the rows to change.
 pub const RESTATED: &str = "restated";
-/// The reason that says that a change was to be taken in, but would have cost rows.
+/// The reason given when taking a change in would have dropped irreplaceable rows.
 pub const WITHHELD: &str = "a change waits for input that has gone";
 
 /// Why some intervals are stale, or lack a change.
@@ -26,57 +29,59 @@ pub struct Change {
     pub why: String,
     /// The intervals that read a row which came, went or changed.
     pub reached: IntervalSet,
-    /// It may take a key out of a batch, which no merge can follow.
+    /// The change may remove a key from a batch. Merging the batch again would leave that key in the table.
     pub takes_keys: bool,
-    /// The times for which the input had no rows yet. No history is worth keeping that was built from a gap.
+    /// The times for which the input had no rows yet. They are built again even in a model that keeps its history.
     pub gap: IntervalSet,
 }
 
 impl Manifest {
     pub fn mark_stale(&mut self, times: &IntervalSet, why: &str) {
         let times = &self.inputs.whole_batches(times);
-        let newly = times.intersect(&self.valid());
-        self.stale = self.stale.union(&newly);
-        self.changed = self.changed.union(&newly);
-        self.explain(&times.intersect(&self.stale), why);
+        let newly_stale = times.intersect(&self.valid());
+        self.stale = self.stale.union(&newly_stale);
+        self.changed = self.changed.union(&newly_stale);
+        self.add_reason(&times.intersect(&self.stale), why);
     }
 
     /// The intervals keep their rows, and are reported until they are built again.
     pub fn mark_late(&mut self, times: &IntervalSet, why: &str) {
         self.inputs.late = self.inputs.late.union(times);
         self.inputs.revalued = self.inputs.revalued.without(times);
-        self.explain(times, why);
+        self.add_reason(times, why);
     }
 
-    /// The same for a rewritten file, which is known to have no fewer rows but for `thinned`.
+    /// Marks `times` as late because a file was rewritten. Only in `thinned` may the file have fewer rows than before.
     pub fn mark_corrected(&mut self, times: &IntervalSet, thinned: &IntervalSet, why: &str) {
         let in_doubt = self.inputs.late.without(&self.inputs.revalued).union(thinned);
         self.mark_late(times, why);
         self.inputs.revalued = self.inputs.revalued.union(times).without(&in_doubt).intersect(&self.inputs.late);
     }
 
-    /// Marks what the change makes stale. Returns the intervals that are to keep their rows all the same.
+    /// Marks what the change makes stale. Returns the intervals that it reaches but that keep their
+    /// rows, now marked late.
     pub fn take_in(&mut self, change: &Change, model: &Model) -> IntervalSet {
         let reached = change.reached.intersect(&self.done);
         if reached.is_empty() || (model.kind.has_history() && model.disable_restatement) {
             return IntervalSet::default();
         }
-        let kept = if model.keeps_finished_intervals() { &self.done } else { &self.inherited }.without(&change.gap);
-        let starts_again = change.takes_keys && kept.is_empty() && self.inputs.irreplaceable().is_empty();
+        let frozen = if model.keeps_finished_intervals() { &self.done } else { &self.inherited };
+        let frozen = frozen.without(&change.gap);
+        let rebuilds_from_empty = change.takes_keys && frozen.is_empty() && self.inputs.irreplaceable().is_empty();
         let redo = match self.cadence {
-            Cadence::InOrder { replays: true, .. } if !starts_again => {
-                let after_kept =
-                    IntervalSet::between(kept.span().map_or(Timestamp::MIN, Interval::end), Timestamp::MAX);
-                self.cadence.downstream(&reached.intersect(&after_kept))
+            Cadence::InOrder { replays: true, .. } if !rebuilds_from_empty => {
+                let frozen_until = frozen.span().map_or(Timestamp::MIN, Interval::end);
+                let after_frozen = IntervalSet::between(frozen_until, Timestamp::MAX);
+                self.cadence.downstream(&reached.intersect(&after_frozen))
             }
-            Cadence::InOrder { .. } if kept.is_empty() => self.done.clone(),
+            Cadence::InOrder { .. } if frozen.is_empty() => self.done.clone(),
             Cadence::InOrder { .. } => IntervalSet::default(),
-            _ => reached.without(&kept),
+            _ => reached.without(&frozen),
         };
         self.mark_stale(&redo, &change.why);
         let taken_in = reached.intersect(&redo);
         self.inputs.taken_in = self.inputs.taken_in.union(&taken_in);
-        if change.takes_keys && !starts_again {
+        if change.takes_keys && !rebuilds_from_empty {
             self.inputs.retracted = self.inputs.retracted.union(&taken_in);
         }
         let withheld = reached.without(&redo);
@@ -86,12 +91,17 @@ impl Manifest {
 
     /// The finished intervals that lack a correction which nobody has asked for yet.
     pub fn uncorrected(&self) -> IntervalSet {
-        let restated = self.reasons.iter().filter(|reason| [RESTATED, WITHHELD].contains(&reason.why.as_str()));
-        restated.fold(self.inputs.late.clone(), |late, reason| late.without(&reason.intervals))
+        let mut late = self.inputs.late.clone();
+        for reason in &self.reasons {
+            if reason.why == RESTATED || reason.why == WITHHELD {
+                late = late.without(&reason.intervals);
+            }
+        }
+        late
     }
 
-    /// Overwritten input has got rows of `times` back, so a restatement that it held up is tried again. From now on that
-    /// counts as a correction, which may not leave fewer rows.
+    /// Retries a restatement that was held up by overwritten input, which now has rows for `times`
+    /// again. From here on it counts as a correction, so it must not leave fewer rows.
     pub fn resume_restatement(&mut self, times: &IntervalSet, why: &str, model: &Model) {
         let Some(restated) = self.reasons.iter_mut().find(|reason| reason.why == RESTATED) else { return };
         let reached =
@@ -116,7 +126,8 @@ impl Manifest {
         }
     }
 
-    /// What must be built again to restate `times`. A merged table starts again, unless that would cost rows.
+    /// What must be built again to restate `times`. A merged table is rebuilt from empty, unless it
+    /// has irreplaceable rows.
     pub fn to_restate(&self, times: &IntervalSet) -> IntervalSet {
         match self.cadence {
             Cadence::InOrder { replays: true, .. } if !self.inputs.irreplaceable().is_empty() => {
@@ -126,13 +137,17 @@ impl Manifest {
         }
     }
 
+    /// The reasons that apply within `times`. For a table that is built whole, each applies to all of them.
     pub fn reasons_for(&self, times: &IntervalSet) -> Vec<Reason> {
-        let within = |reason: &Reason| {
+        let mut reasons = Vec::new();
+        for reason in &self.reasons {
             let intervals =
                 if self.cadence == Cadence::Whole { times.clone() } else { reason.intervals.intersect(times) };
-            (!intervals.is_empty()).then(|| Reason { intervals, why: reason.why.clone() })
-        };
-        self.reasons.iter().filter_map(within).collect()
+            if !intervals.is_empty() {
+                reasons.push(Reason { intervals, why: reason.why.clone() });
+            }
+        }
+        reasons
     }
 
     pub(super) fn forget_settled_reasons(&mut self) {
@@ -143,7 +158,7 @@ impl Manifest {
         self.reasons.retain(|reason| !reason.intervals.is_empty());
     }
 
-    fn explain(&mut self, times: &IntervalSet, why: &str) {
+    fn add_reason(&mut self, times: &IntervalSet, why: &str) {
         if times.is_empty() {
             return;
         }
@@ -154,37 +169,6 @@ impl Manifest {
         }
         if self.reasons.len() > MAX_REASONS {
             self.reasons.remove(0);
-        }
-    }
-}
-
-impl Cadence {
-    pub fn replays(self) -> bool {
-        matches!(self, Self::InOrder { replays: true, .. })
-    }
-
-    /// Whether it is that of a model by key or by partition that can go over its past again.
-    pub fn replays_merges(self, kind: &Kind) -> bool {
-        kind.is_merged() && self.replays()
-    }
-
-    /// What must be built again to restate `times`.
-    pub fn own(self, times: &IntervalSet) -> IntervalSet {
-        match self {
-            Self::Intervals { unit, .. } => times.widen(unit),
-            Self::InOrder { .. } if !times.is_empty() => Interval::ALL.into(),
-            _ => times.clone(),
-        }
-    }
-
-    /// What must be built again when a parent changes at `times`.
-    pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
-        match (self, times.span()) {
-            (Self::Intervals { unit, lookback }, _) => times.widen(unit).extend(unit, 0, lookback),
-            (Self::InOrder { unit, replays: true }, Some(span)) => {
-                IntervalSet::between(unit.floor(span.start()), Timestamp::MAX)
-            }
-            _ => self.own(times),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The later rows of a file that went when only its earlier ones had been read.
+//! Rows that were seen in a file, which then went before their interval was due. The model waits
+//! for them to come again.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,12 +8,12 @@ use crate::time::Interval;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnreadRows {
-    /// Of its source.
+    /// The paths of the file's source.
     pub paths: Vec<String>,
     pub file: FileStamp,
-    /// That of the last row.
+    /// The time of the last such row.
     pub time: Interval,
-    /// The first that would read that row.
+    /// The first interval that would read that row.
     pub interval: Interval,
 }
 

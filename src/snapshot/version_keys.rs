@@ -12,14 +12,14 @@ pub struct VersionKeys {
     pub arrival: Arrival,
     /// The intervals whose keys are known. There are none if the model selects its key.
     pub recorded: IntervalSet,
-    /// Those for which looking for them has failed.
+    /// The intervals whose keys could not be recorded.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub failed: IntervalSet,
-    /// By the start of each recorded one that has any.
+    /// The keys of each recorded interval that has any, by its start.
     pub keys: BTreeMap<Timestamp, KeySet>,
 }
 
-/// Of the versions that leave no row, as a deletion does.
+/// The keys of the versions that leave no row in the table, as a deletion does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tombstones {
     pub sets: Vec<KeySet>,
@@ -28,15 +28,15 @@ pub struct Tombstones {
     pub gone_until: Option<Timestamp>,
 }
 
-/// How the files come. Once it is known it stays, however many there are at a time.
+/// How a source's files are delivered. Once that is known it stays, however many files there are later.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arrival {
     #[default]
     Unknown,
-    /// The query chooses among the rows of them all.
+    /// Files of changes. The query deduplicates across them all.
     Drops,
-    /// One at a time. Each is deduplicated by itself, and the table is their history.
+    /// Whole extracts, one at a time. Each is deduplicated by itself, and the table is their history.
     Extracts,
 }
 
@@ -52,7 +52,9 @@ impl Tombstones {
     }
 
     pub fn note_gone(&mut self, until: Option<Timestamp>) {
-        self.gone_until = self.gone_until.max(until.filter(|_| !self.is_empty()));
+        if !self.is_empty() {
+            self.gone_until = self.gone_until.max(until);
+        }
     }
 }
 
