@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::records::{Table, decode, get, op_key};
+use super::records::{RecordTable, decode, get, op_key};
 use super::transaction::{Transaction, put, remove};
-use super::{Reader, Writer, failed, records};
+use super::{Reader, Writer, records, redb_error};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Activity, Inspection, ModelRun, OpId, Operation, Tally, Trends};
@@ -14,16 +14,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 impl Reader {
-    /// Those of one operation, or all.
+    /// The model runs of one operation, or of all.
     pub fn model_runs(&self, op: Option<OpId>) -> Result<Vec<ModelRun>> {
-        self.of_operation(records::MODEL_RUNS, op)
+        self.operation_records(records::MODEL_RUNS, op)
     }
 
     pub fn inspections(&self, op: Option<OpId>) -> Result<Vec<Inspection>> {
-        self.of_operation(records::INSPECTIONS, op)
+        self.operation_records(records::INSPECTIONS, op)
     }
 
-    fn of_operation<T: DeserializeOwned>(&self, table: Table, op: Option<OpId>) -> Result<Vec<T>> {
+    fn operation_records<T: DeserializeOwned>(&self, table: RecordTable, op: Option<OpId>) -> Result<Vec<T>> {
         let (first, end) = op.map_or((0, u64::MAX), |op| (op.0, op.0.saturating_add(1)));
         self.entries(table, op_key(OpId(first)).as_str()..op_key(OpId(end)).as_str(), |_, bytes| decode(bytes))
     }
@@ -57,33 +57,38 @@ impl Writer {
         let reader = self.read()?;
         let last = reader.last_operation()?.map(|operation| operation.id);
         let old = reader.first_operations(|operation| operation.started_at <= cutoff && Some(operation.id) != last)?;
-        let Some(end) = old.last().map(|newest| op_key(OpId(newest.id.0 + 1))) else { return Ok(()) };
+        let Some(newest) = old.last() else { return Ok(()) };
+        let end = op_key(OpId(newest.id.0 + 1));
 
         let environments: HashMap<_, _> =
             reader.environments()?.into_iter().map(|env| (env.name.clone(), env)).collect();
         let unneeded = || old.iter().filter(|operation| !needed.contains(&operation.id));
         // One earlier promotion stays, so that a revert can tell a past that is gone from none at all.
-        let witnesses: HashMap<_, _> = unneeded()
+        let last_promotions: HashMap<_, _> = unneeded()
             .filter(|operation| operation.promoted && environments.contains_key(&operation.environment))
             .map(|operation| (&operation.environment, operation.id))
             .collect();
-        let mut gone: Vec<(Table, String)> = unneeded()
-            .filter(|operation| witnesses.get(&operation.environment) != Some(&operation.id))
+        let mut expired: Vec<(RecordTable, String)> = unneeded()
+            .filter(|operation| last_promotions.get(&operation.environment) != Some(&operation.id))
             .map(|operation| (records::OPERATIONS, op_key(operation.id)))
             .collect();
         for table in [records::MODEL_RUNS, records::INSPECTIONS] {
-            gone.extend(reader.entries(table, ..end.as_str(), |key, _| Ok((table, key.to_owned())))?);
+            expired.extend(reader.entries(table, ..end.as_str(), |key, _| Ok((table, key.to_owned())))?);
         }
-        if gone.is_empty() {
+        if expired.is_empty() {
             return Ok(());
         }
-        let is_gone = |trends: &Trends| {
-            environments.get(&trends.environment).is_none_or(|env| !env.entries.contains_key(&trends.model))
-        };
-        gone.extend(reader.trends()?.into_iter().filter(is_gone).map(|trends| (records::TRENDS, trends_key(&trends))));
-        let tallies = reader.tallies()?.into_iter().filter(|tally| !environments.contains_key(&tally.environment));
-        gone.extend(tallies.map(|tally| (records::TALLIES, tally_key(&tally))));
-        self.transact(|transaction| gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key)))
+        for trends in reader.trends()? {
+            if environments.get(&trends.environment).is_none_or(|env| !env.entries.contains_key(&trends.model)) {
+                expired.push((records::TRENDS, trends_key(&trends)));
+            }
+        }
+        for tally in reader.tallies()? {
+            if !environments.contains_key(&tally.environment) {
+                expired.push((records::TALLIES, tally_key(&tally)));
+            }
+        }
+        self.transact(|transaction| expired.iter().try_for_each(|(table, key)| remove(transaction, *table, key)))
     }
 }
 
@@ -101,13 +106,13 @@ pub(super) fn write(transaction: &Transaction, all: &[&Activity]) -> Result<()> 
 }
 
 /// Adds an operation that has finished to its tally.
-pub(super) fn count(transaction: &Transaction, operation: &Operation) -> Result<()> {
+pub(super) fn add_to_tally(transaction: &Transaction, operation: &Operation) -> Result<()> {
     let key = tally_key(&Tally::after(None, operation));
-    let before = get(&transaction.open_table(records::TALLIES).map_err(failed)?, &key)?;
+    let before = get(&transaction.open_table(records::TALLIES).map_err(redb_error)?, &key)?;
     put(transaction, records::TALLIES, &key, &Tally::after(before, operation))
 }
 
-fn put_all(transaction: &Transaction, table: Table, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
+fn put_all(transaction: &Transaction, table: RecordTable, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
     all.iter().try_for_each(|(key, record)| put(transaction, table, key, record))
 }
 

@@ -1,7 +1,8 @@
 //! The copy of the state in its warehouse, from which a lost machine is restored and a CI job is cloned.
 //!
-//! It is a few parts, each with the records that changed after the one before. A new part takes in the newest of
-//! those that are not more than twice its size. So a command writes little more than it changed, and the parts stay few.
+//! It is a few parts, each with the records that changed after the one before. A new part takes in
+//! the newest of those that are not more than twice its size. So a command writes little more than
+//! it changed, and the parts stay few.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -11,120 +12,138 @@ use redb::{ReadableTable, TableHandle};
 use serde::{Deserialize, Serialize};
 
 use super::ownership::{Owner, Ownership};
-use super::records::Table;
-use super::{Reader, failed, records};
+use super::records::RecordTable;
+use super::{Reader, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::storage::{Address, COPIES, Checksummed, Warehouse};
 
-/// In place of a value's length.
+/// Written in place of a value's length, for a record that was removed.
 const REMOVED: u32 = u32::MAX;
 
-/// A table's name and a key.
-pub type Keys = BTreeSet<(String, String)>;
-type Visit<'a> = &'a mut dyn FnMut(Table, &str, Option<&[u8]>) -> Result<()>;
+/// Records, each by its table's name and its key.
+pub type RecordKeys = BTreeSet<(String, String)>;
+/// Is given each record's table, key and value. A record that was removed has no value.
+type RecordVisitor<'a> = &'a mut dyn FnMut(RecordTable, &str, Option<&[u8]>) -> Result<()>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct CopyPart {
     id: String,
     bytes: u64,
     checksum: Digest,
 }
 
 impl Ownership {
-    /// `changed` are the records in which the state differs from the copy, if that is known. `file` is the state's own.
-    pub(super) fn update_copy(&mut self, state: &Reader, file: &Path, changed: Option<Keys>) -> Result<()> {
+    /// `changed` are the records in which the state differs from the copy, if that is known.
+    pub(super) fn update_copy(&mut self, state: &Reader, state_file: &Path, changed: Option<RecordKeys>) -> Result<()> {
         let before = self.owner.clone().unwrap_or_default();
         let mut copy = before.copy.clone();
         let mut keys = changed;
-        while let (Some(known), Some(newest)) = (&mut keys, copy.last())
-            && newest.bytes <= 2 * state.size_of(known)?
-        {
-            // A part that cannot be read is made up for by a whole new copy.
-            match (copy.len() > 1).then(|| newest.keys(&self.warehouse).ok()).flatten() {
-                Some(earlier) => {
-                    known.extend(earlier);
-                    copy.pop();
-                }
-                None => copy.clear(),
-            }
+        if let Some(keys) = &mut keys {
+            self.absorb_small_parts(state, &mut copy, keys)?;
         }
-        let is_there = |part: &Part| {
-            Ok(self.warehouse.root.join(&part.path()).describe()?.is_some_and(|file| file.bytes == part.bytes))
-        };
-        if keys.is_none() || copy.is_empty() || Error::gather(copy.iter().map(is_there))?.contains(&false) {
+        if keys.is_none() || copy.is_empty() || !self.has_all_parts(&copy)? {
+            // The new part is a whole copy.
             copy = Vec::new();
             keys = None;
         }
-        let replaced: Vec<String> = before.copy[copy.len()..].iter().map(Part::path).collect();
-        for part in copy.iter() {
-            part.take_mode_of(file, &self.warehouse);
+        let replaced: Vec<String> = before.copy[copy.len()..].iter().map(CopyPart::path).collect();
+        for part in &copy {
+            part.copy_permissions(state_file, &self.warehouse);
         }
-        copy.push(Part::write(&self.warehouse, state, file, keys.as_ref())?);
+        copy.push(CopyPart::write(&self.warehouse, state, state_file, keys.as_ref())?);
         self.replace(Owner { state: state.id()?.unwrap_or_default(), commits: state.commits()?, copy, ..before })?;
         self.keep_spare()?;
         self.warehouse.discard(replaced.iter().map(String::as_str));
         Ok(())
     }
 
-    /// Each record of the copy. Of several with one key, the last counts. If this fails, none may be used.
-    pub(super) fn visit_copy(&self, visit: Visit) -> Result<()> {
-        let copy = self.owner.as_ref().map(|owner| &owner.copy).filter(|copy| !copy.is_empty());
-        let none = || {
-            Error::not_found(format!("{} holds no copy of a state", self.warehouse.root))
-                .hint("a warehouse gets one with its first plan")
+    /// Takes off `copy` the newest parts that are at most twice the size of the next one, and adds
+    /// their keys to `keys`.
+    fn absorb_small_parts(&self, state: &Reader, copy: &mut Vec<CopyPart>, keys: &mut RecordKeys) -> Result<()> {
+        while let Some(newest) = copy.last()
+            && newest.bytes <= 2 * state.size_of(keys)?
+        {
+            if copy.len() > 1
+                && let Ok(earlier) = newest.keys(&self.warehouse)
+            {
+                keys.extend(earlier);
+                copy.pop();
+            } else {
+                // The first part, or one that cannot be read, gives way to a whole new copy.
+                copy.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn has_all_parts(&self, copy: &[CopyPart]) -> Result<bool> {
+        let is_there = |part: &CopyPart| {
+            let file = self.warehouse.root.join(&part.path()).describe()?;
+            Ok(file.is_some_and(|file| file.bytes == part.bytes))
         };
-        copy.ok_or_else(none)?.iter().try_for_each(|part| part.visit(&self.warehouse, visit))
+        Ok(!Error::gather(copy.iter().map(is_there))?.contains(&false))
+    }
+
+    fn parts(&self) -> &[CopyPart] {
+        self.owner.as_ref().map_or(&[], |owner| &owner.copy)
+    }
+
+    /// Visits each record of the copy. Of several with one key, the last counts. If this fails, none may be used.
+    pub(super) fn visit_copy(&self, visit: RecordVisitor) -> Result<()> {
+        if self.parts().is_empty() {
+            return Err(Error::not_found(format!("{} holds no copy of a state", self.warehouse.root))
+                .hint("a warehouse gets one with its first plan"));
+        }
+        self.parts().iter().try_for_each(|part| part.visit(&self.warehouse, visit))
     }
 
     pub fn check_copy(&self) -> Result<()> {
-        let mut parts = self.owner.iter().flat_map(|owner| &owner.copy);
-        parts.try_for_each(|part| part.visit(&self.warehouse, &mut |_, _, _| Ok(())))
+        self.parts().iter().try_for_each(|part| part.visit(&self.warehouse, &mut |_, _, _| Ok(())))
     }
 
-    /// What interrupted commands left behind.
+    /// The parts that interrupted commands left behind.
     pub(super) fn stray_parts(&self) -> Result<Vec<String>> {
-        let kept: Vec<String> = self.owner.iter().flat_map(|owner| &owner.copy).map(Part::path).collect();
+        let kept: Vec<String> = self.parts().iter().map(CopyPart::path).collect();
         Ok(self.warehouse.copy_files()?.into_iter().map(|file| file.path).filter(|path| !kept.contains(path)).collect())
     }
 }
 
-impl Part {
+impl CopyPart {
     fn path(&self) -> String {
         format!("{COPIES}/{}.records", self.id)
     }
 
     /// Whoever may read the state may read its copy, and no one else. Not every file system has modes.
-    fn take_mode_of(&self, state_file: &Path, warehouse: &Warehouse) {
+    fn copy_permissions(&self, state_file: &Path, warehouse: &Warehouse) {
         if let (Address::Local(path), Ok(about)) = (warehouse.root.join(&self.path()), state_file.metadata()) {
             _ = std::fs::set_permissions(path, about.permissions());
         }
     }
 
-    fn write(warehouse: &Warehouse, state: &Reader, state_file: &Path, keys: Option<&Keys>) -> Result<Self> {
+    fn write(warehouse: &Warehouse, state: &Reader, state_file: &Path, keys: Option<&RecordKeys>) -> Result<Self> {
         let part = Self { id: random_id()?, bytes: 0, checksum: Digest::default() };
         let path = part.path();
         let address = warehouse.root.join(&part.path());
         let write = || {
             let mut file = BufWriter::with_capacity(1 << 18, Checksummed::new(address.create()?));
-            part.take_mode_of(state_file, warehouse);
+            part.copy_permissions(state_file, warehouse);
             state.visit(keys, &mut |table, key, value| {
-                let fields = [Some(table.name().as_bytes()), Some(key.as_bytes()), value];
-                let write_field = |field: Option<&[u8]>| {
-                    file.write_all(&field.map_or(REMOVED, |bytes| bytes.len() as u32).to_le_bytes())?;
-                    file.write_all(field.unwrap_or_default())
-                };
-                fields.into_iter().try_for_each(write_field).map_err(|cause| address.failed("write", cause))
+                for field in [Some(table.name().as_bytes()), Some(key.as_bytes()), value] {
+                    write_field(&mut file, field).map_err(|cause| address.failed("write", cause))?;
+                }
+                Ok(())
             })?;
             let mut file = file.into_inner().map_err(|cause| address.failed("write", cause.into_error()))?;
-            file.inner.finish().and_then(|()| warehouse.sync([path.as_str()]))?;
+            file.inner.finish()?;
+            warehouse.sync([path.as_str()])?;
             Ok(Self { bytes: file.bytes(), checksum: file.checksum(), ..part.clone() })
         };
         write().inspect_err(|_| warehouse.discard([path.as_str()]))
     }
 
-    fn keys(&self, warehouse: &Warehouse) -> Result<Keys> {
-        let mut keys = Keys::new();
+    fn keys(&self, warehouse: &Warehouse) -> Result<RecordKeys> {
+        let mut keys = RecordKeys::new();
         self.visit(warehouse, &mut |table, key, _| {
             keys.insert((table.name().to_owned(), key.to_owned()));
             Ok(())
@@ -132,7 +151,7 @@ impl Part {
         Ok(keys)
     }
 
-    fn visit(&self, warehouse: &Warehouse, visit: Visit) -> Result<()> {
+    fn visit(&self, warehouse: &Warehouse, visit: RecordVisitor) -> Result<()> {
         let address = warehouse.root.join(&self.path());
         let damaged = || {
             Error::corrupt(format!("the state's copy is damaged: {address}"))
@@ -160,43 +179,65 @@ impl Part {
     }
 }
 
+/// A field is its length in four bytes, and then its bytes.
+fn write_field(file: &mut impl Write, field: Option<&[u8]>) -> io::Result<()> {
+    let length = field.map_or(REMOVED, |bytes| bytes.len() as u32);
+    file.write_all(&length.to_le_bytes())?;
+    file.write_all(field.unwrap_or_default())
+}
+
 fn read_field(file: &mut impl Read, hasher: &mut blake3::Hasher) -> io::Result<Option<Vec<u8>>> {
     let mut head = [0; 4];
-    let mut bytes = Vec::new();
     file.read_exact(&mut head)?;
-    let length = Some(u32::from_le_bytes(head)).filter(|length| *length != REMOVED);
-    file.take(length.unwrap_or(0).into()).read_to_end(&mut bytes)?;
-    hasher.update(&head).update(&bytes);
-    Ok(length.map(|_| bytes))
+    hasher.update(&head);
+    let length = u32::from_le_bytes(head);
+    if length == REMOVED {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    file.take(length.into()).read_to_end(&mut bytes)?;
+    hasher.update(&bytes);
+    Ok(Some(bytes))
 }
 
 impl Reader {
-    /// The records under `keys`, or all. One that is damaged fails it, so that a good copy is not replaced by a bad one.
-    fn visit(&self, keys: Option<&Keys>, visit: Visit) -> Result<()> {
+    /// Visits the records under `keys`, or all. A damaged one is an error, so that no bad copy replaces a good one.
+    fn visit(&self, keys: Option<&RecordKeys>, visit: RecordVisitor) -> Result<()> {
         for definition in records::ALL {
             let name = definition.name();
             let table = self.table(definition)?;
-            let mut sound = |key: &str, value: Option<&[u8]>| {
-                value.map_or(Ok(()), |value| records::check(definition, key, value))?;
+            let mut check_and_visit = |key: &str, value: Option<&[u8]>| {
+                if let Some(value) = value {
+                    records::check(definition, key, value)?;
+                }
                 visit(definition, key, value)
             };
-            super::guarded(|| match keys.filter(|_| name != records::META.name()) {
-                Some(keys) => keys.iter().filter(|(table, _)| table == name).try_for_each(|(_, key)| {
-                    let found = table.as_ref().map(|table| table.get(key.as_str())).transpose().map_err(failed)?;
-                    sound(key, found.flatten().as_ref().map(|value| value.value()))
-                }),
-                None => table.iter().try_for_each(|table| {
-                    table.iter().map_err(failed)?.try_for_each(|entry| {
-                        entry.map_err(failed).and_then(|(key, value)| sound(key.value(), Some(value.value())))
-                    })
-                }),
+            super::catch_damaged_page(|| {
+                // Every part has all of `META`.
+                if let Some(keys) = keys
+                    && name != records::META.name()
+                {
+                    for (_, key) in keys.iter().filter(|(table, _)| table == name) {
+                        let found = match &table {
+                            Some(table) => table.get(key.as_str()).map_err(redb_error)?,
+                            None => None,
+                        };
+                        check_and_visit(key, found.as_ref().map(|value| value.value()))?;
+                    }
+                } else if let Some(table) = &table {
+                    for entry in table.iter().map_err(redb_error)? {
+                        let (key, value) = entry.map_err(redb_error)?;
+                        check_and_visit(key.value(), Some(value.value()))?;
+                    }
+                }
+                Ok(())
             })?;
         }
         Ok(())
     }
 
     /// About what a part with these records takes.
-    fn size_of(&self, keys: &Keys) -> Result<u64> {
+    fn size_of(&self, keys: &RecordKeys) -> Result<u64> {
         let mut bytes = 0;
         self.visit(Some(keys), &mut |_, key, value| {
             bytes += key.len() + value.map_or(0, <[u8]>::len);

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::copy::Keys;
+use super::copy::RecordKeys;
 use super::lease::Lease;
 use super::ownership::Owner;
 use super::transaction::{Transaction, put, put_format, transact};
@@ -16,15 +16,15 @@ pub struct FencingToken {
     ownership: Ownership,
     is_acquired: bool,
     has_changes: bool,
-    /// Where the state differs from its copy, unless an earlier writer left that behind.
-    changed: Option<Keys>,
+    /// The records in which the state differs from its copy. `None` if that is unknown, as after a writer was killed.
+    changed: Option<RecordKeys>,
 }
 
 impl FencingToken {
     pub fn new(ownership: Ownership, state: &Reader) -> Result<Self> {
         let is_copied = ownership.check(state).is_ok()
             && ownership.owner.as_ref().map(|owner| owner.commits) == Some(state.commits()?);
-        Ok(Self { ownership, is_acquired: false, has_changes: false, changed: is_copied.then(Keys::new) })
+        Ok(Self { ownership, is_acquired: false, has_changes: false, changed: is_copied.then(RecordKeys::new) })
     }
 }
 
@@ -32,12 +32,12 @@ impl Writer {
     pub(super) fn transact(&self, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
         self.acquire_token()?;
         let mut token = self.token.lock();
-        let own = Vec::from_iter(token.ownership.owner.as_ref().map(|owner| owner.token.clone()));
+        let current_token = Vec::from_iter(token.ownership.owner.as_ref().map(|owner| owner.token.clone()));
         let changed = transact(&self.database, |transaction| {
             change(transaction)?;
             // An earlier format differs only in fields that have defaults, so its first change is its migration.
             put_format(transaction)?;
-            put(transaction, records::META, "turns", &own)
+            put(transaction, records::META, records::FENCING_TOKENS_KEY, &current_token)
         })?;
         if let Some(keys) = &mut token.changed {
             keys.extend(changed.iter().cloned());
@@ -46,7 +46,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Every other copy of the state is outdated from then on. The first change does this too.
+    /// Makes every other copy of the state outdated. The first change does this too.
     pub fn acquire_token(&self) -> Result<()> {
         if self.token.lock().is_acquired {
             return Ok(());
@@ -59,20 +59,20 @@ impl Writer {
         let mut token = self.token.lock();
         let before = token.ownership.owner.clone().unwrap_or_default();
         let state = self.read()?;
-        let new = random_id()?;
+        let new_token = random_id()?;
         let commits = state.commits()?.max(before.commits);
         // An earlier try may have got through, although it seemed to fail.
-        let mut tokens: BTreeSet<String> = state.get(records::META, "turns")?.unwrap_or_default();
-        tokens.extend([before.token.clone(), new.clone()]);
+        let mut tokens: BTreeSet<String> = state.get(records::META, records::FENCING_TOKENS_KEY)?.unwrap_or_default();
+        tokens.extend([before.token.clone(), new_token.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
             if let Some(name) = &self.gateway {
                 put(transaction, records::META, "gateway", name)?;
             }
             put(transaction, records::META, "commits", &commits)?;
-            put(transaction, records::META, "turns", &tokens)
+            put(transaction, records::META, records::FENCING_TOKENS_KEY, &tokens)
         })?;
-        token.ownership.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), token: new, ..before })?;
+        token.ownership.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), token: new_token, ..before })?;
         token.is_acquired = true;
         token.has_changes = true;
         Ok(())
@@ -91,7 +91,9 @@ impl Writer {
     /// Makes it safe to remove the files that the state does not name: its copy names none of them afterwards, and no
     /// query reads one. False if a query may still do so.
     pub fn release_files(&self) -> Result<bool> {
-        self.acquire_token().and_then(|()| self.update_copy()).and_then(|()| self.confirm_ownership())?;
+        self.acquire_token()?;
+        self.update_copy()?;
+        self.confirm_ownership()?;
         Lease::outlast_readers(&self.lock.state)
     }
 
@@ -104,7 +106,7 @@ impl Writer {
         let FencingToken { ownership, has_changes, changed, .. } = &mut *self.token.lock();
         if std::mem::take(has_changes) {
             ownership.update_copy(&self.read()?, &self.lock.state, changed.take())?;
-            *changed = Some(Keys::new());
+            *changed = Some(RecordKeys::new());
         }
         Ok(())
     }
@@ -114,7 +116,9 @@ impl Drop for Writer {
     fn drop(&mut self) {
         // So that no reader has to create its file.
         Lease::take(&self.lock.state);
-        self.update_copy().unwrap_or_else(&self.warn);
+        if let Err(error) = self.update_copy() {
+            (self.warn)(error);
+        }
         let ownership = &self.token.lock().ownership;
         if ownership.owner.is_some() {
             super::reserve::fill(&self.lock.state, &ownership.warehouse);

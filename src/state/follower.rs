@@ -14,7 +14,7 @@ use crate::sql::macros::RunnerHandle;
 pub struct Follower {
     path: PathBuf,
     runner: RunnerHandle,
-    /// With what tells that file from another that takes its name.
+    /// The open database, with its file's identity, which shows when another file has taken its name.
     open: Mutex<Option<(u64, Arc<ReadOnlyDatabase>)>>,
     lease: Mutex<Weak<Lease>>,
 }
@@ -27,8 +27,12 @@ impl Follower {
     /// Shared where it can be, as each holds a file open.
     fn lease(&self) -> Arc<Lease> {
         let mut shared = self.lease.lock();
-        let lease =
-            shared.upgrade().filter(|lease| lease.is_current()).unwrap_or_else(|| Lease::take(&self.path).into());
+        if let Some(lease) = shared.upgrade()
+            && lease.is_current()
+        {
+            return lease;
+        }
+        let lease = Arc::new(Lease::take(&self.path));
         *shared = Arc::downgrade(&lease);
         lease
     }

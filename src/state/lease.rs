@@ -13,6 +13,7 @@ use super::beside;
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 
+/// How long the janitor waits for earlier readers.
 const PATIENCE: Duration = Duration::from_secs(2);
 const CURRENT: &str = "current";
 

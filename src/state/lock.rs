@@ -21,7 +21,8 @@ impl WriterLock {
         Self::take(state, purpose, |holder| {
             waiting(holder);
             let queue = open(&queue_path(state))?;
-            queue.lock_shared().map(|()| Some(queue)).map_err(|cause| Error::io("lock", &queue_path(state), cause))
+            queue.lock_shared().map_err(|cause| Error::io("lock", &queue_path(state), cause))?;
+            Ok(Some(queue))
         })
     }
 
@@ -61,7 +62,7 @@ impl WriterLock {
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
             Err(TryLockError::WouldBlock) => {
                 let holder = std::fs::read_to_string(&path).ok().filter(|holder| !holder.is_empty());
-                let _place = waiting(holder.as_deref().unwrap_or("another process"))?;
+                let _place_in_queue = waiting(holder.as_deref().unwrap_or("another process"))?;
                 file.lock().map_err(failed)?;
             }
         }

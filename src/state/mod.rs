@@ -1,6 +1,11 @@
 //! The state: one redb file that any number of processes read while one, holding the writer lock, changes it.
 //!
 //! Transactions are short, and the writer lock is never one, so readers neither block a writer nor wait for one.
+//!
+//! - `records` lists the tables. `reader` and `writer` are the two ways in, and `lock` is the writer lock.
+//! - `ownership` and `fencing` tie a warehouse to one state, and `copy` keeps a copy of the state there.
+//! - `retention` forgets what has expired, and `lease` keeps its files until running queries have ended.
+//! - `serving` is the query API's log, a redb file of its own.
 
 mod activity;
 mod copy;
@@ -61,7 +66,7 @@ fn builder() -> redb::Builder {
     builder
 }
 
-fn failed(cause: impl Into<redb::Error>) -> Error {
+fn redb_error(cause: impl Into<redb::Error>) -> Error {
     let cause = cause.into();
     let is_damaged = match &cause {
         redb::Error::Io(cause) => {
@@ -79,10 +84,11 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 /// redb trusts the pages that it reads, and may panic on one that is damaged.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn catch_damaged_page<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(damaged("a page cannot be read")))
 }
 
+/// Names the state's file in an error.
 fn in_state(path: &Path) -> impl Fn(Error) -> Error {
     move |error| error.in_file(&path.display().to_string(), "")
 }

@@ -7,7 +7,7 @@ use redb::TableHandle;
 use super::ownership::Ownership;
 use super::records::{Past, decode, encode};
 use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
-use super::{Reader, beside, builder, failed, in_state, records};
+use super::{Reader, beside, builder, in_state, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 use crate::snapshot::Manifest;
@@ -18,7 +18,7 @@ const TRIES: usize = 10;
 
 /// A state file that gets its name only when it is whole, so that neither a reader nor a crash meets half of one.
 pub struct NewStateFile {
-    unnamed: PathBuf,
+    temporary_path: PathBuf,
     path: PathBuf,
 }
 
@@ -28,14 +28,16 @@ impl NewStateFile {
     }
 
     pub(super) fn write(path: &Path, fill: impl FnOnce(&Transaction) -> Result<()>) -> Result<Self> {
-        let new = Self { unnamed: beside(path, "new"), path: path.to_owned() };
-        if new.unnamed.exists() {
-            std::fs::remove_file(&new.unnamed).map_err(|cause| Error::io("remove", &new.unnamed, cause))?;
+        let new = Self { temporary_path: beside(path, "new"), path: path.to_owned() };
+        if new.temporary_path.exists() {
+            std::fs::remove_file(&new.temporary_path)
+                .map_err(|cause| Error::io("remove", &new.temporary_path, cause))?;
         }
-        create_private(&new.unnamed).map_err(|cause| Error::io("create", path, cause))?;
-        let database = builder().create(&new.unnamed).map_err(failed)?;
+        create_private(&new.temporary_path).map_err(|cause| Error::io("create", path, cause))?;
+        let database = builder().create(&new.temporary_path).map_err(redb_error)?;
         transact(&database, fill)?;
-        database.close().map(|()| new).map_err(failed)
+        database.close().map_err(redb_error)?;
+        Ok(new)
     }
 
     /// The state that owns the warehouse.
@@ -48,7 +50,7 @@ impl NewStateFile {
             put(
                 transaction,
                 records::META,
-                "turns",
+                records::FENCING_TOKENS_KEY,
                 &Vec::from_iter(ownership.owner.as_ref().map(|owner| &owner.token)),
             )
         })
@@ -56,7 +58,7 @@ impl NewStateFile {
 
     /// A state that owns nothing yet, and names the warehouse's files by URL.
     pub fn cloned(path: &Path, warehouse: &Warehouse) -> Result<Self> {
-        let borrow = |manifest: &mut Manifest| {
+        let name_files_by_url = |manifest: &mut Manifest| {
             for file in manifest.files.iter_mut().filter(|file| !is_url(&file.path)) {
                 file.path = warehouse.root.join(&file.path).url();
             }
@@ -67,19 +69,19 @@ impl NewStateFile {
                     None => return remove(transaction, table, key),
                     Some(value) if table.name() == records::MANIFESTS.name() => {
                         let mut manifest = decode(value)?;
-                        borrow(&mut manifest);
+                        name_files_by_url(&mut manifest);
                         &encode(&manifest)?
                     }
                     Some(value) if table.name() == records::PAST_MANIFESTS.name() => {
                         let mut past: Past<Manifest> = decode(value)?;
-                        borrow(&mut past.record);
+                        name_files_by_url(&mut past.record);
                         &encode(&past)?
                     }
                     Some(value) => value,
                 };
                 put_bytes(transaction, table, key, value)
             })?;
-            remove(transaction, records::META, "turns")?;
+            remove(transaction, records::META, records::FENCING_TOKENS_KEY)?;
             remove(transaction, records::META, "gateway")?;
             put(transaction, records::META, "id", &random_id()?)
         })
@@ -87,14 +89,15 @@ impl NewStateFile {
 
     fn from_copy(path: &Path, from: &Warehouse, fill: impl Fn(&Transaction, &Ownership) -> Result<()>) -> Result<Self> {
         let mut ownership = Ownership::read(from)?;
-        let mut tries = 1..TRIES;
+        let mut tries = 0;
         loop {
             let error = match Self::write(path, |transaction| fill(transaction, &ownership)) {
                 Ok(new) => return Ok(new),
                 Err(error) => error,
             };
+            tries += 1;
             let before = std::mem::replace(&mut ownership, Ownership::read(from)?);
-            if before.owner == ownership.owner || tries.next().is_none() {
+            if before.owner == ownership.owner || tries == TRIES {
                 return Err(error);
             }
         }
@@ -102,20 +105,22 @@ impl NewStateFile {
 
     /// Only to look at whose state it is.
     pub fn read(&self) -> Result<Reader> {
-        Reader::open_records(&self.unnamed)
+        Reader::open_records(&self.temporary_path)
     }
 
     pub fn install(self) -> Result<()> {
-        let renamed = std::fs::rename(&self.unnamed, &self.path);
-        let synced = renamed.and_then(|()| {
-            self.path.parent().map_or(Ok(()), |folder| sync_folder(folder).and_then(|()| create_folder(folder)))
-        });
-        synced.map_err(|cause| Error::io("create", &self.path, cause))
+        let failed = |cause| Error::io("create", &self.path, cause);
+        std::fs::rename(&self.temporary_path, &self.path).map_err(failed)?;
+        if let Some(folder) = self.path.parent() {
+            sync_folder(folder).map_err(failed)?;
+            create_folder(folder).map_err(failed)?;
+        }
+        Ok(())
     }
 }
 
 impl Drop for NewStateFile {
     fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.unnamed);
+        _ = std::fs::remove_file(&self.temporary_path);
     }
 }

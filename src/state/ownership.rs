@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::copy::Part;
+use super::copy::CopyPart;
 use super::records::check_format;
 use super::{FORMAT, Reader, records};
 use crate::error::{Error, ErrorKind, Result};
@@ -26,7 +26,7 @@ pub struct Owner {
     /// The number of the state's commit that `copy` holds.
     pub commits: u64,
     /// Oldest first.
-    pub(super) copy: Vec<Part>,
+    pub(super) copy: Vec<CopyPart>,
 }
 
 /// The owner file, as it was last read or written.
@@ -52,12 +52,10 @@ impl Ownership {
         let owner = match seen.as_ref().map(decode).transpose() {
             Ok(Some(owner)) => Some(owner),
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-            lost => warehouse
-                .root
-                .join(SPARE_OWNER_FILE)
-                .read_small()?
-                .as_ref()
-                .map_or(lost, |spare| decode(spare).map(Some))?,
+            missing_or_damaged => match warehouse.root.join(SPARE_OWNER_FILE).read_small()? {
+                Some(spare) => Some(decode(&spare)?),
+                None => missing_or_damaged?,
+            },
         };
         Ok(Self { warehouse: warehouse.clone(), owner, seen })
     }
@@ -68,7 +66,8 @@ impl Ownership {
             let ownership = Self::read(warehouse)?;
             let checked = ownership.check(&state()?);
             if checked.is_ok() || Self::read(warehouse)?.owner == ownership.owner {
-                return checked.map(|()| ownership);
+                checked?;
+                return Ok(ownership);
             }
         }
     }
@@ -76,11 +75,11 @@ impl Ownership {
     /// Fails if the warehouse has another owner.
     pub fn check(&self, state: &Reader) -> Result<()> {
         let Some(owner) = &self.owner else { return self.check_unowned(state) };
-        let tokens: Vec<String> = state.get(records::META, "turns")?.unwrap_or_default();
+        let tokens: Vec<String> = state.get(records::META, records::FENCING_TOKENS_KEY)?.unwrap_or_default();
         if tokens.contains(&owner.token) && state.commits()? >= owner.commits {
             return Ok(());
         }
-        Err(if state.id()?.as_ref() == Some(&owner.state) { self.outdated() } else { self.foreign() })
+        Err(if state.id()?.as_ref() == Some(&owner.state) { self.outdated_error() } else { self.foreign_error() })
     }
 
     /// An empty folder may be a disk that is not mounted, or a slip in the config.
@@ -98,7 +97,7 @@ impl Ownership {
         .hint("mount it, or mend `warehouse` in the config; to start afresh, delete the state's file"))
     }
 
-    fn foreign(&self) -> Error {
+    fn foreign_error(&self) -> Error {
         Error::conflict(format!("the warehouse {} belongs to another state", self.warehouse.root)).hint(format!(
             "`vulcan state restore` moves that state here, `vulcan state clone {}` works on a copy of it, \
              and another `warehouse` starts afresh",
@@ -106,7 +105,7 @@ impl Ownership {
         ))
     }
 
-    fn outdated(&self) -> Error {
+    fn outdated_error(&self) -> Error {
         let root = &self.warehouse.root;
         Error::conflict(format!("this state is outdated: another copy of it has written to the warehouse {root}"))
             .hint("`vulcan state restore` brings the newer one here")
@@ -114,19 +113,24 @@ impl Ownership {
 
     /// Fails if another state has acquired a token since.
     pub(super) fn confirm(&self) -> Result<()> {
-        if Self::read(&self.warehouse)?.owner == self.owner { Ok(()) } else { Err(self.outdated()) }
+        if Self::read(&self.warehouse)?.owner == self.owner { Ok(()) } else { Err(self.outdated_error()) }
     }
 
     /// The spare stands in if the owner file is lost, which would leave the warehouse to anyone.
     pub(super) fn keep_spare(&self) -> Result<()> {
-        self.seen.iter().try_for_each(|seen| self.warehouse.root.join(SPARE_OWNER_FILE).replace(seen.content.clone()))
+        let Some(seen) = &self.seen else { return Ok(()) };
+        self.warehouse.root.join(SPARE_OWNER_FILE).replace(seen.content.clone())
     }
 
+    /// Writes the owner file, unless another state has changed it since it was read.
     pub(super) fn replace(&mut self, owner: Owner) -> Result<()> {
         let owner = Owner { format: FORMAT, ..owner };
         let content = serde_json::to_vec(&owner).map_err(|cause| Error::bug(cause.to_string()))?;
         let seen = self.warehouse.root.join(OWNER_FILE).swap(self.seen.as_ref(), content.into())?;
-        self.seen = Some(seen.ok_or_else(|| if self.owner.is_some() { self.outdated() } else { self.foreign() })?);
+        if seen.is_none() {
+            return Err(if self.owner.is_some() { self.outdated_error() } else { self.foreign_error() });
+        }
+        self.seen = seen;
         self.owner = Some(owner);
         Ok(())
     }

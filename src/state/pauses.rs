@@ -22,7 +22,7 @@ impl Reader {
     }
 
     pub fn paused(&self, env: &EnvName) -> Result<BTreeSet<ModelName>> {
-        // `0` follows `/`.
+        // `0` is the character after `/`, so this range has just the keys that start with `<env>/`.
         let first = format!("{env}/");
         let end = format!("{env}0");
         let names = self.entries(records::PAUSES, first.as_str()..end.as_str(), |key, _| key[first.len()..].parse())?;

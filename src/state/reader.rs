@@ -10,8 +10,8 @@ use redb::{ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable};
 use serde::de::DeserializeOwned;
 
 use super::lease::{Lease, Leased};
-use super::records::{Past, Table, check_format, decode, past_key};
-use super::{builder, damaged, failed, guarded, in_state, records};
+use super::records::{Past, RecordTable, check_format, decode, past_key};
+use super::{builder, catch_damaged_page, damaged, in_state, records, redb_error};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::Model;
@@ -48,10 +48,10 @@ impl Reader {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let opened = guarded(|| match builder().open_read_only(path) {
+        let opened = catch_damaged_page(|| match builder().open_read_only(path) {
             // A writer was killed, and only a writable handle can tidy up after it.
-            Err(redb::DatabaseError::RepairAborted) => builder().open(path).map_err(failed).and_then(Self::owning),
-            other => other.map_err(failed).and_then(Self::owning),
+            Err(redb::DatabaseError::RepairAborted) => builder().open(path).map_err(redb_error).and_then(Self::owning),
+            other => other.map_err(redb_error).and_then(Self::owning),
         });
         opened.map_err(in_state(path))
     }
@@ -72,7 +72,7 @@ impl Reader {
 
     /// Holds no lease, which is right for the writer: its janitor would wait for it.
     pub(super) fn begin(database: &impl ReadableDatabase, runner: RunnerHandle) -> Result<Self> {
-        let transaction = Some(database.begin_read().map_err(failed)?);
+        let transaction = Some(database.begin_read().map_err(redb_error)?);
         let reader = Self { transaction, runner, ..Self::default() };
         let format = reader.get(records::META, "format")?;
         check_format(format.ok_or_else(|| damaged("it has no format number"))?)?;
@@ -103,13 +103,20 @@ impl Reader {
         let mut last_finalized = BTreeMap::new();
         for unfinalized in environments.iter().filter(|env| !env.finalized) {
             let found = self.past_environments(&unfinalized.name)?.into_iter().rfind(|past| past.finalized);
-            last_finalized.extend(found.map(|past| (past.name.clone(), Arc::new(past))));
+            if let Some(past) = found {
+                last_finalized.insert(past.name.clone(), Arc::new(past));
+            }
         }
         let all = environments.iter().chain(last_finalized.values().map(Arc::as_ref));
         let semantics: HashSet<Digest> = all.clone().filter_map(|env| env.semantics).collect();
         let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
-        // The ids are worked out here, side by side, for a planner that works alone.
-        let with_ids = |id| self.snapshot(id).inspect(|snapshot| _ = (snapshot.id(), snapshot.content_id()));
+        // A snapshot caches its ids. They are hashed here in parallel, since the planner has one thread.
+        let with_ids = |id| -> Result<Arc<Snapshot>> {
+            let snapshot = self.snapshot(id)?;
+            snapshot.id();
+            snapshot.content_id();
+            Ok(snapshot)
+        };
         Ok(self.leased(StateView {
             snapshots: ids.into_par_iter().map(|id| Ok((id, with_ids(id)?))).collect::<Result<_>>()?,
             semantics: semantics.into_iter().map(|id| Ok((id, self.semantics(id)?))).collect::<Result<_>>()?,
@@ -130,7 +137,7 @@ impl Reader {
     }
 
     pub fn environment(&self, name: &EnvName) -> Result<Option<Environment>> {
-        self.with(records::ENVIRONMENTS, name.as_str(), |bytes| Ok(self.with_runner(decode(bytes)?)))
+        self.read_record(records::ENVIRONMENTS, name.as_str(), |bytes| Ok(self.with_runner(decode(bytes)?)))
     }
 
     /// The earlier states of an environment that are still retained, oldest first.
@@ -156,7 +163,7 @@ impl Reader {
         }
     }
 
-    pub(super) fn past<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Vec<T>> {
+    pub(super) fn past<T: DeserializeOwned>(&self, table: RecordTable, key: &str) -> Result<Vec<T>> {
         let first = past_key(key, OpId(0));
         let last = past_key(key, OpId(u64::MAX));
         self.entries(table, first.as_str()..=last.as_str(), |_, bytes| decode(bytes).map(|past: Past<T>| past.record))
@@ -186,8 +193,9 @@ impl Reader {
     }
 
     pub fn blob(&self, content: Digest) -> Result<Option<Bytes>> {
-        self.with(records::BLOBS, &content.to_string(), |bytes| {
-            records::check(records::BLOBS, &content.to_string(), bytes).map(|()| Bytes::copy_from_slice(bytes))
+        self.read_record(records::BLOBS, &content.to_string(), |bytes| {
+            records::check(records::BLOBS, &content.to_string(), bytes)?;
+            Ok(Bytes::copy_from_slice(bytes))
         })
     }
 
@@ -207,48 +215,58 @@ impl Reader {
 
     pub fn last_operation(&self) -> Result<Option<Operation>> {
         let Some(table) = self.table(records::OPERATIONS)? else { return Ok(None) };
-        guarded(|| table.last().map_err(failed)?.map(|(_, bytes)| decode(bytes.value())).transpose())
+        catch_damaged_page(|| table.last().map_err(redb_error)?.map(|(_, bytes)| decode(bytes.value())).transpose())
     }
 
     /// The oldest operations, for as long as they meet `test`.
     pub(super) fn first_operations(&self, test: impl Fn(&Operation) -> bool) -> Result<Vec<Operation>> {
         let Some(table) = self.table(records::OPERATIONS)? else { return Ok(Vec::new()) };
-        let all = table.iter().map_err(failed)?.map(|entry| decode(entry.map_err(failed)?.1.value()));
-        all.take_while(|operation| operation.as_ref().map_or(true, &test)).collect()
+        let mut operations = Vec::new();
+        for entry in table.iter().map_err(redb_error)? {
+            let (_, bytes) = entry.map_err(redb_error)?;
+            let operation = decode(bytes.value())?;
+            if !test(&operation) {
+                break;
+            }
+            operations.push(operation);
+        }
+        Ok(operations)
     }
 
-    pub(super) fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Option<T>> {
-        self.with(table, key, decode)
+    pub(super) fn get<T: DeserializeOwned>(&self, table: RecordTable, key: &str) -> Result<Option<T>> {
+        self.read_record(table, key, decode)
     }
 
-    pub(super) fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
+    pub(super) fn all<T: DeserializeOwned>(&self, table: RecordTable) -> Result<Vec<T>> {
         self.entries(table, .., |_, bytes| decode(bytes))
     }
 
     pub(super) fn entries<T>(
         &self,
-        table: Table,
+        table: RecordTable,
         keys: impl redb::KeyRange<&'static str>,
         read: impl Fn(&str, &[u8]) -> Result<T>,
     ) -> Result<Vec<T>> {
         let Some(table) = self.table(table)? else { return Ok(Vec::new()) };
-        guarded(|| {
-            let entries = table.range(keys).map_err(failed)?;
-            entries
-                .map(|entry| entry.map_err(failed).and_then(|(key, bytes)| read(key.value(), bytes.value())))
-                .collect()
+        catch_damaged_page(|| {
+            let mut values = Vec::new();
+            for entry in table.range(keys).map_err(redb_error)? {
+                let (key, bytes) = entry.map_err(redb_error)?;
+                values.push(read(key.value(), bytes.value())?);
+            }
+            Ok(values)
         })
     }
 
-    fn with<T>(&self, table: Table, key: &str, read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
+    fn read_record<T>(&self, table: RecordTable, key: &str, read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
         let Some(table) = self.table(table)? else { return Ok(None) };
-        guarded(|| table.get(key).map_err(failed)?.map(|bytes| read(bytes.value())).transpose())
+        catch_damaged_page(|| table.get(key).map_err(redb_error)?.map(|bytes| read(bytes.value())).transpose())
     }
 
-    pub(super) fn table(&self, table: Table) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
-        match guarded(|| Ok(self.transaction.as_ref().map(|transaction| transaction.open_table(table))))? {
+    pub(super) fn table(&self, table: RecordTable) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
+        match catch_damaged_page(|| Ok(self.transaction.as_ref().map(|transaction| transaction.open_table(table))))? {
             None | Some(Err(redb::TableError::TableDoesNotExist(_))) => Ok(None),
-            Some(opened) => opened.map(Some).map_err(failed),
+            Some(opened) => opened.map(Some).map_err(redb_error),
         }
     }
 }

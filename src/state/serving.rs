@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use super::records::{Table, decode, encode};
+use super::records::{RecordTable, decode, encode};
 use super::transaction::{Transaction, put, remove, transact};
-use super::{NewStateFile, Reader, beside, builder, failed, in_state, lock};
+use super::{NewStateFile, Reader, beside, builder, in_state, lock, redb_error};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::name::EnvName;
@@ -18,21 +18,22 @@ use crate::snapshot::serving::{Answer, CacheEntry, Perspective, Question, Statem
 use crate::time::Timestamp;
 use redb::{Database, ReadableTable, TableDefinition};
 
-pub const STATEMENTS: Table = TableDefinition::new("statements");
+pub const STATEMENTS: RecordTable = TableDefinition::new("statements");
 /// The ids of the statements that have not ended.
-pub const PENDING: Table = TableDefinition::new("pending");
-pub const QUESTIONS: Table = TableDefinition::new("questions");
-pub const ANSWERS: Table = TableDefinition::new("answers");
+pub const PENDING: RecordTable = TableDefinition::new("pending");
+pub const QUESTIONS: RecordTable = TableDefinition::new("questions");
+pub const ANSWERS: RecordTable = TableDefinition::new("answers");
 /// When each question and each answer was last asked for, by its key.
-pub const USES: Table = TableDefinition::new("uses");
+pub const USES: RecordTable = TableDefinition::new("uses");
 /// By `<environment>/<fingerprint>`.
-pub const CACHE: Table = TableDefinition::new("cache");
+pub const CACHE: RecordTable = TableDefinition::new("cache");
 /// By `<environment>/<slug>`.
-pub const PERSPECTIVES: Table = TableDefinition::new("perspectives");
+pub const PERSPECTIVES: RecordTable = TableDefinition::new("perspectives");
 
 /// The log only grows at its end, so little of it is worth keeping in memory.
 const CACHE_BYTES: usize = 4 << 20;
 
+/// One change to the log.
 pub enum Note {
     Asked(Digest, Arc<Question>),
     Statement(Statement),
@@ -42,11 +43,15 @@ pub enum Note {
     NoPerspective(EnvName, String),
 }
 
-type Batch = (Vec<Note>, Sender<Result<()>>);
+/// The notes of one `send`.
+struct NoteBatch {
+    notes: Vec<Note>,
+    done: Sender<Result<()>>,
+}
 
 pub struct ServeLog {
     pub(super) database: Arc<Database>,
-    batches: Sender<Batch>,
+    batches: Sender<NoteBatch>,
     _lock: Option<File>,
 }
 
@@ -75,27 +80,18 @@ impl ServeLog {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
-        if path.exists() { Reader::open_records(path).map(drop) } else { NewStateFile::empty(path)?.install() }?;
+        if path.exists() {
+            // A newer format is refused before a writable handle can touch the file.
+            Reader::open_records(path)?;
+        } else {
+            NewStateFile::empty(path)?.install()?;
+        }
         crate::storage::keep_from_others(path);
         let database =
-            Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
-        let (batches, inbox) = channel::<Batch>();
+            Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(redb_error).map_err(in_state(path))?);
+        let (batches, inbox) = channel::<NoteBatch>();
         let shared = database.clone();
-        std::thread::spawn(move || {
-            while let Ok(first) = inbox.recv() {
-                let all: Vec<Batch> = [first].into_iter().chain(inbox.try_iter()).collect();
-                let commit = |batches: &[Batch]| {
-                    transact(&shared, |transaction| write(transaction, batches.iter().flat_map(|(notes, _)| notes)))
-                        .map(drop)
-                };
-                let together = commit(&all);
-                // A note that cannot be stored fails only its own sender.
-                let is_refused = together.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
-                for batch in &all {
-                    _ = batch.1.send(if is_refused { commit(std::slice::from_ref(batch)) } else { together.clone() });
-                }
-            }
-        });
+        std::thread::spawn(move || write_batches(&shared, &inbox));
         Ok(Self { database, batches, _lock: lock })
     }
 
@@ -106,11 +102,31 @@ impl ServeLog {
     /// Notes are written in the order in which they are sent.
     pub fn send(&self, notes: Vec<Note>) -> Receipt {
         let (done, receipt) = channel();
-        _ = self.batches.send((notes, done));
+        _ = self.batches.send(NoteBatch { notes, done });
         Receipt(receipt)
     }
 }
 
+/// The log's thread. It ends when the `ServeLog` is dropped.
+fn write_batches(database: &Database, inbox: &Receiver<NoteBatch>) {
+    let commit = |batches: &[NoteBatch]| {
+        let notes = batches.iter().flat_map(|batch| &batch.notes);
+        transact(database, |transaction| write_notes(transaction, notes)).map(drop)
+    };
+    while let Ok(first) = inbox.recv() {
+        let mut batches = vec![first];
+        batches.extend(inbox.try_iter());
+        let together = commit(&batches);
+        // A note that cannot be stored fails only its own sender.
+        let is_refused = together.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
+        for batch in &batches {
+            let result = if is_refused { commit(std::slice::from_ref(batch)) } else { together.clone() };
+            _ = batch.done.send(result);
+        }
+    }
+}
+
+/// Takes the lock that makes this process the environment's one server.
 fn claim(path: &Path, env: &EnvName) -> Result<File> {
     let file = lock::open(path)?;
     match file.try_lock() {
@@ -123,8 +139,8 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
     }
 }
 
-fn write<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
-    let open = |table| transaction.open_table(table).map_err(failed);
+fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
+    let open = |table| transaction.open_table(table).map_err(redb_error);
     let mut statements = open(STATEMENTS)?;
     let mut pending = open(PENDING)?;
     let mut questions = open(QUESTIONS)?;
@@ -132,18 +148,23 @@ fn write<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -
     for note in notes {
         match note {
             Note::Asked(id, question) => {
-                if questions.get(id.to_string().as_str()).map_err(failed)?.is_none() {
-                    questions.insert(id.to_string().as_str(), &encode(question)?[..]).map_err(failed)?;
+                if questions.get(id.to_string().as_str()).map_err(redb_error)?.is_none() {
+                    questions.insert(id.to_string().as_str(), &encode(question)?[..]).map_err(redb_error)?;
                 }
             }
             Note::Statement(statement) => {
                 let id = statement.id.as_str();
                 let at = statement.submitted_at;
-                statements.insert(id, &encode(statement)?[..]).map_err(failed)?;
-                if statement.status.is_final() { pending.remove(id) } else { pending.insert(id, &[][..]) }
-                    .map_err(failed)?;
+                statements.insert(id, &encode(statement)?[..]).map_err(redb_error)?;
+                if statement.status.is_final() {
+                    pending.remove(id).map_err(redb_error)?;
+                } else {
+                    pending.insert(id, &[][..]).map_err(redb_error)?;
+                }
                 uses.insert(statement.question.to_string(), at.max(statement.course.ended_at.unwrap_or(at)));
-                uses.extend(statement.course.answer.clone().map(|answer| (answer, at)));
+                if let Some(answer) = &statement.course.answer {
+                    uses.insert(answer.clone(), at);
+                }
             }
             Note::Answer(answer) => put(transaction, ANSWERS, &answer.id, answer)?,
             Note::Cached(entry) => {

@@ -5,17 +5,17 @@ use std::collections::{HashMap, HashSet};
 
 use redb::{ReadableTable, ReadableTableMetadata};
 
-use super::records::{Table, decode, get};
+use super::records::{RecordTable, decode, get};
 use super::serving::{ANSWERS, CACHE, PENDING, QUESTIONS, STATEMENTS, USES};
 use super::transaction::{remove, transact};
-use super::{ServeLog, failed};
+use super::{ServeLog, redb_error};
 use crate::error::Result;
 use crate::snapshot::serving::{CacheEntry, Statement};
 use crate::time::Timestamp;
 
 const REMOVED_AT_ONCE: usize = 2000;
 
-/// What stays, beside the work in hand and what perspectives hold.
+/// The limits of the log. What pending statements and perspectives need stays in any case.
 pub struct Keep {
     pub now: Timestamp,
     pub statements_since: Timestamp,
@@ -28,14 +28,7 @@ pub struct Keep {
 impl ServeLog {
     /// Returns the ids of the answers that stay.
     pub fn forget(&self, keep: &Keep) -> Result<HashSet<String>> {
-        let reader = self.read()?;
-        let saved = reader.perspectives()?.into_iter().map(|perspective| perspective.statement);
-        let held: HashSet<String> = saved
-            .chain(reader.pending_statements()?)
-            .flat_map(|statement| [Some(statement.id), Some(statement.question.to_string()), statement.course.answer])
-            .flatten()
-            .collect();
-        drop(reader);
+        let held = self.held_keys()?;
         let oldest_kept = self.forget_statements(keep, &held)?;
 
         let reader = self.read()?;
@@ -43,48 +36,70 @@ impl ServeLog {
         let uses: HashMap<_, _> = uses.into_iter().collect();
         let mut answers = reader.answers()?;
         answers.sort_by_key(|answer| std::cmp::Reverse(uses.get(&answer.id).copied()));
-        let mut gone = Vec::<(Table, String)>::new();
+        let mut expired = Vec::new();
         let mut kept = HashSet::new();
         let mut bytes = 0;
         for answer in answers {
             bytes += answer.bytes;
-            let is_wanted =
-                uses.get(&answer.id).is_some_and(|used| *used > keep.answers_since) && bytes <= keep.answer_bytes;
-            if is_wanted || held.contains(&answer.id) {
-                _ = kept.insert(answer.id)
+            let is_recent = uses.get(&answer.id).is_some_and(|used| *used > keep.answers_since);
+            if (is_recent && bytes <= keep.answer_bytes) || held.contains(&answer.id) {
+                kept.insert(answer.id);
             } else {
-                gone.push((ANSWERS, answer.id))
+                expired.push((ANSWERS, answer.id));
             }
         }
-        let is_unused = |key: &String| {
-            !held.contains(key) && uses.get(key).is_none_or(|used| Statement::id_prefix(*used) < oldest_kept)
-        };
-        let questions = reader.entries(QUESTIONS, .., |key, _| Ok(key.to_owned()))?;
-        gone.extend(questions.into_iter().filter(is_unused).map(|key| (QUESTIONS, key)));
+        for key in reader.entries(QUESTIONS, .., |key, _| Ok(key.to_owned()))? {
+            let is_old = uses.get(&key).is_none_or(|used| Statement::id_prefix(*used) < oldest_kept);
+            if is_old && !held.contains(&key) {
+                expired.push((QUESTIONS, key));
+            }
+        }
         let is_dead = |entry: CacheEntry| {
             entry.expires_at.is_some_and(|end| end <= keep.now)
                 || entry.course.answer.is_some_and(|id| !kept.contains(&id))
         };
-        let entries =
-            reader.entries(CACHE, .., |key, bytes| Ok(is_dead(decode(bytes)?).then(|| (CACHE, key.to_owned()))))?;
-        gone.extend(entries.into_iter().flatten());
+        let dead = reader.entries(CACHE, .., |key, bytes| Ok(is_dead(decode(bytes)?).then(|| key.to_owned())))?;
+        expired.extend(dead.into_iter().flatten().map(|key| (CACHE, key)));
         drop(reader);
-        for some in gone.chunks(REMOVED_AT_ONCE) {
+        kept.extend(self.remove_unless_used(&expired, &uses)?);
+        Ok(kept)
+    }
+
+    /// The keys of the statements, questions and answers that perspectives and pending statements need.
+    fn held_keys(&self) -> Result<HashSet<String>> {
+        let reader = self.read()?;
+        let saved = reader.perspectives()?.into_iter().map(|perspective| perspective.statement);
+        let mut held = HashSet::new();
+        for statement in saved.chain(reader.pending_statements()?) {
+            held.insert(statement.id);
+            held.insert(statement.question.to_string());
+            held.extend(statement.course.answer);
+        }
+        Ok(held)
+    }
+
+    /// Returns the keys that are spared, because they were used again after `uses` was read.
+    fn remove_unless_used(
+        &self,
+        expired: &[(RecordTable, String)],
+        uses: &HashMap<String, Timestamp>,
+    ) -> Result<Vec<String>> {
+        let mut spared = Vec::new();
+        for chunk in expired.chunks(REMOVED_AT_ONCE) {
             transact(&self.database, |transaction| {
-                for (table, key) in some {
-                    let used: Option<Timestamp> = get(&transaction.open_table(USES).map_err(failed)?, key)?;
+                for (table, key) in chunk {
+                    let used: Option<Timestamp> = get(&transaction.open_table(USES).map_err(redb_error)?, key)?;
                     if used.as_ref() == uses.get(key) {
-                        for table in [*table, USES] {
-                            remove(transaction, table, key)?;
-                        }
+                        remove(transaction, *table, key)?;
+                        remove(transaction, USES, key)?;
                     } else {
-                        kept.insert(key.clone());
+                        spared.push(key.clone());
                     }
                 }
                 Ok(())
             })?;
         }
-        Ok(kept)
+        Ok(spared)
     }
 
     /// Returns the time, as ids start with it, from which all are kept.
@@ -93,23 +108,27 @@ impl ServeLog {
         loop {
             let mut gone = Vec::new();
             if let Some(table) = self.read()?.table(STATEMENTS)? {
-                let excess = table.len().map_err(failed)?.saturating_sub(keep.statements);
-                for entry in table.iter().map_err(failed)? {
-                    let id = entry.map_err(failed)?.0.value().to_owned();
+                let excess = table.len().map_err(redb_error)?.saturating_sub(keep.statements);
+                for entry in table.iter().map_err(redb_error)? {
+                    let id = entry.map_err(redb_error)?.0.value().to_owned();
                     if gone.len() == REMOVED_AT_ONCE
                         || (gone.len() as u64 >= excess && id >= Statement::id_prefix(keep.statements_since))
                     {
                         break;
                     }
-                    gone.extend((!held.contains(&id)).then_some(id));
+                    if !held.contains(&id) {
+                        gone.push(id);
+                    }
                 }
             }
             let Some(last) = gone.last() else { return Ok(oldest) };
             oldest = last[..oldest.len()].to_owned().max(oldest);
             transact(&self.database, |transaction| {
-                gone.iter().try_for_each(|id| {
-                    [STATEMENTS, PENDING].into_iter().try_for_each(|table| remove(transaction, table, id))
-                })
+                for id in &gone {
+                    remove(transaction, STATEMENTS, id)?;
+                    remove(transaction, PENDING, id)?;
+                }
+                Ok(())
             })?;
         }
     }

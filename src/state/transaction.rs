@@ -6,9 +6,9 @@ use std::ops::Deref;
 use redb::{Database, TableHandle, WriteTransaction};
 use serde::Serialize;
 
-use super::copy::Keys;
-use super::records::{Past, Table, encode, get, past_key};
-use super::{FORMAT, failed, guarded, records};
+use super::copy::RecordKeys;
+use super::records::{Past, RecordTable, encode, get, past_key};
+use super::{FORMAT, catch_damaged_page, records, redb_error};
 use crate::error::Result;
 use crate::hash::random_id;
 use crate::snapshot::OpId;
@@ -17,7 +17,7 @@ use crate::time::Timestamp;
 /// It notes what `put` and `remove` change, for the copy in the warehouse.
 pub struct Transaction {
     inner: WriteTransaction,
-    changed: RefCell<Keys>,
+    changed: RefCell<RecordKeys>,
 }
 
 impl Deref for Transaction {
@@ -28,25 +28,28 @@ impl Deref for Transaction {
     }
 }
 
-pub fn transact(database: &Database, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<Keys> {
-    guarded(|| {
-        let transaction = Transaction { inner: database.begin_write().map_err(failed)?, changed: RefCell::default() };
+/// Commits `change`, and returns the records that it wrote or removed.
+pub fn transact(database: &Database, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<RecordKeys> {
+    catch_damaged_page(|| {
+        let transaction =
+            Transaction { inner: database.begin_write().map_err(redb_error)?, changed: RefCell::default() };
         change(&transaction)?;
-        let commits: Option<u64> = get(&transaction.open_table(records::META).map_err(failed)?, "commits")?;
+        let commits: Option<u64> = get(&transaction.open_table(records::META).map_err(redb_error)?, "commits")?;
         put(&transaction, records::META, "commits", &(commits.unwrap_or(0) + 1))?;
         put(&transaction, records::META, "commit", &random_id()?)?;
-        transaction.inner.commit().map(|()| transaction.changed.into_inner()).map_err(failed)
+        transaction.inner.commit().map_err(redb_error)?;
+        Ok(transaction.changed.into_inner())
     })
 }
 
-pub fn put(transaction: &Transaction, table: Table, key: &str, record: &impl Serialize) -> Result<()> {
+pub fn put(transaction: &Transaction, table: RecordTable, key: &str, record: &impl Serialize) -> Result<()> {
     put_bytes(transaction, table, key, &encode(record)?)
 }
 
 /// Keeps a replaced record, as operation `op` left it.
 pub fn put_past(
     transaction: &Transaction,
-    table: Table,
+    table: RecordTable,
     key: &str,
     op: OpId,
     record: impl Serialize,
@@ -55,14 +58,14 @@ pub fn put_past(
     put(transaction, table, &past_key(key, op), &Past { replaced_at: wall, record })
 }
 
-pub fn put_bytes(transaction: &Transaction, table: Table, key: &str, bytes: &[u8]) -> Result<()> {
+pub fn put_bytes(transaction: &Transaction, table: RecordTable, key: &str, bytes: &[u8]) -> Result<()> {
     transaction.changed.borrow_mut().insert((table.name().to_owned(), key.to_owned()));
-    transaction.open_table(table).map_err(failed)?.insert(key, bytes).map(drop).map_err(failed)
+    transaction.open_table(table).map_err(redb_error)?.insert(key, bytes).map(drop).map_err(redb_error)
 }
 
-pub fn remove(transaction: &Transaction, table: Table, key: &str) -> Result<()> {
+pub fn remove(transaction: &Transaction, table: RecordTable, key: &str) -> Result<()> {
     transaction.changed.borrow_mut().insert((table.name().to_owned(), key.to_owned()));
-    transaction.open_table(table).map_err(failed)?.remove(key).map(drop).map_err(failed)
+    transaction.open_table(table).map_err(redb_error)?.remove(key).map(drop).map_err(redb_error)
 }
 
 pub fn put_identity(transaction: &Transaction, id: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{Past, check_format, decode, model_key, op_key, past_key};
 use super::transaction::{put, put_bytes, put_identity};
-use super::{Commit, FORMAT, Reader, Writer, activity, failed, records};
+use super::{Commit, FORMAT, Reader, Writer, activity, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
@@ -21,7 +21,7 @@ pub struct Export {
     format: u32,
     /// Absent from an export of local files, which cannot be imported.
     pub id: Option<String>,
-    /// How many the state had made.
+    /// How many commits the state had made.
     pub commits: u64,
     pub environments: Vec<Environment>,
     pub snapshots: Vec<Arc<Snapshot>>,
@@ -29,7 +29,7 @@ pub struct Export {
     plain_tables: BTreeMap<ModelName, VersionId>,
     /// In base64.
     blobs: BTreeMap<Digest, String>,
-    /// Since when.
+    /// The time at which each model was paused.
     pauses: BTreeMap<EnvName, BTreeMap<ModelName, Timestamp>>,
     operations: Vec<Operation>,
     past_environments: Vec<Past<Environment>>,
@@ -48,7 +48,8 @@ impl Export {
         };
         check_format(records::format_of(bytes).map_err(malformed)?)?;
         let export: Self = serde_json::from_slice(bytes).map_err(malformed)?;
-        export.check().map(|()| export)
+        export.check()?;
+        Ok(export)
     }
 
     fn check(&self) -> Result<()> {
@@ -70,9 +71,8 @@ impl Export {
         let mut paths = self
             .revisions()
             .flat_map(|manifest| manifest.files.iter().map(|file| &file.path).chain([&manifest.directory]));
-        if let Some(path) =
-            paths.find(|path| path.split(['/', '\\']).any(|part| part.is_empty() || part == ".." || part.contains(':')))
-        {
+        let leaves_warehouse = |part: &str| part.is_empty() || part == ".." || part.contains(':');
+        if let Some(path) = paths.find(|path| path.split(['/', '\\']).any(leaves_warehouse)) {
             return Err(Error::invalid(format!("the export names `{path}`, which is outside the warehouse"))
                 .hint("export the state again"));
         }
@@ -102,6 +102,22 @@ impl Export {
         let last_broken: BTreeMap<VersionId, _> =
             broken.map(|past| (past.record.version.clone(), past.record.op)).collect();
         self.past_manifests.retain(|past| last_broken.get(&past.record.version).is_none_or(|op| past.record.op > *op));
+    }
+
+    /// Keeps only these environments, as they are now.
+    fn narrow_to(&mut self, only: &[EnvName]) -> Result<()> {
+        let known: Vec<EnvName> = self.environments.iter().map(|environment| environment.name.clone()).collect();
+        Error::all(only.iter().filter(|name| !known.contains(name)).map(|name| no_environment(name, known.iter())))?;
+        self.environments.retain(|environment| only.contains(&environment.name));
+        self.pauses.retain(|env, _| only.contains(env));
+        let entries = self.environments.iter().flat_map(|environment| environment.entries.values());
+        let snapshots: BTreeSet<Digest> = entries.map(|entry| entry.snapshot).collect();
+        let versions = self.used_versions();
+        self.snapshots.retain(|snapshot| snapshots.contains(&snapshot.id()));
+        self.manifests.retain(|manifest| versions.contains(&manifest.version));
+        self.past_environments = Vec::new();
+        self.past_manifests = Vec::new();
+        Ok(())
     }
 
     fn blob_bytes(&self) -> Result<Vec<(Digest, bytes::Bytes)>> {
@@ -136,19 +152,7 @@ impl Reader {
             activity: if only.is_empty() { self.activity()? } else { Activity::default() },
         };
         if !only.is_empty() {
-            let known: Vec<EnvName> = export.environments.iter().map(|environment| environment.name.clone()).collect();
-            Error::all(
-                only.iter().filter(|name| !known.contains(name)).map(|name| no_environment(name, known.iter())),
-            )?;
-            export.environments.retain(|environment| only.contains(&environment.name));
-            export.pauses.retain(|env, _| only.contains(env));
-            let entries = export.environments.iter().flat_map(|environment| environment.entries.values());
-            let snapshots: BTreeSet<Digest> = entries.map(|entry| entry.snapshot).collect();
-            let versions = export.used_versions();
-            export.snapshots.retain(|snapshot| snapshots.contains(&snapshot.id()));
-            export.manifests.retain(|manifest| versions.contains(&manifest.version));
-            export.past_environments = Vec::new();
-            export.past_manifests = Vec::new();
+            export.narrow_to(only)?;
         }
         Ok(export)
     }
@@ -161,7 +165,7 @@ impl Writer {
         self.copy_anew();
         self.acquire_token_as(|transaction| {
             for table in records::ALL.iter() {
-                transaction.delete_table(*table).map(drop).map_err(failed)?;
+                transaction.delete_table(*table).map(drop).map_err(redb_error)?;
             }
             put_identity(transaction, export.id.as_deref().unwrap_or_default())?;
 
@@ -192,10 +196,10 @@ impl Writer {
             for past in &export.past_environments {
                 put(transaction, records::PAST_ENVIRONMENTS, &past_key(&past.record.name, past.record.op), past)?;
             }
-            let past_manifest = |past: &Past<Manifest>| {
-                put(transaction, records::PAST_MANIFESTS, &past_key(&past.record.version, past.record.op), past)
-            };
-            export.past_manifests.iter().try_for_each(past_manifest)
+            for past in &export.past_manifests {
+                put(transaction, records::PAST_MANIFESTS, &past_key(&past.record.version, past.record.op), past)?;
+            }
+            Ok(())
         })
     }
 

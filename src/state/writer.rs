@@ -1,7 +1,6 @@
 //! Changing the state. Every change to rows or environments is one `Commit`, in one durable transaction.
 
 use std::collections::HashMap;
-
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,11 +10,13 @@ use redb::{Database, ReadableTable};
 use super::fencing::FencingToken;
 use super::records::{get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
-use super::{NewStateFile, Ownership, Reader, WriterLock, activity, builder, failed, guarded, in_state, records};
+use super::{
+    NewStateFile, Ownership, Reader, WriterLock, activity, builder, catch_damaged_page, in_state, records, redb_error,
+};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId};
+use crate::snapshot::{Activity, Environment, Manifest, OpId, Operation, Snapshot, VersionId};
 use crate::sql::macros::RunnerHandle;
 use crate::time::Timestamp;
 
@@ -62,7 +63,7 @@ impl Writer {
         // A newer format is refused before a writable handle can touch the file.
         let token = FencingToken::new(ownership, &Reader::open_records(path)?)?;
         crate::storage::keep_from_others(path);
-        let database = guarded(|| builder().open(path).map_err(failed)).map_err(in_state(path))?;
+        let database = catch_damaged_page(|| builder().open(path).map_err(redb_error)).map_err(in_state(path))?;
 
         Ok(Self {
             database,
@@ -89,24 +90,7 @@ impl Writer {
             latest.values().map(|manifest| (manifest.version.clone(), revision_read(manifest) + 1)).collect();
         self.transact(|transaction| {
             for manifest in latest.values() {
-                let key = manifest.version.to_string();
-                let stored: Option<Manifest> = get(&transaction.open_table(records::MANIFESTS).map_err(failed)?, &key)?;
-                let revision = revision_read(manifest);
-                if stored.as_ref().map_or(0, |stored| stored.revision) != revision {
-                    return Err(
-                        Error::conflict(format!("{} was changed by another command", manifest.model)).hint("try again")
-                    );
-                }
-                if let Some(record) = stored.filter(|stored| stored.op != operation.id) {
-                    put_past(transaction, records::PAST_MANIFESTS, &key, record.op, &record, wall)?;
-                }
-                let next = Manifest {
-                    revision: revision + 1,
-                    op: operation.id,
-                    written_at: wall,
-                    ..Manifest::clone(manifest)
-                };
-                put(transaction, records::MANIFESTS, &key, &next)?;
+                write_manifest(transaction, manifest, revision_read(manifest), operation.id, wall)?;
                 write_key_sets(transaction, manifest)?;
             }
             for commit in commits.iter() {
@@ -114,7 +98,7 @@ impl Writer {
             }
             activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
             if operation.finished_at.is_some() {
-                activity::count(transaction, operation)?;
+                activity::add_to_tally(transaction, operation)?;
             }
             put(transaction, records::OPERATIONS, &op_key(operation.id), operation)
         })?;
@@ -123,11 +107,32 @@ impl Writer {
     }
 }
 
+/// Stores the next revision, and keeps the one that it replaces. Fails unless `revision` is still the stored one.
+fn write_manifest(
+    transaction: &Transaction,
+    manifest: &Manifest,
+    revision: u64,
+    op: OpId,
+    wall: Timestamp,
+) -> Result<()> {
+    let key = manifest.version.to_string();
+    let stored: Option<Manifest> = get(&transaction.open_table(records::MANIFESTS).map_err(redb_error)?, &key)?;
+    if stored.as_ref().map_or(0, |stored| stored.revision) != revision {
+        return Err(Error::conflict(format!("{} was changed by another command", manifest.model)).hint("try again"));
+    }
+    if let Some(record) = stored.filter(|stored| stored.op != op) {
+        put_past(transaction, records::PAST_MANIFESTS, &key, record.op, &record, wall)?;
+    }
+    let next = Manifest { revision: revision + 1, op, written_at: wall, ..Manifest::clone(manifest) };
+    put(transaction, records::MANIFESTS, &key, &next)
+}
+
 fn write_key_sets(transaction: &Transaction, manifest: &Manifest) -> Result<()> {
     for keys in manifest.inputs.key_sets() {
         let Some(bytes) = &keys.bytes else { continue };
         let key = keys.blob.to_string();
-        if transaction.open_table(records::BLOBS).map_err(failed)?.get(key.as_str()).map_err(failed)?.is_none() {
+        if transaction.open_table(records::BLOBS).map_err(redb_error)?.get(key.as_str()).map_err(redb_error)?.is_none()
+        {
             put_bytes(transaction, records::BLOBS, &key, bytes)?;
         }
     }
@@ -149,7 +154,8 @@ fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp
     }
     if let Some(environment) = &commit.environment {
         let key = environment.name.as_str();
-        let stored: Option<Environment> = get(&transaction.open_table(records::ENVIRONMENTS).map_err(failed)?, key)?;
+        let stored: Option<Environment> =
+            get(&transaction.open_table(records::ENVIRONMENTS).map_err(redb_error)?, key)?;
         if let Some(record) = stored.filter(|stored| stored.op != environment.op) {
             put_past(transaction, records::PAST_ENVIRONMENTS, key, record.op, &record, wall)?;
         }
