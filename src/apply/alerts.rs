@@ -42,12 +42,23 @@ impl Notifier {
     }
 }
 
-/// For its start, its end and its failure.
-pub(super) fn topics(kind: OperationKind) -> Option<[Topic; 3]> {
-    match kind {
-        OperationKind::Plan | OperationKind::Revert => Some([Topic::ApplyStart, Topic::ApplyEnd, Topic::ApplyFailure]),
-        OperationKind::Run => Some([Topic::RunStart, Topic::RunEnd, Topic::RunFailure]),
-        OperationKind::Import | OperationKind::Check | OperationKind::Repair => None,
+/// The topics under which one kind of operation is announced.
+#[derive(Clone, Copy)]
+pub(super) struct OperationTopics {
+    pub start: Topic,
+    pub end: Topic,
+    pub failure: Topic,
+}
+
+impl OperationTopics {
+    pub fn for_kind(kind: OperationKind) -> Option<Self> {
+        match kind {
+            OperationKind::Plan | OperationKind::Revert => {
+                Some(Self { start: Topic::ApplyStart, end: Topic::ApplyEnd, failure: Topic::ApplyFailure })
+            }
+            OperationKind::Run => Some(Self { start: Topic::RunStart, end: Topic::RunEnd, failure: Topic::RunFailure }),
+            OperationKind::Import | OperationKind::Check | OperationKind::Repair => None,
+        }
     }
 }
 
@@ -91,7 +102,8 @@ fn with_samples(finding: String, samples: &[Map<String, Value>]) -> String {
     samples.iter().fold(finding, |text, row| format!("{text}\n{}", Value::Object(row.clone())))
 }
 
-/// A count is no cell's value. A maximum is one, a sum may be, and an error may quote one.
+/// The finding, worded so that it shows no value from the table. A count is safe to show, but a maximum is a cell's
+/// value, a sum may be one, and an error may quote one.
 fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String {
     let check = model.and_then(|model| model.checks.iter().find(|check| check.name == result.name));
     let is_count = check.is_some_and(|check| match &check.metric {
@@ -109,7 +121,7 @@ fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String 
 
 impl Report {
     /// For the message that ends an operation.
-    pub(super) fn account(&self) -> Text {
+    pub(super) fn closing_message(&self) -> Text {
         let Some(error) = &self.error else {
             let rows: u64 = self.built.iter().map(|built| built.rows).sum();
             return format!("models built: {}, rows: {rows}", self.built.len()).into();

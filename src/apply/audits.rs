@@ -1,10 +1,9 @@
 //! Runs audits on rows that no reader can see yet.
 
-use std::sync::Arc;
-
-use super::{Event, Work};
+use super::Work;
+use super::staging::{Candidate, StagedCatalog};
 use crate::engine::{Catalog, Engine, Sample};
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, Model, Window};
 use crate::plan::Task;
@@ -30,88 +29,92 @@ pub fn failing_rows(
 }
 
 impl Work<'_> {
-    /// Runs the model's audits at `positions`, but for the late ones. `candidate` is the table as it would be and the batch within it; without
-    /// one they see the model as it stands. All are run, so that one failure names every fault.
+    /// Runs the model's audits at `positions`, except the late ones. With no `candidate` they see
+    /// the table as it stands.
     pub(super) fn audit(
         &self,
         task: &Task,
         positions: impl Iterator<Item = usize>,
         window: Window,
-        candidate: Option<[Arc<Manifest>; 2]>,
+        candidate: Option<Candidate>,
     ) -> Result<()> {
-        self.run_audits(
-            task,
-            positions.filter(|position| !task.snapshot.late_audits.contains(position)),
-            window,
-            candidate,
-        )
+        let positions = positions.filter(|position| !task.snapshot.late_audits.contains(position));
+        self.run_audits(task, positions, window, candidate)
     }
 
-    /// For each model that was built or newly audited. They see all its rows.
+    /// Runs the audits that wait until everything is built, on all the rows of each completed model.
     pub(super) fn run_late_audits(&self, completed: Vec<&Task>) -> Result<()> {
-        let due = completed.into_iter().filter(|task| !task.marks_done() && !task.snapshot.late_audits.is_empty());
-        Error::all(due.filter_map(|task| {
+        let mut errors = Vec::new();
+        for task in completed {
+            if task.marks_done() || task.snapshot.late_audits.is_empty() {
+                continue;
+            }
             let positions = task.snapshot.late_audits.iter().copied();
             let ran = self.stored_window(task).and_then(|window| self.run_audits(task, positions, window, None));
-            let logged = self.log(task, |run| run.error = ran.as_ref().err().map(Error::to_string));
-            ran.and(logged).err()
-        }))
+            let logged = self.log_run(task, |run| run.error = ran.as_ref().err().map(Error::to_string));
+            errors.extend(ran.and(logged).err());
+        }
+        Error::all(errors)
     }
 
     pub(super) fn stored_window(&self, task: &Task) -> Result<Window> {
         Ok(Window::of_rows(self.staging.manifest(&task.version)?.done.span(), task.start, self.context.engine.now))
     }
 
+    /// Runs them all, even after one has failed, so that the error names every fault.
     fn run_audits(
         &self,
         task: &Task,
         positions: impl Iterator<Item = usize>,
         window: Window,
-        candidate: Option<[Arc<Manifest>; 2]>,
+        candidate: Option<Candidate>,
     ) -> Result<()> {
+        let mut catalog = self.staging.catalog(Some(task.snapshot.name()));
+        catalog.candidate = candidate;
+        Error::all(positions.filter_map(|position| self.run_audit(task, position, window, &catalog).err()))
+    }
+
+    fn run_audit(&self, task: &Task, position: usize, window: Window, catalog: &StagedCatalog) -> Result<()> {
         let model = &task.snapshot.model;
-        let mut view = self.staging.view(Some(&model.name));
-        view.candidate = candidate;
-        let check = |position: usize, audit: &Audit| {
-            if view.candidate.as_ref().is_some_and(|[_, batch]| passes_by_statistics(audit, batch)) {
-                self.note_audit(task, position, audit, &Sample::default());
-                return Ok(());
-            }
-            let failing = failing_rows(self.context.engine, audit, model, window, &view)?;
-            self.note_audit(task, position, audit, &failing);
-            if failing.total == 0 {
-                return Ok(());
-            }
-            let batch = task.batch_suffix(window.interval);
-            let rows = if failing.total == 1 { "row" } else { "rows" };
-            let message =
-                format!("the audit {} failed on {}{batch}: it found {} {rows}", audit.name, model.name, failing.total);
-            if audit.blocking {
-                return Err(model
-                    .definition
-                    .locate(Error::invalid(message).quoting_no_cell().at_line(audit.line).detail(failing.to_string()))
-                    .hint("mend these rows at their source, or change the query or the audit"));
-            }
-            self.tell(Event::Remark(Remark::Warning(format!(
-                "{message}, and does not block\n{}",
-                failing.to_string().trim_end()
-            ))));
-            Ok(())
-        };
-        Error::all(positions.filter_map(|position| check(position, model.audits.get(position)?).err()))
+        let Some(audit) = model.audits.get(position) else { return Ok(()) };
+        if catalog.candidate.as_ref().is_some_and(|candidate| passes_by_statistics(audit, &candidate.batch)) {
+            self.note_audit(task, position, audit, &Sample::default());
+            return Ok(());
+        }
+        let failing = failing_rows(self.context.engine, audit, model, window, catalog)?;
+        self.note_audit(task, position, audit, &failing);
+        if failing.total == 0 {
+            return Ok(());
+        }
+        let batch = task.batch_suffix(window.interval);
+        let rows = if failing.total == 1 { "row" } else { "rows" };
+        let message =
+            format!("the audit {} failed on {}{batch}: it found {} {rows}", audit.name, model.name, failing.total);
+        if audit.blocking {
+            let error = Error::invalid(message).quoting_no_cell().at_line(audit.line).detail(failing.to_string());
+            return Err(model
+                .definition
+                .locate(error)
+                .hint("mend these rows at their source, or change the query or the audit"));
+        }
+        self.warn(format!("{message}, and does not block\n{}", failing.to_string().trim_end()));
+        Ok(())
     }
 
     /// A new or edited audit runs on the rows that are there, before promotion.
-    pub(super) fn audit_stored_rows(&self, task: &Task, digests: &[Digest]) -> Result<()> {
+    pub(super) fn audit_stored_rows(&self, task: &Task, audit_digests: &[Digest]) -> Result<()> {
         if task.audits.is_empty() {
             return Ok(());
         }
         let table = self.staging.manifest(&task.version)?;
         let window = self.stored_window(task)?;
-        let stored = task.snapshot.model.kind.is_stored().then(|| [table.clone(), table]);
+        let stored = task.snapshot.model.kind.is_stored().then(|| Candidate::whole(table));
         self.audit(task, task.audits.iter().copied(), window, stored)?;
-        let passed = task.audits.iter().filter_map(|position| digests.get(*position));
-        self.staging.stage(|ledger| ledger.edit(&task.version).map(|manifest| manifest.audits.extend(passed)))
+        let passed = task.audits.iter().filter_map(|position| audit_digests.get(*position));
+        self.staging.stage(|ledger| {
+            ledger.edit(&task.version)?.audits.extend(passed);
+            Ok(())
+        })
     }
 }
 

@@ -22,7 +22,7 @@ use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView, Vers
 use crate::sql::{name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
 use crate::storage::{CATALOG_MARK, Warehouse, is_url};
 
-/// By a column's name, the one that it has in a file.
+/// For each renamed column, the name that it has in a file.
 type StoredAs = BTreeMap<String, String>;
 
 pub fn paths(env: &EnvName) -> [String; 2] {
@@ -47,6 +47,7 @@ pub fn publish(state: &StateView, engine: &Engine, project: &Path) -> Result<()>
     Ok(())
 }
 
+/// The environments whose files are out of date, each with the stamp that they should have.
 fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> Result<Vec<(&'s Environment, String)>> {
     let mut found = Vec::new();
     for environment in state.environments.values() {
@@ -68,17 +69,17 @@ fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> 
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct CatalogDocument<'a> {
     environment: &'a EnvName,
-    models: BTreeMap<&'a ModelName, Entry<'a>>,
+    models: BTreeMap<&'a ModelName, CatalogEntry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct CatalogEntry<'a> {
     kind: String,
-    columns: Vec<Described>,
+    columns: Vec<CatalogColumn>,
     #[serde(flatten)]
-    table: Option<Table<'a>>,
+    table: Option<CatalogTable<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sql: Option<String>,
     /// The models that `sql` names.
@@ -87,17 +88,17 @@ struct Entry<'a> {
 }
 
 #[derive(Serialize)]
-struct Table<'a> {
+struct CatalogTable<'a> {
     version: &'a VersionId,
     rows: u64,
     files: Vec<String>,
-    file_columns: IndexMap<String, Vec<Described>>,
+    file_columns: IndexMap<String, Vec<CatalogColumn>>,
     #[serde(skip)]
     query: String,
 }
 
 #[derive(Serialize)]
-struct Described {
+struct CatalogColumn {
     name: String,
     r#type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,6 +114,7 @@ struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
+    /// The text of the JSON file and of the SQL file.
     fn render(&self) -> Result<(String, String)> {
         let env = &self.environment.name;
         let schemas: BTreeSet<String> = self.environment.entries.keys().map(|name| name.schema_in(env)).collect();
@@ -121,18 +123,19 @@ impl Publisher<'_> {
         let snapshots = in_order(&self.state.snapshots_of(self.environment)?)?;
         let shown: Vec<&Snapshot> =
             snapshots.values().map(AsRef::as_ref).filter(|each| each.model.kind != Kind::Audit).collect();
-        let entries: Vec<Entry> = shown.par_iter().map(|snapshot| self.entry(snapshot)).collect::<Result<_>>()?;
+        let entries: Vec<CatalogEntry> =
+            shown.par_iter().map(|snapshot| self.entry(snapshot)).collect::<Result<_>>()?;
         // Views come last: one whose source is missing stops DuckDB from reading further.
         let mut views = String::new();
         let mut models = BTreeMap::new();
         let mut left_out = HashSet::new();
         for (snapshot, mut entry) in shown.into_iter().zip(entries) {
             let name = snapshot.name();
-            let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.exposed(name));
+            let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.view_name(name));
             if let Some(table) = &entry.table {
                 tables += &create(&table.query);
-            } else if let Some(query) =
-                entry.sql.as_ref().filter(|_| !entry.reads.iter().any(|read| left_out.contains(read)))
+            } else if let Some(query) = &entry.sql
+                && !entry.reads.iter().any(|read| left_out.contains(read))
             {
                 views += &create(query);
             } else {
@@ -144,39 +147,40 @@ impl Publisher<'_> {
             }
             models.insert(name, entry);
         }
-        let json = serde_json::to_string_pretty(&Document { environment: env, models })
+        let json = serde_json::to_string_pretty(&CatalogDocument { environment: env, models })
             .map_err(|cause| Error::bug(cause.to_string()))?;
         Ok((json + "\n", tables + &views))
     }
 
-    fn entry(&self, snapshot: &Snapshot) -> Result<Entry<'_>> {
+    fn entry(&self, snapshot: &Snapshot) -> Result<CatalogEntry<'_>> {
         let kind = &snapshot.model.kind;
         let manifest = self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?;
         let evolved = |file: &DataFile| {
-            let mut columns = described(file.columns.as_ref()?);
+            let mut columns = catalog_columns(file.columns.as_ref()?);
             for column in columns.iter_mut() {
                 column.stored_as = file.stored_as.get(&column.name).cloned();
             }
             Some((self.path(file), columns))
         };
-        let table = kind.is_stored().then(|| Table {
+        let table = kind.is_stored().then(|| CatalogTable {
             version: &manifest.version,
             rows: manifest.rows(),
             files: manifest.files.iter().map(|file| self.path(file)).collect(),
             file_columns: manifest.files.iter().filter_map(evolved).collect(),
             query: self.table_query(manifest),
         });
-        let (sql, reads) = if kind.is_stored() { None } else { self.view_query(snapshot)? }.unzip();
-        Ok(Entry {
+        let view = if kind.is_stored() { None } else { self.view_query(snapshot)? };
+        let (sql, reads) = view.unzip();
+        Ok(CatalogEntry {
             kind: kind.to_string(),
-            columns: described(&manifest.columns),
+            columns: catalog_columns(&manifest.columns),
             table,
             sql,
             reads: reads.unwrap_or_default(),
         })
     }
 
-    fn exposed(&self, name: &ModelName) -> String {
+    fn view_name(&self, name: &ModelName) -> String {
         format!("{}.{}", quote_name(&name.schema_in(&self.environment.name)), quote_name(name.table()))
     }
 
@@ -184,52 +188,33 @@ impl Publisher<'_> {
         self.engine.warehouse.shown(&file.path)
     }
 
+    /// One `SELECT` for each set of files that have the same columns.
     fn table_query(&self, manifest: &Manifest) -> String {
-        let mut by_columns: IndexMap<(&[Column], &StoredAs), Vec<String>> = IndexMap::new();
+        if manifest.files.is_empty() {
+            return format!("{} WHERE false", select_list(manifest, &[], &StoredAs::new()));
+        }
+        let mut paths_by_columns: IndexMap<(&[Column], &StoredAs), Vec<String>> = IndexMap::new();
         for file in &manifest.files {
-            by_columns
-                .entry((file.columns.as_deref().unwrap_or(&manifest.columns), &file.stored_as))
-                .or_default()
-                .push(quote_text(&self.path(file)));
+            let columns = file.columns.as_deref().unwrap_or(&manifest.columns);
+            paths_by_columns.entry((columns, &file.stored_as)).or_default().push(quote_text(&self.path(file)));
         }
-        let select = |in_file: &[Column], stored_as: &StoredAs| {
-            let value = |column: &Column| {
-                let name = quote_name(&column.name);
-                let own = stored_as.get(&column.name).map_or(name.clone(), |stored| quote_name(stored));
-                match in_file.iter().find(|stored| stored.name == column.name) {
-                    None => format!("CAST(NULL AS {}) AS {name}", column.of),
-                    Some(_) if column.of == Type::Interval => {
-                        format!(
-                            "to_months({own}.months) + to_days({own}.days) + to_microseconds({own}.micros) AS {name}"
-                        )
-                    }
-                    Some(stored) if stored == column && own == name => name,
-                    Some(_) => format!("CAST({own} AS {}) AS {name}", column.of),
-                }
-            };
-            format!("SELECT {}", manifest.columns.iter().map(value).collect::<Vec<_>>().join(", "))
-        };
-        let part = |((columns, stored_as), files): (&(&[Column], &StoredAs), &Vec<String>)| {
-            format!(
-                "{} FROM read_parquet([{}], hive_partitioning = false)",
-                select(columns, stored_as),
-                files.join(", ")
-            )
-        };
-        let parts: Vec<String> = by_columns.iter().map(part).collect();
-        if parts.is_empty() {
-            format!("{} WHERE false", select(&[], &StoredAs::new()))
-        } else {
-            parts.join(" UNION ALL ")
+        let mut selects = Vec::new();
+        for ((columns, stored_as), paths) in paths_by_columns {
+            let select = select_list(manifest, columns, stored_as);
+            selects.push(format!("{select} FROM read_parquet([{}], hive_partitioning = false)", paths.join(", ")));
         }
+        selects.join(" UNION ALL ")
     }
 
-    /// The view's own SQL, with this environment's names and absolute paths, and the models that it names. `None` unless
-    /// DuckDB reads it as we do, and it holds no secret.
+    /// The view's own SQL, with this environment's names and absolute paths, and the models that it
+    /// names. `None` unless DuckDB reads it as we do, and it holds no secret.
     fn view_query(&self, snapshot: &Snapshot) -> Result<Option<(String, Vec<&ModelName>)>> {
         let model = &snapshot.model;
         let is_duckdb = model.dialect.rules().runs_in_duckdb || model.kind == Kind::External;
-        let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
+        if !is_duckdb {
+            return Ok(None);
+        }
+        let Some(query) = &model.query else { return Ok(None) };
         let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
         let mut tokens = Bindings::of(model, window).expand(query, model.dialect)?;
         let mut named = parse_query(tokens.clone(), model.dialect.syntax())?;
@@ -246,7 +231,7 @@ impl Publisher<'_> {
             let Some(name) = self.names.find(&reference) else {
                 return Ok(None);
             };
-            references.push((span, self.exposed(name)));
+            references.push((span, self.view_name(name)));
             reads.push(name);
         }
         let is_path =
@@ -270,21 +255,46 @@ impl Publisher<'_> {
                 (None, other) => spell(other),
             });
         }
-        let names: Vec<String> = snapshot.columns.iter().map(|column| quote_name(&column.name)).collect();
-        let casts: Vec<String> = names
-            .iter()
-            .zip(&snapshot.columns)
-            .map(|(name, column)| format!("CAST({name} AS {}) AS {name}", column.of))
-            .collect();
-        // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
-        let renamed = if model.columns.is_empty() { format!("({})", names.join(", ")) } else { String::new() };
-        Ok(Some((format!("SELECT {} FROM ({}) AS model{renamed}", casts.join(", "), sql.join(" ")), reads)))
+        Ok(Some((with_planned_types(snapshot, &sql.join(" ")), reads)))
     }
 }
 
-fn described(columns: &[Column]) -> Vec<Described> {
+/// `SELECT` with the table's columns, from files that have the columns `in_file`.
+fn select_list(table: &Manifest, in_file: &[Column], stored_as: &StoredAs) -> String {
+    let value = |column: &Column| {
+        let name = quote_name(&column.name);
+        let source = quote_name(stored_as.get(&column.name).unwrap_or(&column.name));
+        match in_file.iter().find(|stored| stored.name == column.name) {
+            None => format!("CAST(NULL AS {}) AS {name}", column.of),
+            Some(_) if column.of == Type::Interval => {
+                format!(
+                    "to_months({source}.months) + to_days({source}.days) + to_microseconds({source}.micros) AS {name}"
+                )
+            }
+            Some(stored) if stored == column && source == name => name,
+            Some(_) => format!("CAST({source} AS {}) AS {name}", column.of),
+        }
+    };
+    format!("SELECT {}", table.columns.iter().map(value).collect::<Vec<_>>().join(", "))
+}
+
+/// Wraps a view's query so that its columns have the names and types that the snapshot has.
+fn with_planned_types(snapshot: &Snapshot, query: &str) -> String {
+    let mut names = Vec::new();
+    let mut casts = Vec::new();
+    for column in &snapshot.columns {
+        let name = quote_name(&column.name);
+        casts.push(format!("CAST({name} AS {}) AS {name}", column.of));
+        names.push(name);
+    }
+    // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
+    let renamed = if snapshot.model.columns.is_empty() { format!("({})", names.join(", ")) } else { String::new() };
+    format!("SELECT {} FROM ({query}) AS model{renamed}", casts.join(", "))
+}
+
+fn catalog_columns(columns: &[Column]) -> Vec<CatalogColumn> {
     columns
         .iter()
-        .map(|column| Described { name: column.name.clone(), r#type: column.of.to_string(), stored_as: None })
+        .map(|column| CatalogColumn { name: column.name.clone(), r#type: column.of.to_string(), stored_as: None })
         .collect()
 }

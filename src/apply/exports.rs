@@ -14,14 +14,14 @@ impl Work<'_> {
     pub(super) fn export(&self, rows: &Rows, path: &str, format: Export) -> Result<()> {
         let target = self.context.project.join(path);
         let folder = target.parent().unwrap_or(self.context.project);
-        let own = self.context.engine.warehouse.root.to_string();
-        let is_foreign = |above: &&Path| {
+        let own_warehouse = self.context.engine.warehouse.root.to_string();
+        let is_other_warehouse = |above: &&Path| {
             above.join(OWNER_FILE).is_file()
                 && above.join(COPIES).is_dir()
-                && **above != *own
+                && **above != *own_warehouse
                 && !self.context.project.starts_with(above)
         };
-        if let Some(warehouse) = normalized(folder).ancestors().find(is_foreign) {
+        if let Some(warehouse) = normalized(folder).ancestors().find(is_other_warehouse) {
             return Err(Error::invalid(format!(
                 "cannot write {path}: {} is the warehouse of another state",
                 warehouse.display()
@@ -41,16 +41,28 @@ impl Work<'_> {
         };
         // Not every file system has hard links.
         let keep = |copy: &Path| std::fs::hard_link(target, copy).or_else(|_| std::fs::copy(target, copy).map(drop));
-        let copy = target.is_file().then(|| tempfile::Builder::new().prefix(".").make_in(folder, keep)).transpose();
-        entry.insert(copy.map_err(|cause| Error::io("write", shown, cause))?.map(|copy| copy.into_temp_path()));
+        if !target.is_file() {
+            entry.insert(None);
+            return Ok(());
+        }
+        let copy = tempfile::Builder::new()
+            .prefix(".")
+            .make_in(folder, keep)
+            .map_err(|cause| Error::io("write", shown, cause))?;
+        entry.insert(Some(copy.into_temp_path()));
         Ok(())
     }
 
     pub(super) fn restore_exports(&self) -> Result<()> {
         let mut kept = self.replaced_exports.lock();
-        let restored = kept.drain().filter_map(|(target, copy)| {
-            copy?.persist(&target).err().map(|failure| Error::io("restore", &target, failure.error))
-        });
-        Error::all(restored)
+        let mut errors = Vec::new();
+        for (target, copy) in kept.drain() {
+            if let Some(copy) = copy
+                && let Err(failure) = copy.persist(&target)
+            {
+                errors.push(Error::io("restore", &target, failure.error));
+            }
+        }
+        Error::all(errors)
     }
 }

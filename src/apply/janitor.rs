@@ -34,6 +34,7 @@ impl Context<'_> {
         Ok(removed)
     }
 
+    /// Sweeps, unless the last sweep was recent. Expired environments go in any case.
     pub fn tidy_after_run(&self, retention: Retention) -> Result<()> {
         let pause = retention.snapshots.min(retention.activity) / SWEEPS_PER_RETENTION;
         let since = self.writer.read()?.swept_at()?.map(|last| last.duration_until((self.wall)()));
@@ -53,7 +54,8 @@ impl Context<'_> {
         let pruned = self.writer.forget_before(cutoff, wall)?;
         self.writer.forget_activity(activity_cutoff, &pruned.held_operations)?;
         let mut swept = Swept { environments, versions: pruned.versions, ..Swept::default() };
-        // A file that a run wrote and soon replaced is in no manifest, yet a reader may have it open: it too gets its time.
+        // A file that a run wrote and soon replaced is in no manifest, yet a reader may have it
+        // open: it too gets its time.
         let mut unheld = warehouse.data_files()?;
         unheld.retain(|file| file.modified <= cutoff && !pruned.held_files.contains(&file.path));
         if !unheld.is_empty() {
@@ -77,7 +79,8 @@ impl Context<'_> {
         );
         let stray = self.writer.stray_files()?;
         if !stray.is_empty() {
-            self.writer.confirm_ownership().and_then(|()| warehouse.remove(&stray))?;
+            self.writer.confirm_ownership()?;
+            warehouse.remove(&stray)?;
         }
         Ok(swept)
     }

@@ -1,5 +1,5 @@
-//! What each model has been through so far. Every step goes to the committer, so a process that is killed leaves a
-//! true account.
+//! Each model's record in `vulcan history`. Every step goes to the committer, so the record is right even if the
+//! process is killed.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ impl From<ModelRun> for Commit {
 
 impl Work<'_> {
     /// Changes the model's record, and returns it to be committed.
-    pub(super) fn note(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> ModelRun {
+    pub(super) fn update_run(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> ModelRun {
         let model = task.snapshot.name();
         let now = (self.context.wall)();
         let mut journal = self.journal.lock();
@@ -37,8 +37,9 @@ impl Work<'_> {
         run.clone()
     }
 
-    pub(super) fn log(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> Result<()> {
-        self.committer.send(Commit::from(self.note(task, change)).into())
+    /// Changes the model's record, and commits it.
+    pub(super) fn log_run(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> Result<()> {
+        self.committer.send(Commit::from(self.update_run(task, change)).into())
     }
 
     /// `position` tells two uses of one audit apart.
@@ -46,8 +47,11 @@ impl Work<'_> {
         let failing_rows = failing.total;
         tracing::debug!(audit = %audit.name, failing_rows, blocking = audit.blocking, "audited");
         let samples = failing.records();
-        self.note(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
-            Some(known) if known.failing_rows == 0 => (known.failing_rows, known.samples) = (failing_rows, samples),
+        self.update_run(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
+            Some(known) if known.failing_rows == 0 => {
+                known.failing_rows = failing_rows;
+                known.samples = samples;
+            }
             Some(known) => known.failing_rows += failing_rows,
             None => run.audits.push(AuditResult {
                 name: audit.name.clone(),
@@ -64,7 +68,7 @@ impl Work<'_> {
         if error.is_none() && !self.journal.lock().contains_key(task.snapshot.name()) {
             return Ok(());
         }
-        self.log(task, |run| {
+        self.log_run(task, |run| {
             run.error = error.map(Error::to_string);
             run.outcome = match error {
                 Some(_) => ModelOutcome::Failed,

@@ -6,22 +6,22 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sqlparser::ast::Query;
 
+use super::Work;
+use super::batch::single_intervals;
 use super::new_files::NewFiles;
-use super::staging::View;
-use super::{Event, Work};
-use crate::engine::{Catalog, Relation};
-use crate::error::{Error, Remark, Result};
+use super::staging::StagedCatalog;
+use crate::engine::{Catalog, Relation, Sample};
+use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{DataFile, Manifest, Snapshot};
-use crate::time::IntervalSet;
 
 const SAMPLE_KEYS: usize = 5;
 
 /// The tables that a merge's queries read, in front of the models.
-struct Inputs<'a> {
-    models: &'a View<'a, 'a>,
+struct MergeCatalog<'a> {
+    models: &'a StagedCatalog<'a, 'a>,
     table: &'a Manifest,
     source: &'a [DataFile],
     target: &'a [DataFile],
@@ -29,109 +29,122 @@ struct Inputs<'a> {
 }
 
 impl Work<'_> {
-    /// New files with the rows of a query on a batch and the table that it is for.
-    pub(super) fn write_from_both(
+    /// Writes the rows of one of a merge's queries, in which `table` is the target and `source` is the batch.
+    pub(super) fn write_merge_query(
         &self,
-        (model, query): (&Model, &Query),
+        model: &Model,
+        query: &Query,
         table: &Manifest,
         source: &[DataFile],
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let models = self.staging.view(Some(&model.name));
-        let inputs = Inputs { models: &models, table, source, target: &table.files, added: &[] };
-        let rows = self.context.engine.query(query, model.dialect, &inputs)?;
-        new.write(table, &rows.padded_to(&table.columns, model.dialect)?, None)
+        let models = self.staging.catalog(Some(&model.name));
+        let catalog = MergeCatalog { models: &models, table, source, target: &table.files, added: &[] };
+        self.write_query(model, query, &catalog, new_files)
     }
 
-    /// The files of `table` afterwards.
+    fn write_query(
+        &self,
+        model: &Model,
+        query: &Query,
+        catalog: &MergeCatalog,
+        new_files: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let rows = self.context.engine.query(query, model.dialect, catalog)?;
+        new_files.write(catalog.table, &rows.padded_to(&catalog.table.columns, model.dialect)?, None)
+    }
+
+    /// Returns the files of `table` once the batch in `source` is merged into it.
     pub(super) fn merge(
         &self,
         model: &Model,
         window: Window,
         table: &Manifest,
         source: &[DataFile],
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let models = self.staging.view(Some(&model.name));
-        let mut work = || {
-            let Some(merge) = Merge::of(model, &table.columns, window, table.done.is_empty())? else {
-                return Ok([&table.files, source].concat());
-            };
-            let may_match =
-                |file: &DataFile| merge.matching_columns.iter().all(|column| may_share_value(file, source, column));
-            let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
-            let inputs = Inputs { models: &models, table, source, target: &candidates, added: &[] };
-            let rows = |query: &Query, inputs: &Inputs| self.context.engine.query(query, model.dialect, inputs);
-
-            let repeated =
-                merge.repeated_keys.as_ref().map(|query| rows(query, &inputs)?.sample(SAMPLE_KEYS)).transpose()?;
-            if let Some(repeated) = repeated.filter(|repeated| repeated.total > 0) {
-                let values = repeated.rows[0].iter().map(|value| value.as_deref().unwrap_or("NULL"));
-                let key = repeated.columns.iter().zip(values).take(repeated.columns.len() - 1);
-                let key: Vec<String> = key.map(|(column, value)| format!("{column} = {value}")).collect();
-                return Err(Error::invalid(format!("the batch has more than one row for the key {}", key.join(", ")))
-                    .hint(way_to_one_row(&model.kind))
-                    .detail(repeated.to_string()));
-            }
-            let targets = self.fill_columns(model, window, &inputs, new)?;
-            let mut write = |query: &Query, inputs: &Inputs| {
-                new.write(table, &rows(query, inputs)?.padded_to(&table.columns, model.dialect)?, None)
-            };
-            let inputs = Inputs { target: &targets, ..inputs };
-            let added = merge.additions.as_ref().map_or(Ok(source.to_vec()), |query| write(query, &inputs))?;
-            for file in &targets {
-                let inputs = Inputs { target: std::slice::from_ref(file), added: &added, ..inputs };
-                if rows(&merge.affected, &inputs)?.sample(1)?.total == 0 {
-                    files.push(file.clone());
-                } else {
-                    let lacking = unfilled_columns(model, table, file);
-                    files.extend(still_lacking(write(&merge.remaining, &inputs)?, table, &lacking));
-                }
-            }
-            Ok([files, added].concat())
-        };
-        work().map_err(|error| model.locate_property("kind", error))
+        self.merge_files(model, window, table, source, new_files).map_err(|error| model.locate_property("kind", error))
     }
 
-    /// The files of the target, where current SCD2 versions have the source's values in columns that they lacked.
+    fn merge_files(
+        &self,
+        model: &Model,
+        window: Window,
+        table: &Manifest,
+        source: &[DataFile],
+        new_files: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let engine = self.context.engine;
+        let Some(merge) = Merge::of(model, &table.columns, window, table.done.is_empty())? else {
+            return Ok([&table.files, source].concat());
+        };
+        let may_match =
+            |file: &DataFile| merge.matching_columns.iter().all(|column| may_share_value(file, source, column));
+        let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
+        let models = self.staging.catalog(Some(&model.name));
+        let catalog = MergeCatalog { models: &models, table, source, target: &candidates, added: &[] };
+        if let Some(query) = &merge.repeated_keys {
+            let repeated = engine.query(query, model.dialect, &catalog)?.sample(SAMPLE_KEYS)?;
+            if repeated.total > 0 {
+                return Err(repeated_key_error(&model.kind, &repeated));
+            }
+        }
+        let targets = self.fill_columns(model, window, &catalog, new_files)?;
+        let catalog = MergeCatalog { target: &targets, ..catalog };
+        let added = match &merge.additions {
+            Some(query) => self.write_query(model, query, &catalog, new_files)?,
+            None => source.to_vec(),
+        };
+        for file in &targets {
+            let catalog = MergeCatalog { target: std::slice::from_ref(file), added: &added, ..catalog };
+            if engine.query(&merge.affected, model.dialect, &catalog)?.sample(1)?.total == 0 {
+                files.push(file.clone());
+            } else {
+                let remaining = self.write_query(model, &merge.remaining, &catalog, new_files)?;
+                files.extend(still_lacking(remaining, table, &unfilled_columns(model, table, file)));
+            }
+        }
+        Ok([files, added].concat())
+    }
+
+    /// Returns the target's files, once current SCD2 versions have the source's values in the columns that they lacked.
     fn fill_columns(
         &self,
         model: &Model,
         window: Window,
-        inputs: &Inputs,
-        new: &mut NewFiles,
+        catalog: &MergeCatalog,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let table = inputs.table;
+        let table = catalog.table;
         let mut files = Vec::new();
-        for file in inputs.target {
+        for file in catalog.target {
             let lacking = unfilled_columns(model, table, file);
             let (Kind::Scd2(scd2), false) = (&model.kind, lacking.is_empty()) else {
                 files.push(file.clone());
                 continue;
             };
             let fill = ColumnFill::of(model, scd2, [&table.columns, &lacking], window)?;
-            let inputs = Inputs { target: std::slice::from_ref(file), ..*inputs };
-            let rows = |query: &Query| self.context.engine.query(query, model.dialect, &inputs);
-            let mut write =
-                |query: &Query| new.write(table, &rows(query)?.padded_to(&table.columns, model.dialect)?, None);
-            if rows(&fill.filled)?.is_empty()? {
+            let catalog = MergeCatalog { target: std::slice::from_ref(file), ..*catalog };
+            if self.context.engine.query(&fill.filled, model.dialect, &catalog)?.is_empty()? {
                 files.push(file.clone());
             } else {
-                files.extend(write(&fill.filled)?);
-                files.extend(still_lacking(write(&fill.others)?, table, &lacking));
+                files.extend(self.write_query(model, &fill.filled, &catalog, new_files)?);
+                let others = self.write_query(model, &fill.others, &catalog, new_files)?;
+                files.extend(still_lacking(others, table, &lacking));
             }
         }
         Ok(files)
     }
 
-    /// A query that gives only each interval's changes never has the other keys again. So the first batch after a column
-    /// was added fills those from the finished intervals, latest first, as far as their input is still there.
+    /// A query that gives only each interval's changes never has the other keys again. So the first
+    /// batch after a column was added fills those from the finished intervals, latest first, as far
+    /// as their input is still there.
     pub(super) fn fill_columns_from_past(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
         mut files: Vec<DataFile>,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let model = &snapshot.model;
         let engine = self.context.engine;
@@ -141,18 +154,23 @@ impl Work<'_> {
         if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).keeps_copies(&table.done) {
             return Ok(files);
         }
-        let models = self.staging.view(Some(&model.name));
+        let models = self.staging.catalog(Some(&model.name));
         let mut pending = model.batches(&table.done, engine.now);
-        while let Some(interval) = pending.pop().filter(|_| is_unfilled(&files)) {
+        while is_unfilled(&files)
+            && let Some(interval) = pending.pop()
+        {
             let window = Window { interval, now: engine.now };
-            let Ok(source) = self.compute(snapshot, window, table, &models, new) else { continue };
-            let inputs = Inputs { models: &models, table, source: &source, target: &files, added: &[] };
-            let repeated = Merge::of(model, &table.columns, window, false)?.and_then(|merge| merge.repeated_keys);
-            let repeated = repeated.map(|query| engine.query(&query, model.dialect, &inputs)?.sample(1)).transpose()?;
-            if repeated.is_none_or(|repeated| repeated.total == 0) {
-                files = self.fill_columns(model, window, &inputs, new)?;
+            let Ok(source) = self.compute(snapshot, window, table, &models, new_files) else { continue };
+            let catalog = MergeCatalog { models: &models, table, source: &source, target: &files, added: &[] };
+            let has_repeated_keys =
+                match Merge::of(model, &table.columns, window, false)?.and_then(|merge| merge.repeated_keys) {
+                    Some(query) => engine.query(&query, model.dialect, &catalog)?.sample(1)?.total > 0,
+                    None => false,
+                };
+            if !has_repeated_keys {
+                files = self.fill_columns(model, window, &catalog, new_files)?;
             } else if model.unit.count(interval) > 1 {
-                pending.extend(IntervalSet::from(interval).batches(model.unit, Some(1)));
+                pending.extend(single_intervals(interval, model.unit));
             }
         }
         let unfilled = files.iter().flat_map(|file| unfilled_columns(model, table, file));
@@ -163,7 +181,7 @@ impl Work<'_> {
             let text = format!(
                 "{name} has NULL in {columns} for the keys that its input no longer has, until they come again"
             );
-            self.tell(Event::Remark(Remark::Warning(text)));
+            self.warn(text);
         }
         Ok(files)
     }
@@ -180,14 +198,27 @@ fn unfilled_columns(model: &Model, table: &Manifest, file: &DataFile) -> Vec<Col
 
 /// A key may be missing from many batches. Until one has it, its NULL must not pass for a value that was seen.
 fn still_lacking(mut files: Vec<DataFile>, table: &Manifest, lacking: &[Column]) -> Vec<DataFile> {
-    for file in files.iter_mut().filter(|_| !lacking.is_empty()) {
+    if lacking.is_empty() {
+        return files;
+    }
+    for file in &mut files {
         file.columns = Some(table.columns.iter().filter(|column| !lacking.contains(column)).cloned().collect());
         file.stats.retain(|name, _| lacking.iter().all(|column| column.name != *name));
     }
     files
 }
 
-fn way_to_one_row(kind: &Kind) -> &'static str {
+/// `repeated` has the columns of the key, and then a count.
+fn repeated_key_error(kind: &Kind, repeated: &Sample) -> Error {
+    let values = repeated.rows[0].iter().map(|value| value.as_deref().unwrap_or("NULL"));
+    let key = repeated.columns.iter().zip(values).take(repeated.columns.len() - 1);
+    let key: Vec<String> = key.map(|(column, value)| format!("{column} = {value}")).collect();
+    Error::invalid(format!("the batch has more than one row for the key {}", key.join(", ")))
+        .hint(repeated_key_hint(kind))
+        .detail(repeated.to_string())
+}
+
+fn repeated_key_hint(kind: &Kind) -> &'static str {
     match kind {
         Kind::Scd2(scd2) if scd2.compared.is_none() => {
             "versions of one key are ordered by their time, so each needs a time of its own"
@@ -207,7 +238,7 @@ fn may_share_value(file: &DataFile, others: &[DataFile], column: &str) -> bool {
     })
 }
 
-impl Catalog for Inputs<'_> {
+impl Catalog for MergeCatalog<'_> {
     fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
         let files = match MergeInput::named(name) {
             Some(MergeInput::Source) => self.source,

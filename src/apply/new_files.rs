@@ -91,7 +91,7 @@ impl<'w> NewFiles<'w> {
         let mut files = table.files.clone();
         files.sort_by_key(|file| file.time.map(Interval::start));
         let mut groups: Vec<Vec<DataFile>> = Vec::new();
-        // A file that lacks a column says that its rows have not been given one, which an SCD2 merge goes by.
+        // A file that lacks a column must stay apart: that is how an SCD2 merge knows that its rows have no value yet.
         let is_complete = |file: &DataFile| file.columns.as_ref().is_none_or(|own| own.len() == table.columns.len());
         for file in files.iter().cloned() {
             let has_room = |group: &[DataFile]| {
@@ -106,19 +106,18 @@ impl<'w> NewFiles<'w> {
         if files.len() - groups.len() < SMALL_FILES_TOLERATED {
             return Ok(files);
         }
-        let merge = |group: Vec<DataFile>| {
+        let mut compacted = Vec::new();
+        for group in groups {
             if group.len() == 1 {
-                return Ok(group);
+                compacted.extend(group);
+                continue;
             }
             let span = group.iter().filter_map(|file| file.time).reduce(Interval::hull).unwrap_or(Interval::ALL);
-            self.write_as(
-                table,
-                &self.work.context.engine.scan(table, &group)?,
-                time_column.map(|column| (column, span)),
-                TableSink::in_one_lane,
-            )
-        };
-        Ok(groups.into_iter().map(merge).collect::<Result<Vec<_>>>()?.concat())
+            let rows = self.work.context.engine.scan(table, &group)?;
+            let time = time_column.map(|column| (column, span));
+            compacted.extend(self.write_as(table, &rows, time, TableSink::in_one_lane)?);
+        }
+        Ok(compacted)
     }
 
     /// Hands over the new files that are among `files`. The rest were merged away.

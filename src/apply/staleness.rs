@@ -1,74 +1,28 @@
-//! Holds what the parents' commits changed against a table's finished intervals, before its task builds anything.
+//! Before a task builds anything, finds the finished intervals that its parents' changes have made stale.
 
 use std::sync::Arc;
 
-use super::{Event, Work};
+use super::Work;
 use crate::engine::{Conditions, Differing, Input, ParentChange};
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
-use crate::snapshot::{Cadence, Manifest, Revision, Snapshot};
+use crate::snapshot::{Cadence, Manifest, Revision};
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
-    pub(super) fn conditions<'s>(&'s self, snapshot: &'s Snapshot) -> Conditions<'s> {
-        Conditions::new(self.context.engine, &self.models, snapshot)
-    }
-
-    /// The task, with the intervals that the real changes call for.
+    /// Marks the table, and returns the task with the intervals that the real changes call for.
+    /// Planning only foresaw them.
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
         self.take_back_reverted_rows(task)?;
         let before = self.staging.manifest(&task.version)?;
         let conditions = self.conditions(&task.snapshot);
         let mut table = Manifest::clone(&before);
-        let differing =
-            |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|| Differing::throughout(times));
-        for (name, version, read) in before.changed_parents().filter(|_| task.reads.is_some()) {
-            let old = self.revision(read)?;
-            let new = self.staging.manifest(version)?;
-            let is_due_anyway = task.is_whole() && !table.stale.is_empty();
-            if is_due_anyway || self.staging.is_in_step(read, version) {
-                continue;
-            }
-            if task.is_whole() {
-                let is_stored = task.snapshot.model.kind.is_stored();
-                let differs = |old: Arc<Manifest>| conditions.reads_other_rows(&old, &new).unwrap_or(true);
-                if old.filter(|_| is_stored).is_none_or(differs) {
-                    table.mark_stale(&Interval::ALL.into(), &format!("{name} was rebuilt from other input"));
-                }
-                continue;
-            }
-            let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
-            let missed = conditions.missed_rows(&table, &change).unwrap_or_default();
-            self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
-            table.inputs.missed = table.inputs.missed.union(&missed);
-            let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
-            self.note_unread_rows(&conditions, &mut table, &change);
-            let was_counted = table.inputs.counted.remove(name).is_some();
-            if new.inputs.losses.files_gone.is_some() && !(was_counted && change.sources.is_some()) {
-                table.inputs.untraced = table.inputs.orphaned.clone();
-            }
-            let counted = change.sources.filter(|sources| !sources.is_empty());
-            table.inputs.counted.extend(counted.map(|sources| (name.clone(), sources)));
-            self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
-        }
+        // Without `reads` the version is prod's, which another environment leaves as it is.
         if task.reads.is_some() {
-            for read in table.reads.values_mut().flatten() {
-                read.behind = None;
-            }
-            table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
+            self.follow_changed_parents(task, &conditions, &before, &mut table)?;
             if !task.is_whole() {
-                self.follow_watermarks(task, &conditions, &mut table);
-            }
-            if !task.is_whole() && !table.done.is_empty() {
-                self.record_source_counts(&conditions, &mut table);
-                if !task.intervals.without(&table.done).is_empty() {
-                    self.tell_of_missed_rows(
-                        task,
-                        &conditions.follow_clock(&mut table),
-                        "its query held rows back by the clock",
-                    );
-                }
+                self.follow_moving_bounds(task, &conditions, &mut table);
             }
         }
         if task.computes_rows() || !table.stale.is_empty() {
@@ -78,16 +32,99 @@ impl Work<'_> {
         self.note_joined_losses(&task, &mut table)?;
         self.note_outdated_copies(&task, &mut table)?;
         if task.reads.is_some() && !table.inputs.retracted.is_empty() {
-            for (name, _, read) in before.changed_parents() {
-                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
+            for (name, _, last_read) in before.changed_parents() {
+                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| last_read.clone());
             }
         }
-        let task = self.keep_merged_rows(task, &mut table);
-        self.tell_of_withheld_changes(&task, &before, &table);
+        let task = self.prevent_rebuild_from_empty(task, &mut table);
+        self.warn_of_withheld_changes(&task, &before, &table);
         if table != *before {
             self.staging.replace(&task, table, &self.committer)?;
         }
         Ok(task)
+    }
+
+    /// Marks in `table` what each parent has changed since `before` read it. The table is then behind none of them.
+    fn follow_changed_parents(
+        &self,
+        task: &Task,
+        conditions: &Conditions,
+        before: &Manifest,
+        table: &mut Manifest,
+    ) -> Result<()> {
+        for (name, version, last_read) in before.changed_parents() {
+            let old = self.revision(last_read)?;
+            let new = self.staging.manifest(version)?;
+            let is_due_anyway = task.is_whole() && !table.stale.is_empty();
+            if is_due_anyway || self.staging.is_in_step(last_read, version) {
+                continue;
+            }
+            if task.is_whole() {
+                let reads_other_rows = match &old {
+                    Some(old) if task.snapshot.model.kind.is_stored() => {
+                        conditions.reads_other_rows(old, &new).unwrap_or(true)
+                    }
+                    _ => true,
+                };
+                if reads_other_rows {
+                    table.mark_stale(&Interval::ALL.into(), &format!("{name} was rebuilt from other input"));
+                }
+            } else {
+                let change = self.parent_change(conditions, table, old.as_deref(), &new);
+                self.follow_parent(task, conditions, before, table, name, change);
+            }
+        }
+        for read in table.reads.values_mut().flatten() {
+            read.behind = None;
+        }
+        table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
+        Ok(())
+    }
+
+    /// Marks in an incremental table what the change to the parent `name` does to it.
+    fn follow_parent(
+        &self,
+        task: &Task,
+        conditions: &Conditions,
+        before: &Manifest,
+        table: &mut Manifest,
+        name: &ModelName,
+        change: ParentChange,
+    ) {
+        let missed = conditions.missed_rows(table, &change).unwrap_or_default();
+        self.warn_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
+        table.inputs.missed = table.inputs.missed.union(&missed);
+
+        let differing =
+            |times: &IntervalSet| self.differing(task, before, times).unwrap_or_else(|| Differing::throughout(times));
+        let kept = conditions.follow_parent(table, &change, &differing).without(&table.stale);
+        self.note_unread_rows(conditions, table, &change);
+
+        let was_counted = table.inputs.counted.remove(name).is_some();
+        let knows_lost_files = was_counted && change.sources.is_some();
+        if change.new.inputs.losses.files_gone.is_some() && !knows_lost_files {
+            table.inputs.untraced = table.inputs.orphaned.clone();
+        }
+        if let Some(sources) = change.sources
+            && !sources.is_empty()
+        {
+            table.inputs.counted.insert(name.clone(), sources);
+        }
+        self.warn_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
+    }
+
+    /// Marks the intervals for which a watermark or the clock now lets through other rows.
+    fn follow_moving_bounds(&self, task: &Task, conditions: &Conditions, table: &mut Manifest) {
+        self.follow_watermarks(task, conditions, table);
+        if table.done.is_empty() {
+            return;
+        }
+        self.record_source_counts(conditions, table);
+        let builds_new_intervals = !task.intervals.without(&table.done).is_empty();
+        if builds_new_intervals {
+            let missed = conditions.follow_clock(table);
+            self.warn_of_missed_rows(task, &missed, "its query held rows back by the clock");
+        }
     }
 
     fn follow_watermarks(&self, task: &Task, conditions: &Conditions, table: &mut Manifest) {
@@ -96,7 +133,7 @@ impl Work<'_> {
             self.staging.manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
         };
         let missed = conditions.follow_watermarks(table, &table_of);
-        self.tell_of_missed_rows(task, &missed, "its query held rows back until later ones came");
+        self.warn_of_missed_rows(task, &missed, "its query held rows back until later ones came");
     }
 
     pub(super) fn parent_change<'m>(
@@ -106,10 +143,11 @@ impl Work<'_> {
         old: Option<&'m Manifest>,
         new: &'m Manifest,
     ) -> ParentChange<'m> {
-        // Only this operation has written to the parent since, and it has noted where.
+        // If only this operation has written to the parent since, `changed` says where.
         let at_start = self.context.state.ledger.get(&new.version).ok().map(|table| table.as_revision());
         let is_one_step = old.is_some_and(|old| Some(old.as_revision()) == at_start);
-        let written = new.changed.span().filter(|_| is_one_step && matches!(new.cadence, Cadence::Intervals { .. }));
+        let written =
+            if is_one_step && matches!(new.cadence, Cadence::Intervals { .. }) { new.changed.span() } else { None };
         let sources = conditions.count_sources(reader, new, &|version| self.staging.manifest(version));
         ParentChange { old, new, written, sources }
     }
@@ -126,12 +164,13 @@ impl Work<'_> {
         }
     }
 
-    /// Compares with the parents as they were read. `None` if those rows are no longer kept.
+    /// Runs the query on the parents as they were read and as they are, and compares. `None` if the
+    /// old rows are past retention.
     fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Differing> {
         let model = &task.snapshot.model;
         let conditions = self.conditions(&task.snapshot);
-        let mut then = self.staging.view(Some(&model.name));
-        let now = self.staging.view(Some(&model.name));
+        let mut then = self.staging.catalog(Some(&model.name));
+        let now = self.staging.catalog(Some(&model.name));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
                 then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);
@@ -148,28 +187,29 @@ impl Work<'_> {
         }
     }
 
-    pub(super) fn tell_of_kept_rows(&self, task: &Task, kept: &IntervalSet, cause: &str) {
+    pub(super) fn warn_of_kept_rows(&self, task: &Task, kept: &IntervalSet, cause: &str) {
         if !kept.is_empty() {
             let name = task.snapshot.name();
             self.warn_of_late_data(format!("{name} keeps its rows of {kept}, which cannot be built again: {cause}"));
         }
     }
 
-    fn tell_of_missed_rows(&self, task: &Task, missed: &IntervalSet, why: &str) {
+    fn warn_of_missed_rows(&self, task: &Task, missed: &IntervalSet, why: &str) {
         if !missed.is_empty() {
             let name = task.snapshot.name();
             self.warn_of_late_data(format!("late data for {name}: {why}, and {missed} is kept as it was built"));
         }
     }
 
-    fn tell_of_withheld_changes(&self, task: &Task, before: &Manifest, table: &Manifest) {
+    fn warn_of_withheld_changes(&self, task: &Task, before: &Manifest, table: &Manifest) {
         for reason in table.reasons_for(&table.inputs.late.without(&before.inputs.late).without(&table.stale)) {
-            self.tell_of_missed_rows(task, &reason.intervals, &reason.why);
+            self.warn_of_missed_rows(task, &reason.intervals, &reason.why);
         }
     }
 
+    /// Also adds the warning to the `late_data` notification.
     pub(super) fn warn_of_late_data(&self, text: String) {
         self.late_data.lock().push(text.clone());
-        self.tell(Event::Remark(Remark::Warning(text)));
+        self.warn(text);
     }
 }

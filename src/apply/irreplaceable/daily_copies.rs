@@ -1,10 +1,12 @@
 //! Tells a daily copy of look-ups, such as each day's stock, from facts that are only labelled by them.
+//!
+//! The test is to run the query with no facts: only a daily copy still has values.
 
 use std::sync::Arc;
 
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
-use crate::apply::staging::View;
+use crate::apply::staging::{ReadFrom, StagedCatalog};
 use crate::engine::{EarlierFiles, Input};
 use crate::error::Result;
 use crate::model::Column;
@@ -12,53 +14,63 @@ use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
 
+#[derive(Default)]
+pub struct CopiedColumns {
+    pub columns: Vec<Column>,
+    /// The model has rows that are made of look-ups alone.
+    pub is_daily_copy: bool,
+}
+
 impl Work<'_> {
-    /// Marks the intervals that a merged table is about to go over again, and that today's look-ups would overwrite.
+    /// Marks as irreplaceable the days of a merged daily copy that a replay would fill from today's look-ups.
     pub fn note_outdated_copies(&self, task: &Task, table: &mut Manifest) -> Result<()> {
-        let engine = self.context.engine;
         let snapshot = &task.snapshot;
-        let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
-        let times = times.without(&self.asked_for(task));
-        let Some(span) = times.span().filter(|_| table.cadence.replays_merges(&snapshot.model.kind)) else {
+        if !table.cadence.replays_merges(&snapshot.model.kind) {
             return Ok(());
-        };
-        let (copied, true) = self.copied_columns(snapshot, table, &times, false) else { return Ok(()) };
+        }
+        let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
+        let times = times.without(&self.requested_times(task));
+        let Some(span) = times.span() else { return Ok(()) };
+        let copied = self.copied_columns(snapshot, table, &times, ReadFrom::Staged);
+        if !copied.is_daily_copy {
+            return Ok(());
+        }
         let model = self.conditions(snapshot).by_time(table);
         let mut scratch = NewFiles::new(self);
-        let again = self.recompute(snapshot, table, &times, &|_| {}, &mut scratch);
-        let [stored, again] =
-            [&*table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
-        let found = engine.shortfall(&model, stored?, Some(again?), &copied)?;
-        // Where the rows cannot be placed, those of other intervals are lacking in any case.
+        let again = self.recompute(snapshot, table, &times, &mut scratch);
+        let before = self.scan(table)?.within(&model.kind, span)?;
+        let after = self.scan(&again)?.within(&model.kind, span)?;
+        let found = self.context.engine.shortfall(&model, before, Some(after), &copied.columns)?;
+        // Where the rows cannot be placed in time, those of other intervals are lacking in any case.
         let changed = if model.kind.time_column().is_some() { found.lacking } else { found.gaining };
         table.inputs.keep(&changed.intersect(&times));
         Ok(())
     }
 
-    /// Those that hold how look-ups stood in each of `times`, and whether the model has rows of look-ups alone.
+    /// The columns that record how look-ups stood in each of `times`.
     pub fn copied_columns(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
         times: &IntervalSet,
-        before_plan: bool,
-    ) -> (Vec<Column>, bool) {
+        read_from: ReadFrom,
+    ) -> CopiedColumns {
         let conditions = self.conditions(snapshot);
         let mut copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
         if copied.is_empty() {
-            return (copied, false);
+            return CopiedColumns::default();
         }
         let looked_up = conditions.looked_up_columns(table);
-        let alone = self.rows_of_look_ups_alone(snapshot, table, times, before_plan);
+        let alone = self.rows_of_look_ups_alone(snapshot, table, times, read_from);
         let counting = conditions.counting_columns(table);
         let is_count = |column: &Column| counting.contains(column) && has_counts(&alone, column);
         copied.retain(|column| looked_up.contains(column) || is_count(column));
         if !copied.is_empty() && has_values(&alone, &copied) {
-            return (copied, true);
+            return CopiedColumns { columns: copied, is_daily_copy: true };
         }
         // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
         copied.retain(|column| column.of.arrow().is_numeric() && conditions.has_time_of_batch());
-        (copied, false)
+        CopiedColumns { columns: copied, is_daily_copy: false }
     }
 
     /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
@@ -69,44 +81,46 @@ impl Work<'_> {
         times: &IntervalSet,
         columns: &[Column],
     ) -> bool {
-        has_values(&self.rows_of_look_ups_alone(snapshot, table, times, false), columns)
+        has_values(&self.rows_of_look_ups_alone(snapshot, table, times, ReadFrom::Staged), columns)
     }
 
-    /// Only the statistics of its files are left.
+    /// Builds the last of `times` with every input by time emptied. The files are removed, so only
+    /// their statistics are of use.
     fn rows_of_look_ups_alone(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
         times: &IntervalSet,
-        before_plan: bool,
+        read_from: ReadFrom,
     ) -> Manifest {
         let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
         let conditions = self.conditions(snapshot);
         let mut timed = conditions.timed_inputs(table);
         timed.retain(|(input, _)| !conditions.is_list_of_days(input));
-        let emptied = |view: &mut View| {
-            view.before_plan = before_plan;
+        let emptied = |catalog: &mut StagedCatalog| {
+            catalog.read_from = read_from;
             for (input, _) in &timed {
                 match input {
                     Input::Files(paths) => {
                         let none = EarlierFiles { paths: paths.clone(), is_emptied: true, ..EarlierFiles::default() };
-                        view.earlier_files.insert(paths.clone(), none);
+                        catalog.earlier_files.insert(paths.clone(), none);
                     }
                     Input::Table(name) => {
                         let read = table.reads.get(name).and_then(Option::as_ref);
-                        let parent = read.and_then(|read| self.staging.manifest(&read.version).ok());
-                        view.earlier.extend(
-                            parent.map(|parent| Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) })),
-                        );
+                        if let Some(read) = read
+                            && let Ok(parent) = self.staging.manifest(&read.version)
+                        {
+                            catalog.earlier.push(Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) }));
+                        }
                     }
                 }
             }
         };
-        self.recompute(snapshot, table, &last, &emptied, &mut NewFiles::new(self))
+        self.recompute_from(snapshot, table, &last, &emptied, &mut NewFiles::new(self))
     }
 }
 
-/// In doubt it has, as when it could not be built.
+/// Whether any of the columns has a value other than NULL. True in doubt, as when the table could not be built.
 fn has_values(table: &Manifest, columns: &[Column]) -> bool {
     let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
     table.done.is_empty() || table.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))

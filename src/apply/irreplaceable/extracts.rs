@@ -5,15 +5,18 @@ use crate::engine::{Losers, Versions};
 use crate::error::{Error, Result};
 use crate::model::{Model, Source};
 use crate::snapshot::Manifest;
-use crate::time::IntervalSet;
+use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
-    /// Asked when a key of `lost` first comes again. It is an error if nothing tells.
+    /// Decided when a key of `lost` first comes again, by the table in `docs/lost-input.md`. It is
+    /// an error if no rule applies.
     pub fn are_extracts(
         &self,
         model: &Model,
-        (versions, losers): (&Versions, Option<&Losers>),
-        [lost, batch]: [&IntervalSet; 2],
+        versions: &Versions,
+        losers: Option<&Losers>,
+        lost: &IntervalSet,
+        batch: Interval,
         table: &Manifest,
     ) -> Result<bool> {
         if let Some(has_row_for_each_time) = versions.has_row_for_each_time(model) {
@@ -23,17 +26,17 @@ impl Work<'_> {
             return Ok(true);
         }
         let count = |times: &IntervalSet| -> Result<u64> {
-            Ok(self.context.engine.scan(table, &table.files)?.during(&versions.by_time.kind, times)?.sample(0)?.total)
+            Ok(self.scan(table)?.during(&versions.by_time.kind, times)?.sample(0)?.total)
         };
         // The file still has earlier intervals, as an export that rolls on does, so the query has chosen among those.
-        if count(&table.done.without(lost).without(batch))? > 0 {
+        if count(&table.done.without(lost).without(&batch.into()))? > 0 {
             return Ok(false);
         }
         // Over a glob the query would choose one version if all the files were there. Over one file it says nothing.
         if versions.sources.iter().flatten().any(|path| path.contains(Source::WILDCARDS)) {
             let Some(losers) = losers else { return Ok(false) };
-            let again = losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
-            if again <= 1 || again * 2 <= count(lost)? {
+            let repeated = losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
+            if repeated <= 1 || repeated * 2 <= count(lost)? {
                 return Ok(false);
             }
         }

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
-use crate::apply::staging::{Refresh, View};
+use crate::apply::staging::{ReadFrom, RefreshScope, StagedCatalog};
 use crate::engine::{EarlierInput, Sizes};
 use crate::error::Result;
 use crate::snapshot::{Cadence, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// The intervals to try.
+/// The intervals that may need rows which a joined source has lost.
 pub struct Suspects {
     /// Those that would lose or change a stored row.
     pub lacking: IntervalSet,
@@ -22,44 +22,52 @@ pub struct Suspects {
     pub differing: IntervalSet,
 }
 
+impl Suspects {
+    pub fn all(times: IntervalSet) -> Self {
+        Self { lacking: times.clone(), differing: times }
+    }
+}
+
 /// The intervals whose stored rows all come back without the files that have gone.
 #[derive(Default)]
 pub struct StoredRowsBack {
-    /// Those files may only seem to be behind every interval, as when a view picks each key's latest row.
-    pub the_same: IntervalSet,
-    /// Here they only ruled rows out, as refunds do.
-    pub with_more: IntervalSet,
+    /// Exactly the stored rows come back. The files only seemed to matter, as when a view picks each key's latest row.
+    pub unchanged: IntervalSet,
+    /// More rows come back, so the files had ruled some out, as refunds do.
+    pub with_extra_rows: IntervalSet,
 }
 
-struct Trial<'t> {
+/// Runs a model's query on its input as it was before a change, less what has been lost.
+struct JoinTrial<'t> {
     work: &'t Work<'t>,
     snapshot: &'t Snapshot,
     table: &'t Manifest,
     /// The table as it was before the intervals went stale.
     saved: &'t Manifest,
-    before_plan: bool,
+    read_from: ReadFrom,
 }
 
 impl Work<'_> {
-    /// The suspects whose stored rows need what is lost. With `before_plan`, of the table that is served.
+    /// The suspects whose stored rows need what is lost.
     pub fn lost_in_joins(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
         suspects: &Suspects,
-        before_plan: bool,
+        read_from: ReadFrom,
     ) -> Result<IntervalSet> {
         let mut all = IntervalSet::default();
         let Some(span) = suspects.differing.span() else { return Ok(all) };
-        let mut revisions = self.last_valid(snapshot, table, &suspects.differing)?;
+        let mut revisions = self.last_valid_revisions(snapshot, table, &suspects.differing)?;
         if revisions.is_empty() {
             revisions.push((table.clone(), suspects.differing.clone()));
         }
         for (saved, times) in &revisions {
-            let trial = Trial { work: self, snapshot, table, saved, before_plan };
+            let trial = JoinTrial { work: self, snapshot, table, saved, read_from };
             let input = self.conditions(snapshot).earlier_input(saved);
             let stored = trial.sizes(table, span)?;
-            // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
+            // An export's latest days may hold a refund, or a dimension's updated rows. A loss
+            // shows with and without them.
             let mut lost = trial.lost(&stored, &input.with_latest_days(), times, &suspects.lacking)?;
             if input.leaves_out_days() {
                 lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
@@ -69,17 +77,17 @@ impl Work<'_> {
         Ok(all)
     }
 
-    pub fn without_lost_files(
+    /// Runs the query for `times` on the input as it was before this command, less the files that have gone.
+    pub fn rows_back_without_lost_files(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
         times: &IntervalSet,
-        before_plan: bool,
+        read_from: ReadFrom,
     ) -> Result<StoredRowsBack> {
         let Some(span) = times.span() else { return Ok(StoredRowsBack::default()) };
-        let saved = self.before_command(table)?;
-        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
-        let engine = self.context.engine;
+        let saved = self.manifest_before_command(table)?;
+        let trial = JoinTrial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), read_from };
         let model = &snapshot.model;
         let conditions = self.conditions(snapshot);
         let mut input = conditions.earlier_input(trial.saved);
@@ -87,13 +95,14 @@ impl Work<'_> {
         input.to_compute.extend(table.reads.keys().cloned());
         let mut scratch = NewFiles::new(self);
         let again = trial.recompute(&input, times, &mut scratch)?;
-        let [stored, left] = [table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
+        let stored = self.scan(table)?.within(&model.kind, span)?;
+        let left = self.scan(&again)?.within(&model.kind, span)?;
         // Where a look-up has lost rows, that may be why its labels differ.
         let outdated = table.inputs.outdated.without(&table.inputs.joined);
-        let found = conditions.shortfall_apart_from_labels(table, [stored?, left?], &outdated)?;
+        let found = conditions.shortfall_apart_from_labels(table, [stored, left], &outdated)?;
         let back = times.intersect(&again.done).without(&found.lacking);
-        let with_more = back.intersect(&found.gaining);
-        Ok(StoredRowsBack { the_same: back.without(&with_more), with_more })
+        let with_extra_rows = back.intersect(&found.gaining);
+        Ok(StoredRowsBack { unchanged: back.without(&with_extra_rows), with_extra_rows })
     }
 
     /// The part of `times` in which late rows may pass for the lost ones, and whose stored rows need those.
@@ -102,16 +111,18 @@ impl Work<'_> {
         snapshot: &Snapshot,
         table: &Manifest,
         times: &IntervalSet,
-        before_plan: bool,
+        read_from: ReadFrom,
     ) -> Result<IntervalSet> {
         let suspects = table.inputs.orphaned_beside_other_rows().widen(snapshot.model.unit).intersect(times);
         // Rows that were held back by an earlier command are part of the trial's input.
-        let back = self.without_lost_files(snapshot, table, &suspects.without(&table.inputs.late), before_plan)?;
-        Ok(suspects.without(&back.the_same).without(&back.with_more))
+        let back =
+            self.rows_back_without_lost_files(snapshot, table, &suspects.without(&table.inputs.late), read_from)?;
+        Ok(suspects.without(&back.unchanged).without(&back.with_extra_rows))
     }
 }
 
-impl Trial<'_> {
+impl JoinTrial<'_> {
+    /// The part of `times` that fails one of the four tests under "Joined files" in `docs/lost-input.md`.
     fn lost(
         &self,
         stored: &Sizes,
@@ -143,7 +154,7 @@ impl Trial<'_> {
 
     fn lost_days(&self) -> IntervalSet {
         let model = &self.snapshot.model;
-        let until = self.table.inputs.lost_until.filter(|_| model.kind.time_column().is_some());
+        let until = if model.kind.time_column().is_some() { self.table.inputs.lost_until } else { None };
         IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN)).widen(model.unit)
     }
 
@@ -156,13 +167,14 @@ impl Trial<'_> {
 
     fn recompute(&self, input: &EarlierInput, times: &IntervalSet, scratch: &mut NewFiles) -> Result<Manifest> {
         let tables = self.earlier_tables(input)?;
-        let as_it_was = |view: &mut View| {
-            view.before_plan = self.before_plan;
-            view.refresh = Some(Refresh::All);
-            (view.earlier, view.earlier_files) = (tables.clone(), input.files.clone());
+        let as_it_was = |catalog: &mut StagedCatalog| {
+            catalog.read_from = self.read_from;
+            catalog.refresh = Some(RefreshScope::All);
+            catalog.earlier = tables.clone();
+            catalog.earlier_files = input.files.clone();
         };
         let replayed = if self.snapshot.model.kind.is_merged() { &self.table.done } else { times };
-        Ok(self.work.recompute(self.snapshot, self.table, replayed, &as_it_was, scratch))
+        Ok(self.work.recompute_from(self.snapshot, self.table, replayed, &as_it_was, scratch))
     }
 
     fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {
@@ -173,7 +185,7 @@ impl Trial<'_> {
         engine.sizes(&model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
     }
 
-    /// As the table last read them, or else as the command found them. Those that are left out are computed again.
+    /// The parents as the table last read them, or else as the command found them. Those left out are computed again.
     fn earlier_tables(&self, input: &EarlierInput) -> Result<Vec<Arc<Manifest>>> {
         let state = self.work.context.state;
         let mut tables = Vec::new();

@@ -1,6 +1,8 @@
-//! A table with one row for each key of a deduplicating query has the versions that the query no longer sees. They are
-//! ranked against those that it gives.
+//! Ranks the stored version of a deduplicated row against the version that a batch brings for the same key.
+//!
+//! Once a file has gone, the query no longer sees its versions, and may give an older one than the table has.
 
+use super::explanations::loss_cause;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
 use crate::engine::{Ranking, Rows};
@@ -19,11 +21,10 @@ impl<'a> Work<'a> {
         interval: Interval,
         table: &mut Manifest,
         mut batch: Vec<DataFile>,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let engine = self.context.engine;
         let conditions = self.conditions(&task.snapshot);
-        let is_restated = !self.asked_for(task).intersect(&interval.into()).is_empty();
+        let is_restated = !self.requested_times(task).intersect(&interval.into()).is_empty();
         let rankings = if table.files.is_empty() { Vec::new() } else { conditions.rankings_by_unique_key(interval) };
         if rankings.is_empty() {
             return Ok(batch);
@@ -34,13 +35,13 @@ impl<'a> Work<'a> {
             !table.inputs.irreplaceable().is_empty() && (!reads_all || table.inputs.has_lost_a_file());
         for ranking in &rankings {
             if has_lost_versions && !is_restated && ranking.has_order() {
-                batch = self.unbeaten(ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
+                batch = self.without_beaten(ranking, table, &batch, self.scan(table)?, new_files)?;
             }
-            // Otherwise the table starts again when a key leaves it.
+            // Any other table is rebuilt from empty when a key leaves it.
             if !(has_lost_versions || reads_all || ranking.is_within_batch || keeps_past(task, table)) {
                 continue;
             }
-            let left = self.without_deleted(task, (ranking, interval), table, new)?;
+            let left = self.without_deleted(task, ranking, interval, table, new_files)?;
             // A batch that has every live row brings back those that share a deleted key.
             if !ranking.shares_keys || (reads_all && !has_lost_versions) {
                 table.files = left;
@@ -62,16 +63,16 @@ impl<'a> Work<'a> {
         stored: &Manifest,
         replayed: Interval,
         table: &Manifest,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Manifest> {
         let mut left = stored.clone();
         let rankings = self.conditions(&task.snapshot).rankings_by_unique_key(replayed);
         for ranking in rankings.iter().filter(|ranking| !ranking.shares_keys) {
             if ranking.has_order() {
-                let rivals = self.context.engine.scan(table, &table.files)?;
-                left.files = self.unbeaten(ranking, (stored, &left.files), rivals, new)?;
+                let rivals = self.scan(table)?;
+                left.files = self.without_beaten(ranking, stored, &left.files, rivals, new_files)?;
             }
-            left.files = self.without_deleted(task, (ranking, replayed), &left, new)?;
+            left.files = self.without_deleted(task, ranking, replayed, &left, new_files)?;
         }
         Ok(left)
     }
@@ -88,56 +89,66 @@ impl<'a> Work<'a> {
     fn without_deleted(
         &self,
         task: &Task,
-        (ranking, interval): (&Ranking, Interval),
+        ranking: &Ranking,
+        interval: Interval,
         table: &Manifest,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let query = if ranking.has_deletions { self.query_with_choice(task, ranking, interval)? } else { None };
-        let Some(query) = query else { return Ok(table.files.clone()) };
+        if !ranking.has_deletions {
+            return Ok(table.files.clone());
+        }
+        let Some(query) = self.query_with_choice(task, ranking, interval)? else { return Ok(table.files.clone()) };
         let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
         // The deletions of finished intervals that are to stay as they are do not count.
         let Some(mut deletions) = ranking.deletions(&query, is_latest, keeps_past(task, table))? else {
             return Ok(table.files.clone());
         };
-        let until = self.deletions_lost_until(task, interval, table).filter(|_| ranking.needs_all_noted);
-        if let Some(winners) = until.and_then(|_| ranking.winners(&query, interval)) {
+        let until = self.deletions_lost_until(task, interval, table);
+        if until.is_some()
+            && ranking.needs_all_noted
+            && let Some(winners) = ranking.winners(&query, interval)
+        {
             let outranked = winners.outranked(&table.inputs.tombstones.sets, false)?;
             deletions = ranking.without_keys_of(deletions, outranked.revived(until)?)?;
         }
-        self.unbeaten(ranking, (table, &table.files), deletions, new)
+        self.without_beaten(ranking, table, &table.files, deletions, new_files)
     }
 
-    /// Where nothing tells which of two versions with the same `time` wins, `kept` has the stored one and not that of `table`.
+    /// Warns of the days on which two versions have the same `time`, so that nothing tells which wins. `table` has the
+    /// replayed version, and `kept` the stored one, which stays.
     pub fn report_tied_versions(
         &self,
         task: &Task,
-        (time, lost): (&str, &IntervalSet),
+        time: &str,
+        lost: &IntervalSet,
         table: &mut Manifest,
         kept: &[DataFile],
     ) -> Result<()> {
         let engine = self.context.engine;
         let kind = Kind::TimeRange { time_column: time.to_owned(), format: None };
-        let [given, kept] = [&table.files[..], kept].map(|files| engine.scan(table, files)?.during(&kind, lost));
+        let replayed = self.scan(table)?.during(&kind, lost)?;
+        let kept = engine.scan(table, kept)?.during(&kind, lost)?;
         let model = Model { kind, ..task.snapshot.model.clone() };
         let compared = self.conditions(&task.snapshot).steady_columns(table);
-        let found = engine.shortfall(&model, given?, Some(kept?), &compared)?;
+        let found = engine.shortfall(&model, replayed, Some(kept), &compared)?;
         let tied = found.lacking.intersect(&found.gaining);
-        self.tell_of_kept_rows(task, &tied, &super::cause(table, &tied));
+        self.warn_of_kept_rows(task, &tied, &loss_cause(table, &tied));
         table.inputs.hold_back(&tied);
         Ok(())
     }
 
     /// `files` of `table`, less the rows over which one of `rivals` wins.
-    fn unbeaten(
+    fn without_beaten(
         &self,
         ranking: &Ranking,
-        (table, files): (&Manifest, &[DataFile]),
+        table: &Manifest,
+        files: &[DataFile],
         rivals: Rows,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let left = ranking.unbeaten(self.context.engine.scan(table, files)?, rivals)?;
         let is_whole = left.clone().sample(0)?.total == files.iter().map(|file| file.rows).sum::<u64>();
-        if is_whole { Ok(files.to_vec()) } else { new.write(table, &left, None) }
+        if is_whole { Ok(files.to_vec()) } else { new_files.write(table, &left, None) }
     }
 
     /// The part of `kept` for which `batch` has just the stored keys, each as it was or in a version that wins.
@@ -154,9 +165,8 @@ impl<'a> Work<'a> {
         let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)).filter(Ranking::has_order) else {
             return Ok(IntervalSet::default());
         };
-        let [stored, new] = [&table.files[..], batch].map(|files| engine.scan(table, files)?.during(&model.kind, kept));
-        let stored = stored?;
-        let new = new?;
+        let stored = self.scan(table)?.during(&model.kind, kept)?;
+        let new = engine.scan(table, batch)?.during(&model.kind, kept)?;
         // A key that it gains may be one that a lost version had ruled out.
         let other_keys = engine.shortfall(model, stored.clone(), Some(new.clone()), &ranking.key())?.differing();
         let unbeaten = ranking.unbeaten(stored, new.clone())?;

@@ -1,5 +1,7 @@
-//! A key that is partly looked up, as `(day, region)` is, comes out otherwise once the look-up has changed. A merge that
-//! goes over the past again would then keep the old key beside the new one, and count its rows twice.
+//! Keeps a replay from counting rows twice when part of their key is looked up, as the region in `(day, region)` is.
+//!
+//! Once the look-up has changed, the replay gives the same rows under a new key, and a merge would
+//! keep the old one too.
 
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
@@ -16,7 +18,7 @@ impl Work<'_> {
         task: &Task,
         replayed: Interval,
         table: &mut Manifest,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<()> {
         let snapshot = &task.snapshot;
         let model = &task.snapshot.model;
@@ -24,8 +26,8 @@ impl Work<'_> {
         // A rewritten file that has fewer rows may have lost the key.
         let thinned = table.uncorrected().without(&table.inputs.revalued);
         let times = table.done.intersect(&replayed.into()).without(&lost).without(&thinned);
-        let Some(own) = self.by_own_key(task, table, &times) else { return Ok(()) };
-        // Keys that share the rest with an earlier interval's may have come from there.
+        let Some(unlabelled) = self.by_key_without_labels(task, table, &times) else { return Ok(()) };
+        // A key that an earlier interval gives too, apart from its label, may have come from there.
         let mut earlier = table.done.intersect(&IntervalSet::between(Timestamp::MIN, replayed.start()));
         if self.conditions(snapshot).has_time_in_key(table) {
             earlier = IntervalSet::default();
@@ -33,15 +35,16 @@ impl Work<'_> {
             return Ok(());
         }
         let columns = table.columns.clone();
-        let window = Window { interval: replayed, now: self.context.engine.now };
-        let [by_key, by_own] = [model, &own].map(|model| ShortBatch::of(model, &columns, window));
-        let given = self.recompute(snapshot, table, &times, &|_| {}, new);
-        let old = self.write_from_both((model, &by_key.relabelled(&by_own)?), table, &given.files, new)?;
+        let window = self.window(replayed);
+        let [by_key, by_unlabelled] = [model, &unlabelled].map(|model| ShortBatch::of(model, &columns, window));
+        let replayed_rows = self.recompute(snapshot, table, &times, new_files);
+        let old =
+            self.write_merge_query(model, &by_key.relabelled(&by_unlabelled)?, table, &replayed_rows.files, new_files)?;
         if has_no_rows(&old) {
             return Ok(());
         }
-        let given_earlier = self.recompute(snapshot, table, &earlier, &|_| {}, new);
-        if !earlier.without(&given_earlier.done.without(&lost)).is_empty() {
+        let earlier_rows = self.recompute(snapshot, table, &earlier, new_files);
+        if !earlier.without(&earlier_rows.done.without(&lost)).is_empty() {
             self.warn_of_late_data(format!(
                 "{} cannot tell which of its rows came from {times}, so a key whose look-up has changed stays beside \
                  the new one; make the column by which it chooses its rows part of the key",
@@ -49,8 +52,8 @@ impl Work<'_> {
             ));
             return Ok(());
         }
-        let old = self.write_from_both((model, &by_own.others()?), &given_earlier, &old, new)?;
-        table.files = self.write_from_both((model, &by_key.unmatched(&[])?), table, &old, new)?;
+        let old = self.write_merge_query(model, &by_unlabelled.others()?, &earlier_rows, &old, new_files)?;
+        table.files = self.write_merge_query(model, &by_key.unmatched(&[])?, table, &old, new_files)?;
         Ok(())
     }
 
@@ -60,39 +63,42 @@ impl Work<'_> {
         &self,
         task: &Task,
         stored: &Manifest,
-        (lost, window): (&IntervalSet, Window),
+        lost: &IntervalSet,
+        window: Window,
         table: &mut Manifest,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<bool> {
-        let Some(own) = self.by_own_key(task, stored, lost) else { return Ok(false) };
+        let Some(unlabelled) = self.by_key_without_labels(task, stored, lost) else { return Ok(false) };
         let model = &task.snapshot.model;
         let conditions = self.conditions(&task.snapshot);
         let placed = conditions.has_time_in_key(stored).then(|| conditions.by_time(stored).kind);
-        let gathered = self.rows_of(stored, placed.as_ref().map(|kind| (kind, lost)), table, new)?;
+        let stored_rows = self.copy_to_new_files(stored, placed.as_ref().map(|kind| (kind, lost)), table, new_files)?;
         let columns = table.columns.clone();
-        let [by_key, by_own] = [model, &own].map(|model| ShortBatch::of(model, &columns, window));
-        let added = self.write_from_both((model, &by_key.relabelled(&by_own)?), table, &gathered, new)?;
+        let [by_key, by_unlabelled] = [model, &unlabelled].map(|model| ShortBatch::of(model, &columns, window));
+        let added =
+            self.write_merge_query(model, &by_key.relabelled(&by_unlabelled)?, table, &stored_rows, new_files)?;
         if has_no_rows(&added) {
             return Ok(false);
         }
-        table.files = self.write_from_both((model, &by_key.unmatched(&[])?), table, &added, new)?;
+        table.files = self.write_merge_query(model, &by_key.unmatched(&[])?, table, &added, new_files)?;
         Ok(true)
     }
 
-    /// The model with the part of its key that is not looked up. `None` unless the rest may have changed for `times`.
-    fn by_own_key(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Model> {
+    /// The model, keyed by only the columns that are not looked up. `None` unless the labels may
+    /// have changed for `times`.
+    fn by_key_without_labels(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Model> {
         let model = &task.snapshot.model;
         let conditions = self.conditions(&task.snapshot);
         let outdated = times.intersect(&table.inputs.outdated);
         if !table.cadence.replays_merges(&model.kind) || outdated.is_empty() {
             return None;
         }
-        let whole = model.kind.key().unwrap_or(&model.partitioned_by);
+        let whole_key = model.kind.key().unwrap_or(&model.partitioned_by);
         let looked_up = conditions.looked_up_columns(table);
-        let is_own =
+        let is_unlabelled =
             |part: &&String| model.columns_in(&[String::clone(part)], &looked_up).is_ok_and(|found| found.is_empty());
-        let key: Vec<String> = whole.iter().filter(is_own).cloned().collect();
-        if key.is_empty() || key.len() == whole.len() {
+        let key: Vec<String> = whole_key.iter().filter(is_unlabelled).cloned().collect();
+        if key.is_empty() || key.len() == whole_key.len() {
             return None;
         }
         // The keys of a daily copy are meant to outlive the look-up's.

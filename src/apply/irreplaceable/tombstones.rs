@@ -1,65 +1,71 @@
 //! Keeps a deleted key out when the file with its deletion has gone, and an earlier version of it comes.
 
+use super::explanations::recovery_hint;
+use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
-use crate::apply::{Event, Work};
 use crate::engine::{Rows, Versions, Winners};
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
 use crate::snapshot::{Arrival, DataFile, Manifest, Tombstones};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 #[derive(Default)]
-struct Found<'e> {
+struct WinningVersions<'e> {
     /// One for each branch of a `UNION`.
     winners: Vec<Winners<'e>>,
-    /// Where the table has a key's versions in different intervals.
+    /// Set if the table may have a key's versions in different intervals.
     versions: Option<Versions>,
 }
 
 impl<'a> Work<'a> {
-    /// Takes the versions that lose to a tombstone out of `batch`, in which `rebuilt` has the query's own rows, and notes
-    /// the new deletions. Returns the intervals that it took rows from, as far as they are known.
+    /// Takes the versions that lose to a tombstone out of `batch`, and records the new deletions. `rebuilt` is the part
+    /// of `interval` that has the query's own rows. Returns the intervals that lost rows, as far as they are known.
     pub fn follow_deletions(
         &self,
         task: &Task,
-        (interval, rebuilt): (Interval, &IntervalSet),
+        interval: Interval,
+        rebuilt: &IntervalSet,
         table: &mut Manifest,
         batch: &mut Vec<DataFile>,
-        new: &mut NewFiles,
+        new_files: &mut NewFiles,
     ) -> Result<IntervalSet> {
         let model = &task.snapshot.model;
         let is_last = task.intervals.span().is_some_and(|all| all.end() == interval.end());
-        let is_given_up = self.may_drop(table) && (task.create.is_some() || !task.redo.is_empty());
-        if table.done.is_empty() && is_given_up {
-            table.inputs.tombstones = Tombstones::default();
-        } else if let Some(served) = self.served_in_prod(model).filter(|_| table.done.is_empty()) {
-            table.inputs.adopt_tombstones(&served.inputs);
+        let is_given_up = self.may_drop_rows(table) && (task.create.is_some() || !task.redo.is_empty());
+        if table.done.is_empty() {
+            if is_given_up {
+                table.inputs.tombstones = Tombstones::default();
+            } else if let Some(served) = self.served_in_prod(model) {
+                table.inputs.adopt_tombstones(&served.inputs);
+            }
         }
         let is_past = table.built_until() > Some(interval.start());
         let until = if is_given_up { None } else { self.deletions_lost_until(task, interval, table) };
         let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until.is_some());
-        let is_needed = is_last || may_be_outranked || model.kind.replaces_by_key();
-        let found = if is_needed { self.winners(task, interval, table)? } else { Found::default() };
-
         let mut thinned = IntervalSet::default();
+        if !(is_last || may_be_outranked || model.kind.replaces_by_key()) {
+            return Ok(thinned);
+        }
+        let found = self.winning_versions(task, interval, table)?;
         for winners in &found.winners {
             if may_be_outranked && (until.is_some() || !winners.are_of_batch) {
                 let outranked = winners.outranked(&table.inputs.tombstones.sets, true)?;
                 if let Some(sets) = outranked.without_corrected(until)? {
                     table.inputs.tombstones.sets = sets;
                 }
+                // The versions that win only because the query no longer sees their key's deletion.
                 let mut revived = outranked.revived(until)?;
                 if let Some(versions) = &found.versions {
-                    let times = self.intervals_to_thin(task, (versions, &revived), (interval, rebuilt), table)?;
+                    let times = self.intervals_to_thin(task, versions, &revived, interval, rebuilt, table)?;
                     revived = revived.during(&versions.by_time.kind, &times)?;
                     thinned = thinned.union(&times);
                 }
                 if !revived.is_empty()? {
                     let left = winners.take_out(revived, self.context.engine.scan(table, batch)?)?;
                     let time = model.kind.time_column().map(|column| (column, interval));
-                    *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
-                    self.tell_of_deleted_keys(&model.name, winners);
+                    *batch = new_files.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
+                    self.warn_of_deleted_keys(&model.name, winners);
                 }
             }
             if is_last || winners.are_of_batch {
@@ -76,7 +82,7 @@ impl<'a> Work<'a> {
             Err(error) => {
                 let keys = if winners.are_all_noted { "the versions of its keys" } else { "its deleted keys" };
                 let text = format!("{} needs its files to stay, as {keys} cannot be noted: {error}", table.model);
-                self.tell(Event::Remark(Remark::Warning(text)));
+                self.warn(text);
             }
         }
     }
@@ -84,10 +90,13 @@ impl<'a> Work<'a> {
     /// A deletion from before this time may be in input that is lost.
     pub fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Option<Timestamp> {
         let inputs = &table.inputs;
+        if inputs.tombstones.is_empty() {
+            return None;
+        }
         // What is overwritten may have been corrected, and a restatement says so.
-        let is_restated = !self.asked_for(task).intersect(&batch.into()).is_empty();
-        let overwritten = inputs.overwritten.span().filter(|_| !is_restated).map(Interval::end);
-        let until = inputs.gone_until().max(overwritten).filter(|_| !inputs.tombstones.is_empty())?;
+        let is_restated = !self.requested_times(task).intersect(&batch.into()).is_empty();
+        let overwritten = if is_restated { None } else { inputs.overwritten.span().map(Interval::end) };
+        let until = inputs.gone_until().max(overwritten)?;
         if !self.conditions(&task.snapshot).keeps_copies(&table.done.union(&batch.into())) {
             return Some(until);
         }
@@ -96,41 +105,45 @@ impl<'a> Work<'a> {
     }
 
     /// There are none unless the model reads files, and has versions that leave tombstones.
-    fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Found<'a>> {
+    fn winning_versions(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<WinningVersions<'a>> {
         let conditions = self.conditions(&task.snapshot);
-        let mut found = Found::default();
+        let mut found = WinningVersions::default();
         if task.is_whole() || !conditions.reads_files() {
             return Ok(found);
         }
         let rankings = conditions.rankings_with_tombstones(interval);
         for ranking in &rankings {
             let query = self.query_with_choice(task, ranking, interval)?;
-            found.winners.extend(query.and_then(|query| ranking.winners(&query, interval)));
+            if let Some(query) = query {
+                found.winners.extend(ranking.winners(&query, interval));
+            }
         }
-        let versions = if rankings.is_empty() { self.versions(task, table, interval) } else { None };
-        if let Some(versions) = versions.filter(Versions::has_deletions)
+        if rankings.is_empty()
+            && let Some(versions) = self.deduplicated_versions(task, table, interval)
+            && versions.has_deletions()
             && let Some(query) = self.query_down_to_sources(task, interval)?
         {
-            found = Found { winners: versions.winners(&query, interval), versions: Some(versions) };
+            found = WinningVersions { winners: versions.winners(&query, interval), versions: Some(versions) };
         }
         Ok(found)
     }
 
-    /// It is an error if the table lacks the key by which their rows are found.
+    /// The intervals from which the `revived` versions are to be taken out. It is an error if the
+    /// table lacks their key.
     fn intervals_to_thin(
         &self,
         task: &Task,
-        (versions, revived): (&Versions, &Rows),
-        (batch, rebuilt): (Interval, &IntervalSet),
+        versions: &Versions,
+        revived: &Rows,
+        batch: Interval,
+        rebuilt: &IntervalSet,
         table: &Manifest,
     ) -> Result<IntervalSet> {
         let model = &task.snapshot.model;
         let lost = table.inputs.irreplaceable();
         let times = self.context.engine.intervals_of(&versions.by_time, revived.clone())?.intersect(rebuilt);
         let is_unknown = table.inputs.versions.arrival == Arrival::Unknown;
-        if times.is_empty()
-            || (is_unknown && self.are_extracts(model, (versions, None), [&lost, &batch.into()], table)?)
-        {
+        if times.is_empty() || (is_unknown && self.are_extracts(model, versions, None, &lost, batch, table)?) {
             return Ok(IntervalSet::default());
         }
         if versions.has_key() {
@@ -145,15 +158,15 @@ impl<'a> Work<'a> {
         let message = format!("a row of {times} would count, though a version whose input has gone rules it out");
         Err(Error::invalid(message).hint(format!(
             "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to count it",
-            super::way_back(table)
+            recovery_hint(table)
         )))
     }
 
-    fn tell_of_deleted_keys(&self, name: &ModelName, winners: &Winners) {
+    fn warn_of_deleted_keys(&self, name: &ModelName, winners: &Winners) {
         let fate = if winners.are_all_noted { "changed or deleted" } else { "deleted" };
         if winners.has_order {
             let text = format!("{name} leaves out earlier versions of keys that were {fate} in input which has gone");
-            return self.tell(Event::Remark(Remark::Notice(text)));
+            return self.notice(text);
         }
         self.warn_of_late_data(format!(
             "{name} leaves out late rows of keys that were {fate} in input which has gone, as nothing tells which came first"

@@ -3,15 +3,15 @@
 use rayon::prelude::*;
 
 use super::Inspector;
-use crate::apply::{Context, Event, Report, Work};
+use crate::apply::{Context, Report, Work};
 use crate::config::targets::Topic;
-use crate::error::{Remark, Result};
+use crate::error::Result;
 use crate::model::Measured;
 use crate::plan::{Plan, Task};
 use crate::snapshot::{Activity, CheckOutcome, Environment, Inspection, OperationKind, Trends};
 use crate::state::Commit;
 
-type Found = Vec<(Inspection, Trends)>;
+type CheckFindings = Vec<(Inspection, Trends)>;
 
 impl Context<'_> {
     /// Whether the plan changes the model's rows or its checks.
@@ -28,7 +28,7 @@ impl Context<'_> {
     }
 
     /// An operation that only checks. Its outcome says whether `inspect` could run, not what it found.
-    pub fn check(&self, environment: &Environment, inspect: impl FnOnce() -> Result<Found>) -> Result<Report> {
+    pub fn check(&self, environment: &Environment, inspect: impl FnOnce() -> Result<CheckFindings>) -> Result<Report> {
         let seeds = Default::default();
         self.operate(OperationKind::Check.into(), environment, &[], &seeds, |work, report| {
             work.record_checks(report, inspect)
@@ -52,25 +52,30 @@ impl Work<'_> {
                 let manifest = self.staging.manifest(&task.version)?;
                 let window = self.stored_window(task)?;
                 let table = Measured { model, columns: &task.snapshot.columns, window };
-                let inspector =
-                    Inspector { engine: context.engine, catalog: &self.staging.view(None), table, manifest: &manifest };
+                let inspector = Inspector {
+                    engine: context.engine,
+                    catalog: &self.staging.catalog(None),
+                    table,
+                    manifest: &manifest,
+                };
                 let (found, mut trends) = inspector.inspect(&reader, &self.environment.name, op, (context.wall)())?;
                 trends.checks.retain(|name, _| model.checks.iter().any(|check| check.name == *name));
                 Ok((found, trends))
             };
             watched.par_iter().map(inspect).collect()
         });
-        let warn = |text| self.tell(Event::Remark(Remark::Warning(text)));
-        recorded.unwrap_or_else(|error| warn(format!("the checks could not be run: {error}")));
+        if let Err(error) = recorded {
+            self.warn(format!("the checks could not be run: {error}"));
+        }
         for found in &report.checks {
             let faults = found.profiles.iter().filter(|figure| figure.name == "error");
             for fault in faults {
-                warn(format!("cannot profile {}: {}", found.model, fault.value.as_str().unwrap_or_default()))
+                self.warn(format!("cannot profile {}: {}", found.model, fault.value.as_str().unwrap_or_default()));
             }
         }
     }
 
-    fn record_checks(&self, report: &mut Report, inspect: impl FnOnce() -> Result<Found>) -> Result<()> {
+    fn record_checks(&self, report: &mut Report, inspect: impl FnOnce() -> Result<CheckFindings>) -> Result<()> {
         self.announce(Topic::DqStart, String::new(), Vec::new());
         let (inspections, trends): (Vec<_>, Vec<_>) = inspect()?.into_iter().unzip();
         self.announce(Topic::DqEnd, CheckOutcome::summary(&inspections), Vec::new());

@@ -1,4 +1,4 @@
-//! Runs a model's checks and profiles. What cannot be measured is a result too, and no failure.
+//! Runs a model's checks and profiles. A check that cannot be measured gets the outcome `error`, and stops nothing.
 
 mod checks;
 mod judge;
@@ -31,7 +31,7 @@ pub struct Inspector<'a> {
 }
 
 /// The values of aggregates, as text, by their SQL.
-struct Scanned(HashMap<String, Result<Option<String>>>);
+struct AggregateValues(HashMap<String, Result<Option<String>>>);
 
 impl Inspector<'_> {
     /// What was found, and the model's trends with that.
@@ -46,17 +46,11 @@ impl Inspector<'_> {
         let scanned = self.scan(of_checks.cloned().chain(self.profile_aggregates()));
         let rows = self.rows_digest();
         for (check, measure) in checks.iter().zip(measures) {
-            let before = trends.remove(&check.name).filter(|trend| trend.measure == measure_digest(check));
-            let mut earlier: Vec<f64> = before
-                .into_iter()
-                .flat_map(|trend| trend.earlier.into_iter().chain(trend.value.filter(|_| trend.rows != rows)))
-                .collect();
-            earlier.drain(..earlier.len().saturating_sub(if check.basis == Basis::Value { 0 } else { HISTORY }));
+            let earlier = earlier_values(check, trends.remove(&check.name), rows);
             let result = self.check(check, measure, &scanned, &earlier);
-            let measure = measure_digest(check);
-            let outcome = result.outcome;
-            let value = result.value;
-            trends.insert(check.name.clone(), Trend { measure, rows, outcome, value, earlier });
+            let trend =
+                Trend { measure: measure_digest(check), rows, outcome: result.outcome, value: result.value, earlier };
+            trends.insert(check.name.clone(), trend);
             results.push(result);
         }
         let trends =
@@ -64,44 +58,53 @@ impl Inspector<'_> {
         Ok((Inspection { op, environment, model, at, checks: results, profiles: self.profile(&scanned) }, trends))
     }
 
-    fn check(&self, check: &Check, measure: Result<Measure>, scanned: &Scanned, earlier: &[f64]) -> CheckResult {
-        let judged = measure.and_then(|measure| {
-            let offenders = || measure.offenders.as_ref().map(|query| self.sample(query, check.samples)).transpose();
-            let (number, counted) = match &measure.aggregate {
-                Some(aggregate) => (scanned.number(aggregate)?, None),
-                None => offenders().map(|rows| (rows.as_ref().map(|rows| rows.total as f64), rows))?,
-            };
-            let whole = measure.out_of.as_ref().map(|all| scanned.number(all)).transpose()?.flatten();
-            let value = number.map(|number| match (&check.metric, whole) {
-                (Metric::Freshness { .. }, _) => self.engine.now.as_duration().as_secs_f64() - number,
-                (_, Some(whole)) => 100.0 * number / whole.max(1.0),
-                _ => number,
-            });
-            let (outcome, message) = judge::judge(check, value, earlier);
-            // The table is read a second time only for a check that has something to show.
-            let shown = if outcome == CheckOutcome::Pass || check.samples == 0 {
-                None
-            } else {
-                counted.or_else(|| offenders().ok()?)
-            };
-            Ok((outcome, value, message, shown))
-        });
-        let (outcome, value, message, shown) =
-            judged.unwrap_or_else(|error| (CheckOutcome::Error, None, error.unplaced().to_string(), None));
+    fn check(
+        &self,
+        check: &Check,
+        measure: Result<Measure>,
+        scanned: &AggregateValues,
+        earlier: &[f64],
+    ) -> CheckResult {
+        let judged = measure.and_then(|measure| self.measure_and_judge(check, &measure, scanned, earlier));
+        judged.unwrap_or_else(|error| check_result(check, CheckOutcome::Error, error.unplaced().to_string()))
+    }
 
-        CheckResult {
-            name: check.name.clone(),
-            rule: check.rule.clone(),
-            dimension: check.options.get("dimension").cloned(),
-            outcome,
-            value,
-            message,
-            samples: shown.unwrap_or_default().records(),
+    fn measure_and_judge(
+        &self,
+        check: &Check,
+        measure: &Measure,
+        scanned: &AggregateValues,
+        earlier: &[f64],
+    ) -> Result<CheckResult> {
+        let read_offenders = || measure.offenders.as_ref().map(|query| self.sample(query, check.samples)).transpose();
+        let mut offenders = None;
+        let number = match &measure.aggregate {
+            Some(aggregate) => scanned.number(aggregate)?,
+            None => {
+                offenders = read_offenders()?;
+                offenders.as_ref().map(|rows| rows.total as f64)
+            }
+        };
+        let total = match &measure.out_of {
+            Some(aggregate) => scanned.number(aggregate)?,
+            None => None,
+        };
+        let value = number.map(|number| match (&check.metric, total) {
+            (Metric::Freshness { .. }, _) => self.engine.now.as_duration().as_secs_f64() - number,
+            (_, Some(total)) => 100.0 * number / total.max(1.0),
+            _ => number,
+        });
+        let (outcome, message) = judge::judge(check, value, earlier);
+        let mut result = CheckResult { value, ..check_result(check, outcome, message) };
+        // The table is read a second time only for a check that has something to show.
+        if outcome != CheckOutcome::Pass && check.samples > 0 {
+            result.samples = offenders.or_else(|| read_offenders().ok()?).unwrap_or_default().records();
         }
+        Ok(result)
     }
 
     /// In one pass over the table. If that fails each gets a pass of its own, so that a fault stays with its check.
-    fn scan(&self, aggregates: impl Iterator<Item = String>) -> Scanned {
+    fn scan(&self, aggregates: impl Iterator<Item = String>) -> AggregateValues {
         let distinct: IndexSet<String> = aggregates.collect();
         let all: Vec<&str> = distinct.iter().map(String::as_str).collect();
         let row = |aggregates: &[&str]| Ok(self.sample(&self.table.scan(aggregates)?, 1)?.rows.concat());
@@ -109,7 +112,7 @@ impl Inspector<'_> {
             Some(Ok(values)) => values.into_iter().map(Ok).collect(),
             _ => all.iter().map(|alone| row(&[alone]).map(|mut values| values.pop().flatten())).collect(),
         };
-        Scanned(distinct.into_iter().zip(values).collect())
+        AggregateValues(distinct.into_iter().zip(values).collect())
     }
 
     fn sample(&self, query: &Query, size: usize) -> Result<Sample> {
@@ -127,7 +130,7 @@ impl Inspector<'_> {
     }
 }
 
-impl Scanned {
+impl AggregateValues {
     fn text(&self, aggregate: &str) -> Result<Option<String>> {
         self.0.get(aggregate).cloned().unwrap_or_else(|| Err(Error::bug("an aggregate was not computed")))
     }
@@ -139,6 +142,33 @@ impl Scanned {
         };
         self.text(aggregate)?.map(number).transpose()
     }
+}
+
+/// A result with no value and no samples.
+fn check_result(check: &Check, outcome: CheckOutcome, message: String) -> CheckResult {
+    CheckResult {
+        name: check.name.clone(),
+        rule: check.rule.clone(),
+        dimension: check.options.get("dimension").cloned(),
+        outcome,
+        value: None,
+        message,
+        samples: Vec::new(),
+    }
+}
+
+/// The values to judge the check by, oldest first. The last value counts only if it was measured on other `rows`.
+fn earlier_values(check: &Check, trend: Option<Trend>, rows: Digest) -> Vec<f64> {
+    let Some(trend) = trend else { return Vec::new() };
+    if trend.measure != measure_digest(check) || check.basis == Basis::Value {
+        return Vec::new();
+    }
+    let mut earlier = trend.earlier;
+    if trend.rows != rows {
+        earlier.extend(trend.value);
+    }
+    earlier.drain(..earlier.len().saturating_sub(HISTORY));
+    earlier
 }
 
 /// A check's history is dropped when this moves.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Inspector, Scanned};
+use super::{AggregateValues, Inspector};
 use crate::error::Result;
 use crate::model::{Column, Type, is_number};
 use crate::snapshot::Statistic;
@@ -18,19 +18,23 @@ impl Inspector<'_> {
     /// The part of the profiles that shares the scan of the checks.
     pub(super) fn profile_aggregates(&self) -> Vec<String> {
         let columns = self.table.model.profiles.iter().filter_map(|name| self.table.column(name).ok());
-        let of_columns = columns.flat_map(|column| self.aggregates(column)).map(|(_, sql)| sql);
-        of_columns.chain(self.table.model.profiles.first().map(|_| ROW_COUNT.to_owned())).collect()
+        let mut aggregates: Vec<String> =
+            columns.flat_map(|column| self.aggregates(column)).map(|(_, sql)| sql).collect();
+        if !self.table.model.profiles.is_empty() {
+            aggregates.push(ROW_COUNT.to_owned());
+        }
+        aggregates
     }
 
     /// A column that cannot be profiled gets the one figure `error`.
-    pub(super) fn profile(&self, scanned: &Scanned) -> Vec<Statistic> {
+    pub(super) fn profile(&self, scanned: &AggregateValues) -> Vec<Statistic> {
         let profiles = &self.table.model.profiles;
-        let rows = scanned.number(ROW_COUNT).ok().flatten().filter(|_| !profiles.is_empty());
-        let mut all = Vec::from_iter(rows.map(|rows| Statistic {
-            column: None,
-            name: "row_count".to_owned(),
-            value: rows.into(),
-        }));
+        let mut all = Vec::new();
+        if !profiles.is_empty()
+            && let Ok(Some(rows)) = scanned.number(ROW_COUNT)
+        {
+            all.push(Statistic { column: None, name: "row_count".to_owned(), value: rows.into() });
+        }
         for name in profiles {
             let column = self.table.column(name);
             let name = column.as_ref().map_or(name, |column| &column.name).clone();
@@ -53,12 +57,19 @@ impl Inspector<'_> {
             Type::List(_) | Type::Struct(_) | Type::Map(..) => &["count"],
             _ => &["count", "distinct_count"],
         };
-        let of_time = ["min", "max"].into_iter().filter(|_| column.of.is_temporal());
-        let named = functions.iter().filter_map(|name| Some((*name, self.table.aggregate(name, &column.name).ok()?)));
-        named.chain(of_time.map(|name| (name, format!("{name}({})", quote_name(&column.name))))).collect()
+        let mut aggregates = Vec::new();
+        for name in functions {
+            if let Ok(sql) = self.table.aggregate(name, &column.name) {
+                aggregates.push((*name, sql));
+            }
+        }
+        if column.of.is_temporal() {
+            aggregates.extend(["min", "max"].map(|name| (name, format!("{name}({})", quote_name(&column.name)))));
+        }
+        aggregates
     }
 
-    fn figures(&self, column: &Column, scanned: &Scanned) -> Result<Figures> {
+    fn figures(&self, column: &Column, scanned: &AggregateValues) -> Result<Figures> {
         let percent = |part: f64, whole: f64| Value::from(100.0 * part / whole.max(1.0));
         let rows = scanned.number(ROW_COUNT)?.unwrap_or_default();
         let mut present = 0.0;
@@ -90,8 +101,11 @@ impl Inspector<'_> {
 
     fn repetitions(&self, column: &Column, has_any: bool) -> Result<Figures> {
         let query = self.table.repeated(std::slice::from_ref(&column.name), &[])?;
-        let repeated = has_any.then(|| self.sample(&query, FREQUENT_VALUES)).transpose()?.unwrap_or_default();
-        let entry = |row: &Vec<Option<String>>| json!({"value": row.first(), "frequency": row.last().and_then(|count| count.as_ref()?.parse::<u64>().ok())});
+        let repeated = if has_any { self.sample(&query, FREQUENT_VALUES)? } else { Default::default() };
+        let entry = |row: &Vec<Option<String>>| {
+            let frequency = row.last().and_then(|count| count.as_ref()?.parse::<u64>().ok());
+            json!({"value": row.first(), "frequency": frequency})
+        };
         Ok(vec![
             ("duplicate_count", repeated.total.into()),
             ("frequent_values", repeated.rows.iter().map(entry).collect()),
@@ -110,7 +124,8 @@ impl Inspector<'_> {
         let mut before = 0;
         for sql in &aggregates {
             let so_far = scanned.number(sql)?.unwrap_or_default() as u64;
-            counts.push(so_far.saturating_sub(std::mem::replace(&mut before, so_far)));
+            counts.push(so_far.saturating_sub(before));
+            before = so_far;
         }
         Ok(json!({"boundaries": edges, "frequencies": counts}))
     }

@@ -1,7 +1,9 @@
-//! An operation's picture of the tables, which runs ahead of the state.
+//! The tables as an operation sees them, ahead of what the state holds.
 //!
 //! There are two ledgers. `committed` is what the state will hold once the committer has caught up; `staged` has the
 //! drafts as well, and is what queries read. Promotion commits the difference.
+
+mod catalog;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -9,13 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::committer::{Committer, Order};
+pub use self::catalog::{Candidate, ReadFrom, RefreshScope, StagedCatalog};
+use super::committer::{CommitRequest, Committer};
 use super::{Context, Event};
-use crate::engine::{Catalog, EarlierFiles, Relation};
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::model::{BATCH_SCHEMA, Kind, Window};
-use crate::name::{EnvName, ModelName, NameIndex};
+use crate::name::{ModelName, NameIndex};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, Revision, VersionId};
 use crate::state::Commit;
@@ -27,10 +28,10 @@ pub struct Staging<'a> {
     tasks: HashMap<&'a ModelName, &'a Task>,
     names: NameIndex,
     seeds: &'a HashMap<Digest, Bytes>,
-    tables: Mutex<Tables>,
+    tables: Mutex<StagedTables>,
 }
 
-struct Tables {
+struct StagedTables {
     committed: Ledger,
     staged: Ledger,
     plain: BTreeMap<ModelName, VersionId>,
@@ -44,43 +45,17 @@ struct Tables {
     drafts: HashSet<VersionId>,
 }
 
-impl Tables {
+impl StagedTables {
     fn is_draft(&self, task: &Task) -> bool {
         task.draft || self.drafts.contains(&task.version)
     }
 }
 
-/// What is told and recorded with a batch.
+/// What is emitted and logged once a batch is committed.
 #[derive(Default)]
-pub struct Progress {
+pub struct BatchOutcome {
     pub events: Vec<Event>,
     pub run: Option<ModelRun>,
-}
-
-/// The names that one query sees.
-pub struct View<'b, 'a> {
-    staging: &'b Staging<'a>,
-    /// A model's rows as they would be, and the batch among them that is being checked.
-    pub candidate: Option<[Arc<Manifest>; 2]>,
-    /// The model that `@this_model` means.
-    pub subject: Option<&'b ModelName>,
-    /// Reads what the environment serves now, where it has the model.
-    pub before_plan: bool,
-    /// With that, computes again some tables that are built whole, so as to see today's input.
-    pub refresh: Option<Refresh>,
-    /// Read in the place of their models' tables.
-    pub earlier: Vec<Arc<Manifest>>,
-    /// Read in the place of the sources with these paths.
-    pub earlier_files: HashMap<Vec<String>, EarlierFiles>,
-}
-
-/// Which of the tables that are built whole a `View` computes again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Refresh {
-    ReplacedByPlan,
-    /// The FULL models that are written in SQL.
-    FullQueries,
-    All,
 }
 
 impl<'a> Staging<'a> {
@@ -91,7 +66,7 @@ impl<'a> Staging<'a> {
         seeds: &'a HashMap<Digest, Bytes>,
     ) -> Self {
         let state = context.state;
-        let tables = Tables {
+        let tables = StagedTables {
             committed: state.ledger.clone(),
             staged: state.ledger.clone(),
             plain: crate::snapshot::plain_tables_in(&state.plain_tables, &environment.name),
@@ -112,18 +87,6 @@ impl<'a> Staging<'a> {
         }
     }
 
-    pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View {
-            staging: self,
-            candidate: None,
-            subject,
-            before_plan: false,
-            refresh: None,
-            earlier: Vec::new(),
-            earlier_files: HashMap::new(),
-        }
-    }
-
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
         self.tables.lock().staged.get(version).cloned()
     }
@@ -138,28 +101,25 @@ impl<'a> Staging<'a> {
         let mut tables = self.tables.lock();
         let before = tables.staged.get(version)?.clone();
         tables.staged.edit(version)?.files = files;
-        let (added, _) = difference(&before, tables.staged.get(version)?);
+        let (added, _) = changed_paths(&before, tables.staged.get(version)?);
         tables.uncommitted.extend(added);
         Ok(())
     }
 
+    /// Creates or links the task's version, and marks what it is to build again.
     pub fn prepare(&self, task: &Task) -> Result<()> {
         let mut tables = self.tables.lock();
         task.prepare(&mut tables.staged)?;
         // A parent may have had more to build than the plan foresaw.
-        if task
-            .reads
-            .iter()
-            .flatten()
-            .filter_map(|(_, parent)| parent.as_ref())
-            .any(|parent| tables.drafts.contains(parent))
-        {
+        let mut parents = task.reads.iter().flat_map(|reads| reads.values().flatten());
+        if parents.any(|parent| tables.drafts.contains(parent)) {
             tables.drafts.insert(task.version.clone());
         }
         if tables.is_draft(task) { Ok(()) } else { task.prepare(&mut tables.committed) }
     }
 
-    /// Takes in new marks on the task's table. Other files must have been audited before.
+    /// Replaces the task's manifest with one that has new marks. If it has other files too, they
+    /// must be audited already.
     pub fn replace(&self, task: &Task, table: Manifest, committer: &Committer) -> Result<()> {
         let mut tables = self.tables.lock();
         let before = tables.staged.get(&task.version)?.clone();
@@ -174,19 +134,21 @@ impl<'a> Staging<'a> {
             Ok(())
         };
         replace(&mut tables.staged)?;
-        let (added, _) = difference(&before, &table);
+        let (added, _) = changed_paths(&before, &table);
         if tables.is_draft(task) {
             // Files that it takes over from another version must outlive a draft that fails.
             let takes_over = task.snapshot.model.kind.is_merged() && !table.cadence.replays();
-            tables.uncommitted.extend(added.into_iter().filter(|_| !takes_over));
+            if !takes_over {
+                tables.uncommitted.extend(added);
+            }
             return Ok(());
         }
         replace(&mut tables.committed)?;
         let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
-        committer.send(Order { sync: added, ..commit.into() })
+        committer.send(CommitRequest { sync: added, ..commit.into() })
     }
 
-    /// Commits the marks that no batch has taken along.
+    /// Commits the marks that no batch has committed.
     pub fn save(&self, committer: &Committer) -> Result<()> {
         let mut tables = self.tables.lock();
         let manifests = tables.committed.take_unsaved();
@@ -200,25 +162,24 @@ impl<'a> Staging<'a> {
         read.version != *version && is_as_read && ledger.are_in_step(&read.version, version)
     }
 
-    /// Takes in an audited batch. Unless it is a draft it goes to the committer, which tells of it when it is durable.
+    /// Takes in an audited batch. Unless it is a draft it goes to the committer, which emits its
+    /// events once it is durable.
     pub fn record(
         &self,
         task: &Task,
         fill: Fill,
-        Progress { events, run }: Progress,
+        BatchOutcome { events, run }: BatchOutcome,
         committer: &Committer,
     ) -> Result<()> {
         let mut tables = self.tables.lock();
         let before = tables.staged.get(&task.version)?.clone();
         tables.staged.fill(&task.version, fill.clone())?;
-        let (added, dropped) = difference(&before, tables.staged.get(&task.version)?);
+        let (added, dropped) = changed_paths(&before, tables.staged.get(&task.version)?);
         if tables.is_draft(task) {
             tables.drafts.insert(task.version.clone());
             tables.uncommitted.extend(added);
-            self.context
-                .engine
-                .warehouse
-                .discard(dropped.iter().filter(|path| tables.uncommitted.remove(*path)).map(String::as_str));
+            let replaced = dropped.iter().filter(|path| tables.uncommitted.remove(*path));
+            self.context.engine.warehouse.discard(replaced.map(String::as_str));
             for event in events {
                 (self.context.events)(event);
             }
@@ -231,7 +192,7 @@ impl<'a> Staging<'a> {
         let discard = dropped.into_iter().filter(|path| tables.private.remove(path)).collect();
         let commit = Commit { manifests: tables.committed.take_unsaved(), ..run.map(Commit::from).unwrap_or_default() };
         // Sent under the lock, so that commits reach the state in the order in which they were made.
-        committer.send(Order { commit, sync: added, discard, events, moved: None })
+        committer.send(CommitRequest { commit, sync: added, discard, events, moved: None })
     }
 
     /// Sends every draft together with `commit`.
@@ -253,7 +214,7 @@ impl<'a> Staging<'a> {
         let moved: BTreeSet<VersionId> =
             commit.manifests.iter().filter(has_moved).map(|manifest| manifest.version.clone()).collect();
         tables.committed = tables.staged.clone();
-        committer.send(Order {
+        committer.send(CommitRequest {
             commit,
             sync: tables.uncommitted.drain().collect(),
             discard: Vec::new(),
@@ -264,8 +225,10 @@ impl<'a> Staging<'a> {
 
     pub fn plain_table(&self, name: &ModelName) -> Result<Option<Arc<Manifest>>> {
         let tables = self.tables.lock();
-        let lasting = || tables.plain.get(name).map(|version| tables.staged.get(version).cloned()).transpose();
-        tables.temporary.get(name).map_or_else(lasting, |temporary| Ok(Some(temporary.clone())))
+        if let Some(temporary) = tables.temporary.get(name) {
+            return Ok(Some(temporary.clone()));
+        }
+        tables.plain.get(name).map(|version| tables.staged.get(version).cloned()).transpose()
     }
 
     /// Replaces or drops a plain table. One that is `temporary`, or was made so, never reaches the state.
@@ -284,7 +247,9 @@ impl<'a> Staging<'a> {
         let added: Vec<String> = added.map(|file| file.path.clone()).collect();
         let mut tables = self.tables.lock();
         if tables.temporary.remove(name).is_some() || temporary {
-            tables.temporary.extend(table.map(|table| (name.clone(), Arc::new(table))));
+            if let Some(table) = table {
+                tables.temporary.insert(name.clone(), Arc::new(table));
+            }
             tables.temporary_files.extend(added);
             return Ok(());
         }
@@ -295,14 +260,16 @@ impl<'a> Staging<'a> {
                 tables.staged.put(table.clone());
                 tables.committed.put(table);
             }
-            None => _ = tables.plain.remove(name),
+            None => {
+                tables.plain.remove(name);
+            }
         }
         let commit = Commit {
             manifests: tables.committed.take_unsaved(),
             plain_tables: vec![(crate::snapshot::plain_table_key(name, &self.environment.name)?, version)],
             ..Commit::default()
         };
-        committer.send(Order { sync: added, ..commit.into() })
+        committer.send(CommitRequest { sync: added, ..commit.into() })
     }
 
     /// Removes the files of drafts that were never promoted, and of temporary tables.
@@ -316,63 +283,9 @@ impl<'a> Staging<'a> {
 }
 
 /// The paths of the files that were added, and of those that were dropped.
-fn difference(before: &Manifest, after: &Manifest) -> (Vec<String>, Vec<String>) {
+fn changed_paths(before: &Manifest, after: &Manifest) -> (Vec<String>, Vec<String>) {
     let [before, after] =
         [before, after].map(|manifest| manifest.files.iter().map(|file| &file.path).collect::<HashSet<_>>());
     let only = |left: &HashSet<&String>, right| left.difference(right).map(|path| (*path).clone()).collect();
     (only(&after, &before), only(&before, &after))
-}
-
-impl Catalog for View<'_, '_> {
-    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
-        let Staging { context, environment, tasks, names, .. } = self.staging;
-        let is_batch = reference.schema() == Some(BATCH_SCHEMA);
-        let applied = context.state.environments.get(&environment.name).filter(|_| self.refresh.is_some());
-        let removed = || applied?.entries.get_key_value(reference).map(|(name, _)| name);
-        let name = match (names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)), removed()) {
-            (_, Some(name)) | (Ok(name), _) => name,
-            (Err(unknown), _) => return self.staging.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
-        };
-        if let Some([whole, batch]) = self.candidate.as_ref().filter(|_| self.subject == Some(name)) {
-            return Ok(Relation::Stored(if is_batch { batch } else { whole }.clone()));
-        }
-        if let Some(table) = self.earlier.iter().find(|table| table.model == *name) {
-            return Ok(Relation::Stored(table.clone()));
-        }
-        let served = context
-            .state
-            .environments
-            .get(&environment.name)
-            .filter(|_| self.before_plan)
-            .and_then(|served| served.entries.get(name));
-        let (snapshot, entry) = match served {
-            Some(entry) => (context.state.snapshot(entry)?, entry),
-            None => (&tasks[name].snapshot, &environment.entries[name]),
-        };
-        let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
-        let is_refreshed = self.refresh.is_some_and(|refresh| match refresh {
-            Refresh::FullQueries => snapshot.model.kind == Kind::Full && snapshot.model.routine().is_none(),
-            _ => !snapshot.model.kind.is_incremental() && (is_replaced || refresh == Refresh::All),
-        });
-        if !snapshot.model.kind.is_stored() || is_refreshed {
-            return Ok(Relation::Computed {
-                snapshot: snapshot.clone(),
-                window: Window::since(entry.start, context.engine.now),
-                scope: None,
-            });
-        }
-        // Before its task has begun, a new version is not in the ledger.
-        self.staging
-            .manifest(&entry.version)
-            .or_else(|error| tasks[name].create.clone().ok_or(error))
-            .map(Relation::Stored)
-    }
-
-    fn earlier_files(&self, paths: &[String]) -> Option<&EarlierFiles> {
-        self.earlier_files.get(paths)
-    }
-
-    fn seed(&self, content: Digest) -> Result<Bytes> {
-        self.staging.seeds.get(&content).cloned().map_or_else(|| self.staging.context.writer.read()?.seed(content), Ok)
-    }
 }
