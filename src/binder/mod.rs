@@ -5,6 +5,7 @@
 
 mod calls;
 mod expr;
+mod name_resolution;
 mod native;
 mod nodes;
 mod query;
@@ -130,7 +131,7 @@ struct Planner<'a> {
     binder: &'a Binder<'a>,
     dialect: Dialect,
     /// Innermost last.
-    ctes: Vec<query::Cte>,
+    ctes: Vec<query::ctes::Cte>,
     names_given: Cell<usize>,
     /// Unknown names, each of which was bound as NULL so that the rest can be checked.
     wrong_names: Vec<Error>,

@@ -6,8 +6,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{NullEquality, TableReference};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Operator, Projection, SortExpr,
-    SubqueryAlias, Window, WindowUDF, binary_expr,
+    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, Operator, Projection, Sort,
+    SortExpr, SubqueryAlias, Window, WindowUDF, binary_expr, lit,
 };
 
 use super::Planner;
@@ -43,6 +43,16 @@ pub fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) ->
 
 pub fn distinct(input: LogicalPlan) -> LogicalPlan {
     LogicalPlan::Distinct(Distinct::All(Arc::new(input)))
+}
+
+pub fn sort(plan: LogicalPlan, sorts: Vec<SortExpr>) -> LogicalPlan {
+    if sorts.is_empty() { plan } else { LogicalPlan::Sort(Sort { expr: sorts, input: Arc::new(plan), fetch: None }) }
+}
+
+pub fn limit(plan: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
+    let skip = Some(Box::new(lit(skip)));
+    let fetch = fetch.map(|count| Box::new(lit(count)));
+    LogicalPlan::Limit(Limit { skip, fetch, input: Arc::new(plan) })
 }
 
 pub fn join(

@@ -6,16 +6,12 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use sqlparser::ast::{self, Ident};
-use sqlparser::tokenizer::Span;
+use sqlparser::ast;
 
-use super::Planner;
-use super::expr::records::record;
-pub use super::types::kind::Kind;
+use super::types::kind::Kind;
 use crate::dialect::Dialect;
-use crate::error::{Code, Error, Result, nearest};
+use crate::error::Result;
 use crate::functions::types::HUGEINT;
-use crate::model::GENERATED_PREFIX;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed {
@@ -139,7 +135,7 @@ impl<'a> Env<'a> {
         Self { scope, outer, locals: &[], totals: &[], aliases: &[], windows: &[] }
     }
 
-    fn levels(&self) -> impl Iterator<Item = &Env<'a>> {
+    pub fn levels(&self) -> impl Iterator<Item = &Env<'a>> {
         std::iter::successors(Some(self), |env| env.outer)
     }
 }
@@ -167,141 +163,4 @@ pub fn as_outer(expr: Expr, plan: &LogicalPlan) -> Result<Expr> {
 
 pub fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
     values.into_iter().map(|value| value.expr).collect()
-}
-
-impl Planner<'_> {
-    pub fn spell_all(&self, name: &ast::ObjectName) -> Vec<String> {
-        name.0
-            .iter()
-            .map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| self.dialect.syntax().spell(ident)))
-            .collect()
-    }
-
-    /// A column, with any fields of it that the name goes on to. A wrong name is recorded and bound as NULL.
-    pub fn name(&mut self, parts: &[Ident], env: &Env) -> Result<Typed> {
-        match self.try_name(parts, env)? {
-            Some(value) => Ok(value),
-            None => {
-                if !env.levels().any(|env| env.scope.open) {
-                    self.recover(self.unknown_name(parts, env));
-                }
-                Ok(Typed::null())
-            }
-        }
-    }
-
-    pub fn try_name(&mut self, parts: &[Ident], env: &Env) -> Result<Option<Typed>> {
-        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.syntax().spell(part)).collect();
-        let span = Span::union_iter(parts.iter().map(|part| part.span));
-        for (depth, level) in env.levels().enumerate() {
-            let Some((mut value, used)) = self.find(&spelled, level).map_err(|error| error.at(span))? else { continue };
-            if let Expr::Column(column) = &mut value.expr {
-                column.spans_mut().0 = datafusion::common::Span::try_from_sqlparser_span(span).into_iter().collect();
-            }
-            if depth > 0 {
-                self.outer_references += 1;
-                value.expr = as_outer(value.expr, &level.scope.plan)?;
-            }
-            let field = |value, name: &String| self.field(value, name).map_err(|error| error.at(span));
-            return spelled[used..].iter().try_fold(value, field).map(Some);
-        }
-        Ok(None)
-    }
-
-    /// The value that the first parts of a name stand for at one level, and how many parts that took.
-    fn find(&self, parts: &[String], env: &Env) -> Result<Option<(Typed, usize)>> {
-        let Some(first) = parts.first() else { return Ok(None) };
-        if let Some(position) = position_in(first) {
-            let column = env.scope.columns.iter().filter(|column| !column.hidden).nth(position);
-            return Ok(column.map(|column| (column.value.clone(), 1)));
-        }
-        let among = |names: &[Named]| {
-            let found = names.iter().rev().find(|named| self.dialect.syntax().same_name(&named.name, first));
-            found.map(|named| (named.value.clone(), 1))
-        };
-        if let Some(found) = among(env.locals).or_else(|| among(env.totals).filter(|_| parts.len() == 1)) {
-            return Ok(Some(found));
-        }
-        for at in (0..parts.len()).rev() {
-            if let Some(column) = self.find_column(&env.scope.columns, &parts[..at], &parts[at])? {
-                return Ok(Some((column.value.clone(), at + 1)));
-            }
-        }
-        if let Some(alias) = among(env.aliases) {
-            if alias.0.expr.is_volatile() {
-                return Err(Error::invalid(format!(
-                    "the alias `{first}` cannot be reused, as it would get a new value"
-                ))
-                .hint("compute it in a subquery"));
-            }
-            return Ok(Some(alias));
-        }
-        let row: Vec<_> =
-            env.scope.columns.iter().filter(|column| parts.len() == 1 && column.is_in(parts, self.dialect)).collect();
-        if let [only @ Named { is_whole_row: true, .. }] = row[..] {
-            return Ok(Some((only.value.clone(), 1)));
-        }
-        let fields = row.iter().map(|column| (column.name.clone(), column.value.clone()));
-        let Some(present) = row.iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or) else {
-            return Ok(None);
-        };
-        let whole = record(fields.collect());
-        Ok(Some((
-            if self.rules().queries.rows_are_null_by_fields {
-                self.choose(vec![present], vec![whole], "a row")?
-            } else {
-                whole
-            },
-            1,
-        )))
-    }
-
-    pub fn find_column<'c>(&self, columns: &'c [Named], qualifier: &[String], name: &str) -> Result<Option<&'c Named>> {
-        let mut found = columns.iter().filter(|column| {
-            self.dialect.syntax().same_name(&column.name, name)
-                && if qualifier.is_empty() { !column.hidden } else { column.is_in(qualifier, self.dialect) }
-        });
-        let first = found.next();
-        let second = found.next();
-        let (Some(first), Some(second)) = (first, second) else { return Ok(first) };
-        let error = Error::new(Code::AmbiguousColumn, format!("the column name `{name}` is ambiguous"));
-        Err(match (first.table.last(), second.table.last()) {
-            (Some(one), Some(other)) if one != other => error.hint(format!("write `{one}.{name}` or `{other}.{name}`")),
-            _ => error,
-        })
-    }
-
-    fn unknown_name(&self, parts: &[Ident], env: &Env) -> Error {
-        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.syntax().spell(part)).collect();
-        let span = Span::union_iter(parts.iter().map(|part| part.span));
-        let Some((name, qualifier)) = spelled.split_last() else { return Error::bug("a name has no parts") };
-        let columns: Vec<&Named> = env.levels().flat_map(|env| env.scope.columns.iter().chain(env.aliases)).collect();
-        let reached = columns.iter().filter(|column| qualifier.is_empty() || column.is_in(qualifier, self.dialect));
-        let known: Vec<&str> = reached.map(|column| column.name.as_str()).collect();
-        if known.is_empty() && !qualifier.is_empty() {
-            return unknown_table(qualifier, columns).at(span);
-        }
-        not_among(Code::UnknownColumn, format!("unknown column `{}`", spelled.join(".")), name, "columns", known)
-            .at(span)
-    }
-}
-
-pub fn unknown_table<'a>(qualifier: &[String], columns: impl IntoIterator<Item = &'a Named>) -> Error {
-    let known = columns.into_iter().filter_map(|column| column.table.last()).map(String::as_str);
-    let name = qualifier.join(".");
-    not_among(Code::UnknownQualifier, format!("unknown table or alias `{name}`"), &name, "tables", known.collect())
-}
-
-/// An error that hints at the nearest known name, or else lists them.
-pub fn not_among(code: Code, message: String, wrong: &str, plural: &str, mut known: Vec<&str>) -> Error {
-    const MOST_LISTED: usize = 20;
-    let error = Error::new(code, message);
-    known.retain(|name| !name.starts_with(GENERATED_PREFIX));
-    if known.is_empty() || nearest(wrong, &known).is_some() {
-        return error.suggest(wrong, known);
-    }
-    let known: indexmap::IndexSet<&str> = known.into_iter().collect();
-    let listed: Vec<&str> =
-        known.iter().copied().take(MOST_LISTED).chain((known.len() > MOST_LISTED).then_some("...")).collect();
-    error.hint(format!("the {plural} are {}", listed.join(", ")))
 }

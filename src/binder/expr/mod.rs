@@ -1,29 +1,27 @@
 //! Each form of expression, bound to a typed value.
 
 mod arithmetic;
+mod case;
 mod compare;
 mod constants;
 pub mod equality;
 pub mod lazy_conditions;
 pub mod literal;
 mod operators;
+mod predicates;
 pub mod records;
 pub mod subquery;
 
 use std::ops::ControlFlow;
 
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, not};
+use datafusion::logical_expr::Expr;
 use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
 use sqlparser::tokenizer::Span;
 
-use self::lazy_conditions::{guarded, lazy_case, may_fail};
-use self::records::{row, row_fields};
+use self::records::row;
 use super::calls::table_functions::is_unnest;
-use super::nodes::{case, contains, has_aggregate, has_window};
-use super::scope::{Env, Typed, exprs_of};
-use super::size_limit::is_deep;
-use super::types::coerce::Meeting;
+use super::nodes::{contains, has_aggregate, has_window};
+use super::scope::{Env, Typed};
 use super::types::kind::Kind;
 use super::{Planner, unsupported};
 use crate::dialect::Dialect;
@@ -32,10 +30,6 @@ use crate::functions::nested::lists::{FROM_START, TO_END};
 use crate::functions::types::TEXT;
 use crate::model::Collation;
 use crate::sql::{IN_DUCKDB, parse_expression, tokenize, unplaced};
-
-fn negated_if(negated: bool, test: Expr) -> Typed {
-    Typed::boolean(if negated { not(test) } else { test })
-}
 
 /// The place to show for a fault in `expr`. The parser keeps none for some forms.
 pub fn place(expr: &ast::Expr) -> Span {
@@ -172,74 +166,6 @@ impl Planner<'_> {
         }
     }
 
-    /// The forms whose value is a boolean. Any other form is refused here.
-    fn test(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
-        use ast::Expr as Sql;
-        let test = match expr {
-            Sql::IsNull(value) => self.null_test(value, Expr::is_null, env)?,
-            Sql::IsNotNull(value) => self.null_test(value, Expr::is_not_null, env)?,
-            Sql::IsTrue(value) => self.predicate(value, env, "IS TRUE")?.is_true(),
-            Sql::IsNotTrue(value) => self.predicate(value, env, "IS NOT TRUE")?.is_not_true(),
-            Sql::IsFalse(value) => self.predicate(value, env, "IS FALSE")?.is_false(),
-            Sql::IsNotFalse(value) => self.predicate(value, env, "IS NOT FALSE")?.is_not_false(),
-            Sql::IsUnknown(value) => self.predicate(value, env, "IS UNKNOWN")?.is_null(),
-            Sql::IsNotUnknown(value) => self.predicate(value, env, "IS NOT UNKNOWN")?.is_not_null(),
-            Sql::IsDistinctFrom(left, right) | Sql::IsNotDistinctFrom(left, right) => {
-                let op = if matches!(expr, Sql::IsDistinctFrom(..)) {
-                    Operator::IsDistinctFrom
-                } else {
-                    Operator::IsNotDistinctFrom
-                };
-                let left = self.expr(left, env)?;
-                let right = self.expr(right, env)?;
-                self.compare(left, op, right)?
-            }
-            Sql::Between { expr, negated, low, high } => {
-                let value = self.expr(expr, env)?;
-                let low = self.expr(low, env)?;
-                let high = self.expr(high, env)?;
-                return Ok(negated_if(*negated, self.between(value, low, high)?));
-            }
-            Sql::InList { expr, list, negated } => {
-                let value = self.expr(expr, env)?;
-                let list = self.unpacked(list, env)?;
-                return Ok(negated_if(*negated, self.in_list(value, list)?));
-            }
-            Sql::InSubquery { expr, subquery, negated } => {
-                let value = self.expr(expr, env)?;
-                return Ok(negated_if(*negated, self.any_row(value, Operator::Eq, subquery, env)?));
-            }
-            Sql::Exists { subquery, negated } => return Ok(negated_if(*negated, self.exists(subquery, env)?)),
-            Sql::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false, env)?,
-            Sql::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true, env)?,
-            Sql::Like { negated, any: false, expr: value, pattern, escape_char }
-            | Sql::ILike { negated, any: false, expr: value, pattern, escape_char } => {
-                let value = self.expr(value, env)?;
-                let pattern = self.expr(pattern, env)?;
-                let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
-                return Ok(negated_if(*negated, self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?));
-            }
-            Sql::SimilarTo { negated, expr, pattern, escape_char } => {
-                let mut args = self.exprs([&**expr, pattern], env)?;
-                args.extend(escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?);
-                let test = self.call("similar to", args)?;
-                return Ok(negated_if(*negated, self.condition(test, "SIMILAR TO")?));
-            }
-            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => return Err(Error::invalid("`*` is not allowed here")),
-            Sql::Lambda(_) => return Err(Error::invalid("a lambda is allowed only in a list function that takes one")),
-            other => return Err(unsupported(format!("the expression `{other}`"))),
-        };
-        Ok(Typed::boolean(test))
-    }
-
-    fn between(&self, value: Typed, low: Typed, high: Typed) -> Result<Expr> {
-        let test = self.without_repeats(vec![value, low, high], |args| {
-            let is_above = self.compare(args[0].clone(), Operator::GtEq, args[1].clone())?;
-            Ok(Typed::boolean(is_above.and(self.compare(args[0].clone(), Operator::LtEq, args[2].clone())?)))
-        });
-        Ok(test?.expr)
-    }
-
     pub fn collate(&self, value: Typed, name: &ast::ObjectName) -> Result<Typed> {
         let mut collation = Collation::default();
         for part in self.spell_all(name).join(".").to_lowercase().split('.') {
@@ -266,13 +192,6 @@ impl Planner<'_> {
         })
     }
 
-    /// In PostgreSQL a row is NULL, or not NULL, when all of its fields are.
-    fn null_test(&mut self, expr: &ast::Expr, test: fn(Expr) -> Expr, env: &Env) -> Result<Expr> {
-        let value = self.expr(expr, env)?;
-        let fields = row_fields(&value).filter(|_| self.rules().queries.rows_are_null_by_fields).unwrap_or_default();
-        Ok(fields.into_iter().map(|field| test(field.expr)).reduce(Expr::and).unwrap_or_else(|| test(value.expr)))
-    }
-
     /// A name, or one of the clock functions that need no parentheses.
     fn bare_name(&mut self, name: &ast::Ident, env: &Env) -> Result<Typed> {
         const CLOCKS: [&str; 5] = ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
@@ -281,62 +200,6 @@ impl Planner<'_> {
             Some(now) => Ok(now),
             None => self.name(std::slice::from_ref(name), env),
         }
-    }
-
-    fn case(
-        &mut self,
-        operand: Option<&ast::Expr>,
-        branches: &[ast::CaseWhen],
-        otherwise: Option<&ast::Expr>,
-        env: &Env,
-    ) -> Result<Typed> {
-        let operand = operand.map(|operand| self.expr(operand, env)).transpose()?;
-        let mut conditions = Vec::new();
-        for branch in branches {
-            conditions.push(match operand {
-                Some(_) => self.expr(&branch.condition, env)?,
-                None => Typed::boolean(self.predicate(&branch.condition, env, "WHEN")?),
-            });
-        }
-        let results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), env)?;
-        let Some(operand) = operand else { return self.choose(exprs_of(conditions), results, "CASE") };
-        let is_deep = is_deep(&operand.expr);
-        let choose = |operand: Typed| {
-            let tests = conditions.into_iter().zip(branches).map(|(value, branch)| {
-                self.compare(operand.clone(), Operator::Eq, value).map_err(|error| error.at(place(&branch.condition)))
-            });
-            self.choose(tests.collect::<Result<_>>()?, results, "CASE")
-        };
-        if is_deep { self.computed_once(operand, choose) } else { choose(operand) }
-    }
-
-    /// The result of the first test that holds. One more result than tests is the ELSE.
-    pub fn choose(&self, mut tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
-        let mut results = self.unify(results, Meeting::Choice, place)?;
-        if let Some(deep) = tests.iter().position(|test| is_deep(test) && !test.is_volatile()) {
-            let mut later_tests = tests.split_off(deep);
-            let later_results = results.split_off(deep);
-            let rest = self.computed_once(Typed::boolean(guarded(later_tests[0].clone())), |test| {
-                later_tests[0] = test.expr;
-                self.choose(later_tests, later_results, place)
-            });
-            results.push(rest?);
-        }
-        let Some(shape) =
-            results.first().filter(|first| first.ty != DataType::Null).map(|first| first.like(Expr::default()))
-        else {
-            return Ok(self.unknown(results));
-        };
-        let mut results = results.into_iter().map(|result| result.expr);
-        let branches: Vec<_> = tests.into_iter().map(guarded).zip(results.by_ref()).collect();
-        let otherwise = results.next();
-        let protects =
-            branches.iter().flat_map(|(test, result)| [test, result]).skip(1).chain(&otherwise).any(may_fail);
-        Ok(shape.like(match shape.ty {
-            _ if branches.is_empty() => otherwise.unwrap_or_default(),
-            DataType::Boolean if protects => lazy_case(branches, otherwise),
-            _ => case(branches, otherwise),
-        }))
     }
 
     /// Fields, subscripts and, in DuckDB, chained calls.

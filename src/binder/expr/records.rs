@@ -5,7 +5,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use crate::binder::Planner;
-use crate::binder::scope::{Typed, not_among};
+use crate::binder::name_resolution::not_among;
+use crate::binder::scope::Typed;
 use crate::binder::types::kind::Kind;
 use crate::error::{Code, Error, Result};
 use crate::functions::nested;

@@ -6,8 +6,9 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
 use super::decorrelate::outer_columns;
 use super::sampling::sample_in;
 use crate::binder::expr::subquery::{has_subquery, subquery_of};
+use crate::binder::name_resolution::not_among;
 use crate::binder::nodes::{all_columns, project};
-use crate::binder::scope::{Env, Named, Relation, Typed, column, not_among};
+use crate::binder::scope::{Env, Named, Relation, Typed, column};
 use crate::binder::{Planner, nodes, unsupported};
 use crate::error::{Code, Error, Result};
 

@@ -9,10 +9,10 @@ use indexmap::IndexSet;
 use sqlparser::ast::{self, ExprWithAlias, FunctionArg, FunctionArgExpr, PivotValueSource};
 
 use super::grouping::Grouping;
-use super::order::{SortKey, limit, sort, sorts};
+use super::order::{SortKey, sorts};
 use super::star::call_of;
 use crate::binder::calls::table_functions::each_element;
-use crate::binder::nodes::{filter, has_aggregate, replace};
+use crate::binder::nodes::{filter, has_aggregate, limit, replace, sort};
 use crate::binder::scope::{Env, Named, Relation, Typed};
 use crate::binder::types::coerce::Meeting;
 use crate::binder::types::kind::Kind;

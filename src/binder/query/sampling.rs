@@ -5,9 +5,8 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableSampleKind};
 
-use super::order::{limit, sort};
 use super::star::call_of;
-use crate::binder::nodes::{all_columns, extend, filter};
+use crate::binder::nodes::{all_columns, extend, filter, limit, sort};
 use crate::binder::scope::{Env, Relation, Typed, column};
 use crate::binder::{Planner, unsupported};
 use crate::error::{Error, Result};

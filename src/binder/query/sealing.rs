@@ -14,9 +14,8 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
 
 use super::decorrelate::outer_references;
-use super::order::sort;
 use crate::binder::Planner;
-use crate::binder::nodes::{all_columns, has_node, project};
+use crate::binder::nodes::{all_columns, has_node, project, sort};
 use crate::error::Result;
 
 /// A plan is sealed once it has this many steps, and visits its nodes this often on average.

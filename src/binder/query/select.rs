@@ -4,7 +4,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
 
 use super::aliases::Aliases;
-use super::order::{Ending, SortKey};
+use super::limit::Ending;
+use super::order::SortKey;
 use crate::binder::expr::place;
 use crate::binder::nodes::{extend, has_aggregate};
 use crate::binder::scope::{Env, Named, Relation, Typed};

@@ -10,7 +10,8 @@ use sqlparser::ast::{
 
 use crate::binder::calls::table_functions::each_element;
 use crate::binder::expr::place;
-use crate::binder::scope::{Env, Named, Typed, not_among, unknown_table};
+use crate::binder::name_resolution::{not_among, unknown_table};
+use crate::binder::scope::{Env, Named, Typed};
 use crate::binder::{Planner, refuse, unsupported};
 use crate::error::{Code, Error, Result};
 use crate::functions::text::patterns::regex;

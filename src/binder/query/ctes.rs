@@ -1,0 +1,92 @@
+//! WITH and WITH RECURSIVE.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use datafusion::common::TableReference;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
+use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
+
+use super::set_operations::check_width;
+use crate::binder::nodes::project;
+use crate::binder::scope::{Env, Named, Relation};
+use crate::binder::{Planner, refuse};
+use crate::error::Result;
+use crate::sql::{name_parts, visit_tables};
+
+pub struct Cte {
+    pub name: String,
+    /// The same `Arc` for each reader, so that it is computed once.
+    pub plan: Arc<LogicalPlan>,
+    pub columns: Vec<Named>,
+    pub open: bool,
+    pub reads: usize,
+}
+
+impl Cte {
+    pub fn new(name: String, relation: Relation) -> Self {
+        Self { name, plan: Arc::new(relation.plan), columns: relation.columns, open: relation.open, reads: 0 }
+    }
+}
+
+impl Planner<'_> {
+    /// `None` if the CTE does not read itself.
+    pub(super) fn recursive_cte(
+        &mut self,
+        name: &str,
+        cte: &ast::Cte,
+        outer: Option<&Env>,
+    ) -> Result<Option<Relation>> {
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
+            return Ok(None);
+        };
+        // Binding leaves traces, so a plain UNION must not be bound here and then again.
+        if !self.names_table(ast::Query { body: right.clone(), ..*cte.query.clone() }, name) {
+            return Ok(None);
+        }
+        let first = self.body(left, outer)?;
+        let first = self.with_storable_types(first)?;
+        let first = self.rename_columns(first, &cte.alias)?;
+        let table = self.fresh_name(name);
+        let fields = first.plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let work = CteWorkTable::new(&table, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+        let scan =
+            LogicalPlanBuilder::scan(TableReference::bare(table.as_str()), provider_as_source(Arc::new(work)), None)?;
+        self.ctes.push(Cte::new(name.to_owned(), Relation::new(scan.build()?, first.columns.clone())));
+        let next = self.body(right, outer);
+        let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
+        let mut next = next?;
+        if reads == 0 {
+            return Ok(None);
+        }
+        let query = &cte.query;
+        refuse(&[
+            (reads > 1, "a recursive CTE that reads itself twice"),
+            (
+                query.order_by.is_some() || query.limit_clause.is_some() || query.with.is_some(),
+                "WITH, ORDER BY or LIMIT in a recursive CTE",
+            ),
+        ])?;
+        check_width(&first, &next, "UNION")?;
+        let mut exprs = Vec::new();
+        for ((column, start), field) in next.columns.drain(..).zip(&first.columns).zip(first.plan.schema().fields()) {
+            exprs.push(self.cast(column.value, &start.value.ty)?.expr.alias(field.name()));
+        }
+        let distinct = *set_quantifier != SetQuantifier::All;
+        let recursion =
+            RecursiveQuery::try_new(table, Arc::new(first.plan), Arc::new(project(next.plan, exprs)?), distinct)?;
+        Ok(Some(Relation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
+    }
+
+    fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {
+        let mut is_named = false;
+        visit_tables(&mut query, self.dialect.syntax(), &mut |table| {
+            if let ast::TableFactor::Table { name, args: None, .. } = table {
+                is_named |= matches!(&name_parts(name, self.dialect.syntax())[..], [only] if self.dialect.syntax().same_name(only, wanted));
+            }
+        });
+        is_named
+    }
+}
