@@ -1,7 +1,19 @@
-//! From a syntax tree to a typed logical plan with the values, types and names of the query's dialect.
+//! Turns a query's syntax tree into a typed DataFusion logical plan, with the values, types and names of its dialect.
 //!
-//! DuckDB and PostgreSQL queries are bound here, and every cast is explicit, so the plan's schema is right without
-//! DataFusion's analyzer. What is not implemented is an error with a place. DataFusion's own dialect is in `native`.
+//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `Planner`, whose methods are spread over:
+//!
+//! - `query/`: the clauses, from WITH to LIMIT. Each gives a `Relation`: a plan, and the names of its columns.
+//! - `expr/`: expressions. Each gives a `Typed`.
+//! - `calls/`: function calls, which it looks up in `functions::registry`.
+//! - `types/`: type names, casts, and the common type of several values.
+//! - `scope.rs` and `name_resolution.rs`: which names an expression can see, and what each stands for.
+//!
+//! `native/` hands the `datafusion` dialect to DataFusion's own planner instead. `nodes.rs` builds plan nodes,
+//! `size_limit.rs` refuses plans that grow too large, and `row_order.rs` tells which results depend on the order of rows.
+//!
+//! Two rules hold throughout. Every cast is explicit, so the plan's schema is right without DataFusion's analyzer. Every
+//! computed column gets a name of its own, such as `amount#7`, so the plan needs no scopes. What is not implemented is an
+//! error with a place.
 
 mod calls;
 mod expr;
@@ -43,14 +55,15 @@ use crate::model::{Column, Subtype, find_column};
 
 /// What a query can read.
 pub trait Tables {
-    /// A name that is no CTE in scope, with its parts as `Syntax::spell` gives them. The plan's field names are the
-    /// columns' names, and are unique.
+    /// Looks up a name that is no CTE in scope. Its parts are as `Syntax::spell` gives them. The plan's field names
+    /// must be the columns' names, and unique.
     fn table(&self, name: &[String]) -> Result<Table>;
 
     /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
     fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
 
-    /// Whether parts of the plan may be sealed. What finds an incremental model's conditions cannot see into those.
+    /// Whether parts of the plan may be sealed (see `query/sealing.rs`). An incremental model's may not, as the search
+    /// for its conditions cannot see into them.
     fn may_seal(&self) -> bool {
         false
     }
@@ -61,22 +74,24 @@ pub trait Tables {
     }
 }
 
+/// A table or a file, as a plan that reads it.
 #[derive(Clone)]
 pub struct Table {
     pub plan: LogicalPlan,
-    /// For each of the plan's fields.
+    /// One for each of the plan's fields.
     pub subtypes: Vec<Subtype>,
 }
 
 impl Table {
     pub fn new(plan: LogicalPlan, columns: &[Column]) -> Self {
-        let marked: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
-        let subtype = |name: &str| find_column(&marked, name).map(|index| marked[index].subtype.clone());
+        let with_subtypes: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
+        let subtype = |name: &str| find_column(&with_subtypes, name).map(|index| with_subtypes[index].subtype.clone());
         let subtypes = plan.schema().fields().iter().map(|field| subtype(field.name()).unwrap_or_default()).collect();
         Self { plan, subtypes }
     }
 }
 
+/// What binding needs besides the query.
 pub struct Binder<'a> {
     pub dialect: Dialect,
     pub tables: &'a dyn Tables,
@@ -84,6 +99,7 @@ pub struct Binder<'a> {
     pub now: jiff::Timestamp,
 }
 
+/// A bound query.
 #[derive(Clone)]
 pub struct Bound {
     /// Its field names are unique, and mean nothing.
@@ -132,18 +148,21 @@ struct Planner<'a> {
     dialect: Dialect,
     /// Innermost last.
     ctes: Vec<query::ctes::Cte>,
+    /// How many names `fresh_name` has made.
     names_given: Cell<usize>,
     /// Unknown names, each of which was bound as NULL so that the rest can be checked.
     wrong_names: Vec<Error>,
     /// Whether a NULL-typed column may stand for one whose type is not known.
     has_unknown_types: bool,
+    /// How many names have been found in an outer query. If binding an item of FROM raises it, that may be lateral.
     outer_references: usize,
-    /// Aggregates of only an outer query's columns, under the names by which subqueries read them. That query takes them.
+    /// Aggregates in subqueries that read only an outer query's columns, and so wait for that query to compute them.
+    /// Each has the name by which its subquery reads the result.
     outer_aggregates: Vec<(String, Expr)>,
     clock_read: Clock,
 }
 
-/// What a name that the binder has given was made from.
+/// The stem of a name that the binder has made: `amount` for `amount#7`.
 pub fn stem_of(name: &str) -> &str {
     name.split_once('#').map_or(name, |(stem, _)| stem)
 }
@@ -186,6 +205,7 @@ impl<'a> Planner<'a> {
         format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given.get())
     }
 
+    /// Records an unknown name, so that binding can go on and report them all.
     fn recover(&mut self, error: Error) {
         self.has_unknown_types = true;
         if !self.wrong_names.contains(&error) {
@@ -216,7 +236,10 @@ fn unsupported(what: impl Display) -> Error {
 
 /// Fails on the first of these clauses that is present.
 fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
-    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, clause)| Err(unsupported(clause)))
+    match clauses.iter().find(|(is_present, _)| *is_present) {
+        Some((_, clause)) => Err(unsupported(clause)),
+        None => Ok(()),
+    }
 }
 
 fn sql_span(span: datafusion::common::Span) -> sqlparser::tokenizer::Span {

@@ -18,17 +18,15 @@ impl Planner<'_> {
             .collect()
     }
 
-    /// A column, with any fields of it that the name goes on to. A wrong name is recorded and bound as NULL.
+    /// Binds a column's name, and any field names that follow it. An unknown name is recorded and bound as NULL.
     pub fn name(&mut self, parts: &[Ident], env: &Env) -> Result<Typed> {
-        match self.try_name(parts, env)? {
-            Some(value) => Ok(value),
-            None => {
-                if !env.levels().any(|env| env.scope.open) {
-                    self.recover(self.unknown_name(parts, env));
-                }
-                Ok(Typed::null())
-            }
+        if let Some(value) = self.try_name(parts, env)? {
+            return Ok(value);
         }
+        if !env.levels().any(|level| level.scope.open) {
+            self.recover(self.unknown_name(parts, env));
+        }
+        Ok(Typed::null())
     }
 
     pub fn try_name(&mut self, parts: &[Ident], env: &Env) -> Result<Option<Typed>> {
@@ -43,8 +41,10 @@ impl Planner<'_> {
                 self.outer_references += 1;
                 value.expr = as_outer(value.expr, &level.scope.plan)?;
             }
-            let field = |value, name: &String| self.field(value, name).map_err(|error| error.at(span));
-            return spelled[used..].iter().try_fold(value, field).map(Some);
+            for field in &spelled[used..] {
+                value = self.field(value, field).map_err(|error| error.at(span))?;
+            }
+            return Ok(Some(value));
         }
         Ok(None)
     }
@@ -56,45 +56,49 @@ impl Planner<'_> {
             let column = env.scope.columns.iter().filter(|column| !column.hidden).nth(position);
             return Ok(column.map(|column| (column.value.clone(), 1)));
         }
-        let among = |names: &[Named]| {
+        let find_in = |names: &[Named]| {
             let found = names.iter().rev().find(|named| self.dialect.syntax().same_name(&named.name, first));
-            found.map(|named| (named.value.clone(), 1))
+            found.map(|named| named.value.clone())
         };
-        if let Some(found) = among(env.locals).or_else(|| among(env.totals).filter(|_| parts.len() == 1)) {
-            return Ok(Some(found));
+        if let Some(parameter) = find_in(env.locals) {
+            return Ok(Some((parameter, 1)));
+        }
+        if parts.len() == 1
+            && let Some(alias) = find_in(env.totals)
+        {
+            return Ok(Some((alias, 1)));
         }
         for at in (0..parts.len()).rev() {
             if let Some(column) = self.find_column(&env.scope.columns, &parts[..at], &parts[at])? {
                 return Ok(Some((column.value.clone(), at + 1)));
             }
         }
-        if let Some(alias) = among(env.aliases) {
-            if alias.0.expr.is_volatile() {
-                return Err(Error::invalid(format!(
-                    "the alias `{first}` cannot be reused, as it would get a new value"
-                ))
-                .hint("compute it in a subquery"));
+        if let Some(alias) = find_in(env.aliases) {
+            if alias.expr.is_volatile() {
+                let message = format!("the alias `{first}` cannot be reused, as it would get a new value");
+                return Err(Error::invalid(message).hint("compute it in a subquery"));
             }
-            return Ok(Some(alias));
+            return Ok(Some((alias, 1)));
         }
-        let row: Vec<_> =
-            env.scope.columns.iter().filter(|column| parts.len() == 1 && column.is_in(parts, self.dialect)).collect();
-        if let [only @ Named { is_whole_row: true, .. }] = row[..] {
-            return Ok(Some((only.value.clone(), 1)));
-        }
-        let fields = row.iter().map(|column| (column.name.clone(), column.value.clone()));
-        let Some(present) = row.iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or) else {
+        if parts.len() > 1 {
             return Ok(None);
-        };
-        let whole = record(fields.collect());
-        Ok(Some((
-            if self.rules().queries.rows_are_null_by_fields {
-                self.choose(vec![present], vec![whole], "a row")?
-            } else {
-                whole
-            },
-            1,
-        )))
+        }
+        Ok(self.table_as_row(parts, env)?.map(|row| (row, 1)))
+    }
+
+    /// A table's name as a value, as in `SELECT t FROM t`: a struct of its columns.
+    fn table_as_row(&self, table: &[String], env: &Env) -> Result<Option<Typed>> {
+        let columns: Vec<_> = env.scope.columns.iter().filter(|column| column.is_in(table, self.dialect)).collect();
+        if let [only @ Named { is_whole_row: true, .. }] = columns[..] {
+            return Ok(Some(only.value.clone()));
+        }
+        let not_null_tests = columns.iter().map(|column| column.value.expr.clone().is_not_null());
+        let Some(has_value) = not_null_tests.reduce(Expr::or) else { return Ok(None) };
+        let row = record(columns.iter().map(|column| (column.name.clone(), column.value.clone())).collect());
+        if self.rules().queries.rows_are_null_by_fields {
+            return self.choose(vec![has_value], vec![row], "a row").map(Some);
+        }
+        Ok(Some(row))
     }
 
     pub fn find_column<'c>(&self, columns: &'c [Named], qualifier: &[String], name: &str) -> Result<Option<&'c Named>> {
@@ -142,7 +146,9 @@ pub fn not_among(code: Code, message: String, wrong: &str, plural: &str, mut kno
         return error.suggest(wrong, known);
     }
     let known: indexmap::IndexSet<&str> = known.into_iter().collect();
-    let listed: Vec<&str> =
-        known.iter().copied().take(MOST_LISTED).chain((known.len() > MOST_LISTED).then_some("...")).collect();
+    let mut listed: Vec<&str> = known.iter().copied().take(MOST_LISTED).collect();
+    if known.len() > MOST_LISTED {
+        listed.push("...");
+    }
     error.hint(format!("the {plural} are {}", listed.join(", ")))
 }

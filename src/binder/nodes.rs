@@ -1,4 +1,7 @@
-//! Plan nodes, built without the name resolution of DataFusion's builder: our names are unique already.
+//! Builds and searches plan nodes, without the name resolution of DataFusion's builder: our names are unique already.
+//!
+//! Several builders take an `Arc` as well as a plan. A plan that is read twice is computed once if both readers hold the
+//! same `Arc`.
 
 use std::sync::Arc;
 
@@ -11,15 +14,10 @@ use datafusion::logical_expr::{
 };
 
 use super::Planner;
-use super::scope::{Named, Relation, Typed, column};
+use super::scope::{Named, Relation, column};
 use crate::error::Result;
 
-/// A plan that is read twice is computed once, if both readers hold the same `Arc`.
-pub trait Input: Into<Arc<LogicalPlan>> {}
-
-impl<T: Into<Arc<LogicalPlan>>> Input for T {}
-
-pub fn project(input: impl Input, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+pub fn project(input: impl Into<Arc<LogicalPlan>>, exprs: Vec<Expr>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(exprs, input.into())?))
 }
 
@@ -28,7 +26,7 @@ pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 /// Adds columns.
-pub fn extend(input: impl Input, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+pub fn extend(input: impl Into<Arc<LogicalPlan>>, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
     let input = input.into();
     let exprs = all_columns(&input).into_iter().chain(exprs).collect();
     project(input, exprs)
@@ -56,15 +54,17 @@ pub fn limit(plan: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
 }
 
 pub fn join(
-    left: impl Input,
-    right: impl Input,
+    left: impl Into<Arc<LogicalPlan>>,
+    right: impl Into<Arc<LogicalPlan>>,
     kind: JoinType,
     on: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
-    let always = (kind != JoinType::Inner).then(|| Typed::literal(true).expr);
     let left = left.into();
     let right = right.into();
-    let on = on.into_iter().reduce(Expr::and).or(always);
+    let mut on = on.into_iter().reduce(Expr::and);
+    if on.is_none() && kind != JoinType::Inner {
+        on = Some(lit(true));
+    }
     let join =
         Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
     Ok(LogicalPlan::Join(join?))
@@ -83,7 +83,7 @@ pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|expr| Ok(wanted(expr))).unwrap_or(false)
 }
 
-/// Looks in subqueries too.
+/// Whether any node of the plan, or of its subqueries, is `wanted`.
 pub fn has_node(plan: &LogicalPlan, wanted: impl Fn(&LogicalPlan) -> bool) -> bool {
     let look =
         |node: &LogicalPlan| Ok(if wanted(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
@@ -117,7 +117,10 @@ pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Opt
         })
     });
     *expr = rewritten?.data;
-    failure.map_or(Ok(()), Err)
+    match failure {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
 impl Planner<'_> {
@@ -127,14 +130,20 @@ impl Planner<'_> {
         let mut exprs = Vec::with_capacity(columns.len());
         for named in &mut columns {
             let name = self.fresh_name(&named.name);
-            let held = named.value.like(column(&name));
-            exprs.push(std::mem::replace(&mut named.value, held).expr.alias(name));
+            let output = named.value.like(column(&name));
+            let computed = std::mem::replace(&mut named.value, output);
+            exprs.push(computed.expr.alias(name));
         }
         Ok(Relation::new(project(input, exprs)?, columns))
     }
 
     /// The same rows under column names that nothing else has, so that a query can be read twice.
-    pub fn requalify(&mut self, plan: impl Input, mut columns: Vec<Named>, stem: &str) -> Result<Relation> {
+    pub fn requalify(
+        &mut self,
+        plan: impl Into<Arc<LogicalPlan>>,
+        mut columns: Vec<Named>,
+        stem: &str,
+    ) -> Result<Relation> {
         let qualifier = TableReference::bare(self.fresh_name(stem));
         let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(plan.into(), qualifier)?);
         for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {

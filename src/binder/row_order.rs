@@ -7,12 +7,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, WindowFrameU
 use super::has_node;
 use crate::hash::{Digest, Hasher};
 
-/// Any other aggregate is taken to depend on the order.
+/// The aggregates that do not depend on the order of rows. Any other is taken to.
 const ORDER_FREE: &str = "count sum checked_sum avg min max bool_and bool_or bit_and bit_or bit_xor grouping median \
     var var_pop var_samp stddev stddev_pop corr covar_pop covar_samp approx_distinct";
-/// They give all the rows of a tie the same value.
+/// The window functions that give all the rows of a tie the same value.
 const RANKS: [&str; 4] = ["rank", "dense_rank", "percent_rank", "cume_dist"];
 
+/// How much an aggregate's or a window function's result depends on the order of its input.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dependence {
     None,
@@ -45,7 +46,7 @@ impl Dependence {
     }
 }
 
-/// Whether it has partitions but no order, and an order would change nothing but the values that depend on one.
+/// Whether the window has partitions but no ORDER BY, and giving it one would only settle values that depend on it.
 pub fn is_unsorted_window(window: &Window) -> bool {
     let calls: Vec<Expr> = window.window_expr.iter().map(|call| call.clone().unalias()).collect();
     let takes_order = |call: &Expr| match call {
@@ -59,7 +60,7 @@ pub fn is_unsorted_window(window: &Window) -> bool {
     calls.iter().all(takes_order) && calls.iter().any(|call| Dependence::of(call) == Dependence::Whole)
 }
 
-/// Whether it has a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
+/// Whether the plan computes a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
 pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
     let is_unsorted = |expr: &Expr| match expr {
         Expr::AggregateFunction(call) => Ok(call.params.order_by.is_empty() && !is_order_free(call.func.name())),
@@ -97,7 +98,7 @@ pub fn sort_keys(plan: &LogicalPlan) -> Vec<SortExpr> {
     }
 }
 
-/// The order of rows that are made from several inputs.
+/// The digest of the order of rows that are made from several inputs, given each input's.
 pub fn of_all(inputs: &[Option<Digest>]) -> Option<Digest> {
     let mut hasher = Hasher::new("orders");
     for order in inputs.iter() {

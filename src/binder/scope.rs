@@ -1,4 +1,4 @@
-//! Typed values, the relations that hold them, and how a name finds one.
+//! What binding gives (typed expressions, and relations with named columns), and which names an expression can see.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::functions::types::HUGEINT;
 
+/// A bound expression with its type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed {
     pub expr: Expr,
@@ -46,7 +47,7 @@ impl Typed {
         Self { kind, ..self }
     }
 
-    /// Another expression of this type, such as the column that holds this value. It is no longer a literal.
+    /// Another expression of the same type, such as the column that holds this value. It does not adapt as a literal does.
     pub fn like(&self, expr: Expr) -> Self {
         let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind.clone() };
         Self { expr, ty: self.ty.clone(), kind }
@@ -66,8 +67,10 @@ impl Typed {
     }
 
     pub fn as_integer(&self) -> Option<i64> {
-        let value = self.expr.as_literal().filter(|_| self.ty.is_integer())?;
-        value.cast_to(&DataType::Int64).ok()?.try_into().ok()
+        if !self.ty.is_integer() {
+            return None;
+        }
+        self.expr.as_literal()?.cast_to(&DataType::Int64).ok()?.try_into().ok()
     }
 }
 
@@ -78,9 +81,9 @@ pub struct Named {
     pub table: Arc<[String]>,
     pub name: String,
     pub value: Typed,
-    /// A key of `USING` that only a qualified name reaches.
+    /// Whether it is a key of `USING`, which only a qualified name reaches.
     pub hidden: bool,
-    /// The only column of a function in FROM, which the table's name also stands for.
+    /// Whether it is the only column of a function in FROM, so that the table's name stands for it too.
     pub is_whole_row: bool,
 }
 
@@ -89,11 +92,11 @@ impl Named {
         Self { table: Arc::default(), name: name.into(), value, hidden: false, is_whole_row: false }
     }
 
-    /// Either name may be the shorter, as tables resolve with or without a catalog.
+    /// Whether `qualifier` names this column's table. Either may be the shorter, as a catalog may be left out.
     pub fn is_in(&self, qualifier: &[String], dialect: Dialect) -> bool {
         let mut parts = self.table.iter().rev().zip(qualifier.iter().rev());
         let fits = qualifier.len() <= self.table.len() || self.table.len() > 1;
-        fits && parts.all(|(own, asked)| dialect.syntax().same_name(own, asked))
+        fits && parts.all(|(part, written)| dialect.syntax().same_name(part, written))
     }
 }
 
@@ -119,13 +122,15 @@ impl Relation {
 /// The names that an expression can see.
 #[derive(Clone, Copy)]
 pub struct Env<'a> {
+    /// The relation that the expression is computed on.
     pub scope: &'a Relation,
+    /// The scope of the enclosing query.
     pub outer: Option<&'a Env<'a>>,
-    /// Parameters, which hide columns.
+    /// A lambda's parameters. They hide columns.
     pub locals: &'a [Named],
-    /// Aliases of aggregates, and in HAVING others too, which hide columns except inside an aggregate.
+    /// The aliases that hide columns, except inside an aggregate: those of aggregates, and in HAVING others too.
     pub totals: &'a [Named],
-    /// Aliases, which columns hide.
+    /// The aliases of the select list. A column of the same name hides one.
     pub aliases: &'a [Named],
     pub windows: &'a [ast::NamedWindowDefinition],
 }
@@ -135,12 +140,13 @@ impl<'a> Env<'a> {
         Self { scope, outer, locals: &[], totals: &[], aliases: &[], windows: &[] }
     }
 
+    /// This scope, and then those of the enclosing queries.
     pub fn levels(&self) -> impl Iterator<Item = &Env<'a>> {
         std::iter::successors(Some(self), |env| env.outer)
     }
 }
 
-/// What DuckDB's `#1` stands for, counted from 0.
+/// The position of the column that a name such as DuckDB's `#1` stands for, counted from 0.
 pub fn position_in(name: &str) -> Option<usize> {
     name.strip_prefix(crate::sql::POSITION)?.parse::<usize>().ok()?.checked_sub(1)
 }

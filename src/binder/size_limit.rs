@@ -1,3 +1,5 @@
+//! Limits on the size of plans and expressions, and tests for the expressions that are too costly to copy.
+//!
 //! A view, a CTE or an alias is copied into each place that uses it, so a short query can double with each line.
 
 use std::collections::HashSet;
@@ -17,8 +19,8 @@ const MOST_TERMS_COPIED: usize = 100;
 const MOST_DOUBLINGS: usize = 3;
 
 pub fn check_plan(plan: &LogicalPlan) -> Result<()> {
-    let mut left = 0..MAX_STEPS;
-    if plan.apply_with_subqueries(|_| Ok(count(&mut left)))? == TreeNodeRecursion::Stop {
+    let mut budget = MAX_STEPS;
+    if plan.apply_with_subqueries(|_| Ok(spend_one(&mut budget)))? == TreeNodeRecursion::Stop {
         return Err(Error::invalid(format!(
             "with its views and CTEs filled in, the query has more than {MAX_STEPS} steps"
         ))
@@ -38,12 +40,16 @@ pub fn check_expr(expr: &Expr) -> Result<()> {
 }
 
 pub fn has_more_terms(expr: &Expr, most: usize) -> bool {
-    let mut left = 0..most;
-    expr.apply(|_| Ok(count(&mut left))).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+    let mut budget = most;
+    expr.apply(|_| Ok(spend_one(&mut budget))).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
 }
 
-fn count(left: &mut std::ops::Range<usize>) -> TreeNodeRecursion {
-    left.next().map_or(TreeNodeRecursion::Stop, |_| TreeNodeRecursion::Continue)
+fn spend_one(budget: &mut usize) -> TreeNodeRecursion {
+    if *budget == 0 {
+        return TreeNodeRecursion::Stop;
+    }
+    *budget -= 1;
+    TreeNodeRecursion::Continue
 }
 
 /// Whether using the value twice costs much, or gives two values.
@@ -59,6 +65,7 @@ pub fn is_deep(expr: &Expr) -> bool {
     expr.is_volatile() || doublings(expr) > MOST_DOUBLINGS
 }
 
+/// How many places that DataFusion copies or walks twice are nested in each other.
 #[recursive::recursive]
 fn doublings(expr: &Expr) -> usize {
     let doubled: HashSet<*const Expr> = match expr {

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{
 };
 use sqlparser::ast;
 
+use crate::binder::expr::Allowed;
 use crate::binder::query::order::{SortKey, sorts};
 use crate::binder::scope::{Env, Typed};
 use crate::binder::{Planner, unsupported};
@@ -160,7 +161,7 @@ impl Planner<'_> {
             Preceding(Some(offset)) | Following(Some(offset)) => offset,
         };
         let mut value = self.expr(offset, env)?;
-        self.check_allowed(&value.expr, "a frame's offset", true, false)?;
+        self.check_allowed(&value.expr, "a frame's offset", Allowed::Aggregates)?;
         if *distance == INTERVAL && value.ty.is_integer() {
             value = self.call("to_days", vec![value])?;
         }
@@ -236,7 +237,7 @@ impl Planner<'_> {
                 let op = if is_ahead == key.ascending { Arithmetic::Add } else { Arithmetic::Subtract };
                 Ok((Edge::Value, self.cast(self.arithmetic(op, key.value.clone(), offset)?, &key.value.ty)?.expr))
             }
-            None => Ok((steps, if is_ahead { offset } else { self.negate(offset, false)? }.expr)),
+            None => Ok((steps, if is_ahead { offset } else { self.negate(offset)? }.expr)),
         }
     }
 }

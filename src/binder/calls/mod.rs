@@ -33,6 +33,7 @@ use sqlparser::ast::{
 
 use self::aggregation::Aggregation;
 use self::table_functions::each_element;
+use super::expr::Allowed;
 use super::nodes::replace;
 use super::scope::{Env, Typed};
 use super::{Planner, refuse, unsupported};
@@ -218,8 +219,9 @@ impl Planner<'_> {
             within_group,
         };
         let place = if call.over.is_some() { "a window function's arguments" } else { "an aggregate" };
+        let allowed = if call.over.is_some() { Allowed::Aggregates } else { Allowed::RowValues };
         for input in call.inputs() {
-            self.check_allowed(input, place, call.over.is_some(), false)?;
+            self.check_allowed(input, place, allowed)?;
         }
         Ok(call)
     }

@@ -19,7 +19,7 @@ impl Planner<'_> {
         let are_exact = args.iter().all(|arg| decimal_shape(&arg.ty).is_some());
         Ok(Some(match (function, args) {
             (NumberFn::Pi, []) => Typed::literal(std::f64::consts::PI),
-            (NumberFn::Abs, [value]) => self.negate(value.clone(), true)?,
+            (NumberFn::Abs, [value]) => self.abs(value.clone())?,
             (NumberFn::Operator(op), [left, right]) => self.arithmetic(op, left.clone(), right.clone())?,
             (NumberFn::Div, [left, right]) => {
                 let left = self.numeric(left.clone())?;

@@ -94,9 +94,8 @@ impl Planner<'_> {
             }
             ("mad", []) if element.ty.is_numeric() => {
                 let median = self.call("list_median", vec![list.clone()])?;
-                let distances = self.map_list(list, |value, _| {
-                    self.negate(self.arithmetic(Arithmetic::Subtract, value, median)?, true)
-                })?;
+                let distances =
+                    self.map_list(list, |value, _| self.abs(self.arithmetic(Arithmetic::Subtract, value, median)?))?;
                 self.call("list_median", vec![distances])?
             }
             ("mode", []) => {

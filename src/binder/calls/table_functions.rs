@@ -13,6 +13,7 @@ use sqlparser::ast::{self, TableAlias};
 
 use super::wrong_arguments;
 use crate::binder::Planner;
+use crate::binder::expr::Allowed;
 use crate::binder::nodes::{all_columns, contains, extend, replace};
 use crate::binder::scope::{Env, Named, Relation, Typed, column};
 use crate::binder::types::kind::Kind;
@@ -158,7 +159,7 @@ impl Planner<'_> {
         let nothing = Relation::one_row()?;
         let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
         for arg in args.iter() {
-            self.check_allowed(&arg.expr, "FROM", false, false)?;
+            self.check_allowed(&arg.expr, "FROM", Allowed::RowValues)?;
         }
         if let Some(function @ (RowsFn::JsonRecord | RowsFn::JsonRecords)) = self.rows_function(name)
             && let (Some(alias), [json]) = (alias, &args[..])

@@ -12,6 +12,7 @@ use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 use super::aggregation::Aggregation;
 use super::frames::{Irregular, Over};
 use super::wrong_arguments;
+use crate::binder::expr::Allowed;
 use crate::binder::expr::equality::equality_key;
 use crate::binder::nodes::{case, has_window, replace};
 use crate::binder::scope::{Env, Typed, column};
@@ -54,7 +55,7 @@ impl Planner<'_> {
         let partition_by = self.exprs(&spec.partition_by, env)?;
         let order = self.inner_order(&spec.order_by, env)?;
         for key in partition_by.iter().chain(order.iter().map(|key| &key.value)) {
-            self.check_allowed(&key.expr, "OVER", true, false)?;
+            self.check_allowed(&key.expr, "OVER", Allowed::Aggregates)?;
         }
         let exclusion = match spec.window_name.as_ref().and_then(|name| split_exclusion(&name.value)) {
             Some(("current row", _)) => Exclusion::CurrentRow,
@@ -154,7 +155,7 @@ impl Planner<'_> {
                 refuse(&[(call.ignore_nulls, &format!("IGNORE NULLS in {name} with an offset that is no constant"))])?;
                 let offset = self.cast(offset.clone(), &DataType::Int64)?;
                 let steps =
-                    (Edge::Rows, if name == "lag" { self.negate(offset.clone(), false)? } else { offset.clone() }.expr);
+                    (Edge::Rows, if name == "lag" { self.negate(offset.clone())? } else { offset.clone() }.expr);
                 let frame = Irregular { edges: [steps.clone(), steps], exclusion: Exclusion::NoOthers };
                 let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
                 let Some(default) = default.first() else { return Ok(value.like(shifted(value.expr.clone()))) };

@@ -22,13 +22,13 @@ impl Planner<'_> {
         let left = self.as_number(left, &right.ty)?;
         let right = self.as_number(right, &left.ty)?;
         let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
-        let whole = left.is_whole() && right.is_whole();
+        let are_integers = left.is_whole() && right.is_whole();
         let ty = match (op, &common) {
             (_, Float32) if self.rules().coercion.real_meets_others_as_double && left.ty != right.ty => Float64,
             (_, Float32) => Float32,
             (Arithmetic::Divide, _) if self.rules().numbers.division_gives_double => Float64,
-            (Arithmetic::IntegerDivide, _) if !whole => Float64,
-            (_, Decimal128(..)) => return self.decimal_arithmetic(op, left, right, whole),
+            (Arithmetic::IntegerDivide, _) if !are_integers => Float64,
+            (_, Decimal128(..)) => return self.decimal_arithmetic(op, left, right, are_integers),
             _ => common,
         };
         let left = self.cast(left, &ty)?.expr;
@@ -45,18 +45,19 @@ impl Planner<'_> {
         }
     }
 
-    fn decimal_arithmetic(&self, op: Arithmetic, left: Typed, right: Typed, whole: bool) -> Result<Typed> {
+    fn decimal_arithmetic(&self, op: Arithmetic, left: Typed, right: Typed, are_integers: bool) -> Result<Typed> {
         let shape = |side: &Typed| decimal_shape(&side.ty).unwrap_or((38, 0));
-        let (p1, s1) = shape(&left);
-        let (p2, s2) = shape(&right);
-        let widest = p1.max(p2);
-        let finest = s1.max(s2);
-        let aligned = ((p1 as i8 - s1).max(p2 as i8 - s2) + finest) as u8;
+        let (left_precision, left_scale) = shape(&left);
+        let (right_precision, right_scale) = shape(&right);
+        let widest = left_precision.max(right_precision);
+        let finest = left_scale.max(right_scale);
+        let whole_digits = (left_precision as i8 - left_scale).max(right_precision as i8 - right_scale);
+        let aligned = (whole_digits + finest) as u8;
         let (mut precision, mut scale) = match op {
-            _ if whole && !self.has_numeric() => (38, 0),
+            _ if are_integers && !self.has_numeric() => (38, 0),
             Arithmetic::Add | Arithmetic::Subtract => (aligned + 1, finest),
             Arithmetic::Remainder | Arithmetic::IntegerDivide => (aligned, finest),
-            Arithmetic::Multiply => (p1 + p2, s1 + s2),
+            Arithmetic::Multiply => (left_precision + right_precision, left_scale + right_scale),
             Arithmetic::Divide => (38, finest.max(NUMERIC_SCALE)),
         };
         if self.has_numeric() {
@@ -70,8 +71,8 @@ impl Planner<'_> {
         }
         let ty = Decimal128(precision.min(38), scale);
         let kind = if op == Arithmetic::Divide { Kind::Numeric } else { common_kind([&left, &right], &ty) };
-        let left = self.cast(left, &Decimal128(p1, s1))?;
-        let right = self.cast(right, &Decimal128(p2, s2))?;
+        let left = self.cast(left, &Decimal128(left_precision, left_scale))?;
+        let right = self.cast(right, &Decimal128(right_precision, right_scale))?;
         Ok(Typed { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
     }
 
@@ -116,17 +117,21 @@ impl Planner<'_> {
         }
     }
 
-    /// `-x`, or `abs(x)` if only negative values are to be turned.
-    pub fn negate(&self, value: Typed, only_negatives: bool) -> Result<Typed> {
+    /// `-x`.
+    pub fn negate(&self, value: Typed) -> Result<Typed> {
         match &value.ty {
             Null => Ok(value),
-            Interval(_) if !only_negatives => self.overloaded("*", vec![value, Typed::literal(-1_i64)]),
-            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), only_negatives))),
-            ty => Err(Error::invalid(format!(
-                "{} needs a number, not {}",
-                if only_negatives { "abs" } else { "-" },
-                type_name(ty)
-            ))),
+            Interval(_) => self.overloaded("*", vec![value, Typed::literal(-1_i64)]),
+            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), false))),
+            ty => Err(Error::invalid(format!("- needs a number, not {}", type_name(ty)))),
+        }
+    }
+
+    pub fn abs(&self, value: Typed) -> Result<Typed> {
+        match &value.ty {
+            Null => Ok(value),
+            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), true))),
+            ty => Err(Error::invalid(format!("abs needs a number, not {}", type_name(ty)))),
         }
     }
 }

@@ -44,6 +44,7 @@ impl Planner<'_> {
     /// The result of the first test that holds. One more result than tests is the ELSE.
     pub fn choose(&self, mut tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
         let mut results = self.unify(results, Meeting::Choice, place)?;
+        // DataFusion copies the tests of a CASE, so a deep one is computed beforehand, with the rest as its own CASE.
         if let Some(deep) = tests.iter().position(|test| is_deep(test) && !test.is_volatile()) {
             let mut later_tests = tests.split_off(deep);
             let later_results = results.split_off(deep);
@@ -53,19 +54,19 @@ impl Planner<'_> {
             });
             results.push(rest?);
         }
-        let Some(shape) =
-            results.first().filter(|first| first.ty != DataType::Null).map(|first| first.like(Expr::default()))
-        else {
-            return Ok(self.unknown(results));
+        let shape = match results.first() {
+            Some(first) if first.ty != DataType::Null => first.like(Expr::default()),
+            _ => return Ok(self.unknown(results)),
         };
         let mut results = results.into_iter().map(|result| result.expr);
         let branches: Vec<_> = tests.into_iter().map(guarded).zip(results.by_ref()).collect();
         let otherwise = results.next();
-        let protects =
+        // Only the first test is computed for every row.
+        let needs_short_circuit =
             branches.iter().flat_map(|(test, result)| [test, result]).skip(1).chain(&otherwise).any(may_fail);
         Ok(shape.like(match shape.ty {
             _ if branches.is_empty() => otherwise.unwrap_or_default(),
-            DataType::Boolean if protects => lazy_case(branches, otherwise),
+            DataType::Boolean if needs_short_circuit => lazy_case(branches, otherwise),
             _ => case(branches, otherwise),
         }))
     }

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::equality::{is_loose, sortable};
 use super::records::row_fields;
@@ -26,19 +26,17 @@ impl Planner<'_> {
         }
         let left = self.json_beside(left, &right.ty)?;
         let right = self.json_beside(right, &left.ty)?;
+        // The rest expects a UUID on the left, and otherwise a literal on the right.
+        let has_literal_first = left.expr.as_literal().is_some() && right.expr.as_literal().is_none();
         if left.kind != Kind::Uuid
-            && right.kind == Kind::Uuid
+            && (right.kind == Kind::Uuid || has_literal_first)
             && let Some(swapped) = op.swap()
         {
             return self.compare(right, swapped, left);
         }
-        if let (Some(_), None, Some(swapped), false) =
-            (left.expr.as_literal(), right.expr.as_literal(), op.swap(), left.kind == Kind::Uuid)
-        {
-            return self.compare(right, swapped, left);
-        }
-        let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
-        let (ty, right) = self.comparable(&left, right, if orders { Meeting::Ordering } else { Meeting::Equality })?;
+        let is_ordering = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+        let (ty, right) =
+            self.comparable(&left, right, if is_ordering { Meeting::Ordering } else { Meeting::Equality })?;
         if matches!(ty, DataType::Timestamp(..)) && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS) {
             let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
             let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
@@ -47,7 +45,7 @@ impl Planner<'_> {
         if let Some(narrow) = self.narrowed(&right, &left.ty, &ty) {
             return Ok(binary_expr(sortable(left).expr, op, sortable(narrow).expr));
         }
-        if orders
+        if is_ordering
             && left.ty == DataType::Date32
             && matches!(ty, DataType::Timestamp(..))
             && right.expr.as_literal().is_some()
@@ -57,7 +55,7 @@ impl Planner<'_> {
             return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
         }
         let ty = if ty.is_null() { DataType::Int32 } else { ty };
-        let kind = if orders || ty.is_nested() {
+        let kind = if is_ordering || ty.is_nested() {
             common_kind([&left, &right], &ty)
         } else {
             collation_among([&left, &right]).unwrap_or(Kind::Plain)
@@ -97,7 +95,8 @@ impl Planner<'_> {
         self.overloaded(name, vec![self.cast(value, &TIMESTAMP)?])
     }
 
-    /// A quoted literal is in normal form beside a UUID. In PostgreSQL it is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
+    /// Gives `right` the form in which it compares with `left`. Text is in normal form beside a UUID. In PostgreSQL, a
+    /// quoted literal is read with all its digits beside a DECIMAL, and is in normal form beside JSONB.
     fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
         match left.ty {
             _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
@@ -127,17 +126,22 @@ impl Planner<'_> {
         Ok((ty, right))
     }
 
-    /// The literal `value` as a `narrow`, if it is one and comparing there is the same as comparing in `common`.
+    /// The literal `value` in the type `narrow`, if comparing in that type gives the same answer as in `common`.
     fn narrowed(&self, value: &Typed, narrow: &DataType, common: &DataType) -> Option<Typed> {
-        let is_moment = |ty: &DataType| matches!(ty, DataType::Date32 | DataType::Timestamp(..));
-        let exact = [narrow, common, &value.ty].iter().all(|ty| decimal_shape(ty).is_some());
-        let literal =
-            value.expr.as_literal().filter(|_| exact || [narrow, common, &value.ty].into_iter().all(is_moment))?;
+        let literal = value.expr.as_literal()?;
+        let types = [narrow, common, &value.ty];
+        let are_exact_numbers = types.iter().all(|ty| decimal_shape(ty).is_some());
+        let are_times = types.iter().all(|ty| matches!(ty, DataType::Date32 | DataType::Timestamp(..)));
+        if !are_exact_numbers && !are_times {
+            return None;
+        }
         let caster = Caster { dialect: self.dialect, strict: true };
         let written = literal.to_array().ok()?;
         let narrowed = caster.array(&written, narrow).ok()?;
-        let same = *caster.array(&narrowed, &value.ty).ok()? == *written;
-        ScalarValue::try_from_array(&narrowed, 0).ok().filter(|_| same).map(Typed::literal)
+        if *caster.array(&narrowed, &value.ty).ok()? != *written {
+            return None;
+        }
+        ScalarValue::try_from_array(&narrowed, 0).ok().map(Typed::literal)
     }
 
     /// Rows compare field by field, and a NULL that is reached makes the answer NULL.
@@ -162,11 +166,8 @@ impl Planner<'_> {
         let value = if list.iter().any(|item| item.kind == Kind::Uuid) { self.beside_uuid(value)? } else { value };
         if value.ty.is_nested() || value.ty.is_null() || is_loose(&value) || list.iter().any(is_loose) {
             let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
-            return Ok(tests
-                .collect::<Result<Vec<_>>>()?
-                .into_iter()
-                .reduce(Expr::or)
-                .unwrap_or(Typed::literal(false).expr));
+            let tests = tests.collect::<Result<Vec<_>>>()?;
+            return Ok(tests.into_iter().reduce(Expr::or).unwrap_or(lit(false)));
         }
         let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
         let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();

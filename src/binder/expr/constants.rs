@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::functions::nested::lambda::physical;
 
 impl Planner<'_> {
+    /// Whether the value reads a column, an aggregate, a window function or a subquery.
     pub fn is_variable(&self, value: &Typed) -> bool {
         contains(&value.expr, |expr| {
             matches!(

@@ -1,4 +1,4 @@
-//! Values that are equal in SQL though their bytes differ, as `1 day` and `24 hours` are, or that have their own order.
+//! Keys for values that SQL compares otherwise than Arrow does: `1 day` equals `24 hours`, and an ENUM sorts by its labels' order.
 
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -16,6 +16,7 @@ pub fn is_loose(value: &Typed) -> bool {
     sort_keys::needs_key(&value.ty, &value.kind.subtype(), false)
 }
 
+/// Whether SQL orders such values otherwise than Arrow does.
 pub fn has_own_order(value: &Typed) -> bool {
     sort_keys::needs_key(&value.ty, &value.kind.subtype(), true)
 }
@@ -32,7 +33,7 @@ pub fn sortable(value: Typed) -> Typed {
     Typed::new(key, ty)
 }
 
-/// What is equal in Arrow where `value` is in SQL.
+/// A key that is equal in Arrow wherever `value` is equal in SQL.
 pub fn equality_key(value: Typed) -> Expr {
     if is_loose(&value) { sortable(value).expr } else { value.expr }
 }

@@ -17,14 +17,14 @@ pub fn lazy_case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Op
     Expr::Case(Case::new(Some(Box::new(lit(true))), branches.collect(), otherwise.map(Box::new)))
 }
 
-/// A condition of which only the rows where it is true matter, as in WHEN.
+/// Makes AND and OR skip a right side that may fail. Only for a condition where NULL counts as false, as in WHEN.
 #[recursive::recursive]
 pub fn guarded(test: Expr) -> Expr {
     let Expr::BinaryExpr(both) = test else { return test };
-    let calls = || may_fail(&both.right);
+    let right_may_fail = || may_fail(&both.right);
     match both.op {
-        Operator::And if calls() => lazy_case([(guarded(*both.left), guarded(*both.right))], None),
-        Operator::Or if calls() => lazy_case([(guarded(*both.left), lit(true))], Some(guarded(*both.right))),
+        Operator::And if right_may_fail() => lazy_case([(guarded(*both.left), guarded(*both.right))], None),
+        Operator::Or if right_may_fail() => lazy_case([(guarded(*both.left), lit(true))], Some(guarded(*both.right))),
         Operator::And | Operator::Or => binary_expr(guarded(*both.left), both.op, *both.right),
         _ => Expr::BinaryExpr(both),
     }

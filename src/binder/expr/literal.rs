@@ -15,14 +15,19 @@ use crate::functions::types::{INTERVAL, TEXT, power_of_ten};
 /// The decimal with exactly the digits of `text`, if they are at most 38.
 pub fn exact_number(text: &str) -> Option<Typed> {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (whole, fraction) =
-        digits.trim_start_matches(['-', '+']).split_once('.').unwrap_or((digits.trim_start_matches(['-', '+']), ""));
+    let unsigned = digits.trim_start_matches(['-', '+']);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let exponent = i64::from(exponent.parse::<i32>().ok()?);
     let scale = (fraction.len() as i64 - exponent).max(0);
     let precision = ((whole.len() as i64 + exponent).max(0) + scale).clamp(1, 38);
-    let value = from_text::decimal(text, scale.try_into().ok().filter(|_| scale <= 38)?)?;
-    (value.abs() < power_of_ten(38))
-        .then(|| Typed::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
+    if scale > 38 {
+        return None;
+    }
+    let value = from_text::decimal(text, scale.try_into().ok()?)?;
+    if value.abs() >= power_of_ten(38) {
+        return None;
+    }
+    Some(Typed::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
 }
 
 pub fn interval_literal(interval: Interval) -> Result<Typed> {
@@ -50,10 +55,13 @@ impl Planner<'_> {
     pub fn number(&self, written: &str) -> Result<Typed> {
         let digits = written.replace('_', "");
         if let Ok(value) = digits.parse::<i64>() {
-            let narrow = i32::try_from(value)
-                .ok()
-                .filter(|value| self.rules().numbers.least_integer_is_integer || *value != i32::MIN);
-            return Ok(narrow.map_or_else(|| Typed::literal(value), Typed::literal).of_kind(Kind::Integer));
+            let literal = match i32::try_from(value) {
+                Ok(narrow) if narrow != i32::MIN || self.rules().numbers.least_integer_is_integer => {
+                    Typed::literal(narrow)
+                }
+                _ => Typed::literal(value),
+            };
+            return Ok(literal.of_kind(Kind::Integer));
         }
         if let Ok(value) = digits.parse::<i128>()
             && !self.has_numeric()

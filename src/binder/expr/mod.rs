@@ -1,4 +1,10 @@
-//! Each form of expression, bound to a typed value.
+//! Binds an expression to a `Typed`. `Planner::expr` has an arm for each form, and the longer ones have files:
+//!
+//! - `literal.rs`, `operators.rs`, `arithmetic.rs`, `compare.rs`, `predicates.rs` and `case.rs` bind what they are named for.
+//! - `records.rs` makes structs and reads their fields; `subquery.rs` binds scalar subqueries, EXISTS, IN, ANY and ALL.
+//! - `constants.rs` evaluates what must be known while binding, such as a LIMIT.
+//! - `equality.rs` makes keys for values that SQL compares otherwise than Arrow does.
+//! - `lazy_conditions.rs` keeps a test from failing on rows that an earlier test has ruled out.
 
 mod arithmetic;
 mod case;
@@ -31,6 +37,14 @@ use crate::functions::types::TEXT;
 use crate::model::Collation;
 use crate::sql::{IN_DUCKDB, parse_expression, tokenize, unplaced};
 
+/// What a clause may compute, besides the values of one row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowed {
+    RowValues,
+    Aggregates,
+    AggregatesAndWindows,
+}
+
 /// The place to show for a fault in `expr`. The parser keeps none for some forms.
 pub fn place(expr: &ast::Expr) -> Span {
     match expr {
@@ -43,12 +57,13 @@ pub fn place(expr: &ast::Expr) -> Span {
 impl Planner<'_> {
     #[recursive::recursive]
     pub fn expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
-        self.unplaced_expr(expr, env)
-            .and_then(|value| super::size_limit::check_expr(&value.expr).map(|()| value))
-            .map_err(|error| {
-                let placed = error.problems().iter().all(|problem| problem.place.is_some());
-                if placed { error } else { error.at(place(expr)) }
-            })
+        let with_place = |error: Error| {
+            let has_place = error.problems().iter().all(|problem| problem.place.is_some());
+            if has_place { error } else { error.at(place(expr)) }
+        };
+        let value = self.unplaced_expr(expr, env).map_err(with_place)?;
+        super::size_limit::check_expr(&value.expr).map_err(with_place)?;
+        Ok(value)
     }
 
     pub fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Vec<Typed>> {
@@ -62,10 +77,10 @@ impl Planner<'_> {
     }
 
     /// Refuses what only a later clause can compute.
-    pub fn check_allowed(&self, value: &Expr, clause: &str, aggregates: bool, windows: bool) -> Result<()> {
-        let refused = if !aggregates && has_aggregate(value) {
+    pub fn check_allowed(&self, value: &Expr, clause: &str, allowed: Allowed) -> Result<()> {
+        let refused = if allowed == Allowed::RowValues && has_aggregate(value) {
             "an aggregate"
-        } else if !windows && has_window(value) {
+        } else if allowed != Allowed::AggregatesAndWindows && has_window(value) {
             "a window function"
         } else if contains(value, is_unnest) {
             "UNNEST"
@@ -75,17 +90,19 @@ impl Planner<'_> {
         Err(Error::invalid(format!("{refused} is not allowed in {clause}")))
     }
 
+    /// Binds the arguments, and calls the function `name` on them.
     fn call_on<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Typed> {
         let args = self.unpacked(args, env)?;
         self.call(name, args)
     }
 
+    /// Binds the SQL text that `IN_DUCKDB` wraps by DuckDB's rules, whatever the query's dialect.
     fn in_duckdb(&mut self, call: &ast::Function, env: &Env) -> Result<Typed> {
         let text = ast::visit_expressions(&call.args, |part| match part {
             ast::Expr::Value(value) => ControlFlow::Break(value.clone().into_string()),
             _ => ControlFlow::Break(None),
         });
-        let text = text.break_value().flatten().ok_or_else(|| super::unsupported(IN_DUCKDB))?;
+        let text = text.break_value().flatten().ok_or_else(|| unsupported(IN_DUCKDB))?;
         let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb.syntax())?), Dialect::DuckDb.syntax())?;
         let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
         let value = self.expr(&inner, env);
@@ -93,6 +110,7 @@ impl Planner<'_> {
         value
     }
 
+    /// Like `expr`, but an error may lack its place.
     fn unplaced_expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
         use ast::Expr as Sql;
         match expr {
@@ -174,10 +192,10 @@ impl Planner<'_> {
                 "nocase" if self.rules().types.collations => collation.ignores_case = true,
                 "noaccent" if self.rules().types.collations => collation.ignores_accents = true,
                 _ => {
-                    let known = if !self.rules().types.collations {
-                        "text compares by its bytes"
-                    } else {
+                    let known = if self.rules().types.collations {
                         "there are C, NOCASE and NOACCENT"
+                    } else {
+                        "text compares by its bytes"
                     };
                     return Err(unsupported(format!("the collation {name}")).hint(known));
                 }
@@ -225,11 +243,13 @@ impl Planner<'_> {
                     self.call("array_extract", vec![value, index])?
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                    let default_start = if stride.is_some() { FROM_START } else { 1 };
                     let mut args = vec![value];
-                    for (bound, missing) in
-                        [(lower_bound, if stride.is_some() { FROM_START } else { 1 }), (upper_bound, TO_END)]
-                    {
-                        args.push(bound.as_ref().map_or(Ok(Typed::literal(missing)), |bound| self.expr(bound, env))?);
+                    for (bound, default) in [(lower_bound, default_start), (upper_bound, TO_END)] {
+                        args.push(match bound {
+                            Some(bound) => self.expr(bound, env)?,
+                            None => Typed::literal(default),
+                        });
                     }
                     args.extend(self.exprs(stride, env)?);
                     self.call("array_slice", args)?

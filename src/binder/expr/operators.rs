@@ -90,20 +90,19 @@ impl Planner<'_> {
     }
 
     pub fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr, env: &Env) -> Result<Typed> {
-        if let (
-            UnaryOperator::Minus,
-            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }),
-        ) = (op, operand)
+        if op == UnaryOperator::Minus
+            && let ast::Expr::Value(literal) = operand
+            && let ast::Value::Number(digits, _) = &literal.value
         {
             return self.number(&format!("-{digits}"));
         }
         let value = self.expr(operand, env)?;
         match op {
             UnaryOperator::Not => Ok(Typed::boolean(not(self.condition(value, "NOT")?))),
-            UnaryOperator::Minus => self.negate(value, false),
+            UnaryOperator::Minus => self.negate(value),
             UnaryOperator::Plus if value.ty.is_numeric() || value.ty.is_null() => Ok(value),
             UnaryOperator::BitwiseNot => self.bitwise(value, Operator::BitwiseXor, self.number("-1")?),
-            UnaryOperator::PGAbs => self.negate(value, true),
+            UnaryOperator::PGAbs => self.abs(value),
             UnaryOperator::PGSquareRoot => self.call("sqrt", vec![value]),
             UnaryOperator::PGCubeRoot => self.call("cbrt", vec![value]),
             UnaryOperator::PGPostfixFactorial => self.call("factorial", vec![value]),
@@ -135,14 +134,15 @@ impl Planner<'_> {
         if element_of(&left.ty).or(element_of(&right.ty)).is_some() {
             return self.concatenate_lists(left, right);
         }
-        let both = |wanted: &dyn Fn(&Typed) -> bool| {
+        // A quoted literal takes the type of the other side.
+        let are_both = |wanted: &dyn Fn(&Typed) -> bool| {
             (wanted(&left) || wanted(&right))
                 && [&left, &right].iter().all(|side| wanted(side) || side.kind == Kind::Untyped)
         };
-        if both(&|side| side.kind == Kind::Jsonb) {
+        if are_both(&|side| side.kind == Kind::Jsonb) {
             return Ok(self.overloaded("jsonb_concat", vec![left, right])?.of_kind(Kind::Jsonb));
         }
-        if both(&|side| side.ty == BLOB) {
+        if are_both(&|side| side.ty == BLOB) {
             return self.overloaded("||", vec![left, right]);
         }
         if self.rules().coercion.concatenation_needs_text

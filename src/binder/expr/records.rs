@@ -1,6 +1,6 @@
 //! Making rows and structs, and reading their fields.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
@@ -12,12 +12,14 @@ use crate::error::{Code, Error, Result};
 use crate::functions::nested;
 use crate::functions::types::*;
 
+/// A struct with these fields.
 pub fn record(fields: Vec<(String, Typed)>) -> Typed {
     let ty = struct_of(fields.iter().map(|(name, value)| (name.clone(), value.ty.clone())));
     let kind = Kind::of_fields(fields.iter().map(|(_, value)| &value.kind));
     Typed { expr: nested::pack(fields.into_iter().map(|(_, value)| value.expr).collect(), ty.clone()), ty, kind }
 }
 
+/// A struct whose fields have no names, as `(a, b)` is.
 pub fn row(values: Vec<Typed>) -> Typed {
     record(values.into_iter().enumerate().map(|(index, value)| (positional_name(index), value)).collect())
 }
@@ -44,19 +46,13 @@ impl Planner<'_> {
         match &value.ty {
             DataType::Null => Ok(value),
             DataType::Struct(fields) => {
-                match fields.iter().position(|field| self.dialect.syntax().same_name(field.name(), name)) {
-                    Some(index) => {
-                        Ok(Typed::new(nested::get_field(value.expr, fields, index), fields[index].data_type().clone())
-                            .of_kind(value.kind.field(index)))
-                    }
-                    None => Err(not_among(
-                        Code::NotFound,
-                        format!("unknown field `{name}`"),
-                        name,
-                        "fields",
-                        fields.iter().map(|field| field.name().as_str()).collect(),
-                    )),
-                }
+                let is_named = |field: &FieldRef| self.dialect.syntax().same_name(field.name(), name);
+                let Some(index) = fields.iter().position(is_named) else {
+                    let known = fields.iter().map(|field| field.name().as_str()).collect();
+                    return Err(not_among(Code::NotFound, format!("unknown field `{name}`"), name, "fields", known));
+                };
+                let field = nested::get_field(value.expr, fields, index);
+                Ok(Typed::new(field, fields[index].data_type().clone()).of_kind(value.kind.field(index)))
             }
             _ if value.is_json() => self.call("->", vec![value, Typed::text(name)]),
             DataType::Map(..) => self.call("array_extract", vec![value, Typed::text(name)]),
@@ -66,7 +62,10 @@ impl Planner<'_> {
 
     /// A struct from arguments with names, added to `base` if there is one.
     pub fn pack(&self, base: Option<Typed>, fields: Vec<(String, Typed)>, replaces: bool) -> Result<Typed> {
-        let old = base.map_or(Ok(Vec::new()), |base| self.fields(&base))?;
+        let old = match base {
+            Some(base) => self.fields(&base)?,
+            None => Vec::new(),
+        };
         let mut all: Vec<(String, Typed)> = old.into_iter().map(|field| (field.name, field.value)).collect();
         for (name, value) in fields {
             match all.iter_mut().find(|(known, _)| self.dialect.syntax().same_name(known, &name)) {

@@ -2,6 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+use datafusion::common::Spans;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::logical_expr::expr::{AggregateFunction, Exists, SetComparison, SetQuantifier};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, not};
+use sqlparser::ast::{self, BinaryOperator};
+
 use super::equality::sortable;
 use super::operators::comparison;
 use super::records::{row, row_fields};
@@ -14,12 +21,6 @@ use crate::binder::{Planner, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::Kernel;
 use crate::functions::types::list_of;
-use arrow::datatypes::DataType;
-use datafusion::common::Spans;
-use datafusion::functions_aggregate::array_agg::array_agg_udaf;
-use datafusion::logical_expr::expr::{AggregateFunction, Exists, SetComparison, SetQuantifier};
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, not};
-use sqlparser::ast::{self, BinaryOperator};
 
 pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
@@ -70,7 +71,7 @@ impl Planner<'_> {
     /// `ARRAY(query)`, in the order of the query's rows.
     pub fn list_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let Relation { plan, mut columns, .. } = self.single_column(query, env)?;
-        let (plan, order) = self.with_order(&Arc::new(plan.clone()))?.unwrap_or((plan, Vec::new()));
+        let (plan, order) = self.expose_order(plan)?;
         let value = columns.remove(0).value;
         let name = self.fresh_name("list");
         let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
@@ -87,7 +88,10 @@ impl Planner<'_> {
     /// `value op ANY (query)`, of which IN is one.
     pub fn any_row(&mut self, value: Typed, op: Operator, query: &ast::Query, env: &Env) -> Result<Expr> {
         let relation = self.query(query, Some(env))?;
-        let values = row_fields(&value).filter(|_| relation.columns.len() > 1).unwrap_or_else(|| vec![value]);
+        let values = match row_fields(&value) {
+            Some(fields) if relation.columns.len() > 1 => fields,
+            _ => vec![value],
+        };
         if values.len() != relation.columns.len() {
             return Err(Error::invalid(format!(
                 "the subquery returns {} columns, not {}",
@@ -99,7 +103,8 @@ impl Planner<'_> {
         let mut columns = Vec::new();
         for (mut value, mut column) in values.into_iter().zip(relation.columns) {
             if value.kind == Kind::Uuid || column.value.kind == Kind::Uuid {
-                (value, column.value) = (self.beside_uuid(value)?, self.beside_uuid(column.value)?);
+                value = self.beside_uuid(value)?;
+                column.value = self.beside_uuid(column.value)?;
             }
             let ty = self.common_type(&[&value, &column.value], Meeting::Ordering, "a comparison with a subquery")?;
             let ty = if ty.is_null() { DataType::Int32 } else { ty };
@@ -126,9 +131,10 @@ impl Planner<'_> {
             let list = self.expr(right, env)?;
             return self.quantified_list(value, op, list, all);
         };
-        let compare = comparison(op).and_then(|op| if all { op.negate() } else { Some(op) });
-        let any =
-            self.any_row(value, compare.ok_or_else(|| unsupported(format!("{op} with a subquery")))?, query, env)?;
+        // `x < ALL (...)` is `NOT x >= ANY (...)`.
+        let any_op = comparison(op).and_then(|op| if all { op.negate() } else { Some(op) });
+        let any_op = any_op.ok_or_else(|| unsupported(format!("{op} with a subquery")))?;
+        let any = self.any_row(value, any_op, query, env)?;
         Ok(if all { not(any) } else { any })
     }
 }

@@ -26,16 +26,26 @@ use crate::functions::types::{TIME, TIMESTAMP, TIMESTAMP_NS, timestamptz};
 /// The schema under which the files of a query are planned as tables, by their number.
 const FILES: &str = "file read by the query";
 
-pub struct Context<'a> {
+pub struct QueryContext<'a> {
     pub binder: &'a Binder<'a>,
     pub files: Vec<LogicalPlan>,
-    /// Their names, in lower case.
+    /// The names of the query's CTEs, in lower case.
     pub ctes: HashSet<String>,
     /// Why a table could not be read. DataFusion's own error would lose the kind and the hint.
     pub table_error: RefCell<Option<Error>>,
 }
 
-impl VisitorMut for Context<'_> {
+impl QueryContext<'_> {
+    fn file_named(&self, name: &TableReference) -> Option<&LogicalPlan> {
+        if name.schema() != Some(FILES) {
+            return None;
+        }
+        let number: usize = name.table().parse().ok()?;
+        self.files.get(number.checked_sub(1)?)
+    }
+}
+
+impl VisitorMut for QueryContext<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
@@ -79,21 +89,17 @@ impl VisitorMut for Context<'_> {
     }
 }
 
-impl ContextProvider for Context<'_> {
+impl ContextProvider for QueryContext<'_> {
     fn get_table_source(&self, name: TableReference) -> DfResult<Arc<dyn TableSource>> {
-        let number = name.table().parse::<usize>().ok().filter(|_| name.schema() == Some(FILES));
-        let plan = match number.and_then(|number| self.files.get(number.checked_sub(1)?)) {
+        let plan = match self.file_named(&name) {
             Some(file) => file.clone(),
-            None => {
-                self.binder
-                    .tables
-                    .table(&name.to_vec())
-                    .map_err(|error| {
-                        self.table_error.replace(Some(error));
-                        plan_datafusion_err!("table '{name}' not found")
-                    })?
-                    .plan
-            }
+            None => match self.binder.tables.table(&name.to_vec()) {
+                Ok(table) => table.plan,
+                Err(error) => {
+                    self.table_error.replace(Some(error));
+                    return Err(plan_datafusion_err!("table '{name}' not found"));
+                }
+            },
         };
         Ok(provider_as_source(Arc::new(ViewTable::new(plan, None))))
     }
@@ -125,9 +131,9 @@ impl ContextProvider for Context<'_> {
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         if name == floats::IS_NAN
-            && let Expr::ScalarFunction(own) = floats::is_nan(Expr::Column("value".into()))
+            && let Expr::ScalarFunction(call) = floats::is_nan(Expr::Column("value".into()))
         {
-            return Some(own.func);
+            return Some(call.func);
         }
         self.binder.state.scalar_functions().get(name).cloned()
     }

@@ -1,4 +1,5 @@
-//! In the `datafusion` dialect, our kernels and our clock in the place of those that would give wrong values.
+//! In the `datafusion` dialect, replaces the operators and functions that would give wrong values with our kernels, and
+//! DataFusion's clock with ours.
 
 use std::cell::Cell;
 
@@ -52,20 +53,23 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
             | Expr::AggregateFunction(_)
             | Expr::WindowFunction(_)
     );
-    let Some(ty) = candidate.then(|| expr.get_type(schema).ok()).flatten() else { return Ok(expr) };
-    let exact = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
+    if !candidate {
+        return Ok(expr);
+    }
+    let Ok(ty) = expr.get_type(schema) else { return Ok(expr) };
+    let is_exact_number = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
     Ok(match expr {
-        Expr::BinaryExpr(sum) if exact && sum.left.get_type(schema)?.is_numeric() => match sum.op {
-            Operator::Plus => Arithmetic::Add.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
-            Operator::Minus => Arithmetic::Subtract.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
-            Operator::Multiply => Arithmetic::Multiply.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+        Expr::BinaryExpr(binary) if is_exact_number && binary.left.get_type(schema)?.is_numeric() => match binary.op {
+            Operator::Plus => Arithmetic::Add.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
+            Operator::Minus => Arithmetic::Subtract.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
+            Operator::Multiply => Arithmetic::Multiply.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
             Operator::Modulo if !ty.is_integer() => {
-                Arithmetic::Remainder.expr(*sum.left, *sum.right, ty, Dialect::DataFusion)
+                Arithmetic::Remainder.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
             }
-            _ => Expr::BinaryExpr(sum),
+            _ => Expr::BinaryExpr(binary),
         },
-        Expr::Negative(value) if exact => negate(*value, ty, false),
-        Expr::AggregateFunction(mut call) if exact && call.func.name() == "sum" => {
+        Expr::Negative(value) if is_exact_number => negate(*value, ty, false),
+        Expr::AggregateFunction(mut call) if is_exact_number && call.func.name() == "sum" => {
             call.func = checked_sum(ty);
             Expr::AggregateFunction(call)
         }
@@ -73,7 +77,7 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
             call.func = without_shortcuts(call.func);
             Expr::AggregateFunction(call)
         }
-        Expr::WindowFunction(mut call) if exact && call.fun.name() == "sum" => {
+        Expr::WindowFunction(mut call) if is_exact_number && call.fun.name() == "sum" => {
             call.fun = WindowFunctionDefinition::AggregateUDF(checked_sum(ty));
             Expr::WindowFunction(call)
         }
@@ -88,13 +92,8 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
         Expr::ScalarFunction(call) if call.args.is_empty() => match Planner::new(binder).clock(call.name()) {
             Some(now) => {
                 reads_clock.set(true);
-                Expr::Literal(
-                    now.expr
-                        .as_literal()
-                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?
-                        .cast_to(&ty)?,
-                    None,
-                )
+                let now = now.expr.as_literal().ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;
+                Expr::Literal(now.cast_to(&ty)?, None)
             }
             None => Expr::ScalarFunction(call),
         },

@@ -1,4 +1,7 @@
 //! The `datafusion` dialect: DataFusion's own planner, with our tables and clock, and arithmetic that cannot wrap.
+//!
+//! `context.rs` answers the planner's questions. Its plan is then corrected where it would give wrong rows:
+//! `expressions.rs` replaces operators and functions, and `subqueries.rs` replaces joins.
 
 mod context;
 mod expressions;
@@ -17,18 +20,18 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use sqlparser::ast::{self, VisitMut};
 
-use self::context::Context;
+use self::context::QueryContext;
 use self::expressions::{Hardening, harden};
 use super::nodes::{all_columns, has_node, project};
 use super::query::first_token;
 use super::{Binder, Bound, Planner};
 use crate::dialect::Dialect;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::functions::types::{TIMESTAMP_NS, canonical, in_microseconds};
 
 pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let mut query = query.clone();
-    let mut context = Context { binder, files: Vec::new(), ctes: HashSet::new(), table_error: RefCell::new(None) };
+    let mut context = QueryContext { binder, files: Vec::new(), ctes: HashSet::new(), table_error: RefCell::new(None) };
     if let ControlFlow::Break(error) = query.visit(&mut context) {
         return Err(error);
     }
@@ -36,13 +39,16 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let options = ParserOptions::from(&context.options().sql_parser).with_collect_spans(true);
     let planned =
         SqlToRel::new_with_options(&context, options).sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
-    let placed = |error: DataFusionError| {
+    let with_place = |error: DataFusionError| {
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, super::sql_span);
         // The planner also asks for the names of CTEs, and passes over that failure.
         let is_about_table = error.find_root().message().starts_with("table '");
-        context.table_error.take().filter(|_| is_about_table).unwrap_or_else(|| error.into()).at(span)
+        match context.table_error.take() {
+            Some(table_error) if is_about_table => table_error.at(span),
+            _ => Error::from(error).at(span),
+        }
     };
-    let plan = planned.map_err(placed)?;
+    let plan = planned.map_err(with_place)?;
     super::size_limit::check_plan(&plan).map_err(|error| error.at(start))?;
     let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
     let reads_clock = Cell::new(false);
@@ -50,10 +56,10 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let plan = TypeCoercion::new()
         .analyze(plan, context.options())
         .and_then(|plan| harden(plan, &Hardening { binder, reads_clock: &reads_clock, keeps_nanoseconds }))
-        .map_err(placed)?;
+        .map_err(with_place)?;
 
     let mut planner = Planner::new(binder);
-    let plan = planner.with_own_subqueries(plan).map_err(|error| error.at(start))?;
+    let plan = planner.replace_subqueries(plan).map_err(|error| error.at(start))?;
     let plan = share_ctes(plan, &context.ctes)?;
     let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = canonical(field.data_type());

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::functions::external;
 
 impl Planner<'_> {
-    pub fn with_own_subqueries(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+    pub fn replace_subqueries(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(plan.transform_up_with_subqueries(|node| self.replace_node(node).map_err(external))?.data)
     }
 

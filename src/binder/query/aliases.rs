@@ -15,22 +15,23 @@ use crate::functions::nested::lambda::Lambda;
 
 #[derive(Default)]
 pub struct Aliases {
-    /// Each with its whole expression.
+    /// Each alias with its whole expression.
     pub whole: Vec<Named>,
-    /// The same, with parameters for the costly ones.
+    /// The same aliases, with a parameter in the place of each costly expression.
     short: Vec<Named>,
     parameters: Vec<Parameter>,
 }
 
+/// A stand-in for a costly alias.
 struct Parameter {
     name: Expr,
-    /// In terms of the parameters before it.
+    /// The alias's expression in terms of the parameters before it.
     short: Expr,
     whole: Expr,
 }
 
 impl Aliases {
-    /// A subquery can read only columns, so it gets no parameters.
+    /// The aliases as `item` may use them. A subquery can read only columns, so an item with one gets no parameters.
     pub fn seen_by(&self, item: &ast::SelectItem) -> &[Named] {
         let subquery = |expr: &ast::Expr| match expr {
             ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
@@ -46,7 +47,7 @@ impl Aliases {
         }
     }
 
-    /// The value with no parameters left in it.
+    /// Replaces each parameter in `value` with its expression, which is computed once if it is used twice.
     pub fn fill_in(&self, value: &Typed) -> Result<Typed> {
         let mut expr = value.expr.clone();
         for Parameter { name, short, whole } in self.parameters.iter().rev() {
@@ -72,7 +73,7 @@ fn substituted(mut expr: Expr, name: &Expr, value: &Expr) -> Result<Expr> {
 }
 
 impl Planner<'_> {
-    /// `short` is the alias's expression as it was bound.
+    /// Lets later items use `alias`. `short` is its expression before the parameters were filled in.
     pub fn add_alias(&self, aliases: &mut Aliases, alias: &Named, short: Expr) {
         let value = &alias.value;
         let mut shown = alias.clone();

@@ -13,7 +13,7 @@ use super::set_operations::check_width;
 use crate::binder::nodes::project;
 use crate::binder::scope::{Env, Named, Relation};
 use crate::binder::{Planner, refuse};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sql::{name_parts, visit_tables};
 
 pub struct Cte {
@@ -22,27 +22,45 @@ pub struct Cte {
     pub plan: Arc<LogicalPlan>,
     pub columns: Vec<Named>,
     pub open: bool,
+    /// How often the query has named it so far.
     pub reads: usize,
 }
 
 impl Cte {
-    pub fn new(name: String, relation: Relation) -> Self {
+    fn new(name: String, relation: Relation) -> Self {
         Self { name, plan: Arc::new(relation.plan), columns: relation.columns, open: relation.open, reads: 0 }
     }
 }
 
 impl Planner<'_> {
+    /// Puts the CTEs of a WITH in scope.
+    pub(super) fn define_ctes(&mut self, with: &ast::With, outer: Option<&Env>) -> Result<()> {
+        let depth = self.ctes.len();
+        for cte in &with.cte_tables {
+            let name = self.dialect.syntax().spell(&cte.alias.name);
+            if self.ctes[depth..].iter().any(|other| self.dialect.syntax().same_name(&other.name, &name)) {
+                return Err(Error::invalid(format!("the CTE `{name}` is defined twice")).at(cte.alias.name.span));
+            }
+            let recursive = if with.recursive { self.recursive_cte(&name, cte, outer)? } else { None };
+            let relation = match recursive {
+                Some(relation) => relation,
+                None => {
+                    let relation = self.query(&cte.query, outer)?;
+                    self.rename_columns(relation, &cte.alias)?
+                }
+            };
+            let plan = self.with_order_on_top(relation.plan)?;
+            self.ctes.push(Cte::new(name, Relation { plan, ..relation }));
+        }
+        Ok(())
+    }
+
     /// `None` if the CTE does not read itself.
-    pub(super) fn recursive_cte(
-        &mut self,
-        name: &str,
-        cte: &ast::Cte,
-        outer: Option<&Env>,
-    ) -> Result<Option<Relation>> {
+    fn recursive_cte(&mut self, name: &str, cte: &ast::Cte, outer: Option<&Env>) -> Result<Option<Relation>> {
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
             return Ok(None);
         };
-        // Binding leaves traces, so a plain UNION must not be bound here and then again.
+        // Binding uses up names and counts reads of CTEs, so a plain UNION must not be bound here and then again.
         if !self.names_table(ast::Query { body: right.clone(), ..*cte.query.clone() }, name) {
             return Ok(None);
         }
@@ -50,11 +68,8 @@ impl Planner<'_> {
         let first = self.with_storable_types(first)?;
         let first = self.rename_columns(first, &cte.alias)?;
         let table = self.fresh_name(name);
-        let fields = first.plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let work = CteWorkTable::new(&table, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-        let scan =
-            LogicalPlanBuilder::scan(TableReference::bare(table.as_str()), provider_as_source(Arc::new(work)), None)?;
-        self.ctes.push(Cte::new(name.to_owned(), Relation::new(scan.build()?, first.columns.clone())));
+        let previous_rows = work_table_scan(&table, &first.plan)?;
+        self.ctes.push(Cte::new(name.to_owned(), Relation::new(previous_rows, first.columns.clone())));
         let next = self.body(right, outer);
         let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
         let mut next = next?;
@@ -81,12 +96,23 @@ impl Planner<'_> {
     }
 
     fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {
+        let syntax = self.dialect.syntax();
         let mut is_named = false;
-        visit_tables(&mut query, self.dialect.syntax(), &mut |table| {
-            if let ast::TableFactor::Table { name, args: None, .. } = table {
-                is_named |= matches!(&name_parts(name, self.dialect.syntax())[..], [only] if self.dialect.syntax().same_name(only, wanted));
+        visit_tables(&mut query, syntax, &mut |table| {
+            if let ast::TableFactor::Table { name, args: None, .. } = table
+                && let [only] = &name_parts(name, syntax)[..]
+            {
+                is_named |= syntax.same_name(only, wanted);
             }
         });
         is_named
     }
+}
+
+/// Reads the rows that the last step of a recursion gave, which have the columns of `first_step`.
+fn work_table_scan(name: &str, first_step: &LogicalPlan) -> Result<LogicalPlan> {
+    let fields = first_step.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+    let scan = LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(Arc::new(table)), None)?;
+    Ok(scan.build()?)
 }

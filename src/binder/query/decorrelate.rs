@@ -43,6 +43,7 @@ pub fn outer_columns(plan: &LogicalPlan) -> Vec<Column> {
     outer_references(plan).into_iter().filter_map(column).collect()
 }
 
+/// The outer values for which a correlated plan is computed.
 struct Domain {
     plan: LogicalPlan,
     /// The outer columns, in the order of the plan's.
@@ -60,6 +61,7 @@ impl Domain {
         outer_columns(plan).iter().any(|column| self.outer.contains(column))
     }
 
+    /// Makes `expr` read the domain in the place of the outer columns.
     fn substitute(&self, expr: &Expr) -> Result<Expr> {
         let mut expr = expr.clone();
         let keys = self.keys();
@@ -74,31 +76,34 @@ impl Domain {
 
     /// If the filter equates each outer column with a value of its own input, those values can stand for the domain.
     fn equated(&self, node: &Filter) -> Option<Vec<Expr>> {
+        if self.is_whole || self.is_read_by(&node.input) {
+            return None;
+        }
         let tests = split_conjunction(&node.predicate);
-        let inner_side = |outer: &Column, test: &Expr| {
-            let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else { return None };
-            let equates = |(one, other): &(&Expr, &Expr)| {
-                matches!(one, Expr::OuterReferenceColumn(_, column) if column == outer)
-                    && !other.contains_outer()
-                    && !other.is_volatile()
-            };
-            [(&**left, &**right), (right, left)].into_iter().find(equates).map(|(_, inner)| inner.clone())
-        };
-        let key = |(outer, key): (&Column, Expr)| {
-            Some(named_as(tests.iter().find_map(|test| inner_side(outer, test))?, &key))
-        };
-        self.outer
-            .iter()
-            .zip(self.keys())
-            .map(key)
-            .collect::<Option<_>>()
-            .filter(|_| !self.is_whole && !self.is_read_by(&node.input))
+        let mut values = Vec::new();
+        for (outer, key) in self.outer.iter().zip(self.keys()) {
+            let value = tests.iter().find_map(|test| value_equated_with(outer, test))?;
+            values.push(named_as(value.clone(), &key));
+        }
+        Some(values)
     }
 
     /// `exprs`, substituted, under the names of `fields`.
     fn substitute_all(&self, exprs: &[Expr], fields: &[Expr]) -> Result<Vec<Expr>> {
         exprs.iter().zip(fields).map(|(expr, field)| Ok(named_as(self.substitute(expr)?, field))).collect()
     }
+}
+
+/// The inner side of `test`, if that is `outer = inner` in either order.
+fn value_equated_with<'e>(outer: &Column, test: &'e Expr) -> Option<&'e Expr> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else { return None };
+    for (one, other) in [(&**left, &**right), (&**right, &**left)] {
+        let is_outer = matches!(one, Expr::OuterReferenceColumn(_, column) if column == outer);
+        if is_outer && !other.contains_outer() && !other.is_volatile() {
+            return Some(other);
+        }
+    }
+    None
 }
 
 fn named_as(expr: Expr, field: &Expr) -> Expr {
@@ -108,8 +113,8 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
     }
 }
 
-/// A part of `plan` with all of its values for `columns`. Leaving out the subqueries that were joined in before keeps
-/// the plan from doubling with each one.
+/// The smallest part of `plan` that has all of its values for `columns`. Leaving out the subqueries that were joined in
+/// before keeps the plan from doubling with each one.
 fn source_of<'p>(plan: &'p Arc<LogicalPlan>, columns: &[Column]) -> &'p Arc<LogicalPlan> {
     let is_left_join = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(node) if node.join_type == JoinType::Left);
     let below = match &**plan {
@@ -163,6 +168,7 @@ impl Planner<'_> {
         join(left, right, kind, not_distinct(keys, domain.keys()).chain(on))
     }
 
+    /// A copy of the domain under new names, so that it can be joined to the first.
     fn renamed(&mut self, domain: &Domain) -> Result<Domain> {
         let keys = domain.keys().into_iter().map(|key| key.alias(self.fresh_name("outer"))).collect();
         Ok(Domain { plan: project(domain.plan.clone(), keys)?, outer: domain.outer.clone(), is_whole: false })
@@ -198,19 +204,7 @@ impl Planner<'_> {
             LogicalPlan::Limit(node) => self.push_limit(node, domain),
             LogicalPlan::Aggregate(node) => self.push_aggregate(node, &fields, domain),
             LogicalPlan::Join(node) => self.push_join(node, domain),
-            LogicalPlan::Window(node) => {
-                let mut calls =
-                    domain.substitute_all(&node.window_expr, &fields[node.input.schema().fields().len()..])?;
-                for call in &mut calls {
-                    replace(call, |part| {
-                        let Expr::WindowFunction(call) = part else { return Ok(None) };
-                        let mut call = call.clone();
-                        call.params.partition_by.extend(domain.keys());
-                        Ok(Some(Expr::WindowFunction(call)))
-                    })?;
-                }
-                Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(self.push(&node.input, domain)?))?))
-            }
+            LogicalPlan::Window(node) => self.push_window(node, &fields, domain),
             LogicalPlan::Unnest(node) => {
                 let input = Arc::new(self.push(&node.input, domain)?);
                 Ok(LogicalPlan::Unnest(Unnest::try_new(input, node.exec_columns.clone(), node.options.clone())?))
@@ -224,8 +218,22 @@ impl Planner<'_> {
         }
     }
 
+    /// Like `push_domain`, and gives the columns of `plan` the names of `fields`.
     fn push_as(&mut self, plan: &LogicalPlan, fields: &[Expr], domain: &Domain) -> Result<LogicalPlan> {
         project(self.push(plan, domain)?, [domain.substitute_all(&all_columns(plan), fields)?, domain.keys()].concat())
+    }
+
+    fn push_window(&mut self, node: &Window, fields: &[Expr], domain: &Domain) -> Result<LogicalPlan> {
+        let mut calls = domain.substitute_all(&node.window_expr, &fields[node.input.schema().fields().len()..])?;
+        for call in &mut calls {
+            replace(call, |part| {
+                let Expr::WindowFunction(call) = part else { return Ok(None) };
+                let mut call = call.clone();
+                call.params.partition_by.extend(domain.keys());
+                Ok(Some(Expr::WindowFunction(call)))
+            })?;
+        }
+        Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(self.push(&node.input, domain)?))?))
     }
 
     fn push_limit(&mut self, node: &Limit, domain: &Domain) -> Result<LogicalPlan> {
@@ -235,13 +243,17 @@ impl Planner<'_> {
         };
         let (input, order) = match &*node.input {
             LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone()),
-            other => self.with_order(&node.input)?.unwrap_or_else(|| (other.clone(), Vec::new())),
+            _ => self.expose_order(node.input.clone())?,
         };
         let input = self.push(&input, domain)?;
         let kept = [all_columns(&node.input), domain.keys()].concat();
         let (ranked, position) = self.ranked(input, row_number_udwf(), domain.keys(), order)?;
-        let last = fetch.map(|fetch| position.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
-        project(filter(ranked, last.into_iter().chain([position.gt(lit(skip as u64))]))?, kept)
+        let mut tests = Vec::new();
+        if let Some(fetch) = fetch {
+            tests.push(position.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
+        }
+        tests.push(position.gt(lit(skip as u64)));
+        project(filter(ranked, tests)?, kept)
     }
 
     fn push_aggregate(&mut self, node: &Aggregate, fields: &[Expr], domain: &Domain) -> Result<LogicalPlan> {

@@ -8,7 +8,7 @@ use super::decorrelate::outer_references;
 use crate::binder::nodes::{all_columns, is_volatile};
 use crate::binder::scope::{Env, Named, Relation, Typed};
 use crate::binder::{Planner, Table, refuse, unsupported};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::functions::cast;
 use crate::functions::types::canonical;
 
@@ -25,7 +25,7 @@ pub fn quoted_path(name: &ast::ObjectName) -> Option<FunctionArg> {
 }
 
 impl Planner<'_> {
-    /// `beside` sees the items to the left, for those that may read them; `outer` does not.
+    /// One item of FROM. `beside` sees the items to its left, for an item that may read them; `outer` does not.
     pub fn factor(&mut self, factor: &TableFactor, beside: Option<&Env>, outer: Option<&Env>) -> Result<Relation> {
         match factor {
             TableFactor::Table {
@@ -45,31 +45,26 @@ impl Planner<'_> {
                     || !partitions.is_empty()
                     || json_path.is_some()
                     || !index_hints.is_empty();
-                refuse(&[(modified, "a hint or a version after a table")])
-                    .and_then(|()| match args {
-                        Some(args) => self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside),
-                        None => self.table(name, alias.as_ref()),
-                    })
-                    .and_then(|relation| self.table_sample(relation, sample.as_ref()))
-                    .map_err(|error| error.at(name.span()))
+                let at_name = |error: Error| error.at(name.span());
+                refuse(&[(modified, "a hint or a version after a table")]).map_err(at_name)?;
+                let relation = match args {
+                    Some(args) => self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside),
+                    None => self.table(name, alias.as_ref()),
+                };
+                let relation = relation.map_err(at_name)?;
+                self.table_sample(relation, sample.as_ref()).map_err(at_name)
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => self
                 .table_call(name, args, *with_ordinality, alias.as_ref(), beside)
                 .map_err(|error| error.at(name.span())),
-            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => self
-                .table_function(
-                    "unnest",
-                    &array_exprs.iter().collect::<Vec<_>>(),
-                    *with_ordinality,
-                    alias.as_ref(),
-                    beside,
-                )
-                .map_err(|error| error.at(factor.span())),
+            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
+                let lists: Vec<_> = array_exprs.iter().collect();
+                self.table_function("unnest", &lists, *with_ordinality, alias.as_ref(), beside)
+                    .map_err(|error| error.at(factor.span()))
+            }
             TableFactor::Derived { lateral, subquery, alias, sample } => {
-                let relation = self.query(
-                    subquery,
-                    if *lateral || self.rules().queries.subqueries_are_lateral { beside } else { outer },
-                )?;
+                let is_lateral = *lateral || self.rules().queries.subqueries_are_lateral;
+                let relation = self.query(subquery, if is_lateral { beside } else { outer })?;
                 let relation = self.table_sample(relation, sample.as_ref())?;
                 self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
             }
@@ -172,10 +167,8 @@ impl Planner<'_> {
         self.has_unknown_types |= fields.iter().any(|field| field.data_type().is_null());
         let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(|((field, column), subtype)| {
             let ty = canonical(field.data_type());
-            Named::new(
-                field.name(),
-                Typed::new(cast(column, field.data_type(), &ty, self.dialect), ty).of_kind(subtype.into()),
-            )
+            let value = cast(column, field.data_type(), &ty, self.dialect);
+            Named::new(field.name(), Typed::new(value, ty).of_kind(subtype.into()))
         });
         let columns: Vec<Named> = columns.collect();
         let relation = if columns.iter().all(|column| column.value.expr.try_as_col().is_some()) {
@@ -196,11 +189,13 @@ impl Planner<'_> {
         let mut taken = std::collections::HashSet::new();
         for column in &mut relation.columns {
             column.table = table.clone();
-            let stem = column.name.clone();
-            let mut copies = 0;
-            while self.rules().queries.renames_repeated_columns && !taken.insert(column.name.to_ascii_lowercase()) {
-                copies += 1;
-                column.name = format!("{stem}_{copies}");
+            if self.rules().queries.renames_repeated_columns {
+                let stem = column.name.clone();
+                let mut copies = 0;
+                while !taken.insert(column.name.to_ascii_lowercase()) {
+                    copies += 1;
+                    column.name = format!("{stem}_{copies}");
+                }
             }
         }
         Ok(relation)

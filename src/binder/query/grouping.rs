@@ -11,6 +11,7 @@ use sqlparser::tokenizer::Span;
 
 use super::star::call_of;
 use crate::binder::calls::aggregates::count_rows;
+use crate::binder::expr::Allowed;
 use crate::binder::expr::equality::{equality_key, is_loose};
 use crate::binder::expr::place;
 use crate::binder::expr::subquery::subquery_of;
@@ -21,13 +22,24 @@ use crate::error::{Error, Result};
 
 const MOST_SETS: usize = 4096;
 
-/// A plain GROUP BY is one set.
-pub struct Grouping(pub Vec<Vec<Typed>>);
+/// The keys of each grouping set. A plain GROUP BY is one set.
+pub struct Grouping {
+    pub sets: Vec<Vec<Typed>>,
+}
 
 impl Default for Grouping {
     fn default() -> Self {
-        Self(vec![Vec::new()])
+        Self { sets: vec![Vec::new()] }
     }
+}
+
+/// The distinct keys of all grouping sets.
+#[derive(Default)]
+struct GroupKeys {
+    /// For each key, the column that holds it in the Aggregate node.
+    columns: IndexMap<Expr, Expr>,
+    /// For each key whose equal values can differ in Arrow, what the rows are grouped by in its place.
+    equality_keys: IndexMap<Expr, Expr>,
 }
 
 impl Planner<'_> {
@@ -35,37 +47,28 @@ impl Planner<'_> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
         refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY")])?;
         let GroupByExpr::Expressions(items, _) = clause else {
-            let input = env.scope.plan.schema();
-            let is_own =
-                |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.has_column(column));
-            let reads_row = |part: &Expr| match subquery_of(part) {
-                Some(subquery) => subquery.outer_ref_columns.iter().any(is_own),
-                None => matches!(part, Expr::Column(_)),
-            };
-            let is_key =
-                |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
-            let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
-            return Ok((!keys.is_empty()).then(|| Grouping(vec![keys])));
+            return Ok(group_by_all(columns, &env.scope.plan));
         };
+        if items.is_empty() {
+            return Ok(None);
+        }
         let mut sets = vec![Vec::new()];
         for item in items {
             let choices = self.grouping_item(item, columns, env)?;
             refuse(&[(sets.len() * choices.len() > MOST_SETS, "more than 4096 grouping sets")])?;
             sets = sets.iter().flat_map(|set| choices.iter().map(move |choice| [&set[..], choice].concat())).collect();
         }
-        Ok((!items.is_empty()).then_some(Grouping(sets)))
+        Ok(Some(Grouping { sets }))
     }
 
+    /// The grouping sets that one item of GROUP BY stands for.
     fn grouping_item(&mut self, item: &ast::Expr, columns: &[Named], env: &Env) -> Result<Vec<Vec<Typed>>> {
         if let ast::Expr::GroupingSets(sets) = item {
             let mut all = Vec::new();
             for set in sets {
                 let nested = if let [only] = &set[..] { nested_sets(only) } else { None };
-                all.extend(self.grouping_item(
-                    &nested.unwrap_or_else(|| ast::Expr::Tuple(set.clone())),
-                    columns,
-                    env,
-                )?);
+                let set = nested.unwrap_or_else(|| ast::Expr::Tuple(set.clone()));
+                all.extend(self.grouping_item(&set, columns, env)?);
             }
             return Ok(all);
         }
@@ -73,7 +76,8 @@ impl Planner<'_> {
             let key = |expr| {
                 let key = self.position_or_expr(expr, columns, env, "GROUP BY")?;
                 if has_aggregate(&key.expr) || has_window(&key.expr) {
-                    self.check_allowed(&key.expr, "GROUP BY", false, false).map_err(|error| error.at(place(expr)))?;
+                    self.check_allowed(&key.expr, "GROUP BY", Allowed::RowValues)
+                        .map_err(|error| error.at(place(expr)))?;
                 }
                 Ok(key)
             };
@@ -105,68 +109,78 @@ impl Planner<'_> {
         exprs: Vec<&mut Expr>,
         names: &[Named],
     ) -> Result<LogicalPlan> {
-        let mut keys: IndexMap<Expr, Expr> = IndexMap::new();
-        // Where equal keys can differ, the group shows one of them.
-        let mut loose: IndexMap<Expr, Expr> = IndexMap::new();
-        for key in grouping.0.iter().flatten() {
-            if is_loose(key) {
-                loose.insert(key.expr.clone(), equality_key(key.clone()));
-            }
-            let is_column = matches!(key.expr, Expr::Column(_)) && !is_loose(key);
-            keys.entry(key.expr.clone()).or_insert(if is_column {
-                key.expr.clone()
-            } else {
-                column(&self.fresh_name("key"))
-            });
-        }
-        let mut calls: IndexMap<Expr, String> = IndexMap::new();
-        let mut computed_as = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
-        for expr in exprs {
-            // A constant is a key only as a whole column, and only a set without it makes it NULL.
-            let is_constant_key = grouping.0.len() > 1 && expr.as_literal().is_some();
-            replace(expr, |part| match keys.get(part) {
-                _ if matches!(part, Expr::AggregateFunction(_)) => Ok(Some(computed_as(part.clone()))),
-                Some(held) if loose.contains_key(part) => {
-                    let shown = computed_as(first_value_udaf().call(vec![part.clone()]));
-                    Ok(Some(case([(held.clone().is_not_null(), shown)], None)))
-                }
-                Some(held) if is_constant_key || part.as_literal().is_none() => Ok(Some(held.clone())),
-                _ => self.check_grouped(part, &keys, &input, names).map(|()| None),
-            })?;
-        }
-
-        let computed_key = |(key, held): (&Expr, &Expr)| (loose.get(key).unwrap_or(key).clone(), held.clone());
-        let (mut computed, held): (Vec<Expr>, Vec<Expr>) = keys.iter().map(computed_key).unzip();
+        let keys = self.group_keys(&grouping);
+        let calls = self.extract_aggregates(exprs, &grouping, &keys, &input, names)?;
         let (mut calls, call_names): (Vec<Expr>, Vec<String>) = calls.into_iter().unzip();
         for call in &mut calls {
-            resolve_grouping_call(call, &keys)?;
+            resolve_grouping_call(call, &keys.columns)?;
         }
+        let key_columns: Vec<Expr> = keys.columns.values().cloned().collect();
+        let mut key_exprs: Vec<Expr> =
+            keys.columns.keys().map(|key| keys.equality_keys.get(key).unwrap_or(key).clone()).collect();
+
         let input = self.inherit_order(input, &mut calls)?;
-        let mut plan = self.unnest_outputs(input, computed.iter_mut().collect())?;
-        plan = self.lift_subqueries(plan, computed.iter_mut().chain(&mut calls), false)?;
-        if computed != held {
-            let mut needed: IndexSet<Expr> = IndexSet::new();
-            for (key, held) in computed.into_iter().zip(&held) {
-                needed.insert(if key == *held { key } else { key.alias(held.schema_name().to_string()) });
-            }
-            let read = |column: &Column| calls.iter().any(|call| call.column_refs().contains(column));
-            needed.extend(plan.schema().columns().into_iter().filter(read).map(Expr::Column));
-            plan = project(plan, needed.into_iter().collect())?;
+        let mut plan = self.unnest_outputs(input, key_exprs.iter_mut().collect())?;
+        plan = self.lift_subqueries(plan, key_exprs.iter_mut().chain(&mut calls), false)?;
+        if key_exprs != key_columns {
+            plan = project_keys(plan, key_exprs, &key_columns, &calls)?;
         }
-        let group = match &grouping.0[..] {
-            [_] => held,
+        let group = match &grouping.sets[..] {
+            [_] => key_columns,
             sets => {
-                let set = |set: &Vec<Typed>| {
-                    set.iter()
-                        .filter_map(|key| keys.get(&key.expr).cloned())
-                        .collect::<IndexSet<_>>()
-                        .into_iter()
-                        .collect()
+                let columns_of = |set: &Vec<Typed>| {
+                    let columns: IndexSet<_> =
+                        set.iter().filter_map(|key| keys.columns.get(&key.expr).cloned()).collect();
+                    columns.into_iter().collect()
                 };
-                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))]
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(columns_of).collect()))]
             }
         };
         self.aggregate_node(plan, group, calls, call_names)
+    }
+
+    fn group_keys(&self, grouping: &Grouping) -> GroupKeys {
+        let mut keys = GroupKeys::default();
+        for key in grouping.sets.iter().flatten() {
+            if is_loose(key) {
+                keys.equality_keys.insert(key.expr.clone(), equality_key(key.clone()));
+            }
+            let is_column = matches!(key.expr, Expr::Column(_)) && !is_loose(key);
+            let key_column = if is_column { key.expr.clone() } else { column(&self.fresh_name("key")) };
+            keys.columns.entry(key.expr.clone()).or_insert(key_column);
+        }
+        keys
+    }
+
+    /// Replaces the keys and the aggregates in `exprs` with columns. Returns the aggregates, with their columns' names.
+    fn extract_aggregates(
+        &self,
+        exprs: Vec<&mut Expr>,
+        grouping: &Grouping,
+        keys: &GroupKeys,
+        input: &LogicalPlan,
+        names: &[Named],
+    ) -> Result<IndexMap<Expr, String>> {
+        let mut calls: IndexMap<Expr, String> = IndexMap::new();
+        let mut column_for = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
+        for expr in exprs {
+            // A constant is a key only as a whole column, and only a set without it makes it NULL.
+            let is_constant_key = grouping.sets.len() > 1 && expr.as_literal().is_some();
+            replace(expr, |part| match keys.columns.get(part) {
+                _ if matches!(part, Expr::AggregateFunction(_)) => Ok(Some(column_for(part.clone()))),
+                // Where equal keys can differ, the group shows one of them.
+                Some(key) if keys.equality_keys.contains_key(part) => {
+                    let shown = column_for(first_value_udaf().call(vec![part.clone()]));
+                    Ok(Some(case([(key.clone().is_not_null(), shown)], None)))
+                }
+                Some(key) if is_constant_key || part.as_literal().is_none() => Ok(Some(key.clone())),
+                _ => {
+                    self.check_grouped(part, &keys.columns, input, names)?;
+                    Ok(None)
+                }
+            })?;
+        }
+        Ok(calls)
     }
 
     fn aggregate_node(
@@ -185,9 +199,9 @@ impl Planner<'_> {
             Expr::AggregateFunction(call) => call.params.distinct || call.func.name() == "grouping",
             _ => false,
         };
-        let shown: IndexSet<String> =
-            calls.iter().filter(|_| calls.iter().any(is_special)).map(|call| call.schema_name().to_string()).collect();
-        if shown.len() != calls.len() || calls.is_empty() {
+        let schema_names = || calls.iter().map(|call| call.schema_name().to_string()).collect::<IndexSet<_>>();
+        let aliases_afterwards = calls.iter().any(is_special) && schema_names().len() == calls.len();
+        if !aliases_afterwards {
             let calls = calls.into_iter().zip(names).map(|(call, name)| call.alias(name)).collect();
             return Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group, calls)?));
         }
@@ -208,7 +222,7 @@ impl Planner<'_> {
         names: &[Named],
     ) -> Result<()> {
         let reads = subquery_of(part).map_or(std::slice::from_ref(part), |subquery| &subquery.outer_ref_columns);
-        let loose = reads.iter().find_map(|read| match read {
+        let ungrouped = reads.iter().find_map(|read| match read {
             Expr::Column(column) => Some(column),
             Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column) => {
                 let key = Expr::Column(column.clone());
@@ -216,12 +230,36 @@ impl Planner<'_> {
             }
             _ => None,
         });
-        let Some(loose) = loose else { return Ok(()) };
-        let named = names.iter().find(|named| contains(&named.value.expr, |expr| expr.try_as_col() == Some(loose)));
-        let name = named.map_or(&loose.name, |named| &named.name);
-        let span = loose.spans().first().map_or(Span::empty(), crate::binder::sql_span);
+        let Some(ungrouped) = ungrouped else { return Ok(()) };
+        let named = names.iter().find(|named| contains(&named.value.expr, |expr| expr.try_as_col() == Some(ungrouped)));
+        let name = named.map_or(&ungrouped.name, |named| &named.name);
+        let span = ungrouped.spans().first().map_or(Span::empty(), crate::binder::sql_span);
         Err(Error::invalid(format!("the column `{name}` must be in GROUP BY or inside an aggregate")).at(span))
     }
+}
+
+/// The keys of GROUP BY ALL: the output columns that read the input's row, and have no aggregate or window function.
+fn group_by_all(columns: &[Named], input: &LogicalPlan) -> Option<Grouping> {
+    let is_from_input =
+        |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column));
+    let reads_row = |part: &Expr| match subquery_of(part) {
+        Some(subquery) => subquery.outer_ref_columns.iter().any(is_from_input),
+        None => matches!(part, Expr::Column(_)),
+    };
+    let is_key = |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
+    let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
+    if keys.is_empty() { None } else { Some(Grouping { sets: vec![keys] }) }
+}
+
+/// Computes the keys into `key_columns`, and keeps only those and the columns that `calls` read.
+fn project_keys(input: LogicalPlan, keys: Vec<Expr>, key_columns: &[Expr], calls: &[Expr]) -> Result<LogicalPlan> {
+    let mut needed: IndexSet<Expr> = IndexSet::new();
+    for (key, column) in keys.into_iter().zip(key_columns) {
+        needed.insert(if key == *column { key } else { key.alias(column.schema_name().to_string()) });
+    }
+    let is_read = |column: &Column| calls.iter().any(|call| call.column_refs().contains(column));
+    needed.extend(input.schema().columns().into_iter().filter(is_read).map(Expr::Column));
+    project(input, needed.into_iter().collect())
 }
 
 /// Inside GROUPING SETS, the parser takes `ROLLUP (...)` and `CUBE (...)` for calls.

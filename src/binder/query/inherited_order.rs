@@ -13,9 +13,18 @@ use crate::binder::scope::column;
 use crate::error::Result;
 
 impl Planner<'_> {
-    /// If `plan` is an ordered subquery with only row-by-row work above it: the same plan with its sort keys as extra
-    /// columns. DataFusion drops an order that nothing asks for, where both databases keep it.
-    pub fn with_order(&self, plan: &Arc<LogicalPlan>) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+    /// Like `try_expose_order`, but a plan without an order comes back as it is, with no keys.
+    pub fn expose_order(&self, plan: impl Into<Arc<LogicalPlan>>) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+        let plan = plan.into();
+        match self.try_expose_order(&plan)? {
+            Some(ordered) => Ok(ordered),
+            None => Ok((Arc::unwrap_or_clone(plan), Vec::new())),
+        }
+    }
+
+    /// If `plan` is a sort with only row-by-row work above it, gives the same plan with the sort keys as extra columns,
+    /// and the order in terms of those columns.
+    pub fn try_expose_order(&self, plan: &Arc<LogicalPlan>) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
         // A LIMIT stays the node that it is, so that all its readers get the same rows.
         let sorted = if let LogicalPlan::Limit(limit) = &**plan { &limit.input } else { plan };
         if let LogicalPlan::Sort(sort) = &**sorted {
@@ -31,7 +40,7 @@ impl Planner<'_> {
             LogicalPlan::SubqueryAlias(node) => &node.input,
             _ => return Ok(None),
         };
-        let Some((input, mut order)) = self.with_order(below)? else { return Ok(None) };
+        let Some((input, mut order)) = self.try_expose_order(below)? else { return Ok(None) };
         let plan = match &**plan {
             LogicalPlan::Projection(node) => {
                 project(input, node.expr.iter().cloned().chain(order.iter().map(|key| key.expr.clone())).collect())?
@@ -46,19 +55,24 @@ impl Planner<'_> {
 
     /// Gives the calls that depend on the order of rows, and name none, the order of `input`.
     pub fn inherit_order(&self, input: LogicalPlan, calls: &mut [Expr]) -> Result<LogicalPlan> {
-        let orders: Vec<_> = calls.iter_mut().filter_map(unordered).collect();
-        let ordered = if orders.is_empty() { None } else { self.with_order(&Arc::new(input.clone()))? };
-        let Some((plan, keys)) = ordered else { return Ok(input) };
+        let orders: Vec<_> = calls.iter_mut().filter_map(missing_order).collect();
+        if orders.is_empty() {
+            return Ok(input);
+        }
+        let (plan, keys) = self.expose_order(input)?;
         for order in orders {
             order.clone_from(&keys);
         }
         Ok(plan)
     }
 
-    /// A reader that takes over the order of a CTE copies the nodes above its sort, which must draw no random values.
+    /// Sorts a CTE that draws random values again at its top. A reader that takes over its order copies the nodes above
+    /// its sort, and each copy would draw other values.
     pub(super) fn with_order_on_top(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let ordered = if is_volatile(&plan) { self.with_order(&Arc::new(plan.clone()))? } else { None };
-        match ordered {
+        if !is_volatile(&plan) {
+            return Ok(plan);
+        }
+        match self.try_expose_order(&Arc::new(plan.clone()))? {
             Some((ordered, keys)) => project(sort(ordered, keys), all_columns(&plan)),
             None => Ok(plan),
         }
@@ -66,7 +80,7 @@ impl Planner<'_> {
 }
 
 /// The empty ORDER BY of a call whose result depends on the order of rows.
-fn unordered(call: &mut Expr) -> Option<&mut Vec<SortExpr>> {
+fn missing_order(call: &mut Expr) -> Option<&mut Vec<SortExpr>> {
     let order = match call {
         Expr::AggregateFunction(call)
             if !call.params.distinct && matches!(call.func.name(), "array_agg" | "first_value" | "last_value") =>
@@ -78,5 +92,5 @@ fn unordered(call: &mut Expr) -> Option<&mut Vec<SortExpr>> {
         }
         _ => return None,
     };
-    Some(order).filter(|order| order.is_empty())
+    if order.is_empty() { Some(order) } else { None }
 }

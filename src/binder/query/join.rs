@@ -1,10 +1,13 @@
 //! Joins, with the merged keys of USING and NATURAL.
 
+use std::ops::Range;
+
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
 
 use super::decorrelate::outer_columns;
 use super::sampling::sample_in;
+use crate::binder::expr::Allowed;
 use crate::binder::expr::subquery::{has_subquery, subquery_of};
 use crate::binder::name_resolution::not_among;
 use crate::binder::nodes::{all_columns, project};
@@ -12,6 +15,7 @@ use crate::binder::scope::{Env, Named, Relation, Typed, column};
 use crate::binder::{Planner, nodes, unsupported};
 use crate::error::{Code, Error, Result};
 
+/// How a join finds the right side's rows for a left row.
 #[derive(Clone, Copy, PartialEq)]
 enum Pairing {
     Plain,
@@ -25,7 +29,9 @@ impl Planner<'_> {
     pub fn tables(&mut self, items: &[ast::TableWithJoins], outer: Option<&Env>) -> Result<Relation> {
         let mut all: Option<Relation> = None;
         for item in items {
-            if let Some((args, rows)) = sample_in(item).zip(all.take_if(|_| sample_in(item).is_some())) {
+            if let Some(args) = sample_in(item)
+                && let Some(rows) = all.take()
+            {
                 all = Some(self.sample(rows, args).map_err(|error| error.at(item.relation.span()))?);
                 continue;
             }
@@ -33,7 +39,9 @@ impl Planner<'_> {
             let beside = all.as_ref().map(|left| Env::new(left, outer));
             let mut relation = self.factor(&item.relation, beside.as_ref().or(outer), outer)?;
             // An item that reads its neighbours joins them first, which gives the same rows.
-            if let Some(left) = all.take_if(|_| self.outer_references > before) {
+            if self.outer_references > before
+                && let Some(left) = all.take()
+            {
                 relation =
                     self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
             }
@@ -75,20 +83,15 @@ impl Planner<'_> {
         let before = self.outer_references;
         let right = self.factor(&join.relation, Some(&Env::new(&left, beside)), outer)?;
         let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
-        self.join(
-            left,
-            right,
-            kind,
-            constraint,
-            if join.global {
-                Pairing::AsOf
-            } else if lateral {
-                Pairing::MaybeLateral
-            } else {
-                Pairing::Plain
-            },
-            outer,
-        )
+        // The parser marks an ASOF JOIN as global.
+        let pairing = if join.global {
+            Pairing::AsOf
+        } else if lateral {
+            Pairing::MaybeLateral
+        } else {
+            Pairing::Plain
+        };
+        self.join(left, right, kind, constraint, pairing, outer)
     }
 
     fn join(
@@ -111,20 +114,13 @@ impl Planner<'_> {
             JoinConstraint::None => (None, Vec::new()),
             JoinConstraint::On(expr) => {
                 let condition = self.predicate(expr, &Env::new(&both, outer), "ON")?;
-                self.check_allowed(&condition, "ON", false, false).map_err(|error| error.at(expr.span()))?;
+                self.check_allowed(&condition, "ON", Allowed::RowValues).map_err(|error| error.at(expr.span()))?;
                 (Some(condition), Vec::new())
             }
             JoinConstraint::Using(names) => self.using(&both, left_width, names, kind, pairing)?,
             JoinConstraint::Natural => {
                 let (left, right) = both.columns.split_at(left_width);
-                let shared = |column: &&Named| {
-                    right
-                        .iter()
-                        .any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, &column.name))
-                };
-                let names = left.iter().filter(|column| !column.hidden).filter(shared);
-                let names: Vec<_> =
-                    names.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect();
+                let names = self.shared_names(left, right);
                 self.using(&both, left_width, &names, kind, pairing)?
             }
         };
@@ -147,18 +143,23 @@ impl Planner<'_> {
         Ok(both)
     }
 
+    /// The keys of a NATURAL JOIN.
+    fn shared_names(&self, left: &[Named], right: &[Named]) -> Vec<ast::ObjectName> {
+        let is_on_right =
+            |name: &str| right.iter().any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, name));
+        let shared = left.iter().filter(|column| !column.hidden && is_on_right(&column.name));
+        shared.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect()
+    }
+
     fn check_distinct_tables(&self, left: &Relation, right: &Relation) -> Result<()> {
-        let Some(table) =
-            right.columns.first().map(|column| &column.table).filter(|_| self.rules().queries.table_names_must_differ)
-        else {
+        if !self.rules().queries.table_names_must_differ {
             return Ok(());
-        };
-        if !table.is_empty()
-            && table[0] != "unnamed_subquery"
-            && left.columns.iter().any(|column| column.table == *table)
-        {
-            return Err(Error::invalid(format!("the name `{}` is used twice in FROM", table.join(".")))
-                .hint("give one an alias"));
+        }
+        let Some(Named { table, .. }) = right.columns.first() else { return Ok(()) };
+        let has_name = !table.is_empty() && table[0] != "unnamed_subquery";
+        if has_name && left.columns.iter().any(|column| column.table == *table) {
+            let message = format!("the name `{}` is used twice in FROM", table.join("."));
+            return Err(Error::invalid(message).hint("give one an alias"));
         }
         Ok(())
     }
@@ -171,31 +172,16 @@ impl Planner<'_> {
         names: &[ast::ObjectName],
         kind: JoinType,
         pairing: Pairing,
-    ) -> Result<(Option<Expr>, Vec<Key>)> {
+    ) -> Result<(Option<Expr>, Vec<UsingKey>)> {
         let mut tests = Vec::new();
         let mut keys = Vec::new();
         for written in names {
-            let name = self.spell_all(written).join(".");
-            let mut positions = Vec::new();
-            for (side, range) in [("left", 0..left_width), ("right", left_width..both.columns.len())] {
-                let columns = &both.columns[range.clone()];
-                match self.find_column(columns, &[], &name).map_err(|error| error.at(written.span()))? {
-                    Some(found) => {
-                        positions.extend(range.into_iter().find(|index| std::ptr::eq(&both.columns[*index], found)))
-                    }
-                    None if both.open => {}
-                    None => {
-                        let message = format!("unknown column `{name}` on the {side} side of USING");
-                        let known = columns.iter().map(|column| column.name.as_str()).collect();
-                        self.recover(
-                            not_among(Code::UnknownColumn, message, &name, "columns", known).at(written.span()),
-                        );
-                    }
-                }
-            }
-            let [left, right] = positions[..] else { continue };
+            let left = self.find_using_column(both, 0..left_width, "left", written)?;
+            let right = self.find_using_column(both, left_width..both.columns.len(), "right", written)?;
+            let (Some(left), Some(right)) = (left, right) else { continue };
             let one = both.columns[left].value.clone();
             let other = both.columns[right].value.clone();
+            // The last key of an ASOF JOIN is its time.
             let op =
                 if pairing == Pairing::AsOf && tests.len() + 1 == names.len() { Operator::GtEq } else { Operator::Eq };
             tests.push(self.compare(one.clone(), op, other.clone()).map_err(|error| error.at(written.span()))?);
@@ -204,13 +190,34 @@ impl Planner<'_> {
                 JoinType::Right => other,
                 _ => one,
             };
-            keys.push(Key { left, right, value });
+            keys.push(UsingKey { left, right, value });
         }
         Ok((tests.into_iter().reduce(Expr::and), keys))
     }
 
+    /// The position of a key of USING among the columns in `range`, which are one side's. An unknown name is recorded.
+    fn find_using_column(
+        &mut self,
+        both: &Relation,
+        mut range: Range<usize>,
+        side: &str,
+        written: &ast::ObjectName,
+    ) -> Result<Option<usize>> {
+        let name = self.spell_all(written).join(".");
+        let columns = &both.columns[range.clone()];
+        if let Some(found) = self.find_column(columns, &[], &name).map_err(|error| error.at(written.span()))? {
+            return Ok(range.find(|index| std::ptr::eq(&both.columns[*index], found)));
+        }
+        if !both.open {
+            let message = format!("unknown column `{name}` on the {side} side of USING");
+            let known = columns.iter().map(|column| column.name.as_str()).collect();
+            self.recover(not_among(Code::UnknownColumn, message, &name, "columns", known).at(written.span()));
+        }
+        Ok(None)
+    }
+
     /// PostgreSQL puts merged keys first; DuckDB leaves each where the left side has it.
-    fn merge_keys(&self, columns: &mut Vec<Named>, keys: Vec<Key>) {
+    fn merge_keys(&self, columns: &mut Vec<Named>, keys: Vec<UsingKey>) {
         let mut merged = Vec::new();
         for (index, key) in keys.into_iter().enumerate() {
             columns[key.left].hidden = true;
@@ -255,7 +262,7 @@ impl Planner<'_> {
 }
 
 /// A key of USING: where its two columns are, and the value that its bare name has.
-struct Key {
+struct UsingKey {
     left: usize,
     right: usize,
     value: Typed,

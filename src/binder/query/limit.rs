@@ -15,10 +15,11 @@ use crate::binder::expr::place;
 use crate::binder::expr::subquery::has_subquery;
 use crate::binder::nodes::{filter, limit, sort};
 use crate::binder::scope::{Env, Relation, Typed, column};
-use crate::binder::{Planner, refuse};
+use crate::binder::{Planner, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::sql::PERCENT;
 
+/// The clauses after a query's body: its ORDER BY, not yet bound, and the rows to skip and to fetch.
 #[derive(Default)]
 pub struct Ending<'q> {
     pub order_by: Option<&'q OrderByKind>,
@@ -32,7 +33,7 @@ pub(super) enum RowCount {
     Constant(i64),
     /// A BIGINT that is known only when the query runs.
     Computed(Typed),
-    /// A DOUBLE.
+    /// A percentage of all rows, as a DOUBLE.
     Percent(Typed),
 }
 
@@ -44,7 +45,7 @@ impl Planner<'_> {
                 self.row_count(limit.as_ref(), "LIMIT")?,
                 self.row_count(offset.as_ref().map(|offset| &offset.value), "OFFSET")?,
             ),
-            Some(_) => return Err(crate::binder::unsupported("this form of LIMIT")),
+            Some(_) => return Err(unsupported("this form of LIMIT")),
         };
         if let Some(clause) = &query.fetch {
             refuse(&[
@@ -80,11 +81,10 @@ impl Planner<'_> {
                 self.overloaded("not negative", vec![self.cast(value, &DataType::Int64)?, Typed::text(clause)])?;
             return Ok(Some(RowCount::Computed(count)));
         }
-        match self.constant_integer(value, clause) {
-            Ok(Some(..0)) => Err(Error::invalid(format!("{clause} cannot be negative"))),
-            count => count.map(|count| count.map(RowCount::Constant)),
+        match self.constant_integer(value, clause).map_err(|error| error.at(place(expr)))? {
+            Some(..0) => Err(Error::invalid(format!("{clause} cannot be negative")).at(place(expr))),
+            count => Ok(count.map(RowCount::Constant)),
         }
-        .map_err(|error| error.at(place(expr)))
     }
 
     pub(super) fn sort_and_limit(
@@ -93,16 +93,19 @@ impl Planner<'_> {
         sorts: Vec<SortExpr>,
         ending: &Ending,
     ) -> Result<LogicalPlan> {
-        let constant = |count: &Option<RowCount>| match count {
-            None => Some(None),
-            Some(RowCount::Constant(count)) => Some(Some(*count)),
-            Some(_) => None,
+        let skip = match ending.skip {
+            None => 0,
+            Some(RowCount::Constant(count)) => count,
+            Some(_) => return self.limit_by_position(plan, sorts, ending),
         };
-        let (skip, mut fetch) = match constant(&ending.skip).zip(constant(&ending.fetch)) {
-            Some((skip, fetch)) => (skip.unwrap_or(0), fetch),
-            None => return self.limit_by_position(plan, sorts, ending),
+        let mut fetch = match ending.fetch {
+            None => None,
+            Some(RowCount::Constant(count)) => Some(count),
+            Some(_) => return self.limit_by_position(plan, sorts, ending),
         };
-        if let Some(count) = fetch.take_if(|_| ending.with_ties) {
+        if ending.with_ties
+            && let Some(count) = fetch.take()
+        {
             let (ranked, rank) = self.ranked(plan, rank_udwf(), Vec::new(), sorts.clone())?;
             plan = filter(ranked, [rank.lt_eq(lit(count.saturating_add(skip) as u64))])?;
         }
@@ -110,11 +113,10 @@ impl Planner<'_> {
         Ok(if fetch.is_some() || skip > 0 { limit(plan, skip, fetch) } else { plan })
     }
 
-    /// For a count that is not known before the query runs.
+    /// Numbers the rows and filters them, for a count that is not known before the query runs.
     fn limit_by_position(&mut self, plan: LogicalPlan, sorts: Vec<SortExpr>, ending: &Ending) -> Result<LogicalPlan> {
         refuse(&[(ending.with_ties, "WITH TIES after a count that is no constant")])?;
-        let inherited = if sorts.is_empty() { self.with_order(&Arc::new(plan.clone()))? } else { None };
-        let (plan, sorts) = inherited.unwrap_or((plan, sorts));
+        let (plan, sorts) = if sorts.is_empty() { self.expose_order(plan)? } else { (plan, sorts) };
         let (mut plan, position) = self.ranked(plan, row_number_udwf(), Vec::new(), sorts)?;
         let mut counts = Vec::new();
         for count in [&ending.skip, &ending.fetch] {

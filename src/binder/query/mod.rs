@@ -1,4 +1,12 @@
-//! A whole query: its CTEs, its body, and the ORDER BY and LIMIT that follow.
+//! Binds a whole query to a `Relation`. This file takes it apart into its CTEs, its body, and its ORDER BY and LIMIT.
+//!
+//! `select.rs` drives one SELECT, and is the place to start. The other files hold:
+//!
+//! - Sources of rows: `ctes`, `from`, `join`, `asof`, `values`, `pivot`, `sampling` and `set_operations`.
+//! - The select list: `star` (`*` and `COLUMNS`), `aliases` (their reuse) and `naming` (columns without an alias).
+//! - Later clauses: `grouping`, `order` and `limit`; `inherited_order` keeps the order of a sorted subquery.
+//! - Subqueries that DataFusion cannot run: `subquery_joins` makes them joins, with the help of `decorrelate`.
+//! - `sealing`, which keeps a chain of CTEs from doubling the work of planning with each link.
 
 mod aliases;
 pub mod asof;
@@ -23,7 +31,6 @@ mod values;
 use sqlparser::ast::{self, SetExpr, Spanned};
 use sqlparser::tokenizer::Span;
 
-use self::ctes::Cte;
 use self::limit::Ending;
 use super::scope::{Env, Relation};
 use super::{Planner, refuse, unsupported};
@@ -47,22 +54,8 @@ impl Planner<'_> {
             (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
             (!query.pipe_operators.is_empty(), "the pipe operator"),
         ])?;
-        let depth = self.ctes.len();
-        for (with, cte) in query.with.iter().flat_map(|with| with.cte_tables.iter().map(move |cte| (with, cte))) {
-            let name = self.dialect.syntax().spell(&cte.alias.name);
-            if self.ctes[depth..].iter().any(|other| self.dialect.syntax().same_name(&other.name, &name)) {
-                return Err(Error::invalid(format!("the CTE `{name}` is defined twice")).at(cte.alias.name.span));
-            }
-            let recursive = if with.recursive { self.recursive_cte(&name, cte, outer)? } else { None };
-            let relation = match recursive {
-                Some(relation) => relation,
-                None => {
-                    let relation = self.query(&cte.query, outer)?;
-                    self.rename_columns(relation, &cte.alias)?
-                }
-            };
-            let plan = self.with_order_on_top(relation.plan)?;
-            self.ctes.push(Cte::new(name, Relation { plan, ..relation }));
+        if let Some(with) = &query.with {
+            self.define_ctes(with, outer)?;
         }
         let mut ending = self.ending(query)?;
         match &*query.body {

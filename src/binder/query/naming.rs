@@ -45,10 +45,13 @@ impl Planner<'_> {
             Sql::Function(function) => return self.spell_all(&function.name).pop(),
             Sql::Nested(inner) | Sql::Collate { expr: inner, .. } => return self.postgres_name(inner),
             Sql::Cast { expr, data_type, .. } => {
-                let weak =
+                // The name of these forms gives way to the type's, unless it is that of a column.
+                let has_weak_name =
                     matches!(**expr, Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_));
-                let inner = self.postgres_name(expr).filter(|name| !weak || name_of_column(expr) == Some(name));
-                return inner.or_else(|| Some(cast_column_name(data_type)));
+                return match self.postgres_name(expr) {
+                    Some(name) if !has_weak_name || name_of_column(expr) == Some(&name) => Some(name),
+                    _ => Some(cast_column_name(data_type)),
+                };
             }
             Sql::TypedString(typed) => return Some(cast_column_name(&typed.data_type)),
             Sql::Subquery(query) => {
@@ -58,12 +61,12 @@ impl Planner<'_> {
                     _ => None,
                 };
             }
-            Sql::Case { else_result, .. } => {
-                let named = else_result.as_deref().filter(|result| {
-                    matches!(result, Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::Function(_))
-                });
-                return named.map_or(Some("case".to_owned()), |result| self.postgres_name(result));
-            }
+            Sql::Case { else_result, .. } => match else_result.as_deref() {
+                Some(result @ (Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::Function(_))) => {
+                    return self.postgres_name(result);
+                }
+                _ => "case",
+            },
             Sql::Trim { trim_where: Some(ast::TrimWhereField::Leading), .. } => "ltrim",
             Sql::Trim { trim_where: Some(ast::TrimWhereField::Trailing), .. } => "rtrim",
             Sql::Trim { .. } => "btrim",
@@ -98,11 +101,8 @@ impl Planner<'_> {
             Sql::IsNotNull(value) => format!("({} IS NOT NULL)", self.duckdb_text(value)),
             Sql::Cast { kind, expr: value, data_type, .. } => {
                 let ty = resolve(data_type, self.dialect).map_or_else(|_| data_type.to_string(), |ty| type_name(&ty));
-                format!(
-                    "{}CAST({} AS {ty})",
-                    if *kind == ast::CastKind::TryCast { "TRY_" } else { "" },
-                    self.duckdb_text(value)
-                )
+                let prefix = if *kind == ast::CastKind::TryCast { "TRY_" } else { "" };
+                format!("{prefix}CAST({} AS {ty})", self.duckdb_text(value))
             }
             Sql::Function(ast::Function {
                 name,

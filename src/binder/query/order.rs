@@ -1,6 +1,4 @@
-//! The end of a query: DISTINCT, ORDER BY and LIMIT.
-
-use std::sync::Arc;
+//! ORDER BY and DISTINCT, and the last steps of a query, which apply them and its LIMIT.
 
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{LogicalPlan, SortExpr, lit};
@@ -8,6 +6,7 @@ use sqlparser::ast::{self, OrderByKind, OrderByOptions};
 
 use super::limit::Ending;
 use crate::binder::Planner;
+use crate::binder::expr::Allowed;
 use crate::binder::expr::equality::{equality_key, sortable};
 use crate::binder::nodes::{filter, project};
 use crate::binder::scope::{Env, Named, Relation, Typed, position_in};
@@ -122,12 +121,13 @@ impl Planner<'_> {
         }
         let order = self.sort_keys(ending, &relation.columns, &Env::new(&relation, outer))?;
         for key in order.iter() {
-            self.check_allowed(&key.value.expr, "this ORDER BY", false, false)?;
+            self.check_allowed(&key.value.expr, "this ORDER BY", Allowed::RowValues)?;
         }
         Ok(Relation { open: relation.open, ..self.finish(relation.plan, relation.columns, None, order, ending)? })
     }
 
-    /// Computes the columns and any keys that are not among them, uses the keys, and drops those again.
+    /// Computes the output columns and applies DISTINCT, ORDER BY and LIMIT. A key that is not among the columns is
+    /// computed beside them, and dropped at the end.
     pub fn finish(
         &mut self,
         input: LogicalPlan,
@@ -139,26 +139,21 @@ impl Planner<'_> {
         let width = columns.len();
         let whole_rows =
             distinct_on.as_ref().is_some_and(|keys| keys.iter().eq(columns.iter().map(|column| &column.value)));
-        let mut slot = |value: &Typed| {
-            columns.iter().position(|column| column.value.expr == value.expr).unwrap_or_else(|| {
-                columns.push(Named::new("key", value.clone()));
-                columns.len() - 1
-            })
-        };
-        let order_slots: Vec<usize> = order.iter().map(|key| slot(&key.value)).collect();
-        let distinct_slots: Option<Vec<usize>> = distinct_on.as_ref().map(|keys| keys.iter().map(slot).collect());
+        let order_positions: Vec<usize> = order.iter().map(|key| find_or_add(&mut columns, &key.value)).collect();
+        let distinct_positions: Vec<usize> =
+            distinct_on.iter().flatten().map(|key| find_or_add(&mut columns, key)).collect();
         let Relation { mut plan, mut columns, .. } = self.output(input, columns)?;
         // A key may have another collation than the column that holds it.
-        let held = |key: &Typed, slot: usize| key.like(columns[slot].value.expr.clone());
-        let sorts = sorts(
-            order.into_iter().zip(order_slots).map(|(key, slot)| SortKey { value: held(&key.value, slot), ..key }),
-        );
+        let in_column = |key: &Typed, position: usize| key.like(columns[position].value.expr.clone());
+        let order = order.into_iter().zip(order_positions);
+        let sorts = sorts(order.map(|(key, position)| SortKey { value: in_column(&key.value, position), ..key }));
 
         if whole_rows && columns.len() == width {
             plan = self.distinct_rows(plan, &columns)?;
-        } else if let Some((keys, slots)) = distinct_on.zip(distinct_slots) {
-            let keys = keys.iter().zip(slots).map(|(key, slot)| equality_key(held(key, slot))).collect();
-            let (input, inherited) = self.with_order(&Arc::new(plan.clone()))?.unwrap_or((plan, Vec::new()));
+        } else if let Some(keys) = distinct_on {
+            let keys = keys.iter().zip(distinct_positions);
+            let keys = keys.map(|(key, position)| equality_key(in_column(key, position))).collect();
+            let (input, inherited) = self.expose_order(plan)?;
             let (ranked, position) =
                 self.ranked(input, row_number_udwf(), keys, [sorts.clone(), inherited].concat())?;
             plan = filter(ranked, [position.eq(lit(1_u64))])?;
@@ -170,4 +165,13 @@ impl Planner<'_> {
         }
         Ok(Relation::new(plan, columns))
     }
+}
+
+/// The position of the column that holds `key`, which is added if there is none.
+fn find_or_add(columns: &mut Vec<Named>, key: &Typed) -> usize {
+    if let Some(position) = columns.iter().position(|column| column.value.expr == key.expr) {
+        return position;
+    }
+    columns.push(Named::new("key", key.clone()));
+    columns.len() - 1
 }

@@ -30,6 +30,41 @@ struct Axis {
     values: Vec<(String, Expr)>,
 }
 
+/// What the parser has put in the list of a PIVOT's aggregates.
+#[derive(Default)]
+struct PivotItems {
+    axes: Vec<Axis>,
+    /// Each as it is written, and bound.
+    aggregates: Vec<(ExprWithAlias, Typed)>,
+    group_columns: Vec<Named>,
+}
+
+/// One value of each axis.
+struct PivotCell {
+    labels: Vec<String>,
+    /// The test for its rows. `None` if there are no axes.
+    test: Option<Expr>,
+}
+
+/// Every combination of the axes' values.
+fn pivot_cells(axes: &[Axis]) -> Result<Vec<PivotCell>> {
+    let mut cells = vec![PivotCell { labels: Vec::new(), test: None }];
+    for axis in axes {
+        refuse(&[(cells.len() * axis.values.len() > MOST_COLUMNS, "a PIVOT into more than 10,000 columns")])?;
+        let mut narrowed = Vec::new();
+        for cell in &cells {
+            for (label, test) in &axis.values {
+                let mut labels = cell.labels.clone();
+                labels.push(label.clone());
+                let test = conjunction(cell.test.iter().chain([test]).cloned());
+                narrowed.push(PivotCell { labels, test });
+            }
+        }
+        cells = narrowed;
+    }
+    Ok(cells)
+}
+
 /// An expression in UNPIVOT goes by the name of the column that it is made of.
 fn only_column_in(expr: &ast::Expr) -> Option<String> {
     let mut names = IndexSet::new();
@@ -43,7 +78,7 @@ fn only_column_in(expr: &ast::Expr) -> Option<String> {
         }
         ControlFlow::Continue(())
     });
-    names.pop().filter(|_| names.is_empty())
+    if names.len() == 1 { names.pop() } else { None }
 }
 
 /// The columns of `input` that none of `values` reads.
@@ -64,32 +99,8 @@ impl Planner<'_> {
         keys: &[ast::Expr],
         values: &PivotValueSource,
     ) -> Result<Relation> {
-        let env = Env::new(input, None);
-        let mut axes = Vec::new();
-        let mut totals = Vec::new();
-        let mut columns = Vec::new();
-        for written in aggregates {
-            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_of(&written.expr, PIVOT_ON) {
-                axes.push(self.written_axis(input, on)?);
-                continue;
-            }
-            let Some(groups) = call_of(&written.expr, "grouped_by") else {
-                let expr = match call_of(&written.expr, PIVOT_TOTAL) {
-                    Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner))]) => inner,
-                    _ => &written.expr,
-                };
-                totals
-                    .push((ExprWithAlias { expr: expr.clone(), alias: written.alias.clone() }, self.expr(expr, &env)?));
-                continue;
-            };
-            for group in groups {
-                let FunctionArg::Unnamed(FunctionArgExpr::Expr(group)) = group else {
-                    return Err(unsupported(format!("GROUP BY {group}")));
-                };
-                columns.extend(self.output_columns(group, None, &env)?);
-            }
-        }
-        if !totals.iter().all(|(_, total)| has_aggregate(&total.expr)) {
+        let PivotItems { mut axes, aggregates, group_columns: mut columns } = self.pivot_items(input, aggregates)?;
+        if !aggregates.iter().all(|(_, aggregate)| has_aggregate(&aggregate.expr)) {
             return Err(Error::invalid("PIVOT needs an aggregate"));
         }
         match (keys, values) {
@@ -98,44 +109,53 @@ impl Planner<'_> {
             _ => return Err(unsupported("this form of PIVOT")),
         }
         if columns.is_empty() && !axes.is_empty() {
-            columns =
-                unused(input, totals.iter().map(|(_, total)| total).chain(axes.iter().flat_map(|axis| &axis.keys)));
+            let axis_keys = axes.iter().flat_map(|axis| &axis.keys);
+            columns = unused(input, aggregates.iter().map(|(_, aggregate)| aggregate).chain(axis_keys));
         }
-        let grouping = Grouping(vec![columns.iter().map(|column| column.value.clone()).collect()]);
-        let mut cells: Vec<(Vec<String>, Option<Expr>)> = vec![(Vec::new(), None)];
-        for axis in &axes {
-            refuse(&[(cells.len() * axis.values.len() > MOST_COLUMNS, "a PIVOT into more than 10,000 columns")])?;
-            let narrowed = |(labels, test): &(Vec<String>, Option<Expr>)| {
-                let narrow = |(label, own): &(String, Expr)| {
-                    (
-                        [&labels[..], std::slice::from_ref(label)].concat(),
-                        conjunction(test.iter().chain([own]).cloned()),
-                    )
+        let grouping = Grouping { sets: vec![columns.iter().map(|column| column.value.clone()).collect()] };
+        for cell in pivot_cells(&axes)? {
+            for (written, aggregate) in &aggregates {
+                let mut name = cell.labels.clone();
+                if let Some(alias) = &written.alias {
+                    name.push(alias.value.clone());
+                } else if aggregates.len() > 1 || cell.labels.is_empty() {
+                    name.push(self.duckdb_text(&written.expr));
+                }
+                let value = match &cell.test {
+                    Some(test) => only_where(aggregate.expr.clone(), test)?,
+                    None => aggregate.expr.clone(),
                 };
-                axis.values.iter().map(narrow).collect::<Vec<_>>()
-            };
-            cells = cells.iter().flat_map(narrowed).collect();
-        }
-        for (labels, test) in cells {
-            for (written, total) in &totals {
-                let suffix = written
-                    .alias
-                    .as_ref()
-                    .map(|alias| alias.value.clone())
-                    .or_else(|| (totals.len() > 1 || labels.is_empty()).then(|| self.duckdb_text(&written.expr)));
-                let name = labels.iter().cloned().chain(suffix).collect::<Vec<_>>().join("_");
-                let total_there =
-                    test.as_ref().map_or(Ok(total.expr.clone()), |test| only_where(total.expr.clone(), test))?;
-                columns.push(Named::new(name, total.like(total_there)));
+                columns.push(Named::new(name.join("_"), aggregate.like(value)));
             }
         }
-        let plan = self.group(
-            input.plan.clone(),
-            grouping,
-            columns.iter_mut().map(|column| &mut column.value.expr).collect(),
-            &input.columns,
-        )?;
+        let exprs = columns.iter_mut().map(|column| &mut column.value.expr).collect();
+        let plan = self.group(input.plan.clone(), grouping, exprs, &input.columns)?;
         Ok(Relation { open: input.open, ..self.output(plan, columns)? })
+    }
+
+    fn pivot_items(&mut self, input: &Relation, list: &[ExprWithAlias]) -> Result<PivotItems> {
+        let env = Env::new(input, None);
+        let mut items = PivotItems::default();
+        for written in list {
+            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_of(&written.expr, PIVOT_ON) {
+                items.axes.push(self.written_axis(input, on)?);
+            } else if let Some(groups) = call_of(&written.expr, "grouped_by") {
+                for group in groups {
+                    let FunctionArg::Unnamed(FunctionArgExpr::Expr(group)) = group else {
+                        return Err(unsupported(format!("GROUP BY {group}")));
+                    };
+                    items.group_columns.extend(self.output_columns(group, None, &env)?);
+                }
+            } else {
+                let expr = match call_of(&written.expr, PIVOT_TOTAL) {
+                    Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner))]) => inner,
+                    _ => &written.expr,
+                };
+                let aggregate = self.expr(expr, &env)?;
+                items.aggregates.push((ExprWithAlias { expr: expr.clone(), alias: written.alias.clone() }, aggregate));
+            }
+        }
+        Ok(items)
     }
 
     /// One item after the ON of a PIVOT statement: `year`, `year IN (2024, 2025)` or `year IN (query)`.
@@ -153,16 +173,7 @@ impl Planner<'_> {
         let key = self.expr(key, &Env::new(input, None))?;
         let found = match query {
             Some(query) => self.output(query.plan, query.columns.into_iter().take(1).collect())?,
-            None => {
-                let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
-                let values = self.output(rows, vec![Named::new("value", key.clone())])?;
-                let order = sorts([SortKey {
-                    value: self.cast(values.columns[0].value.clone(), &TEXT)?.of_kind(Kind::Plain),
-                    ascending: true,
-                    nulls_first: false,
-                }]);
-                Relation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values }
-            }
+            None => self.distinct_values(input, &key)?,
         };
         let Some(batches) = self.binder.tables.rows_now(&limit(found.plan, 0, Some(MOST_COLUMNS as i64 + 1))) else {
             return Err(unsupported(
@@ -178,6 +189,15 @@ impl Planner<'_> {
             }
         }
         Ok(Axis { keys: vec![key], values: values.into_iter().collect() })
+    }
+
+    /// The values of `key` other than NULL, in the order of their text.
+    fn distinct_values(&mut self, input: &Relation, key: &Typed) -> Result<Relation> {
+        let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
+        let values = self.output(rows, vec![Named::new("value", key.clone())])?;
+        let text = self.cast(values.columns[0].value.clone(), &TEXT)?.of_kind(Kind::Plain);
+        let order = sorts([SortKey { value: text, ascending: true, nulls_first: false }]);
+        Ok(Relation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values })
     }
 
     fn listed_axis(&mut self, input: &Relation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {
@@ -222,20 +242,17 @@ impl Planner<'_> {
         sources: &[ExprWithAlias],
         keeps_nulls: bool,
     ) -> Result<Relation> {
-        let parts = |expr: &ast::Expr| match expr {
-            ast::Expr::Tuple(parts) => parts.clone(),
-            ast::Expr::Nested(only) => vec![(**only).clone()],
-            only => vec![only.clone()],
-        };
         let env = Env::new(input, None);
-        let targets = parts(value);
+        let targets = tuple_items(value);
         let mut labels = Vec::new();
         let mut stacked = Vec::new();
         for ExprWithAlias { expr, alias } in sources {
             let mut columns = Vec::new();
-            for part in parts(expr) {
-                let name = only_column_in(&part)
-                    .filter(|_| !matches!(part, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)));
+            for part in tuple_items(expr) {
+                let name = match part {
+                    ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => None,
+                    _ => only_column_in(&part),
+                };
                 columns.extend(self.output_columns(&part, name, &env)?);
             }
             if !columns.len().is_multiple_of(targets.len()) {
@@ -255,22 +272,31 @@ impl Planner<'_> {
             let values = each_element(self.call("list_value", values)?)?;
             added.push(Named::new(self.column_name(target, &env), values));
         }
-        let plan =
+        let mut plan =
             self.unnest_outputs(input.plan.clone(), added.iter_mut().map(|column| &mut column.value.expr).collect())?;
-        let present = added[1..].iter().filter(|_| !keeps_nulls).map(|column| column.value.expr.clone().is_not_null());
-        let plan = filter(plan, present)?;
+        if !keeps_nulls {
+            plan = filter(plan, added[1..].iter().map(|column| column.value.expr.clone().is_not_null()))?;
+        }
         columns.extend(added);
         Ok(Relation { open: input.open, ..self.output(plan, columns)? })
     }
 }
 
-/// Adds `test` to the FILTER of each aggregate in `total`.
-fn only_where(mut total: Expr, test: &Expr) -> Result<Expr> {
-    replace(&mut total, |part| {
+fn tuple_items(expr: &ast::Expr) -> Vec<ast::Expr> {
+    match expr {
+        ast::Expr::Tuple(items) => items.clone(),
+        ast::Expr::Nested(only) => vec![(**only).clone()],
+        only => vec![only.clone()],
+    }
+}
+
+/// Adds `test` to the FILTER of each aggregate in `aggregate`.
+fn only_where(mut aggregate: Expr, test: &Expr) -> Result<Expr> {
+    replace(&mut aggregate, |part| {
         let Expr::AggregateFunction(call) = part else { return Ok(None) };
         let mut call = call.clone();
         call.params.filter = Some(Box::new(call.params.filter.map_or(test.clone(), |filter| filter.and(test.clone()))));
         Ok(Some(Expr::AggregateFunction(call)))
     })?;
-    Ok(total)
+    Ok(aggregate)
 }

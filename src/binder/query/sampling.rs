@@ -42,8 +42,9 @@ impl Planner<'_> {
         let (plan, drawn) = self.with_random_number(relation.plan, seed)?;
         let plan = match (unit.as_text(), method.as_text()) {
             (Some("rows"), Some("" | "reservoir")) => {
-                let rows = self.constant_integer(size, "the size of a sample")?.filter(|rows| *rows >= 0);
-                let rows = rows.ok_or_else(|| Error::invalid("the size of a sample cannot be NULL or negative"))?;
+                let Some(rows @ 0..) = self.constant_integer(size, "the size of a sample")? else {
+                    return Err(Error::invalid("the size of a sample cannot be NULL or negative"));
+                };
                 limit(sort(plan, vec![drawn.sort(true, false)]), 0, Some(rows))
             }
             (Some("percent"), Some(method @ ("" | "system" | "bernoulli" | "reservoir"))) => {

@@ -48,13 +48,13 @@ impl Planner<'_> {
         Ok(self.binder.tables.may_seal() && repeats_itself(plan)?)
     }
 
-    /// Readers take over its order, so a sort stays outside the seal.
+    /// Seals the plan if it can be. Readers take over its order, so a sort stays outside the seal.
     pub fn sealed_in_order(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if must_stay_in_view(&plan) {
+        if cannot_be_sealed(&plan) {
             return Ok(plan);
         }
         let plan = Arc::new(plan);
-        match self.with_order(&plan)? {
+        match self.try_expose_order(&plan)? {
             Some((ordered, keys)) => project(sort(self.sealed(Arc::new(ordered))?, keys), all_columns(&plan)),
             None => self.sealed(plan),
         }
@@ -84,7 +84,7 @@ fn repeats_itself(plan: &LogicalPlan) -> Result<bool> {
 }
 
 /// Whether it reads an outer query, draws random values or is a step of a recursion.
-fn must_stay_in_view(plan: &LogicalPlan) -> bool {
+fn cannot_be_sealed(plan: &LogicalPlan) -> bool {
     !outer_references(plan).is_empty()
         || has_node(plan, |node| {
             let is_work_table = matches!(node, LogicalPlan::TableScan(scan)

@@ -4,8 +4,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
 
 use super::aliases::Aliases;
+use super::grouping::Grouping;
 use super::limit::Ending;
 use super::order::SortKey;
+use crate::binder::expr::Allowed;
 use crate::binder::expr::place;
 use crate::binder::nodes::{extend, has_aggregate};
 use crate::binder::scope::{Env, Named, Relation, Typed};
@@ -14,145 +16,173 @@ use crate::error::{Error, Result};
 
 /// The select list. `aliases` are the columns that were named with AS.
 #[derive(Default)]
-struct Outputs {
+struct SelectList {
     columns: Vec<Named>,
     aliases: Aliases,
     open: bool,
 }
 
+/// The clauses of a SELECT, bound to its input.
+struct SelectClauses {
+    columns: Vec<Named>,
+    open: bool,
+    /// WHERE.
+    condition: Option<Expr>,
+    grouping: Option<Grouping>,
+    having: Option<Expr>,
+    qualify: Option<Expr>,
+    order: Vec<SortKey>,
+    distinct_on: Option<Vec<Typed>>,
+    /// Aggregates that are written in its subqueries, but read only its own input.
+    subquery_aggregates: Vec<Expr>,
+}
+
 impl Planner<'_> {
     pub fn select(&mut self, select: &ast::Select, ending: &Ending, outer: Option<&Env>) -> Result<Relation> {
-        refuse(&[
-            (select.top.is_some(), "TOP"),
-            (select.into.is_some(), "SELECT INTO"),
-            (
-                select.exclude.is_some() || select.select_modifiers.is_some() || select.value_table_mode.is_some(),
-                "this form of SELECT",
-            ),
-            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
-            (select.prewhere.is_some(), "PREWHERE"),
-            (!select.connect_by.is_empty(), "CONNECT BY"),
-            (
-                !select.cluster_by.is_empty() || !select.distribute_by.is_empty() || !select.sort_by.is_empty(),
-                "CLUSTER, DISTRIBUTE or SORT BY",
-            ),
-        ])?;
+        refuse_unsupported_clauses(select)?;
         let input = self.tables(&select.from, outer)?;
-        let earlier_aggregates = self.outer_aggregates.len();
-        let env = Env { windows: &select.named_window, ..Env::new(&input, outer) };
-        let Outputs { mut columns, aliases, open } = self.outputs(select, &env)?;
-        let aliases = aliases.whole;
+        let mut clauses = self.bind_clauses(select, ending, &input, outer)?;
+        let plan = self.stack_clauses(&input, &mut clauses)?;
 
-        let reusable = if !self.rules().queries.reuses_aliases { &[] } else { &aliases[..] };
-        let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
-        let early = Env { aliases: reusable, ..env };
-        let late = Env { totals: &totals, ..early };
-        let mut lent = self.take_outer_aggregates(earlier_aggregates, &input.plan);
-        let condition = self.clause(select.selection.as_ref(), &early, "WHERE", false, false)?;
-        if !self.take_outer_aggregates(earlier_aggregates, &input.plan).is_empty() {
-            return Err(Error::invalid("an aggregate is not allowed in WHERE"));
-        }
-        let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
-        // In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.
-        let hides_column = |alias: &&Named| match self.find_column(&input.columns, &[], &alias.name) {
-            Ok(Some(column)) => {
-                let mut keys = grouping.iter().flat_map(|sets| sets.0.iter().flatten());
-                let is_reusable = has_aggregate(&alias.value.expr) || !alias.value.expr.is_volatile();
-                is_reusable && keys.all(|key| key.expr != column.value.expr)
-            }
-            _ => has_aggregate(&alias.value.expr),
-        };
-        let unhidden: Vec<Named> = reusable.iter().filter(hides_column).cloned().collect();
-        let mut having =
-            self.clause(select.having.as_ref(), &Env { totals: &unhidden, ..late }, "HAVING", true, false)?;
-        let mut qualify = self.clause(select.qualify.as_ref(), &late, "QUALIFY", true, true)?;
-        let mut order = self.sort_keys(ending, &columns, &late)?;
-        let mut distinct_on: Option<Vec<Typed>> = match &select.distinct {
-            Some(Distinct::On(keys)) => {
-                let keys = keys.iter().map(|key| self.key_values(key, &columns, &late, "DISTINCT ON"));
-                Some(keys.collect::<Result<Vec<_>>>()?.concat())
-            }
-            _ => None,
-        };
-
-        lent.extend(self.take_outer_aggregates(earlier_aggregates, &input.plan));
-
-        let mut plan = self.restrict(input.plan.clone(), condition)?;
-        let mut results: Vec<&mut Expr> = columns.iter_mut().map(|column| &mut column.value.expr).collect();
-        results.extend(order.iter_mut().map(|key: &mut SortKey| &mut key.value.expr));
-        results.extend(distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
-        if grouping.is_some()
-            || having.is_some()
-            || !lent.is_empty()
-            || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate)
-        {
-            let exprs =
-                results.iter_mut().map(|expr| &mut **expr).chain(&mut having).chain(&mut qualify).chain(&mut lent);
-            plan = self.group(plan, grouping.unwrap_or_default(), exprs.collect(), &input.columns)?;
-            if !lent.is_empty() {
-                plan = extend(plan, lent)?;
-            }
-            plan = self.restrict(plan, having)?;
-        }
-        plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
-        plan = self.restrict(plan, qualify)?;
-        let plan: LogicalPlan = self.unnest_outputs(plan, results)?;
-
+        let SelectClauses { columns, open, order, mut distinct_on, .. } = clauses;
         if select.distinct == Some(Distinct::Distinct) {
             distinct_on = Some(columns.iter().map(|column| column.value.clone()).collect());
-            if self.rules().queries.distinct_sorts_only_by_outputs
-                && order.iter().any(|key| columns.iter().all(|column| column.value.expr != key.value.expr))
-            {
+            let is_output = |key: &SortKey| columns.iter().any(|column| column.value.expr == key.value.expr);
+            if self.rules().queries.distinct_sorts_only_by_outputs && !order.iter().all(is_output) {
                 return Err(Error::invalid("with SELECT DISTINCT, what ORDER BY uses must be in the select list"));
             }
         }
         Ok(Relation { open, ..self.finish(plan, columns, distinct_on, order, ending)? })
     }
 
-    /// Those since `start` that are over the columns of `input`, each under the name by which its subquery reads it.
-    fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
-        let is_own =
-            |(_, call): &mut (String, Expr)| call.column_refs().iter().all(|column| input.schema().has_column(column));
-        self.outer_aggregates.extract_if(start.., is_own).map(|(name, call)| call.alias(name)).collect()
+    fn bind_clauses(
+        &mut self,
+        select: &ast::Select,
+        ending: &Ending,
+        input: &Relation,
+        outer: Option<&Env>,
+    ) -> Result<SelectClauses> {
+        let earlier_aggregates = self.outer_aggregates.len();
+        let env = Env { windows: &select.named_window, ..Env::new(input, outer) };
+        let SelectList { columns, aliases, open } = self.select_list(select, &env)?;
+        let mut subquery_aggregates = self.take_outer_aggregates(earlier_aggregates, &input.plan);
+
+        let aliases = aliases.whole;
+        let reusable = if self.rules().queries.reuses_aliases { &aliases[..] } else { &[] };
+        let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
+        let before_grouping = Env { aliases: reusable, ..env };
+        let after_grouping = Env { totals: &totals, ..before_grouping };
+
+        let condition = self.clause(select.selection.as_ref(), &before_grouping, "WHERE", Allowed::RowValues)?;
+        if !self.take_outer_aggregates(earlier_aggregates, &input.plan).is_empty() {
+            return Err(Error::invalid("an aggregate is not allowed in WHERE"));
+        }
+        let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
+        let overrides = |alias: &&Named| self.overrides_column_in_having(alias, input, grouping.as_ref());
+        let having_aliases: Vec<Named> = reusable.iter().filter(overrides).cloned().collect();
+        let in_having = Env { totals: &having_aliases, ..after_grouping };
+        let having = self.clause(select.having.as_ref(), &in_having, "HAVING", Allowed::Aggregates)?;
+        let qualify =
+            self.clause(select.qualify.as_ref(), &after_grouping, "QUALIFY", Allowed::AggregatesAndWindows)?;
+        let order = self.sort_keys(ending, &columns, &after_grouping)?;
+        let distinct_on = match &select.distinct {
+            Some(Distinct::On(keys)) => {
+                let keys = keys.iter().map(|key| self.key_values(key, &columns, &after_grouping, "DISTINCT ON"));
+                Some(keys.collect::<Result<Vec<_>>>()?.concat())
+            }
+            _ => None,
+        };
+        subquery_aggregates.extend(self.take_outer_aggregates(earlier_aggregates, &input.plan));
+        Ok(SelectClauses {
+            columns,
+            open,
+            condition,
+            grouping,
+            having,
+            qualify,
+            order,
+            distinct_on,
+            subquery_aggregates,
+        })
     }
 
-    fn clause(
-        &mut self,
-        expr: Option<&ast::Expr>,
-        env: &Env,
-        clause: &str,
-        aggregates: bool,
-        windows: bool,
-    ) -> Result<Option<Expr>> {
+    /// In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.
+    fn overrides_column_in_having(&self, alias: &Named, input: &Relation, grouping: Option<&Grouping>) -> bool {
+        let is_aggregate = has_aggregate(&alias.value.expr);
+        let Ok(Some(column)) = self.find_column(&input.columns, &[], &alias.name) else { return is_aggregate };
+        let is_reusable = is_aggregate || !alias.value.expr.is_volatile();
+        let is_key =
+            grouping.is_some_and(|grouping| grouping.sets.iter().flatten().any(|key| key.expr == column.value.expr));
+        is_reusable && !is_key
+    }
+
+    /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The columns
+    /// and the keys that stay there are rewritten to read the plan that it returns.
+    fn stack_clauses(&mut self, input: &Relation, clauses: &mut SelectClauses) -> Result<LogicalPlan> {
+        let grouping = clauses.grouping.take();
+        let mut having = clauses.having.take();
+        let mut qualify = clauses.qualify.take();
+        let mut subquery_aggregates = std::mem::take(&mut clauses.subquery_aggregates);
+        let mut results: Vec<&mut Expr> = clauses.columns.iter_mut().map(|column| &mut column.value.expr).collect();
+        results.extend(clauses.order.iter_mut().map(|key| &mut key.value.expr));
+        results.extend(clauses.distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
+
+        let mut plan = self.restrict(input.plan.clone(), clauses.condition.take())?;
+        let is_aggregated = grouping.is_some()
+            || having.is_some()
+            || !subquery_aggregates.is_empty()
+            || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate);
+        if is_aggregated {
+            let mut exprs: Vec<&mut Expr> = results.iter_mut().map(|expr| &mut **expr).collect();
+            exprs.extend(having.iter_mut().chain(&mut qualify).chain(&mut subquery_aggregates));
+            plan = self.group(plan, grouping.unwrap_or_default(), exprs, &input.columns)?;
+            if !subquery_aggregates.is_empty() {
+                plan = extend(plan, subquery_aggregates)?;
+            }
+            plan = self.restrict(plan, having)?;
+        }
+        plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
+        plan = self.restrict(plan, qualify)?;
+        self.unnest_outputs(plan, results)
+    }
+
+    /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by which its subquery reads it.
+    fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
+        let reads_input =
+            |(_, call): &mut (String, Expr)| call.column_refs().iter().all(|column| input.schema().has_column(column));
+        self.outer_aggregates.extract_if(start.., reads_input).map(|(name, call)| call.alias(name)).collect()
+    }
+
+    /// The condition of WHERE, HAVING or QUALIFY. With `COLUMNS(...)` it must hold for each column.
+    fn clause(&mut self, expr: Option<&ast::Expr>, env: &Env, clause: &str, allowed: Allowed) -> Result<Option<Expr>> {
         let Some(expr) = expr else { return Ok(None) };
         let condition = match self.for_each_column(expr, env)? {
-            Some(tests) => tests.into_iter().try_fold(Typed::literal(true).expr, |all, test| {
-                self.condition(test.value, clause).map(|test| all.and(test))
-            })?,
+            Some(tests) => {
+                let mut all = Typed::literal(true).expr;
+                for test in tests {
+                    all = all.and(self.condition(test.value, clause)?);
+                }
+                all
+            }
             None => self.predicate(expr, env, clause)?,
         };
-        self.check_allowed(&condition, clause, aggregates, windows).map_err(|error| error.at(place(expr)))?;
+        self.check_allowed(&condition, clause, allowed).map_err(|error| error.at(place(expr)))?;
         Ok(Some(condition))
     }
 
-    fn outputs(&mut self, select: &ast::Select, env: &Env) -> Result<Outputs> {
-        let mut outputs = Outputs::default();
+    fn select_list(&mut self, select: &ast::Select, env: &Env) -> Result<SelectList> {
+        let mut outputs = SelectList::default();
         let everything = [SelectItem::Wildcard(Default::default())];
         let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
         for item in items {
-            let env = Env {
-                aliases: if !self.rules().queries.reuses_aliases { &[] } else { outputs.aliases.seen_by(item) },
-                ..*env
-            };
+            let aliases = if self.rules().queries.reuses_aliases { outputs.aliases.seen_by(item) } else { &[] };
+            let env = Env { aliases, ..*env };
             let earlier = outputs.columns.len();
             match item {
                 SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    outputs.columns.extend(self.output_columns(
-                        expr,
-                        Some(self.dialect.syntax().spell(alias)),
-                        &env,
-                    )?);
+                    let alias = self.dialect.syntax().spell(alias);
+                    outputs.columns.extend(self.output_columns(expr, Some(alias), &env)?);
                 }
                 SelectItem::Wildcard(options) => {
                     outputs.open |= env.scope.open;
@@ -182,4 +212,22 @@ impl Planner<'_> {
         )])?;
         Ok(outputs)
     }
+}
+
+fn refuse_unsupported_clauses(select: &ast::Select) -> Result<()> {
+    refuse(&[
+        (select.top.is_some(), "TOP"),
+        (select.into.is_some(), "SELECT INTO"),
+        (
+            select.exclude.is_some() || select.select_modifiers.is_some() || select.value_table_mode.is_some(),
+            "this form of SELECT",
+        ),
+        (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+        (select.prewhere.is_some(), "PREWHERE"),
+        (!select.connect_by.is_empty(), "CONNECT BY"),
+        (
+            !select.cluster_by.is_empty() || !select.distribute_by.is_empty() || !select.sort_by.is_empty(),
+            "CLUSTER, DISTRIBUTE or SORT BY",
+        ),
+    ])
 }

@@ -39,7 +39,7 @@ fn is_by_name(quantifier: SetQuantifier) -> bool {
     matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName)
 }
 
-/// A long chain stays one node.
+/// Adds to `first` if that is a Union already, so that a long chain stays one node.
 fn union(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
     let second = Arc::new(named_like(second, &first)?);
     let mut inputs = if let LogicalPlan::Union(chain) = first { chain.inputs } else { vec![Arc::new(first)] };
@@ -75,13 +75,15 @@ impl Planner<'_> {
         if branches.len() > 2 {
             self.cast_to_common_types(&mut branches)?;
         }
-        let first = branches.remove(0);
-        branches.into_iter().zip(later).try_fold(first, |first, (second, written)| {
-            self.combine(first, op, quantifier, second).map_err(|error| error.at(first_token(written)))
-        })
+        let mut combined = branches.remove(0);
+        for (branch, written) in branches.into_iter().zip(later) {
+            combined =
+                self.combine(combined, op, quantifier, branch).map_err(|error| error.at(first_token(written)))?;
+        }
+        Ok(combined)
     }
 
-    /// What does not fit together is left for `align_types` to tell.
+    /// Columns without a common type are left for `align_types` to report.
     fn cast_to_common_types(&self, branches: &mut [Relation]) -> Result<()> {
         for position in 0..branches.iter().map(|branch| branch.columns.len()).min().unwrap_or(0) {
             let values: Vec<&Typed> = branches.iter().map(|branch| &branch.columns[position].value).collect();
@@ -123,55 +125,60 @@ impl Planner<'_> {
         Ok(Relation::new(if all { plan } else { self.distinct_rows(plan, &first.columns)? }, first.columns))
     }
 
-    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it.
+    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it. This replaces
+    /// such keys with their positions.
     pub fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &Relation) -> OrderByKind {
         let mut keys = keys.clone();
-        let mut selects = Vec::new();
-        let mut pending = vec![body];
-        while let Some(body) = pending.pop().filter(|_| self.rules().queries.union_sorts_by_expressions) {
-            match body {
-                SetExpr::Select(select) => selects.push(select),
-                SetExpr::Query(query) => pending.push(&query.body),
-                SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
-                _ => {}
-            }
-        }
-        let is_by_name = matches!(body, SetExpr::SetOperation { set_quantifier, .. } if is_by_name(*set_quantifier));
-        let named = |name: &ast::Ident| {
-            result.columns.iter().position(|column| self.dialect.syntax().same_name(&column.name, &name.value))
-        };
-        let is_single =
-            |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
-        let items = || selects.iter().flat_map(|select| select.projection.iter().take_while(is_single).enumerate());
-        let OrderByKind::Expressions(written) = &mut keys else { return keys };
-        for key in written.iter_mut().map(|key| &mut key.expr) {
-            let is_written_as = |item: &SelectItem| match (item, &*key) {
-                (_, ast::Expr::Identifier(name))
-                    if output_name(item)
-                        .is_some_and(|own| self.dialect.syntax().same_name(&own.value, &name.value)) =>
-                {
-                    true
+        if self.rules().queries.union_sorts_by_expressions
+            && let OrderByKind::Expressions(written) = &mut keys
+        {
+            for key in written {
+                if let Some(position) = self.position_of_key(&key.expr, body, result) {
+                    key.expr = ast::Expr::value(ast::Value::Number((position + 1).to_string(), false));
                 }
-                (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, key) => expr == key,
-                _ => false,
-            };
-            let in_a_select = || {
-                let (position, item) = items().find(|(_, item)| is_written_as(item))?;
-                if is_by_name { named(output_name(item)?) } else { Some(position) }
-            };
-            let position = match &*key {
-                ast::Expr::Value(_) => None,
-                ast::Expr::Identifier(name) if named(name).is_some() => None,
-                ast::Expr::CompoundIdentifier(parts) if named(&parts[0]).is_none() && !selects.is_empty() => {
-                    in_a_select().or_else(|| named(parts.last()?))
-                }
-                _ => in_a_select(),
-            };
-            if let Some(position) = position {
-                *key = ast::Expr::value(ast::Value::Number((position + 1).to_string(), false));
             }
         }
         keys
+    }
+
+    /// The column that a SELECT in `body` writes as `key`. `None` also for a key that names a column of `result`.
+    fn position_of_key(&self, key: &ast::Expr, body: &SetExpr, result: &Relation) -> Option<usize> {
+        let selects = selects_in(body);
+        let in_result = |name: &ast::Ident| {
+            result.columns.iter().position(|column| self.dialect.syntax().same_name(&column.name, &name.value))
+        };
+        let in_a_select = || {
+            // The positions after a `*` are not known.
+            let is_one_column =
+                |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+            let mut items =
+                selects.iter().flat_map(|select| select.projection.iter().take_while(is_one_column).enumerate());
+            let (position, item) = items.find(|(_, item)| self.is_written_as(item, key))?;
+            match body {
+                SetExpr::SetOperation { set_quantifier, .. } if is_by_name(*set_quantifier) => {
+                    in_result(output_name(item)?)
+                }
+                _ => Some(position),
+            }
+        };
+        match key {
+            ast::Expr::Value(_) => None,
+            ast::Expr::Identifier(name) if in_result(name).is_some() => None,
+            ast::Expr::CompoundIdentifier(parts) if in_result(&parts[0]).is_none() && !selects.is_empty() => {
+                in_a_select().or_else(|| in_result(parts.last()?))
+            }
+            _ => in_a_select(),
+        }
+    }
+
+    fn is_written_as(&self, item: &SelectItem, key: &ast::Expr) -> bool {
+        if let ast::Expr::Identifier(name) = key
+            && let Some(output) = output_name(item)
+            && self.dialect.syntax().same_name(&output.value, &name.value)
+        {
+            return true;
+        }
+        matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } if expr == key)
     }
 
     fn align_by_name(&self, left: &mut Vec<Named>, right: &mut Vec<Named>) {
@@ -190,8 +197,8 @@ impl Planner<'_> {
         check_width(&left, &right, op)?;
         for (position, (one, other)) in left.columns.iter_mut().zip(&mut right.columns).enumerate() {
             for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
-                if let Some(literal) =
-                    quoted_literal(plan, position).filter(|_| self.rules().queries.union_literals_adapt)
+                if self.rules().queries.union_literals_adapt
+                    && let Some(literal) = quoted_literal(plan, position)
                 {
                     *side = literal;
                 }
@@ -223,7 +230,8 @@ impl Planner<'_> {
         Ok((settled(left)?, settled(right)?))
     }
 
-    /// With ALL, the n-th copy of a row matches only the n-th copy on the other side.
+    /// INTERSECT as a semi join, or EXCEPT as an anti join. With ALL, the n-th copy of a row matches only the n-th copy on
+    /// the other side.
     pub fn matching_rows(
         &mut self,
         mut left: LogicalPlan,
@@ -233,18 +241,33 @@ impl Planner<'_> {
         all: bool,
     ) -> Result<LogicalPlan> {
         let columns = all_columns(&left);
-        let mut ours = row_key(&left, types);
-        let mut theirs = row_key(&right, types);
+        let mut left_key = row_key(&left, types);
+        let mut right_key = row_key(&right, types);
         if all {
-            for (side, key) in [(&mut left, &mut ours), (&mut right, &mut theirs)] {
+            for (side, key) in [(&mut left, &mut left_key), (&mut right, &mut right_key)] {
                 let (ranked, copy) = self.ranked(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;
                 *side = ranked;
                 key.push(copy);
             }
         }
-        let same = not_distinct(ours, theirs);
+        let same = not_distinct(left_key, right_key);
         project(join(left, right, kind, same)?, columns)
     }
+}
+
+/// The SELECTs that a set operation combines, from left to right.
+fn selects_in(body: &SetExpr) -> Vec<&ast::Select> {
+    let mut selects = Vec::new();
+    let mut pending = vec![body];
+    while let Some(body) = pending.pop() {
+        match body {
+            SetExpr::Select(select) => selects.push(&**select),
+            SetExpr::Query(query) => pending.push(&query.body),
+            SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
+            _ => {}
+        }
+    }
+    selects
 }
 
 /// A SELECT's column that is just a quoted literal. PostgreSQL gives it the other side's type.

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::datatypes::DataType;
+use regex::Regex;
 use sqlparser::ast::{
     self, ExcludeSelectItem, FunctionArg, FunctionArgExpr, FunctionArguments, RenameSelectItem,
     SelectItemQualifiedWildcardKind as Qualifier, Spanned, WildcardAdditionalOptions,
@@ -43,6 +44,17 @@ fn pattern_in(args: &[FunctionArg]) -> Option<String> {
     pattern.clone().into_string()
 }
 
+/// The alias of a column of `COLUMNS(pattern)`, in which `\0` is its name, and `\1` to `\9` are the pattern's groups.
+fn expand_alias(alias: &str, pattern: &Regex, column: &str) -> String {
+    let groups = pattern.captures(column);
+    let mut name = alias.to_owned();
+    for number in 1..10 {
+        let group = groups.as_ref().and_then(|groups| groups.get(number));
+        name = name.replace(&format!("\\{number}"), group.map_or("", |group| group.as_str()));
+    }
+    name.replace(r"\0", column)
+}
+
 impl Planner<'_> {
     pub fn star(
         &mut self,
@@ -66,19 +78,30 @@ impl Planner<'_> {
                 self.fields(&value)?
             }
         };
+        self.apply_star_options(&mut columns, options, env)?;
+        Ok(columns.into_iter().map(|column| Named::new(column.name, column.value)).collect())
+    }
+
+    /// EXCLUDE, REPLACE and RENAME.
+    fn apply_star_options(
+        &mut self,
+        columns: &mut Vec<Named>,
+        options: &WildcardAdditionalOptions,
+        env: &Env,
+    ) -> Result<()> {
         let excluded = match &options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
             Some(ExcludeSelectItem::Multiple(names)) => names,
             None => &[],
         };
         for name in excluded {
-            for position in self.star_positions(&columns, name, env).into_iter().rev() {
+            for position in self.star_positions(columns, name, env).into_iter().rev() {
                 columns.remove(position);
             }
         }
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
             let value = self.expr(&item.expr, env)?;
-            for position in self.star_positions(&columns, &vec![item.column_name.clone()].into(), env) {
+            for position in self.star_positions(columns, &vec![item.column_name.clone()].into(), env) {
                 columns[position] = Named::new(self.dialect.syntax().spell(&item.column_name), value.clone());
             }
         }
@@ -98,7 +121,7 @@ impl Planner<'_> {
                 columns[position].name = self.dialect.syntax().spell(&item.alias);
             }
         }
-        Ok(columns.into_iter().map(|column| Named::new(column.name, column.value)).collect())
+        Ok(())
     }
 
     /// The columns of a table, or the fields of a struct column.
@@ -119,6 +142,7 @@ impl Planner<'_> {
         }
     }
 
+    /// The positions of the columns that an option of `*` names. An unknown name is recorded.
     fn star_positions(&mut self, columns: &[Named], name: &ast::ObjectName, env: &Env) -> Vec<usize> {
         let mut qualifier = self.spell_all(name);
         let last = qualifier.pop().unwrap_or_default();
@@ -150,13 +174,7 @@ impl Planner<'_> {
                 let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
                 let pattern = regex(&pattern, "", self.rules().text.regex)?;
                 for column in &mut columns {
-                    let groups = pattern.captures(&column.name);
-                    let group = |number: usize| {
-                        groups.as_ref().and_then(|groups| groups.get(number)).map_or("", |found| found.as_str())
-                    };
-                    let named =
-                        (1..10).fold(alias.clone(), |name, number| name.replace(&format!("\\{number}"), group(number)));
-                    column.name = named.replace(r"\0", &column.name);
+                    column.name = expand_alias(&alias, &pattern, &column.name);
                 }
             }
             return Ok(columns);
@@ -169,14 +187,14 @@ impl Planner<'_> {
             let mut value = self.expr(inner, env)?;
             while !options.is_empty() && depth > 0 && element_of(&value.ty).is_some() {
                 value = each_element(value)?;
-                depth = depth - 1;
+                depth -= 1;
             }
             if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
                 return self.leaves(&value, depth);
             } else if !options.is_empty() {
                 return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
             }
-            // That only looked at the type, so it is no read of a CTE.
+            // The argument was bound only to learn its type, which does not count as reading a CTE.
             for (cte, reads) in self.ctes.iter_mut().zip(reads) {
                 cte.reads = reads;
             }
@@ -207,6 +225,7 @@ impl Planner<'_> {
         Ok(depth.unwrap_or(if recursive { i64::MAX } else { 1 }))
     }
 
+    /// The fields of a struct, with nested structs taken apart down to `depth` levels.
     fn leaves(&self, record: &Typed, depth: i64) -> Result<Vec<Named>> {
         let expand = |field: Named| match field.value.ty {
             DataType::Struct(_) if depth > 1 => self.leaves(&field.value, depth - 1),
@@ -245,6 +264,21 @@ impl Planner<'_> {
         Ok(Some(expansions))
     }
 
+    /// The columns for whose names the lambda is true.
+    fn filter_by_name(&mut self, columns: Vec<Named>, lambda: &ast::LambdaFunction, env: &Env) -> Result<Vec<Named>> {
+        let mut kept = Vec::new();
+        for column in columns {
+            let params = lambda.params.iter();
+            let locals: Vec<_> = params.map(|param| Named::new(&param.name.value, Typed::text(&column.name))).collect();
+            let test = self.predicate(&lambda.body, &Env { locals: &locals, ..*env }, "COLUMNS")?;
+            if self.constant(&Typed::boolean(test), "the test of COLUMNS")? == true.into() {
+                kept.push(column);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// The columns that `COLUMNS(args)` stands for.
     fn selected_columns(&mut self, args: &[FunctionArg], env: &Env) -> Result<Vec<Named>> {
         let all = WildcardAdditionalOptions::default();
         let columns = match args {
@@ -263,21 +297,9 @@ impl Planner<'_> {
                 columns
             }
             [star @ .., FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
-                let mut kept = Vec::new();
                 let offered =
                     if star.is_empty() { self.star(None, &all, env)? } else { self.selected_columns(star, env)? };
-                for column in offered {
-                    let locals: Vec<_> = lambda
-                        .params
-                        .iter()
-                        .map(|param| Named::new(&param.name.value, Typed::text(&column.name)))
-                        .collect();
-                    let test = self.predicate(&lambda.body, &Env { locals: &locals, ..*env }, "COLUMNS")?;
-                    kept.extend(
-                        (self.constant(&Typed::boolean(test), "the test of COLUMNS")? == true.into()).then_some(column),
-                    );
-                }
-                kept
+                self.filter_by_name(offered, lambda, env)?
             }
             [FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern @ ast::Expr::Value(_)))] => {
                 let pattern = self.expr(pattern, env)?;

@@ -1,4 +1,4 @@
-//! DataFusion gets the shapes of subquery that it plans well; the rest become joins here.
+//! Turns the subqueries of expressions into joins, except for the shapes that DataFusion plans well itself.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::binder::calls::aggregates::count_rows;
 use crate::binder::expr::subquery::{exists, has_subquery, subquery_of};
 use crate::binder::nodes::{all_columns, case, contains, distinct, extend, filter, project, replace};
 use crate::binder::scope::{Typed, as_outer, column};
-use crate::binder::{Planner, nodes, unsupported};
+use crate::binder::{Planner, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::copy_size::has_lists;
 use crate::functions::nested::only_row;
@@ -28,11 +28,11 @@ pub const SUBQUERY: &str = "subquery";
 impl Planner<'_> {
     /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave those less to do.
     pub fn restrict(&mut self, input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
-        if !condition.as_ref().is_some_and(has_subquery) {
-            return filter(input, condition);
+        let Some(condition) = condition else { return Ok(input) };
+        if !has_subquery(&condition) {
+            return filter(input, [condition]);
         }
-        let (tests, plain): (Vec<_>, Vec<_>) =
-            condition.into_iter().flat_map(split_conjunction_owned).partition(has_subquery);
+        let (tests, plain): (Vec<_>, Vec<_>) = split_conjunction_owned(condition).into_iter().partition(has_subquery);
         let mut plan = filter(input, plain)?;
         for mut test in tests {
             plan = match as_semi_join(&test, &plan)? {
@@ -44,7 +44,7 @@ impl Planner<'_> {
     }
 
     /// Joins to `input` the subqueries in `exprs` that DataFusion cannot run, and makes `exprs` read those columns.
-    /// It runs a correlated one only `in_projection` or in a filter.
+    /// `in_projection` says that `exprs` stand in a projection or a filter, the only places where it runs correlated ones.
     pub fn lift_subqueries<'e>(
         &mut self,
         mut input: LogicalPlan,
@@ -66,13 +66,15 @@ impl Planner<'_> {
             Expr::ScalarSubquery(rows) => self.join_value(input, rows).map(Some),
             // DataFusion's `not` folds itself into an EXISTS.
             Expr::Exists(test) => {
-                self.join_existence(input, &test.subquery).map(|found| Some(if test.negated { !found } else { found }))
+                let found = self.join_existence(input, &test.subquery)?;
+                Ok(Some(if test.negated { !found } else { found }))
             }
             Expr::SetComparison(test) => {
                 let mut probe = (*test.expr).clone();
                 self.lift(input, &mut probe, false)?;
                 let mut answer = self.three_valued(input, probe, test)?;
-                self.lift(input, &mut answer, in_projection).map(|()| Some(answer))
+                self.lift(input, &mut answer, in_projection)?;
+                Ok(Some(answer))
             }
             _ => Ok(None),
         })
@@ -100,11 +102,11 @@ impl Planner<'_> {
         let inner = all_columns(rows).into_iter().map(|column| typed(column, rows));
         let passes = self.compare_rows(outer.collect::<Result<_>>()?, test.op, inner.collect::<Result<_>>()?)?;
         let any = |condition: Expr| filter(rows.clone(), [condition]).map(exists);
-        let unsure = match (&probes[..], &all_columns(rows)[..]) {
+        let is_unknown = match (&probes[..], &all_columns(rows)[..]) {
             ([probe], [value]) => any(value.clone().is_null())?.or(probe.clone().is_null().and(exists(rows.clone()))),
             _ => any(passes.clone().is_null())?,
         };
-        Ok(case([(any(passes)?, lit(true)), (unsure, lit(ScalarValue::Boolean(None)))], Some(lit(false))))
+        Ok(case([(any(passes)?, lit(true)), (is_unknown, lit(ScalarValue::Boolean(None)))], Some(lit(false))))
     }
 
     fn join_value(&mut self, input: &mut LogicalPlan, rows: &Subquery) -> Result<Expr> {
@@ -155,7 +157,7 @@ impl Planner<'_> {
     }
 }
 
-/// A join would copy it for each row.
+/// Whether the subquery's value holds a list, which a join would copy for each row.
 fn is_list(rows: &Subquery) -> bool {
     has_lists(rows.subquery.schema().field(0).data_type())
 }
@@ -213,9 +215,10 @@ fn is_keyed_aggregate(rows: &Subquery, outer: &LogicalPlan) -> bool {
 /// A whole test of WHERE as DataFusion takes it, if it is an EXISTS or an IN that it can turn into a join.
 fn as_semi_join(test: &Expr, input: &LogicalPlan) -> Result<Option<Expr>> {
     let (test, negated) = if let Expr::Not(inner) = test { (&**inner, true) } else { (test, false) };
-    let Some(rows) = subquery_of(test).filter(|rows| top_correlation(&rows.subquery, input).is_some()) else {
+    let Some(rows) = subquery_of(test) else { return Ok(None) };
+    if top_correlation(&rows.subquery, input).is_none() {
         return Ok(None);
-    };
+    }
     let correlated = !rows.outer_ref_columns.is_empty();
     Ok(match test {
         Expr::Exists(test) if correlated => Some(Expr::Exists(Exists::new(rows.clone(), negated != test.negated))),
@@ -233,7 +236,7 @@ fn as_semi_join(test: &Expr, input: &LogicalPlan) -> Result<Option<Expr>> {
                     let pairs = probes_of(&any.expr, &rows.subquery).into_iter().zip(all_columns(&rows.subquery));
                     let same =
                         pairs.map(|(probe, value)| Ok(binary_expr(as_outer(probe, input)?, Operator::Eq, value)));
-                    Some(exists(nodes::filter((*rows.subquery).clone(), same.collect::<Result<Vec<_>>>()?)?))
+                    Some(exists(filter((*rows.subquery).clone(), same.collect::<Result<Vec<_>>>()?)?))
                 }
                 _ => None,
             }

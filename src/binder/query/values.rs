@@ -9,6 +9,7 @@ use sqlparser::ast;
 
 use super::set_operations::named_like;
 use crate::binder::Planner;
+use crate::binder::expr::Allowed;
 use crate::binder::nodes::all_columns;
 use crate::binder::scope::{Env, Named, Relation, Typed};
 use crate::binder::types::coerce::Meeting;
@@ -24,7 +25,7 @@ impl Planner<'_> {
                 return Err(Error::invalid("the rows of VALUES differ in length").at(row.opening_token.0.span));
             }
             for (column, value) in cells.iter_mut().zip(self.exprs(&row.content, &Env::new(&nothing, outer))?) {
-                self.check_allowed(&value.expr, "VALUES", false, false)?;
+                self.check_allowed(&value.expr, "VALUES", Allowed::RowValues)?;
                 column.push(value);
             }
         }
@@ -36,11 +37,8 @@ impl Planner<'_> {
                 row.push(Named::new(&name, value));
             }
         }
-        if rows
-            .iter()
-            .flatten()
-            .all(|cell| self.constant(&cell.value, "VALUES").is_ok() && !cell.value.expr.is_volatile())
-        {
+        let is_constant = |cell: &Named| self.constant(&cell.value, "VALUES").is_ok() && !cell.value.expr.is_volatile();
+        if rows.iter().flatten().all(is_constant) {
             return self.literal_rows(rows);
         }
         let mut rows =

@@ -23,65 +23,77 @@ impl Planner<'_> {
     pub fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
         use ast::DataType as Sql;
         let to = resolve(ty, self.dialect)?;
-        let rules = &self.rules().types;
-        let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
         match ty {
             Sql::JSON | Sql::JSONB => return self.cast_to_json(value, *ty == Sql::JSONB, strict),
             Sql::Decimal(ExactNumberInfo::None) | Sql::Numeric(ExactNumberInfo::None)
-                if let BareDecimal::AnyScale = rules.bare_decimal =>
+                if let BareDecimal::AnyScale = self.rules().types.bare_decimal =>
             {
                 return self.numeric(value);
             }
             _ => {}
         }
         let kind = kind_of(ty, self.dialect);
-        let collation = collation_among([&value]).filter(|_| to == TEXT).unwrap_or(Kind::Plain);
-        let value = match ty {
+        let result_kind = match collation_among([&value]) {
+            Some(collated) if to == TEXT && kind == Kind::Plain => collated,
+            _ => kind.clone(),
+        };
+        let value = self.convert_to_named_type(value, ty, &to, &kind, strict)?.of_kind(result_kind);
+        self.apply_type_limits(value, ty, kind, strict)
+    }
+
+    /// Converts the value to `to`, which is the Arrow type of `ty`.
+    fn convert_to_named_type(
+        &self,
+        value: Typed,
+        ty: &ast::DataType,
+        to: &DataType,
+        kind: &Kind,
+        strict: bool,
+    ) -> Result<Typed> {
+        use ast::DataType as Sql;
+        let rules = &self.rules().types;
+        match ty {
             Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
                 let whole = match &value.ty {
                     &TEXT => self.call("regexp_replace", vec![value, Typed::text(r"\.\d+$"), Typed::text(".0")])?,
                     ty if ty.is_numeric() => self.call("trunc", vec![value])?,
                     _ => value,
                 };
-                // A number that is too large here is not one for DuckDB, so it may not become NULL.
+                // DuckDB holds numbers that are too large for us, so those must fail and not become NULL.
                 let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
-                self.choose(vec![is_number], vec![self.cast(whole, &to)?], "a cast")?
+                self.choose(vec![is_number], vec![self.cast(whole, to)?], "a cast")
             }
-            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && rules.uuids_cast_to_blobs => {
-                self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
+            _ if value.kind == Kind::Uuid && value.ty == TEXT && *to == BLOB && rules.uuids_cast_to_blobs => {
+                let digits = self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?;
+                self.call("unhex", vec![digits])
             }
-            // As for every integer, and unlike for a DECIMAL(38,0).
+            // A float rounds to even, as for every integer type and unlike for a DECIMAL(38,0).
             Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
-                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, &to, strict)?
+                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, to, strict)
             }
-            Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => self.call("hex", vec![value])?,
-            _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
-            _ if parts(ty).into_iter().any(|part| self.asks_for_more(part)) => {
-                self.cast_parts(value, ty, &to, strict)?
-            }
-            _ => self.convert(value, &to, strict)?,
-        };
-        let value = value.of_kind(if kind == Kind::Plain { collation } else { kind.clone() });
+            Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => self.call("hex", vec![value]),
+            _ if value.is_json() && *to != TEXT => self.cast_from_json(value, to, kind, strict),
+            _ if parts(ty).into_iter().any(|part| self.has_type_limits(part)) => self.cast_parts(value, ty, to, strict),
+            _ => self.convert(value, to, strict),
+        }
+    }
+
+    /// Checks, cuts or rounds a converted value as the type's name asks, as for `VARCHAR(3)` or `TIMESTAMP(0)`.
+    fn apply_type_limits(&self, value: Typed, ty: &ast::DataType, kind: Kind, strict: bool) -> Result<Typed> {
+        use ast::DataType as Sql;
+        let rules = &self.rules().types;
+        let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
         match ty {
-            Sql::Enum(..) => match &kind {
-                Kind::Enum(labels) => Ok(value.like(sort_keys::checked(value.expr.clone(), labels, strict))),
-                _ => Ok(value),
-            },
+            Sql::Enum(..) if let Kind::Enum(labels) = &kind => {
+                Ok(value.like(sort_keys::checked(value.expr.clone(), labels, strict)))
+            }
             Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if rules.list_lengths_are_checked => {
-                let message = format!("cannot convert a list of another length to {ty}");
-                self.required(
-                    value,
-                    |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr)),
-                    strict.then_some(message),
-                )
+                let has_length = |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr));
+                self.checked(value, has_length, format!("cannot convert a list of another length to {ty}"), strict)
             }
             Sql::UHugeInt | Sql::UInt128 => {
-                let message = format!("cannot convert a negative number to {ty}");
-                self.required(
-                    value,
-                    |number| self.compare(number, Operator::GtEq, Typed::literal(0)),
-                    strict.then_some(message),
-                )
+                let is_not_negative = |number| self.compare(number, Operator::GtEq, Typed::literal(0));
+                self.checked(value, is_not_negative, format!("cannot convert a negative number to {ty}"), strict)
             }
             Sql::Uuid => {
                 Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.of_kind(kind))
@@ -112,7 +124,7 @@ impl Planner<'_> {
     }
 
     /// Whether a cast to the type checks or rounds values that its Arrow type would hold.
-    fn asks_for_more(&self, ty: &ast::DataType) -> bool {
+    fn has_type_limits(&self, ty: &ast::DataType) -> bool {
         use ast::DataType as Sql;
         match ty {
             Sql::JSON | Sql::JSONB | Sql::Enum(..) | Sql::Uuid | Sql::UHugeInt | Sql::UInt128 => true,
@@ -124,7 +136,7 @@ impl Planner<'_> {
             Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_))) if self.rules().types.list_lengths_are_checked => {
                 true
             }
-            _ => parts(ty).into_iter().any(|part| self.asks_for_more(part)),
+            _ => parts(ty).into_iter().any(|part| self.has_type_limits(part)),
         }
     }
 
@@ -132,38 +144,40 @@ impl Planner<'_> {
     fn cast_parts(&self, value: Typed, ty: &ast::DataType, to: &DataType, strict: bool) -> Result<Typed> {
         let has_same_shape = discriminant(&value.ty) == discriminant(to) && can_cast(&value.ty, to, self.dialect);
         let value = if has_same_shape { value } else { self.convert(value, to, strict)? };
-        let each = |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
+        let cast_elements = |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
         let parts = parts(ty);
         self.without_repeats(vec![value], |value| match (&value[0].ty, to) {
             (DataType::Struct(from), DataType::Struct(fields)) => {
-                let given = self.fields(&value[0])?;
+                let source_fields = self.fields(&value[0])?;
                 let mut cast = Vec::new();
                 for ((source, field), part) in field_sources(from, fields).into_iter().flatten().zip(fields).zip(parts)
                 {
-                    let source = source.map_or_else(Typed::null, |index| given[index].value.clone());
+                    let source = source.map_or_else(Typed::null, |index| source_fields[index].value.clone());
                     cast.push((field.name().clone(), self.explicit_cast(source, part, strict)?));
                 }
                 self.choose(vec![value[0].expr.clone().is_not_null()], vec![record(cast)], "a cast")
             }
             (DataType::Map(..), _) => {
-                let keys = each(self.call("map_keys", value.clone())?, parts[0])?;
-                let values = each(self.call("map_values", value.clone())?, parts[1])?;
+                let keys = cast_elements(self.call("map_keys", value.clone())?, parts[0])?;
+                let values = cast_elements(self.call("map_values", value.clone())?, parts[1])?;
                 self.call("map", vec![keys, values])
             }
-            _ => each(value[0].clone(), parts[0]),
+            _ => cast_elements(value[0].clone(), parts[0]),
         })
     }
 
-    /// The value where it passes the test. Elsewhere an error with the message, or without one NULL.
-    fn required(
+    /// The value where it passes the test. Elsewhere an error with the message, or NULL if not `strict`.
+    fn checked(
         &self,
         value: Typed,
         test: impl FnOnce(Typed) -> Result<Expr>,
-        message: Option<String>,
+        message: String,
+        strict: bool,
     ) -> Result<Typed> {
-        let otherwise = message.map_or(Ok(Typed::null()), |message| self.raise(Typed::text(message)))?;
+        let otherwise = if strict { self.raise(Typed::text(message))? } else { Typed::null() };
         self.without_repeats(vec![value], |value| {
-            self.choose(vec![test(value[0].clone())?.is_not_false()], vec![value[0].clone(), otherwise], "a cast")
+            let passes = test(value[0].clone())?.is_not_false();
+            self.choose(vec![passes], vec![value[0].clone(), otherwise], "a cast")
         })
     }
 

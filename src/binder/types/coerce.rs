@@ -1,11 +1,11 @@
-//! Casts, and the rules by which values of different types meet.
+//! Conversions between Arrow types, implicit casts, and the common type of several values.
 
 use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::Fields;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
-use super::kind::Kind;
-pub use super::kind::common_kind;
+use super::kind::{Kind, common_kind};
 use crate::binder::Planner;
 use crate::binder::scope::Typed;
 use crate::error::{Error, Result};
@@ -13,7 +13,7 @@ use crate::functions::cast::to_text;
 use crate::functions::types::*;
 use crate::functions::{Caster, can_cast};
 
-/// Where types meet. DuckDB is stricter in some places than in others.
+/// Why values need a common type. DuckDB is stricter in some places than in others.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Meeting {
     /// CASE, COALESCE, the elements of a list.
@@ -28,6 +28,7 @@ impl Planner<'_> {
         self.convert(value, to, true)
     }
 
+    /// A cast that gives NULL for a value that does not convert, unless it is `strict`.
     pub fn convert(&self, value: Typed, to: &DataType, strict: bool) -> Result<Typed> {
         if value.ty == *to {
             return Ok(if matches!(value.kind, Kind::Untyped | Kind::Integer) {
@@ -57,7 +58,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A cast that SQL makes unasked, or an error that says what `place` needs.
+    /// An implicit cast, or an error that says what `place` needs.
     pub fn coerce(&self, value: Typed, to: &DataType, place: &str) -> Result<Typed> {
         match self.distance(&value, to) {
             Some(_) => self.cast(value, to),
@@ -65,12 +66,15 @@ impl Planner<'_> {
         }
     }
 
+    /// The value as a boolean.
     pub fn condition(&self, value: Typed, place: &str) -> Result<Expr> {
-        let lenient = self.rules().coercion.casts_conditions && (value.ty.is_numeric() || value.ty == TEXT);
-        Ok(if lenient { self.cast(value, &Boolean) } else { self.coerce(value, &Boolean, place) }?.expr)
+        if self.rules().coercion.casts_conditions && (value.ty.is_numeric() || value.ty == TEXT) {
+            return Ok(self.cast(value, &Boolean)?.expr);
+        }
+        Ok(self.coerce(value, &Boolean, place)?.expr)
     }
 
-    /// How far-fetched it is to pass `value` as `to`; `None` if it takes an explicit cast.
+    /// The cost of casting `value` to `to` implicitly, by which overloads are chosen. `None` if it takes an explicit cast.
     pub fn distance(&self, value: &Typed, to: &DataType) -> Option<u32> {
         match value.kind {
             Kind::Untyped if *to != TEXT => Some(match to {
@@ -104,7 +108,8 @@ impl Planner<'_> {
     }
 
     pub fn common_type(&self, values: &[&Typed], meeting: Meeting, place: &str) -> Result<DataType> {
-        let yields = |value: &Typed| {
+        // A literal takes the type of the other values where it can.
+        let adapts = |value: &Typed| {
             value.kind == Kind::Untyped || value.kind == Kind::Integer && self.rules().coercion.integer_literals_adapt
         };
         let merge = |ty: DataType, value: &Typed| {
@@ -114,15 +119,18 @@ impl Planner<'_> {
                 Error::invalid(format!("{place} cannot mix {one} and {other}")).hint("cast one of them")
             })
         };
-        let mut ty = values.iter().copied().filter(|value| !yields(value)).try_fold(Null, merge)?;
-        for value in values.iter().filter(|value| yields(value) && value.kind == Kind::Integer) {
+        let mut ty = values.iter().copied().filter(|value| !adapts(value)).try_fold(Null, merge)?;
+        for value in values.iter().filter(|value| adapts(value) && value.kind == Kind::Integer) {
             let range = integer_range(&ty).zip(value.as_integer());
             if !range.is_some_and(|((least, greatest), value)| (least..=greatest).contains(&value.into())) {
                 ty = merge(ty, value)?;
             }
         }
-        let unknown = self.is_unknown(values.iter().copied());
-        Ok(if ty.is_null() && !unknown && values.iter().any(|value| value.kind == Kind::Untyped) { TEXT } else { ty })
+        let has_quoted_literal = values.iter().any(|value| value.kind == Kind::Untyped);
+        if ty.is_null() && has_quoted_literal && !self.is_unknown(values.iter().copied()) {
+            return Ok(TEXT);
+        }
+        Ok(ty)
     }
 
     /// Whether one of these stands for a column whose type is not known, so that no result type can be either.
@@ -131,7 +139,8 @@ impl Planner<'_> {
             && values.into_iter().any(|value| value.ty.is_null() && value.expr.as_literal().is_none())
     }
 
-    pub fn wider(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
+    /// The type that holds the values of both, if there is one.
+    fn wider(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
         let rules = &self.rules().coercion;
         Some(match (left, right) {
             _ if left == right => left.clone(),
@@ -151,55 +160,62 @@ impl Planner<'_> {
                 other.clone()
             }
             (List(left), List(right)) => list_of(self.wider(left.data_type(), right.data_type(), meeting)?),
-            (Struct(left), Struct(right)) => {
-                let by_position = is_row(left) || is_row(right);
-                if by_position && left.len() != right.len() {
-                    return None;
-                }
-                let (first, second) = if is_row(left) { (right, left) } else { (left, right) };
-                let mut fields: Vec<_> =
-                    first.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
-                for (position, field) in second.iter().enumerate() {
-                    let same = fields.iter().position(|(name, _)| name.eq_ignore_ascii_case(field.name()));
-                    match if by_position { Some(position) } else { same } {
-                        Some(index) => fields[index].1 = self.wider(&fields[index].1, field.data_type(), meeting)?,
-                        None => fields.push((field.name().clone(), field.data_type().clone())),
-                    }
-                }
-                struct_of(fields)
-            }
+            (Struct(left), Struct(right)) => self.wider_struct(left, right, meeting)?,
             _ => {
-                let (left, right) = entry_of(left).zip(entry_of(right))?;
-                map_of(self.wider(left.0, right.0, meeting)?, self.wider(left.1, right.1, meeting)?)
+                let (left_key, left_value) = entry_of(left)?;
+                let (right_key, right_value) = entry_of(right)?;
+                map_of(self.wider(left_key, right_key, meeting)?, self.wider(left_value, right_value, meeting)?)
             }
         })
     }
 
-    fn wider_number(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
-        if let (Some(left), Some(right)) = (integer_range(left), integer_range(right)) {
-            let holds = |ty: &DataType| {
-                integer_range(ty).is_some_and(|range| range.0 <= left.0.min(right.0) && left.1.max(right.1) <= range.1)
+    /// Fields are matched by name, or by position if one side is a row without names.
+    fn wider_struct(&self, left: &Fields, right: &Fields, meeting: Meeting) -> Option<DataType> {
+        let by_position = is_row(left) || is_row(right);
+        if by_position && left.len() != right.len() {
+            return None;
+        }
+        let (first, second) = if is_row(left) { (right, left) } else { (left, right) };
+        let mut fields: Vec<_> = first.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
+        for (position, field) in second.iter().enumerate() {
+            let matched = if by_position {
+                Some(position)
+            } else {
+                fields.iter().position(|(name, _)| name.eq_ignore_ascii_case(field.name()))
             };
-            return [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64]
-                .into_iter()
-                .find(holds)
-                .or(Some(HUGEINT));
+            match matched {
+                Some(index) => fields[index].1 = self.wider(&fields[index].1, field.data_type(), meeting)?,
+                None => fields.push((field.name().clone(), field.data_type().clone())),
+            }
+        }
+        Some(struct_of(fields))
+    }
+
+    fn wider_number(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
+        let rules = &self.rules().coercion;
+        if let (Some((left_min, left_max)), Some((right_min, right_max))) = (integer_range(left), integer_range(right))
+        {
+            let holds_both = |ty: &DataType| {
+                integer_range(ty)
+                    .is_some_and(|(min, max)| min <= left_min.min(right_min) && left_max.max(right_max) <= max)
+            };
+            let integers = [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64];
+            return Some(integers.into_iter().find(holds_both).unwrap_or(HUGEINT));
         }
         let compares = matches!(meeting, Meeting::Equality | Meeting::Ordering);
-        let (Some(one), Some(other)) = (decimal_shape(left), decimal_shape(right)) else {
-            let double =
-                *left == Float64 || *right == Float64 || self.rules().coercion.real_meets_others_as_double && compares;
-            return Some(if double { Float64 } else { Float32 });
+        let (Some((left_precision, left_scale)), Some((right_precision, right_scale))) =
+            (decimal_shape(left), decimal_shape(right))
+        else {
+            let is_double = *left == Float64 || *right == Float64 || rules.real_meets_others_as_double && compares;
+            return Some(if is_double { Float64 } else { Float32 });
         };
-        let scale = one.1.max(other.1);
-        let whole = (one.0 as i8 - one.1).max(other.0 as i8 - other.1);
+        let mut scale = left_scale.max(right_scale);
+        let whole_digits = (left_precision as i8 - left_scale).max(right_precision as i8 - right_scale);
         // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
-        let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
-        let scale = if self.rules().coercion.mixed_decimals_keep_scale || compares || integer {
-            scale
-        } else {
-            scale.min(38 - whole)
-        };
-        Some(Decimal128((whole + scale).min(38) as u8, scale))
+        let has_integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
+        if !rules.mixed_decimals_keep_scale && !compares && !has_integer {
+            scale = scale.min(38 - whole_digits);
+        }
+        Some(Decimal128((whole_digits + scale).min(38) as u8, scale))
     }
 }

@@ -8,7 +8,7 @@ use crate::binder::scope::Typed;
 use crate::functions::types::{HUGEINT, element_of};
 use crate::model::{Collation, Subtype};
 
-/// That of a list is that of its elements.
+/// A list has the kind of its elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     Plain,
@@ -19,7 +19,7 @@ pub enum Kind {
     Json,
     /// PostgreSQL's JSON in normal form.
     Jsonb,
-    /// A PostgreSQL NUMERIC whose trailing zeros are ours and not the value's.
+    /// A PostgreSQL NUMERIC whose scale we chose, so that its trailing zeros are not shown.
     Numeric,
     Enum(Arc<[String]>),
     Collated(Collation),
@@ -28,7 +28,7 @@ pub enum Kind {
     Geometry,
     /// A DECIMAL(38,0) that is no HUGEINT.
     Decimal,
-    /// Of a struct's fields, or of a map's keys and values. They are not all plain.
+    /// The subtypes of a struct's fields, or of a map's keys and values. At least one is not plain.
     Fields(Arc<[Subtype]>),
 }
 
@@ -37,7 +37,7 @@ impl Kind {
         Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
     }
 
-    /// For a number of type `ty` that is made from `values`: it is no HUGEINT if one of them is a decimal.
+    /// The kind of a number of type `ty` that is computed from `values`. It is no HUGEINT if one of them is a decimal.
     pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v Typed>) -> Self {
         let is_decimal = |value: &Typed| match innermost(&value.ty) {
             &HUGEINT => value.kind == Self::Decimal,
@@ -50,7 +50,7 @@ impl Kind {
         self.subtype().field(index).into()
     }
 
-    /// What lasts in a stored column.
+    /// The part of the kind that a stored column keeps.
     pub fn subtype(&self) -> Subtype {
         match self {
             Self::Plain | Self::Untyped | Self::Integer | Self::Numeric => Subtype::Plain,
@@ -93,7 +93,7 @@ fn innermost(ty: &DataType) -> &DataType {
     element_of(ty).map_or(ty, innermost)
 }
 
-/// Whether a kind means the same for both. That of a struct goes by the positions of its fields.
+/// Whether a kind means the same for both types. A struct's kind goes by the positions of its fields.
 fn is_alike(one: &DataType, other: &DataType) -> bool {
     match (one, other) {
         (DataType::Struct(one), DataType::Struct(other)) => {
@@ -103,7 +103,7 @@ fn is_alike(one: &DataType, other: &DataType) -> bool {
     }
 }
 
-/// What values still have in common once they are of type `ty`.
+/// The kind that the values still share once they are cast to `ty`.
 pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
     let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
     let present = |kind: &Kind| typed().any(|value| value.kind == *kind);

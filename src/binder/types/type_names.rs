@@ -1,4 +1,4 @@
-//! Type names.
+//! From a type's name in SQL, such as `NUMERIC(10, 2)[]`, to an Arrow type and a `Kind`.
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
