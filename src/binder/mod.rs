@@ -1,9 +1,9 @@
 //! Turns a query's syntax tree into a typed DataFusion logical plan, with the values, types and names of its dialect.
 //!
-//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `Planner`, whose methods are spread over:
+//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `StatementBinder`, whose methods are spread over:
 //!
-//! - `query/`: the clauses, from WITH to LIMIT. Each gives a `Relation`: a plan, and the names of its columns.
-//! - `expr/`: expressions. Each gives a `Typed`.
+//! - `query/`: the clauses, from WITH to LIMIT. Each gives a `BoundRelation`: a plan, and the names of its columns.
+//! - `expr/`: expressions. Each gives a `TypedExpr`.
 //! - `calls/`: function calls, which it looks up in `functions::registry`.
 //! - `types/`: type names, casts, and the common type of several values.
 //! - `scope.rs` and `name_resolution.rs`: which names an expression can see, and what each stands for.
@@ -46,7 +46,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast;
 
-use self::scope::Relation;
+use self::scope::BoundRelation;
 use self::types::type_names;
 use crate::dialect::{self, Decimals, Dialect, NullColumn, Rules};
 use crate::error::{Error, Result};
@@ -126,15 +126,15 @@ impl Binder<'_> {
         if self.dialect.rules().planner == dialect::Planner::DataFusion {
             return native::query(self, query);
         }
-        let mut planner = Planner::new(self);
-        let relation = planner.query(query, None).and_then(|relation| planner.with_storable_types(relation));
+        let mut statement = StatementBinder::new(self);
+        let relation = statement.query(query, None).and_then(|relation| statement.with_storable_types(relation));
         // A later failure may be no more than an echo of a wrong name.
-        Error::all(planner.wrong_names)?;
+        Error::all(statement.unknown_names)?;
         let relation = relation?;
         refuse(&[(relation.columns.is_empty(), "a SELECT without columns")])?;
         let (names, subtypes) =
             relation.columns.into_iter().map(|column| (column.name, column.value.kind.subtype())).unzip();
-        Ok(Bound { plan: relation.plan, names, subtypes, clock: planner.clock_read })
+        Ok(Bound { plan: relation.plan, names, subtypes, clock: statement.clock_read })
     }
 
     pub fn data_type(&self, ty: &ast::DataType) -> Result<(DataType, Subtype)> {
@@ -143,15 +143,15 @@ impl Binder<'_> {
 }
 
 /// The state of binding one statement.
-struct Planner<'a> {
+struct StatementBinder<'a> {
     binder: &'a Binder<'a>,
     dialect: Dialect,
     /// Innermost last.
     ctes: Vec<query::ctes::Cte>,
     /// How many names `fresh_name` has made.
-    names_given: Cell<usize>,
+    name_count: Cell<usize>,
     /// Unknown names, each of which was bound as NULL so that the rest can be checked.
-    wrong_names: Vec<Error>,
+    unknown_names: Vec<Error>,
     /// Whether a NULL-typed column may stand for one whose type is not known.
     has_unknown_types: bool,
     /// How many names have been found in an outer query. If binding an item of FROM raises it, that may be lateral.
@@ -167,14 +167,14 @@ pub fn stem_of(name: &str) -> &str {
     name.split_once('#').map_or(name, |(stem, _)| stem)
 }
 
-impl<'a> Planner<'a> {
+impl<'a> StatementBinder<'a> {
     fn new(binder: &'a Binder<'a>) -> Self {
         Self {
             binder,
             dialect: binder.dialect,
             ctes: Vec::new(),
-            names_given: Cell::new(0),
-            wrong_names: Vec::new(),
+            name_count: Cell::new(0),
+            unknown_names: Vec::new(),
             has_unknown_types: false,
             outer_references: 0,
             outer_aggregates: Vec::new(),
@@ -201,20 +201,20 @@ impl<'a> Planner<'a> {
 
     /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
     fn fresh_name(&self, stem: &str) -> String {
-        self.names_given.update(|count| count + 1);
-        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given.get())
+        self.name_count.update(|count| count + 1);
+        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.name_count.get())
     }
 
     /// Records an unknown name, so that binding can go on and report them all.
-    fn recover(&mut self, error: Error) {
+    fn record_unknown_name(&mut self, error: Error) {
         self.has_unknown_types = true;
-        if !self.wrong_names.contains(&error) {
-            self.wrong_names.push(error);
+        if !self.unknown_names.contains(&error) {
+            self.unknown_names.push(error);
         }
     }
 
     /// Gives a column of bare NULLs the type that the dialect gives it.
-    fn with_storable_types(&mut self, relation: Relation) -> Result<Relation> {
+    fn with_storable_types(&mut self, relation: BoundRelation) -> Result<BoundRelation> {
         if self.has_unknown_types || !relation.columns.iter().any(|column| column.value.ty.is_null()) {
             return Ok(relation);
         }

@@ -13,8 +13,8 @@ use datafusion::logical_expr::{
     SortExpr, SubqueryAlias, Window, WindowUDF, binary_expr, lit,
 };
 
-use super::Planner;
-use super::scope::{Named, Relation, column};
+use super::StatementBinder;
+use super::scope::{BoundRelation, NamedExpr, column};
 use crate::error::Result;
 
 pub fn project(input: impl Into<Arc<LogicalPlan>>, exprs: Vec<Expr>) -> Result<LogicalPlan> {
@@ -123,37 +123,37 @@ pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Opt
     }
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// A relation of exactly these columns.
-    pub fn output(&mut self, input: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
+    pub fn output(&mut self, input: LogicalPlan, mut columns: Vec<NamedExpr>) -> Result<BoundRelation> {
         let input = self.lift_subqueries(input, columns.iter_mut().map(|column| &mut column.value.expr), true)?;
         let mut exprs = Vec::with_capacity(columns.len());
         for named in &mut columns {
             let name = self.fresh_name(&named.name);
-            let output = named.value.like(column(&name));
+            let output = named.value.with_expr(column(&name));
             let computed = std::mem::replace(&mut named.value, output);
             exprs.push(computed.expr.alias(name));
         }
-        Ok(Relation::new(project(input, exprs)?, columns))
+        Ok(BoundRelation::new(project(input, exprs)?, columns))
     }
 
     /// The same rows under column names that nothing else has, so that a query can be read twice.
     pub fn requalify(
         &mut self,
         plan: impl Into<Arc<LogicalPlan>>,
-        mut columns: Vec<Named>,
+        mut columns: Vec<NamedExpr>,
         stem: &str,
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         let qualifier = TableReference::bare(self.fresh_name(stem));
         let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(plan.into(), qualifier)?);
         for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {
-            named.value = named.value.like(field);
+            named.value = named.value.with_expr(field);
         }
-        Ok(Relation::new(plan, columns))
+        Ok(BoundRelation::new(plan, columns))
     }
 
     /// Adds a ranking function's UInt64 column.
-    pub fn ranked(
+    pub fn add_ranking(
         &mut self,
         input: LogicalPlan,
         function: Arc<WindowUDF>,

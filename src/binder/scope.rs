@@ -8,22 +8,22 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use sqlparser::ast;
 
-use super::types::kind::Kind;
+use super::types::value_kind::ValueKind;
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::functions::types::HUGEINT;
 
 /// A bound expression with its type.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Typed {
+pub struct TypedExpr {
     pub expr: Expr,
     pub ty: DataType,
-    pub kind: Kind,
+    pub kind: ValueKind,
 }
 
-impl Typed {
+impl TypedExpr {
     pub fn new(expr: Expr, ty: DataType) -> Self {
-        Self { expr, ty, kind: Kind::Plain }
+        Self { expr, ty, kind: ValueKind::Plain }
     }
 
     pub fn boolean(expr: Expr) -> Self {
@@ -32,7 +32,7 @@ impl Typed {
 
     pub fn literal(value: impl Into<ScalarValue>) -> Self {
         let value = value.into();
-        Self { ty: value.data_type(), expr: Expr::Literal(value, None), kind: Kind::Plain }
+        Self { ty: value.data_type(), expr: Expr::Literal(value, None), kind: ValueKind::Plain }
     }
 
     pub fn null() -> Self {
@@ -43,23 +43,27 @@ impl Typed {
         Self::literal(ScalarValue::Utf8View(Some(text.into())))
     }
 
-    pub fn of_kind(self, kind: Kind) -> Self {
+    pub fn with_kind(self, kind: ValueKind) -> Self {
         Self { kind, ..self }
     }
 
     /// Another expression of the same type, such as the column that holds this value. It does not adapt as a literal does.
-    pub fn like(&self, expr: Expr) -> Self {
-        let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind.clone() };
+    pub fn with_expr(&self, expr: Expr) -> Self {
+        let kind = if matches!(self.kind, ValueKind::Untyped | ValueKind::Integer) {
+            ValueKind::Plain
+        } else {
+            self.kind.clone()
+        };
         Self { expr, ty: self.ty.clone(), kind }
     }
 
     /// Whether it is of an integer type, HUGEINT among them.
-    pub fn is_whole(&self) -> bool {
-        self.ty.is_integer() || self.ty == HUGEINT && self.kind != Kind::Decimal
+    pub fn is_integer(&self) -> bool {
+        self.ty.is_integer() || self.ty == HUGEINT && self.kind != ValueKind::Decimal
     }
 
     pub fn is_json(&self) -> bool {
-        matches!(self.kind, Kind::Json | Kind::Jsonb) && self.ty == DataType::Utf8View
+        matches!(self.kind, ValueKind::Json | ValueKind::Jsonb) && self.ty == DataType::Utf8View
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -76,19 +80,19 @@ impl Typed {
 
 /// A value under the name by which SQL reaches it.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct NamedExpr {
     /// The parts of the table's name, or its alias.
     pub table: Arc<[String]>,
     pub name: String,
-    pub value: Typed,
+    pub value: TypedExpr,
     /// Whether it is a key of `USING`, which only a qualified name reaches.
     pub hidden: bool,
     /// Whether it is the only column of a function in FROM, so that the table's name stands for it too.
     pub is_whole_row: bool,
 }
 
-impl Named {
-    pub fn new(name: impl Into<String>, value: Typed) -> Self {
+impl NamedExpr {
+    pub fn new(name: impl Into<String>, value: TypedExpr) -> Self {
         Self { table: Arc::default(), name: name.into(), value, hidden: false, is_whole_row: false }
     }
 
@@ -102,16 +106,16 @@ impl Named {
 
 /// A plan, and the names for its columns. For a whole query they are the plan's fields, in order.
 #[derive(Clone)]
-pub struct Relation {
+pub struct BoundRelation {
     pub plan: LogicalPlan,
-    pub columns: Vec<Named>,
+    pub columns: Vec<NamedExpr>,
     /// A table in it is unknown, so any name may be one of its columns.
-    pub open: bool,
+    pub has_unknown_columns: bool,
 }
 
-impl Relation {
-    pub fn new(plan: LogicalPlan, columns: Vec<Named>) -> Self {
-        Self { plan, columns, open: false }
+impl BoundRelation {
+    pub fn new(plan: LogicalPlan, columns: Vec<NamedExpr>) -> Self {
+        Self { plan, columns, has_unknown_columns: false }
     }
 
     pub fn one_row() -> Result<Self> {
@@ -121,28 +125,28 @@ impl Relation {
 
 /// The names that an expression can see.
 #[derive(Clone, Copy)]
-pub struct Env<'a> {
+pub struct NameScope<'a> {
     /// The relation that the expression is computed on.
-    pub scope: &'a Relation,
+    pub input: &'a BoundRelation,
     /// The scope of the enclosing query.
-    pub outer: Option<&'a Env<'a>>,
+    pub outer: Option<&'a NameScope<'a>>,
     /// A lambda's parameters. They hide columns.
-    pub locals: &'a [Named],
+    pub locals: &'a [NamedExpr],
     /// The aliases that hide columns, except inside an aggregate: those of aggregates, and in HAVING others too.
-    pub totals: &'a [Named],
+    pub overriding_aliases: &'a [NamedExpr],
     /// The aliases of the select list. A column of the same name hides one.
-    pub aliases: &'a [Named],
+    pub aliases: &'a [NamedExpr],
     pub windows: &'a [ast::NamedWindowDefinition],
 }
 
-impl<'a> Env<'a> {
-    pub fn new(scope: &'a Relation, outer: Option<&'a Env<'a>>) -> Self {
-        Self { scope, outer, locals: &[], totals: &[], aliases: &[], windows: &[] }
+impl<'a> NameScope<'a> {
+    pub fn new(input: &'a BoundRelation, outer: Option<&'a NameScope<'a>>) -> Self {
+        Self { input, outer, locals: &[], overriding_aliases: &[], aliases: &[], windows: &[] }
     }
 
     /// This scope, and then those of the enclosing queries.
-    pub fn levels(&self) -> impl Iterator<Item = &Env<'a>> {
-        std::iter::successors(Some(self), |env| env.outer)
+    pub fn levels(&self) -> impl Iterator<Item = &NameScope<'a>> {
+        std::iter::successors(Some(self), |scope| scope.outer)
     }
 }
 
@@ -167,6 +171,6 @@ pub fn as_outer(expr: Expr, plan: &LogicalPlan) -> Result<Expr> {
     Ok(rewritten?.data)
 }
 
-pub fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
+pub fn exprs_of(values: Vec<TypedExpr>) -> Vec<Expr> {
     values.into_iter().map(|value| value.expr).collect()
 }

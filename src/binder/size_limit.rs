@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::scope::Typed;
+use super::scope::TypedExpr;
 use crate::error::{Error, Result};
 use crate::functions::copy_size::has_lists;
 use crate::functions::nested::lambda::is_call;
@@ -53,15 +53,15 @@ fn spend_one(budget: &mut usize) -> TreeNodeRecursion {
 }
 
 /// Whether using the value twice costs much, or gives two values.
-pub fn is_costly(value: &Typed) -> bool {
+pub fn is_costly(value: &TypedExpr) -> bool {
     // Once it is a common subexpression, it is copied for each row.
     let is_constant_list = has_lists(&value.ty) && super::expr::subquery::has_subquery(&value.expr);
-    is_constant_list || has_more_terms(&value.expr, MOST_TERMS_COPIED) || is_deep(&value.expr)
+    is_constant_list || has_more_terms(&value.expr, MOST_TERMS_COPIED) || is_unsafe_to_copy(&value.expr)
 }
 
 /// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of COALESCE,
 /// and in a test of CASE.
-pub fn is_deep(expr: &Expr) -> bool {
+pub fn is_unsafe_to_copy(expr: &Expr) -> bool {
     expr.is_volatile() || doublings(expr) > MOST_DOUBLINGS
 }
 

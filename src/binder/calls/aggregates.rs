@@ -10,11 +10,11 @@ use datafusion::logical_expr::{Expr, lit};
 use super::aggregation::Aggregation;
 use super::window::reduced_in_frame;
 use super::wrong_arguments;
-use crate::binder::expr::equality::has_own_order;
+use crate::binder::expr::equality::needs_sort_key;
 use crate::binder::query::order::SortKey;
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::Kind;
-use crate::binder::{Planner, refuse};
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::value_kind::ValueKind;
+use crate::binder::{StatementBinder, refuse};
 use crate::error::{Error, Result};
 use crate::functions::aggregates::sum::checked_sum;
 use crate::functions::numbers::arithmetic::{Arithmetic, mean};
@@ -25,8 +25,8 @@ pub fn count_rows() -> Expr {
     builtin::count::count_udaf().call(vec![lit(1_i64)])
 }
 
-impl Planner<'_> {
-    pub fn aggregate_function(&self, name: &str, mut call: Aggregation) -> Result<Typed> {
+impl StatementBinder<'_> {
+    pub fn aggregate_function(&self, name: &str, mut call: Aggregation) -> Result<TypedExpr> {
         refuse(&[(call.ignore_nulls, "IGNORE NULLS in an aggregate")])?;
         if !name.starts_with("count") && self.is_unknown(&call.args) {
             let counts = call.args.iter().map(|arg| Ok(call.count(&self.cast(arg.clone(), &TEXT)?)));
@@ -52,7 +52,7 @@ impl Planner<'_> {
         };
         match (&call.over, name) {
             (None, _) => Ok(value),
-            (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, Typed::literal(0.0)]),
+            (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, TypedExpr::literal(0.0)]),
             _ => reduced_in_frame(value),
         }
     }
@@ -68,7 +68,7 @@ impl Planner<'_> {
             call.args.insert(0, key.value);
             // Of equally frequent values, `mode` gives the first in that order.
             if !key.ascending || name == "mode" && self.rules().numbers.mode_takes_first_seen {
-                call.args.push(Typed::literal(!key.ascending));
+                call.args.push(TypedExpr::literal(!key.ascending));
             }
         } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
             return Err(Error::invalid(format!(
@@ -79,20 +79,20 @@ impl Planner<'_> {
         if let ("quantile" | "quantile_cont" | "quantile_disc", [key]) = (name, &call.order[..])
             && !key.ascending
         {
-            call.args.push(Typed::literal(true));
+            call.args.push(TypedExpr::literal(true));
         }
         Ok(())
     }
 
-    fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
-        let same = |function, value: &Typed| value.like(call.emit(function, vec![value.expr.clone()]));
+    fn accumulated(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<Option<TypedExpr>> {
+        let same = |function, value: &TypedExpr| value.with_expr(call.emit(function, vec![value.expr.clone()]));
         Ok(Some(match (name, args) {
-            ("count" | "count_star", []) => call.count(&Typed::literal(1_i64)),
+            ("count" | "count_star", []) => call.count(&TypedExpr::literal(1_i64)),
             ("count" | "approx_count_distinct", [value]) => {
                 Aggregation { distinct: call.distinct || name != "count", ..call.clone() }.count(value)
             }
             ("count_if" | "countif", [test]) => {
-                let ones = self.cast(Typed::boolean(self.condition(test.clone(), name)?), &Int32)?;
+                let ones = self.cast(TypedExpr::boolean(self.condition(test.clone(), name)?), &Int32)?;
                 self.sum(&ones, call)?
             }
             ("sum", [value]) if value.ty == Boolean && self.rules().numbers.sums_booleans => {
@@ -100,7 +100,7 @@ impl Planner<'_> {
             }
             ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
             ("avg" | "mean", [value]) if value.ty.is_numeric() => self.average(value, call)?,
-            ("min" | "max", [value]) if has_own_order(value) || value.ty.is_nested() => {
+            ("min" | "max", [value]) if needs_sort_key(value) || value.ty.is_nested() => {
                 self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
             }
             ("min" | "max", [value]) if value.ty.is_floating() => self.extreme_float(value, name == "min", call)?,
@@ -136,7 +136,7 @@ impl Planner<'_> {
                 self.extreme(value, key, name.contains("min"), call)?
             }
             ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
-                let bits = Typed::new(
+                let bits = TypedExpr::new(
                     call.emit(builtin::grouping::grouping_udaf(), args.iter().map(|arg| arg.expr.clone()).collect()),
                     Int32,
                 );
@@ -146,14 +146,14 @@ impl Planner<'_> {
         }))
     }
 
-    fn sum(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
+    fn sum(&self, value: &TypedExpr, call: &Aggregation) -> Result<TypedExpr> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
             let doubles = self.cast(value.clone(), &Float64)?;
             let total = if call.distinct || !call.order.is_empty() {
                 self.overloaded("list_sum", vec![call.collect(&doubles)])?
             } else {
                 let function = if call.slides() { floats::sliding_sum() } else { builtin::sum::sum_udaf() };
-                doubles.like(call.emit(function, vec![doubles.expr.clone()]))
+                doubles.with_expr(call.emit(function, vec![doubles.expr.clone()]))
             };
             return self.cast(total, if self.rules().numbers.sums_stay_narrow { &value.ty } else { &Float64 });
         };
@@ -162,34 +162,35 @@ impl Planner<'_> {
         } else {
             Decimal128(38, scale)
         };
-        let kind = if value.kind == Kind::Numeric { Kind::Numeric } else { Kind::of_number(&ty, [value]) };
-        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
+        let kind =
+            if value.kind == ValueKind::Numeric { ValueKind::Numeric } else { ValueKind::of_number(&ty, [value]) };
+        Ok(TypedExpr { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
     }
 
-    fn average(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
+    fn average(&self, value: &TypedExpr, call: &Aggregation) -> Result<TypedExpr> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
             let total = self.sum(&self.cast(value.clone(), &Float64)?, call)?;
             let count = self.cast(call.count(value), &Float64)?;
             return self.arithmetic(Arithmetic::Divide, total, count);
         };
         let ty = Decimal128(38, scale);
-        let total = Typed::new(call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty);
+        let total = TypedExpr::new(call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty);
         if self.rules().numbers.exact_statistics {
             return self.arithmetic(Arithmetic::Divide, total, call.count(value));
         }
-        Ok(Typed::new(mean(total.expr, call.count(value).expr), Float64))
+        Ok(TypedExpr::new(mean(total.expr, call.count(value).expr), Float64))
     }
 
     /// The first or the last value in the call's order.
-    fn pick(&self, value: &Typed, last: bool, call: &Aggregation) -> Result<Typed> {
+    fn pick(&self, value: &TypedExpr, last: bool, call: &Aggregation) -> Result<TypedExpr> {
         if call.over.is_some() {
-            let element =
-                self.call("list_extract", vec![call.collect(value), Typed::literal(if last { -1_i64 } else { 1 })])?;
-            return Ok(value.like(element.expr));
+            let element = self
+                .call("list_extract", vec![call.collect(value), TypedExpr::literal(if last { -1_i64 } else { 1 })])?;
+            return Ok(value.with_expr(element.expr));
         }
         let function =
             if last { builtin::first_last::last_value_udaf() } else { builtin::first_last::first_value_udaf() };
-        Ok(value.like(Aggregation { distinct: false, ..call.clone() }.emit_ordered(
+        Ok(value.with_expr(Aggregation { distinct: false, ..call.clone() }.emit_ordered(
             function,
             vec![value.expr.clone()],
             &call.order,
@@ -197,22 +198,22 @@ impl Planner<'_> {
     }
 
     /// The value in the row with the least or the greatest key.
-    fn extreme(&self, value: &Typed, key: &Typed, least: bool, call: &Aggregation) -> Result<Typed> {
+    fn extreme(&self, value: &TypedExpr, key: &TypedExpr, least: bool, call: &Aggregation) -> Result<TypedExpr> {
         let order = std::iter::once(SortKey { value: key.clone(), ascending: least, nulls_first: false })
             .chain(call.order.clone());
         self.pick(value, false, &Aggregation { order: order.collect(), distinct: false, ..call.clone() })
     }
 
     /// By an integer that sorts as SQL sorts floats, with NaN as the greatest.
-    fn extreme_float(&self, value: &Typed, least: bool, call: &Aggregation) -> Result<Typed> {
+    fn extreme_float(&self, value: &TypedExpr, least: bool, call: &Aggregation) -> Result<TypedExpr> {
         let rank = floats::to_rank(self.cast(value.clone(), &Float64)?.expr);
         let function = if least { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() };
         let best = floats::from_rank(call.emit(function, vec![rank]));
-        self.cast(Typed::new(best, Float64), &value.ty)
+        self.cast(TypedExpr::new(best, Float64), &value.ty)
     }
 
-    fn collected(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
-        let present = |value: &Typed| call.only_where(value.expr.clone().is_not_null());
+    fn collected(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<TypedExpr> {
+        let present = |value: &TypedExpr| call.only_where(value.expr.clone().is_not_null());
         match (name, args) {
             ("list" | "array_agg", [value]) => Ok(call.collect(value)),
             ("min" | "max" | "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by", [value, .., count])
@@ -222,26 +223,26 @@ impl Planner<'_> {
                 let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
                 let ranked =
                     Aggregation { order, ..present(value).only_where(key.expr.clone().is_not_null()) }.collect(value);
-                self.call("array_slice", vec![ranked, Typed::literal(1_i64), count.clone()])
+                self.call("array_slice", vec![ranked, TypedExpr::literal(1_i64), count.clone()])
             }
             ("string_agg" | "group_concat" | "listagg", [value, separator @ ..]) if separator.len() <= 1 => {
-                let separator = separator.first().cloned().unwrap_or_else(|| Typed::text(","));
+                let separator = separator.first().cloned().unwrap_or_else(|| TypedExpr::text(","));
                 self.constant(&separator, &format!("the separator of {name}"))?;
                 let separator = if self.rules().text.null_separator_is_empty {
-                    self.call("coalesce", vec![separator, Typed::text("")])?
+                    self.call("coalesce", vec![separator, TypedExpr::text("")])?
                 } else {
                     separator
                 };
-                self.join_texts(present(value).collect(value), separator, Typed::null())
+                self.join_texts(present(value).collect(value), separator, TypedExpr::null())
             }
             ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key, count]) => {
                 let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
                 let ranked = Aggregation { order, ..call.clone() }.collect(value);
-                self.call("array_slice", vec![ranked, Typed::literal(1_i64), count.clone()])
+                self.call("array_slice", vec![ranked, TypedExpr::literal(1_i64), count.clone()])
             }
-            ("json_group_structure", [json]) => {
-                Ok(self.overloaded("json structure of all", vec![present(json).collect(json)])?.of_kind(Kind::Json))
-            }
+            ("json_group_structure", [json]) => Ok(self
+                .overloaded("json structure of all", vec![present(json).collect(json)])?
+                .with_kind(ValueKind::Json)),
             ("geomean" | "geometric_mean", [value]) => {
                 self.call("exp", vec![self.average(&self.call("ln", vec![value.clone()])?, call)?])
             }

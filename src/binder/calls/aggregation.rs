@@ -1,9 +1,9 @@
 //! A bound call of an aggregate, and the calls of DataFusion that it is made of.
 
 use super::frames::Over;
-use crate::binder::expr::equality::{equality_key, has_own_order, sortable};
+use crate::binder::expr::equality::{equality_key, needs_sort_key, sortable};
 use crate::binder::query::order::{SortKey, sorts};
-use crate::binder::scope::Typed;
+use crate::binder::scope::TypedExpr;
 use crate::functions::aggregates::frames::Reduction;
 use crate::functions::nested::lists::{first_of_each, sorted_by};
 use crate::functions::types::list_of;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// A call of an aggregate or a window function, with its parts bound.
 #[derive(Clone, Default)]
 pub struct Aggregation {
-    pub args: Vec<Typed>,
+    pub args: Vec<TypedExpr>,
     pub distinct: bool,
     pub filter: Option<Expr>,
     pub order: Vec<SortKey>,
@@ -63,9 +63,9 @@ impl Aggregation {
         Self { filter: Some(filter), ..self.clone() }
     }
 
-    pub(super) fn count(&self, value: &Typed) -> Typed {
+    pub(super) fn count(&self, value: &TypedExpr) -> TypedExpr {
         let counted = if self.distinct { equality_key(value.clone()) } else { value.expr.clone() };
-        Typed::new(self.emit(builtin::count::count_udaf(), vec![counted]), Int64)
+        TypedExpr::new(self.emit(builtin::count::count_udaf(), vec![counted]), Int64)
     }
 
     /// Some of DataFusion's accumulators cannot forget a row, which a frame that slides needs.
@@ -74,24 +74,24 @@ impl Aggregation {
     }
 
     /// The values as a list, in this call's order; NULL if there are none.
-    pub fn collect(&self, value: &Typed) -> Typed {
-        let shape = Typed { ty: list_of(value.ty.clone()), ..value.like(Expr::default()) };
+    pub fn collect(&self, value: &TypedExpr) -> TypedExpr {
+        let shape = TypedExpr { ty: list_of(value.ty.clone()), ..value.with_expr(Expr::default()) };
         let list = |call: &Self, expr: Expr| call.emit(builtin::array_agg::array_agg_udaf(), vec![expr]);
         // DataFusion's DISTINCT goes by bytes, and in a frame gives the values in no order.
-        if self.distinct && (has_own_order(value) || value.ty.is_nested() || self.over.is_some()) {
+        if self.distinct && (needs_sort_key(value) || value.ty.is_nested() || self.over.is_some()) {
             let all = Self { distinct: false, ..self.clone() };
             let values = all.collect(value);
             let keys = all.collect(&sortable(value.clone()));
-            return shape.like(first_of_each(values.expr, keys.expr, shape.ty.clone()));
+            return shape.with_expr(first_of_each(values.expr, keys.expr, shape.ty.clone()));
         }
         let values = list(self, value.expr.clone());
         if self.order.is_empty() {
-            return shape.like(values);
+            return shape.with_expr(values);
         }
         // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
         let collected =
             |key: SortExpr| key.with_expr(if self.distinct { values.clone() } else { list(self, key.expr.clone()) });
         let keys = sorts(self.order.iter().cloned()).into_iter().map(collected).collect();
-        shape.like(sorted_by(values, keys, shape.ty.clone()))
+        shape.with_expr(sorted_by(values, keys, shape.ty.clone()))
     }
 }

@@ -11,8 +11,8 @@ use sqlparser::ast;
 
 use crate::binder::expr::Allowed;
 use crate::binder::query::order::{SortKey, sorts};
-use crate::binder::scope::{Env, Typed};
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::{NameScope, TypedExpr};
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::aggregates::frames::{Edge, Exclusion, Frame, Reduction};
 use crate::functions::numbers::arithmetic::Arithmetic;
@@ -66,18 +66,18 @@ impl Over {
 enum Bound {
     Unbounded,
     CurrentRow,
-    Preceding(Typed),
-    Following(Typed),
+    Preceding(TypedExpr),
+    Following(TypedExpr),
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn over(
         &mut self,
         partition_by: Vec<Expr>,
         mut order: Vec<SortKey>,
         frame: Option<&ast::WindowFrame>,
         exclusion: Exclusion,
-        env: &Env,
+        scope: &NameScope,
     ) -> Result<Over> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let (mut units, start, end) = match frame {
@@ -128,7 +128,7 @@ impl Planner<'_> {
             }
             _ => return Err(Error::invalid(format!("a {units} frame with an offset needs one ORDER BY key"))),
         }
-        let bounds = [self.bound(start, &distance, env)?, self.bound(end, &distance, env)?];
+        let bounds = [self.bound(start, &distance, scope)?, self.bound(end, &distance, scope)?];
         let varies = |bound: &Bound| match bound {
             Bound::Preceding(by) | Bound::Following(by) => self.is_variable(by) || has_times && self.has_months(by),
             _ => false,
@@ -148,19 +148,19 @@ impl Planner<'_> {
 
     /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and DataFusion's frames cannot
     /// move back.
-    fn has_months(&self, offset: &Typed) -> bool {
+    fn has_months(&self, offset: &TypedExpr) -> bool {
         let interval = self.cast(offset.clone(), &INTERVAL).and_then(|offset| self.constant(&offset, "an offset"));
         matches!(interval, Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.months != 0)
     }
 
-    fn bound(&mut self, bound: &ast::WindowFrameBound, distance: &DataType, env: &Env) -> Result<Bound> {
+    fn bound(&mut self, bound: &ast::WindowFrameBound, distance: &DataType, scope: &NameScope) -> Result<Bound> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let offset = match bound {
             CurrentRow => return Ok(Bound::CurrentRow),
             Preceding(None) | Following(None) => return Ok(Bound::Unbounded),
             Preceding(Some(offset)) | Following(Some(offset)) => offset,
         };
-        let mut value = self.expr(offset, env)?;
+        let mut value = self.expr(offset, scope)?;
         self.check_allowed(&value.expr, "a frame's offset", Allowed::Aggregates)?;
         if *distance == INTERVAL && value.ty.is_integer() {
             value = self.call("to_days", vec![value])?;
@@ -174,10 +174,10 @@ impl Planner<'_> {
         unbounded: WindowFrameBound,
         distance: &DataType,
     ) -> Result<WindowFrameBound> {
-        let offset = |value: Typed| {
+        let offset = |value: TypedExpr| {
             let exact = self.compare(self.cast(value.clone(), distance)?, Operator::Eq, value.clone())?;
             let value = self.constant(&self.cast(value, distance)?, "a frame's offset")?;
-            let exact = self.constant(&Typed::boolean(exact), "a frame's offset")? == ScalarValue::from(true);
+            let exact = self.constant(&TypedExpr::boolean(exact), "a frame's offset")? == ScalarValue::from(true);
             if !exact || value < ScalarValue::new_zero(distance)? {
                 return Err(Error::invalid(format!(
                     "a frame's offset must be {} and not negative",
@@ -196,7 +196,7 @@ impl Planner<'_> {
 
     /// The same frame, for our own evaluator.
     pub fn as_irregular(&self, over: &Over) -> Result<Irregular> {
-        let literal = |value: &ScalarValue| Typed::literal(value.clone());
+        let literal = |value: &ScalarValue| TypedExpr::literal(value.clone());
         let edge = |bound: &WindowFrameBound| {
             let (bound, distance) = match bound {
                 WindowFrameBound::CurrentRow => (Bound::CurrentRow, DataType::Null),
@@ -229,8 +229,8 @@ impl Planner<'_> {
         let distance = if *distance == DataType::UInt64 { &DataType::Int64 } else { distance };
         let offset = self.cast(offset, distance)?;
         let is_valid =
-            self.compare(offset.clone(), Operator::GtEq, Typed::literal(ScalarValue::new_zero(distance)?))?;
-        let fault = self.raise(Typed::text("a frame's offset cannot be NULL or negative"))?;
+            self.compare(offset.clone(), Operator::GtEq, TypedExpr::literal(ScalarValue::new_zero(distance)?))?;
+        let fault = self.raise(TypedExpr::text("a frame's offset cannot be NULL or negative"))?;
         let offset = self.choose(vec![is_valid], vec![offset, fault], "a frame's offset")?;
         match key.filter(|_| units == WindowFrameUnits::Range) {
             Some(key) => {

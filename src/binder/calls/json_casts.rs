@@ -1,11 +1,11 @@
 //! Casts to JSON and from it.
 
 use super::wrong_arguments;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::records::record;
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::Kind;
+use crate::binder::scope::TypedExpr;
 use crate::binder::types::type_names::{kind_of, resolve};
+use crate::binder::types::value_kind::ValueKind;
 use crate::error::{Error, Result};
 use crate::functions::json::{Node, open};
 use crate::functions::types::{TEXT, entry_of, list_of, struct_of};
@@ -13,24 +13,24 @@ use crate::sql::{parse_data_type, tokenize};
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self};
 
-impl Planner<'_> {
-    pub fn cast_to_json(&self, value: Typed, normal: bool, strict: bool) -> Result<Typed> {
-        let kind = if normal && self.rules().json.has_jsonb { Kind::Jsonb } else { Kind::Json };
+impl StatementBinder<'_> {
+    pub fn cast_to_json(&self, value: TypedExpr, normal: bool, strict: bool) -> Result<TypedExpr> {
+        let kind = if normal && self.rules().json.has_jsonb { ValueKind::Jsonb } else { ValueKind::Json };
         let json = match value.ty {
-            _ if value.is_json() && (value.kind == kind || kind == Kind::Json) => value,
-            TEXT | DataType::Null if kind == Kind::Jsonb => self.overloaded("as jsonb", vec![value])?,
+            _ if value.is_json() && (value.kind == kind || kind == ValueKind::Json) => value,
+            TEXT | DataType::Null if kind == ValueKind::Jsonb => self.overloaded("as jsonb", vec![value])?,
             TEXT | DataType::Null => self.overloaded(if strict { "as json" } else { "try as json" }, vec![value])?,
             _ if !self.rules().json.casts_any_value => {
                 return Err(wrong_arguments("a cast to JSON", &[value]).hint("use to_json"));
             }
             _ => self.to_json(value)?,
         };
-        Ok(json.of_kind(kind))
+        Ok(json.with_kind(kind))
     }
 
     /// The parts whose `kind` is JSON stay as they are.
-    pub fn cast_from_json(&self, json: Typed, to: &DataType, kind: &Kind, strict: bool) -> Result<Typed> {
-        let json = json.of_kind(Kind::Json);
+    pub fn cast_from_json(&self, json: TypedExpr, to: &DataType, kind: &ValueKind, strict: bool) -> Result<TypedExpr> {
+        let json = json.with_kind(ValueKind::Json);
         let cast_part = |part, to: &DataType, index| self.cast_from_json(part, to, &kind.field(index), strict);
         match (to, entry_of(to)) {
             (DataType::List(element), _) => {
@@ -40,7 +40,7 @@ impl Planner<'_> {
             (DataType::Struct(fields), _) => {
                 let mut values = Vec::new();
                 for (index, field) in fields.iter().enumerate() {
-                    let member = self.call("->", vec![json.clone(), Typed::text(field.name())])?;
+                    let member = self.call("->", vec![json.clone(), TypedExpr::text(field.name())])?;
                     values.push((field.name().clone(), cast_part(member, field.data_type(), index)?));
                 }
                 self.unless_null(&self.json_as_text(json)?, record(values), "a cast")
@@ -53,22 +53,22 @@ impl Planner<'_> {
                 let text = self.json_as_text(json)?;
                 self.unless_null(&text, self.call("map", vec![keys, values])?, "a cast")
             }
-            _ if matches!(kind, Kind::Json | Kind::Jsonb) => {
+            _ if matches!(kind, ValueKind::Json | ValueKind::Jsonb) => {
                 let text = self.json_as_text(json.clone())?;
-                self.unless_null(&text, json.of_kind(kind.clone()), "a cast")
+                self.unless_null(&text, json.with_kind(kind.clone()), "a cast")
             }
             _ if to.is_numeric() && self.rules().json.casts_any_value => {
                 let name = if to.is_integer() { "json as integer" } else { "json as number" };
                 self.convert(self.overloaded(name, vec![json])?, to, strict)
             }
-            _ if *kind == Kind::Uuid => self.explicit_cast(self.json_as_text(json)?, &ast::DataType::Uuid, strict),
+            _ if *kind == ValueKind::Uuid => self.explicit_cast(self.json_as_text(json)?, &ast::DataType::Uuid, strict),
             _ => self.convert(self.json_as_text(json)?, to, strict),
         }
     }
 
     /// The type that DuckDB writes as `{"a": "INTEGER", "b": ["VARCHAR"]}`.
     #[recursive::recursive]
-    pub(super) fn json_structure(&self, structure: &str) -> Result<(DataType, Kind)> {
+    pub(super) fn json_structure(&self, structure: &str) -> Result<(DataType, ValueKind)> {
         match open(structure)? {
             Node::Text(name) => {
                 let ty = parse_data_type(tokenize(&name, self.dialect.syntax())?, self.dialect.syntax())?;
@@ -80,7 +80,7 @@ impl Planner<'_> {
             Node::Object(members) if !members.is_empty() => {
                 let fields = members.iter().map(|(_, ty)| self.json_structure(ty));
                 let (types, kinds): (Vec<_>, Vec<_>) = fields.collect::<Result<_>>()?;
-                Ok((struct_of(members.into_iter().map(|(key, _)| key).zip(types)), Kind::of_fields(&kinds)))
+                Ok((struct_of(members.into_iter().map(|(key, _)| key).zip(types)), ValueKind::of_fields(&kinds)))
             }
             _ => Err(Error::invalid(format!("{structure} describes no type"))),
         }

@@ -1,30 +1,30 @@
-//! JSON functions and operators. A JSON value is text whose `Kind` says so.
+//! JSON functions and operators. A JSON value is text whose `ValueKind` says so.
 
 use super::aggregation::Aggregation;
 use super::wrong_arguments;
-use crate::binder::Planner;
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::Kind;
+use crate::binder::StatementBinder;
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::value_kind::ValueKind;
 use crate::error::{Error, Result};
 use crate::functions::json::has_wildcard;
 use crate::functions::json::to_json::{assemble, to_json};
 use crate::functions::registry::JsonFn;
 use crate::functions::types::{TEXT, element_of, list_of};
 
-impl Planner<'_> {
-    pub fn json_function(&self, function: JsonFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+impl StatementBinder<'_> {
+    pub fn json_function(&self, function: JsonFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         Ok(Some(match (function, args) {
             (JsonFn::ToJson, [value]) => self.stored_as(name, self.to_json(value.clone())?)?,
             (JsonFn::Subscript, [json, _]) if json.is_json() => self.call_registered("->", args.to_vec())?,
             (JsonFn::OfNested, [nested, rest @ ..]) if nested.ty.is_nested() => {
                 self.call(name, [&[self.to_json(nested.clone())?], rest].concat())?
             }
-            (JsonFn::Extract, [json, path]) => self.json_extract(name, json, path)?.of_kind(Kind::Json),
+            (JsonFn::Extract, [json, path]) => self.json_extract(name, json, path)?.with_kind(ValueKind::Json),
             (JsonFn::ExtractText, [_, _]) => self.json_as_text(self.call("->", args.to_vec())?)?,
             (JsonFn::Value, [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
             (JsonFn::Exists, [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => {
                 let part = self.call("->", args.to_vec())?;
-                self.unless_null(json, Typed::boolean(part.expr.is_not_null()), name)?
+                self.unless_null(json, TypedExpr::boolean(part.expr.is_not_null()), name)?
             }
             (JsonFn::AtPath, [_, _]) => match self.call("->", args.to_vec())? {
                 part if part.ty == TEXT => self.call(name, vec![part])?,
@@ -38,9 +38,9 @@ impl Planner<'_> {
                 self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?
             }
             (JsonFn::Exists, [_, _]) => {
-                self.map_list(self.call("->", args.to_vec())?, |_, _| Ok(Typed::literal(true)))?
+                self.map_list(self.call("->", args.to_vec())?, |_, _| Ok(TypedExpr::literal(true)))?
             }
-            (JsonFn::GivesJson, _) => self.overloaded(name, args.to_vec())?.of_kind(Kind::Json),
+            (JsonFn::GivesJson, _) => self.overloaded(name, args.to_vec())?.with_kind(ValueKind::Json),
             (JsonFn::CompactArray, _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
             (JsonFn::CompactObject, _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
             (JsonFn::Transform { strict }, [json, structure]) => {
@@ -49,8 +49,8 @@ impl Planner<'_> {
                 self.cast_from_json(json, &ty, &kind, strict)?
             }
             (JsonFn::Part, [json, _]) => {
-                let kind = if json.kind == Kind::Jsonb { Kind::Jsonb } else { Kind::Json };
-                self.overloaded(name, args.to_vec())?.of_kind(kind)
+                let kind = if json.kind == ValueKind::Jsonb { ValueKind::Jsonb } else { ValueKind::Json };
+                self.overloaded(name, args.to_vec())?.with_kind(kind)
             }
             // `->>` is the text of `->`, and `#>>` that of `#>`.
             (JsonFn::PartText, [_, _]) => self.json_as_text(self.call(&name[..2], args.to_vec())?)?,
@@ -60,7 +60,7 @@ impl Planner<'_> {
             }
             (JsonFn::KeepsType, [json, rest @ ..]) => {
                 let json = self.json_argument(name, json)?;
-                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.of_kind(json.kind.clone())
+                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.with_kind(json.kind.clone())
             }
             (JsonFn::SpacedArray, _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
             (JsonFn::SpacedObject, _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
@@ -69,7 +69,7 @@ impl Planner<'_> {
     }
 
     /// A list of paths, or a path with a wildcard, gives a list of parts.
-    fn json_extract(&self, name: &str, json: &Typed, path: &Typed) -> Result<Typed> {
+    fn json_extract(&self, name: &str, json: &TypedExpr, path: &TypedExpr) -> Result<TypedExpr> {
         if element_of(&path.ty).is_some() {
             let parts = self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?;
             return self.unless_null(json, parts, name);
@@ -79,27 +79,33 @@ impl Planner<'_> {
     }
 
     /// The first argument of a PostgreSQL function, as the JSON or JSONB that its name asks for.
-    pub(super) fn json_argument(&self, function: &str, json: &Typed) -> Result<Typed> {
+    pub(super) fn json_argument(&self, function: &str, json: &TypedExpr) -> Result<TypedExpr> {
         self.cast_to_json(json.clone(), function.starts_with("jsonb"), true)
     }
 
     /// A function's JSON result, in normal form if its name says JSONB.
-    fn stored_as(&self, function: &str, json: Typed) -> Result<Typed> {
-        if function.contains("jsonb") { self.cast_to_json(json, true, true) } else { Ok(json.of_kind(Kind::Json)) }
+    fn stored_as(&self, function: &str, json: TypedExpr) -> Result<TypedExpr> {
+        if function.contains("jsonb") {
+            self.cast_to_json(json, true, true)
+        } else {
+            Ok(json.with_kind(ValueKind::Json))
+        }
     }
 
-    pub(super) fn to_json(&self, value: Typed) -> Result<Typed> {
+    pub(super) fn to_json(&self, value: TypedExpr) -> Result<TypedExpr> {
         let value = match value.kind {
             _ if value.is_json() => {
                 return if self.rules().json.keeps_text { Ok(value) } else { self.call("json", vec![value]) };
             }
-            Kind::Numeric if value.ty.is_numeric() => return Ok(self.cast(value, &TEXT)?.of_kind(Kind::Json)),
+            ValueKind::Numeric if value.ty.is_numeric() => {
+                return Ok(self.cast(value, &TEXT)?.with_kind(ValueKind::Json));
+            }
             _ => value,
         };
-        Ok(Typed::new(to_json(value.expr, value.kind.subtype(), self.dialect), TEXT).of_kind(Kind::Json))
+        Ok(TypedExpr::new(to_json(value.expr, value.kind.subtype(), self.dialect), TEXT).with_kind(ValueKind::Json))
     }
 
-    pub(super) fn json_as_text(&self, json: Typed) -> Result<Typed> {
+    pub(super) fn json_as_text(&self, json: TypedExpr) -> Result<TypedExpr> {
         if element_of(&json.ty).is_some() {
             self.map_list(json, |part, _| self.json_as_text(part))
         } else {
@@ -108,34 +114,40 @@ impl Planner<'_> {
     }
 
     /// NULL for an object, an array and null.
-    fn json_scalar(&self, json: Typed) -> Result<Typed> {
+    fn json_scalar(&self, json: TypedExpr) -> Result<TypedExpr> {
         if element_of(&json.ty).is_some() {
             return self.map_list(json, |part, _| self.json_scalar(part));
         }
-        let others = ["OBJECT", "ARRAY", "NULL"].map(Typed::text).to_vec();
+        let others = ["OBJECT", "ARRAY", "NULL"].map(TypedExpr::text).to_vec();
         let is_other = self.in_list(self.call("json_type", vec![json.clone()])?, others)?;
-        self.choose(vec![is_other], vec![Typed::null(), json], "json_value")
+        self.choose(vec![is_other], vec![TypedExpr::null(), json], "json_value")
     }
 
-    fn build_json_object(&self, name: &str, args: &[Typed], marks: [&'static str; 4]) -> Result<Typed> {
+    fn build_json_object(&self, name: &str, args: &[TypedExpr], marks: [&'static str; 4]) -> Result<TypedExpr> {
         if !args.len().is_multiple_of(2) {
             return Err(Error::invalid(format!("{name} needs a value for each key")));
         }
         let keys = args.iter().step_by(2).map(|key| self.cast(key.clone(), &TEXT)).collect::<Result<_>>()?;
-        let values: Vec<Typed> = args.iter().skip(1).step_by(2).cloned().collect();
+        let values: Vec<TypedExpr> = args.iter().skip(1).step_by(2).cloned().collect();
         self.build_json(name, Some(self.cast(self.call("list_value", keys)?, &list_of(TEXT))?), &values, marks)
     }
 
-    fn build_json(&self, name: &str, keys: Option<Typed>, values: &[Typed], marks: [&'static str; 4]) -> Result<Typed> {
+    fn build_json(
+        &self,
+        name: &str,
+        keys: Option<TypedExpr>,
+        values: &[TypedExpr],
+        marks: [&'static str; 4],
+    ) -> Result<TypedExpr> {
         let values =
             self.call("list_value", values.iter().map(|value| self.to_json(value.clone())).collect::<Result<_>>()?)?;
         let values = self.cast(values, &list_of(TEXT))?;
-        self.stored_as(name, Typed::new(assemble(keys.map(|keys| keys.expr), values.expr, marks), TEXT))
+        self.stored_as(name, TypedExpr::new(assemble(keys.map(|keys| keys.expr), values.expr, marks), TEXT))
     }
 
-    pub fn json_aggregate(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
-        let values = |value: &Typed| {
-            self.map_list(call.collect(value).of_kind(value.kind.clone()), |value, _| self.to_json(value))
+    pub fn json_aggregate(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<TypedExpr> {
+        let values = |value: &TypedExpr| {
+            self.map_list(call.collect(value).with_kind(value.kind.clone()), |value, _| self.to_json(value))
                 .map(|list| list.expr)
         };
         let json = match (name, args) {
@@ -149,6 +161,6 @@ impl Planner<'_> {
             }
             _ => return Err(wrong_arguments(name, args)),
         };
-        self.stored_as(name, Typed::new(json, TEXT))
+        self.stored_as(name, TypedExpr::new(json, TEXT))
     }
 }

@@ -6,34 +6,34 @@ use sqlparser::ast;
 
 use super::Arguments;
 use crate::binder::nodes::replace;
-use crate::binder::scope::{Env, Named, Typed, column, exprs_of};
+use crate::binder::scope::{NameScope, NamedExpr, TypedExpr, column, exprs_of};
 use crate::binder::size_limit::{is_costly, occurrences};
-use crate::binder::{Planner, refuse, unsupported};
+use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::nested::lambda::Lambda;
 use crate::functions::nested::lists;
 use crate::functions::registry::{Form, LambdaFn, NamedFn};
 use crate::functions::types::{element_of, list_of, type_name};
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// `None` for a function that takes only values.
     pub fn call_with_syntax(
         &mut self,
         name: &str,
-        receiver: Option<&Typed>,
+        receiver: Option<&TypedExpr>,
         arguments: &Arguments,
-        env: &Env,
-    ) -> Result<Option<Typed>> {
+        scope: &NameScope,
+    ) -> Result<Option<TypedExpr>> {
         let at = arguments.exprs.iter().position(|expr| matches!(expr, ast::Expr::Lambda(_)));
         if let Some((at, ast::Expr::Lambda(lambda))) = at.map(|at| (at, arguments.exprs[at])) {
             let others =
                 arguments.exprs.iter().enumerate().filter(|(position, _)| *position != at).map(|(_, expr)| *expr);
-            let args: Vec<Typed> = receiver.cloned().into_iter().chain(self.exprs(others, env)?).collect();
-            return self.call_with_lambda(name, &args, lambda, env).map(Some);
+            let args: Vec<TypedExpr> = receiver.cloned().into_iter().chain(self.exprs(others, scope)?).collect();
+            return self.call_with_lambda(name, &args, lambda, scope).map(Some);
         }
         let [Form::Named(function)] = *self.functions().forms(name) else { return Ok(None) };
         let mut args: Vec<_> =
-            arguments.names.iter().cloned().zip(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
+            arguments.names.iter().cloned().zip(self.exprs(arguments.exprs.iter().copied(), scope)?).collect();
         if function == NamedFn::MakeInterval {
             return self.make_interval(args).map(Some);
         }
@@ -46,7 +46,7 @@ impl Planner<'_> {
         }
         let mut fields = Vec::new();
         for ((name, value), expr) in args.into_iter().zip(exprs) {
-            fields.push((name.unwrap_or_else(|| self.column_name(expr, env)), value));
+            fields.push((name.unwrap_or_else(|| self.column_name(expr, scope)), value));
         }
         let replaces = function == NamedFn::StructUpdate;
         self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, replaces)).map(Some)
@@ -55,10 +55,10 @@ impl Planner<'_> {
     fn call_with_lambda(
         &mut self,
         name: &str,
-        args: &[Typed],
+        args: &[TypedExpr],
         lambda: &ast::LambdaFunction,
-        env: &Env,
-    ) -> Result<Typed> {
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
         if self.is_unknown(args) {
             return Ok(self.unknown(args.to_vec()));
         }
@@ -87,106 +87,121 @@ impl Planner<'_> {
         let mut shown = params.clone();
         if args.len() == 2 {
             // The initial value has no position.
-            shown[2] = self.call("subtract", vec![params[2].clone(), Typed::literal(1)])?;
+            shown[2] = self.call("subtract", vec![params[2].clone(), TypedExpr::literal(1)])?;
         }
         let named = lambda
             .params
             .iter()
             .zip(&shown)
-            .map(|(param, value)| Named::new(self.dialect.syntax().spell(&param.name), value.clone()));
-        let locals: Vec<Named> = env.locals.iter().cloned().chain(named).collect();
-        let body = self.expr(&lambda.body, &Env { locals: &locals, ..*env })?;
+            .map(|(param, value)| NamedExpr::new(self.dialect.syntax().spell(&param.name), value.clone()));
+        let locals: Vec<NamedExpr> = scope.locals.iter().cloned().chain(named).collect();
+        let body = self.expr(&lambda.body, &NameScope { locals: &locals, ..*scope })?;
         match function {
             LambdaFn::Filter => self.filtered(list, &params, body),
             LambdaFn::Reduce => {
                 let body = self.cast(body, &params[0].ty)?;
-                Ok(body.like(self.compile(&params, body.expr.clone())?.reduce(list.expr, body.ty.clone())))
+                Ok(body.with_expr(self.compile(&params, body.expr.clone())?.reduce(list.expr, body.ty.clone())))
             }
             LambdaFn::Transform => self.transformed(list, &params, body),
         }
     }
 
     /// DuckDB's `TRY(value)`.
-    pub fn attempt(&self, value: &Typed) -> Result<Typed> {
+    pub fn attempt(&self, value: &TypedExpr) -> Result<TypedExpr> {
         let lambda = self.compile(&[], value.expr.clone())?;
         if lambda.captures.is_empty() && !value.expr.is_volatile() {
             return self
                 .constant(value, "TRY")
-                .map_or_else(|_| self.cast(Typed::null(), &value.ty), |_| Ok(value.clone()));
+                .map_or_else(|_| self.cast(TypedExpr::null(), &value.ty), |_| Ok(value.clone()));
         }
-        Ok(value.like(lambda.attempt(value.ty.clone())))
+        Ok(value.with_expr(lambda.attempt(value.ty.clone())))
     }
 
     /// Stand-ins for an element of `list` and its position.
-    fn parameters(&self, list: &Typed) -> Result<(Typed, Typed)> {
+    fn parameters(&self, list: &TypedExpr) -> Result<(TypedExpr, TypedExpr)> {
         let ty = element_of(&list.ty)
             .ok_or_else(|| Error::invalid(format!("a list is needed here, not {}", type_name(&list.ty))))?;
-        let element = Typed { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind.clone() };
-        Ok((element, Typed::new(column(&self.fresh_name("position")), DataType::Int64)))
+        let element = TypedExpr { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind.clone() };
+        Ok((element, TypedExpr::new(column(&self.fresh_name("position")), DataType::Int64)))
     }
 
     /// The list of what `body` makes of each element and its position.
-    pub fn map_list(&self, list: Typed, body: impl FnOnce(Typed, Typed) -> Result<Typed>) -> Result<Typed> {
+    pub fn map_list(
+        &self,
+        list: TypedExpr,
+        body: impl FnOnce(TypedExpr, TypedExpr) -> Result<TypedExpr>,
+    ) -> Result<TypedExpr> {
         let (element, position) = self.parameters(&list)?;
         self.transformed(list, &[element.clone(), position.clone()], body(element, position)?)
     }
 
-    pub fn filter_list(&self, list: Typed, test: impl FnOnce(Typed, Typed) -> Result<Typed>) -> Result<Typed> {
+    pub fn filter_list(
+        &self,
+        list: TypedExpr,
+        test: impl FnOnce(TypedExpr, TypedExpr) -> Result<TypedExpr>,
+    ) -> Result<TypedExpr> {
         let (element, position) = self.parameters(&list)?;
         self.filtered(list, &[element.clone(), position.clone()], test(element, position)?)
     }
 
-    fn transformed(&self, list: Typed, params: &[Typed], body: Typed) -> Result<Typed> {
-        let shape = Typed { ty: list_of(body.ty.clone()), ..body.like(Expr::default()) };
+    fn transformed(&self, list: TypedExpr, params: &[TypedExpr], body: TypedExpr) -> Result<TypedExpr> {
+        let shape = TypedExpr { ty: list_of(body.ty.clone()), ..body.with_expr(Expr::default()) };
         if body.expr == params[0].expr {
-            return Ok(shape.like(list.expr));
+            return Ok(shape.with_expr(list.expr));
         }
-        Ok(shape.like(self.compile(params, body.expr)?.transform(list.expr, shape.ty.clone())))
+        Ok(shape.with_expr(self.compile(params, body.expr)?.transform(list.expr, shape.ty.clone())))
     }
 
-    fn filtered(&self, list: Typed, params: &[Typed], test: Typed) -> Result<Typed> {
-        let test = Typed::boolean(self.condition(test, "the test of a filter")?);
+    fn filtered(&self, list: TypedExpr, params: &[TypedExpr], test: TypedExpr) -> Result<TypedExpr> {
+        let test = TypedExpr::boolean(self.condition(test, "the test of a filter")?);
         self.without_repeats(vec![list], |lists| {
             let list = &lists[0];
             let mask = self.transformed(lists[0].clone(), params, test)?;
-            Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
+            Ok(list.with_expr(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
         })
     }
 
-    fn compile(&self, params: &[Typed], body: Expr) -> Result<Lambda> {
+    fn compile(&self, params: &[TypedExpr], body: Expr) -> Result<Lambda> {
         Ok(Lambda::new(&exprs_of(params.to_vec()), body)?)
     }
 
     /// What `body` makes of `value`, which is computed once however often `body` uses it.
-    pub fn computed_once(&self, value: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
-        let param = value.like(column(&self.fresh_name("value")));
+    pub fn computed_once(
+        &self,
+        value: TypedExpr,
+        body: impl FnOnce(TypedExpr) -> Result<TypedExpr>,
+    ) -> Result<TypedExpr> {
+        let param = value.with_expr(column(&self.fresh_name("value")));
         let result = body(param.clone())?;
         let lambda = Lambda::with_open_literals(&[param.expr], result.expr.clone())?;
-        Ok(result.like(lambda.call(vec![value.expr], result.ty.clone())))
+        Ok(result.with_expr(lambda.call(vec![value.expr], result.ty.clone())))
     }
 
     /// Many functions are written in terms of others, and use an argument several times. Nested, they would grow
     /// exponentially, and a random argument would be drawn anew.
-    pub fn without_repeats(&self, args: Vec<Typed>, body: impl FnOnce(Vec<Typed>) -> Result<Typed>) -> Result<Typed> {
+    pub fn without_repeats(
+        &self,
+        args: Vec<TypedExpr>,
+        body: impl FnOnce(Vec<TypedExpr>) -> Result<TypedExpr>,
+    ) -> Result<TypedExpr> {
         if !args.iter().any(is_costly) {
             return body(args);
         }
-        let stand_in = |arg: &Typed| {
+        let stand_in = |arg: &TypedExpr| {
             if self.is_variable(arg) || arg.expr.is_volatile() {
-                arg.like(column(&self.fresh_name("value")))
+                arg.with_expr(column(&self.fresh_name("value")))
             } else {
                 arg.clone()
             }
         };
-        let params: Vec<Typed> = args.iter().map(stand_in).collect();
+        let params: Vec<TypedExpr> = args.iter().map(stand_in).collect();
         let mut result = body(params.clone())?;
         let stood_in: Vec<_> = params.into_iter().zip(args).filter(|(param, arg)| param.expr != arg.expr).collect();
         if stood_in.iter().any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1) {
             let (params, args): (Vec<Expr>, Vec<Expr>) =
                 stood_in.into_iter().map(|(param, arg)| (param.expr, arg.expr)).unzip();
-            return Ok(
-                result.like(Lambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone()))
-            );
+            return Ok(result
+                .with_expr(Lambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone())));
         }
         replace(&mut result.expr, |part| {
             Ok(stood_in.iter().find(|(param, _)| param.expr == *part).map(|(_, arg)| arg.expr.clone()))

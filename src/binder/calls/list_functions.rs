@@ -4,21 +4,21 @@ use arrow::datatypes::DataType::{self, Boolean, Int32, Int64};
 use datafusion::logical_expr::{Expr, Operator, not};
 
 use super::wrong_arguments;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::equality::equality_key;
 use crate::binder::expr::records::row;
-use crate::binder::scope::Typed;
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::{Kind, collation_among};
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::{ValueKind, collation_among};
 use crate::error::{Error, Result};
 use crate::functions::aggregates::reductions::entropy;
 use crate::functions::nested::lists;
 use crate::functions::registry::ListFn;
 use crate::functions::types::{element_of, list_of, type_name};
 
-impl Planner<'_> {
-    pub fn list_function(&self, function: ListFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let is_list = |value: &Typed| element_of(&value.ty).is_some();
+impl StatementBinder<'_> {
+    pub fn list_function(&self, function: ListFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
+        let is_list = |value: &TypedExpr| element_of(&value.ty).is_some();
         Ok(Some(match (function, args) {
             (ListFn::Make, _) => self.make_list(args.to_vec())?,
             (ListFn::Prepend, [value, list]) => {
@@ -28,7 +28,7 @@ impl Planner<'_> {
                 self.join_lists(vec![list.clone(), self.make_list(vec![value.clone()])?], Some(value))?
             }
             (ListFn::ToStringWithCommas, [list]) => {
-                self.call("array_to_string", vec![list.clone(), Typed::text(",")])?
+                self.call("array_to_string", vec![list.clone(), TypedExpr::text(",")])?
             }
             (ListFn::ToStringWithCommas, _) => self.call("array_to_string", args.to_vec())?,
             (ListFn::ConcatIfList, _) if !args.iter().any(is_list) => return Ok(None),
@@ -38,18 +38,18 @@ impl Planner<'_> {
                 if !self.rules().lists.null_list_is_empty || !args.iter().any(is_list) {
                     joined
                 } else {
-                    joined.like(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
+                    joined.with_expr(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
                 }
             }
             (ListFn::HasAny | ListFn::HasAll | ListFn::Intersect, [left, right]) => {
-                let lists = self.unify(vec![left.clone(), right.clone()], Meeting::Choice, name)?;
+                let lists = self.unify(vec![left.clone(), right.clone()], CoercionContext::Choice, name)?;
                 if !is_list(&lists[0]) {
                     return Err(wrong_arguments(name, args));
                 }
                 self.overlap(function, name, &lists[0], &lists[1])?
             }
             (ListFn::Fill, [value, sizes]) => {
-                let count = self.element_at(sizes.clone(), Typed::literal(1))?;
+                let count = self.element_at(sizes.clone(), TypedExpr::literal(1))?;
                 self.map_list(self.one_to(count)?, |_, _| Ok(value.clone()))?
             }
             (_, [list, rest @ ..]) if is_list(list) => return self.function_of_list(name, function, list, rest),
@@ -59,14 +59,20 @@ impl Planner<'_> {
         }))
     }
 
-    fn function_of_list(&self, name: &str, function: ListFn, list: &Typed, args: &[Typed]) -> Result<Option<Typed>> {
+    fn function_of_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         let rules = &self.rules().lists;
         let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
         let position =
-            |value: &Typed| self.coerce(value.clone(), &Int64, "a position in a list").map(|value| value.expr);
+            |value: &TypedExpr| self.coerce(value.clone(), &Int64, "a position in a list").map(|value| value.expr);
         let expr = list.expr.clone();
         let ty = list.ty.clone();
-        let same = |left: Typed, right: &Typed| self.compare(left, Operator::IsNotDistinctFrom, right.clone());
+        let same = |left: TypedExpr, right: &TypedExpr| self.compare(left, Operator::IsNotDistinctFrom, right.clone());
         Ok(Some(match (function, args) {
             (ListFn::Cardinality, []) if element_of(&element).is_some() => {
                 self.call(name, vec![self.call("flatten", vec![list.clone()])?])?
@@ -78,42 +84,44 @@ impl Planner<'_> {
                 self.first_dimension(function, list)?
             }
             (ListFn::Length | ListFn::UpperBound, [dimension]) if dimension.as_integer() == Some(2) => {
-                let first_row = self.element_at(list.clone(), Typed::literal(1))?;
-                self.call(name, vec![first_row, Typed::literal(1)])?
+                let first_row = self.element_at(list.clone(), TypedExpr::literal(1))?;
+                self.call(name, vec![first_row, TypedExpr::literal(1)])?
             }
-            (ListFn::Extract, [index]) => Typed {
+            (ListFn::Extract, [index]) => TypedExpr {
                 expr: lists::element(expr, position(index)?, element.clone(), rules.negative_positions_wrap),
                 ty: element,
                 kind: list.kind.clone(),
             },
             (ListFn::Slice, [first, last, step @ ..]) if step.len() <= 1 => {
-                let step = step.first().cloned().unwrap_or(Typed::literal(1));
-                list.like(lists::slice(
+                let step = step.first().cloned().unwrap_or(TypedExpr::literal(1));
+                list.with_expr(lists::slice(
                     vec![expr, position(first)?, position(last)?, position(&step)?],
                     ty,
                     rules.negative_positions_wrap,
                 ))
             }
             (ListFn::PopBack, []) => {
-                self.call("list_slice", vec![list.clone(), Typed::literal(1), Typed::literal(-2)])?
+                self.call("list_slice", vec![list.clone(), TypedExpr::literal(1), TypedExpr::literal(-2)])?
             }
             (ListFn::PopFront, []) => {
-                self.call("list_slice", vec![list.clone(), Typed::literal(2), Typed::literal(-1)])?
+                self.call("list_slice", vec![list.clone(), TypedExpr::literal(2), TypedExpr::literal(-1)])?
             }
             (ListFn::Trim, [count]) => {
                 let kept = self.call("subtract", vec![self.list_length(list)?, count.clone()])?;
-                self.call("list_slice", vec![list.clone(), Typed::literal(1), kept])?
+                self.call("list_slice", vec![list.clone(), TypedExpr::literal(1), kept])?
             }
             (ListFn::PushFront, [value]) => self.call("list_prepend", vec![value.clone(), list.clone()])?,
-            (ListFn::Reverse, []) => list.like(lists::reverse(expr, ty)),
-            (ListFn::Distinct, []) => list.like(lists::distinct(expr, ty)),
-            (ListFn::CountDistinct, []) => Typed::new(lists::length(lists::distinct(expr, ty)), Int64),
+            (ListFn::Reverse, []) => list.with_expr(lists::reverse(expr, ty)),
+            (ListFn::Distinct, []) => list.with_expr(lists::distinct(expr, ty)),
+            (ListFn::CountDistinct, []) => TypedExpr::new(lists::length(lists::distinct(expr, ty)), Int64),
             (ListFn::Flatten, []) if element_of(&element).is_some() => {
-                Typed::new(lists::flatten(expr, element.clone()), element).of_kind(list.kind.clone())
+                TypedExpr::new(lists::flatten(expr, element.clone()), element).with_kind(list.kind.clone())
             }
-            (ListFn::Where, [mask]) => {
-                list.like(lists::keep_where(expr, self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr, ty))
-            }
+            (ListFn::Where, [mask]) => list.with_expr(lists::keep_where(
+                expr,
+                self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr,
+                ty,
+            )),
             (ListFn::Select, [positions]) => {
                 let selected = self.map_list(positions.clone(), |index, _| self.element_at(list.clone(), index))?;
                 self.unless_null(list, selected, name)?
@@ -122,15 +130,15 @@ impl Planner<'_> {
             (ListFn::Contains, [value]) => {
                 let position = self.call("list_position", vec![list.clone(), value.clone()])?;
                 let are_known = expr.is_not_null().and(value.expr.clone().is_not_null());
-                self.choose(vec![are_known], vec![Typed::boolean(position.expr.is_not_null())], name)?
+                self.choose(vec![are_known], vec![TypedExpr::boolean(position.expr.is_not_null())], name)?
             }
             (ListFn::Positions, [value]) => {
                 let positions = self.map_list(list.clone(), |_, position| self.cast(position, &Int32))?;
-                let mask = self.map_list(list.clone(), |element, _| same(element, value).map(Typed::boolean))?;
+                let mask = self.map_list(list.clone(), |element, _| same(element, value).map(TypedExpr::boolean))?;
                 self.call("list_where", vec![positions, mask])?
             }
             (ListFn::Remove, [value]) => {
-                self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(not(same(element, value)?))))?
+                self.filter_list(list.clone(), |element, _| Ok(TypedExpr::boolean(not(same(element, value)?))))?
             }
             (ListFn::Replace, [old, new]) => self.map_list(list.clone(), |element, _| {
                 self.choose(vec![same(element.clone(), old)?], vec![new.clone(), element], name)
@@ -140,53 +148,53 @@ impl Planner<'_> {
             (ListFn::Sort | ListFn::ReverseSort | ListFn::GradeUp, _) => self.sort_list(function, list, args)?,
             (ListFn::ToString, [separator, null @ ..]) if null.len() <= 1 => {
                 let separator = if separator.ty.is_null() && rules.null_separator_is_comma {
-                    Typed::text(",")
+                    TypedExpr::text(",")
                 } else {
                     separator.clone()
                 };
-                self.join_texts(list.clone(), separator, null.first().cloned().unwrap_or_else(Typed::null))?
+                self.join_texts(list.clone(), separator, null.first().cloned().unwrap_or_else(TypedExpr::null))?
             }
             (ListFn::Repeat, [count]) => {
                 let copies = self.map_list(self.overloaded("range", vec![count.clone()])?, |_, _| Ok(list.clone()))?;
-                let repeated = list.like(lists::flatten(copies.expr, ty));
+                let repeated = list.with_expr(lists::flatten(copies.expr, ty));
                 self.choose(vec![expr.is_not_null()], vec![repeated], name)?
             }
             (ListFn::AggregateByName, [aggregate, options @ ..]) => {
                 self.aggregate_by_name(name, list, aggregate, options)?
             }
-            (ListFn::Entropy, []) => self.unless_null(list, Typed::new(entropy(expr), DataType::Float64), name)?,
+            (ListFn::Entropy, []) => self.unless_null(list, TypedExpr::new(entropy(expr), DataType::Float64), name)?,
             (ListFn::Aggregate, _) => return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args),
             _ => return Ok(None),
         }))
     }
 
-    fn list_length(&self, list: &Typed) -> Result<Typed> {
-        self.cast(Typed::new(lists::length(list.expr.clone()), Int64), &self.count_type())
+    fn list_length(&self, list: &TypedExpr) -> Result<TypedExpr> {
+        self.cast(TypedExpr::new(lists::length(list.expr.clone()), Int64), &self.count_type())
     }
 
     /// The length or a bound of dimension 1.
-    fn first_dimension(&self, function: ListFn, list: &Typed) -> Result<Typed> {
+    fn first_dimension(&self, function: ListFn, list: &TypedExpr) -> Result<TypedExpr> {
         let mut value = self.list_length(list)?;
         if !self.rules().lists.empty_has_no_dimensions {
             return Ok(value);
         }
         if function == ListFn::LowerBound {
-            value = self.call("least", vec![value, Typed::literal(1)])?;
+            value = self.call("least", vec![value, TypedExpr::literal(1)])?;
         }
-        self.call("nullif", vec![value, Typed::literal(0)])
+        self.call("nullif", vec![value, TypedExpr::literal(0)])
     }
 
-    fn position_in_list(&self, name: &str, list: &Typed, value: &Typed) -> Result<Typed> {
-        let element = Typed::new(Expr::default(), element_of(&list.ty).cloned().unwrap_or(DataType::Null));
-        let ty = self.common_type(&[&element, value], Meeting::Choice, name)?;
-        let kind = collation_among([list, value]).unwrap_or(Kind::Plain);
-        let keys = equality_key(self.cast(list.clone(), &list_of(ty.clone()))?.of_kind(kind.clone()));
-        let wanted = equality_key(self.cast(value.clone(), &ty)?.of_kind(kind));
-        Ok(Typed::new(lists::position(keys, wanted), Int32))
+    fn position_in_list(&self, name: &str, list: &TypedExpr, value: &TypedExpr) -> Result<TypedExpr> {
+        let element = TypedExpr::new(Expr::default(), element_of(&list.ty).cloned().unwrap_or(DataType::Null));
+        let ty = self.common_type(&[&element, value], CoercionContext::Choice, name)?;
+        let kind = collation_among([list, value]).unwrap_or(ValueKind::Plain);
+        let keys = equality_key(self.cast(list.clone(), &list_of(ty.clone()))?.with_kind(kind.clone()));
+        let wanted = equality_key(self.cast(value.clone(), &ty)?.with_kind(kind));
+        Ok(TypedExpr::new(lists::position(keys, wanted), Int32))
     }
 
     /// `fill` is the value of added elements, if they are not to be NULL.
-    fn resized_list(&self, name: &str, list: &Typed, size: &Typed, fill: &[Typed]) -> Result<Typed> {
+    fn resized_list(&self, name: &str, list: &TypedExpr, size: &TypedExpr, fill: &[TypedExpr]) -> Result<TypedExpr> {
         let positions = self.one_to(self.unless_null(list, size.clone(), name)?)?;
         self.map_list(positions, |position, _| {
             let old = self.element_at(list.clone(), position.clone())?;
@@ -195,12 +203,12 @@ impl Planner<'_> {
         })
     }
 
-    fn zipped_lists(&self, lists: &[Typed]) -> Result<Typed> {
+    fn zipped_lists(&self, lists: &[TypedExpr]) -> Result<TypedExpr> {
         let mut lengths = Vec::new();
         for list in lists {
             lengths.push(self.call("len", vec![list.clone()])?);
         }
-        lengths.push(Typed::literal(0_i64));
+        lengths.push(TypedExpr::literal(0_i64));
         let positions = self.one_to(self.call("greatest", lengths)?)?;
         self.map_list(positions, |position, _| {
             let elements = lists.iter().map(|list| self.element_at(list.clone(), position.clone()));
@@ -208,7 +216,13 @@ impl Planner<'_> {
         })
     }
 
-    fn aggregate_by_name(&self, name: &str, list: &Typed, aggregate: &Typed, options: &[Typed]) -> Result<Typed> {
+    fn aggregate_by_name(
+        &self,
+        name: &str,
+        list: &TypedExpr,
+        aggregate: &TypedExpr,
+        options: &[TypedExpr],
+    ) -> Result<TypedExpr> {
         let aggregate = self.constant_text(aggregate, "the name of the aggregate")?.to_lowercase();
         let value = self.aggregate_list(&aggregate, list.clone(), options)?;
         value.ok_or_else(|| Error::invalid(format!("{name} cannot compute `{aggregate}` of {}", type_name(&list.ty))))

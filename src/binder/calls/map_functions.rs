@@ -4,18 +4,18 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::BinaryOperator;
 
 use super::wrong_arguments;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::records::record;
-use crate::binder::scope::Typed;
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::Kind;
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::ValueKind;
 use crate::error::Result;
 use crate::functions::nested;
 use crate::functions::registry::MapFn;
 use crate::functions::types::*;
 
-impl Planner<'_> {
-    pub fn map_function(&self, function: MapFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+impl StatementBinder<'_> {
+    pub fn map_function(&self, function: MapFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         let is_of_null = args.iter().any(|arg| arg.ty.is_null());
         Ok(Some(match (function, args) {
             (MapFn::Make, []) => self.call(name, vec![self.call("list_value", Vec::new())?; 2])?,
@@ -28,24 +28,24 @@ impl Planner<'_> {
                 let key = if key.is_null() { &DataType::Int32 } else { key };
                 let keys = self.cast(keys.clone(), &list_of(key.clone()))?;
                 let ty = map_of(key.clone(), value.clone());
-                let kind = Kind::of_fields([&keys.kind, &values.kind]);
-                Typed { expr: nested::make_map(keys.expr, values.expr.clone(), ty.clone()), ty, kind }
+                let kind = ValueKind::of_fields([&keys.kind, &values.kind]);
+                TypedExpr { expr: nested::make_map(keys.expr, values.expr.clone(), ty.clone()), ty, kind }
             }
             (MapFn::FromEntries, [entries]) => {
                 let side = |position| {
                     self.map_list(entries.clone(), |entry, _| {
-                        self.call("struct_extract", vec![entry, Typed::literal(position)])
+                        self.call("struct_extract", vec![entry, TypedExpr::literal(position)])
                     })
                 };
                 self.call("map", vec![side(1)?, side(2)?])?
             }
             (MapFn::Concat, [_, _, ..]) if args.iter().any(|arg| !arg.ty.is_null()) => {
-                let maps = self.unify(args.to_vec(), Meeting::Choice, name)?;
+                let maps = self.unify(args.to_vec(), CoercionContext::Choice, name)?;
                 let sides = maps.iter().map(|map| sides(map).ok_or_else(|| wrong_arguments(name, args)));
                 let (keys, values) = sides.collect::<Result<(Vec<_>, Vec<_>)>>()?;
                 let keys = self.joined_lists(keys)?;
                 let values = self.joined_lists(values)?;
-                maps[0].like(nested::map_of_last_values(keys.expr, values.expr, maps[0].ty.clone()))
+                maps[0].with_expr(nested::map_of_last_values(keys.expr, values.expr, maps[0].ty.clone()))
             }
             (MapFn::Keys | MapFn::Values | MapFn::ListOf, [null, ..]) if null.ty.is_null() => {
                 self.cast(null.clone(), &list_of(DataType::Null))?
@@ -59,7 +59,13 @@ impl Planner<'_> {
         }))
     }
 
-    fn function_of_map(&self, function: MapFn, keys: Typed, values: Typed, args: &[Typed]) -> Result<Option<Typed>> {
+    fn function_of_map(
+        &self,
+        function: MapFn,
+        keys: TypedExpr,
+        values: TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         Ok(Some(match (function, args) {
             (MapFn::Keys, []) => keys,
             (MapFn::Values, []) => values,
@@ -86,11 +92,11 @@ impl Planner<'_> {
 }
 
 /// The keys and the values.
-fn sides(map: &Typed) -> Option<(Typed, Typed)> {
+fn sides(map: &TypedExpr) -> Option<(TypedExpr, TypedExpr)> {
     let (key, value) = entry_of(&map.ty)?;
     let side = |side, ty: &DataType| {
         let ty = list_of(ty.clone());
-        Typed { expr: nested::map_side(map.expr.clone(), side, ty.clone()), ty, kind: map.kind.field(side) }
+        TypedExpr { expr: nested::map_side(map.expr.clone(), side, ty.clone()), ty, kind: map.kind.field(side) }
     };
     Some((side(0, key), side(1, value)))
 }

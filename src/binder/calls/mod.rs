@@ -35,8 +35,8 @@ use self::aggregation::Aggregation;
 use self::table_functions::each_element;
 use super::expr::Allowed;
 use super::nodes::replace;
-use super::scope::{Env, Typed};
-use super::{Planner, refuse, unsupported};
+use super::scope::{NameScope, TypedExpr};
+use super::{StatementBinder, refuse, unsupported};
 use crate::error::{Code, Error, Result};
 use crate::functions::registry::{Form, RowsFn};
 use crate::functions::types::type_name;
@@ -55,7 +55,7 @@ pub struct Arguments<'q> {
     pub ignore_nulls: bool,
 }
 
-pub fn wrong_arguments(name: &str, args: &[Typed]) -> Error {
+pub fn wrong_arguments(name: &str, args: &[TypedExpr]) -> Error {
     let types: Vec<String> = args.iter().map(|arg| type_name(&arg.ty)).collect();
     match &types[..] {
         [left, right] if !name.starts_with(char::is_alphabetic) => {
@@ -65,16 +65,21 @@ pub fn wrong_arguments(name: &str, args: &[Typed]) -> Error {
     }
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// `receiver` is what stands before the dot in a chained call.
-    pub fn function(&mut self, function: &ast::Function, mut receiver: Option<Typed>, env: &Env) -> Result<Typed> {
+    pub fn function(
+        &mut self,
+        function: &ast::Function,
+        mut receiver: Option<TypedExpr>,
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
         let parts: Vec<_> = function.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
         let Some((name, qualifier)) = parts.split_last() else { return Err(unsupported("this function name")) };
         let name = name.value.to_lowercase();
         if !matches!(qualifier, [schema] if ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()))
             && !qualifier.is_empty()
         {
-            let value = if self.dialect.syntax().method_calls { self.try_name(qualifier, env)? } else { None };
+            let value = if self.dialect.syntax().method_calls { self.try_name(qualifier, scope)? } else { None };
             receiver =
                 Some(value.ok_or_else(|| {
                     Error::new(Code::UnknownFunction, format!("unknown function `{}`", function.name))
@@ -83,14 +88,14 @@ impl Planner<'_> {
         refuse(&[(function.parameters != FunctionArguments::None, "a second list of arguments")])?;
         if let FunctionArguments::Subquery(query) = &function.args {
             refuse(&[(name != "array", "a subquery without its own parentheses")])?;
-            return self.list_subquery(query, env);
+            return self.list_subquery(query, scope);
         }
         let arguments = self.arguments(function)?;
         if let Some(table) = &arguments.whole_row {
-            receiver = Some(self.name(table, env)?);
+            receiver = Some(self.name(table, scope)?);
         }
         if matches!(self.functions().forms(&name), [Form::Aggregate | Form::Window]) {
-            let call = self.aggregation(function, &arguments, receiver, env)?;
+            let call = self.aggregation(function, &arguments, receiver, scope)?;
             return self.aggregate_or_window(&name, call);
         }
         let aggregates = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
@@ -102,13 +107,13 @@ impl Planner<'_> {
         {
             return Err(Error::invalid(format!("`{name}` is not a known aggregate or window function")));
         }
-        if let Some(value) = self.call_with_syntax(&name, receiver.as_ref(), &arguments, env)? {
+        if let Some(value) = self.call_with_syntax(&name, receiver.as_ref(), &arguments, scope)? {
             return Ok(value);
         }
         if let Some(parameter) = arguments.names.iter().flatten().next() {
             return Err(unsupported(format!("the named argument `{parameter}` of {name}")));
         }
-        let args: Vec<Typed> = receiver.into_iter().chain(self.unpacked(arguments.exprs, env)?).collect();
+        let args: Vec<TypedExpr> = receiver.into_iter().chain(self.unpacked(arguments.exprs, scope)?).collect();
         if let Some(value) = self.call_with_clock(&name, &args) {
             return value;
         }
@@ -118,7 +123,7 @@ impl Planner<'_> {
         }
     }
 
-    fn aggregate_or_window(&mut self, name: &str, call: Aggregation) -> Result<Typed> {
+    fn aggregate_or_window(&mut self, name: &str, call: Aggregation) -> Result<TypedExpr> {
         let takes_frame_order = call.over.is_some() && call.order.is_empty() && matches!(name, "first" | "last");
         if takes_frame_order || self.functions().forms(name) == [Form::Window] {
             return self.window_function(name, call);
@@ -130,7 +135,7 @@ impl Planner<'_> {
     }
 
     /// `None` unless the call reads the clock.
-    fn call_with_clock(&mut self, name: &str, args: &[Typed]) -> Option<Result<Typed>> {
+    fn call_with_clock(&mut self, name: &str, args: &[TypedExpr]) -> Option<Result<TypedExpr>> {
         match (name, args) {
             (_, []) => self.clock(name).map(Ok),
             ("current_timestamp" | "localtimestamp" | "current_time" | "localtime", [digits]) => {
@@ -146,7 +151,7 @@ impl Planner<'_> {
     }
 
     /// `None` unless the function gives rows when it stands in a select list.
-    fn rows_in_select(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    fn rows_in_select(&self, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         if self.rows_function(name) == Some(RowsFn::Series) && !self.rules().queries.series_gives_rows_in_select {
             return Ok(None);
         }
@@ -203,17 +208,20 @@ impl Planner<'_> {
         &mut self,
         function: &ast::Function,
         arguments: &Arguments,
-        receiver: Option<Typed>,
-        env: &Env,
+        receiver: Option<TypedExpr>,
+        scope: &NameScope,
     ) -> Result<Aggregation> {
         refuse(&[(arguments.names.iter().any(Option::is_some), "a named argument of an aggregate")])?;
-        let env = &Env { totals: if function.over.is_some() { env.totals } else { &[] }, ..*env };
+        let scope = &NameScope {
+            overriding_aliases: if function.over.is_some() { scope.overriding_aliases } else { &[] },
+            ..*scope
+        };
         let within_group = !function.within_group.is_empty();
         let call = Aggregation {
-            args: receiver.into_iter().chain(self.exprs(arguments.exprs.iter().copied(), env)?).collect(),
-            order: self.inner_order(if within_group { &function.within_group } else { arguments.order_by }, env)?,
-            filter: function.filter.as_ref().map(|filter| self.predicate(filter, env, "FILTER")).transpose()?,
-            over: function.over.as_ref().map(|window| self.window(window, env)).transpose()?,
+            args: receiver.into_iter().chain(self.exprs(arguments.exprs.iter().copied(), scope)?).collect(),
+            order: self.inner_order(if within_group { &function.within_group } else { arguments.order_by }, scope)?,
+            filter: function.filter.as_ref().map(|filter| self.predicate(filter, scope, "FILTER")).transpose()?,
+            over: function.over.as_ref().map(|window| self.window(window, scope)).transpose()?,
             distinct: arguments.distinct,
             ignore_nulls: arguments.ignore_nulls,
             within_group,
@@ -227,7 +235,7 @@ impl Planner<'_> {
     }
 
     /// An aggregate of only an outer query's columns is one of that query's, and a constant here.
-    fn lend_to_outer_query(&mut self, value: Typed) -> Result<Typed> {
+    fn lend_to_outer_query(&mut self, value: TypedExpr) -> Result<TypedExpr> {
         let name = self.fresh_name("aggregate");
         let mut call = value.expr.clone();
         replace(&mut call, |part| match part {
@@ -237,6 +245,6 @@ impl Planner<'_> {
         let field = Arc::new(Field::new(&name, value.ty.clone(), true));
         let reference = Expr::OuterReferenceColumn(field, Column::new_unqualified(&name));
         self.outer_aggregates.push((name, call));
-        Ok(value.like(reference))
+        Ok(value.with_expr(reference))
     }
 }

@@ -4,21 +4,21 @@ use arrow::datatypes::DataType::{self, *};
 use datafusion::logical_expr::Operator;
 
 use super::wrong_arguments;
-use crate::binder::Planner;
-use crate::binder::scope::Typed;
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::Kind;
+use crate::binder::StatementBinder;
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::ValueKind;
 use crate::error::Result;
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::numbers::rounding::Rounding;
 use crate::functions::registry::NumberFn;
 use crate::functions::types::*;
 
-impl Planner<'_> {
-    pub fn number_function(&self, function: NumberFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+impl StatementBinder<'_> {
+    pub fn number_function(&self, function: NumberFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         let are_exact = args.iter().all(|arg| decimal_shape(&arg.ty).is_some());
         Ok(Some(match (function, args) {
-            (NumberFn::Pi, []) => Typed::literal(std::f64::consts::PI),
+            (NumberFn::Pi, []) => TypedExpr::literal(std::f64::consts::PI),
             (NumberFn::Abs, [value]) => self.abs(value.clone())?,
             (NumberFn::Operator(op), [left, right]) => self.arithmetic(op, left.clone(), right.clone())?,
             (NumberFn::Div, [left, right]) => {
@@ -29,7 +29,7 @@ impl Planner<'_> {
                 self.cast(self.arithmetic(Arithmetic::Divide, multiple, right)?, &HUGEINT)?
             }
             (NumberFn::Factorial, [_]) => self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?,
-            (NumberFn::TrimScale, [value]) => self.numeric(value.clone())?.of_kind(Kind::Numeric),
+            (NumberFn::TrimScale, [value]) => self.numeric(value.clone())?.with_kind(ValueKind::Numeric),
             (NumberFn::Xor, [left, right]) => self.bitwise(left.clone(), Operator::BitwiseXor, right.clone())?,
             (NumberFn::Round, [value, digits @ ..]) if digits.len() <= 1 => {
                 self.round(Rounding::Nearest, value, digits.first())?
@@ -49,7 +49,7 @@ impl Planner<'_> {
             }
             (NumberFn::InCommonType, [left, right]) => {
                 let value = self.overloaded(name, args.to_vec())?;
-                self.cast(value, &self.common_type(&[left, right], Meeting::Choice, name)?)?
+                self.cast(value, &self.common_type(&[left, right], CoercionContext::Choice, name)?)?
             }
             (NumberFn::NumericForNumeric, _) if are_exact && args.iter().any(|arg| !arg.ty.is_integer()) => {
                 self.numeric(self.overloaded(name, args.to_vec())?)?
@@ -59,13 +59,13 @@ impl Planner<'_> {
         }))
     }
 
-    fn round(&self, mode: Rounding, value: &Typed, digits: Option<&Typed>) -> Result<Typed> {
+    fn round(&self, mode: Rounding, value: &TypedExpr, digits: Option<&TypedExpr>) -> Result<TypedExpr> {
         let has_numeric = self.has_numeric();
         let value = match &value.ty {
             Float32 if !has_numeric => value.clone(),
-            Decimal128(..) if has_numeric || !value.is_whole() => value.clone(),
+            Decimal128(..) if has_numeric || !value.is_integer() => value.clone(),
             ty if ty.is_integer() && has_numeric && digits.is_some() => self.numeric(value.clone())?,
-            _ if value.is_whole() && !has_numeric && matches!(mode, Rounding::Nearest | Rounding::TowardZero) => {
+            _ if value.is_integer() && !has_numeric && matches!(mode, Rounding::Nearest | Rounding::TowardZero) => {
                 value.clone()
             }
             _ => self
@@ -74,7 +74,7 @@ impl Planner<'_> {
         };
         let digits = match digits {
             Some(digits) => self.coerce(digits.clone(), &Int64, "the number of decimals")?,
-            None => Typed::literal(0_i64),
+            None => TypedExpr::literal(0_i64),
         };
         let mode = if self.rules().numbers.rounds_doubles_to_even
             && value.ty == Float64
@@ -91,12 +91,12 @@ impl Planner<'_> {
                 let precision =
                     if has_numeric { (*precision as i8 - scale + kept + 1).min(38) as u8 } else { *precision };
                 let ty = Decimal128(precision, kept);
-                let kind = Kind::of_number(&ty, [&value]);
+                let kind = ValueKind::of_number(&ty, [&value]);
                 (ty, kind)
             }
-            (Decimal128(_, scale), None) if has_numeric => (Decimal128(38, *scale), Kind::Numeric),
-            (ty, _) => (ty.clone(), Kind::of_number(ty, [&value])),
+            (Decimal128(_, scale), None) if has_numeric => (Decimal128(38, *scale), ValueKind::Numeric),
+            (ty, _) => (ty.clone(), ValueKind::of_number(ty, [&value])),
         };
-        Ok(Typed { expr: mode.expr(value.expr, digits.expr, ty.clone()), ty, kind })
+        Ok(TypedExpr { expr: mode.expr(value.expr, digits.expr, ty.clone()), ty, kind })
     }
 }

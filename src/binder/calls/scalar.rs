@@ -5,22 +5,22 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::wrong_arguments;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::equality::sortable;
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::{Kind, collation_among};
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::value_kind::{ValueKind, collation_among};
 use crate::error::{Code, Error, Result};
 use crate::functions::registry::{Form, GeneralFn, Registry};
 use crate::functions::types::{TEXT, type_name};
 use crate::functions::{Call, Kernel, Operand, Overload, typed_null};
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn functions(&self) -> &'static Registry {
         Registry::of(self.dialect)
     }
 
     /// A scalar function by its SQL name.
-    pub fn call(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+    pub fn call(&self, name: &str, args: Vec<TypedExpr>) -> Result<TypedExpr> {
         if self.is_unknown(&args) {
             return Ok(self.unknown(args));
         }
@@ -35,19 +35,19 @@ impl Planner<'_> {
     }
 
     /// Applies the collation of the arguments to a search, and hands it on to a result that is text.
-    fn call_with_collation(&self, name: &str, mut args: Vec<Typed>) -> Result<Typed> {
+    fn call_with_collation(&self, name: &str, mut args: Vec<TypedExpr>) -> Result<TypedExpr> {
         let is_flat = args.iter().all(|arg| !arg.ty.is_nested());
         let Some(collation) = collation_among(&args).filter(|_| is_flat) else {
             return self.call_registered(name, args);
         };
         if ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name) {
-            args = args.into_iter().map(|arg| sortable(arg.of_kind(collation.clone()))).collect();
+            args = args.into_iter().map(|arg| sortable(arg.with_kind(collation.clone()))).collect();
         }
         let value = self.call_registered(name, args)?;
-        Ok(if value.ty == TEXT && value.kind == Kind::Plain { value.of_kind(collation) } else { value })
+        Ok(if value.ty == TEXT && value.kind == ValueKind::Plain { value.with_kind(collation) } else { value })
     }
 
-    pub fn call_registered(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+    pub fn call_registered(&self, name: &str, args: Vec<TypedExpr>) -> Result<TypedExpr> {
         for form in self.functions().forms(name) {
             let value = match *form {
                 Form::General(function) => self.general_function(function, name, &args)?,
@@ -76,7 +76,7 @@ impl Planner<'_> {
     }
 
     /// The overload that needs the least casting.
-    pub fn overloaded(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+    pub fn overloaded(&self, name: &str, args: Vec<TypedExpr>) -> Result<TypedExpr> {
         if self.is_unknown(&args) {
             return Ok(self.unknown(args));
         }
@@ -92,18 +92,18 @@ impl Planner<'_> {
         }
         check_pattern(name, &exprs, overload)?;
         let kernel = Kernel::Overload { name: kernel.to_string() };
-        Ok(Typed::new(kernel.apply(exprs, overload.returns.clone()), overload.returns.clone()))
+        Ok(TypedExpr::new(kernel.apply(exprs, overload.returns.clone()), overload.returns.clone()))
     }
 
     /// How far-fetched the casts are that the overload needs. `None` if it cannot take the arguments.
-    fn cost(&self, overload: &Overload, args: &[Typed]) -> Option<u32> {
+    fn cost(&self, overload: &Overload, args: &[TypedExpr]) -> Option<u32> {
         if overload.params.len() != args.len() {
             return None;
         }
-        args.iter().zip(&overload.params).map(|(arg, to)| self.distance(arg, to)).sum()
+        args.iter().zip(&overload.params).map(|(arg, to)| self.cast_cost(arg, to)).sum()
     }
 
-    fn unknown_function(&self, name: &str, args: &[Typed]) -> Error {
+    fn unknown_function(&self, name: &str, args: &[TypedExpr]) -> Error {
         if !name.starts_with(char::is_alphabetic) {
             return wrong_arguments(name, args);
         }
@@ -115,18 +115,18 @@ impl Planner<'_> {
     }
 
     /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.
-    pub fn unknown(&self, args: Vec<Typed>) -> Typed {
+    pub fn unknown(&self, args: Vec<TypedExpr>) -> TypedExpr {
         let args = args.into_iter().map(|arg| arg.expr).collect();
-        Typed::new(typed_null(args, DataType::Null), DataType::Null)
+        TypedExpr::new(typed_null(args, DataType::Null), DataType::Null)
     }
 
     /// `result`, or NULL where `value` is.
-    pub fn unless_null(&self, value: &Typed, result: Typed, name: &str) -> Result<Typed> {
+    pub fn unless_null(&self, value: &TypedExpr, result: TypedExpr, name: &str) -> Result<TypedExpr> {
         self.choose(vec![value.expr.clone().is_not_null()], vec![result], name)
     }
 }
 
-fn no_overload(name: &str, args: &[Typed], overloads: &[(&str, &Overload)]) -> Error {
+fn no_overload(name: &str, args: &[TypedExpr], overloads: &[(&str, &Overload)]) -> Error {
     let error = wrong_arguments(name, args);
     if overloads.is_empty() {
         return error;
@@ -138,7 +138,7 @@ fn no_overload(name: &str, args: &[Typed], overloads: &[(&str, &Overload)]) -> E
         };
         let signatures: Vec<String> = overloads.iter().map(signature).collect();
         error.hint(format!("it takes {}", signatures.join(" or ")))
-    } else if args.iter().any(|arg| arg.kind == Kind::Plain && arg.ty == TEXT) {
+    } else if args.iter().any(|arg| arg.kind == ValueKind::Plain && arg.ty == TEXT) {
         error.hint("cast the text, or join texts with ||")
     } else {
         error.hint("cast one of them")

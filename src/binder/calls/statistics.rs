@@ -2,15 +2,15 @@
 
 use super::aggregation::Aggregation;
 use super::wrong_arguments;
-use crate::binder::scope::Typed;
-use crate::binder::{Planner, refuse};
+use crate::binder::scope::TypedExpr;
+use crate::binder::{StatementBinder, refuse};
 use crate::error::Result;
 use arrow::datatypes::DataType::{self, *};
 use datafusion::functions_aggregate as builtin;
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// `None` for any other aggregate.
-    pub(super) fn statistic(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
+    pub(super) fn statistic(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<Option<TypedExpr>> {
         let (function, arity) = match name {
             "stddev" | "stddev_samp" | "variance" | "var_samp" => (builtin::variance::var_samp_udaf(), 1),
             "stddev_pop" | "var_pop" => (builtin::variance::var_pop_udaf(), 1),
@@ -38,7 +38,7 @@ impl Planner<'_> {
             )?
         } else {
             let ty: DataType = if name == "regr_count" { UInt64 } else { Float64 };
-            Typed::new(self.afresh(call)?.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
+            TypedExpr::new(self.afresh(call)?.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
         };
         if name.starts_with("stddev") {
             value = self.overloaded("sqrt", vec![value])?;
@@ -60,21 +60,23 @@ impl Planner<'_> {
     }
 
     /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
-    fn correlation(&self, name: &str, y: &Typed, x: &Typed, call: &Aggregation) -> Result<Option<Typed>> {
+    fn correlation(&self, name: &str, y: &TypedExpr, x: &TypedExpr, call: &Aggregation) -> Result<Option<TypedExpr>> {
         if !matches!(name, "corr" | "regr_r2" | "regr_slope") {
             return Ok(None);
         }
         let pairs = call.only_where(y.expr.clone().is_not_null().and(x.expr.clone().is_not_null()));
         let covariance =
             self.afresh(&pairs)?.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
-        let variance = |value: &Typed| {
+        let variance = |value: &TypedExpr| {
             self.aggregate_function(
                 "var_pop",
                 Aggregation { args: vec![value.clone()], order: Vec::new(), ..pairs.clone() },
             )
         };
-        let value = self
-            .overloaded(&format!("finish {name}"), vec![Typed::new(covariance, Float64), variance(y)?, variance(x)?])?;
+        let value = self.overloaded(
+            &format!("finish {name}"),
+            vec![TypedExpr::new(covariance, Float64), variance(y)?, variance(x)?],
+        )?;
         Ok(Some(value))
     }
 }

@@ -12,11 +12,11 @@ use indexmap::IndexMap;
 use sqlparser::ast::{self, TableAlias};
 
 use super::wrong_arguments;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::Allowed;
 use crate::binder::nodes::{all_columns, contains, extend, replace};
-use crate::binder::scope::{Env, Named, Relation, Typed, column};
-use crate::binder::types::kind::Kind;
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr, column};
+use crate::binder::types::value_kind::ValueKind;
 use crate::error::{Code, Error, Result};
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::registry::{Form, RowsFn};
@@ -40,12 +40,12 @@ fn unnest_levels(expr: &Expr) -> Result<usize, DataFusionError> {
 }
 
 /// A marker for each element of `list`, until `unnest_outputs` gives it a node.
-pub fn each_element(list: Typed) -> Result<Typed> {
+pub fn each_element(list: TypedExpr) -> Result<TypedExpr> {
     let ty = element_of(&list.ty).ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?.clone();
-    Ok(Typed { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind.clone() })
+    Ok(TypedExpr { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind.clone() })
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn rows_function(&self, name: &str) -> Option<RowsFn> {
         self.functions().forms(name).iter().find_map(|form| match form {
             Form::Rows(function) => Some(*function),
@@ -54,29 +54,29 @@ impl Planner<'_> {
     }
 
     /// The columns of a function that gives rows, each as a list; `None` for any other function.
-    pub fn row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
+    pub fn row_lists(&self, name: &str, args: &[TypedExpr]) -> Result<Option<Vec<NamedExpr>>> {
         let Some(function) = self.rows_function(name) else { return Ok(None) };
         let list = match (function, args) {
             (RowsFn::Unnest, [_, ..]) => {
                 let mut columns = Vec::new();
                 for arg in args {
-                    columns.push(Named::new(name, self.list_to_unnest(arg)?));
+                    columns.push(NamedExpr::new(name, self.list_to_unnest(arg)?));
                 }
                 return Ok(Some(columns));
             }
             (RowsFn::Series, _) => self.series(name, args)?,
             (RowsFn::Subscripts, [list, dimension]) if dimension.as_integer() == Some(1) => {
-                self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
+                self.series("generate_series", &[TypedExpr::literal(1), self.call("len", vec![list.clone()])?])?
             }
             (RowsFn::SplitByPattern, _) => self.call("regexp_split_to_array", args.to_vec())?,
             (RowsFn::Split, _) => self.call("string_to_array", args.to_vec())?,
             (RowsFn::Matches, _) => self.overloaded(name, args.to_vec())?,
             _ => return self.json_row_lists(function, name, args),
         };
-        Ok(Some(vec![Named::new(name, list)]))
+        Ok(Some(vec![NamedExpr::new(name, list)]))
     }
 
-    fn list_to_unnest(&self, value: &Typed) -> Result<Typed> {
+    fn list_to_unnest(&self, value: &TypedExpr) -> Result<TypedExpr> {
         let mut list = value.clone();
         if list.ty.is_null() {
             list = self.cast(list, &list_of(DataType::Null))?;
@@ -87,7 +87,7 @@ impl Planner<'_> {
         Ok(list)
     }
 
-    fn series(&self, name: &str, args: &[Typed]) -> Result<Typed> {
+    fn series(&self, name: &str, args: &[TypedExpr]) -> Result<TypedExpr> {
         if self.is_unknown(args) {
             return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
         }
@@ -95,17 +95,17 @@ impl Planner<'_> {
             && self.rules().numbers.series_follow_argument_types
             && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..)))
         {
-            return self.decimal_series(name, start, end, step.first().cloned().unwrap_or(Typed::literal(1)));
+            return self.decimal_series(name, start, end, step.first().cloned().unwrap_or(TypedExpr::literal(1)));
         }
         let list = self.overloaded(name, args.to_vec())?;
         if list.ty == list_of(DataType::Int64) { self.cast(list, &list_of(self.series_type(args))) } else { Ok(list) }
     }
 
-    fn decimal_series(&self, name: &str, start: &Typed, end: &Typed, step: Typed) -> Result<Typed> {
+    fn decimal_series(&self, name: &str, start: &TypedExpr, end: &TypedExpr, step: TypedExpr) -> Result<TypedExpr> {
         let span = self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?;
         let steps = self.arithmetic(Arithmetic::Divide, span, self.numeric(step.clone())?)?;
         let whole_steps = self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?;
-        let counts = self.overloaded(name, vec![Typed::literal(0), whole_steps])?;
+        let counts = self.overloaded(name, vec![TypedExpr::literal(0), whole_steps])?;
         self.map_list(counts, |count, _| {
             let offset = self.arithmetic(Arithmetic::Multiply, count, step)?;
             self.arithmetic(Arithmetic::Add, start.clone(), offset)
@@ -113,13 +113,13 @@ impl Planner<'_> {
     }
 
     /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
-    fn long_series(&mut self, name: &str, args: &[Typed]) -> Result<Option<Relation>> {
+    fn long_series(&mut self, name: &str, args: &[TypedExpr]) -> Result<Option<BoundRelation>> {
         let overloads = self.functions().get(name).map_or(&[][..], |function| &function.overloads);
         let takes_so_many = overloads.iter().any(|(_, overload)| overload.params.len() == args.len());
         if self.rows_function(name) != Some(RowsFn::Series) || !takes_so_many {
             return Ok(None);
         }
-        let (start, end, step) = match args.iter().map(Typed::as_integer).collect::<Option<Vec<_>>>().as_deref() {
+        let (start, end, step) = match args.iter().map(TypedExpr::as_integer).collect::<Option<Vec<_>>>().as_deref() {
             Some(&[end]) => (0, end, 1),
             Some(&[start, end]) => (start, end, 1),
             Some(&[start, end, step]) => (start, end, step),
@@ -138,11 +138,12 @@ impl Planner<'_> {
             None,
         )?
         .build()?;
-        let number = self.cast(Typed::new(all_columns(&scan).remove(0), DataType::Int64), &self.series_type(args))?;
-        self.output(scan, vec![Named::new(name, number)]).map(Some)
+        let number =
+            self.cast(TypedExpr::new(all_columns(&scan).remove(0), DataType::Int64), &self.series_type(args))?;
+        self.output(scan, vec![NamedExpr::new(name, number)]).map(Some)
     }
 
-    fn series_type(&self, args: &[Typed]) -> DataType {
+    fn series_type(&self, args: &[TypedExpr]) -> DataType {
         let narrow = self.rules().numbers.series_follow_argument_types
             && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
         if narrow { DataType::Int32 } else { DataType::Int64 }
@@ -154,10 +155,10 @@ impl Planner<'_> {
         args: &[&ast::Expr],
         ordinality: bool,
         alias: Option<&TableAlias>,
-        beside: Option<&Env>,
-    ) -> Result<Relation> {
-        let nothing = Relation::one_row()?;
-        let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
+        beside: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
+        let nothing = BoundRelation::one_row()?;
+        let args = self.exprs(args.iter().copied(), &NameScope::new(&nothing, beside))?;
         for arg in args.iter() {
             self.check_allowed(&arg.expr, "FROM", Allowed::RowValues)?;
         }
@@ -167,7 +168,7 @@ impl Planner<'_> {
             let mut columns = self.json_records(json, function == RowsFn::JsonRecords, alias)?;
             let plan =
                 self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
-            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
+            return self.aliased(BoundRelation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
         }
         let streamed = if ordinality { None } else { self.long_series(name, &args)? };
         let mut columns = match &streamed {
@@ -183,20 +184,20 @@ impl Planner<'_> {
             }
         }
         if let Some(series) = streamed {
-            return self.aliased(Relation { columns, ..series }, alias, &[name.to_owned()]);
+            return self.aliased(BoundRelation { columns, ..series }, alias, &[name.to_owned()]);
         }
         if ordinality {
             let lengths =
                 columns.iter().map(|column| self.call("len", vec![column.value.clone()])).collect::<Result<_>>()?;
             let numbers = self.one_to(self.call("greatest", lengths)?)?;
-            columns.push(Named::new("ordinality", numbers.of_kind(Kind::Plain)));
+            columns.push(NamedExpr::new("ordinality", numbers.with_kind(ValueKind::Plain)));
         }
         for column in &mut columns {
             column.value = each_element(column.value.clone())?;
         }
         let plan =
             self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
-        self.aliased(Relation::new(plan, columns), alias, &[name.to_owned()])
+        self.aliased(BoundRelation::new(plan, columns), alias, &[name.to_owned()])
     }
 
     /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs` read the elements.

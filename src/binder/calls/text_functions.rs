@@ -2,30 +2,30 @@
 
 use arrow::datatypes::DataType::*;
 
-use crate::binder::Planner;
-use crate::binder::scope::{Typed, exprs_of};
+use crate::binder::StatementBinder;
+use crate::binder::scope::{TypedExpr, exprs_of};
 use crate::error::Result;
 use crate::functions::registry::TextFn;
 use crate::functions::text::printf::Template;
 use crate::functions::text::strings;
 use crate::functions::types::*;
 
-impl Planner<'_> {
-    pub fn text_function(&self, function: TextFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+impl StatementBinder<'_> {
+    pub fn text_function(&self, function: TextFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         let texts = || args.iter().map(|arg| self.displayed(arg.clone())).collect::<Result<Vec<_>>>();
         Ok(Some(match (function, args) {
             (TextFn::ConcatUnlessList, _) if args.iter().any(|arg| element_of(&arg.ty).is_some()) => return Ok(None),
             (TextFn::Concat | TextFn::ConcatUnlessList, [_, ..]) => {
-                Typed::new(strings::join(Typed::text("").expr, exprs_of(texts()?)), TEXT)
+                TypedExpr::new(strings::join(TypedExpr::text("").expr, exprs_of(texts()?)), TEXT)
             }
             (TextFn::ConcatWs, [_, _, ..]) => {
                 let mut texts = exprs_of(texts()?);
-                Typed::new(strings::join(texts.remove(0), texts), TEXT)
+                TypedExpr::new(strings::join(texts.remove(0), texts), TEXT)
             }
             (TextFn::Fill(style), [template, values @ ..]) => {
                 let template = self.coerce(template.clone(), &TEXT, &format!("the first argument of {name}"))?;
                 let values = if style == Template::Postgres { texts()?.split_off(1) } else { values.to_vec() };
-                Typed::new(style.expr(template.expr, exprs_of(values)), TEXT)
+                TypedExpr::new(style.expr(template.expr, exprs_of(values)), TEXT)
             }
             (TextFn::OfAnyAsText, [value]) if value.ty != TEXT => {
                 self.call(name, vec![self.cast(value.clone(), &TEXT)?])?
@@ -45,17 +45,17 @@ impl Planner<'_> {
             }
             (TextFn::Lower | TextFn::Upper, [text]) => {
                 let text = self.coerce(text.clone(), &TEXT, &format!("the argument of {name}"))?;
-                Typed::new(strings::change_case(text.expr, function == TextFn::Upper, self.dialect), TEXT)
+                TypedExpr::new(strings::change_case(text.expr, function == TextFn::Upper, self.dialect), TEXT)
             }
             _ => return Ok(None),
         }))
     }
 
     /// A struct of the first match's groups, under `names`.
-    fn named_groups(&self, text: &Typed, pattern: &Typed, names: &Typed) -> Result<Typed> {
+    fn named_groups(&self, text: &TypedExpr, pattern: &TypedExpr, names: &TypedExpr) -> Result<TypedExpr> {
         let mut fields = Vec::new();
         for (name, group) in self.constant_list(names, "the names of the groups")?.iter().zip(1_i64..) {
-            let args = vec![text.clone(), pattern.clone(), Typed::literal(group)];
+            let args = vec![text.clone(), pattern.clone(), TypedExpr::literal(group)];
             let value = self.overloaded("regexp_extract", args)?;
             fields.push((self.constant_text(name, "the name of a group")?, value));
         }
@@ -63,9 +63,14 @@ impl Planner<'_> {
     }
 
     /// A list with such a struct for each match.
-    fn all_named_groups(&self, [text, pattern]: [&Typed; 2], names: &Typed, flags: &[Typed]) -> Result<Typed> {
+    fn all_named_groups(
+        &self,
+        [text, pattern]: [&TypedExpr; 2],
+        names: &TypedExpr,
+        flags: &[TypedExpr],
+    ) -> Result<TypedExpr> {
         let group_of_each_match = |group: i64| {
-            let args = [text.clone(), pattern.clone(), Typed::literal(group)];
+            let args = [text.clone(), pattern.clone(), TypedExpr::literal(group)];
             self.overloaded("regexp_extract_all", [&args, flags].concat())
         };
         let names = self.constant_list(names, "the names of the groups")?;
@@ -81,9 +86,9 @@ impl Planner<'_> {
     }
 
     /// A value as the database prints it, which for PostgreSQL's booleans is not their cast to text.
-    pub fn displayed(&self, value: Typed) -> Result<Typed> {
+    pub fn displayed(&self, value: TypedExpr) -> Result<TypedExpr> {
         let shorten = self.rules().output.short_booleans && value.ty == Boolean;
         let text = self.cast(value, &TEXT)?;
-        if shorten { self.overloaded("left", vec![text, Typed::literal(1)]) } else { Ok(text) }
+        if shorten { self.overloaded("left", vec![text, TypedExpr::literal(1)]) } else { Ok(text) }
     }
 }

@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 
 use super::wrong_arguments;
 use crate::binder::expr::literal::interval_literal;
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::Kind;
-use crate::binder::{Clock, Planner};
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::value_kind::ValueKind;
+use crate::binder::{Clock, StatementBinder};
 use crate::error::{Error, Result};
 use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::numbers::arithmetic::Arithmetic;
@@ -23,9 +23,9 @@ const PARTS: &str = "year month day dayofmonth hour minute second millisecond mi
     weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
     timezone_hour timezone_minute";
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// `None` unless `name` reads the clock.
-    pub fn clock(&mut self, name: &str) -> Option<Typed> {
+    pub fn clock(&mut self, name: &str) -> Option<TypedExpr> {
         let [Form::Clock(function)] = *self.functions().forms(name) else { return None };
         let now = calendar::Timestamp(self.binder.now.as_microsecond());
         let value = match function {
@@ -37,10 +37,10 @@ impl Planner<'_> {
         let read = if function == ClockFn::Date { Clock::Date } else { Clock::Instant };
         self.clock_read = self.clock_read.max(read);
         let is_in_utc = function == ClockFn::ZonedTime && self.rules().times.times_keep_zone;
-        Some(Typed::literal(value).of_kind(if is_in_utc { Kind::InUtc } else { Kind::Plain }))
+        Some(TypedExpr::literal(value).with_kind(if is_in_utc { ValueKind::InUtc } else { ValueKind::Plain }))
     }
 
-    pub fn time_function(&self, function: TimeFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    pub fn time_function(&self, function: TimeFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
         Ok(Some(match (function, args) {
             (TimeFn::DatePart, [parts, value]) if element_of(&parts.ty).is_some() => {
                 self.several_parts(name, parts, value)?
@@ -59,7 +59,7 @@ impl Planner<'_> {
             (TimeFn::Extract | TimeFn::DatePart, [part, value]) => {
                 self.extract(self.part(part, name)?, value, function == TimeFn::Extract)?
             }
-            (TimeFn::OwnPart, [value]) => self.extract(self.part(&Typed::text(name), name)?, value, false)?,
+            (TimeFn::OwnPart, [value]) => self.extract(self.part(&TypedExpr::text(name), name)?, value, false)?,
             (TimeFn::Trunc, [part, value]) => self.date_trunc(name, part, value)?,
             (TimeFn::TruncInZone, [part, value, zone]) => {
                 let instant = self.coerce(value.clone(), &timestamptz(), "the value given to date_trunc")?;
@@ -70,7 +70,7 @@ impl Planner<'_> {
                 let start = self.end_of_difference(name, start)?.expr;
                 let end = self.end_of_difference(name, end)?.expr;
                 let whole = function == TimeFn::WholeParts;
-                Typed::new(self.part(part, name)?.difference(start, end, whole)?, Int64)
+                TypedExpr::new(self.part(part, name)?.difference(start, end, whole)?, Int64)
             }
             (TimeFn::Add, [start, step]) => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
             (TimeFn::Date, [value]) => self.cast(value.clone(), &Date32)?,
@@ -91,7 +91,7 @@ impl Planner<'_> {
     }
 
     /// `date_part(['year', 'month'], t)` is a struct.
-    fn several_parts(&self, name: &str, parts: &Typed, value: &Typed) -> Result<Typed> {
+    fn several_parts(&self, name: &str, parts: &TypedExpr, value: &TypedExpr) -> Result<TypedExpr> {
         let mut fields = Vec::new();
         for part in self.constant_list(parts, "the date parts")? {
             let field = self.constant_text(&part, "a date part")?;
@@ -100,23 +100,23 @@ impl Planner<'_> {
         self.unless_null(value, self.pack(None, fields, false)?, name)
     }
 
-    fn at_zone(&self, zone: &Typed, moment: Typed) -> Result<Typed> {
+    fn at_zone(&self, zone: &TypedExpr, moment: TypedExpr) -> Result<TypedExpr> {
         self.call("timezone", vec![zone.clone(), moment])
     }
 
-    fn bucket_in_zone(&self, width: &Typed, moment: &Typed, zone: &Typed) -> Result<Typed> {
+    fn bucket_in_zone(&self, width: &TypedExpr, moment: &TypedExpr, zone: &TypedExpr) -> Result<TypedExpr> {
         let local = self.at_zone(zone, moment.clone())?;
         let on_the_clock = self.at_zone(zone, self.call("time_bucket", vec![width.clone(), local])?)?;
         // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
-        let origin = self.at_zone(zone, self.cast(Typed::text("2000-01-03"), &TIMESTAMP)?)?;
+        let origin = self.at_zone(zone, self.cast(TypedExpr::text("2000-01-03"), &TIMESTAMP)?)?;
         let from_origin = self.overloaded("time_bucket", vec![width.clone(), moment.clone(), origin])?;
         let width = self.coerce(width.clone(), &INTERVAL, "the width")?;
-        let days = self.call("date_trunc", vec![Typed::text("day"), width])?;
+        let days = self.call("date_trunc", vec![TypedExpr::text("day"), width])?;
         let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
         self.choose(vec![is_short], vec![from_origin, on_the_clock], "time_bucket")
     }
 
-    fn date_trunc(&self, name: &str, part: &Typed, value: &Typed) -> Result<Typed> {
+    fn date_trunc(&self, name: &str, part: &TypedExpr, value: &TypedExpr) -> Result<TypedExpr> {
         let value = match &value.ty {
             &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
             Timestamp(..) | &INTERVAL => value.clone(),
@@ -126,39 +126,39 @@ impl Planner<'_> {
             }
         };
         let start = self.part(part, name)?.truncate(value.expr.clone(), value.ty.clone(), self.dialect)?;
-        Ok(value.like(start))
+        Ok(value.with_expr(start))
     }
 
     /// As a TIMESTAMP. A time of day is put on one fixed date.
-    fn end_of_difference(&self, name: &str, value: &Typed) -> Result<Typed> {
+    fn end_of_difference(&self, name: &str, value: &TypedExpr) -> Result<TypedExpr> {
         if value.ty == TIME {
-            let date = Typed::literal(ScalarValue::Date32(Some(0)));
+            let date = TypedExpr::literal(ScalarValue::Date32(Some(0)));
             return self.overloaded("+", vec![date, value.clone()]);
         }
         self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}"))
     }
 
-    fn is_a_moment(&self, value: &Typed) -> bool {
-        value.kind == Kind::Untyped && self.cast(value.clone(), &timestamptz()).is_ok()
+    fn is_a_moment(&self, value: &TypedExpr) -> bool {
+        value.kind == ValueKind::Untyped && self.cast(value.clone(), &timestamptz()).is_ok()
     }
 
     /// Whether the format, or one in a list of formats, has a time zone.
-    fn reads_zone(&self, format: &Typed) -> bool {
+    fn reads_zone(&self, format: &TypedExpr) -> bool {
         let formats = self.constant_list(format, "the formats").unwrap_or_else(|_| vec![format.clone()]);
-        formats.iter().filter_map(Typed::as_text).any(|format| format.contains("%z") || format.contains("%Z"))
+        formats.iter().filter_map(TypedExpr::as_text).any(|format| format.contains("%z") || format.contains("%Z"))
     }
 
     /// For a part that differs from row to row: a CASE over the parts that the function takes.
-    fn for_each_part(&self, name: &str, part: &Typed, rest: &[Typed]) -> Result<Typed> {
+    fn for_each_part(&self, name: &str, part: &TypedExpr, rest: &[TypedExpr]) -> Result<TypedExpr> {
         let part = self.overloaded("date part name", vec![self.coerce(part.clone(), &TEXT, "a date part")?])?;
         self.computed_once(part, |part| {
             let mut tests = vec![part.expr.clone().is_null()];
-            let mut results = vec![Typed::null()];
+            let mut results = vec![TypedExpr::null()];
             let known: IndexSet<&str> =
                 PARTS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
             for known in known {
-                let Ok(result) = self.call(name, [&[Typed::text(known)], rest].concat()) else { continue };
-                tests.push(part.expr.clone().eq(Typed::text(known).expr));
+                let Ok(result) = self.call(name, [&[TypedExpr::text(known)], rest].concat()) else { continue };
+                tests.push(part.expr.clone().eq(TypedExpr::text(known).expr));
                 results.push(if result.ty == Float64 && !self.rules().times.parts_are_fractional {
                     self.cast(self.call("trunc", vec![result])?, &Int64)?
                 } else {
@@ -168,13 +168,13 @@ impl Planner<'_> {
             if tests.len() == 1 {
                 return Err(wrong_arguments(name, &[&[part], rest].concat()));
             }
-            let complaint = Typed::text(format!("{name} cannot take the part "));
+            let complaint = TypedExpr::text(format!("{name} cannot take the part "));
             results.push(self.raise(self.call("concat", vec![complaint, part])?)?);
             self.choose(tests, results, name)
         })
     }
 
-    pub fn make_interval(&self, args: Vec<(Option<String>, Typed)>) -> Result<Typed> {
+    pub fn make_interval(&self, args: Vec<(Option<String>, TypedExpr)>) -> Result<TypedExpr> {
         const UNITS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
         let mut sum = interval_literal(Default::default())?;
         for (position, (name, count)) in args.into_iter().enumerate() {
@@ -190,19 +190,19 @@ impl Planner<'_> {
         Ok(sum)
     }
 
-    fn part(&self, part: &Typed, function: &str) -> Result<Part> {
+    fn part(&self, part: &TypedExpr, function: &str) -> Result<Part> {
         let name = self.constant_text(part, &format!("the date part given to {function}"))?;
         Part::named(&name).ok_or_else(|| Error::invalid(format!("unknown date part '{name}'")))
     }
 
     /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT where it can.
-    fn extract(&self, part: Part, value: &Typed, exact: bool) -> Result<Typed> {
+    fn extract(&self, part: Part, value: &TypedExpr, exact: bool) -> Result<TypedExpr> {
         let value = match &value.ty {
-            _ if value.kind == Kind::Untyped || value.ty.is_null() || value.ty == TIMESTAMP_NS => {
+            _ if value.kind == ValueKind::Untyped || value.ty.is_null() || value.ty == TIMESTAMP_NS => {
                 self.cast(value.clone(), &TIMESTAMP)?
             }
             ty if ty.is_temporal() => value.clone(),
-            _ => return Err(wrong_arguments("date_part", &[Typed::text(""), value.clone()])),
+            _ => return Err(wrong_arguments("date_part", &[TypedExpr::text(""), value.clone()])),
         };
         let rules = &self.rules().times;
         let clockless = rules.dates_have_no_clock && exact && value.ty == Date32 && part.is_of_clock();
@@ -210,7 +210,7 @@ impl Planner<'_> {
             return Err(Error::invalid(format!("{} has no part '{}'", type_name(&value.ty), part.name())));
         }
         let (expr, ty): (_, DataType) = part.extract(value.expr, &value.ty, self.dialect);
-        match Typed::new(expr, ty) {
+        match TypedExpr::new(expr, ty) {
             number if rules.parts_are_fractional && exact => self.numeric(number),
             number if rules.parts_are_fractional || matches!(part, Part::Epoch | Part::Julian) => {
                 self.cast(number, &Float64)

@@ -1,7 +1,7 @@
 //! The names of types as `typeof` and `pg_typeof` give them.
 
-use crate::binder::scope::Typed;
-use crate::binder::types::kind::Kind;
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::value_kind::ValueKind;
 use crate::functions::types::*;
 use crate::model::Subtype;
 use arrow::datatypes::DataType::{self, *};
@@ -32,15 +32,15 @@ pub fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
     }
 }
 
-pub fn pg_typeof(value: &Typed) -> String {
+pub fn pg_typeof(value: &TypedExpr) -> String {
     let name = match (&value.ty, &value.kind) {
         (List(element), _) => {
-            return format!("{}[]", pg_typeof(&Typed::new(Expr::default(), element.data_type().clone())));
+            return format!("{}[]", pg_typeof(&TypedExpr::new(Expr::default(), element.data_type().clone())));
         }
-        (Null, _) | (_, Kind::Untyped) => "unknown",
-        (_, Kind::Uuid) => "uuid",
-        (_, Kind::Json) => "json",
-        (_, Kind::Jsonb) => "jsonb",
+        (Null, _) | (_, ValueKind::Untyped) => "unknown",
+        (_, ValueKind::Uuid) => "uuid",
+        (_, ValueKind::Json) => "json",
+        (_, ValueKind::Jsonb) => "jsonb",
         (Float32, _) => "real",
         (Float64, _) => "double precision",
         (Decimal128(..), _) => "numeric",

@@ -15,9 +15,9 @@ use super::wrong_arguments;
 use crate::binder::expr::Allowed;
 use crate::binder::expr::equality::equality_key;
 use crate::binder::nodes::{case, has_window, replace};
-use crate::binder::scope::{Env, Typed, column};
-use crate::binder::types::coerce::Meeting;
-use crate::binder::{Planner, refuse};
+use crate::binder::scope::{NameScope, TypedExpr, column};
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::{StatementBinder, refuse};
 use crate::error::{Error, Result};
 use crate::functions::aggregates::frame_lists::reduce_frame;
 use crate::functions::aggregates::frames::{Edge, Exclusion, Reduction};
@@ -25,7 +25,7 @@ use crate::sql::split_exclusion;
 
 /// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
 /// get a copy of its whole frame.
-pub fn reduced_in_frame(value: Typed) -> Result<Typed> {
+pub fn reduced_in_frame(value: TypedExpr) -> Result<TypedExpr> {
     let mut body = value.expr.clone();
     let mut args = IndexSet::new();
     let mut shared = None;
@@ -43,17 +43,17 @@ pub fn reduced_in_frame(value: Typed) -> Result<Typed> {
     })?;
     let Some(params) = shared.filter(|_| movable) else { return Ok(value) };
     let params = WindowFunctionParams { args: args.into_iter().collect(), ..params };
-    Ok(value.like(WindowFunction { fun: reduce_frame(body, value.ty.clone()).into(), params }.into()))
+    Ok(value.with_expr(WindowFunction { fun: reduce_frame(body, value.ty.clone()).into(), params }.into()))
 }
 
-impl Planner<'_> {
-    pub fn window(&mut self, window: &WindowType, env: &Env) -> Result<Over> {
+impl StatementBinder<'_> {
+    pub fn window(&mut self, window: &WindowType, scope: &NameScope) -> Result<Over> {
         let spec = match window {
-            WindowType::NamedWindow(name) => self.named_window(name, env.windows)?,
-            WindowType::WindowSpec(spec) => self.inherit(spec, env.windows)?,
+            WindowType::NamedWindow(name) => self.named_window(name, scope.windows)?,
+            WindowType::WindowSpec(spec) => self.inherit(spec, scope.windows)?,
         };
-        let partition_by = self.exprs(&spec.partition_by, env)?;
-        let order = self.inner_order(&spec.order_by, env)?;
+        let partition_by = self.exprs(&spec.partition_by, scope)?;
+        let order = self.inner_order(&spec.order_by, scope)?;
         for key in partition_by.iter().chain(order.iter().map(|key| &key.value)) {
             self.check_allowed(&key.expr, "OVER", Allowed::Aggregates)?;
         }
@@ -65,7 +65,7 @@ impl Planner<'_> {
         };
         let partition_by =
             partition_by.into_iter().map(equality_key).filter(|key| key.as_literal().is_none()).collect();
-        self.over(partition_by, order, spec.window_frame.as_ref(), exclusion, env)
+        self.over(partition_by, order, spec.window_frame.as_ref(), exclusion, scope)
     }
 
     /// A definition sees only those before it, so there can be no cycle.
@@ -105,7 +105,7 @@ impl Planner<'_> {
         Ok(WindowSpec { partition_by, order_by, ..spec.clone() })
     }
 
-    pub fn window_function(&self, name: &str, call: Aggregation) -> Result<Typed> {
+    pub fn window_function(&self, name: &str, call: Aggregation) -> Result<TypedExpr> {
         let Some(mut over) = call.over.clone() else { return Err(Error::invalid(format!("{name} needs OVER"))) };
         let reads_frame = name.ends_with("value") || matches!(name, "first" | "last");
         refuse(&[
@@ -123,8 +123,9 @@ impl Planner<'_> {
         let emit = |function: Arc<_>, args| {
             over.call(WindowFunctionDefinition::WindowUDF(function), args, |params| params.null_treatment = nulls)
         };
-        let counted = |function, args| self.cast(Typed::new(emit(function, args), DataType::UInt64), &DataType::Int64);
-        let positive = |value: &Typed| {
+        let counted =
+            |function, args| self.cast(TypedExpr::new(emit(function, args), DataType::UInt64), &DataType::Int64);
+        let positive = |value: &TypedExpr| {
             let count = self.constant_integer(value.clone(), &format!("the number given to {name}"))?;
             count
                 .filter(|count| *count > 0)
@@ -135,21 +136,21 @@ impl Planner<'_> {
             ("row_number", []) => counted(row_number::row_number_udwf(), Vec::new()),
             ("rank", []) => counted(rank::rank_udwf(), Vec::new()),
             ("dense_rank" | "rank_dense", []) => counted(rank::dense_rank_udwf(), Vec::new()),
-            ("percent_rank", []) => Ok(Typed::new(emit(rank::percent_rank_udwf(), Vec::new()), DataType::Float64)),
-            ("cume_dist", []) => Ok(Typed::new(emit(cume_dist::cume_dist_udwf(), Vec::new()), DataType::Float64)),
-            ("ntile", [count]) if count.ty.is_null() => self.cast(Typed::null(), &DataType::Int64),
+            ("percent_rank", []) => Ok(TypedExpr::new(emit(rank::percent_rank_udwf(), Vec::new()), DataType::Float64)),
+            ("cume_dist", []) => Ok(TypedExpr::new(emit(cume_dist::cume_dist_udwf(), Vec::new()), DataType::Float64)),
+            ("ntile", [count]) if count.ty.is_null() => self.cast(TypedExpr::null(), &DataType::Int64),
             ("ntile", [count]) => {
                 let tile = counted(ntile::ntile_udwf(), vec![positive(count)?])?;
                 self.cast(tile, &self.count_type())
             }
             ("first_value" | "first", [value]) => {
-                Ok(value.like(emit(nth_value::first_value_udwf(), vec![value.expr.clone()])))
+                Ok(value.with_expr(emit(nth_value::first_value_udwf(), vec![value.expr.clone()])))
             }
             ("last_value" | "last", [value]) => {
-                Ok(value.like(emit(nth_value::last_value_udwf(), vec![value.expr.clone()])))
+                Ok(value.with_expr(emit(nth_value::last_value_udwf(), vec![value.expr.clone()])))
             }
             ("nth_value", [value, position]) => {
-                Ok(value.like(emit(nth_value::nth_value_udwf(), vec![value.expr.clone(), positive(position)?])))
+                Ok(value.with_expr(emit(nth_value::nth_value_udwf(), vec![value.expr.clone(), positive(position)?])))
             }
             ("lag" | "lead", [value, offset, default @ ..]) if default.len() <= 1 && self.is_variable(offset) => {
                 refuse(&[(call.ignore_nulls, &format!("IGNORE NULLS in {name} with an offset that is no constant"))])?;
@@ -158,43 +159,44 @@ impl Planner<'_> {
                     (Edge::Rows, if name == "lag" { self.negate(offset.clone())? } else { offset.clone() }.expr);
                 let frame = Irregular { edges: [steps.clone(), steps], exclusion: Exclusion::NoOthers };
                 let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
-                let Some(default) = default.first() else { return Ok(value.like(shifted(value.expr.clone()))) };
+                let Some(default) = default.first() else { return Ok(value.with_expr(shifted(value.expr.clone()))) };
                 let is_outside = shifted(lit(true)).is_null().and(offset.expr.is_not_null());
-                self.choose(vec![is_outside], vec![default.clone(), value.like(shifted(value.expr.clone()))], name)
+                self.choose(vec![is_outside], vec![default.clone(), value.with_expr(shifted(value.expr.clone()))], name)
             }
             ("lag" | "lead", [value, options @ ..]) if options.len() <= 2 => {
                 let offset = options.first().map_or(Ok(Some(1)), |offset| {
                     self.constant_integer(offset.clone(), &format!("the offset of {name}"))
                 })?;
                 let Some(offset) = offset.map(|offset| offset.clamp(-i64::from(i32::MAX), i32::MAX.into())) else {
-                    return self.cast(Typed::null(), &value.ty);
+                    return self.cast(TypedExpr::null(), &value.ty);
                 };
                 if offset == 0 {
                     return Ok(value.clone());
                 }
                 let function = if (name == "lag") == (offset >= 0) { lead_lag::lag_udwf } else { lead_lag::lead_udwf };
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
-                let Some(default) = options.get(1) else { return Ok(value.like(shifted(value.expr.clone()))) };
+                let Some(default) = options.get(1) else { return Ok(value.with_expr(shifted(value.expr.clone()))) };
                 let ty = if self.rules().coercion.lag_default_widens || value.ty.is_null() {
-                    self.common_type(&[value, default], Meeting::Choice, name)?
+                    self.common_type(&[value, default], CoercionContext::Choice, name)?
                 } else {
                     value.ty.clone()
                 };
                 let value = self.cast(value.clone(), &ty)?;
                 let default = self.cast(default.clone(), &ty)?;
                 let marker = if call.ignore_nulls { value.expr.clone() } else { lit(true) };
-                Ok(value.like(case([(shifted(marker).is_null(), default.expr)], Some(shifted(value.expr.clone())))))
+                Ok(value
+                    .with_expr(case([(shifted(marker).is_null(), default.expr)], Some(shifted(value.expr.clone())))))
             }
             (_, args) => Err(wrong_arguments(name, args)),
         }
     }
 
     /// `first_value`, `last_value` or `nth_value`, where DataFusion's cannot do it.
-    fn value_in_frame(&self, name: &str, call: &Aggregation, over: &mut Over) -> Result<Option<Typed>> {
+    fn value_in_frame(&self, name: &str, call: &Aggregation, over: &mut Over) -> Result<Option<TypedExpr>> {
         let (value, position) = match (name, &call.args[..]) {
             ("nth_value", [value, position]) => (value, self.cast(position.clone(), &DataType::Int64)?),
-            ("first_value" | "first", [value]) => (value, Typed::literal(1_i64)),
-            ("last_value" | "last", [value]) => (value, Typed::literal(-1_i64)),
+            ("first_value" | "first", [value]) => (value, TypedExpr::literal(1_i64)),
+            ("last_value" | "last", [value]) => (value, TypedExpr::literal(-1_i64)),
             _ => return Err(wrong_arguments(name, &call.args)),
         };
         let counts = call.ignore_nulls.then(|| value.expr.clone().is_not_null());
@@ -209,7 +211,7 @@ impl Planner<'_> {
             None => self.as_irregular(over)?,
         };
         let reduction = if name.starts_with("last") { Reduction::Last } else { Reduction::Nth };
-        Ok(Some(value.like(over.reduce(&frame, reduction, vec![value.expr.clone(), position.expr], counts))))
+        Ok(Some(value.with_expr(over.reduce(&frame, reduction, vec![value.expr.clone(), position.expr], counts))))
     }
 
     /// Computes the window functions in `exprs`, one node for each way of sorting, and makes `exprs` read them.

@@ -2,27 +2,28 @@
 
 use arrow::datatypes::DataType::{self, *};
 
-use crate::binder::Planner;
-use crate::binder::scope::Typed;
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::{Kind, common_kind};
+use crate::binder::StatementBinder;
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::{ValueKind, common_kind};
 use crate::error::{Error, Result};
 use crate::functions::numbers::arithmetic::{Arithmetic, negate};
 use crate::functions::types::{INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name};
 
-impl Planner<'_> {
-    pub fn arithmetic(&self, op: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
+impl StatementBinder<'_> {
+    pub fn arithmetic(&self, op: Arithmetic, left: TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
         if self.is_unknown([&left, &right]) {
             return Ok(self.unknown(vec![left, right]));
         }
-        let adapts = |value: &Typed| value.ty.is_numeric() || value.ty.is_null() || value.kind == Kind::Untyped;
-        if !adapts(&left) || !adapts(&right) || left.kind == Kind::Untyped && right.kind == Kind::Untyped {
+        let adapts =
+            |value: &TypedExpr| value.ty.is_numeric() || value.ty.is_null() || value.kind == ValueKind::Untyped;
+        if !adapts(&left) || !adapts(&right) || left.kind == ValueKind::Untyped && right.kind == ValueKind::Untyped {
             return self.temporal_arithmetic(op, left, right);
         }
         let left = self.as_number(left, &right.ty)?;
         let right = self.as_number(right, &left.ty)?;
-        let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
-        let are_integers = left.is_whole() && right.is_whole();
+        let common = self.common_type(&[&left, &right], CoercionContext::Choice, op.symbol())?;
+        let are_integers = left.is_integer() && right.is_integer();
         let ty = match (op, &common) {
             (_, Float32) if self.rules().coercion.real_meets_others_as_double && left.ty != right.ty => Float64,
             (_, Float32) => Float32,
@@ -33,11 +34,11 @@ impl Planner<'_> {
         };
         let left = self.cast(left, &ty)?.expr;
         let right = self.cast(right, &ty)?.expr;
-        Ok(Typed::new(op.expr(left, right, ty.clone(), self.dialect), ty))
+        Ok(TypedExpr::new(op.expr(left, right, ty.clone(), self.dialect), ty))
     }
 
     /// Gives a NULL or a quoted literal the type of the number beside it.
-    fn as_number(&self, value: Typed, other: &DataType) -> Result<Typed> {
+    fn as_number(&self, value: TypedExpr, other: &DataType) -> Result<TypedExpr> {
         match other {
             _ if value.ty.is_numeric() => Ok(value),
             Decimal128(..) if self.has_numeric() => self.numeric(value),
@@ -45,8 +46,14 @@ impl Planner<'_> {
         }
     }
 
-    fn decimal_arithmetic(&self, op: Arithmetic, left: Typed, right: Typed, are_integers: bool) -> Result<Typed> {
-        let shape = |side: &Typed| decimal_shape(&side.ty).unwrap_or((38, 0));
+    fn decimal_arithmetic(
+        &self,
+        op: Arithmetic,
+        left: TypedExpr,
+        right: TypedExpr,
+        are_integers: bool,
+    ) -> Result<TypedExpr> {
+        let shape = |side: &TypedExpr| decimal_shape(&side.ty).unwrap_or((38, 0));
         let (left_precision, left_scale) = shape(&left);
         let (right_precision, right_scale) = shape(&right);
         let widest = left_precision.max(right_precision);
@@ -70,19 +77,21 @@ impl Planner<'_> {
             precision = 18;
         }
         let ty = Decimal128(precision.min(38), scale);
-        let kind = if op == Arithmetic::Divide { Kind::Numeric } else { common_kind([&left, &right], &ty) };
+        let kind = if op == Arithmetic::Divide { ValueKind::Numeric } else { common_kind([&left, &right], &ty) };
         let left = self.cast(left, &Decimal128(left_precision, left_scale))?;
         let right = self.cast(right, &Decimal128(right_precision, right_scale))?;
-        Ok(Typed { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
+        Ok(TypedExpr { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
     }
 
-    fn temporal_arithmetic(&self, op: Arithmetic, mut left: Typed, mut right: Typed) -> Result<Typed> {
-        if left.kind == Kind::Jsonb && op == Arithmetic::Subtract {
-            return Ok(self.overloaded("jsonb_delete", vec![left, right])?.of_kind(Kind::Jsonb));
+    fn temporal_arithmetic(&self, op: Arithmetic, mut left: TypedExpr, mut right: TypedExpr) -> Result<TypedExpr> {
+        if left.kind == ValueKind::Jsonb && op == Arithmetic::Subtract {
+            return Ok(self.overloaded("jsonb_delete", vec![left, right])?.with_kind(ValueKind::Jsonb));
         }
-        if op == Arithmetic::Subtract && right.kind == Kind::Untyped && left.ty.is_temporal() {
+        if op == Arithmetic::Subtract && right.kind == ValueKind::Untyped && left.ty.is_temporal() {
             right = self.cast(right, &left.ty)?;
-        } else if op == Arithmetic::Subtract && left.kind == Kind::Untyped && matches!(right.ty, Date32 | Timestamp(..))
+        } else if op == Arithmetic::Subtract
+            && left.kind == ValueKind::Untyped
+            && matches!(right.ty, Date32 | Timestamp(..))
         {
             left = self.cast(left, &right.ty)?;
         }
@@ -97,7 +106,7 @@ impl Planner<'_> {
             }
         }
         let commutes = matches!(op, Arithmetic::Add | Arithmetic::Multiply);
-        let rank = |value: &Typed| match value.ty {
+        let rank = |value: &TypedExpr| match value.ty {
             Date32 => 3,
             Timestamp(..) | Time64(_) => 2,
             Interval(_) => 1,
@@ -109,28 +118,29 @@ impl Planner<'_> {
         if left.ty == Date32 && right.ty == INTERVAL {
             left = self.cast(left, &TIMESTAMP)?;
         }
-        let is_in_utc = self.rules().times.times_keep_zone && (left.kind == Kind::InUtc || right.kind == Kind::InUtc);
+        let is_in_utc =
+            self.rules().times.times_keep_zone && (left.kind == ValueKind::InUtc || right.kind == ValueKind::InUtc);
         match self.overloaded(op.symbol(), vec![left, right])? {
             moment if is_in_utc && moment.ty == TIMESTAMP => self.cast(moment, &timestamptz()),
-            time if is_in_utc && time.ty == TIME => Ok(time.of_kind(Kind::InUtc)),
+            time if is_in_utc && time.ty == TIME => Ok(time.with_kind(ValueKind::InUtc)),
             other => Ok(other),
         }
     }
 
     /// `-x`.
-    pub fn negate(&self, value: Typed) -> Result<Typed> {
+    pub fn negate(&self, value: TypedExpr) -> Result<TypedExpr> {
         match &value.ty {
             Null => Ok(value),
-            Interval(_) => self.overloaded("*", vec![value, Typed::literal(-1_i64)]),
-            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), false))),
+            Interval(_) => self.overloaded("*", vec![value, TypedExpr::literal(-1_i64)]),
+            ty if ty.is_numeric() => Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), false))),
             ty => Err(Error::invalid(format!("- needs a number, not {}", type_name(ty)))),
         }
     }
 
-    pub fn abs(&self, value: Typed) -> Result<Typed> {
+    pub fn abs(&self, value: TypedExpr) -> Result<TypedExpr> {
         match &value.ty {
             Null => Ok(value),
-            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), true))),
+            ty if ty.is_numeric() => Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), true))),
             ty => Err(Error::invalid(format!("abs needs a number, not {}", type_name(ty)))),
         }
     }

@@ -4,21 +4,21 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
-use super::equality::{is_loose, sortable};
+use super::equality::{needs_equality_key, sortable};
 use super::records::row_fields;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::case;
-use crate::binder::scope::Typed;
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::{Kind, collation_among, common_kind};
+use crate::binder::scope::TypedExpr;
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::{ValueKind, collation_among, common_kind};
 use crate::error::{Error, Result};
 use crate::functions::Caster;
 use crate::functions::nested::compare_nested;
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS, decimal_shape, type_name};
 
-impl Planner<'_> {
-    pub fn compare(&self, left: Typed, op: Operator, right: Typed) -> Result<Expr> {
+impl StatementBinder<'_> {
+    pub fn compare(&self, left: TypedExpr, op: Operator, right: TypedExpr) -> Result<Expr> {
         if let (Some(left), Some(right)) = (row_fields(&left), row_fields(&right))
             && self.rules().queries.rows_compare_by_fields
         {
@@ -28,15 +28,18 @@ impl Planner<'_> {
         let right = self.json_beside(right, &left.ty)?;
         // The rest expects a UUID on the left, and otherwise a literal on the right.
         let has_literal_first = left.expr.as_literal().is_some() && right.expr.as_literal().is_none();
-        if left.kind != Kind::Uuid
-            && (right.kind == Kind::Uuid || has_literal_first)
+        if left.kind != ValueKind::Uuid
+            && (right.kind == ValueKind::Uuid || has_literal_first)
             && let Some(swapped) = op.swap()
         {
             return self.compare(right, swapped, left);
         }
         let is_ordering = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
-        let (ty, right) =
-            self.comparable(&left, right, if is_ordering { Meeting::Ordering } else { Meeting::Equality })?;
+        let (ty, right) = self.comparable(
+            &left,
+            right,
+            if is_ordering { CoercionContext::Ordering } else { CoercionContext::Equality },
+        )?;
         if matches!(ty, DataType::Timestamp(..)) && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS) {
             let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
             let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
@@ -58,9 +61,9 @@ impl Planner<'_> {
         let kind = if is_ordering || ty.is_nested() {
             common_kind([&left, &right], &ty)
         } else {
-            collation_among([&left, &right]).unwrap_or(Kind::Plain)
+            collation_among([&left, &right]).unwrap_or(ValueKind::Plain)
         };
-        let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.of_kind(kind.clone())).expr);
+        let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.with_kind(kind.clone())).expr);
         let left = key(left)?;
         let right = key(right)?;
         Ok(if ty.is_nested() && op != Operator::Eq {
@@ -71,16 +74,16 @@ impl Planner<'_> {
     }
 
     /// In DuckDB, JSON beside a number, a boolean or a time is read as one.
-    fn json_beside(&self, value: Typed, other: &DataType) -> Result<Typed> {
+    fn json_beside(&self, value: TypedExpr, other: &DataType) -> Result<TypedExpr> {
         let is_scalar = other.is_numeric() || other.is_temporal() || *other == DataType::Boolean;
         if value.is_json() && is_scalar && self.rules().coercion.json_meets_scalars {
-            return self.cast_from_json(value, other, &Kind::Plain, true);
+            return self.cast_from_json(value, other, &ValueKind::Plain, true);
         }
         Ok(value)
     }
 
     /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
-    fn in_nanoseconds(&self, value: Typed, is_last: bool) -> Result<Typed> {
+    fn in_nanoseconds(&self, value: TypedExpr, is_last: bool) -> Result<TypedExpr> {
         let may_have_nanoseconds = match value.expr.as_literal() {
             Some(ScalarValue::TimestampNanosecond(Some(nanos), _)) => Nanos(*nanos).rest() != 0,
             Some(ScalarValue::Utf8View(Some(text))) => {
@@ -97,29 +100,36 @@ impl Planner<'_> {
 
     /// Gives `right` the form in which it compares with `left`. Text is in normal form beside a UUID. In PostgreSQL, a
     /// quoted literal is read with all its digits beside a DECIMAL, and is in normal form beside JSONB.
-    fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
+    fn settled_beside(&self, left: &TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
         match left.ty {
-            _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
-            _ if left.kind == Kind::Uuid => self.beside_uuid(right),
-            _ if right.kind != Kind::Untyped || !self.rules().coercion.quoted_literals_keep_precision => Ok(right),
+            _ if left.kind == ValueKind::Uuid && right.kind == ValueKind::Untyped => {
+                self.overloaded("as uuid", vec![right])
+            }
+            _ if left.kind == ValueKind::Uuid => self.beside_uuid(right),
+            _ if right.kind != ValueKind::Untyped || !self.rules().coercion.quoted_literals_keep_precision => Ok(right),
             DataType::Decimal128(..) => self.numeric(right),
-            _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),
+            _ if left.kind == ValueKind::Jsonb => self.cast_to_json(right, true, true),
             _ => Ok(right),
         }
     }
 
     /// Text in the normal form of the UUID that it spells. Other text stays, and equals none.
-    pub fn beside_uuid(&self, value: Typed) -> Result<Typed> {
-        if value.ty != TEXT || value.kind == Kind::Uuid {
+    pub fn beside_uuid(&self, value: TypedExpr) -> Result<TypedExpr> {
+        if value.ty != TEXT || value.kind == ValueKind::Uuid {
             return Ok(value);
         }
         self.overloaded("as uuid if it is one", vec![value])
     }
 
     /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
-    fn comparable(&self, left: &Typed, right: Typed, meeting: Meeting) -> Result<(DataType, Typed)> {
+    fn comparable(
+        &self,
+        left: &TypedExpr,
+        right: TypedExpr,
+        context: CoercionContext,
+    ) -> Result<(DataType, TypedExpr)> {
         let right = self.settled_beside(left, right)?;
-        let ty = self.common_type(&[left, &right], meeting, "a comparison").map_err(|_| {
+        let ty = self.common_type(&[left, &right], context, "a comparison").map_err(|_| {
             Error::invalid(format!("cannot compare {} with {}", type_name(&left.ty), type_name(&right.ty)))
                 .hint("cast one of them")
         })?;
@@ -127,7 +137,7 @@ impl Planner<'_> {
     }
 
     /// The literal `value` in the type `narrow`, if comparing in that type gives the same answer as in `common`.
-    fn narrowed(&self, value: &Typed, narrow: &DataType, common: &DataType) -> Option<Typed> {
+    fn narrowed(&self, value: &TypedExpr, narrow: &DataType, common: &DataType) -> Option<TypedExpr> {
         let literal = value.expr.as_literal()?;
         let types = [narrow, common, &value.ty];
         let are_exact_numbers = types.iter().all(|ty| decimal_shape(ty).is_some());
@@ -141,11 +151,11 @@ impl Planner<'_> {
         if *caster.array(&narrowed, &value.ty).ok()? != *written {
             return None;
         }
-        ScalarValue::try_from_array(&narrowed, 0).ok().map(Typed::literal)
+        ScalarValue::try_from_array(&narrowed, 0).ok().map(TypedExpr::literal)
     }
 
     /// Rows compare field by field, and a NULL that is reached makes the answer NULL.
-    pub fn compare_rows(&self, left: Vec<Typed>, op: Operator, right: Vec<Typed>) -> Result<Expr> {
+    pub fn compare_rows(&self, left: Vec<TypedExpr>, op: Operator, right: Vec<TypedExpr>) -> Result<Expr> {
         if left.len() != right.len() {
             return Err(Error::invalid(format!("cannot compare rows of {} and {} values", left.len(), right.len())));
         }
@@ -162,16 +172,20 @@ impl Planner<'_> {
         rest.ok_or_else(|| Error::invalid("cannot compare empty rows"))
     }
 
-    pub fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Expr> {
-        let value = if list.iter().any(|item| item.kind == Kind::Uuid) { self.beside_uuid(value)? } else { value };
-        if value.ty.is_nested() || value.ty.is_null() || is_loose(&value) || list.iter().any(is_loose) {
+    pub fn in_list(&self, value: TypedExpr, list: Vec<TypedExpr>) -> Result<Expr> {
+        let value = if list.iter().any(|item| item.kind == ValueKind::Uuid) { self.beside_uuid(value)? } else { value };
+        if value.ty.is_nested()
+            || value.ty.is_null()
+            || needs_equality_key(&value)
+            || list.iter().any(needs_equality_key)
+        {
             let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
             let tests = tests.collect::<Result<Vec<_>>>()?;
             return Ok(tests.into_iter().reduce(Expr::or).unwrap_or(lit(false)));
         }
         let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
-        let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();
-        let ty = self.common_type(&all, Meeting::Equality, "IN")?;
+        let all: Vec<&TypedExpr> = std::iter::once(&value).chain(&list).collect();
+        let ty = self.common_type(&all, CoercionContext::Equality, "IN")?;
         let value = self.json_beside(value, &ty)?;
         let narrowed: Option<Vec<_>> =
             list.iter().map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr)).collect();

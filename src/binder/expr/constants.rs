@@ -6,15 +6,15 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 
 use super::subquery::subquery_of;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::contains;
-use crate::binder::scope::Typed;
+use crate::binder::scope::TypedExpr;
 use crate::error::{Error, Result};
 use crate::functions::nested::lambda::physical;
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Whether the value reads a column, an aggregate, a window function or a subquery.
-    pub fn is_variable(&self, value: &Typed) -> bool {
+    pub fn is_variable(&self, value: &TypedExpr) -> bool {
         contains(&value.expr, |expr| {
             matches!(
                 expr,
@@ -24,7 +24,7 @@ impl Planner<'_> {
     }
 
     /// The value of an expression that reads no column.
-    pub fn constant(&self, value: &Typed, what: &str) -> Result<ScalarValue> {
+    pub fn constant(&self, value: &TypedExpr, what: &str) -> Result<ScalarValue> {
         if let Some(literal) = value.expr.as_literal() {
             return Ok(literal.clone());
         }
@@ -42,20 +42,20 @@ impl Planner<'_> {
     }
 
     /// `None` for NULL.
-    pub fn constant_integer(&self, value: Typed, what: &str) -> Result<Option<i64>> {
+    pub fn constant_integer(&self, value: TypedExpr, what: &str) -> Result<Option<i64>> {
         let value = self.cast(value, &DataType::Int64)?;
         Ok(self.constant(&value, what)?.try_into().ok())
     }
 
-    pub fn constant_list(&self, list: &Typed, what: &str) -> Result<Vec<Typed>> {
+    pub fn constant_list(&self, list: &TypedExpr, what: &str) -> Result<Vec<TypedExpr>> {
         let ScalarValue::List(list) = self.constant(list, what)? else {
             return Err(Error::invalid(format!("{what} must be a list")));
         };
         let items = list.value(0);
-        (0..items.len()).map(|index| Ok(Typed::literal(ScalarValue::try_from_array(&items, index)?))).collect()
+        (0..items.len()).map(|index| Ok(TypedExpr::literal(ScalarValue::try_from_array(&items, index)?))).collect()
     }
 
-    pub fn constant_text(&self, value: &Typed, what: &str) -> Result<String> {
+    pub fn constant_text(&self, value: &TypedExpr, what: &str) -> Result<String> {
         let text = self.constant(value, what)?.try_as_str().flatten().map(str::to_owned);
         text.ok_or_else(|| Error::invalid(format!("{what} must be text")))
     }

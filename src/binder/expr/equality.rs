@@ -3,54 +3,58 @@
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::{all_columns, distinct, filter, project};
-use crate::binder::scope::{Named, Typed};
+use crate::binder::scope::{NamedExpr, TypedExpr};
 use crate::error::Result;
 use crate::functions::nested::sort_keys;
 use crate::functions::time::dates::interval_length;
 use crate::functions::types::{HUGEINT, INTERVAL};
 
 /// Whether values that differ in Arrow can be equal in SQL.
-pub fn is_loose(value: &Typed) -> bool {
+pub fn needs_equality_key(value: &TypedExpr) -> bool {
     sort_keys::needs_key(&value.ty, &value.kind.subtype(), false)
 }
 
 /// Whether SQL orders such values otherwise than Arrow does.
-pub fn has_own_order(value: &Typed) -> bool {
+pub fn needs_sort_key(value: &TypedExpr) -> bool {
     sort_keys::needs_key(&value.ty, &value.kind.subtype(), true)
 }
 
 /// A value whose order in Arrow is the order of `value` in SQL.
-pub fn sortable(value: Typed) -> Typed {
+pub fn sortable(value: TypedExpr) -> TypedExpr {
     if value.ty == INTERVAL {
-        return Typed::new(interval_length(value.expr), HUGEINT);
+        return TypedExpr::new(interval_length(value.expr), HUGEINT);
     }
-    if !has_own_order(&value) {
+    if !needs_sort_key(&value) {
         return value;
     }
     let (key, ty) = sort_keys::sort_key(value.expr, &value.ty, value.kind.subtype());
-    Typed::new(key, ty)
+    TypedExpr::new(key, ty)
 }
 
 /// A key that is equal in Arrow wherever `value` is equal in SQL.
-pub fn equality_key(value: Typed) -> Expr {
-    if is_loose(&value) { sortable(value).expr } else { value.expr }
+pub fn equality_key(value: TypedExpr) -> Expr {
+    if needs_equality_key(&value) { sortable(value).expr } else { value.expr }
 }
 
 /// The key of each of the plan's fields, which are of the types and kinds of `columns`.
-pub fn row_key(plan: &LogicalPlan, columns: &[Named]) -> Vec<Expr> {
-    all_columns(plan).into_iter().zip(columns).map(|(field, column)| equality_key(column.value.like(field))).collect()
+pub fn row_key(plan: &LogicalPlan, columns: &[NamedExpr]) -> Vec<Expr> {
+    all_columns(plan)
+        .into_iter()
+        .zip(columns)
+        .map(|(field, column)| equality_key(column.value.with_expr(field)))
+        .collect()
 }
 
-impl Planner<'_> {
-    pub fn distinct_rows(&mut self, plan: LogicalPlan, columns: &[Named]) -> Result<LogicalPlan> {
-        if !columns.iter().any(|column| is_loose(&column.value)) {
+impl StatementBinder<'_> {
+    pub fn distinct_rows(&mut self, plan: LogicalPlan, columns: &[NamedExpr]) -> Result<LogicalPlan> {
+        if !columns.iter().any(|column| needs_equality_key(&column.value)) {
             return Ok(distinct(plan));
         }
         let kept = all_columns(&plan);
         let key = row_key(&plan, columns);
-        let (ranked, position) = self.ranked(plan, row_number_udwf(), key, Vec::new())?;
+        let (ranked, position) = self.add_ranking(plan, row_number_udwf(), key, Vec::new())?;
         project(filter(ranked, [position.eq(lit(1_u64))])?, kept)
     }
 }

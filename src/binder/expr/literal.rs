@@ -4,16 +4,16 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use sqlparser::ast::{self, Value};
 
-use crate::binder::scope::{Env, Typed};
-use crate::binder::types::kind::Kind;
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::{NameScope, TypedExpr};
+use crate::binder::types::value_kind::ValueKind;
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::cast::{from_text, time_from_text};
 use crate::functions::time::calendar::Interval;
 use crate::functions::types::{INTERVAL, TEXT, power_of_ten};
 
 /// The decimal with exactly the digits of `text`, if they are at most 38.
-pub fn exact_number(text: &str) -> Option<Typed> {
+pub fn exact_number(text: &str) -> Option<TypedExpr> {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = digits.trim_start_matches(['-', '+']);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -27,46 +27,46 @@ pub fn exact_number(text: &str) -> Option<Typed> {
     if value.abs() >= power_of_ten(38) {
         return None;
     }
-    Some(Typed::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
+    Some(TypedExpr::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
 }
 
-pub fn interval_literal(interval: Interval) -> Result<Typed> {
-    Ok(Typed::literal(ScalarValue::IntervalMonthDayNano(Some(interval.to_arrow()?))))
+pub fn interval_literal(interval: Interval) -> Result<TypedExpr> {
+    Ok(TypedExpr::literal(ScalarValue::IntervalMonthDayNano(Some(interval.to_arrow()?))))
 }
 
-impl Planner<'_> {
-    pub fn literal(&self, value: &Value) -> Result<Typed> {
+impl StatementBinder<'_> {
+    pub fn literal(&self, value: &Value) -> Result<TypedExpr> {
         match value {
-            Value::Null => Ok(Typed::null()),
-            Value::Boolean(flag) => Ok(Typed::literal(*flag)),
+            Value::Null => Ok(TypedExpr::null()),
+            Value::Boolean(flag) => Ok(TypedExpr::literal(*flag)),
             Value::Number(digits, _) => self.number(digits),
             Value::SingleQuotedString(text)
             | Value::EscapedStringLiteral(text)
             | Value::UnicodeStringLiteral(text)
             | Value::NationalStringLiteral(text)
             | Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                Ok(Typed::text(text).of_kind(Kind::Untyped))
+                Ok(TypedExpr::text(text).with_kind(ValueKind::Untyped))
             }
             Value::Placeholder(name) => Err(Error::invalid(format!("the parameter {name} has no value"))),
             other => Err(unsupported(format!("the literal {other}"))),
         }
     }
 
-    pub fn number(&self, written: &str) -> Result<Typed> {
+    pub fn number(&self, written: &str) -> Result<TypedExpr> {
         let digits = written.replace('_', "");
         if let Ok(value) = digits.parse::<i64>() {
             let literal = match i32::try_from(value) {
                 Ok(narrow) if narrow != i32::MIN || self.rules().numbers.least_integer_is_integer => {
-                    Typed::literal(narrow)
+                    TypedExpr::literal(narrow)
                 }
-                _ => Typed::literal(value),
+                _ => TypedExpr::literal(value),
             };
-            return Ok(literal.of_kind(Kind::Integer));
+            return Ok(literal.with_kind(ValueKind::Integer));
         }
         if let Ok(value) = digits.parse::<i128>()
             && !self.has_numeric()
         {
-            return Ok(Typed::literal(ScalarValue::Decimal128(Some(value), 38, 0)));
+            return Ok(TypedExpr::literal(ScalarValue::Decimal128(Some(value), 38, 0)));
         }
         match exact_number(&digits) {
             Some(exact) if self.has_numeric() => Ok(exact),
@@ -77,26 +77,26 @@ impl Planner<'_> {
             Some(exact) if !digits.contains(['e', 'E']) => Ok(exact),
             _ => digits
                 .parse::<f64>()
-                .map(Typed::literal)
+                .map(TypedExpr::literal)
                 .map_err(|_| Error::invalid(format!("`{written}` is not a number"))),
         }
     }
 
-    pub fn interval(&mut self, interval: &ast::Interval, env: &Env) -> Result<Typed> {
+    pub fn interval(&mut self, interval: &ast::Interval, scope: &NameScope) -> Result<TypedExpr> {
         if interval.last_field.is_some() || interval.leading_precision.is_some() {
             return Err(
                 unsupported("an INTERVAL with a precision or a range of fields").hint("write INTERVAL '1 day 2 hours'")
             );
         }
-        let value = self.expr(&interval.value, env)?;
+        let value = self.expr(&interval.value, scope)?;
         let has_unit = value.as_text().is_some_and(|text| text.contains(char::is_alphabetic));
         let Some(field) = &interval.leading_field else {
-            let text = self.cast(value, &TEXT)?.of_kind(Kind::Untyped);
+            let text = self.cast(value, &TEXT)?.with_kind(ValueKind::Untyped);
             return self.cast(text, &INTERVAL);
         };
         let name = field.to_string().to_lowercase();
         if has_unit && self.rules().times.interval_field_truncates {
-            return self.call("date_trunc", vec![Typed::text(name), self.cast(value, &INTERVAL)?]);
+            return self.call("date_trunc", vec![TypedExpr::text(name), self.cast(value, &INTERVAL)?]);
         }
         let unit =
             time_from_text::interval_unit(&name).ok_or_else(|| unsupported(format!("the interval unit {field}")))?;

@@ -1,4 +1,4 @@
-//! Binds an expression to a `Typed`. `Planner::expr` has an arm for each form, and the longer ones have files:
+//! Binds an expression to a `TypedExpr`. `StatementBinder::expr` has an arm for each form, and the longer ones have files:
 //!
 //! - `literal.rs`, `operators.rs`, `arithmetic.rs`, `compare.rs`, `predicates.rs` and `case.rs` bind what they are named for.
 //! - `records.rs` makes structs and reads their fields; `subquery.rs` binds scalar subqueries, EXISTS, IN, ANY and ALL.
@@ -27,9 +27,9 @@ use sqlparser::tokenizer::Span;
 use self::records::row;
 use super::calls::table_functions::is_unnest;
 use super::nodes::{contains, has_aggregate, has_window};
-use super::scope::{Env, Typed};
-use super::types::kind::Kind;
-use super::{Planner, unsupported};
+use super::scope::{NameScope, TypedExpr};
+use super::types::value_kind::ValueKind;
+use super::{StatementBinder, unsupported};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::nested::lists::{FROM_START, TO_END};
@@ -54,25 +54,29 @@ pub fn place(expr: &ast::Expr) -> Span {
     }
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     #[recursive::recursive]
-    pub fn expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
+    pub fn expr(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
         let with_place = |error: Error| {
             let has_place = error.problems().iter().all(|problem| problem.place.is_some());
             if has_place { error } else { error.at(place(expr)) }
         };
-        let value = self.unplaced_expr(expr, env).map_err(with_place)?;
+        let value = self.unplaced_expr(expr, scope).map_err(with_place)?;
         super::size_limit::check_expr(&value.expr).map_err(with_place)?;
         Ok(value)
     }
 
-    pub fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Vec<Typed>> {
-        exprs.into_iter().map(|expr| self.expr(expr, env)).collect()
+    pub fn exprs<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+        scope: &NameScope,
+    ) -> Result<Vec<TypedExpr>> {
+        exprs.into_iter().map(|expr| self.expr(expr, scope)).collect()
     }
 
     /// The condition of a clause.
-    pub fn predicate(&mut self, expr: &ast::Expr, env: &Env, clause: &str) -> Result<Expr> {
-        let value = self.expr(expr, env)?;
+    pub fn predicate(&mut self, expr: &ast::Expr, scope: &NameScope, clause: &str) -> Result<Expr> {
+        let value = self.expr(expr, scope)?;
         self.condition(value, clause).map_err(|error| error.at(place(expr)))
     }
 
@@ -91,13 +95,18 @@ impl Planner<'_> {
     }
 
     /// Binds the arguments, and calls the function `name` on them.
-    fn call_on<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Typed> {
-        let args = self.unpacked(args, env)?;
+    fn call_on<'e>(
+        &mut self,
+        name: &str,
+        args: impl IntoIterator<Item = &'e ast::Expr>,
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
+        let args = self.unpacked(args, scope)?;
         self.call(name, args)
     }
 
     /// Binds the SQL text that `IN_DUCKDB` wraps by DuckDB's rules, whatever the query's dialect.
-    fn in_duckdb(&mut self, call: &ast::Function, env: &Env) -> Result<Typed> {
+    fn in_duckdb(&mut self, call: &ast::Function, scope: &NameScope) -> Result<TypedExpr> {
         let text = ast::visit_expressions(&call.args, |part| match part {
             ast::Expr::Value(value) => ControlFlow::Break(value.clone().into_string()),
             _ => ControlFlow::Break(None),
@@ -105,71 +114,71 @@ impl Planner<'_> {
         let text = text.break_value().flatten().ok_or_else(|| unsupported(IN_DUCKDB))?;
         let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb.syntax())?), Dialect::DuckDb.syntax())?;
         let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
-        let value = self.expr(&inner, env);
+        let value = self.expr(&inner, scope);
         self.dialect = outer;
         value
     }
 
     /// Like `expr`, but an error may lack its place.
-    fn unplaced_expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
+    fn unplaced_expr(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
         use ast::Expr as Sql;
         match expr {
-            Sql::Identifier(name) => self.bare_name(name, env),
-            Sql::CompoundIdentifier(parts) => self.name(parts, env),
-            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, env),
+            Sql::Identifier(name) => self.bare_name(name, scope),
+            Sql::CompoundIdentifier(parts) => self.name(parts, scope),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
             Sql::Value(value) => self.literal(&value.value),
             Sql::TypedString(typed) => self.explicit_cast(self.literal(&typed.value.value)?, &typed.data_type, true),
-            Sql::Interval(interval) => self.interval(interval, env),
-            Sql::Nested(inner) => self.expr(inner, env),
-            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => self.in_duckdb(function, env),
-            Sql::Function(function) => self.function(function, None, env),
-            Sql::BinaryOp { left, op, right } => self.binary(left, op, right, env),
-            Sql::UnaryOp { op, expr } => self.unary(*op, expr, env),
+            Sql::Interval(interval) => self.interval(interval, scope),
+            Sql::Nested(inner) => self.expr(inner, scope),
+            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => self.in_duckdb(function, scope),
+            Sql::Function(function) => self.function(function, None, scope),
+            Sql::BinaryOp { left, op, right } => self.binary(left, op, right, scope),
+            Sql::UnaryOp { op, expr } => self.unary(*op, expr, scope),
             Sql::Cast { kind, expr, data_type, array: false, format: None } => {
-                let value = self.expr(expr, env)?;
+                let value = self.expr(expr, scope)?;
                 self.explicit_cast(value, data_type, matches!(kind, CastKind::Cast | CastKind::DoubleColon))
             }
             Sql::Case { operand, conditions, else_result, .. } => {
-                self.case(operand.as_deref(), conditions, else_result.as_deref(), env)
+                self.case(operand.as_deref(), conditions, else_result.as_deref(), scope)
             }
-            Sql::Subquery(query) => self.scalar_subquery(query, env),
-            Sql::Array(array) => self.call_on("list_value", &array.elem, env),
-            Sql::Tuple(items) => Ok(row(self.unpacked(items, env)?)),
+            Sql::Subquery(query) => self.scalar_subquery(query, scope),
+            Sql::Array(array) => self.call_on("list_value", &array.elem, scope),
+            Sql::Tuple(items) => Ok(row(self.unpacked(items, scope)?)),
             Sql::Dictionary(fields) if !fields.is_empty() => {
-                let values = self.exprs(fields.iter().map(|field| &*field.value), env)?;
+                let values = self.exprs(fields.iter().map(|field| &*field.value), scope)?;
                 self.pack(None, fields.iter().map(|field| field.key.value.clone()).zip(values).collect(), false)
             }
             Sql::Map(map) => {
-                let keys = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.key), env)?;
-                let values = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.value), env)?;
+                let keys = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.key), scope)?;
+                let values = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.value), scope)?;
                 self.call("map", vec![keys, values])
             }
             Sql::Collate { expr, collation } => {
-                let value = self.expr(expr, env)?;
+                let value = self.expr(expr, scope)?;
                 self.collate(value, collation)
             }
             Sql::Extract { field, expr, .. } => {
-                let part = Typed::text(field.to_string().trim_matches(['\'', '"']));
-                let value = self.expr(expr, env)?;
+                let part = TypedExpr::text(field.to_string().trim_matches(['\'', '"']));
+                let value = self.expr(expr, scope)?;
                 self.call("extract", vec![part, value])
             }
-            Sql::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp], env),
+            Sql::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp], scope),
             Sql::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                self.call_on("ceil", [&**expr], env)
+                self.call_on("ceil", [&**expr], scope)
             }
             Sql::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                self.call_on("floor", [&**expr], env)
+                self.call_on("floor", [&**expr], scope)
             }
-            Sql::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr], env),
+            Sql::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr], scope),
             Sql::Substring { expr, substring_from, substring_for, .. } => {
                 let first = Sql::value(ast::Value::Number("1".into(), false));
                 let args = [&**expr, substring_from.as_deref().unwrap_or(&first)];
-                self.call_on("substring", args.into_iter().chain(substring_for.as_deref()), env)
+                self.call_on("substring", args.into_iter().chain(substring_for.as_deref()), scope)
             }
             Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.call_on(
                 "overlay",
                 [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
-                env,
+                scope,
             ),
             Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {
@@ -178,13 +187,13 @@ impl Planner<'_> {
                     Some(TrimWhereField::Both) | None => "trim",
                 };
                 let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
-                self.call_on(name, std::iter::once(&**expr).chain(characters), env)
+                self.call_on(name, std::iter::once(&**expr).chain(characters), scope)
             }
-            _ => self.test(expr, env),
+            _ => self.boolean_expr(expr, scope),
         }
     }
 
-    pub fn collate(&self, value: Typed, name: &ast::ObjectName) -> Result<Typed> {
+    pub fn collate(&self, value: TypedExpr, name: &ast::ObjectName) -> Result<TypedExpr> {
         let mut collation = Collation::default();
         for part in self.spell_all(name).join(".").to_lowercase().split('.') {
             match part {
@@ -203,25 +212,25 @@ impl Planner<'_> {
         }
         Ok(match value.kind {
             _ if collation != Collation::default() => {
-                self.coerce(value, &TEXT, "a value with a collation")?.of_kind(Kind::Collated(collation))
+                self.coerce(value, &TEXT, "a value with a collation")?.with_kind(ValueKind::Collated(collation))
             }
-            Kind::Collated(_) => value.of_kind(Kind::Plain),
+            ValueKind::Collated(_) => value.with_kind(ValueKind::Plain),
             _ => value,
         })
     }
 
     /// A name, or one of the clock functions that need no parentheses.
-    fn bare_name(&mut self, name: &ast::Ident, env: &Env) -> Result<Typed> {
+    fn bare_name(&mut self, name: &ast::Ident, scope: &NameScope) -> Result<TypedExpr> {
         const CLOCKS: [&str; 5] = ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
         let clock = CLOCKS.iter().find(|clock| name.quote_style.is_none() && name.value.eq_ignore_ascii_case(clock));
         match clock.and_then(|clock| self.clock(clock)) {
             Some(now) => Ok(now),
-            None => self.name(std::slice::from_ref(name), env),
+            None => self.name(std::slice::from_ref(name), scope),
         }
     }
 
     /// Fields, subscripts and, in DuckDB, chained calls.
-    fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], env: &Env) -> Result<Typed> {
+    fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], scope: &NameScope) -> Result<TypedExpr> {
         let mut parts = Vec::new();
         if let ast::Expr::Identifier(first) = root {
             parts.push(first.clone());
@@ -230,16 +239,16 @@ impl Planner<'_> {
                 _ => None,
             }));
         }
-        let mut value = if parts.is_empty() { self.expr(root, env)? } else { self.name(&parts, env)? };
+        let mut value = if parts.is_empty() { self.expr(root, scope)? } else { self.name(&parts, scope)? };
         for step in &chain[parts.len().saturating_sub(1)..] {
             value = match step {
                 AccessExpr::Dot(ast::Expr::Identifier(name)) => {
                     self.field(value, &self.dialect.syntax().spell(name))?
                 }
-                AccessExpr::Dot(ast::Expr::Function(function)) => self.function(function, Some(value), env)?,
+                AccessExpr::Dot(ast::Expr::Function(function)) => self.function(function, Some(value), scope)?,
                 AccessExpr::Dot(other) => return Err(unsupported(format!("the field `{other}`"))),
                 AccessExpr::Subscript(Subscript::Index { index }) => {
-                    let index = self.expr(index, env)?;
+                    let index = self.expr(index, scope)?;
                     self.call("array_extract", vec![value, index])?
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
@@ -247,11 +256,11 @@ impl Planner<'_> {
                     let mut args = vec![value];
                     for (bound, default) in [(lower_bound, default_start), (upper_bound, TO_END)] {
                         args.push(match bound {
-                            Some(bound) => self.expr(bound, env)?,
-                            None => Typed::literal(default),
+                            Some(bound) => self.expr(bound, scope)?,
+                            None => TypedExpr::literal(default),
                         });
                     }
-                    args.extend(self.exprs(stride, env)?);
+                    args.extend(self.exprs(stride, scope)?);
                     self.call("array_slice", args)?
                 }
             };

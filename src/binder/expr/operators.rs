@@ -6,10 +6,10 @@ use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::equality::sortable;
 use super::records::row_fields;
-use crate::binder::scope::{Env, Typed};
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::{Kind, collation_among};
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::{NameScope, TypedExpr};
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::{ValueKind, collation_among};
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::numbers::arithmetic::{Arithmetic, wide_bits};
 use crate::functions::types::{BLOB, HUGEINT, TEXT, element_of, type_name};
@@ -26,25 +26,31 @@ pub fn comparison(op: &BinaryOperator) -> Option<Operator> {
     })
 }
 
-impl Planner<'_> {
-    pub fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr, env: &Env) -> Result<Typed> {
-        let left = self.expr(left, env)?;
-        let right = self.expr(right, env)?;
+impl StatementBinder<'_> {
+    pub fn binary(
+        &mut self,
+        left: &ast::Expr,
+        op: &BinaryOperator,
+        right: &ast::Expr,
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
+        let left = self.expr(left, scope)?;
+        let right = self.expr(right, scope)?;
         if !left.ty.is_nested() || *op != BinaryOperator::StringConcat {
             return self.operate(left, op, right);
         }
         self.without_repeats(vec![left, right], |sides| self.operate(sides[0].clone(), op, sides[1].clone()))
     }
 
-    pub fn operate(&self, left: Typed, op: &BinaryOperator, right: Typed) -> Result<Typed> {
+    pub fn operate(&self, left: TypedExpr, op: &BinaryOperator, right: TypedExpr) -> Result<TypedExpr> {
         use BinaryOperator::*;
         if let Some(op) = comparison(op) {
-            return self.compare(left, op, right).map(Typed::boolean);
+            return self.compare(left, op, right).map(TypedExpr::boolean);
         }
-        let negated = |test: Typed| Ok(Typed::boolean(not(self.condition(test, "NOT")?)));
+        let negated = |test: TypedExpr| Ok(TypedExpr::boolean(not(self.condition(test, "NOT")?)));
         let function = match op {
-            And => return Ok(Typed::boolean(self.condition(left, "AND")?.and(self.condition(right, "AND")?))),
-            Or => return Ok(Typed::boolean(self.condition(left, "OR")?.or(self.condition(right, "OR")?))),
+            And => return Ok(TypedExpr::boolean(self.condition(left, "AND")?.and(self.condition(right, "AND")?))),
+            Or => return Ok(TypedExpr::boolean(self.condition(left, "OR")?.or(self.condition(right, "OR")?))),
             Plus => return self.arithmetic(Arithmetic::Add, left, right),
             Minus => return self.arithmetic(Arithmetic::Subtract, left, right),
             Multiply => return self.arithmetic(Arithmetic::Multiply, left, right),
@@ -62,7 +68,9 @@ impl Planner<'_> {
                 return self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty);
             }
             StringConcat => return self.concatenate(left, right),
-            PGLikeMatch | PGILikeMatch => return self.like(left, right, None, *op == PGILikeMatch).map(Typed::boolean),
+            PGLikeMatch | PGILikeMatch => {
+                return self.like(left, right, None, *op == PGILikeMatch).map(TypedExpr::boolean);
+            }
             PGNotLikeMatch => return negated(self.operate(left, &PGLikeMatch, right)?),
             PGNotILikeMatch => return negated(self.operate(left, &PGILikeMatch, right)?),
             PGRegexNotMatch => return negated(self.operate(left, &PGRegexMatch, right)?),
@@ -70,7 +78,7 @@ impl Planner<'_> {
             PGRegexMatch if self.rules().text.tilde_matches_anywhere => "regexp_like",
             PGRegexMatch => "regexp_full_match",
             PGRegexIMatch if self.rules().text.tilde_matches_anywhere => {
-                return self.call("regexp_like", vec![left, right, Typed::text("i")]);
+                return self.call("regexp_like", vec![left, right, TypedExpr::text("i")]);
             }
             ArrowAt => return self.operate(right, &AtArrow, left),
             AtArrow if left.is_json() || right.is_json() => "jsonb_contains",
@@ -89,16 +97,16 @@ impl Planner<'_> {
         self.call(function, vec![left, right])
     }
 
-    pub fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr, env: &Env) -> Result<Typed> {
+    pub fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
         if op == UnaryOperator::Minus
             && let ast::Expr::Value(literal) = operand
             && let ast::Value::Number(digits, _) = &literal.value
         {
             return self.number(&format!("-{digits}"));
         }
-        let value = self.expr(operand, env)?;
+        let value = self.expr(operand, scope)?;
         match op {
-            UnaryOperator::Not => Ok(Typed::boolean(not(self.condition(value, "NOT")?))),
+            UnaryOperator::Not => Ok(TypedExpr::boolean(not(self.condition(value, "NOT")?))),
             UnaryOperator::Minus => self.negate(value),
             UnaryOperator::Plus if value.ty.is_numeric() || value.ty.is_null() => Ok(value),
             UnaryOperator::BitwiseNot => self.bitwise(value, Operator::BitwiseXor, self.number("-1")?),
@@ -110,24 +118,24 @@ impl Planner<'_> {
         }
     }
 
-    pub fn bitwise(&self, left: Typed, op: Operator, right: Typed) -> Result<Typed> {
-        match self.common_type(&[&left, &right], Meeting::Choice, &op.to_string())? {
+    pub fn bitwise(&self, left: TypedExpr, op: Operator, right: TypedExpr) -> Result<TypedExpr> {
+        match self.common_type(&[&left, &right], CoercionContext::Choice, &op.to_string())? {
             DataType::Null => Ok(self.unknown(vec![left, right])),
             ty if ty.is_integer() => {
-                Ok(Typed::new(binary_expr(self.cast(left, &ty)?.expr, op, self.cast(right, &ty)?.expr), ty))
+                Ok(TypedExpr::new(binary_expr(self.cast(left, &ty)?.expr, op, self.cast(right, &ty)?.expr), ty))
             }
             HUGEINT => self.on_hugeints(op.to_string(), left, right),
             ty => Err(Error::invalid(format!("{op} needs integers, not {}", type_name(&ty)))),
         }
     }
 
-    fn on_hugeints(&self, op: String, left: Typed, right: Typed) -> Result<Typed> {
+    fn on_hugeints(&self, op: String, left: TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
         let left = self.cast(left, &HUGEINT)?.expr;
         let right = self.cast(right, &HUGEINT)?.expr;
-        Ok(Typed::new(wide_bits(op, left, right), HUGEINT))
+        Ok(TypedExpr::new(wide_bits(op, left, right), HUGEINT))
     }
 
-    fn concatenate(&self, left: Typed, right: Typed) -> Result<Typed> {
+    fn concatenate(&self, left: TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
         if self.is_unknown([&left, &right]) {
             return Ok(self.unknown(vec![left, right]));
         }
@@ -135,12 +143,12 @@ impl Planner<'_> {
             return self.concatenate_lists(left, right);
         }
         // A quoted literal takes the type of the other side.
-        let are_both = |wanted: &dyn Fn(&Typed) -> bool| {
+        let are_both = |wanted: &dyn Fn(&TypedExpr) -> bool| {
             (wanted(&left) || wanted(&right))
-                && [&left, &right].iter().all(|side| wanted(side) || side.kind == Kind::Untyped)
+                && [&left, &right].iter().all(|side| wanted(side) || side.kind == ValueKind::Untyped)
         };
-        if are_both(&|side| side.kind == Kind::Jsonb) {
-            return Ok(self.overloaded("jsonb_concat", vec![left, right])?.of_kind(Kind::Jsonb));
+        if are_both(&|side| side.kind == ValueKind::Jsonb) {
+            return Ok(self.overloaded("jsonb_concat", vec![left, right])?.with_kind(ValueKind::Jsonb));
         }
         if are_both(&|side| side.ty == BLOB) {
             return self.overloaded("||", vec![left, right]);
@@ -154,28 +162,34 @@ impl Planner<'_> {
                 type_name(&right.ty)
             )));
         }
-        let kind = collation_among([&left, &right]).unwrap_or(Kind::Plain);
+        let kind = collation_among([&left, &right]).unwrap_or(ValueKind::Plain);
         let left = self.cast(left, &TEXT)?.expr;
         let right = self.cast(right, &TEXT)?.expr;
-        Ok(Typed::new(binary_expr(left, Operator::StringConcat, right), TEXT).of_kind(kind))
+        Ok(TypedExpr::new(binary_expr(left, Operator::StringConcat, right), TEXT).with_kind(kind))
     }
 
     /// DataFusion's LIKE always escapes with a backslash, so the pattern is respelled for it.
-    pub fn like(&self, value: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Result<Expr> {
+    pub fn like(
+        &self,
+        value: TypedExpr,
+        pattern: TypedExpr,
+        escape: Option<TypedExpr>,
+        ignore_case: bool,
+    ) -> Result<Expr> {
         let value = self.coerce(value, &TEXT, "the left side of LIKE")?;
         let pattern = self.coerce(pattern, &TEXT, "a LIKE pattern")?;
-        let kind = collation_among([&value, &pattern]).unwrap_or(Kind::Plain);
-        let value = sortable(value.of_kind(kind.clone()));
-        let pattern = sortable(pattern.of_kind(kind));
-        let escape = escape.unwrap_or_else(|| Typed::text(self.rules().text.like_escape));
+        let kind = collation_among([&value, &pattern]).unwrap_or(ValueKind::Plain);
+        let value = sortable(value.with_kind(kind.clone()));
+        let pattern = sortable(pattern.with_kind(kind));
+        let escape = escape.unwrap_or_else(|| TypedExpr::text(self.rules().text.like_escape));
         let pattern = self.overloaded("like pattern", vec![pattern, escape])?;
         Ok(Expr::Like(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, ignore_case)))
     }
 
-    fn overlaps(&self, left: &Typed, right: &Typed) -> Result<Typed> {
+    fn overlaps(&self, left: &TypedExpr, right: &TypedExpr) -> Result<TypedExpr> {
         let mut ends = Vec::new();
         for period in [left, right] {
-            let Some(Ok([start, end])) = row_fields(period).map(<[Typed; 2]>::try_from) else {
+            let Some(Ok([start, end])) = row_fields(period).map(<[TypedExpr; 2]>::try_from) else {
                 return Err(Error::invalid("OVERLAPS needs a start and an end on each side"));
             };
             let is_length = matches!(end.ty, DataType::Interval(_));

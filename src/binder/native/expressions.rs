@@ -12,7 +12,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition, cast};
 
 use crate::binder::expr::lazy_conditions::lazy_case;
-use crate::binder::{Binder, Planner};
+use crate::binder::{Binder, StatementBinder};
 use crate::dialect::Dialect;
 use crate::functions::aggregates::plain::without_shortcuts;
 use crate::functions::aggregates::sum::checked_sum;
@@ -89,7 +89,7 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
             }
             Expr::WindowFunction(call)
         }
-        Expr::ScalarFunction(call) if call.args.is_empty() => match Planner::new(binder).clock(call.name()) {
+        Expr::ScalarFunction(call) if call.args.is_empty() => match StatementBinder::new(binder).clock(call.name()) {
             Some(now) => {
                 reads_clock.set(true);
                 let now = now.expr.as_literal().ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;

@@ -24,7 +24,7 @@ use self::context::QueryContext;
 use self::expressions::{Hardening, harden};
 use super::nodes::{all_columns, has_node, project};
 use super::query::first_token;
-use super::{Binder, Bound, Planner};
+use super::{Binder, Bound, StatementBinder};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::{TIMESTAMP_NS, canonical, in_microseconds};
@@ -58,14 +58,14 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         .and_then(|plan| harden(plan, &Hardening { binder, reads_clock: &reads_clock, keeps_nanoseconds }))
         .map_err(with_place)?;
 
-    let mut planner = Planner::new(binder);
-    let plan = planner.replace_subqueries(plan).map_err(|error| error.at(start))?;
+    let mut statement = StatementBinder::new(binder);
+    let plan = statement.replace_subqueries(plan).map_err(|error| error.at(start))?;
     let plan = share_ctes(plan, &context.ctes)?;
     let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = canonical(field.data_type());
         let ty = if keeps_nanoseconds { ty } else { in_microseconds(&ty) };
         crate::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
-            .alias(planner.fresh_name(field.name()))
+            .alias(statement.fresh_name(field.name()))
     });
     let columns = columns.collect();
     Ok(Bound {

@@ -6,14 +6,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, not};
 
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::subquery::{has_subquery, subquery};
 use crate::binder::nodes::{all_columns, contains, project};
-use crate::binder::scope::{Named, Typed};
+use crate::binder::scope::{NamedExpr, TypedExpr};
 use crate::error::Result;
 use crate::functions::external;
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn replace_subqueries(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(plan.transform_up_with_subqueries(|node| self.replace_node(node).map_err(external))?.data)
     }
@@ -24,7 +24,7 @@ impl Planner<'_> {
         let columns = all_columns(&node);
         Ok(Transformed::yes(match node {
             LogicalPlan::Filter(filter) if reads_subquery(&filter.predicate) => {
-                project(self.restrict((*filter.input).clone(), Some(with_any(filter.predicate)?))?, columns)?
+                project(self.filter_rows((*filter.input).clone(), Some(with_any(filter.predicate)?))?, columns)?
             }
             LogicalPlan::Projection(projection) if projection.expr.iter().any(reads_subquery) => {
                 let mut exprs = Vec::new();
@@ -40,9 +40,9 @@ impl Planner<'_> {
                     && !matches!(*join.left, LogicalPlan::Distinct(_)) =>
             {
                 let typed = |field: &arrow::datatypes::FieldRef| {
-                    Named::new("", Typed::new(Expr::default(), field.data_type().clone()))
+                    NamedExpr::new("", TypedExpr::new(Expr::default(), field.data_type().clone()))
                 };
-                let types: Vec<Named> = join.schema.fields().iter().map(typed).collect();
+                let types: Vec<NamedExpr> = join.schema.fields().iter().map(typed).collect();
                 let keys = join.on.into_iter().map(|(_, key)| key.alias(self.fresh_name("key"))).collect();
                 self.matching_rows((*join.left).clone(), project(join.right, keys)?, &types, join.join_type, true)?
             }

@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast;
 
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::replace;
-use crate::binder::scope::{Named, Typed, column};
+use crate::binder::scope::{NamedExpr, TypedExpr, column};
 use crate::binder::size_limit::{is_costly, occurrences};
 use crate::error::Result;
 use crate::functions::nested::lambda::Lambda;
@@ -16,9 +16,9 @@ use crate::functions::nested::lambda::Lambda;
 #[derive(Default)]
 pub struct Aliases {
     /// Each alias with its whole expression.
-    pub whole: Vec<Named>,
+    pub whole: Vec<NamedExpr>,
     /// The same aliases, with a parameter in the place of each costly expression.
-    short: Vec<Named>,
+    short: Vec<NamedExpr>,
     parameters: Vec<Parameter>,
 }
 
@@ -32,7 +32,7 @@ struct Parameter {
 
 impl Aliases {
     /// The aliases as `item` may use them. A subquery can read only columns, so an item with one gets no parameters.
-    pub fn seen_by(&self, item: &ast::SelectItem) -> &[Named] {
+    pub fn seen_by(&self, item: &ast::SelectItem) -> &[NamedExpr] {
         let subquery = |expr: &ast::Expr| match expr {
             ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
             ast::Expr::Function(call) if matches!(call.args, ast::FunctionArguments::Subquery(_)) => {
@@ -48,7 +48,7 @@ impl Aliases {
     }
 
     /// Replaces each parameter in `value` with its expression, which is computed once if it is used twice.
-    pub fn fill_in(&self, value: &Typed) -> Result<Typed> {
+    pub fn fill_in(&self, value: &TypedExpr) -> Result<TypedExpr> {
         let mut expr = value.expr.clone();
         for Parameter { name, short, whole } in self.parameters.iter().rev() {
             replace(&mut expr, |part| match part {
@@ -63,7 +63,7 @@ impl Aliases {
                     .call(vec![short.clone()], value.ty.clone()),
             };
         }
-        Ok(Typed { expr, ..value.clone() })
+        Ok(TypedExpr { expr, ..value.clone() })
     }
 }
 
@@ -72,14 +72,14 @@ fn substituted(mut expr: Expr, name: &Expr, value: &Expr) -> Result<Expr> {
     Ok(expr)
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Lets later items use `alias`. `short` is its expression before the parameters were filled in.
-    pub fn add_alias(&self, aliases: &mut Aliases, alias: &Named, short: Expr) {
+    pub fn add_alias(&self, aliases: &mut Aliases, alias: &NamedExpr, short: Expr) {
         let value = &alias.value;
         let mut shown = alias.clone();
         if is_costly(value) && self.is_variable(value) && !value.expr.is_volatile() {
             let name = column(&self.fresh_name("alias"));
-            shown.value = value.like(name.clone());
+            shown.value = value.with_expr(name.clone());
             aliases.parameters.push(Parameter { name, short, whole: value.expr.clone() });
         }
         aliases.whole.push(alias.clone());

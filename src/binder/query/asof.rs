@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, SortExpr, 
 
 use crate::binder::nodes::{filter, join};
 use crate::binder::scope::column;
-use crate::binder::{Planner, refuse};
+use crate::binder::{StatementBinder, refuse};
 use crate::error::{Error, Result};
 
 /// The stem of the column that says until when a right row holds.
@@ -66,7 +66,7 @@ impl AsOfCondition {
     }
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn asof_join(
         &mut self,
         left: LogicalPlan,
@@ -107,9 +107,9 @@ impl Planner<'_> {
             matches!(kind, JoinType::Right | JoinType::Full),
             "a RIGHT or FULL ASOF JOIN with a further test of both sides",
         )])?;
-        let (left, number) = self.ranked(left, row_number_udwf(), Vec::new(), Vec::new())?;
+        let (left, number) = self.add_ranking(left, row_number_udwf(), Vec::new(), Vec::new())?;
         let pairs = join(left, right, kind, [condition])?;
-        let (ranked, position) = self.ranked(pairs, row_number_udwf(), vec![number], vec![nearest_first])?;
+        let (ranked, position) = self.add_ranking(pairs, row_number_udwf(), vec![number], vec![nearest_first])?;
         filter(ranked, [position.eq(lit(1_u64))])
     }
 }

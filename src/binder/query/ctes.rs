@@ -11,8 +11,8 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::set_operations::check_width;
 use crate::binder::nodes::project;
-use crate::binder::scope::{Env, Named, Relation};
-use crate::binder::{Planner, refuse};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr};
+use crate::binder::{StatementBinder, refuse};
 use crate::error::{Error, Result};
 use crate::sql::{name_parts, visit_tables};
 
@@ -20,21 +20,27 @@ pub struct Cte {
     pub name: String,
     /// The same `Arc` for each reader, so that it is computed once.
     pub plan: Arc<LogicalPlan>,
-    pub columns: Vec<Named>,
-    pub open: bool,
+    pub columns: Vec<NamedExpr>,
+    pub has_unknown_columns: bool,
     /// How often the query has named it so far.
     pub reads: usize,
 }
 
 impl Cte {
-    fn new(name: String, relation: Relation) -> Self {
-        Self { name, plan: Arc::new(relation.plan), columns: relation.columns, open: relation.open, reads: 0 }
+    fn new(name: String, relation: BoundRelation) -> Self {
+        Self {
+            name,
+            plan: Arc::new(relation.plan),
+            columns: relation.columns,
+            has_unknown_columns: relation.has_unknown_columns,
+            reads: 0,
+        }
     }
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Puts the CTEs of a WITH in scope.
-    pub(super) fn define_ctes(&mut self, with: &ast::With, outer: Option<&Env>) -> Result<()> {
+    pub(super) fn define_ctes(&mut self, with: &ast::With, outer: Option<&NameScope>) -> Result<()> {
         let depth = self.ctes.len();
         for cte in &with.cte_tables {
             let name = self.dialect.syntax().spell(&cte.alias.name);
@@ -50,13 +56,18 @@ impl Planner<'_> {
                 }
             };
             let plan = self.with_order_on_top(relation.plan)?;
-            self.ctes.push(Cte::new(name, Relation { plan, ..relation }));
+            self.ctes.push(Cte::new(name, BoundRelation { plan, ..relation }));
         }
         Ok(())
     }
 
     /// `None` if the CTE does not read itself.
-    fn recursive_cte(&mut self, name: &str, cte: &ast::Cte, outer: Option<&Env>) -> Result<Option<Relation>> {
+    fn recursive_cte(
+        &mut self,
+        name: &str,
+        cte: &ast::Cte,
+        outer: Option<&NameScope>,
+    ) -> Result<Option<BoundRelation>> {
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
             return Ok(None);
         };
@@ -69,7 +80,7 @@ impl Planner<'_> {
         let first = self.rename_columns(first, &cte.alias)?;
         let table = self.fresh_name(name);
         let previous_rows = work_table_scan(&table, &first.plan)?;
-        self.ctes.push(Cte::new(name.to_owned(), Relation::new(previous_rows, first.columns.clone())));
+        self.ctes.push(Cte::new(name.to_owned(), BoundRelation::new(previous_rows, first.columns.clone())));
         let next = self.body(right, outer);
         let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
         let mut next = next?;
@@ -92,7 +103,7 @@ impl Planner<'_> {
         let distinct = *set_quantifier != SetQuantifier::All;
         let recursion =
             RecursiveQuery::try_new(table, Arc::new(first.plan), Arc::new(project(next.plan, exprs)?), distinct)?;
-        Ok(Some(Relation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
+        Ok(Some(BoundRelation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
     }
 
     fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {

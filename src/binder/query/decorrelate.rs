@@ -18,8 +18,8 @@ use indexmap::IndexSet;
 use crate::binder::nodes::{
     all_columns, case, contains, distinct, extend, filter, join, not_distinct, project, replace,
 };
-use crate::binder::scope::Relation;
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::BoundRelation;
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::Result;
 
 /// The references to enclosing queries. A subquery that is still inside `plan` reads only `plan` itself.
@@ -139,7 +139,7 @@ fn is_row_wise(plan: &LogicalPlan, domain: &Domain) -> bool {
     !domain.is_read_by(plan) || passes && plan.inputs().iter().all(|input| is_row_wise(input, domain))
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Joins each row of `left` to the rows that `right` has for it.
     pub fn dependent_join(
         &mut self,
@@ -155,7 +155,7 @@ impl Planner<'_> {
         }
         let whole = Domain { outer: left.schema().columns(), plan: left, is_whole: true };
         if kind == JoinType::Inner && is_row_wise(&right, &whole) {
-            return filter(self.push(&right, &whole)?, on);
+            return filter(self.push_domain(&right, &whole)?, on);
         }
         let keys: Vec<Expr> = outer.iter().cloned().map(Expr::Column).collect();
         let mut left = Arc::new(whole.plan);
@@ -164,7 +164,7 @@ impl Planner<'_> {
         }
         let values = distinct(project(source_of(&left, &outer).clone(), keys.clone())?);
         let domain = self.renamed(&Domain { plan: values, outer, is_whole: false })?;
-        let right = self.push(&right, &domain)?;
+        let right = self.push_domain(&right, &domain)?;
         join(left, right, kind, not_distinct(keys, domain.keys()).chain(on))
     }
 
@@ -176,9 +176,9 @@ impl Planner<'_> {
 
     /// A plan with the columns of `plan` and of the domain: the rows of `plan` for each row of the domain.
     #[recursive::recursive]
-    fn push(&mut self, plan: &LogicalPlan, domain: &Domain) -> Result<LogicalPlan> {
+    fn push_domain(&mut self, plan: &LogicalPlan, domain: &Domain) -> Result<LogicalPlan> {
         if !domain.is_read_by(plan) {
-            let is_one_row = *plan == Relation::one_row()?.plan;
+            let is_one_row = *plan == BoundRelation::one_row()?.plan;
             return if is_one_row {
                 Ok(domain.plan.clone())
             } else {
@@ -190,23 +190,23 @@ impl Planner<'_> {
             LogicalPlan::Filter(node) => {
                 let input = match domain.equated(node) {
                     Some(keys) => extend((*node.input).clone(), keys)?,
-                    None => self.push(&node.input, domain)?,
+                    None => self.push_domain(&node.input, domain)?,
                 };
                 filter(input, [domain.substitute(&node.predicate)?])
             }
             LogicalPlan::Projection(node) => project(
-                self.push(&node.input, domain)?,
+                self.push_domain(&node.input, domain)?,
                 [domain.substitute_all(&node.expr, &fields)?, domain.keys()].concat(),
             ),
             LogicalPlan::SubqueryAlias(node) => self.push_as(&node.input, &fields, domain),
-            LogicalPlan::Sort(node) => self.push(&node.input, domain),
-            LogicalPlan::Distinct(Distinct::All(input)) => Ok(distinct(self.push(input, domain)?)),
+            LogicalPlan::Sort(node) => self.push_domain(&node.input, domain),
+            LogicalPlan::Distinct(Distinct::All(input)) => Ok(distinct(self.push_domain(input, domain)?)),
             LogicalPlan::Limit(node) => self.push_limit(node, domain),
             LogicalPlan::Aggregate(node) => self.push_aggregate(node, &fields, domain),
             LogicalPlan::Join(node) => self.push_join(node, domain),
             LogicalPlan::Window(node) => self.push_window(node, &fields, domain),
             LogicalPlan::Unnest(node) => {
-                let input = Arc::new(self.push(&node.input, domain)?);
+                let input = Arc::new(self.push_domain(&node.input, domain)?);
                 Ok(LogicalPlan::Unnest(Unnest::try_new(input, node.exec_columns.clone(), node.options.clone())?))
             }
             LogicalPlan::Union(node) => {
@@ -220,7 +220,10 @@ impl Planner<'_> {
 
     /// Like `push_domain`, and gives the columns of `plan` the names of `fields`.
     fn push_as(&mut self, plan: &LogicalPlan, fields: &[Expr], domain: &Domain) -> Result<LogicalPlan> {
-        project(self.push(plan, domain)?, [domain.substitute_all(&all_columns(plan), fields)?, domain.keys()].concat())
+        project(
+            self.push_domain(plan, domain)?,
+            [domain.substitute_all(&all_columns(plan), fields)?, domain.keys()].concat(),
+        )
     }
 
     fn push_window(&mut self, node: &Window, fields: &[Expr], domain: &Domain) -> Result<LogicalPlan> {
@@ -233,7 +236,7 @@ impl Planner<'_> {
                 Ok(Some(Expr::WindowFunction(call)))
             })?;
         }
-        Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(self.push(&node.input, domain)?))?))
+        Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(self.push_domain(&node.input, domain)?))?))
     }
 
     fn push_limit(&mut self, node: &Limit, domain: &Domain) -> Result<LogicalPlan> {
@@ -245,9 +248,9 @@ impl Planner<'_> {
             LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone()),
             _ => self.expose_order(node.input.clone())?,
         };
-        let input = self.push(&input, domain)?;
+        let input = self.push_domain(&input, domain)?;
         let kept = [all_columns(&node.input), domain.keys()].concat();
-        let (ranked, position) = self.ranked(input, row_number_udwf(), domain.keys(), order)?;
+        let (ranked, position) = self.add_ranking(input, row_number_udwf(), domain.keys(), order)?;
         let mut tests = Vec::new();
         if let Some(fetch) = fetch {
             tests.push(position.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
@@ -264,7 +267,7 @@ impl Planner<'_> {
         let results = &fields[node.group_expr.len()..];
         let groups = if node.group_expr.is_empty() { &inner } else { domain };
         let calls = groups.substitute_all(&node.aggr_expr, results)?;
-        let input = Arc::new(self.push(&node.input, groups)?);
+        let input = Arc::new(self.push_domain(&node.input, groups)?);
         let grouped = LogicalPlan::Aggregate(Aggregate::try_new(
             input,
             [node.group_expr.clone(), groups.keys()].concat(),
@@ -301,9 +304,9 @@ impl Planner<'_> {
         let mut other = (**other).clone();
         if domain.is_read_by(&other) {
             let second = self.renamed(domain)?;
-            other = self.push(&other, &second)?;
+            other = self.push_domain(&other, &second)?;
             on.extend(not_distinct(domain.keys(), second.keys()));
         }
-        join(self.push(kept, domain)?, other, kind, on)
+        join(self.push_domain(kept, domain)?, other, kind, on)
     }
 }

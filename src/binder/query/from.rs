@@ -6,8 +6,8 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, Ta
 
 use super::decorrelate::outer_references;
 use crate::binder::nodes::{all_columns, is_volatile};
-use crate::binder::scope::{Env, Named, Relation, Typed};
-use crate::binder::{Planner, Table, refuse, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
+use crate::binder::{StatementBinder, Table, refuse, unsupported};
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions::cast;
 use crate::functions::types::canonical;
@@ -24,9 +24,14 @@ pub fn quoted_path(name: &ast::ObjectName) -> Option<FunctionArg> {
     Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(value))))
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// One item of FROM. `beside` sees the items to its left, for an item that may read them; `outer` does not.
-    pub fn factor(&mut self, factor: &TableFactor, beside: Option<&Env>, outer: Option<&Env>) -> Result<Relation> {
+    pub fn table_factor(
+        &mut self,
+        factor: &TableFactor,
+        beside: Option<&NameScope>,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         match factor {
             TableFactor::Table {
                 name,
@@ -69,7 +74,7 @@ impl Planner<'_> {
                 self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                let mut relation = self.tables(std::slice::from_ref(table_with_joins), outer)?;
+                let mut relation = self.bind_from(std::slice::from_ref(table_with_joins), outer)?;
                 if alias.is_none() {
                     return Ok(relation);
                 }
@@ -84,14 +89,14 @@ impl Planner<'_> {
                 default_on_null: None,
                 alias,
             } => {
-                let input = self.factor(table, beside, outer)?;
+                let input = self.table_factor(table, beside, outer)?;
                 let relation = self
                     .pivot(&input, aggregate_functions, value_column, value_source)
                     .map_err(|error| error.at(factor.span()))?;
                 self.aliased(relation, alias.as_ref(), &[])
             }
             TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
-                let input = self.factor(table, beside, outer)?;
+                let input = self.table_factor(table, beside, outer)?;
                 let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
                 let relation =
                     self.unpivot(&input, value, name, columns, keeps_nulls).map_err(|error| error.at(name.span))?;
@@ -101,7 +106,7 @@ impl Planner<'_> {
         }
     }
 
-    fn table(&mut self, name: &ast::ObjectName, alias: Option<&TableAlias>) -> Result<Relation> {
+    fn table(&mut self, name: &ast::ObjectName, alias: Option<&TableAlias>) -> Result<BoundRelation> {
         let parts = self.spell_all(name);
         let dialect = self.dialect;
         if let Some(path) = quoted_path(name) {
@@ -122,8 +127,8 @@ impl Planner<'_> {
         }
         let plan = cte.plan.clone();
         let columns = cte.columns.clone();
-        let open = cte.open;
-        let relation = Relation { open, ..self.requalify(plan, columns, &parts[0])? };
+        let has_unknown_columns = cte.has_unknown_columns;
+        let relation = BoundRelation { has_unknown_columns, ..self.requalify(plan, columns, &parts[0])? };
         self.aliased(relation, alias, &parts)
     }
 
@@ -133,8 +138,8 @@ impl Planner<'_> {
         args: &[FunctionArg],
         ordinality: bool,
         alias: Option<&TableAlias>,
-        beside: Option<&Env>,
-    ) -> Result<Relation> {
+        beside: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         let function = self.spell_all(name).pop().unwrap_or_default().to_lowercase();
         if reads_files(&function) {
             refuse(&[(ordinality, "WITH ORDINALITY on a file")])?;
@@ -154,12 +159,14 @@ impl Planner<'_> {
         name: &ast::ObjectName,
         alias: Option<&TableAlias>,
         table: &[String],
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         let Table { plan, subtypes } = match found {
             Ok(table) => table,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.recover(error.suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name)).at(name.span()));
-                return Ok(Relation { open: true, ..Relation::one_row()? });
+                self.record_unknown_name(
+                    error.suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name)).at(name.span()),
+                );
+                return Ok(BoundRelation { has_unknown_columns: true, ..BoundRelation::one_row()? });
             }
             Err(error) => return Err(error),
         };
@@ -168,9 +175,9 @@ impl Planner<'_> {
         let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(|((field, column), subtype)| {
             let ty = canonical(field.data_type());
             let value = cast(column, field.data_type(), &ty, self.dialect);
-            Named::new(field.name(), Typed::new(value, ty).of_kind(subtype.into()))
+            NamedExpr::new(field.name(), TypedExpr::new(value, ty).with_kind(subtype.into()))
         });
-        let columns: Vec<Named> = columns.collect();
+        let columns: Vec<NamedExpr> = columns.collect();
         let relation = if columns.iter().all(|column| column.value.expr.try_as_col().is_some()) {
             self.requalify(plan, columns, table.last().map_or("", String::as_str))?
         } else {
@@ -180,7 +187,12 @@ impl Planner<'_> {
     }
 
     /// Names a relation by its alias, or else `table`. DuckDB numbers the columns whose names repeat.
-    pub fn aliased(&self, mut relation: Relation, alias: Option<&TableAlias>, table: &[String]) -> Result<Relation> {
+    pub fn aliased(
+        &self,
+        mut relation: BoundRelation,
+        alias: Option<&TableAlias>,
+        table: &[String],
+    ) -> Result<BoundRelation> {
         let table: Arc<[String]> =
             alias.map_or_else(|| table.into(), |alias| [self.dialect.syntax().spell(&alias.name)].into());
         if let Some(alias) = alias {

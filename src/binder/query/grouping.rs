@@ -9,25 +9,25 @@ use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, GroupByExpr};
 use sqlparser::tokenizer::Span;
 
-use super::star::call_of;
+use super::star::call_arguments;
 use crate::binder::calls::aggregates::count_rows;
 use crate::binder::expr::Allowed;
-use crate::binder::expr::equality::{equality_key, is_loose};
+use crate::binder::expr::equality::{equality_key, needs_equality_key};
 use crate::binder::expr::place;
 use crate::binder::expr::subquery::subquery_of;
 use crate::binder::nodes::{all_columns, case, contains, has_aggregate, has_window, project, replace};
-use crate::binder::scope::{Env, Named, Typed, column};
-use crate::binder::{Planner, refuse};
+use crate::binder::scope::{NameScope, NamedExpr, TypedExpr, column};
+use crate::binder::{StatementBinder, refuse};
 use crate::error::{Error, Result};
 
 const MOST_SETS: usize = 4096;
 
 /// The keys of each grouping set. A plain GROUP BY is one set.
-pub struct Grouping {
-    pub sets: Vec<Vec<Typed>>,
+pub struct GroupBy {
+    pub sets: Vec<Vec<TypedExpr>>,
 }
 
-impl Default for Grouping {
+impl Default for GroupBy {
     fn default() -> Self {
         Self { sets: vec![Vec::new()] }
     }
@@ -42,39 +42,49 @@ struct GroupKeys {
     equality_keys: IndexMap<Expr, Expr>,
 }
 
-impl Planner<'_> {
-    pub fn grouping(&mut self, clause: &GroupByExpr, columns: &[Named], env: &Env) -> Result<Option<Grouping>> {
+impl StatementBinder<'_> {
+    pub fn grouping(
+        &mut self,
+        clause: &GroupByExpr,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+    ) -> Result<Option<GroupBy>> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
         refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY")])?;
         let GroupByExpr::Expressions(items, _) = clause else {
-            return Ok(group_by_all(columns, &env.scope.plan));
+            return Ok(group_by_all(columns, &scope.input.plan));
         };
         if items.is_empty() {
             return Ok(None);
         }
         let mut sets = vec![Vec::new()];
         for item in items {
-            let choices = self.grouping_item(item, columns, env)?;
+            let choices = self.grouping_item(item, columns, scope)?;
             refuse(&[(sets.len() * choices.len() > MOST_SETS, "more than 4096 grouping sets")])?;
             sets = sets.iter().flat_map(|set| choices.iter().map(move |choice| [&set[..], choice].concat())).collect();
         }
-        Ok(Some(Grouping { sets }))
+        Ok(Some(GroupBy { sets }))
     }
 
     /// The grouping sets that one item of GROUP BY stands for.
-    fn grouping_item(&mut self, item: &ast::Expr, columns: &[Named], env: &Env) -> Result<Vec<Vec<Typed>>> {
+    fn grouping_item(
+        &mut self,
+        item: &ast::Expr,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+    ) -> Result<Vec<Vec<TypedExpr>>> {
         if let ast::Expr::GroupingSets(sets) = item {
             let mut all = Vec::new();
             for set in sets {
                 let nested = if let [only] = &set[..] { nested_sets(only) } else { None };
                 let set = nested.unwrap_or_else(|| ast::Expr::Tuple(set.clone()));
-                all.extend(self.grouping_item(&set, columns, env)?);
+                all.extend(self.grouping_item(&set, columns, scope)?);
             }
             return Ok(all);
         }
-        let mut keys = |exprs: &[ast::Expr]| -> Result<Vec<Typed>> {
+        let mut keys = |exprs: &[ast::Expr]| -> Result<Vec<TypedExpr>> {
             let key = |expr| {
-                let key = self.position_or_expr(expr, columns, env, "GROUP BY")?;
+                let key = self.position_or_expr(expr, columns, scope, "GROUP BY")?;
                 if has_aggregate(&key.expr) || has_window(&key.expr) {
                     self.check_allowed(&key.expr, "GROUP BY", Allowed::RowValues)
                         .map_err(|error| error.at(place(expr)))?;
@@ -105,9 +115,9 @@ impl Planner<'_> {
     pub fn group(
         &mut self,
         input: LogicalPlan,
-        grouping: Grouping,
+        grouping: GroupBy,
         exprs: Vec<&mut Expr>,
-        names: &[Named],
+        names: &[NamedExpr],
     ) -> Result<LogicalPlan> {
         let keys = self.group_keys(&grouping);
         let calls = self.extract_aggregates(exprs, &grouping, &keys, &input, names)?;
@@ -128,7 +138,7 @@ impl Planner<'_> {
         let group = match &grouping.sets[..] {
             [_] => key_columns,
             sets => {
-                let columns_of = |set: &Vec<Typed>| {
+                let columns_of = |set: &Vec<TypedExpr>| {
                     let columns: IndexSet<_> =
                         set.iter().filter_map(|key| keys.columns.get(&key.expr).cloned()).collect();
                     columns.into_iter().collect()
@@ -139,13 +149,13 @@ impl Planner<'_> {
         self.aggregate_node(plan, group, calls, call_names)
     }
 
-    fn group_keys(&self, grouping: &Grouping) -> GroupKeys {
+    fn group_keys(&self, grouping: &GroupBy) -> GroupKeys {
         let mut keys = GroupKeys::default();
         for key in grouping.sets.iter().flatten() {
-            if is_loose(key) {
+            if needs_equality_key(key) {
                 keys.equality_keys.insert(key.expr.clone(), equality_key(key.clone()));
             }
-            let is_column = matches!(key.expr, Expr::Column(_)) && !is_loose(key);
+            let is_column = matches!(key.expr, Expr::Column(_)) && !needs_equality_key(key);
             let key_column = if is_column { key.expr.clone() } else { column(&self.fresh_name("key")) };
             keys.columns.entry(key.expr.clone()).or_insert(key_column);
         }
@@ -156,10 +166,10 @@ impl Planner<'_> {
     fn extract_aggregates(
         &self,
         exprs: Vec<&mut Expr>,
-        grouping: &Grouping,
+        grouping: &GroupBy,
         keys: &GroupKeys,
         input: &LogicalPlan,
-        names: &[Named],
+        names: &[NamedExpr],
     ) -> Result<IndexMap<Expr, String>> {
         let mut calls: IndexMap<Expr, String> = IndexMap::new();
         let mut column_for = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
@@ -219,7 +229,7 @@ impl Planner<'_> {
         part: &Expr,
         keys: &IndexMap<Expr, Expr>,
         input: &LogicalPlan,
-        names: &[Named],
+        names: &[NamedExpr],
     ) -> Result<()> {
         let reads = subquery_of(part).map_or(std::slice::from_ref(part), |subquery| &subquery.outer_ref_columns);
         let ungrouped = reads.iter().find_map(|read| match read {
@@ -239,16 +249,17 @@ impl Planner<'_> {
 }
 
 /// The keys of GROUP BY ALL: the output columns that read the input's row, and have no aggregate or window function.
-fn group_by_all(columns: &[Named], input: &LogicalPlan) -> Option<Grouping> {
+fn group_by_all(columns: &[NamedExpr], input: &LogicalPlan) -> Option<GroupBy> {
     let is_from_input =
         |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column));
     let reads_row = |part: &Expr| match subquery_of(part) {
         Some(subquery) => subquery.outer_ref_columns.iter().any(is_from_input),
         None => matches!(part, Expr::Column(_)),
     };
-    let is_key = |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
+    let is_key =
+        |TypedExpr { expr, .. }: &TypedExpr| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
     let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
-    if keys.is_empty() { None } else { Some(Grouping { sets: vec![keys] }) }
+    if keys.is_empty() { None } else { Some(GroupBy { sets: vec![keys] }) }
 }
 
 /// Computes the keys into `key_columns`, and keeps only those and the columns that `calls` read.
@@ -270,7 +281,7 @@ fn nested_sets(item: &ast::Expr) -> Option<ast::Expr> {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(key)) => Some(vec![key.clone()]),
             _ => None,
         };
-        call_of(item, name)?.iter().map(list).collect::<Option<Vec<_>>>()
+        call_arguments(item, name)?.iter().map(list).collect::<Option<Vec<_>>>()
     };
     lists("rollup").map(ast::Expr::Rollup).or_else(|| lists("cube").map(ast::Expr::Cube))
 }

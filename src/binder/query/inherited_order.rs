@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::{all_columns, extend, is_volatile, project, sort};
 use crate::binder::scope::column;
 use crate::error::Result;
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Like `try_expose_order`, but a plan without an order comes back as it is, with no keys.
     pub fn expose_order(&self, plan: impl Into<Arc<LogicalPlan>>) -> Result<(LogicalPlan, Vec<SortExpr>)> {
         let plan = plan.into();

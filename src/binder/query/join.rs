@@ -9,10 +9,10 @@ use super::decorrelate::outer_columns;
 use super::sampling::sample_in;
 use crate::binder::expr::Allowed;
 use crate::binder::expr::subquery::{has_subquery, subquery_of};
-use crate::binder::name_resolution::not_among;
+use crate::binder::name_resolution::unknown_name_error;
 use crate::binder::nodes::{all_columns, project};
-use crate::binder::scope::{Env, Named, Relation, Typed, column};
-use crate::binder::{Planner, nodes, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr, column};
+use crate::binder::{StatementBinder, nodes, unsupported};
 use crate::error::{Code, Error, Result};
 
 /// How a join finds the right side's rows for a left row.
@@ -24,10 +24,10 @@ enum Pairing {
     AsOf,
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// A whole FROM clause.
-    pub fn tables(&mut self, items: &[ast::TableWithJoins], outer: Option<&Env>) -> Result<Relation> {
-        let mut all: Option<Relation> = None;
+    pub fn bind_from(&mut self, items: &[ast::TableWithJoins], outer: Option<&NameScope>) -> Result<BoundRelation> {
+        let mut all: Option<BoundRelation> = None;
         for item in items {
             if let Some(args) = sample_in(item)
                 && let Some(rows) = all.take()
@@ -36,8 +36,8 @@ impl Planner<'_> {
                 continue;
             }
             let before = self.outer_references;
-            let beside = all.as_ref().map(|left| Env::new(left, outer));
-            let mut relation = self.factor(&item.relation, beside.as_ref().or(outer), outer)?;
+            let beside = all.as_ref().map(|left| NameScope::new(left, outer));
+            let mut relation = self.table_factor(&item.relation, beside.as_ref().or(outer), outer)?;
             // An item that reads its neighbours joins them first, which gives the same rows.
             if self.outer_references > before
                 && let Some(left) = all.take()
@@ -46,7 +46,7 @@ impl Planner<'_> {
                     self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
             }
             for join in &item.joins {
-                let beside = all.as_ref().map(|left| Env::new(left, outer));
+                let beside = all.as_ref().map(|left| NameScope::new(left, outer));
                 let joined = self.next_join(relation, join, beside.as_ref().or(outer), outer);
                 relation = joined.map_err(|error| error.at(join.relation.span()))?;
             }
@@ -56,17 +56,17 @@ impl Planner<'_> {
                 None => relation,
             });
         }
-        all.map_or_else(Relation::one_row, Ok)
+        all.map_or_else(BoundRelation::one_row, Ok)
     }
 
     /// `beside` sees the earlier items of FROM as well as `outer`.
     fn next_join(
         &mut self,
-        left: Relation,
+        left: BoundRelation,
         join: &ast::Join,
-        beside: Option<&Env>,
-        outer: Option<&Env>,
-    ) -> Result<Relation> {
+        beside: Option<&NameScope>,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         use JoinOperator::*;
         let (kind, constraint) = match &join.join_operator {
             Join(on) | Inner(on) | CrossJoin(on) => (JoinType::Inner, on),
@@ -81,7 +81,7 @@ impl Planner<'_> {
             return Err(Error::invalid("the join needs ON or USING").hint("write CROSS JOIN for every pair of rows"));
         }
         let before = self.outer_references;
-        let right = self.factor(&join.relation, Some(&Env::new(&left, beside)), outer)?;
+        let right = self.table_factor(&join.relation, Some(&NameScope::new(&left, beside)), outer)?;
         let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
         // The parser marks an ASOF JOIN as global.
         let pairing = if join.global {
@@ -96,24 +96,25 @@ impl Planner<'_> {
 
     fn join(
         &mut self,
-        left: Relation,
-        right: Relation,
+        left: BoundRelation,
+        right: BoundRelation,
         kind: JoinType,
         constraint: &JoinConstraint,
         pairing: Pairing,
-        outer: Option<&Env>,
-    ) -> Result<Relation> {
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         self.check_distinct_tables(&left, &right)?;
-        let open = left.open || right.open;
+        let has_unknown_columns = left.has_unknown_columns || right.has_unknown_columns;
         let left_width = left.columns.len();
         let left_columns = left.columns;
         let pairs = nodes::join(left.plan.clone(), right.plan.clone(), JoinType::Inner, None)?;
-        let mut both = Relation { plan: pairs, columns: [left_columns, right.columns].concat(), open };
+        let mut both =
+            BoundRelation { plan: pairs, columns: [left_columns, right.columns].concat(), has_unknown_columns };
         let keeps_right = !matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti);
         let (condition, merged) = match constraint {
             JoinConstraint::None => (None, Vec::new()),
             JoinConstraint::On(expr) => {
-                let condition = self.predicate(expr, &Env::new(&both, outer), "ON")?;
+                let condition = self.predicate(expr, &NameScope::new(&both, outer), "ON")?;
                 self.check_allowed(&condition, "ON", Allowed::RowValues).map_err(|error| error.at(expr.span()))?;
                 (Some(condition), Vec::new())
             }
@@ -144,18 +145,18 @@ impl Planner<'_> {
     }
 
     /// The keys of a NATURAL JOIN.
-    fn shared_names(&self, left: &[Named], right: &[Named]) -> Vec<ast::ObjectName> {
+    fn shared_names(&self, left: &[NamedExpr], right: &[NamedExpr]) -> Vec<ast::ObjectName> {
         let is_on_right =
             |name: &str| right.iter().any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, name));
         let shared = left.iter().filter(|column| !column.hidden && is_on_right(&column.name));
         shared.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect()
     }
 
-    fn check_distinct_tables(&self, left: &Relation, right: &Relation) -> Result<()> {
+    fn check_distinct_tables(&self, left: &BoundRelation, right: &BoundRelation) -> Result<()> {
         if !self.rules().queries.table_names_must_differ {
             return Ok(());
         }
-        let Some(Named { table, .. }) = right.columns.first() else { return Ok(()) };
+        let Some(NamedExpr { table, .. }) = right.columns.first() else { return Ok(()) };
         let has_name = !table.is_empty() && table[0] != "unnamed_subquery";
         if has_name && left.columns.iter().any(|column| column.table == *table) {
             let message = format!("the name `{}` is used twice in FROM", table.join("."));
@@ -167,7 +168,7 @@ impl Planner<'_> {
     /// The condition of USING, and its keys.
     fn using(
         &mut self,
-        both: &Relation,
+        both: &BoundRelation,
         left_width: usize,
         names: &[ast::ObjectName],
         kind: JoinType,
@@ -198,7 +199,7 @@ impl Planner<'_> {
     /// The position of a key of USING among the columns in `range`, which are one side's. An unknown name is recorded.
     fn find_using_column(
         &mut self,
-        both: &Relation,
+        both: &BoundRelation,
         mut range: Range<usize>,
         side: &str,
         written: &ast::ObjectName,
@@ -208,22 +209,24 @@ impl Planner<'_> {
         if let Some(found) = self.find_column(columns, &[], &name).map_err(|error| error.at(written.span()))? {
             return Ok(range.find(|index| std::ptr::eq(&both.columns[*index], found)));
         }
-        if !both.open {
+        if !both.has_unknown_columns {
             let message = format!("unknown column `{name}` on the {side} side of USING");
             let known = columns.iter().map(|column| column.name.as_str()).collect();
-            self.recover(not_among(Code::UnknownColumn, message, &name, "columns", known).at(written.span()));
+            self.record_unknown_name(
+                unknown_name_error(Code::UnknownColumn, message, &name, "columns", known).at(written.span()),
+            );
         }
         Ok(None)
     }
 
     /// PostgreSQL puts merged keys first; DuckDB leaves each where the left side has it.
-    fn merge_keys(&self, columns: &mut Vec<Named>, keys: Vec<UsingKey>) {
+    fn merge_keys(&self, columns: &mut Vec<NamedExpr>, keys: Vec<UsingKey>) {
         let mut merged = Vec::new();
         for (index, key) in keys.into_iter().enumerate() {
             columns[key.left].hidden = true;
             columns[key.right].hidden = true;
             let position = if self.rules().queries.using_keys_come_first { (0, index) } else { (key.left, 0) };
-            merged.push((position, Named::new(&columns[key.left].name, key.value)));
+            merged.push((position, NamedExpr::new(&columns[key.left].name, key.value)));
         }
         merged.sort_by_key(|(position, _)| *position);
         for ((position, _), column) in merged.into_iter().rev() {
@@ -240,7 +243,7 @@ impl Planner<'_> {
         mut condition: Expr,
     ) -> Result<LogicalPlan> {
         if kind == JoinType::Inner {
-            return self.restrict(nodes::join(left, right, kind, None)?, Some(condition));
+            return self.filter_rows(nodes::join(left, right, kind, None)?, Some(condition));
         }
         let kept = all_columns(&nodes::join(left.clone(), right.clone(), kind, None)?);
         let mut sides = [left, right];
@@ -265,5 +268,5 @@ impl Planner<'_> {
 struct UsingKey {
     left: usize,
     right: usize,
-    value: Typed,
+    value: TypedExpr,
 }

@@ -10,18 +10,18 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, lit};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, LimitClause, OrderByKind};
 
-use super::star::call_of;
+use super::star::call_arguments;
 use crate::binder::expr::place;
 use crate::binder::expr::subquery::has_subquery;
 use crate::binder::nodes::{filter, limit, sort};
-use crate::binder::scope::{Env, Relation, Typed, column};
-use crate::binder::{Planner, refuse, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, TypedExpr, column};
+use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::sql::PERCENT;
 
 /// The clauses after a query's body: its ORDER BY, not yet bound, and the rows to skip and to fetch.
 #[derive(Default)]
-pub struct Ending<'q> {
+pub struct OrderAndLimit<'q> {
     pub order_by: Option<&'q OrderByKind>,
     pub(super) skip: Option<RowCount>,
     pub(super) fetch: Option<RowCount>,
@@ -32,13 +32,13 @@ pub struct Ending<'q> {
 pub(super) enum RowCount {
     Constant(i64),
     /// A BIGINT that is known only when the query runs.
-    Computed(Typed),
+    Computed(TypedExpr),
     /// A percentage of all rows, as a DOUBLE.
-    Percent(Typed),
+    Percent(TypedExpr),
 }
 
-impl Planner<'_> {
-    pub fn ending<'q>(&mut self, query: &'q ast::Query) -> Result<Ending<'q>> {
+impl StatementBinder<'_> {
+    pub fn order_and_limit<'q>(&mut self, query: &'q ast::Query) -> Result<OrderAndLimit<'q>> {
         let (mut fetch, skip) = match &query.limit_clause {
             None => (None, None),
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => (
@@ -59,7 +59,7 @@ impl Planner<'_> {
             };
         }
         let with_ties = query.fetch.as_ref().is_some_and(|clause| clause.with_ties);
-        Ok(Ending {
+        Ok(OrderAndLimit {
             order_by: query.order_by.as_ref().map(|order| &order.kind),
             skip: skip.filter(|skip| !matches!(skip, RowCount::Constant(0))),
             fetch,
@@ -69,16 +69,16 @@ impl Planner<'_> {
 
     fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &str) -> Result<Option<RowCount>> {
         let Some(expr) = expr else { return Ok(None) };
-        let nothing = Relation::one_row()?;
-        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(share))]) = call_of(expr, PERCENT) {
-            let share = self.expr(share, &Env::new(&nothing, None))?;
+        let nothing = BoundRelation::one_row()?;
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(share))]) = call_arguments(expr, PERCENT) {
+            let share = self.expr(share, &NameScope::new(&nothing, None))?;
             let share = self.overloaded("as percentage", vec![self.cast(share, &DataType::Float64)?])?;
             return Ok(Some(RowCount::Percent(share)));
         }
-        let value = self.expr(expr, &Env::new(&nothing, None))?;
+        let value = self.expr(expr, &NameScope::new(&nothing, None))?;
         if has_subquery(&value.expr) {
             let count =
-                self.overloaded("not negative", vec![self.cast(value, &DataType::Int64)?, Typed::text(clause)])?;
+                self.overloaded("not negative", vec![self.cast(value, &DataType::Int64)?, TypedExpr::text(clause)])?;
             return Ok(Some(RowCount::Computed(count)));
         }
         match self.constant_integer(value, clause).map_err(|error| error.at(place(expr)))? {
@@ -91,22 +91,22 @@ impl Planner<'_> {
         &mut self,
         mut plan: LogicalPlan,
         sorts: Vec<SortExpr>,
-        ending: &Ending,
+        order_and_limit: &OrderAndLimit,
     ) -> Result<LogicalPlan> {
-        let skip = match ending.skip {
+        let skip = match order_and_limit.skip {
             None => 0,
             Some(RowCount::Constant(count)) => count,
-            Some(_) => return self.limit_by_position(plan, sorts, ending),
+            Some(_) => return self.limit_by_position(plan, sorts, order_and_limit),
         };
-        let mut fetch = match ending.fetch {
+        let mut fetch = match order_and_limit.fetch {
             None => None,
             Some(RowCount::Constant(count)) => Some(count),
-            Some(_) => return self.limit_by_position(plan, sorts, ending),
+            Some(_) => return self.limit_by_position(plan, sorts, order_and_limit),
         };
-        if ending.with_ties
+        if order_and_limit.with_ties
             && let Some(count) = fetch.take()
         {
-            let (ranked, rank) = self.ranked(plan, rank_udwf(), Vec::new(), sorts.clone())?;
+            let (ranked, rank) = self.add_ranking(plan, rank_udwf(), Vec::new(), sorts.clone())?;
             plan = filter(ranked, [rank.lt_eq(lit(count.saturating_add(skip) as u64))])?;
         }
         plan = sort(plan, sorts);
@@ -114,34 +114,39 @@ impl Planner<'_> {
     }
 
     /// Numbers the rows and filters them, for a count that is not known before the query runs.
-    fn limit_by_position(&mut self, plan: LogicalPlan, sorts: Vec<SortExpr>, ending: &Ending) -> Result<LogicalPlan> {
-        refuse(&[(ending.with_ties, "WITH TIES after a count that is no constant")])?;
+    fn limit_by_position(
+        &mut self,
+        plan: LogicalPlan,
+        sorts: Vec<SortExpr>,
+        order_and_limit: &OrderAndLimit,
+    ) -> Result<LogicalPlan> {
+        refuse(&[(order_and_limit.with_ties, "WITH TIES after a count that is no constant")])?;
         let (plan, sorts) = if sorts.is_empty() { self.expose_order(plan)? } else { (plan, sorts) };
-        let (mut plan, position) = self.ranked(plan, row_number_udwf(), Vec::new(), sorts)?;
+        let (mut plan, position) = self.add_ranking(plan, row_number_udwf(), Vec::new(), sorts)?;
         let mut counts = Vec::new();
-        for count in [&ending.skip, &ending.fetch] {
+        for count in [&order_and_limit.skip, &order_and_limit.fetch] {
             counts.push(match count {
-                None => self.cast(Typed::null(), &DataType::Int64)?,
-                Some(RowCount::Constant(count)) => Typed::literal(*count),
+                None => self.cast(TypedExpr::null(), &DataType::Int64)?,
+                Some(RowCount::Constant(count)) => TypedExpr::literal(*count),
                 Some(RowCount::Computed(count)) => count.clone(),
                 Some(RowCount::Percent(share)) => {
-                    let (counted, total) = self.counted(plan)?;
+                    let (counted, total) = self.add_row_count(plan)?;
                     plan = counted;
                     self.overloaded("percent of", vec![share.clone(), total])?
                 }
             });
         }
-        let skip = self.call("coalesce", vec![counts[0].clone(), Typed::literal(0_i64)])?;
-        let number = self.cast(Typed::new(position.clone(), DataType::UInt64), &DataType::Int64)?.expr - skip.expr;
+        let skip = self.call("coalesce", vec![counts[0].clone(), TypedExpr::literal(0_i64)])?;
+        let number = self.cast(TypedExpr::new(position.clone(), DataType::UInt64), &DataType::Int64)?.expr - skip.expr;
         let is_kept = number.clone().gt(lit(0_i64)).and(number.lt_eq(counts[1].expr.clone()).is_not_false());
-        Ok(sort(self.restrict(plan, Some(is_kept))?, vec![position.sort(true, false)]))
+        Ok(sort(self.filter_rows(plan, Some(is_kept))?, vec![position.sort(true, false)]))
     }
 
     /// Adds a column with the number of all rows.
-    pub fn counted(&mut self, plan: LogicalPlan) -> Result<(LogicalPlan, Typed)> {
+    pub fn add_row_count(&mut self, plan: LogicalPlan) -> Result<(LogicalPlan, TypedExpr)> {
         let call = WindowFunction::new(count_udaf(), vec![lit(1_i64)]);
         let name = self.fresh_name("count");
         let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(plan))?;
-        Ok((LogicalPlan::Window(window), Typed::new(column(&name), DataType::Int64)))
+        Ok((LogicalPlan::Window(window), TypedExpr::new(column(&name), DataType::Int64)))
     }
 }

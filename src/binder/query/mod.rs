@@ -1,4 +1,4 @@
-//! Binds a whole query to a `Relation`. This file takes it apart into its CTEs, its body, and its ORDER BY and LIMIT.
+//! Binds a whole query to a `BoundRelation`. This file takes it apart into its CTEs, its body, and its ORDER BY and LIMIT.
 //!
 //! `select.rs` drives one SELECT, and is the place to start. The other files hold:
 //!
@@ -31,24 +31,24 @@ mod values;
 use sqlparser::ast::{self, SetExpr, Spanned};
 use sqlparser::tokenizer::Span;
 
-use self::limit::Ending;
-use super::scope::{Env, Relation};
-use super::{Planner, refuse, unsupported};
+use self::limit::OrderAndLimit;
+use super::scope::{BoundRelation, NameScope};
+use super::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     #[recursive::recursive]
-    pub fn query(&mut self, query: &ast::Query, outer: Option<&Env>) -> Result<Relation> {
+    pub fn query(&mut self, query: &ast::Query, outer: Option<&NameScope>) -> Result<BoundRelation> {
         let depth = self.ctes.len();
         let result = self.query_with_ctes(query, outer).and_then(|relation| {
             super::size_limit::check_plan(&relation.plan)?;
-            Ok(Relation { plan: self.sealed_if_repetitive(relation.plan)?, ..relation })
+            Ok(BoundRelation { plan: self.sealed_if_repetitive(relation.plan)?, ..relation })
         });
         self.ctes.truncate(depth);
         result.map_err(|error| error.at(first_token(&query.body)))
     }
 
-    fn query_with_ctes(&mut self, query: &ast::Query, outer: Option<&Env>) -> Result<Relation> {
+    fn query_with_ctes(&mut self, query: &ast::Query, outer: Option<&NameScope>) -> Result<BoundRelation> {
         refuse(&[
             (!query.locks.is_empty() || query.for_clause.is_some(), "a FOR clause"),
             (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
@@ -57,22 +57,22 @@ impl Planner<'_> {
         if let Some(with) = &query.with {
             self.define_ctes(with, outer)?;
         }
-        let mut ending = self.ending(query)?;
+        let mut order_and_limit = self.order_and_limit(query)?;
         match &*query.body {
-            SetExpr::Select(select) => self.select(select, &ending, outer),
+            SetExpr::Select(select) => self.select(select, &order_and_limit, outer),
             body => {
                 let relation = self.body(body, outer)?;
-                let by_position = ending.order_by.map(|keys| self.keys_by_position(keys, body, &relation));
-                ending.order_by = by_position.as_ref();
-                self.order_result(relation, &ending, outer)
+                let by_position = order_and_limit.order_by.map(|keys| self.keys_by_position(keys, body, &relation));
+                order_and_limit.order_by = by_position.as_ref();
+                self.order_result(relation, &order_and_limit, outer)
             }
         }
     }
 
     #[recursive::recursive]
-    pub fn body(&mut self, body: &SetExpr, outer: Option<&Env>) -> Result<Relation> {
+    pub fn body(&mut self, body: &SetExpr, outer: Option<&NameScope>) -> Result<BoundRelation> {
         match body {
-            SetExpr::Select(select) => self.select(select, &Ending::default(), outer),
+            SetExpr::Select(select) => self.select(select, &OrderAndLimit::default(), outer),
             SetExpr::Query(query) => self.query(query, outer),
             SetExpr::Values(values) => self.values(values, outer),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
@@ -84,11 +84,11 @@ impl Planner<'_> {
     }
 
     /// Applies the column list of an alias.
-    pub fn rename_columns(&self, mut relation: Relation, alias: &ast::TableAlias) -> Result<Relation> {
-        let given = alias.columns.len();
+    pub fn rename_columns(&self, mut relation: BoundRelation, alias: &ast::TableAlias) -> Result<BoundRelation> {
+        let named = alias.columns.len();
         let present = relation.columns.len();
-        if given > present && !relation.open {
-            let message = format!("`{}` has {present} columns, but {given} names are given", alias.name.value);
+        if named > present && !relation.has_unknown_columns {
+            let message = format!("`{}` has {present} columns, but {named} names are given", alias.name.value);
             return Err(Error::invalid(message).at(alias.name.span));
         }
         refuse(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in a list of column names")])?;

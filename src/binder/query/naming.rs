@@ -2,23 +2,23 @@
 
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use crate::binder::Planner;
-use crate::binder::scope::Env;
+use crate::binder::StatementBinder;
+use crate::binder::scope::NameScope;
 use crate::binder::types::type_names::resolve;
 use crate::dialect::ColumnNames;
 use crate::functions::types::type_name;
 
-impl Planner<'_> {
-    pub fn column_name(&self, expr: &ast::Expr, env: &Env) -> String {
+impl StatementBinder<'_> {
+    pub fn column_name(&self, expr: &ast::Expr, scope: &NameScope) -> String {
         match self.rules().queries.column_names {
-            ColumnNames::ByExpression => self.name_by_expression(expr, env),
+            ColumnNames::ByExpression => self.name_by_expression(expr, scope),
             ColumnNames::ByFunctionOrColumn => self.postgres_name(expr).unwrap_or_else(|| "?column?".to_owned()),
         }
     }
 
-    fn name_by_expression(&self, expr: &ast::Expr, env: &Env) -> String {
+    fn name_by_expression(&self, expr: &ast::Expr, scope: &NameScope) -> String {
         let name = match expr {
-            ast::Expr::Nested(inner) => return self.column_name(inner, env),
+            ast::Expr::Nested(inner) => return self.column_name(inner, scope),
             ast::Expr::Identifier(name) => Some((name, None)),
             ast::Expr::CompoundIdentifier(parts) => parts.last().map(|name| (name, parts.iter().nth_back(1))),
             _ => None,
@@ -26,7 +26,7 @@ impl Planner<'_> {
         let Some((name, table)) = name else { return self.duckdb_text(expr) };
         // A column keeps the case in which it was defined.
         let qualifier: Vec<String> = table.map(|table| table.value.clone()).into_iter().collect();
-        let defined = self.find_column(&env.scope.columns, &qualifier, &name.value).ok().flatten();
+        let defined = self.find_column(&scope.input.columns, &qualifier, &name.value).ok().flatten();
         defined.map_or(&name.value, |column| &column.name).clone()
     }
 

@@ -4,17 +4,17 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{LogicalPlan, SortExpr, lit};
 use sqlparser::ast::{self, OrderByKind, OrderByOptions};
 
-use super::limit::Ending;
-use crate::binder::Planner;
+use super::limit::OrderAndLimit;
+use crate::binder::StatementBinder;
 use crate::binder::expr::Allowed;
 use crate::binder::expr::equality::{equality_key, sortable};
 use crate::binder::nodes::{filter, project};
-use crate::binder::scope::{Env, Named, Relation, Typed, position_in};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr, position_in};
 use crate::error::{Code, Error, Result};
 
 #[derive(Clone)]
 pub struct SortKey {
-    pub value: Typed,
+    pub value: TypedExpr,
     pub ascending: bool,
     pub nulls_first: bool,
 }
@@ -34,9 +34,9 @@ pub fn sorts(keys: impl IntoIterator<Item = SortKey>) -> Vec<SortExpr> {
     keys.into_iter().flat_map(SortKey::sorts).collect()
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// NULL sorts last, except that PostgreSQL counts it as the greatest value.
-    fn sort_key(&self, value: Typed, options: OrderByOptions) -> SortKey {
+    fn sort_key(&self, value: TypedExpr, options: OrderByOptions) -> SortKey {
         let ascending = options.asc.unwrap_or(true);
         SortKey {
             value,
@@ -46,12 +46,17 @@ impl Planner<'_> {
     }
 
     /// The ORDER BY of an aggregate or a window.
-    pub fn inner_order(&mut self, keys: &[ast::OrderByExpr], env: &Env) -> Result<Vec<SortKey>> {
-        keys.iter().map(|key| self.expr(&key.expr, env).map(|value| self.sort_key(value, key.options))).collect()
+    pub fn inner_order(&mut self, keys: &[ast::OrderByExpr], scope: &NameScope) -> Result<Vec<SortKey>> {
+        keys.iter().map(|key| self.expr(&key.expr, scope).map(|value| self.sort_key(value, key.options))).collect()
     }
 
-    pub fn sort_keys(&mut self, ending: &Ending, columns: &[Named], env: &Env) -> Result<Vec<SortKey>> {
-        match ending.order_by {
+    pub fn sort_keys(
+        &mut self,
+        order_and_limit: &OrderAndLimit,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+    ) -> Result<Vec<SortKey>> {
+        match order_and_limit.order_by {
             None => Ok(Vec::new()),
             Some(OrderByKind::All(options)) => {
                 Ok(columns.iter().map(|column| self.sort_key(column.value.clone(), *options)).collect())
@@ -59,7 +64,7 @@ impl Planner<'_> {
             Some(OrderByKind::Expressions(keys)) => {
                 let mut order = Vec::new();
                 for key in keys {
-                    let values = self.key_values(&key.expr, columns, env, "ORDER BY")?;
+                    let values = self.key_values(&key.expr, columns, scope, "ORDER BY")?;
                     order.extend(values.into_iter().map(|value| self.sort_key(value, key.options)));
                 }
                 Ok(order)
@@ -68,19 +73,31 @@ impl Planner<'_> {
     }
 
     /// What one item of ORDER BY or DISTINCT ON stands for.
-    pub fn key_values(&mut self, key: &ast::Expr, columns: &[Named], env: &Env, clause: &str) -> Result<Vec<Typed>> {
+    pub fn key_values(
+        &mut self,
+        key: &ast::Expr,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+        clause: &str,
+    ) -> Result<Vec<TypedExpr>> {
         if let ast::Expr::Collate { expr, collation } = key {
-            let value = self.output_or_expr(expr, columns, env, clause)?;
+            let value = self.output_or_expr(expr, columns, scope, clause)?;
             return Ok(vec![self.collate(value, collation)?]);
         }
-        Ok(match self.for_each_column(key, env)? {
+        Ok(match self.for_each_column(key, scope)? {
             Some(each) => each.into_iter().map(|column| column.value).collect(),
-            None => vec![self.output_or_expr(key, columns, env, clause)?],
+            None => vec![self.output_or_expr(key, columns, scope, clause)?],
         })
     }
 
     /// An output column by its name or position, or else an expression on the input.
-    fn output_or_expr(&mut self, expr: &ast::Expr, columns: &[Named], env: &Env, clause: &str) -> Result<Typed> {
+    fn output_or_expr(
+        &mut self,
+        expr: &ast::Expr,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+        clause: &str,
+    ) -> Result<TypedExpr> {
         if let ast::Expr::Identifier(name) = expr {
             let spelled = self.dialect.syntax().spell(name);
             if let Some(column) = position_in(&spelled).and_then(|position| columns.get(position)) {
@@ -89,7 +106,7 @@ impl Planner<'_> {
             let mut found =
                 columns.iter().rev().filter(|column| self.dialect.syntax().same_name(&column.name, &spelled));
             if let Some(last) = found.next() {
-                let aliased = env.aliases.iter().any(|alias| self.dialect.syntax().same_name(&alias.name, &spelled));
+                let aliased = scope.aliases.iter().any(|alias| self.dialect.syntax().same_name(&alias.name, &spelled));
                 if !aliased && found.any(|other| other.value.expr != last.value.expr) {
                     return Err(Error::new(Code::AmbiguousColumn, format!("`{spelled}` is ambiguous in {clause}"))
                         .at(name.span));
@@ -97,16 +114,22 @@ impl Planner<'_> {
                 return Ok(last.value.clone());
             }
         }
-        self.position_or_expr(expr, columns, env, clause)
+        self.position_or_expr(expr, columns, scope, clause)
     }
 
-    pub fn position_or_expr(&mut self, expr: &ast::Expr, columns: &[Named], env: &Env, clause: &str) -> Result<Typed> {
+    pub fn position_or_expr(
+        &mut self,
+        expr: &ast::Expr,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+        clause: &str,
+    ) -> Result<TypedExpr> {
         let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), span }) = expr else {
-            return self.expr(expr, env);
+            return self.expr(expr, scope);
         };
         match digits.parse::<usize>().ok().and_then(|position| columns.get(position.checked_sub(1)?)) {
             Some(column) => Ok(column.value.clone()),
-            None if env.scope.open => Ok(Typed::null()),
+            None if scope.input.has_unknown_columns => Ok(TypedExpr::null()),
             None => {
                 Err(Error::invalid(format!("{clause} {digits} is not a position from 1 to {}", columns.len()))
                     .at(*span))
@@ -115,36 +138,44 @@ impl Planner<'_> {
     }
 
     /// Orders and limits a set operation, VALUES or a query in parentheses.
-    pub fn order_result(&mut self, relation: Relation, ending: &Ending, outer: Option<&Env>) -> Result<Relation> {
-        if ending.order_by.is_none() && ending.fetch.is_none() && ending.skip.is_none() {
+    pub fn order_result(
+        &mut self,
+        relation: BoundRelation,
+        order_and_limit: &OrderAndLimit,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
+        if order_and_limit.order_by.is_none() && order_and_limit.fetch.is_none() && order_and_limit.skip.is_none() {
             return Ok(relation);
         }
-        let order = self.sort_keys(ending, &relation.columns, &Env::new(&relation, outer))?;
+        let order = self.sort_keys(order_and_limit, &relation.columns, &NameScope::new(&relation, outer))?;
         for key in order.iter() {
             self.check_allowed(&key.value.expr, "this ORDER BY", Allowed::RowValues)?;
         }
-        Ok(Relation { open: relation.open, ..self.finish(relation.plan, relation.columns, None, order, ending)? })
+        Ok(BoundRelation {
+            has_unknown_columns: relation.has_unknown_columns,
+            ..self.finish_query(relation.plan, relation.columns, None, order, order_and_limit)?
+        })
     }
 
     /// Computes the output columns and applies DISTINCT, ORDER BY and LIMIT. A key that is not among the columns is
     /// computed beside them, and dropped at the end.
-    pub fn finish(
+    pub fn finish_query(
         &mut self,
         input: LogicalPlan,
-        mut columns: Vec<Named>,
-        distinct_on: Option<Vec<Typed>>,
+        mut columns: Vec<NamedExpr>,
+        distinct_on: Option<Vec<TypedExpr>>,
         order: Vec<SortKey>,
-        ending: &Ending,
-    ) -> Result<Relation> {
+        order_and_limit: &OrderAndLimit,
+    ) -> Result<BoundRelation> {
         let width = columns.len();
         let whole_rows =
             distinct_on.as_ref().is_some_and(|keys| keys.iter().eq(columns.iter().map(|column| &column.value)));
         let order_positions: Vec<usize> = order.iter().map(|key| find_or_add(&mut columns, &key.value)).collect();
         let distinct_positions: Vec<usize> =
             distinct_on.iter().flatten().map(|key| find_or_add(&mut columns, key)).collect();
-        let Relation { mut plan, mut columns, .. } = self.output(input, columns)?;
+        let BoundRelation { mut plan, mut columns, .. } = self.output(input, columns)?;
         // A key may have another collation than the column that holds it.
-        let in_column = |key: &Typed, position: usize| key.like(columns[position].value.expr.clone());
+        let in_column = |key: &TypedExpr, position: usize| key.with_expr(columns[position].value.expr.clone());
         let order = order.into_iter().zip(order_positions);
         let sorts = sorts(order.map(|(key, position)| SortKey { value: in_column(&key.value, position), ..key }));
 
@@ -155,23 +186,23 @@ impl Planner<'_> {
             let keys = keys.map(|(key, position)| equality_key(in_column(key, position))).collect();
             let (input, inherited) = self.expose_order(plan)?;
             let (ranked, position) =
-                self.ranked(input, row_number_udwf(), keys, [sorts.clone(), inherited].concat())?;
+                self.add_ranking(input, row_number_udwf(), keys, [sorts.clone(), inherited].concat())?;
             plan = filter(ranked, [position.eq(lit(1_u64))])?;
         }
-        plan = self.sort_and_limit(plan, sorts, ending)?;
+        plan = self.sort_and_limit(plan, sorts, order_and_limit)?;
         columns.truncate(width);
         if plan.schema().fields().len() > width {
             plan = project(plan, columns.iter().map(|column| column.value.expr.clone()).collect())?;
         }
-        Ok(Relation::new(plan, columns))
+        Ok(BoundRelation::new(plan, columns))
     }
 }
 
 /// The position of the column that holds `key`, which is added if there is none.
-fn find_or_add(columns: &mut Vec<Named>, key: &Typed) -> usize {
+fn find_or_add(columns: &mut Vec<NamedExpr>, key: &TypedExpr) -> usize {
     if let Some(position) = columns.iter().position(|column| column.value.expr == key.expr) {
         return position;
     }
-    columns.push(Named::new("key", key.clone()));
+    columns.push(NamedExpr::new("key", key.clone()));
     columns.len() - 1
 }

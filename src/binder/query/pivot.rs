@@ -8,15 +8,15 @@ use datafusion::logical_expr::{Expr, Operator};
 use indexmap::IndexSet;
 use sqlparser::ast::{self, ExprWithAlias, FunctionArg, FunctionArgExpr, PivotValueSource};
 
-use super::grouping::Grouping;
+use super::grouping::GroupBy;
 use super::order::{SortKey, sorts};
-use super::star::call_of;
+use super::star::call_arguments;
 use crate::binder::calls::table_functions::each_element;
 use crate::binder::nodes::{filter, has_aggregate, limit, replace, sort};
-use crate::binder::scope::{Env, Named, Relation, Typed};
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::Kind;
-use crate::binder::{Planner, refuse, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::ValueKind;
+use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::types::TEXT;
 use crate::sql::{PIVOT_ON, PIVOT_TOTAL};
@@ -25,7 +25,7 @@ const MOST_COLUMNS: usize = 10_000;
 
 /// What the rows are spread over the columns by.
 struct Axis {
-    keys: Vec<Typed>,
+    keys: Vec<TypedExpr>,
     /// The label of each value, and the test for its rows.
     values: Vec<(String, Expr)>,
 }
@@ -35,8 +35,8 @@ struct Axis {
 struct PivotItems {
     axes: Vec<Axis>,
     /// Each as it is written, and bound.
-    aggregates: Vec<(ExprWithAlias, Typed)>,
-    group_columns: Vec<Named>,
+    aggregates: Vec<(ExprWithAlias, TypedExpr)>,
+    group_columns: Vec<NamedExpr>,
 }
 
 /// One value of each axis.
@@ -69,7 +69,7 @@ fn pivot_cells(axes: &[Axis]) -> Result<Vec<PivotCell>> {
 fn only_column_in(expr: &ast::Expr) -> Option<String> {
     let mut names = IndexSet::new();
     _ = ast::visit_expressions(expr, |part| {
-        if call_of(part, "columns").is_some() {
+        if call_arguments(part, "columns").is_some() {
             names.clear();
             return ControlFlow::Break(());
         }
@@ -82,23 +82,23 @@ fn only_column_in(expr: &ast::Expr) -> Option<String> {
 }
 
 /// The columns of `input` that none of `values` reads.
-fn unused<'v>(input: &Relation, values: impl Iterator<Item = &'v Typed> + Clone) -> Vec<Named> {
-    let is_read = |column: &Named| {
+fn unused<'v>(input: &BoundRelation, values: impl Iterator<Item = &'v TypedExpr> + Clone) -> Vec<NamedExpr> {
+    let is_read = |column: &NamedExpr| {
         values.clone().any(|value| !value.expr.column_refs().is_disjoint(&column.value.expr.column_refs()))
     };
     input.columns.iter().filter(|column| !column.hidden && !is_read(column)).cloned().collect()
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// A column for each value and aggregate, grouped by any `grouped_by(...)` among `aggregates`, or else by all that
     /// the clause does not use.
     pub fn pivot(
         &mut self,
-        input: &Relation,
+        input: &BoundRelation,
         aggregates: &[ExprWithAlias],
         keys: &[ast::Expr],
         values: &PivotValueSource,
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         let PivotItems { mut axes, aggregates, group_columns: mut columns } = self.pivot_items(input, aggregates)?;
         if !aggregates.iter().all(|(_, aggregate)| has_aggregate(&aggregate.expr)) {
             return Err(Error::invalid("PIVOT needs an aggregate"));
@@ -112,7 +112,7 @@ impl Planner<'_> {
             let axis_keys = axes.iter().flat_map(|axis| &axis.keys);
             columns = unused(input, aggregates.iter().map(|(_, aggregate)| aggregate).chain(axis_keys));
         }
-        let grouping = Grouping { sets: vec![columns.iter().map(|column| column.value.clone()).collect()] };
+        let grouping = GroupBy { sets: vec![columns.iter().map(|column| column.value.clone()).collect()] };
         for cell in pivot_cells(&axes)? {
             for (written, aggregate) in &aggregates {
                 let mut name = cell.labels.clone();
@@ -125,33 +125,33 @@ impl Planner<'_> {
                     Some(test) => only_where(aggregate.expr.clone(), test)?,
                     None => aggregate.expr.clone(),
                 };
-                columns.push(Named::new(name.join("_"), aggregate.like(value)));
+                columns.push(NamedExpr::new(name.join("_"), aggregate.with_expr(value)));
             }
         }
         let exprs = columns.iter_mut().map(|column| &mut column.value.expr).collect();
         let plan = self.group(input.plan.clone(), grouping, exprs, &input.columns)?;
-        Ok(Relation { open: input.open, ..self.output(plan, columns)? })
+        Ok(BoundRelation { has_unknown_columns: input.has_unknown_columns, ..self.output(plan, columns)? })
     }
 
-    fn pivot_items(&mut self, input: &Relation, list: &[ExprWithAlias]) -> Result<PivotItems> {
-        let env = Env::new(input, None);
+    fn pivot_items(&mut self, input: &BoundRelation, list: &[ExprWithAlias]) -> Result<PivotItems> {
+        let scope = NameScope::new(input, None);
         let mut items = PivotItems::default();
         for written in list {
-            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_of(&written.expr, PIVOT_ON) {
+            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_arguments(&written.expr, PIVOT_ON) {
                 items.axes.push(self.written_axis(input, on)?);
-            } else if let Some(groups) = call_of(&written.expr, "grouped_by") {
+            } else if let Some(groups) = call_arguments(&written.expr, "grouped_by") {
                 for group in groups {
                     let FunctionArg::Unnamed(FunctionArgExpr::Expr(group)) = group else {
                         return Err(unsupported(format!("GROUP BY {group}")));
                     };
-                    items.group_columns.extend(self.output_columns(group, None, &env)?);
+                    items.group_columns.extend(self.output_columns(group, None, &scope)?);
                 }
             } else {
-                let expr = match call_of(&written.expr, PIVOT_TOTAL) {
+                let expr = match call_arguments(&written.expr, PIVOT_TOTAL) {
                     Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner))]) => inner,
                     _ => &written.expr,
                 };
-                let aggregate = self.expr(expr, &env)?;
+                let aggregate = self.expr(expr, &scope)?;
                 items.aggregates.push((ExprWithAlias { expr: expr.clone(), alias: written.alias.clone() }, aggregate));
             }
         }
@@ -159,7 +159,7 @@ impl Planner<'_> {
     }
 
     /// One item after the ON of a PIVOT statement: `year`, `year IN (2024, 2025)` or `year IN (query)`.
-    fn written_axis(&mut self, input: &Relation, on: &ast::Expr) -> Result<Axis> {
+    fn written_axis(&mut self, input: &BoundRelation, on: &ast::Expr) -> Result<Axis> {
         let (key, query) = match on {
             ast::Expr::InList { expr, list, negated: false } => {
                 let keys = if let ast::Expr::Tuple(keys) = &**expr { &keys[..] } else { std::slice::from_ref(&**expr) };
@@ -170,7 +170,7 @@ impl Planner<'_> {
             ast::Expr::InSubquery { expr, subquery, negated: false } => (&**expr, Some(self.query(subquery, None)?)),
             key => (key, None),
         };
-        let key = self.expr(key, &Env::new(input, None))?;
+        let key = self.expr(key, &NameScope::new(input, None))?;
         let found = match query {
             Some(query) => self.output(query.plan, query.columns.into_iter().take(1).collect())?,
             None => self.distinct_values(input, &key)?,
@@ -184,7 +184,7 @@ impl Planner<'_> {
         let mut values = IndexSet::new();
         for batch in batches? {
             for row in 0..batch.num_rows() {
-                let value = Typed::literal(ScalarValue::try_from_array(batch.column(0), row)?);
+                let value = TypedExpr::literal(ScalarValue::try_from_array(batch.column(0), row)?);
                 values.insert((self.label(&value)?, self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?));
             }
         }
@@ -192,17 +192,17 @@ impl Planner<'_> {
     }
 
     /// The values of `key` other than NULL, in the order of their text.
-    fn distinct_values(&mut self, input: &Relation, key: &Typed) -> Result<Relation> {
+    fn distinct_values(&mut self, input: &BoundRelation, key: &TypedExpr) -> Result<BoundRelation> {
         let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
-        let values = self.output(rows, vec![Named::new("value", key.clone())])?;
-        let text = self.cast(values.columns[0].value.clone(), &TEXT)?.of_kind(Kind::Plain);
+        let values = self.output(rows, vec![NamedExpr::new("value", key.clone())])?;
+        let text = self.cast(values.columns[0].value.clone(), &TEXT)?.with_kind(ValueKind::Plain);
         let order = sorts([SortKey { value: text, ascending: true, nulls_first: false }]);
-        Ok(Relation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values })
+        Ok(BoundRelation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values })
     }
 
-    fn listed_axis(&mut self, input: &Relation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {
-        let env = Env::new(input, None);
-        let keys = self.exprs(keys, &env)?;
+    fn listed_axis(&mut self, input: &BoundRelation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {
+        let scope = NameScope::new(input, None);
+        let keys = self.exprs(keys, &scope)?;
         let mut values = Vec::new();
         for ExprWithAlias { expr, alias } in listed {
             let parts = match expr {
@@ -216,9 +216,9 @@ impl Planner<'_> {
             let mut tests = Vec::new();
             for (part, key) in parts.iter().zip(&keys) {
                 let value = if let ast::Expr::Identifier(word) = part {
-                    Typed::text(&word.value)
+                    TypedExpr::text(&word.value)
                 } else {
-                    self.expr(part, &env)?
+                    self.expr(part, &scope)?
                 };
                 labels.push(self.label(&value)?);
                 tests.push(self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?);
@@ -229,20 +229,20 @@ impl Planner<'_> {
         Ok(Axis { keys, values })
     }
 
-    fn label(&self, value: &Typed) -> Result<String> {
+    fn label(&self, value: &TypedExpr) -> Result<String> {
         Ok(self.constant(&self.cast(value.clone(), &TEXT)?, "a value of PIVOT")?.to_string())
     }
 
     /// A row for each of `sources`, with its name and its values beside the other columns.
     pub fn unpivot(
         &mut self,
-        input: &Relation,
+        input: &BoundRelation,
         value: &ast::Expr,
         name: &ast::Ident,
         sources: &[ExprWithAlias],
         keeps_nulls: bool,
-    ) -> Result<Relation> {
-        let env = Env::new(input, None);
+    ) -> Result<BoundRelation> {
+        let scope = NameScope::new(input, None);
         let targets = tuple_items(value);
         let mut labels = Vec::new();
         let mut stacked = Vec::new();
@@ -253,24 +253,24 @@ impl Planner<'_> {
                     ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => None,
                     _ => only_column_in(&part),
                 };
-                columns.extend(self.output_columns(&part, name, &env)?);
+                columns.extend(self.output_columns(&part, name, &scope)?);
             }
             if !columns.len().is_multiple_of(targets.len()) {
                 return Err(Error::invalid(format!("each item of this UNPIVOT needs {} columns", targets.len())));
             }
-            let joined = |row: &[Named]| row.iter().map(|column| &*column.name).collect::<Vec<_>>().join("_");
-            let label = |row| Typed::text(alias.as_ref().map_or_else(|| joined(row), |alias| alias.value.clone()));
+            let joined = |row: &[NamedExpr]| row.iter().map(|column| &*column.name).collect::<Vec<_>>().join("_");
+            let label = |row| TypedExpr::text(alias.as_ref().map_or_else(|| joined(row), |alias| alias.value.clone()));
             labels.extend(columns.chunks(targets.len()).map(label));
             stacked.extend(columns);
         }
         let mut columns = unused(input, stacked.iter().map(|source| &source.value));
         let mut added =
-            vec![Named::new(self.dialect.syntax().spell(name), each_element(self.call("list_value", labels)?)?)];
+            vec![NamedExpr::new(self.dialect.syntax().spell(name), each_element(self.call("list_value", labels)?)?)];
         for (position, target) in targets.iter().enumerate() {
             let values = stacked.iter().skip(position).step_by(targets.len()).map(|source| source.value.clone());
-            let values = self.unify(values.collect(), Meeting::Choice, "the value column of UNPIVOT")?;
+            let values = self.unify(values.collect(), CoercionContext::Choice, "the value column of UNPIVOT")?;
             let values = each_element(self.call("list_value", values)?)?;
-            added.push(Named::new(self.column_name(target, &env), values));
+            added.push(NamedExpr::new(self.column_name(target, &scope), values));
         }
         let mut plan =
             self.unnest_outputs(input.plan.clone(), added.iter_mut().map(|column| &mut column.value.expr).collect())?;
@@ -278,7 +278,7 @@ impl Planner<'_> {
             plan = filter(plan, added[1..].iter().map(|column| column.value.expr.clone().is_not_null()))?;
         }
         columns.extend(added);
-        Ok(Relation { open: input.open, ..self.output(plan, columns)? })
+        Ok(BoundRelation { has_unknown_columns: input.has_unknown_columns, ..self.output(plan, columns)? })
     }
 }
 

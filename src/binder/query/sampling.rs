@@ -5,10 +5,10 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableSampleKind};
 
-use super::star::call_of;
+use super::star::call_arguments;
 use crate::binder::nodes::{all_columns, extend, filter, limit, sort};
-use crate::binder::scope::{Env, Relation, Typed, column};
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, TypedExpr, column};
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::text::hashing;
 use crate::sql::SAMPLE;
@@ -19,23 +19,23 @@ pub fn sample_in(item: &ast::TableWithJoins) -> Option<&[FunctionArg]> {
     (name.0.last()?.as_ident()?.value == SAMPLE).then_some(&args.args[..])
 }
 
-impl Planner<'_> {
-    pub fn table_sample(&mut self, relation: Relation, clause: Option<&TableSampleKind>) -> Result<Relation> {
+impl StatementBinder<'_> {
+    pub fn table_sample(&mut self, relation: BoundRelation, clause: Option<&TableSampleKind>) -> Result<BoundRelation> {
         let Some(TableSampleKind::AfterTableAlias(sample) | TableSampleKind::BeforeTableAlias(sample)) = clause else {
             return Ok(relation);
         };
-        let args = sample.quantity.as_ref().and_then(|quantity| call_of(&quantity.value, SAMPLE));
+        let args = sample.quantity.as_ref().and_then(|quantity| call_arguments(&quantity.value, SAMPLE));
         self.sample(relation, args.ok_or_else(|| unsupported(format!("`{sample}`")))?)
     }
 
     /// The arguments are the size, its unit, the method and the seed.
-    pub fn sample(&mut self, relation: Relation, args: &[FunctionArg]) -> Result<Relation> {
+    pub fn sample(&mut self, relation: BoundRelation, args: &[FunctionArg]) -> Result<BoundRelation> {
         let exprs = args.iter().filter_map(|arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
             _ => None,
         });
-        let values = self.exprs(exprs, &Env::new(&Relation::one_row()?, None))?;
-        let Ok([size, unit, method, seed]) = <[Typed; 4]>::try_from(values) else {
+        let values = self.exprs(exprs, &NameScope::new(&BoundRelation::one_row()?, None))?;
+        let Ok([size, unit, method, seed]) = <[TypedExpr; 4]>::try_from(values) else {
             return Err(unsupported("this form of sample"));
         };
         let seed = self.constant_integer(seed, "the seed of a sample")?;
@@ -49,11 +49,11 @@ impl Planner<'_> {
             }
             (Some("percent"), Some(method @ ("" | "system" | "bernoulli" | "reservoir"))) => {
                 let share = self.overloaded("as percentage", vec![self.cast(size, &DataType::Float64)?])?;
-                let share = Typed::literal(self.constant(&share, "the size of a sample")?);
+                let share = TypedExpr::literal(self.constant(&share, "the size of a sample")?);
                 if method == "reservoir" {
-                    let (plan, total) = self.counted(plan)?;
+                    let (plan, total) = self.add_row_count(plan)?;
                     let (plan, position) =
-                        self.ranked(plan, row_number_udwf(), Vec::new(), vec![drawn.sort(true, false)])?;
+                        self.add_ranking(plan, row_number_udwf(), Vec::new(), vec![drawn.sort(true, false)])?;
                     let kept = self.cast(self.overloaded("percent of", vec![share, total])?, &DataType::UInt64)?;
                     filter(plan, [position.lt_eq(kept.expr)])?
                 } else {
@@ -67,7 +67,7 @@ impl Planner<'_> {
                     .hint("a number of rows takes reservoir; a percentage also takes system and bernoulli"));
             }
         };
-        Ok(Relation { plan, ..relation })
+        Ok(BoundRelation { plan, ..relation })
     }
 
     /// Adds a number from 0 to 1. With a seed it follows from the row's values, so the order of the rows does not matter.
@@ -76,7 +76,7 @@ impl Planner<'_> {
             None => (plan, self.call("random", Vec::new())?.expr),
             Some(seed) => {
                 let row = hashing::hash([vec![lit(seed)], all_columns(&plan)].concat());
-                let (plan, copy) = self.ranked(plan, row_number_udwf(), vec![row.clone()], Vec::new())?;
+                let (plan, copy) = self.add_ranking(plan, row_number_udwf(), vec![row.clone()], Vec::new())?;
                 (plan, hashing::fraction(hashing::hash(vec![copy, row])))
             }
         };

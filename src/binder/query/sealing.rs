@@ -14,7 +14,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
 
 use super::decorrelate::outer_references;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::nodes::{all_columns, has_node, project, sort};
 use crate::error::Result;
 
@@ -39,7 +39,7 @@ pub fn unsealed(node: &LogicalPlan) -> Option<&Arc<LogicalPlan>> {
     scan.source.downcast_ref::<Sealed>().map(|sealed| &sealed.plan)
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn sealed_if_repetitive(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if self.is_repetitive(&plan)? { self.sealed_in_order(plan) } else { Ok(plan) }
     }

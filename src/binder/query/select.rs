@@ -4,47 +4,52 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
 
 use super::aliases::Aliases;
-use super::grouping::Grouping;
-use super::limit::Ending;
+use super::grouping::GroupBy;
+use super::limit::OrderAndLimit;
 use super::order::SortKey;
 use crate::binder::expr::Allowed;
 use crate::binder::expr::place;
 use crate::binder::nodes::{extend, has_aggregate};
-use crate::binder::scope::{Env, Named, Relation, Typed};
-use crate::binder::{Planner, refuse, unsupported};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
+use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 
 /// The select list. `aliases` are the columns that were named with AS.
 #[derive(Default)]
 struct SelectList {
-    columns: Vec<Named>,
+    columns: Vec<NamedExpr>,
     aliases: Aliases,
-    open: bool,
+    has_unknown_columns: bool,
 }
 
 /// The clauses of a SELECT, bound to its input.
 struct SelectClauses {
-    columns: Vec<Named>,
-    open: bool,
+    columns: Vec<NamedExpr>,
+    has_unknown_columns: bool,
     /// WHERE.
     condition: Option<Expr>,
-    grouping: Option<Grouping>,
+    grouping: Option<GroupBy>,
     having: Option<Expr>,
     qualify: Option<Expr>,
     order: Vec<SortKey>,
-    distinct_on: Option<Vec<Typed>>,
+    distinct_on: Option<Vec<TypedExpr>>,
     /// Aggregates that are written in its subqueries, but read only its own input.
     subquery_aggregates: Vec<Expr>,
 }
 
-impl Planner<'_> {
-    pub fn select(&mut self, select: &ast::Select, ending: &Ending, outer: Option<&Env>) -> Result<Relation> {
+impl StatementBinder<'_> {
+    pub fn select(
+        &mut self,
+        select: &ast::Select,
+        order_and_limit: &OrderAndLimit,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         refuse_unsupported_clauses(select)?;
-        let input = self.tables(&select.from, outer)?;
-        let mut clauses = self.bind_clauses(select, ending, &input, outer)?;
+        let input = self.bind_from(&select.from, outer)?;
+        let mut clauses = self.bind_clauses(select, order_and_limit, &input, outer)?;
         let plan = self.stack_clauses(&input, &mut clauses)?;
 
-        let SelectClauses { columns, open, order, mut distinct_on, .. } = clauses;
+        let SelectClauses { columns, has_unknown_columns, order, mut distinct_on, .. } = clauses;
         if select.distinct == Some(Distinct::Distinct) {
             distinct_on = Some(columns.iter().map(|column| column.value.clone()).collect());
             let is_output = |key: &SortKey| columns.iter().any(|column| column.value.expr == key.value.expr);
@@ -52,39 +57,43 @@ impl Planner<'_> {
                 return Err(Error::invalid("with SELECT DISTINCT, what ORDER BY uses must be in the select list"));
             }
         }
-        Ok(Relation { open, ..self.finish(plan, columns, distinct_on, order, ending)? })
+        Ok(BoundRelation {
+            has_unknown_columns,
+            ..self.finish_query(plan, columns, distinct_on, order, order_and_limit)?
+        })
     }
 
     fn bind_clauses(
         &mut self,
         select: &ast::Select,
-        ending: &Ending,
-        input: &Relation,
-        outer: Option<&Env>,
+        order_and_limit: &OrderAndLimit,
+        input: &BoundRelation,
+        outer: Option<&NameScope>,
     ) -> Result<SelectClauses> {
         let earlier_aggregates = self.outer_aggregates.len();
-        let env = Env { windows: &select.named_window, ..Env::new(input, outer) };
-        let SelectList { columns, aliases, open } = self.select_list(select, &env)?;
+        let scope = NameScope { windows: &select.named_window, ..NameScope::new(input, outer) };
+        let SelectList { columns, aliases, has_unknown_columns } = self.select_list(select, &scope)?;
         let mut subquery_aggregates = self.take_outer_aggregates(earlier_aggregates, &input.plan);
 
         let aliases = aliases.whole;
         let reusable = if self.rules().queries.reuses_aliases { &aliases[..] } else { &[] };
-        let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
-        let before_grouping = Env { aliases: reusable, ..env };
-        let after_grouping = Env { totals: &totals, ..before_grouping };
+        let overriding_aliases: Vec<NamedExpr> =
+            reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
+        let before_grouping = NameScope { aliases: reusable, ..scope };
+        let after_grouping = NameScope { overriding_aliases: &overriding_aliases, ..before_grouping };
 
         let condition = self.clause(select.selection.as_ref(), &before_grouping, "WHERE", Allowed::RowValues)?;
         if !self.take_outer_aggregates(earlier_aggregates, &input.plan).is_empty() {
             return Err(Error::invalid("an aggregate is not allowed in WHERE"));
         }
-        let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
-        let overrides = |alias: &&Named| self.overrides_column_in_having(alias, input, grouping.as_ref());
-        let having_aliases: Vec<Named> = reusable.iter().filter(overrides).cloned().collect();
-        let in_having = Env { totals: &having_aliases, ..after_grouping };
+        let grouping = self.grouping(&select.group_by, &columns, &NameScope { aliases: &aliases, ..scope })?;
+        let overrides = |alias: &&NamedExpr| self.overrides_column_in_having(alias, input, grouping.as_ref());
+        let having_aliases: Vec<NamedExpr> = reusable.iter().filter(overrides).cloned().collect();
+        let in_having = NameScope { overriding_aliases: &having_aliases, ..after_grouping };
         let having = self.clause(select.having.as_ref(), &in_having, "HAVING", Allowed::Aggregates)?;
         let qualify =
             self.clause(select.qualify.as_ref(), &after_grouping, "QUALIFY", Allowed::AggregatesAndWindows)?;
-        let order = self.sort_keys(ending, &columns, &after_grouping)?;
+        let order = self.sort_keys(order_and_limit, &columns, &after_grouping)?;
         let distinct_on = match &select.distinct {
             Some(Distinct::On(keys)) => {
                 let keys = keys.iter().map(|key| self.key_values(key, &columns, &after_grouping, "DISTINCT ON"));
@@ -95,7 +104,7 @@ impl Planner<'_> {
         subquery_aggregates.extend(self.take_outer_aggregates(earlier_aggregates, &input.plan));
         Ok(SelectClauses {
             columns,
-            open,
+            has_unknown_columns,
             condition,
             grouping,
             having,
@@ -107,7 +116,7 @@ impl Planner<'_> {
     }
 
     /// In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.
-    fn overrides_column_in_having(&self, alias: &Named, input: &Relation, grouping: Option<&Grouping>) -> bool {
+    fn overrides_column_in_having(&self, alias: &NamedExpr, input: &BoundRelation, grouping: Option<&GroupBy>) -> bool {
         let is_aggregate = has_aggregate(&alias.value.expr);
         let Ok(Some(column)) = self.find_column(&input.columns, &[], &alias.name) else { return is_aggregate };
         let is_reusable = is_aggregate || !alias.value.expr.is_volatile();
@@ -118,7 +127,7 @@ impl Planner<'_> {
 
     /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The columns
     /// and the keys that stay there are rewritten to read the plan that it returns.
-    fn stack_clauses(&mut self, input: &Relation, clauses: &mut SelectClauses) -> Result<LogicalPlan> {
+    fn stack_clauses(&mut self, input: &BoundRelation, clauses: &mut SelectClauses) -> Result<LogicalPlan> {
         let grouping = clauses.grouping.take();
         let mut having = clauses.having.take();
         let mut qualify = clauses.qualify.take();
@@ -127,7 +136,7 @@ impl Planner<'_> {
         results.extend(clauses.order.iter_mut().map(|key| &mut key.value.expr));
         results.extend(clauses.distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
 
-        let mut plan = self.restrict(input.plan.clone(), clauses.condition.take())?;
+        let mut plan = self.filter_rows(input.plan.clone(), clauses.condition.take())?;
         let is_aggregated = grouping.is_some()
             || having.is_some()
             || !subquery_aggregates.is_empty()
@@ -139,10 +148,10 @@ impl Planner<'_> {
             if !subquery_aggregates.is_empty() {
                 plan = extend(plan, subquery_aggregates)?;
             }
-            plan = self.restrict(plan, having)?;
+            plan = self.filter_rows(plan, having)?;
         }
         plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
-        plan = self.restrict(plan, qualify)?;
+        plan = self.filter_rows(plan, qualify)?;
         self.unnest_outputs(plan, results)
     }
 
@@ -154,44 +163,50 @@ impl Planner<'_> {
     }
 
     /// The condition of WHERE, HAVING or QUALIFY. With `COLUMNS(...)` it must hold for each column.
-    fn clause(&mut self, expr: Option<&ast::Expr>, env: &Env, clause: &str, allowed: Allowed) -> Result<Option<Expr>> {
+    fn clause(
+        &mut self,
+        expr: Option<&ast::Expr>,
+        scope: &NameScope,
+        clause: &str,
+        allowed: Allowed,
+    ) -> Result<Option<Expr>> {
         let Some(expr) = expr else { return Ok(None) };
-        let condition = match self.for_each_column(expr, env)? {
+        let condition = match self.for_each_column(expr, scope)? {
             Some(tests) => {
-                let mut all = Typed::literal(true).expr;
+                let mut all = TypedExpr::literal(true).expr;
                 for test in tests {
                     all = all.and(self.condition(test.value, clause)?);
                 }
                 all
             }
-            None => self.predicate(expr, env, clause)?,
+            None => self.predicate(expr, scope, clause)?,
         };
         self.check_allowed(&condition, clause, allowed).map_err(|error| error.at(place(expr)))?;
         Ok(Some(condition))
     }
 
-    fn select_list(&mut self, select: &ast::Select, env: &Env) -> Result<SelectList> {
+    fn select_list(&mut self, select: &ast::Select, scope: &NameScope) -> Result<SelectList> {
         let mut outputs = SelectList::default();
         let everything = [SelectItem::Wildcard(Default::default())];
         let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
         for item in items {
             let aliases = if self.rules().queries.reuses_aliases { outputs.aliases.seen_by(item) } else { &[] };
-            let env = Env { aliases, ..*env };
+            let scope = NameScope { aliases, ..*scope };
             let earlier = outputs.columns.len();
             match item {
-                SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
+                SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &scope)?),
                 SelectItem::ExprWithAlias { expr, alias } => {
                     let alias = self.dialect.syntax().spell(alias);
-                    outputs.columns.extend(self.output_columns(expr, Some(alias), &env)?);
+                    outputs.columns.extend(self.output_columns(expr, Some(alias), &scope)?);
                 }
                 SelectItem::Wildcard(options) => {
-                    outputs.open |= env.scope.open;
-                    outputs.columns.extend(self.star(None, options, &env)?);
+                    outputs.has_unknown_columns |= scope.input.has_unknown_columns;
+                    outputs.columns.extend(self.star(None, options, &scope)?);
                 }
                 SelectItem::QualifiedWildcard(qualifier, options) => {
-                    let known = self.wrong_names.len();
-                    outputs.columns.extend(self.star(Some(qualifier), options, &env)?);
-                    outputs.open |= env.scope.open || self.wrong_names.len() > known;
+                    let known = self.unknown_names.len();
+                    outputs.columns.extend(self.star(Some(qualifier), options, &scope)?);
+                    outputs.has_unknown_columns |= scope.input.has_unknown_columns || self.unknown_names.len() > known;
                 }
                 SelectItem::ExprWithAliases { .. } => return Err(unsupported("more than one alias for a column")),
             }
@@ -203,8 +218,8 @@ impl Planner<'_> {
                 }
             }
         }
-        if outputs.columns.is_empty() && outputs.open {
-            outputs.columns.push(Named::new("", Typed::null()));
+        if outputs.columns.is_empty() && outputs.has_unknown_columns {
+            outputs.columns.push(NamedExpr::new("", TypedExpr::null()));
         }
         refuse(&[(
             outputs.columns.is_empty() && !self.dialect.syntax().empty_select_list,

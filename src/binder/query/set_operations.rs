@@ -7,17 +7,17 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Union};
 use sqlparser::ast::{self, OrderByKind, SelectItem, SetExpr, SetOperator, SetQuantifier};
 
 use super::first_token;
-use crate::binder::Planner;
+use crate::binder::StatementBinder;
 use crate::binder::expr::equality::row_key;
 use crate::binder::nodes::{all_columns, join, not_distinct, project};
-use crate::binder::scope::{Env, Named, Relation, Typed};
-use crate::binder::types::coerce::Meeting;
-use crate::binder::types::kind::{Kind, common_kind};
+use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
+use crate::binder::types::coerce::CoercionContext;
+use crate::binder::types::value_kind::{ValueKind, common_kind};
 use crate::error::{Error, Result};
 use crate::functions::json;
 use crate::sql::output_name;
 
-pub fn check_width(left: &Relation, right: &Relation, op: &str) -> Result<()> {
+pub fn check_width(left: &BoundRelation, right: &BoundRelation, op: &str) -> Result<()> {
     let left = left.columns.len();
     let right = right.columns.len();
     if left == right {
@@ -47,15 +47,15 @@ fn union(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn set_operation(
         &mut self,
         left: &SetExpr,
         op: SetOperator,
         quantifier: SetQuantifier,
         right: &SetExpr,
-        outer: Option<&Env>,
-    ) -> Result<Relation> {
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower one.
         let mut left = left;
         let mut later = vec![right];
@@ -84,14 +84,15 @@ impl Planner<'_> {
     }
 
     /// Columns without a common type are left for `align_types` to report.
-    fn cast_to_common_types(&self, branches: &mut [Relation]) -> Result<()> {
+    fn cast_to_common_types(&self, branches: &mut [BoundRelation]) -> Result<()> {
         for position in 0..branches.iter().map(|branch| branch.columns.len()).min().unwrap_or(0) {
-            let values: Vec<&Typed> = branches.iter().map(|branch| &branch.columns[position].value).collect();
-            let Ok(ty) = self.common_type(&values, Meeting::SetOperation, "UNION") else { continue };
+            let values: Vec<&TypedExpr> = branches.iter().map(|branch| &branch.columns[position].value).collect();
+            let Ok(ty) = self.common_type(&values, CoercionContext::SetOperation, "UNION") else { continue };
             for value in branches.iter_mut().map(|branch| &mut branch.columns[position].value) {
                 if !value.ty.is_null() && !value.ty.is_nested() {
-                    let kind = Kind::of_number(&ty, [&*value]);
-                    *value = if value.ty == ty { value.clone() } else { self.cast(value.clone(), &ty)?.of_kind(kind) };
+                    let kind = ValueKind::of_number(&ty, [&*value]);
+                    *value =
+                        if value.ty == ty { value.clone() } else { self.cast(value.clone(), &ty)?.with_kind(kind) };
                 }
             }
         }
@@ -100,13 +101,13 @@ impl Planner<'_> {
 
     fn combine(
         &mut self,
-        mut first: Relation,
+        mut first: BoundRelation,
         op: SetOperator,
         quantifier: SetQuantifier,
-        mut second: Relation,
-    ) -> Result<Relation> {
-        if first.open || second.open {
-            return Ok(Relation { open: true, ..first });
+        mut second: BoundRelation,
+    ) -> Result<BoundRelation> {
+        if first.has_unknown_columns || second.has_unknown_columns {
+            return Ok(BoundRelation { has_unknown_columns: true, ..first });
         }
         if is_by_name(quantifier) {
             self.align_by_name(&mut first.columns, &mut second.columns);
@@ -122,12 +123,12 @@ impl Planner<'_> {
                 self.matching_rows(first.plan, second.plan, &first.columns, JoinType::LeftAnti, all)?
             }
         };
-        Ok(Relation::new(if all { plan } else { self.distinct_rows(plan, &first.columns)? }, first.columns))
+        Ok(BoundRelation::new(if all { plan } else { self.distinct_rows(plan, &first.columns)? }, first.columns))
     }
 
     /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it. This replaces
     /// such keys with their positions.
-    pub fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &Relation) -> OrderByKind {
+    pub fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &BoundRelation) -> OrderByKind {
         let mut keys = keys.clone();
         if self.rules().queries.union_sorts_by_expressions
             && let OrderByKind::Expressions(written) = &mut keys
@@ -142,7 +143,7 @@ impl Planner<'_> {
     }
 
     /// The column that a SELECT in `body` writes as `key`. `None` also for a key that names a column of `result`.
-    fn position_of_key(&self, key: &ast::Expr, body: &SetExpr, result: &Relation) -> Option<usize> {
+    fn position_of_key(&self, key: &ast::Expr, body: &SetExpr, result: &BoundRelation) -> Option<usize> {
         let selects = selects_in(body);
         let in_result = |name: &ast::Ident| {
             result.columns.iter().position(|column| self.dialect.syntax().same_name(&column.name, &name.value))
@@ -181,19 +182,25 @@ impl Planner<'_> {
         matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } if expr == key)
     }
 
-    fn align_by_name(&self, left: &mut Vec<Named>, right: &mut Vec<Named>) {
+    fn align_by_name(&self, left: &mut Vec<NamedExpr>, right: &mut Vec<NamedExpr>) {
         let mut rest = std::mem::take(right);
         for column in left.iter() {
             let position = rest.iter().position(|other| self.dialect.syntax().same_name(&other.name, &column.name));
             right.push(
-                position.map_or_else(|| Named::new(&column.name, Typed::null()), |position| rest.remove(position)),
+                position
+                    .map_or_else(|| NamedExpr::new(&column.name, TypedExpr::null()), |position| rest.remove(position)),
             );
         }
-        left.extend(rest.iter().map(|column| Named::new(&column.name, Typed::null())));
+        left.extend(rest.iter().map(|column| NamedExpr::new(&column.name, TypedExpr::null())));
         right.extend(rest);
     }
 
-    fn align_types(&mut self, mut left: Relation, mut right: Relation, op: &str) -> Result<(Relation, Relation)> {
+    fn align_types(
+        &mut self,
+        mut left: BoundRelation,
+        mut right: BoundRelation,
+        op: &str,
+    ) -> Result<(BoundRelation, BoundRelation)> {
         check_width(&left, &right, op)?;
         for (position, (one, other)) in left.columns.iter_mut().zip(&mut right.columns).enumerate() {
             for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
@@ -203,27 +210,27 @@ impl Planner<'_> {
                     *side = literal;
                 }
             }
-            if one.value.kind == Kind::Uuid || other.value.kind == Kind::Uuid {
+            if one.value.kind == ValueKind::Uuid || other.value.kind == ValueKind::Uuid {
                 one.value = self.beside_uuid(one.value.clone())?;
                 other.value = self.beside_uuid(other.value.clone())?;
             }
             if one.value.is_json() || other.value.is_json() {
                 for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
-                    if side.kind == Kind::Plain && is_json_literal(plan, position) {
-                        side.kind = Kind::Json;
+                    if side.kind == ValueKind::Plain && is_json_literal(plan, position) {
+                        side.kind = ValueKind::Json;
                     }
                 }
             }
             let ty = self.common_type(
                 &[&one.value, &other.value],
-                Meeting::SetOperation,
+                CoercionContext::SetOperation,
                 &format!("the column `{}` of {op}", one.name),
             )?;
             let kind = common_kind([&one.value, &other.value], &ty);
-            one.value = self.cast(one.value.clone(), &ty)?.of_kind(kind);
+            one.value = self.cast(one.value.clone(), &ty)?.with_kind(kind);
             other.value = self.cast(other.value.clone(), &ty)?;
         }
-        let mut settled = |side: Relation| {
+        let mut settled = |side: BoundRelation| {
             let unchanged = side.columns.iter().map(|column| &column.value.expr).eq(&all_columns(&side.plan));
             if unchanged { Ok(side) } else { self.output(side.plan, side.columns) }
         };
@@ -236,7 +243,7 @@ impl Planner<'_> {
         &mut self,
         mut left: LogicalPlan,
         mut right: LogicalPlan,
-        types: &[Named],
+        types: &[NamedExpr],
         kind: JoinType,
         all: bool,
     ) -> Result<LogicalPlan> {
@@ -245,7 +252,8 @@ impl Planner<'_> {
         let mut right_key = row_key(&right, types);
         if all {
             for (side, key) in [(&mut left, &mut left_key), (&mut right, &mut right_key)] {
-                let (ranked, copy) = self.ranked(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;
+                let (ranked, copy) =
+                    self.add_ranking(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;
                 *side = ranked;
                 key.push(copy);
             }
@@ -271,10 +279,10 @@ fn selects_in(body: &SetExpr) -> Vec<&ast::Select> {
 }
 
 /// A SELECT's column that is just a quoted literal. PostgreSQL gives it the other side's type.
-fn quoted_literal(plan: &LogicalPlan, position: usize) -> Option<Typed> {
+fn quoted_literal(plan: &LogicalPlan, position: usize) -> Option<TypedExpr> {
     let LogicalPlan::Projection(projection) = plan else { return None };
     let Expr::Alias(alias) = projection.expr.get(position)? else { return None };
-    Some(Typed::text(alias.expr.as_literal()?.try_as_str()??).of_kind(Kind::Untyped))
+    Some(TypedExpr::text(alias.expr.as_literal()?.try_as_str()??).with_kind(ValueKind::Untyped))
 }
 
 fn is_json_literal(plan: &LogicalPlan, position: usize) -> bool {

@@ -11,9 +11,9 @@ use sqlparser::ast::{
 
 use crate::binder::calls::table_functions::each_element;
 use crate::binder::expr::place;
-use crate::binder::name_resolution::{not_among, unknown_table};
-use crate::binder::scope::{Env, Named, Typed};
-use crate::binder::{Planner, refuse, unsupported};
+use crate::binder::name_resolution::{unknown_name_error, unknown_table};
+use crate::binder::scope::{NameScope, NamedExpr, TypedExpr};
+use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Code, Error, Result};
 use crate::functions::text::patterns::regex;
 use crate::functions::types::{element_of, type_name};
@@ -23,7 +23,7 @@ use crate::sql::{QUALIFIER, UNPACKED_COLUMNS};
 const EACH: &str = "each column";
 
 /// The arguments of `expr`, if it is a call of `name`.
-pub fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
+pub fn call_arguments<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
     let ast::Expr::Function(ast::Function { name: called, args: FunctionArguments::List(list), .. }) = expr else {
         return None;
     };
@@ -34,7 +34,8 @@ pub fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]>
 fn columns_call(expr: &ast::Expr) -> Option<Vec<FunctionArg>> {
     let found = ast::visit_expressions(expr, |part| match part {
         ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(None),
-        _ => call_of(part, "columns").map_or(ControlFlow::Continue(()), |args| ControlFlow::Break(Some(args.to_vec()))),
+        _ => call_arguments(part, "columns")
+            .map_or(ControlFlow::Continue(()), |args| ControlFlow::Break(Some(args.to_vec()))),
     });
     found.break_value().flatten()
 }
@@ -55,39 +56,39 @@ fn expand_alias(alias: &str, pattern: &Regex, column: &str) -> String {
     name.replace(r"\0", column)
 }
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     pub fn star(
         &mut self,
         qualifier: Option<&Qualifier>,
         options: &WildcardAdditionalOptions,
-        env: &Env,
-    ) -> Result<Vec<Named>> {
+        scope: &NameScope,
+    ) -> Result<Vec<NamedExpr>> {
         let span = options.wildcard_token.0.span;
         refuse(&[(
             options.opt_ilike.is_some() || options.opt_except.is_some() || options.opt_alias.is_some(),
             "this option of `*`",
         )])?;
-        let mut columns: Vec<Named> = match qualifier {
-            None if env.scope.columns.is_empty() && !env.scope.open => {
+        let mut columns: Vec<NamedExpr> = match qualifier {
+            None if scope.input.columns.is_empty() && !scope.input.has_unknown_columns => {
                 return Err(Error::invalid("`*` needs a FROM clause").at(span));
             }
-            None => env.scope.columns.iter().filter(|column| !column.hidden).cloned().collect(),
-            Some(Qualifier::ObjectName(name)) => self.columns_of(name, env)?,
+            None => scope.input.columns.iter().filter(|column| !column.hidden).cloned().collect(),
+            Some(Qualifier::ObjectName(name)) => self.columns_of(name, scope)?,
             Some(Qualifier::Expr(expr)) => {
-                let value = self.expr(expr, env)?;
+                let value = self.expr(expr, scope)?;
                 self.fields(&value)?
             }
         };
-        self.apply_star_options(&mut columns, options, env)?;
-        Ok(columns.into_iter().map(|column| Named::new(column.name, column.value)).collect())
+        self.apply_star_options(&mut columns, options, scope)?;
+        Ok(columns.into_iter().map(|column| NamedExpr::new(column.name, column.value)).collect())
     }
 
     /// EXCLUDE, REPLACE and RENAME.
     fn apply_star_options(
         &mut self,
-        columns: &mut Vec<Named>,
+        columns: &mut Vec<NamedExpr>,
         options: &WildcardAdditionalOptions,
-        env: &Env,
+        scope: &NameScope,
     ) -> Result<()> {
         let excluded = match &options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
@@ -95,14 +96,14 @@ impl Planner<'_> {
             None => &[],
         };
         for name in excluded {
-            for position in self.star_positions(columns, name, env).into_iter().rev() {
+            for position in self.star_positions(columns, name, scope).into_iter().rev() {
                 columns.remove(position);
             }
         }
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
-            let value = self.expr(&item.expr, env)?;
-            for position in self.star_positions(columns, &vec![item.column_name.clone()].into(), env) {
-                columns[position] = Named::new(self.dialect.syntax().spell(&item.column_name), value.clone());
+            let value = self.expr(&item.expr, scope)?;
+            for position in self.star_positions(columns, &vec![item.column_name.clone()].into(), scope) {
+                columns[position] = NamedExpr::new(self.dialect.syntax().spell(&item.column_name), value.clone());
             }
         }
         let renamed = match &options.opt_rename {
@@ -117,7 +118,7 @@ impl Planner<'_> {
                 .value
                 .split(QUALIFIER)
                 .map(|part| ast::Ident { value: part.to_owned(), ..item.ident.clone() });
-            for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), env) {
+            for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), scope) {
                 columns[position].name = self.dialect.syntax().spell(&item.alias);
             }
         }
@@ -125,51 +126,56 @@ impl Planner<'_> {
     }
 
     /// The columns of a table, or the fields of a struct column.
-    fn columns_of(&mut self, name: &ast::ObjectName, env: &Env) -> Result<Vec<Named>> {
+    fn columns_of(&mut self, name: &ast::ObjectName, scope: &NameScope) -> Result<Vec<NamedExpr>> {
         let qualifier = self.spell_all(name);
         let columns: Vec<_> =
-            env.scope.columns.iter().filter(|column| column.is_in(&qualifier, self.dialect)).cloned().collect();
-        if !columns.is_empty() || env.scope.open {
+            scope.input.columns.iter().filter(|column| column.is_in(&qualifier, self.dialect)).cloned().collect();
+        if !columns.is_empty() || scope.input.has_unknown_columns {
             return Ok(columns);
         }
         let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-        match self.try_name(&parts, env)? {
+        match self.try_name(&parts, scope)? {
             Some(value) => self.fields(&value).map_err(|error| error.at(name.span())),
             None => {
-                self.recover(unknown_table(&qualifier, &env.scope.columns).at(name.span()));
+                self.record_unknown_name(unknown_table(&qualifier, &scope.input.columns).at(name.span()));
                 Ok(Vec::new())
             }
         }
     }
 
     /// The positions of the columns that an option of `*` names. An unknown name is recorded.
-    fn star_positions(&mut self, columns: &[Named], name: &ast::ObjectName, env: &Env) -> Vec<usize> {
+    fn star_positions(&mut self, columns: &[NamedExpr], name: &ast::ObjectName, scope: &NameScope) -> Vec<usize> {
         let mut qualifier = self.spell_all(name);
         let last = qualifier.pop().unwrap_or_default();
-        let matches = |column: &Named| {
+        let matches = |column: &NamedExpr| {
             self.dialect.syntax().same_name(&column.name, &last) && column.is_in(&qualifier, self.dialect)
         };
         let positions: Vec<usize> = (0..columns.len()).filter(|position| matches(&columns[*position])).collect();
-        if positions.is_empty() && !env.scope.open {
+        if positions.is_empty() && !scope.input.has_unknown_columns {
             let known = columns.iter().map(|column| column.name.as_str()).collect();
-            self.recover(
-                not_among(Code::UnknownColumn, format!("unknown column `{name}`"), &last, "columns", known)
+            self.record_unknown_name(
+                unknown_name_error(Code::UnknownColumn, format!("unknown column `{name}`"), &last, "columns", known)
                     .at(name.span()),
             );
         }
         positions
     }
 
-    pub fn fields(&self, value: &Typed) -> Result<Vec<Named>> {
+    pub fn fields(&self, value: &TypedExpr) -> Result<Vec<NamedExpr>> {
         let DataType::Struct(fields) = &value.ty else {
             return Err(Error::invalid(format!("{} has no fields", type_name(&value.ty))));
         };
-        fields.iter().map(|field| Ok(Named::new(field.name(), self.field(value.clone(), field.name())?))).collect()
+        fields.iter().map(|field| Ok(NamedExpr::new(field.name(), self.field(value.clone(), field.name())?))).collect()
     }
 
     /// The columns that one expression of the select list gives.
-    pub fn output_columns(&mut self, expr: &ast::Expr, alias: Option<String>, env: &Env) -> Result<Vec<Named>> {
-        if let Some(mut columns) = self.for_each_column(expr, env)? {
+    pub fn output_columns(
+        &mut self,
+        expr: &ast::Expr,
+        alias: Option<String>,
+        scope: &NameScope,
+    ) -> Result<Vec<NamedExpr>> {
+        if let Some(mut columns) = self.for_each_column(expr, scope)? {
             if let Some(alias) = alias {
                 let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
                 let pattern = regex(&pattern, "", self.rules().text.regex)?;
@@ -179,12 +185,12 @@ impl Planner<'_> {
             }
             return Ok(columns);
         }
-        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest")
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_arguments(expr, "unnest")
             && !options.iter().any(|option| matches!(option, FunctionArg::Unnamed(_)))
         {
-            let mut depth = self.unnest_depth(options, env)?;
+            let mut depth = self.unnest_depth(options, scope)?;
             let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
-            let mut value = self.expr(inner, env)?;
+            let mut value = self.expr(inner, scope)?;
             while !options.is_empty() && depth > 0 && element_of(&value.ty).is_some() {
                 value = each_element(value)?;
                 depth -= 1;
@@ -192,19 +198,19 @@ impl Planner<'_> {
             if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
                 return self.leaves(&value, depth);
             } else if !options.is_empty() {
-                return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
+                return Ok(vec![NamedExpr::new(alias.unwrap_or_else(|| self.column_name(expr, scope)), value)]);
             }
             // The argument was bound only to learn its type, which does not count as reading a CTE.
             for (cte, reads) in self.ctes.iter_mut().zip(reads) {
                 cte.reads = reads;
             }
         }
-        let value = self.expr(expr, env)?;
-        Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)])
+        let value = self.expr(expr, scope)?;
+        Ok(vec![NamedExpr::new(alias.unwrap_or_else(|| self.column_name(expr, scope)), value)])
     }
 
     /// How many levels the options of UNNEST take apart.
-    fn unnest_depth(&mut self, options: &[FunctionArg], env: &Env) -> Result<i64> {
+    fn unnest_depth(&mut self, options: &[FunctionArg], scope: &NameScope) -> Result<i64> {
         let mut depth = None;
         let mut recursive = false;
         for option in options {
@@ -215,7 +221,7 @@ impl Planner<'_> {
             else {
                 return Err(unsupported(format!("the argument `{option}` of unnest")));
             };
-            let value = self.expr(value, env)?;
+            let value = self.expr(value, scope)?;
             match &*name.value.to_lowercase() {
                 "recursive" => recursive = self.constant_integer(value, "recursive")? == Some(1),
                 "max_depth" => depth = self.constant_integer(value, "max_depth")?,
@@ -226,8 +232,8 @@ impl Planner<'_> {
     }
 
     /// The fields of a struct, with nested structs taken apart down to `depth` levels.
-    fn leaves(&self, record: &Typed, depth: i64) -> Result<Vec<Named>> {
-        let expand = |field: Named| match field.value.ty {
+    fn leaves(&self, record: &TypedExpr, depth: i64) -> Result<Vec<NamedExpr>> {
+        let expand = |field: NamedExpr| match field.value.ty {
             DataType::Struct(_) if depth > 1 => self.leaves(&field.value, depth - 1),
             _ => Ok(vec![field]),
         };
@@ -235,43 +241,54 @@ impl Planner<'_> {
     }
 
     /// The values of a list of arguments, in which `*COLUMNS(...)` stands for several.
-    pub fn unpacked<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Vec<Typed>> {
+    pub fn unpacked<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+        scope: &NameScope,
+    ) -> Result<Vec<TypedExpr>> {
         let mut values = Vec::new();
         for expr in exprs {
-            match call_of(expr, UNPACKED_COLUMNS) {
-                Some(args) => values.extend(self.selected_columns(args, env)?.into_iter().map(|column| column.value)),
-                None => values.push(self.expr(expr, env)?),
+            match call_arguments(expr, UNPACKED_COLUMNS) {
+                Some(args) => values.extend(self.selected_columns(args, scope)?.into_iter().map(|column| column.value)),
+                None => values.push(self.expr(expr, scope)?),
             }
         }
         Ok(values)
     }
 
     /// If `expr` uses `COLUMNS(...)`, its value for each of those columns.
-    pub fn for_each_column(&mut self, expr: &ast::Expr, env: &Env) -> Result<Option<Vec<Named>>> {
+    pub fn for_each_column(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<Option<Vec<NamedExpr>>> {
         let Some(args) = columns_call(expr) else { return Ok(None) };
         let mut template = expr.clone();
         let _: ControlFlow<()> = ast::visit_expressions_mut(&mut template, |part| {
-            if call_of(part, "columns") == Some(&args) {
+            if call_arguments(part, "columns") == Some(&args) {
                 *part = ast::Expr::Identifier(EACH.into());
             }
             ControlFlow::Continue(())
         });
         let mut expansions = Vec::new();
-        for column in self.selected_columns(&args, env).map_err(|error| error.at(place(expr)))? {
-            let locals = [Named::new(EACH, column.value)];
-            expansions.push(Named::new(column.name, self.expr(&template, &Env { locals: &locals, ..*env })?));
+        for column in self.selected_columns(&args, scope).map_err(|error| error.at(place(expr)))? {
+            let locals = [NamedExpr::new(EACH, column.value)];
+            expansions
+                .push(NamedExpr::new(column.name, self.expr(&template, &NameScope { locals: &locals, ..*scope })?));
         }
         Ok(Some(expansions))
     }
 
     /// The columns for whose names the lambda is true.
-    fn filter_by_name(&mut self, columns: Vec<Named>, lambda: &ast::LambdaFunction, env: &Env) -> Result<Vec<Named>> {
+    fn filter_by_name(
+        &mut self,
+        columns: Vec<NamedExpr>,
+        lambda: &ast::LambdaFunction,
+        scope: &NameScope,
+    ) -> Result<Vec<NamedExpr>> {
         let mut kept = Vec::new();
         for column in columns {
             let params = lambda.params.iter();
-            let locals: Vec<_> = params.map(|param| Named::new(&param.name.value, Typed::text(&column.name))).collect();
-            let test = self.predicate(&lambda.body, &Env { locals: &locals, ..*env }, "COLUMNS")?;
-            if self.constant(&Typed::boolean(test), "the test of COLUMNS")? == true.into() {
+            let locals: Vec<_> =
+                params.map(|param| NamedExpr::new(&param.name.value, TypedExpr::text(&column.name))).collect();
+            let test = self.predicate(&lambda.body, &NameScope { locals: &locals, ..*scope }, "COLUMNS")?;
+            if self.constant(&TypedExpr::boolean(test), "the test of COLUMNS")? == true.into() {
                 kept.push(column);
             }
         }
@@ -279,33 +296,33 @@ impl Planner<'_> {
     }
 
     /// The columns that `COLUMNS(args)` stands for.
-    fn selected_columns(&mut self, args: &[FunctionArg], env: &Env) -> Result<Vec<Named>> {
+    fn selected_columns(&mut self, args: &[FunctionArg], scope: &NameScope) -> Result<Vec<NamedExpr>> {
         let all = WildcardAdditionalOptions::default();
         let columns = match args {
-            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => self.star(None, &all, env)?,
-            [FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))] => self.star(None, options, env)?,
-            [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name))] => self.columns_of(name, env)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => self.star(None, &all, scope)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))] => self.star(None, options, scope)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name))] => self.columns_of(name, scope)?,
             [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Array(names)))] => {
-                let names = self.exprs(&names.elem, env)?;
-                let mut columns = self.star(None, &all, env)?;
+                let names = self.exprs(&names.elem, scope)?;
+                let mut columns = self.star(None, &all, scope)?;
                 columns.retain(|column| {
                     names
                         .iter()
-                        .filter_map(Typed::as_text)
+                        .filter_map(TypedExpr::as_text)
                         .any(|name| self.dialect.syntax().same_name(name, &column.name))
                 });
                 columns
             }
             [star @ .., FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
                 let offered =
-                    if star.is_empty() { self.star(None, &all, env)? } else { self.selected_columns(star, env)? };
-                self.filter_by_name(offered, lambda, env)?
+                    if star.is_empty() { self.star(None, &all, scope)? } else { self.selected_columns(star, scope)? };
+                self.filter_by_name(offered, lambda, scope)?
             }
             [FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern @ ast::Expr::Value(_)))] => {
-                let pattern = self.expr(pattern, env)?;
+                let pattern = self.expr(pattern, scope)?;
                 let pattern =
                     regex(&self.constant_text(&pattern, "the pattern of COLUMNS")?, "", self.rules().text.regex)?;
-                self.star(None, &all, env)?.into_iter().filter(|column| pattern.is_match(&column.name)).collect()
+                self.star(None, &all, scope)?.into_iter().filter(|column| pattern.is_match(&column.name)).collect()
             }
             _ => {
                 return Err(
@@ -313,7 +330,7 @@ impl Planner<'_> {
                 );
             }
         };
-        if columns.is_empty() && !env.scope.open {
+        if columns.is_empty() && !scope.input.has_unknown_columns {
             Err(Error::not_found("COLUMNS matches no column"))
         } else {
             Ok(columns)

@@ -14,8 +14,8 @@ use super::decorrelate::outer_columns;
 use crate::binder::calls::aggregates::count_rows;
 use crate::binder::expr::subquery::{exists, has_subquery, subquery_of};
 use crate::binder::nodes::{all_columns, case, contains, distinct, extend, filter, project, replace};
-use crate::binder::scope::{Typed, as_outer, column};
-use crate::binder::{Planner, unsupported};
+use crate::binder::scope::{TypedExpr, as_outer, column};
+use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::copy_size::has_lists;
 use crate::functions::nested::only_row;
@@ -25,9 +25,9 @@ pub const EXISTS: &str = "exists";
 /// The stem of the column that holds a subquery's value.
 pub const SUBQUERY: &str = "subquery";
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave those less to do.
-    pub fn restrict(&mut self, input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
+    pub fn filter_rows(&mut self, input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
         let Some(condition) = condition else { return Ok(input) };
         if !has_subquery(&condition) {
             return filter(input, [condition]);
@@ -93,12 +93,12 @@ impl Planner<'_> {
             *input = extend(input.clone(), [probe.alias(&name)])?;
             probes.push(column(&name));
         }
-        let typed = |expr: Expr, plan: &LogicalPlan| -> Result<Typed> {
-            Ok(Typed::new(expr.clone(), expr.get_type(plan.schema())?))
+        let typed = |expr: Expr, plan: &LogicalPlan| -> Result<TypedExpr> {
+            Ok(TypedExpr::new(expr.clone(), expr.get_type(plan.schema())?))
         };
         let outer = probes
             .iter()
-            .map(|probe| Ok(Typed { expr: as_outer(probe.clone(), input)?, ..typed(probe.clone(), input)? }));
+            .map(|probe| Ok(TypedExpr { expr: as_outer(probe.clone(), input)?, ..typed(probe.clone(), input)? }));
         let inner = all_columns(rows).into_iter().map(|column| typed(column, rows));
         let passes = self.compare_rows(outer.collect::<Result<_>>()?, test.op, inner.collect::<Result<_>>()?)?;
         let any = |condition: Expr| filter(rows.clone(), [condition]).map(exists);
@@ -144,7 +144,7 @@ impl Planner<'_> {
         match kind {
             JoinType::Inner => {
                 let pairs = self.dependent_join(left, right, kind, None)?;
-                self.restrict(pairs, on)
+                self.filter_rows(pairs, on)
             }
             JoinType::Right | JoinType::Full => {
                 Err(Error::invalid("the right side of a RIGHT or FULL join cannot read the left side"))

@@ -6,21 +6,21 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, Operator};
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo};
 
-use super::kind::{Kind, collation_among};
 use super::type_names::{kind_of, parts, resolve};
-use crate::binder::Planner;
+use super::value_kind::{ValueKind, collation_among};
+use crate::binder::StatementBinder;
 use crate::binder::expr::literal::exact_number;
 use crate::binder::expr::records::record;
-use crate::binder::scope::Typed;
+use crate::binder::scope::TypedExpr;
 use crate::dialect::BareDecimal;
 use crate::error::{Error, Result};
 use crate::functions::nested::sort_keys;
 use crate::functions::types::*;
 use crate::functions::{can_cast, field_sources};
 
-impl Planner<'_> {
+impl StatementBinder<'_> {
     /// `CAST`, or `TRY_CAST` if not `strict`.
-    pub fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
+    pub fn explicit_cast(&self, value: TypedExpr, ty: &ast::DataType, strict: bool) -> Result<TypedExpr> {
         use ast::DataType as Sql;
         let to = resolve(ty, self.dialect)?;
         match ty {
@@ -34,28 +34,30 @@ impl Planner<'_> {
         }
         let kind = kind_of(ty, self.dialect);
         let result_kind = match collation_among([&value]) {
-            Some(collated) if to == TEXT && kind == Kind::Plain => collated,
+            Some(collated) if to == TEXT && kind == ValueKind::Plain => collated,
             _ => kind.clone(),
         };
-        let value = self.convert_to_named_type(value, ty, &to, &kind, strict)?.of_kind(result_kind);
+        let value = self.convert_to_named_type(value, ty, &to, &kind, strict)?.with_kind(result_kind);
         self.apply_type_limits(value, ty, kind, strict)
     }
 
     /// Converts the value to `to`, which is the Arrow type of `ty`.
     fn convert_to_named_type(
         &self,
-        value: Typed,
+        value: TypedExpr,
         ty: &ast::DataType,
         to: &DataType,
-        kind: &Kind,
+        kind: &ValueKind,
         strict: bool,
-    ) -> Result<Typed> {
+    ) -> Result<TypedExpr> {
         use ast::DataType as Sql;
         let rules = &self.rules().types;
         match ty {
             Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
                 let whole = match &value.ty {
-                    &TEXT => self.call("regexp_replace", vec![value, Typed::text(r"\.\d+$"), Typed::text(".0")])?,
+                    &TEXT => {
+                        self.call("regexp_replace", vec![value, TypedExpr::text(r"\.\d+$"), TypedExpr::text(".0")])?
+                    }
                     ty if ty.is_numeric() => self.call("trunc", vec![value])?,
                     _ => value,
                 };
@@ -63,13 +65,13 @@ impl Planner<'_> {
                 let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
                 self.choose(vec![is_number], vec![self.cast(whole, to)?], "a cast")
             }
-            _ if value.kind == Kind::Uuid && value.ty == TEXT && *to == BLOB && rules.uuids_cast_to_blobs => {
-                let digits = self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?;
+            _ if value.kind == ValueKind::Uuid && value.ty == TEXT && *to == BLOB && rules.uuids_cast_to_blobs => {
+                let digits = self.call("replace", vec![value, TypedExpr::text("-"), TypedExpr::text("")])?;
                 self.call("unhex", vec![digits])
             }
             // A float rounds to even, as for every integer type and unlike for a DECIMAL(38,0).
             Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
-                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, to, strict)
+                self.convert(self.call("round_even", vec![value, TypedExpr::literal(0)])?, to, strict)
             }
             Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => self.call("hex", vec![value]),
             _ if value.is_json() && *to != TEXT => self.cast_from_json(value, to, kind, strict),
@@ -79,24 +81,30 @@ impl Planner<'_> {
     }
 
     /// Checks, cuts or rounds a converted value as the type's name asks, as for `VARCHAR(3)` or `TIMESTAMP(0)`.
-    fn apply_type_limits(&self, value: Typed, ty: &ast::DataType, kind: Kind, strict: bool) -> Result<Typed> {
+    fn apply_type_limits(
+        &self,
+        value: TypedExpr,
+        ty: &ast::DataType,
+        kind: ValueKind,
+        strict: bool,
+    ) -> Result<TypedExpr> {
         use ast::DataType as Sql;
         let rules = &self.rules().types;
-        let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
+        let size = |size: u64| TypedExpr::literal(size.min(i32::MAX as u64) as i64);
         match ty {
-            Sql::Enum(..) if let Kind::Enum(labels) = &kind => {
-                Ok(value.like(sort_keys::checked(value.expr.clone(), labels, strict)))
+            Sql::Enum(..) if let ValueKind::Enum(labels) = &kind => {
+                Ok(value.with_expr(sort_keys::checked(value.expr.clone(), labels, strict)))
             }
             Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if rules.list_lengths_are_checked => {
                 let has_length = |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr));
                 self.checked(value, has_length, format!("cannot convert a list of another length to {ty}"), strict)
             }
             Sql::UHugeInt | Sql::UInt128 => {
-                let is_not_negative = |number| self.compare(number, Operator::GtEq, Typed::literal(0));
+                let is_not_negative = |number| self.compare(number, Operator::GtEq, TypedExpr::literal(0));
                 self.checked(value, is_not_negative, format!("cannot convert a negative number to {ty}"), strict)
             }
             Sql::Uuid => {
-                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.of_kind(kind))
+                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.with_kind(kind))
             }
             Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
@@ -141,7 +149,7 @@ impl Planner<'_> {
     }
 
     /// Casts the elements of a list, the fields of a struct, or the keys and values of a map.
-    fn cast_parts(&self, value: Typed, ty: &ast::DataType, to: &DataType, strict: bool) -> Result<Typed> {
+    fn cast_parts(&self, value: TypedExpr, ty: &ast::DataType, to: &DataType, strict: bool) -> Result<TypedExpr> {
         let has_same_shape = discriminant(&value.ty) == discriminant(to) && can_cast(&value.ty, to, self.dialect);
         let value = if has_same_shape { value } else { self.convert(value, to, strict)? };
         let cast_elements = |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
@@ -152,7 +160,7 @@ impl Planner<'_> {
                 let mut cast = Vec::new();
                 for ((source, field), part) in field_sources(from, fields).into_iter().flatten().zip(fields).zip(parts)
                 {
-                    let source = source.map_or_else(Typed::null, |index| source_fields[index].value.clone());
+                    let source = source.map_or_else(TypedExpr::null, |index| source_fields[index].value.clone());
                     cast.push((field.name().clone(), self.explicit_cast(source, part, strict)?));
                 }
                 self.choose(vec![value[0].expr.clone().is_not_null()], vec![record(cast)], "a cast")
@@ -169,12 +177,12 @@ impl Planner<'_> {
     /// The value where it passes the test. Elsewhere an error with the message, or NULL if not `strict`.
     fn checked(
         &self,
-        value: Typed,
-        test: impl FnOnce(Typed) -> Result<Expr>,
+        value: TypedExpr,
+        test: impl FnOnce(TypedExpr) -> Result<Expr>,
         message: String,
         strict: bool,
-    ) -> Result<Typed> {
-        let otherwise = if strict { self.raise(Typed::text(message))? } else { Typed::null() };
+    ) -> Result<TypedExpr> {
+        let otherwise = if strict { self.raise(TypedExpr::text(message))? } else { TypedExpr::null() };
         self.without_repeats(vec![value], |value| {
             let passes = test(value[0].clone())?.is_not_false();
             self.choose(vec![passes], vec![value[0].clone(), otherwise], "a cast")
@@ -182,7 +190,7 @@ impl Planner<'_> {
     }
 
     /// A value as PostgreSQL's NUMERIC, with the scale that it has if that is known.
-    pub fn numeric(&self, value: Typed) -> Result<Typed> {
+    pub fn numeric(&self, value: TypedExpr) -> Result<TypedExpr> {
         if let Some((precision, scale)) = decimal_shape(&value.ty) {
             return self.cast(value, &DataType::Decimal128(precision, scale));
         }
@@ -193,10 +201,10 @@ impl Planner<'_> {
             return Err(Error::invalid("cannot cast BOOLEAN to NUMERIC"));
         }
         let number = if value.is_json() {
-            self.cast_from_json(value, &NUMERIC, &Kind::Plain, true)
+            self.cast_from_json(value, &NUMERIC, &ValueKind::Plain, true)
         } else {
             self.cast(value, &NUMERIC)
         };
-        Ok(number?.of_kind(Kind::Numeric))
+        Ok(number?.with_kind(ValueKind::Numeric))
     }
 }

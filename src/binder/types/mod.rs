@@ -7,5 +7,5 @@
 
 mod casts;
 pub mod coerce;
-pub mod kind;
 pub mod type_names;
+pub mod value_kind;

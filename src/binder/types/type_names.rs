@@ -1,9 +1,9 @@
-//! From a type's name in SQL, such as `NUMERIC(10, 2)[]`, to an Arrow type and a `Kind`.
+//! From a type's name in SQL, such as `NUMERIC(10, 2)[]`, to an Arrow type and a `ValueKind`.
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
-use super::kind::Kind;
+use super::value_kind::ValueKind;
 use crate::binder::unsupported;
 use crate::dialect::{BareDecimal, Dialect};
 use crate::error::Result;
@@ -79,29 +79,29 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
 }
 
 /// What the type's name says beyond its Arrow type.
-pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
+pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> ValueKind {
     use ast::DataType as Sql;
     match ty {
-        Sql::JSONB if dialect.rules().json.has_jsonb => Kind::Jsonb,
-        Sql::JSON | Sql::JSONB => Kind::Json,
-        Sql::Uuid => Kind::Uuid,
+        Sql::JSONB if dialect.rules().json.has_jsonb => ValueKind::Jsonb,
+        Sql::JSON | Sql::JSONB => ValueKind::Json,
+        Sql::Uuid => ValueKind::Uuid,
         Sql::Decimal(_) | Sql::Numeric(_) | Sql::Dec(_) if resolve(ty, dialect).is_ok_and(|ty| ty == HUGEINT) => {
-            Kind::Decimal
+            ValueKind::Decimal
         }
         Sql::Enum(members, _) => {
             let label = |(ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _)): &ast::EnumMember| {
                 label.clone()
             };
-            Kind::Enum(members.iter().map(label).collect())
+            ValueKind::Enum(members.iter().map(label).collect())
         }
         Sql::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
             kind_of(element, dialect)
         }
-        Sql::Map(key, value) => Kind::of_fields(&[kind_of(key, dialect), kind_of(value, dialect)]),
+        Sql::Map(key, value) => ValueKind::of_fields(&[kind_of(key, dialect), kind_of(value, dialect)]),
         Sql::Struct(fields, _) => {
-            Kind::of_fields(&fields.iter().map(|field| kind_of(&field.field_type, dialect)).collect::<Vec<_>>())
+            ValueKind::of_fields(&fields.iter().map(|field| kind_of(&field.field_type, dialect)).collect::<Vec<_>>())
         }
-        _ => Kind::Plain,
+        _ => ValueKind::Plain,
     }
 }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use crate::binder::scope::Typed;
+use crate::binder::scope::TypedExpr;
 use crate::functions::types::{HUGEINT, element_of};
 use crate::model::{Collation, Subtype};
 
 /// A list has the kind of its elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     Plain,
     /// A quoted literal, which takes the type that its place asks for.
     Untyped,
@@ -32,14 +32,14 @@ pub enum Kind {
     Fields(Arc<[Subtype]>),
 }
 
-impl Kind {
+impl ValueKind {
     pub fn of_fields<'k>(kinds: impl IntoIterator<Item = &'k Self>) -> Self {
         Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
     }
 
     /// The kind of a number of type `ty` that is computed from `values`. It is no HUGEINT if one of them is a decimal.
-    pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v Typed>) -> Self {
-        let is_decimal = |value: &Typed| match innermost(&value.ty) {
+    pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v TypedExpr>) -> Self {
+        let is_decimal = |value: &TypedExpr| match innermost(&value.ty) {
             &HUGEINT => value.kind == Self::Decimal,
             other => matches!(other, DataType::Decimal128(..)),
         };
@@ -67,7 +67,7 @@ impl Kind {
     }
 }
 
-impl From<&Subtype> for Kind {
+impl From<&Subtype> for ValueKind {
     fn from(subtype: &Subtype) -> Self {
         match subtype {
             Subtype::Plain | Subtype::WholeMicroseconds => Self::Plain,
@@ -85,8 +85,8 @@ impl From<&Subtype> for Kind {
 }
 
 /// The collation that one of the values has.
-pub fn collation_among<'v>(values: impl IntoIterator<Item = &'v Typed>) -> Option<Kind> {
-    values.into_iter().map(|value| &value.kind).find(|kind| matches!(kind, Kind::Collated(_))).cloned()
+pub fn collation_among<'v>(values: impl IntoIterator<Item = &'v TypedExpr>) -> Option<ValueKind> {
+    values.into_iter().map(|value| &value.kind).find(|kind| matches!(kind, ValueKind::Collated(_))).cloned()
 }
 
 fn innermost(ty: &DataType) -> &DataType {
@@ -104,24 +104,27 @@ fn is_alike(one: &DataType, other: &DataType) -> bool {
 }
 
 /// The kind that the values still share once they are cast to `ty`.
-pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
+pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v TypedExpr> + Clone, ty: &DataType) -> ValueKind {
     let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
-    let present = |kind: &Kind| typed().any(|value| value.kind == *kind);
-    let first = typed().next().map_or(Kind::Plain, |value| value.kind.clone());
+    let present = |kind: &ValueKind| typed().any(|value| value.kind == *kind);
+    let first = typed().next().map_or(ValueKind::Plain, |value| value.kind.clone());
     let is_shared = typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
     match innermost(ty) {
-        DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
-        DataType::Decimal128(..) => Kind::of_number(ty, typed()),
+        DataType::Decimal128(..) if present(&ValueKind::Numeric) && !ty.is_nested() => ValueKind::Numeric,
+        DataType::Decimal128(..) => ValueKind::of_number(ty, typed()),
         _ if is_shared
-            && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::Uuid | Kind::InUtc | Kind::Geometry) =>
+            && matches!(
+                first,
+                ValueKind::Enum(_) | ValueKind::Fields(_) | ValueKind::Uuid | ValueKind::InUtc | ValueKind::Geometry
+            ) =>
         {
             first
         }
         DataType::Utf8View => match collation_among(typed()) {
             Some(collated) => collated,
-            None if present(&Kind::Plain) => Kind::Plain,
-            None => [Kind::Jsonb, Kind::Json].into_iter().find(present).unwrap_or(Kind::Plain),
+            None if present(&ValueKind::Plain) => ValueKind::Plain,
+            None => [ValueKind::Jsonb, ValueKind::Json].into_iter().find(present).unwrap_or(ValueKind::Plain),
         },
-        _ => Kind::Plain,
+        _ => ValueKind::Plain,
     }
 }
