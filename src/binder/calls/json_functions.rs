@@ -6,7 +6,7 @@ use crate::binder::StatementBinder;
 use crate::binder::scope::TypedExpr;
 use crate::binder::types::value_kind::ValueKind;
 use crate::error::{Error, Result};
-use crate::functions::json::has_wildcard;
+use crate::functions::json::path::has_wildcard;
 use crate::functions::json::to_json::{assemble, to_json};
 use crate::functions::registry::JsonFn;
 use crate::functions::types::{TEXT, element_of, list_of};

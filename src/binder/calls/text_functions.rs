@@ -6,6 +6,7 @@ use crate::binder::StatementBinder;
 use crate::binder::scope::{TypedExpr, exprs_of};
 use crate::error::Result;
 use crate::functions::registry::TextFn;
+use crate::functions::text::letter_case;
 use crate::functions::text::printf::Template;
 use crate::functions::text::strings;
 use crate::functions::types::*;
@@ -45,7 +46,7 @@ impl StatementBinder<'_> {
             }
             (TextFn::Lower | TextFn::Upper, [text]) => {
                 let text = self.coerce(text.clone(), &TEXT, &format!("the argument of {name}"))?;
-                TypedExpr::new(strings::change_case(text.expr, function == TextFn::Upper, self.dialect), TEXT)
+                TypedExpr::new(letter_case::change_case(text.expr, function == TextFn::Upper, self.dialect), TEXT)
             }
             _ => return Ok(None),
         }))

@@ -15,7 +15,7 @@ use crate::binder::name_resolution::{unknown_name_error, unknown_table};
 use crate::binder::scope::{NameScope, NamedExpr, TypedExpr};
 use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Code, Error, Result};
-use crate::functions::text::patterns::regex;
+use crate::functions::text::regex_compiler::regex;
 use crate::functions::types::{element_of, type_name};
 use crate::sql::{QUALIFIER, UNPACKED_COLUMNS};
 

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Column;
 
-use crate::functions::nested::lists::pick;
+use crate::functions::nested::selection::pick;
 use crate::functions::numbers::floats;
 use crate::functions::query_limits::allow_value;
 

@@ -2,6 +2,7 @@
 
 pub mod frame_lists;
 pub mod frames;
+pub mod list_statistics;
 pub mod plain;
 pub mod reductions;
 pub mod sum;

@@ -9,7 +9,7 @@ use datafusion::logical_expr::Expr;
 
 use crate::functions::json::{Style, open};
 use crate::functions::kernel::{Call, Kernel, cannot_convert};
-use crate::functions::nested::lists::compact;
+use crate::functions::nested::selection::compact;
 use crate::functions::nested::sort_keys;
 use crate::functions::scalar::Output;
 use crate::functions::text::encodings;

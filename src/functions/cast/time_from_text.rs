@@ -2,9 +2,8 @@
 
 use super::cursor::Cursor;
 use crate::dialect::Dialect;
-use crate::functions::time::calendar::{
-    Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, duckdb_zone, time_zone,
-};
+use crate::functions::time::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp};
+use crate::functions::time::zones::{duckdb_zone, time_zone};
 
 impl Cursor<'_> {
     /// The number of the month whose name comes next: in full, or with `short` its first three letters.

@@ -1,6 +1,7 @@
 //! Reading JSON, which is kept as text. A document is opened one level at a time, so numbers keep their digits.
 
 pub mod jsonb;
+pub mod path;
 pub mod structure;
 pub mod to_json;
 
@@ -8,9 +9,8 @@ use datafusion::common::Result;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::cast::cursor::Cursor;
+use self::path::{Step, extract, extract_one, follow};
 use super::cast::{from_text, to_text};
-use super::kernel::failure;
 use super::scalar::{Overload, scalar};
 use super::types;
 use crate::functions::kernel::cannot_convert;
@@ -151,108 +151,6 @@ fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
 /// A negative index counts from the end.
 pub fn item_index(length: usize, index: i64) -> Option<usize> {
     usize::try_from(if index < 0 { length as i64 + index } else { index }).ok().filter(|index| *index < length)
-}
-
-enum Step<'p> {
-    Key(&'p str),
-    Index(i64),
-    /// A part of a JSON pointer, which is a key or an index.
-    Either(&'p str),
-    Each,
-    /// Of an object only.
-    EachMember,
-    /// Of an array only.
-    EachItem,
-    /// The value and all that is inside it, level by level.
-    Descend,
-}
-
-/// DuckDB's `$.key[0]`, `/key/0`, or a bare key.
-fn steps(path: &str) -> Option<Vec<Step<'_>>> {
-    if let Some(pointer) = path.strip_prefix('/') {
-        return Some(pointer.split('/').map(Step::Either).collect());
-    }
-    let Some(rest) = path.strip_prefix('$') else {
-        return Some(Vec::from_iter((!path.is_empty()).then_some(Step::Key(path))));
-    };
-    let mut cursor = Cursor(rest);
-    let mut steps = Vec::new();
-    while !cursor.0.is_empty() {
-        let (step, rest) = if cursor.eat(".**") {
-            steps.push(Step::Descend);
-            if !cursor.0.is_empty() {
-                continue;
-            }
-            (Step::Each, cursor.0)
-        } else if cursor.0.starts_with("..") {
-            (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
-        } else if cursor.eat("[*]") {
-            (Step::EachItem, cursor.0)
-        } else if cursor.eat(".*") {
-            (Step::EachMember, cursor.0)
-        } else if cursor.eat(".\"") {
-            cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
-        } else if cursor.eat(".") {
-            let (key, rest) = cursor.0.split_at(cursor.0.find(['.', '[']).unwrap_or(cursor.0.len()));
-            (Step::Key(Some(key).filter(|key| !key.is_empty() && *key != "*")?), rest)
-        } else {
-            let (index, rest) = cursor.0.strip_prefix('[')?.split_once(']')?;
-            (Step::Index(index.trim_start_matches('#').parse().ok()?), rest)
-        };
-        steps.push(step);
-        cursor.0 = rest;
-    }
-    Some(steps)
-}
-
-pub fn has_wildcard(path: &str) -> bool {
-    steps(path).is_some_and(|steps| {
-        steps.iter().any(|step| matches!(step, Step::Each | Step::EachMember | Step::EachItem | Step::Descend))
-    })
-}
-
-fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
-    let mut found = vec![json];
-    for step in steps {
-        if matches!(step, Step::Descend) {
-            let mut level = found.clone();
-            while !level.is_empty() {
-                level = level.iter().map(|json| follow(json, &[Step::Each])).collect::<Result<Vec<_>>>()?.concat();
-                found.extend(&level);
-            }
-            continue;
-        }
-        let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
-        for json in std::mem::take(&mut found) {
-            match (open(json)?, step) {
-                (Node::Object(members), Step::Key(key) | Step::Either(key)) => {
-                    found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
-                }
-                (Node::Object(members), Step::Each | Step::EachMember) => {
-                    found.extend(members.iter().map(|member| member.1))
-                }
-                (Node::Array(items), Step::Index(index)) => found.extend(item(items, Some(*index))),
-                (Node::Array(items), Step::Either(index)) => {
-                    found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
-                }
-                (Node::Array(items), Step::Each | Step::EachItem) => found.extend(items),
-                _ => {}
-            }
-        }
-    }
-    Ok(found)
-}
-
-fn extract(json: &str, path: &str) -> Result<Vec<String>> {
-    let steps = steps(path).ok_or_else(|| failure(format!("cannot use the JSON path '{path}'")))?;
-    follow(json, &steps)?.into_iter().map(|found| Style::Compact.write(found)).collect()
-}
-
-fn extract_one(json: &str, path: &str) -> Result<Option<String>> {
-    if (path.contains('*') || path.contains("..")) && has_wildcard(path) {
-        return Err(failure("a JSON path with a wildcard must be a constant"));
-    }
-    Ok(extract(json, path)?.pop())
 }
 
 pub fn type_of(json: &str) -> Result<&'static str> {

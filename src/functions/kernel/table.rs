@@ -24,7 +24,7 @@ use crate::functions::numbers::rounding::Rounding;
 use crate::functions::registry;
 use crate::functions::stable_names::{self, Direction};
 use crate::functions::text::printf::Template;
-use crate::functions::text::{hashing, strings};
+use crate::functions::text::{hashing, letter_case, strings};
 use crate::functions::time::date_parts::Part;
 use crate::functions::time::dates;
 use crate::hash::Digest;
@@ -140,7 +140,7 @@ kernels! {
     ConcatenateTexts: "concatenate_texts" => strings::run_concatenate(call);
     ChangeCase { upper: bool, dialect: Dialect }:
         format!("{dialect}_{}", if upper { "upper" } else { "lower" })
-        => strings::run_change_case(call, upper, dialect);
+        => letter_case::run_change_case(call, upper, dialect);
 
     IntervalLength: "interval_length" => dates::run_interval_length(call);
     DatePart { part: Part, dialect: Dialect }:

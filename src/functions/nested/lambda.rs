@@ -18,7 +18,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr, expressions}
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::lists::{compact, pick};
+use super::selection::{compact, pick};
 use crate::functions::copy_size::take_within_limit;
 use crate::functions::kernel::{Call, Kernel, KernelUdf, Operand, Typed, failure};
 use crate::functions::safe_expressions::mend_expression;

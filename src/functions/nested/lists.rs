@@ -9,45 +9,12 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
-use super::sort_keys;
+use super::selection::{ABSENT, Lists, compact, comparator, gather, pick};
 use crate::functions::cast::to_text::is_null;
-use crate::functions::copy_size::take_within_limit;
-use crate::functions::kernel::{Call, Kernel, Operand, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::numbers::floats::normalized;
-use crate::functions::query_limits::allow_value;
 use crate::functions::scalar::{Output, elements, into_lists, read};
 use crate::functions::stable_names::Direction;
-use crate::model::Subtype;
-
-/// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
-pub fn gather(
-    values: &ArrayRef,
-    rows: usize,
-    mut choose: impl FnMut(usize, &mut Vec<usize>) -> Result<bool>,
-) -> Result<ArrayRef> {
-    let mut positions = Vec::new();
-    let mut lengths = Vec::with_capacity(rows);
-    for row in 0..rows {
-        let before = positions.len();
-        lengths.push(choose(row, &mut positions)?.then_some(positions.len() - before));
-        allow_value(positions.len() * size_of::<usize>())?;
-    }
-    let positions: UInt64Array =
-        positions.into_iter().map(|position| (position != ABSENT).then_some(position as u64)).collect();
-    into_lists(take_within_limit(values, &positions)?, &lengths)
-}
-
-/// A position that gives NULL.
-const ABSENT: usize = usize::MAX;
-
-/// The same lists over only the values that they use.
-pub fn compact(lists: &ListArray) -> Result<ListArray> {
-    let compacted = gather(lists.values(), lists.len(), |row, chosen| {
-        chosen.extend(elements(lists, row).filter(|_| lists.is_valid(row)));
-        Ok(lists.is_valid(row))
-    });
-    Ok(compacted?.as_list().clone())
-}
 
 /// Sorts each list by the lists of keys that run beside it.
 pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
@@ -75,50 +42,6 @@ pub fn run_sorted_by(call: &Call, directions: Vec<Direction>) -> Result<ArrayRef
         });
         Ok(lists[0].is_valid(row))
     })
-}
-
-/// One element for each row, from the position that `choose` gives.
-pub fn pick(values: &ArrayRef, rows: usize, choose: impl FnMut(usize) -> Option<usize>) -> Result<ArrayRef> {
-    let positions: UInt64Array =
-        (0..rows).map(choose).map(|position| position.map(|position| position as u64)).collect();
-    take_within_limit(values, &positions)
-}
-
-/// A list argument, which may be one list for all rows.
-pub struct Lists<'a> {
-    lists: &'a ListArray,
-    operand: &'a Operand,
-}
-
-impl<'a> Lists<'a> {
-    pub fn of(call: &'a Call, position: usize) -> Self {
-        Self { lists: call.args[position].values.as_list(), operand: &call.args[position] }
-    }
-
-    pub fn values(&self) -> &'a ArrayRef {
-        self.lists.values()
-    }
-
-    /// The positions of a row's elements; `None` for a NULL list.
-    pub fn get(&self, row: usize) -> Option<Range<usize>> {
-        let index = self.operand.index(row);
-        self.lists.is_valid(index).then(|| elements(self.lists, index))
-    }
-
-    /// The positions of a row's elements that are not NULL.
-    pub fn present(&self, row: usize) -> Option<Vec<usize>> {
-        Some(self.get(row)?.filter(|position| !is_null(self.values(), *position)).collect())
-    }
-
-    /// Compares two of the elements.
-    pub fn order(&self) -> Result<DynComparator> {
-        let keys = sort_keys::keys(self.values(), &Subtype::Plain)?;
-        comparator(&keys, &keys)
-    }
-}
-
-fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
-    Ok(make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?)
 }
 
 /// A function that makes each list from positions in the first argument's.

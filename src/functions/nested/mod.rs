@@ -2,6 +2,7 @@
 
 pub mod lambda;
 pub mod lists;
+pub mod selection;
 pub mod sort_keys;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use arrow::datatypes::{DataType, Fields, Int64Type};
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{Expr, Operator};
 
-use self::lists::{compact, gather};
+use self::selection::{compact, gather};
 use super::scalar::elements;
 use super::stable_names;
 use super::types::map_of;

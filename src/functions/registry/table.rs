@@ -6,7 +6,7 @@
 use super::Topic;
 use super::forms::*;
 use crate::dialect::Library::{self, DuckDb, Postgres, Shared};
-use crate::functions::aggregates::reductions;
+use crate::functions::aggregates::list_statistics;
 use crate::functions::json::{self, jsonb, structure};
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::numbers::{math, number_format};
@@ -63,7 +63,7 @@ pub fn overloads() -> Vec<(Topic, Vec<Overload>)> {
         (Topic::Numbers, math::overloads()),
         (Topic::Times, nanoseconds::overloads()),
         (Topic::Patterns, patterns::overloads()),
-        (Topic::Lists, reductions::overloads()),
+        (Topic::Lists, list_statistics::overloads()),
         (Topic::Rows, series::overloads()),
         (Topic::Times, strftime::overloads()),
         (Topic::Text, strings::overloads()),

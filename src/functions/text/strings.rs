@@ -1,21 +1,20 @@
 //! Text functions. Positions and lengths count characters, from 1.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, StringViewBuilder};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::patterns::regex;
-use crate::dialect::{Dialect, RegexSyntax};
+use super::letter_case::initcap;
+use super::regex_compiler::regex;
+use super::similarity;
+use crate::dialect::RegexSyntax;
 use crate::functions::kernel::{Call, Kernel, failure};
-use crate::functions::query_limits::{allow_comparing, allow_value};
+use crate::functions::query_limits::allow_value;
 use crate::functions::scalar::{Blob, Output, Overload, read, scalar};
 use crate::functions::types::TEXT;
-use arrow::array::ArrayRef;
 
 /// The longest text that a function may build, in bytes.
 const LONGEST: usize = 1 << 30;
@@ -47,41 +46,6 @@ pub fn strip_accents(text: &str) -> Result<String> {
     let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
     let bare = regex(r"\p{M}", "", RegexSyntax::Re2)?.replace_all(&decomposed, "");
     Ok(ComposingNormalizer::new_nfc().normalize(&bare).into_owned())
-}
-
-/// Both databases map one character to one, so `ß` never becomes `SS`.
-fn recase(ch: char, upper: bool) -> char {
-    let mut uppers = ch.to_uppercase();
-    match upper {
-        true if uppers.len() == 1 => uppers.next(),
-        true => None,
-        false => ch.to_lowercase().next(),
-    }
-    .unwrap_or(ch)
-}
-
-pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
-    Kernel::ChangeCase { upper, dialect }.apply(vec![text], TEXT)
-}
-
-pub fn run_change_case(call: &Call, upper: bool, dialect: Dialect) -> Result<ArrayRef> {
-    let capital_s = upper && dialect.rules().text.capital_sharp_s;
-    let mut builder = StringViewBuilder::with_capacity(call.rows);
-    let mut buffer = String::new();
-    for text in call.args[0].values.as_string_view() {
-        buffer.clear();
-        match text {
-            Some(text) if text.is_ascii() => {
-                buffer.push_str(text);
-                if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
-            }
-            _ => buffer.extend(
-                text.unwrap_or_default().chars().map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
-            ),
-        }
-        builder.append_option(text.and(Some(&buffer)));
-    }
-    Ok(Arc::new(builder.finish()))
 }
 
 pub fn length(text: &str) -> i64 {
@@ -158,11 +122,6 @@ fn translate(text: &str, from: &str, to: &str) -> String {
         .collect()
 }
 
-fn initcap(text: &str) -> String {
-    let recase = |in_word: &mut bool, ch: char| Some(recase(ch, !std::mem::replace(in_word, ch.is_alphanumeric())));
-    text.chars().scan(false, recase).collect()
-}
-
 fn overlay(text: &str, with: &str, start: i64, count: i64) -> Result<String> {
     let before = postgres_substring(text, 1, start.saturating_sub(1))?;
     Ok([before, with, between(text, (start - 1).saturating_add(count), i64::MAX)].concat())
@@ -207,7 +166,7 @@ fn is_space(ch: char) -> bool {
 }
 
 pub fn overloads() -> Vec<Overload> {
-    [measuring(), cutting(), building()].into_iter().flatten().collect()
+    [measuring(), similarity::overloads(), cutting(), building()].into_iter().flatten().collect()
 }
 
 fn measuring() -> Vec<Overload> {
@@ -224,47 +183,6 @@ fn measuring() -> Vec<Overload> {
         scalar!("ends_with, suffix", |text: &str, part: &str| -> bool { text.ends_with(part) }).duckdb(),
         scalar!("ascii", |text: &str| -> i32 { text.chars().next().map_or(0, |ch| ch as i32) }),
         scalar!("unicode, ord", |text: &str| -> i32 { text.chars().next().map_or(-1, |ch| ch as i32) }).duckdb(),
-        scalar!("levenshtein, editdist3", |one: &str, other: &str| -> i64 {
-            allow_comparing(one, other)?;
-            strsim::generic_levenshtein(&one.as_bytes().to_vec(), &other.as_bytes().to_vec()) as i64
-        })
-        .duckdb(),
-        scalar!("damerau_levenshtein", |one: &str, other: &str| -> i64 {
-            allow_comparing(one, other)?;
-            allow_value(one.len().saturating_mul(other.len()).saturating_mul(size_of::<usize>()))?;
-            strsim::generic_damerau_levenshtein(one.as_bytes(), other.as_bytes()) as i64
-        })
-        .duckdb(),
-        scalar!("jaccard", |one: &str, other: &str| -> f64 {
-            let [one, other] = [one, other].map(|text| text.bytes().collect::<std::collections::HashSet<_>>());
-            let union = Some(one.union(&other).count()).filter(|_| !one.is_empty() && !other.is_empty());
-            one.intersection(&other).count() as f64
-                / union.ok_or_else(|| failure("jaccard needs texts that are not empty"))? as f64
-        })
-        .duckdb(),
-        scalar!("hamming, mismatches", |one: &str, other: &str| -> i64 {
-            strsim::generic_hamming(one.bytes(), other.bytes())
-                .map_err(|_| failure("hamming needs texts of the same length"))? as i64
-        })
-        .duckdb(),
-        scalar!("jaro_similarity", |one: &str, other: &str| -> f64 {
-            if one.is_empty() {
-                0.0
-            } else {
-                allow_comparing(one, other)?;
-                strsim::generic_jaro(&one.as_bytes().to_vec(), &other.as_bytes().to_vec())
-            }
-        })
-        .duckdb(),
-        scalar!("jaro_winkler_similarity", |one: &str, other: &str| -> f64 {
-            if one.is_empty() {
-                0.0
-            } else {
-                allow_comparing(one, other)?;
-                strsim::generic_jaro_winkler(&one.as_bytes().to_vec(), &other.as_bytes().to_vec())
-            }
-        })
-        .duckdb(),
     ]
 }
 

@@ -229,28 +229,6 @@ impl Timestamp {
     }
 }
 
-/// A zone by its IANA name or a common abbreviation.
-pub fn time_zone(name: &str) -> Result<TimeZone> {
-    match name.to_ascii_uppercase().as_str() {
-        "UTC" | "GMT" | "Z" => Ok(TimeZone::UTC),
-        _ => crate::time::zone(name).ok_or_else(|| failure(format!("unknown time zone '{name}'"))),
-    }
-}
-
-/// As `time_zone`, or by one of the three-letter names that DuckDB has from ICU.
-pub fn duckdb_zone(name: &str) -> Result<TimeZone> {
-    const NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires ART=Africa/Cairo \
-        AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Maputo CNT=America/St_Johns \
-        CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Nairobi ECT=Europe/Paris IET=America/Indiana/Indianapolis \
-        IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi \
-        PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal \
-        VST=Asia/Ho_Chi_Minh";
-    time_zone(name).or_else(|unknown| {
-        let mut known = NAMES.split_ascii_whitespace().filter_map(|entry| entry.split_once('='));
-        known.find(|(short, _)| short.eq_ignore_ascii_case(name)).map_or(Err(unknown), |(_, zone)| time_zone(zone))
-    })
-}
-
 impl Interval {
     pub fn new(months: i128, days: i128, micros: i128) -> Result<Self> {
         match (months.try_into(), days.try_into(), micros.try_into()) {

@@ -6,11 +6,10 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
-use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::*;
 use super::date_parts::Part;
-use crate::functions::cast::cursor::Cursor;
+use super::zones::{duckdb_zone, postgres_zone, time_zone};
 use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Overload, scalar};
 use crate::functions::types::HUGEINT;
@@ -174,35 +173,6 @@ fn justify(span: Interval, hours: bool, days: bool) -> Result<Interval> {
     } else {
         Interval::new(months, whole_days, micros)
     }
-}
-
-/// PostgreSQL also takes POSIX offsets, which count hours west of Greenwich.
-fn postgres_zone(name: &str) -> Result<TimeZone> {
-    const ABBREVIATIONS: [(&str, i8); 13] = [
-        ("EST", -5),
-        ("EDT", -4),
-        ("CST", -6),
-        ("CDT", -5),
-        ("MST", -7),
-        ("MDT", -6),
-        ("PST", -8),
-        ("PDT", -7),
-        ("CET", 1),
-        ("CEST", 2),
-        ("EET", 2),
-        ("BST", 1),
-        ("JST", 9),
-    ];
-    if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-        return Ok(TimeZone::fixed(Offset::constant(*hours)));
-    }
-    let mut cursor = Cursor(name);
-    _ = cursor.eat("UTC") || cursor.eat("GMT");
-    let west = cursor
-        .offset()
-        .filter(|_| cursor.0.is_empty())
-        .and_then(|micros| Offset::from_seconds((-micros / SECOND) as i32).ok());
-    west.map_or_else(|| time_zone(name), |offset| Ok(TimeZone::fixed(offset)))
 }
 
 /// The start of the bucket of `width` that holds `moment`, on a grid through `origin`.

@@ -7,3 +7,4 @@ pub mod nanoseconds;
 pub mod series;
 pub mod strftime;
 pub mod to_char;
+pub mod zones;

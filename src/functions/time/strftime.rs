@@ -6,6 +6,7 @@ use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
 use super::nanoseconds::Nanos;
+use super::zones::duckdb_zone;
 use crate::functions::cast::cursor::Cursor;
 use crate::functions::cast::time_from_text;
 use crate::functions::kernel::failure;

@@ -1,0 +1,109 @@
+//! DuckDB's JSON paths, such as `$.items[0].name` and `/items/0/name`.
+
+use datafusion::common::Result;
+
+use super::{Node, Style, item_index, open};
+use crate::functions::cast::cursor::Cursor;
+use crate::functions::kernel::failure;
+
+pub(super) enum Step<'p> {
+    Key(&'p str),
+    Index(i64),
+    /// A part of a JSON pointer, which is a key or an index.
+    Either(&'p str),
+    Each,
+    /// Of an object only.
+    EachMember,
+    /// Of an array only.
+    EachItem,
+    /// The value and all that is inside it, level by level.
+    Descend,
+}
+
+/// DuckDB's `$.key[0]`, `/key/0`, or a bare key.
+fn steps(path: &str) -> Option<Vec<Step<'_>>> {
+    if let Some(pointer) = path.strip_prefix('/') {
+        return Some(pointer.split('/').map(Step::Either).collect());
+    }
+    let Some(rest) = path.strip_prefix('$') else {
+        return Some(Vec::from_iter((!path.is_empty()).then_some(Step::Key(path))));
+    };
+    let mut cursor = Cursor(rest);
+    let mut steps = Vec::new();
+    while !cursor.0.is_empty() {
+        let (step, rest) = if cursor.eat(".**") {
+            steps.push(Step::Descend);
+            if !cursor.0.is_empty() {
+                continue;
+            }
+            (Step::Each, cursor.0)
+        } else if cursor.0.starts_with("..") {
+            (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
+        } else if cursor.eat("[*]") {
+            (Step::EachItem, cursor.0)
+        } else if cursor.eat(".*") {
+            (Step::EachMember, cursor.0)
+        } else if cursor.eat(".\"") {
+            cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
+        } else if cursor.eat(".") {
+            let (key, rest) = cursor.0.split_at(cursor.0.find(['.', '[']).unwrap_or(cursor.0.len()));
+            (Step::Key(Some(key).filter(|key| !key.is_empty() && *key != "*")?), rest)
+        } else {
+            let (index, rest) = cursor.0.strip_prefix('[')?.split_once(']')?;
+            (Step::Index(index.trim_start_matches('#').parse().ok()?), rest)
+        };
+        steps.push(step);
+        cursor.0 = rest;
+    }
+    Some(steps)
+}
+
+pub fn has_wildcard(path: &str) -> bool {
+    steps(path).is_some_and(|steps| {
+        steps.iter().any(|step| matches!(step, Step::Each | Step::EachMember | Step::EachItem | Step::Descend))
+    })
+}
+
+pub(super) fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
+    let mut found = vec![json];
+    for step in steps {
+        if matches!(step, Step::Descend) {
+            let mut level = found.clone();
+            while !level.is_empty() {
+                level = level.iter().map(|json| follow(json, &[Step::Each])).collect::<Result<Vec<_>>>()?.concat();
+                found.extend(&level);
+            }
+            continue;
+        }
+        let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
+        for json in std::mem::take(&mut found) {
+            match (open(json)?, step) {
+                (Node::Object(members), Step::Key(key) | Step::Either(key)) => {
+                    found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
+                }
+                (Node::Object(members), Step::Each | Step::EachMember) => {
+                    found.extend(members.iter().map(|member| member.1))
+                }
+                (Node::Array(items), Step::Index(index)) => found.extend(item(items, Some(*index))),
+                (Node::Array(items), Step::Either(index)) => {
+                    found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
+                }
+                (Node::Array(items), Step::Each | Step::EachItem) => found.extend(items),
+                _ => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn extract(json: &str, path: &str) -> Result<Vec<String>> {
+    let steps = steps(path).ok_or_else(|| failure(format!("cannot use the JSON path '{path}'")))?;
+    follow(json, &steps)?.into_iter().map(|found| Style::Compact.write(found)).collect()
+}
+
+pub(super) fn extract_one(json: &str, path: &str) -> Result<Option<String>> {
+    if (path.contains('*') || path.contains("..")) && has_wildcard(path) {
+        return Err(failure("a JSON path with a wildcard must be a constant"));
+    }
+    Ok(extract(json, path)?.pop())
+}

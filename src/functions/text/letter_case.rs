@@ -1,0 +1,51 @@
+//! `upper`, `lower` and `initcap`.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, StringViewBuilder};
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+
+use crate::dialect::Dialect;
+use crate::functions::kernel::{Call, Kernel};
+use crate::functions::types::TEXT;
+
+/// Both databases map one character to one, so `ß` never becomes `SS`.
+fn recase(ch: char, upper: bool) -> char {
+    let mut uppers = ch.to_uppercase();
+    match upper {
+        true if uppers.len() == 1 => uppers.next(),
+        true => None,
+        false => ch.to_lowercase().next(),
+    }
+    .unwrap_or(ch)
+}
+
+pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
+    Kernel::ChangeCase { upper, dialect }.apply(vec![text], TEXT)
+}
+
+pub fn run_change_case(call: &Call, upper: bool, dialect: Dialect) -> Result<ArrayRef> {
+    let capital_s = upper && dialect.rules().text.capital_sharp_s;
+    let mut builder = StringViewBuilder::with_capacity(call.rows);
+    let mut buffer = String::new();
+    for text in call.args[0].values.as_string_view() {
+        buffer.clear();
+        match text {
+            Some(text) if text.is_ascii() => {
+                buffer.push_str(text);
+                if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
+            }
+            _ => buffer.extend(
+                text.unwrap_or_default().chars().map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
+            ),
+        }
+        builder.append_option(text.and(Some(&buffer)));
+    }
+    Ok(Arc::new(builder.finish()))
+}
+
+pub(super) fn initcap(text: &str) -> String {
+    let recase = |in_word: &mut bool, ch: char| Some(recase(ch, !std::mem::replace(in_word, ch.is_alphanumeric())));
+    text.chars().scan(false, recase).collect()
+}
