@@ -19,6 +19,7 @@ pub fn has_lists(ty: &DataType) -> bool {
     }
 }
 
+/// The bytes that a copy of these rows takes.
 pub fn bytes_in(values: &dyn Array, rows: Range<usize>) -> usize {
     let inside = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
     match values.data_type() {

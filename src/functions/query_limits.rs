@@ -12,15 +12,14 @@ use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{ColumnarValue, Expr, Join, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
-
 use tokio_util::sync::CancellationToken;
 
 use super::error::external;
 use super::failure;
 use crate::error::{Code, Error, Result};
 
-const RESTRAINED_BYTES: usize = 64 << 20;
-const RESTRAINED_COMPARISONS: usize = 1 << 28;
+const SERVER_MAX_BYTES: usize = 64 << 20;
+const SERVER_MAX_COMPARISONS: usize = 1 << 28;
 
 /// A call holds its arguments, its work and its result at once, beside what the operators hold.
 const VALUES_PER_THREAD: usize = 2;
@@ -28,14 +27,14 @@ const VALUES_PER_THREAD: usize = 2;
 const ALWAYS_ALLOWED_BYTES: usize = 32 << 20;
 
 thread_local! {
-    static IS_RESTRAINED: Cell<bool> = const { Cell::new(false) };
+    static SERVES_CLIENTS: Cell<bool> = const { Cell::new(false) };
     static LARGEST_VALUE: Cell<usize> = const { Cell::new(usize::MAX) };
     static COMPARISONS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// From now on, this thread runs the queries of clients.
+/// Applies the server's tighter limits to this thread from now on, as it runs the queries of clients.
 pub fn restrain_thread() {
-    IS_RESTRAINED.set(true);
+    SERVES_CLIENTS.set(true);
 }
 
 /// From now on, a function that runs on this thread may return only its share of the memory for one batch of rows.
@@ -43,7 +42,7 @@ pub fn limit_thread(memory_per_thread: usize) {
     LARGEST_VALUE.set((memory_per_thread / VALUES_PER_THREAD).max(ALWAYS_ALLOWED_BYTES));
 }
 
-/// For what an operator makes of one batch.
+/// Fails if an operator's output for one batch, of this size, is over the thread's share of the memory.
 pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
     if bytes <= LARGEST_VALUE.get() {
         return Ok(());
@@ -51,59 +50,62 @@ pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
     Err(DataFusionError::ResourcesExhausted(format!("one batch of values would take {} MiB or more", bytes >> 20)))
 }
 
-/// For what a function makes of one batch.
+/// Fails if a function's result for one batch, of this size, is over the thread's share or the server's limit.
 pub fn allow_value(bytes: usize) -> datafusion::error::Result<()> {
-    if bytes > RESTRAINED_BYTES && IS_RESTRAINED.get() {
+    if bytes > SERVER_MAX_BYTES && SERVES_CLIENTS.get() {
         return Err(failure(format!(
             "a function would make more than {} MiB of values at once",
-            RESTRAINED_BYTES >> 20
+            SERVER_MAX_BYTES >> 20
         )));
     }
     allow_batch(bytes)
 }
 
+/// Starts the count of `allow_comparing` again.
 pub fn begin_batch() {
     COMPARISONS.set(0);
 }
 
-/// For a function that compares each byte of one text with each of the other, since no call can be halted midway.
+/// Counts the work of comparing each byte of one text with each of the other, and fails past the server's limit. A call
+/// cannot be halted midway, so it must be refused beforehand.
 pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> {
     COMPARISONS.set(COMPARISONS.get().saturating_add(one.len().saturating_mul(other.len())));
-    if !IS_RESTRAINED.get() || COMPARISONS.get() <= RESTRAINED_COMPARISONS {
+    if !SERVES_CLIENTS.get() || COMPARISONS.get() <= SERVER_MAX_COMPARISONS {
         return Ok(());
     }
     Err(failure("the texts are too long to compare within the server's limits"))
 }
 
+/// Ends a query when it is cancelled or has run too long.
 #[derive(Clone)]
 pub struct Halt {
     cancel: CancellationToken,
     began: Instant,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 impl Halt {
-    pub fn new(cancel: CancellationToken, patience: Duration) -> Self {
-        Self { cancel, began: Instant::now(), patience }
+    pub fn new(cancel: CancellationToken, time_limit: Duration) -> Self {
+        Self { cancel, began: Instant::now(), time_limit }
     }
 
     pub fn check(&self) -> Result<()> {
         if self.cancel.is_cancelled() {
             return Err(Error::new(Code::Unavailable, "the query was cancelled"));
         }
-        if self.began.elapsed() < self.patience {
+        if self.began.elapsed() < self.time_limit {
             return Ok(());
         }
-        Err(Error::new(Code::TimedOut, format!("the query took longer than the limit of {:?}", self.patience)))
+        Err(Error::new(Code::TimedOut, format!("the query took longer than the limit of {:?}", self.time_limit)))
     }
 
-    /// A join's condition may let no row through for hours, so it looks at the halt.
+    /// Makes each join's condition check the halt, as a join may let no row through for hours.
     pub fn checked_in_joins(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let checked = |condition: Expr| {
             if condition.as_literal().is_some() {
                 return condition;
             }
-            // No `Kernel`, as it belongs to this process.
+            // This cannot be a `Kernel`, which is plain data: the halt belongs to this process.
             let halt = self.clone();
             let run = move |args: &[ColumnarValue]| {
                 halt.check().map_err(external)?;
@@ -128,8 +130,8 @@ impl Halt {
     }
 }
 
-/// DataFusion gives way only where it reads, and a join can go on for hours on one batch. So joins give way after each
-/// batch that they make.
+/// Makes joins, unnests and recursions yield after each batch that they make, so that they can be halted. DataFusion
+/// yields only where it reads, and a join can go on for hours on one batch.
 pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let multiplies =
         |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
@@ -143,12 +145,13 @@ pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>
     Ok(plan?.data)
 }
 
-/// Dropping a query's stream ends its tasks.
+/// Runs `work` until it ends or is halted. Then it is dropped, and dropping a query's stream ends its tasks.
 pub async fn unless_halted<T>(halt: Option<&Halt>, work: impl Future<Output = Result<T>>) -> Result<T> {
     let Some(halt) = halt else { return work.await };
     let halted = async {
         loop {
-            _ = tokio::time::timeout(halt.patience.saturating_sub(halt.began.elapsed()), halt.cancel.cancelled()).await;
+            _ = tokio::time::timeout(halt.time_limit.saturating_sub(halt.began.elapsed()), halt.cancel.cancelled())
+                .await;
             if let Err(error) = halt.check() {
                 return error;
             }

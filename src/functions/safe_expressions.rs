@@ -13,7 +13,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary
 use super::kernel::{Kernel, hidden};
 use super::numbers::floats::WITHOUT_NEGATIVE_ZERO;
 
-/// For an expression that runs outside a plan, as the body of a lambda does.
+/// Applies all of these rewrites, to an expression that runs outside a plan.
 pub fn mend_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let mend = |part| {
         let part = apart(part, schema)?.transform_data(|part| with_equal_zeros(part, schema))?;
@@ -22,12 +22,13 @@ pub fn mend_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(expr.transform_up(mend)?.data)
 }
 
+/// Hides one side of an XOR, AND or OR that DataFusion would wrongly merge with the other.
 pub fn apart(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_xor = |part: &Expr| matches!(part, Expr::BinaryExpr(inner) if inner.op == Operator::BitwiseXor);
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(Transformed::no(expr)) };
     let are_merged = || {
-        let on_the_right = listed(right);
-        !on_the_right.is_empty() && !on_the_right.is_disjoint(&listed(left))
+        let on_the_right = values_tested_in_lists(right);
+        !on_the_right.is_empty() && !on_the_right.is_disjoint(&values_tested_in_lists(left))
     };
     let (left, right) = match op {
         Operator::BitwiseXor if is_xor(left) => (hidden(*left.clone(), left.get_type(schema)?), *right.clone()),
@@ -39,7 +40,7 @@ pub fn apart(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(binary_expr(left, *op, right)))
 }
 
-/// An OR of such tests becomes one list, and rightly so.
+/// Whether the test is an equality, an IN list, or an OR of those. DataFusion rightly makes such an OR one list.
 #[recursive::recursive]
 fn is_membership(test: &Expr) -> bool {
     match test {
@@ -52,13 +53,15 @@ fn is_membership(test: &Expr) -> bool {
     }
 }
 
-/// The values that the condition holds against a list, or against what may become one.
-fn listed(condition: &Expr) -> HashSet<&Expr> {
+/// The values that the condition tests against an IN list, or against equalities that may become one.
+fn values_tested_in_lists(condition: &Expr) -> HashSet<&Expr> {
     let mut found = HashSet::new();
     let mut pending = vec![(condition, false)];
     while let Some((test, is_alternative)) = pending.pop() {
         match test {
-            Expr::InList(list) => _ = found.insert(&*list.expr),
+            Expr::InList(list) => {
+                found.insert(&*list.expr);
+            }
             Expr::Not(inner) => pending.push((inner, is_alternative)),
             Expr::BinaryExpr(both) if matches!(both.op, Operator::And | Operator::Or) => {
                 pending.extend([&*both.left, &*both.right].map(|side| (side, both.op == Operator::Or)));
@@ -72,7 +75,7 @@ fn listed(condition: &Expr) -> HashSet<&Expr> {
     found
 }
 
-/// A column is hidden too, as its definition may yet be put in its place.
+/// Hides the items of an IN list that are no constants. That includes a column, whose definition may yet replace it.
 pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::InList(test) = &mut expr else { return Ok(Transformed::no(expr)) };
     let mut changed = false;
@@ -86,6 +89,7 @@ pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transforme
     Ok(Transformed::new_transformed(expr, changed))
 }
 
+/// Makes 0.0 and -0.0 equal in IN lists, DISTINCT arguments, and the keys of aggregates and windows.
 pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::InList(list) => normalize(std::iter::once(&mut *list.expr).chain(&mut list.list), schema),
@@ -104,7 +108,7 @@ pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed
     Ok(Transformed::new_transformed(expr, changed))
 }
 
-/// Returns whether any of them needed it.
+/// Wraps each float among `values` so that it has no negative zero. Returns whether any of them changed.
 pub fn normalize<'e>(values: impl Iterator<Item = &'e mut Expr>, schema: &DFSchema) -> bool {
     let mut changed = false;
     for value in values {

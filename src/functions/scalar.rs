@@ -72,10 +72,12 @@ macro_rules! scalar {
 }
 pub(crate) use scalar;
 
+/// A Rust type that stands for an SQL type in `scalar!`.
 pub trait SqlType {
     fn data_type() -> DataType;
 }
 
+/// A type of argument. `open` downcasts the array once for a batch, and `read` gives `None` for NULL.
 pub trait Input<'a>: Sized {
     type Array: Copy;
     fn open(array: &'a ArrayRef) -> Self::Array;
@@ -85,6 +87,7 @@ pub trait Input<'a>: Sized {
 /// Gives the value for a row number.
 pub type Source<'a, T> = &'a mut dyn FnMut(usize) -> Result<Option<T>>;
 
+/// A type of result, which builds an array from the value of each row.
 pub trait Output: Sized {
     fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef>;
 }
@@ -118,12 +121,8 @@ macro_rules! primitive {
             fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
                 let mut builder = PrimitiveBuilder::<$arrow>::with_capacity(rows).with_data_type($sql);
                 for row in 0..rows {
-                    builder.append_option(
-                        source(row)?
-                            .map($unwrap)
-                            .transpose()
-                            .map_err(|error: datafusion::common::DataFusionError| error)?,
-                    );
+                    let value: Option<Result<_>> = source(row)?.map($unwrap);
+                    builder.append_option(value.transpose()?);
                 }
                 Ok(Arc::new(builder.finish()))
             }

@@ -1,7 +1,7 @@
 //! Our own words for the parts of DataFusion's plans.
 //!
-//! Stored lineage hashes them, so none comes from a dependency's `Debug` or `Display`, but for the names of built-in
-//! functions. What has no word here gives `None`.
+//! Stored lineage hashes them, so they must never change. None comes from a dependency's `Debug` or `Display`, except the
+//! names of built-in functions. A part that has no word here gives `None`.
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{NullEquality, NullHandling, ScalarValue};
@@ -15,7 +15,8 @@ use super::cast::to_text::to_text;
 use crate::model::Type;
 use crate::sql::{quote_name, quote_text};
 
-/// All that sets a node apart from another with the same children, but for the type that a function gives.
+/// The words for one node of an expression: all that sets it apart from another with the same children, except a
+/// function's return type.
 pub fn node(expr: &Expr) -> Option<String> {
     Some(match expr {
         Expr::Literal(value, _) => format!("literal {}", literal(value)?),
@@ -31,16 +32,16 @@ pub fn node(expr: &Expr) -> Option<String> {
         Expr::TryCast(cast) => format!("try cast {}", data_type(cast.field.data_type())?),
         Expr::ScalarFunction(call) => format!("function {}", call.name()),
         Expr::AggregateFunction(call) => {
-            let given = &call.params;
-            let shape = call_shape(given.args.len(), given.distinct, given.filter.is_some(), given.null_treatment);
-            format!("aggregate {shape} {} {}", directions(&given.order_by), call.func.name())
+            let params = &call.params;
+            let shape = call_shape(params.args.len(), params.distinct, params.filter.is_some(), params.null_treatment);
+            format!("aggregate {shape} {} {}", directions(&params.order_by), call.func.name())
         }
         Expr::WindowFunction(call) => {
-            let given = &call.params;
-            let shape = call_shape(given.args.len(), given.distinct, given.filter.is_some(), given.null_treatment);
-            let order = directions(&given.order_by);
-            let frame = frame(&given.window_frame)?;
-            format!("window {shape} {} {order} {frame} {}", given.partition_by.len(), call.fun.name())
+            let params = &call.params;
+            let shape = call_shape(params.args.len(), params.distinct, params.filter.is_some(), params.null_treatment);
+            let order = directions(&params.order_by);
+            let frame = frame(&params.window_frame)?;
+            format!("window {shape} {} {order} {frame} {}", params.partition_by.len(), call.fun.name())
         }
         Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),
         Expr::GroupingSet(GroupingSet::Cube(_)) => "cube".to_owned(),
@@ -72,7 +73,7 @@ pub fn node(expr: &Expr) -> Option<String> {
 }
 
 /// Layouts of the same values are one type, but unlike in `Type`, units, zones and widths count.
-pub fn data_type(of: &DataType) -> Option<String> {
+pub fn data_type(ty: &DataType) -> Option<String> {
     use DataType as A;
     let digits = |unit: &TimeUnit| match unit {
         TimeUnit::Second => 0,
@@ -81,7 +82,7 @@ pub fn data_type(of: &DataType) -> Option<String> {
         TimeUnit::Nanosecond => 9,
     };
     let inner = |field: &Field| data_type(field.data_type());
-    Some(match of {
+    Some(match ty {
         A::Timestamp(unit, None) => format!("TIMESTAMP({})", digits(unit)),
         A::Timestamp(unit, Some(zone)) => format!("TIMESTAMP({}, {})", digits(unit), quote_text(zone)),
         A::Time32(unit) | A::Time64(unit) => format!("TIME({})", digits(unit)),
@@ -173,7 +174,7 @@ pub fn unnesting(nulls: &NullHandling) -> &'static str {
 }
 
 pub fn directions(sorts: &[SortExpr]) -> String {
-    spell_directions(sorts.iter().map(Direction::of))
+    spell_directions(sorts.iter().map(Direction::from_sort))
 }
 
 pub fn spell_directions(keys: impl IntoIterator<Item = Direction>) -> String {
@@ -188,7 +189,7 @@ pub struct Direction {
 }
 
 impl Direction {
-    pub fn of(key: &SortExpr) -> Self {
+    pub fn from_sort(key: &SortExpr) -> Self {
         Self { ascending: key.asc, nulls_first: key.nulls_first }
     }
 }

@@ -47,6 +47,7 @@ pub fn element_of(ty: &DataType) -> Option<&DataType> {
     if let DataType::List(field) = ty { Some(field.data_type()) } else { None }
 }
 
+/// The types of a map's keys and values.
 pub fn entry_of(ty: &DataType) -> Option<(&DataType, &DataType)> {
     let DataType::Map(entries, _) = ty else { return None };
     let DataType::Struct(fields) = entries.data_type() else { return None };
@@ -94,7 +95,10 @@ pub fn in_microseconds(ty: &DataType) -> DataType {
 
 /// The least and the greatest value of an integer type.
 pub fn integer_range(ty: &DataType) -> Option<(i128, i128)> {
-    let bits = ty.primitive_width().filter(|_| ty.is_integer())? * 8;
+    if !ty.is_integer() {
+        return None;
+    }
+    let bits = ty.primitive_width()? * 8;
     Some(if ty.is_signed_integer() { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
 }
 
@@ -111,7 +115,7 @@ pub fn power_of_ten(exponent: impl Into<i64>) -> i128 {
     10_i128.pow(exponent.into().clamp(0, 38) as u32)
 }
 
-/// What the digits of a decimal stay below. HUGEINT takes all 128 bits.
+/// The bound that a decimal's unscaled values stay below. HUGEINT takes all 128 bits.
 pub fn decimal_limit(precision: u8, scale: i8) -> u128 {
     if (precision, scale) == (38, 0) { u128::MAX } else { power_of_ten(precision).unsigned_abs() }
 }

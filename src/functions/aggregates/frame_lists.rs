@@ -57,7 +57,7 @@ struct Frame {
     types: Vec<DataType>,
     /// The arguments, oldest rows first. No batch is empty.
     batches: VecDeque<Vec<ArrayRef>>,
-    /// Until the frame changes.
+    /// The last result, which holds until the frame changes.
     result: Option<ScalarValue>,
 }
 
@@ -72,7 +72,9 @@ impl Accumulator for Frame {
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let mut leaving = values[0].len();
-        while let Some(batch) = self.batches.pop_front_if(|_| leaving > 0) {
+        while leaving > 0
+            && let Some(batch) = self.batches.pop_front()
+        {
             let staying = batch[0].len().saturating_sub(leaving);
             if staying > 0 {
                 self.batches.push_front(batch.iter().map(|values| values.slice(leaving, staying)).collect());

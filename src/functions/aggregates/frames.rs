@@ -46,6 +46,7 @@ pub enum Exclusion {
     Ties,
 }
 
+/// What is computed over each frame.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
     Aggregate {
@@ -85,42 +86,58 @@ impl Frame {
         let orders = keys.map(|(key, options)| make_comparator(key, key, *options)).collect::<Result<Vec<_>, _>>()?;
         let starts_group = |row: &usize| *row == 0 || orders.iter().any(|order| order(row - 1, *row).is_ne());
         let starts: Vec<usize> = (0..rows).filter(starts_group).chain([rows]).collect();
-        let group_of = |row: usize| starts.partition_point(|start| *start <= row) - 1;
-        let all: Vec<usize> = (0..rows).collect();
-        // An end is the first row after the frame, so it lies one step further.
-        let edge = |side: usize| -> Result<Vec<Option<usize>>> {
-            let moved = |from: usize, row: usize, last: usize| {
-                let steps = args[side].as_primitive::<Int64Type>();
-                steps.is_valid(row).then(|| (from + side).saturating_add_signed(steps.value(row) as isize).min(last))
-            };
-            Ok(match self.edges[side] {
-                Edge::Unbounded => vec![Some(side * rows); rows],
-                Edge::Rows => (0..rows).map(|row| moved(row, row, rows)).collect(),
-                Edge::Groups => {
-                    (0..rows).map(|row| Some(starts[moved(group_of(row), row, starts.len() - 1)?])).collect()
-                }
-                Edge::Value => {
-                    let order = make_comparator(&args[LEADING_ARGS], &args[side], self.order[0])?;
-                    let is_before =
-                        |other, row| if side == 0 { order(other, row).is_lt() } else { order(other, row).is_le() };
-                    (0..rows).map(|row| Some(all.partition_point(|other| is_before(*other, row)))).collect()
-                }
-            })
-        };
-        let runs = edge(0)?.into_iter().zip(edge(1)?).enumerate().map(|(row, (start, end))| {
+        let all_rows: Vec<usize> = (0..rows).collect();
+        let frame_starts = self.edge_rows(0, &args, &starts, &all_rows)?;
+        let frame_ends = self.edge_rows(1, &args, &starts, &all_rows)?;
+        let runs = frame_starts.into_iter().zip(frame_ends).enumerate().map(|(row, (start, end))| {
             let (start, end) = start.zip(end).filter(|(start, end)| start < end).unwrap_or_default();
-            let own = row..row + 1;
-            let peers = starts[group_of(row)]..starts[group_of(row) + 1];
+            let current = row..row + 1;
+            let group = group_of(&starts, row);
+            let peers = starts[group]..starts[group + 1];
             let (hole, kept) = match self.exclusion {
                 Exclusion::NoOthers => (0..0, 0..0),
-                Exclusion::CurrentRow => (own, 0..0),
+                Exclusion::CurrentRow => (current, 0..0),
                 Exclusion::Group => (peers, 0..0),
-                Exclusion::Ties => (peers, own),
+                Exclusion::Ties => (peers, current),
             };
             [0..hole.start, kept, hole.end..rows].map(|run| run.start.clamp(start, end)..run.end.clamp(start, end))
         });
         Ok(runs.collect())
     }
+
+    /// For each row, where its frame starts (`side` 0) or ends (`side` 1). `starts` has the first row of each group of
+    /// peers, and then the number of rows.
+    fn edge_rows(
+        &self,
+        side: usize,
+        args: &[ArrayRef],
+        starts: &[usize],
+        all_rows: &[usize],
+    ) -> Result<Vec<Option<usize>>> {
+        let rows = all_rows.len();
+        // An end is the first row after the frame, so it lies one step further.
+        let moved = |from: usize, row: usize, last: usize| {
+            let steps = args[side].as_primitive::<Int64Type>();
+            steps.is_valid(row).then(|| (from + side).saturating_add_signed(steps.value(row) as isize).min(last))
+        };
+        Ok(match self.edges[side] {
+            Edge::Unbounded => vec![Some(side * rows); rows],
+            Edge::Rows => (0..rows).map(|row| moved(row, row, rows)).collect(),
+            Edge::Groups => {
+                (0..rows).map(|row| Some(starts[moved(group_of(starts, row), row, starts.len() - 1)?])).collect()
+            }
+            Edge::Value => {
+                let order = make_comparator(&args[LEADING_ARGS], &args[side], self.order[0])?;
+                let is_before =
+                    |other, row| if side == 0 { order(other, row).is_lt() } else { order(other, row).is_le() };
+                (0..rows).map(|row| Some(all_rows.partition_point(|other| is_before(*other, row)))).collect()
+            }
+        })
+    }
+}
+
+fn group_of(starts: &[usize], row: usize) -> usize {
+    starts.partition_point(|start| *start <= row) - 1
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -180,11 +197,11 @@ impl PartitionEvaluator for Framed {
                 let mut results = Vec::with_capacity(rows);
                 let mut bytes = 0;
                 for runs in frames {
-                    let mut total = blocks.aggregate.create_accumulator()?;
+                    let mut accumulator = blocks.aggregate.create_accumulator()?;
                     for run in runs {
-                        blocks.add(total.as_mut(), 0, run)?;
+                        blocks.add(accumulator.as_mut(), 0, run)?;
                     }
-                    let result = total.evaluate()?;
+                    let result = accumulator.evaluate()?;
                     bytes += result.size();
                     allow_value(bytes)?;
                     results.push(result);
@@ -195,6 +212,7 @@ impl PartitionEvaluator for Framed {
     }
 }
 
+/// A tree of an aggregate's states, in which each covers `BLOCK` of those below it.
 struct Blocks {
     aggregate: AggregateFunctionExpr,
     /// First the values, and then on each level a state for each whole block of the level below.
@@ -214,9 +232,9 @@ impl Blocks {
             length /= BLOCK;
             let mut states = Vec::with_capacity(length);
             for block in 0..length {
-                let mut total = blocks.aggregate.create_accumulator()?;
-                blocks.add_each(total.as_mut(), blocks.levels.len() - 1, block * BLOCK..(block + 1) * BLOCK)?;
-                states.push(total.state()?);
+                let mut accumulator = blocks.aggregate.create_accumulator()?;
+                blocks.add_each(accumulator.as_mut(), blocks.levels.len() - 1, block * BLOCK..(block + 1) * BLOCK)?;
+                states.push(accumulator.state()?);
             }
             let part = |index: usize| ScalarValue::iter_to_array(states.iter().map(|state| state[index].clone()));
             blocks.levels.push((0..states[0].len()).map(part).collect::<Result<_>>()?);
@@ -225,21 +243,21 @@ impl Blocks {
     }
 
     /// Adds the run in its order, taking whole blocks from the level above.
-    fn add(&self, total: &mut dyn Accumulator, level: usize, run: Range<usize>) -> Result<()> {
+    fn add(&self, accumulator: &mut dyn Accumulator, level: usize, run: Range<usize>) -> Result<()> {
         let whole = run.start.div_ceil(BLOCK)..run.end / BLOCK;
         if whole.is_empty() {
-            return self.add_each(total, level, run);
+            return self.add_each(accumulator, level, run);
         }
-        self.add_each(total, level, run.start..whole.start * BLOCK)?;
-        self.add(total, level + 1, whole.clone())?;
-        self.add_each(total, level, whole.end * BLOCK..run.end)
+        self.add_each(accumulator, level, run.start..whole.start * BLOCK)?;
+        self.add(accumulator, level + 1, whole.clone())?;
+        self.add_each(accumulator, level, whole.end * BLOCK..run.end)
     }
 
-    fn add_each(&self, total: &mut dyn Accumulator, level: usize, run: Range<usize>) -> Result<()> {
+    fn add_each(&self, accumulator: &mut dyn Accumulator, level: usize, run: Range<usize>) -> Result<()> {
         if run.is_empty() {
             return Ok(());
         }
         let parts: Vec<ArrayRef> = self.levels[level].iter().map(|values| values.slice(run.start, run.len())).collect();
-        if level == 0 { total.update_batch(&parts) } else { total.merge_batch(&parts) }
+        if level == 0 { accumulator.update_batch(&parts) } else { accumulator.merge_batch(&parts) }
     }
 }

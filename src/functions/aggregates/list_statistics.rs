@@ -10,12 +10,16 @@ type Numbers = Vec<Option<f64>>;
 
 /// The sum, and what rounding has left out of it.
 fn compensated_sum(numbers: &Numbers) -> Option<(f64, f64)> {
-    numbers.iter().flatten().fold(None, |so_far, x| {
-        let (sum, lost): (f64, f64) = so_far.unwrap_or_default();
-        let (larger, smaller) = if sum.abs() >= x.abs() { (sum, *x) } else { (*x, sum) };
-        let next = sum + x;
-        Some((next, if next.is_finite() { lost + (larger - next) + smaller } else { 0.0 }))
-    })
+    let mut present = numbers.iter().flatten().peekable();
+    present.peek()?;
+    let mut sum = 0.0_f64;
+    let mut lost = 0.0;
+    for &x in present {
+        let (larger, smaller) = if sum.abs() >= x.abs() { (sum, x) } else { (x, sum) };
+        sum += x;
+        lost = if sum.is_finite() { lost + (larger - sum) + smaller } else { 0.0 };
+    }
+    Some((sum, lost))
 }
 
 fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
@@ -26,7 +30,11 @@ fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
 
 /// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least` numbers.
 fn moment(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
-    let count = Some(numbers.iter().flatten().count()).filter(|count| *count >= least)? as f64;
+    let count = numbers.iter().flatten().count();
+    if count < least {
+        return None;
+    }
+    let count = count as f64;
     // Measured from the first, equal numbers have exactly their own value as their mean.
     let first = numbers.iter().flatten().next()?;
     let mean = first + numbers.iter().flatten().map(|x| x - first).sum::<f64>() / count;
@@ -43,12 +51,13 @@ fn standardized(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64
     Some((n, moment(numbers, power, least)?.1 / spread.powf(f64::from(power) / 2.0)))
 }
 
+/// The sum of `term` over the pairs of elements.
 fn paired(left: &Numbers, right: &Numbers, term: impl Fn(f64, f64) -> f64) -> Result<f64> {
     let terms = left.iter().zip(right).map(|(left, right)| Some(term((*left)?, (*right)?)));
-    terms
-        .sum::<Option<f64>>()
-        .filter(|_| left.len() == right.len())
-        .ok_or_else(|| failure("the lists must have the same length, and no NULL"))
+    match terms.sum::<Option<f64>>() {
+        Some(sum) if left.len() == right.len() => Ok(sum),
+        _ => Err(failure("the lists must have the same length, and no NULL")),
+    }
 }
 
 fn interval_sum(spans: &[Option<Interval>]) -> Result<Option<Interval>> {

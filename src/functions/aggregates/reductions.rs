@@ -1,4 +1,6 @@
-//! Statistics of the elements of a list, which also finish the aggregates that collect one. NULLs are skipped.
+//! Quantiles, modes and histograms of the elements of a list, of any type. NULLs are skipped.
+//!
+//! They also finish the aggregates that collect a list, such as `median`.
 
 use std::sync::Arc;
 
@@ -22,15 +24,14 @@ pub fn exact_sum(list: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_exact_sum(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let values = lists.values().as_primitive::<Decimal128Type>();
     let total = |positions: Vec<usize>| {
         let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
         sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
             .ok_or_else(|| failure("overflow in the sum of a list"))
     };
-    let sums =
-        (0..call.rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(total).transpose());
+    let sums = (0..call.rows).map(|row| lists.present_if_any(row).map(total).transpose());
     fit(sums.collect::<Result<_>>()?, call.returns)
 }
 
@@ -45,12 +46,12 @@ pub fn quantile_name(continuous: bool, descending: bool) -> String {
 }
 
 pub fn run_quantile(call: &Call, continuous: bool, descending: bool) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let compare = lists.order()?;
     let order = |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
     let mut found = Vec::with_capacity(call.rows);
     for row in 0..call.rows {
-        let present = lists.present(row).filter(|present| !present.is_empty());
+        let present = lists.present_if_any(row);
         let Some((mut present, fraction)) = present.zip(read::<f64>(&call.args[1], row)) else {
             found.push(None);
             continue;
@@ -63,25 +64,33 @@ pub fn run_quantile(call: &Call, continuous: bool, descending: bool) -> Result<A
         let rank =
             if continuous { fraction * (count - 1.0) } else { ((fraction * count - 1e-9).ceil() - 1.0).max(0.0) };
         let (_, low, above) = present.select_nth_unstable_by(rank as usize, order);
-        let high = above.iter().copied().filter(|_| rank.fract() > 0.0).min_by(order).unwrap_or(*low);
-        found.push(Some((*low, high, rank.fract())));
+        let high = if rank.fract() > 0.0 { above.iter().copied().min_by(order).unwrap_or(*low) } else { *low };
+        found.push(Some(QuantilePosition { low: *low, high, part: rank.fract() }));
     }
     if continuous {
         interpolate(lists.values(), &found)
     } else {
-        pick(lists.values(), call.rows, |row| Some(found[row]?.0))
+        pick(lists.values(), call.rows, |row| Some(found[row]?.low))
     }
 }
 
-/// For each row, the value part of the way from one position's to another's.
-fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Result<ArrayRef> {
+/// A quantile lies `part` of the way from the element at `low` to that at `high`.
+#[derive(Clone, Copy)]
+struct QuantilePosition {
+    low: usize,
+    high: usize,
+    part: f64,
+}
+
+/// The value at each row's position.
+fn interpolate(values: &ArrayRef, found: &[Option<QuantilePosition>]) -> Result<ArrayRef> {
     fn each<T: ArrowPrimitiveType>(
         values: &ArrayRef,
-        found: &[Option<(usize, usize, f64)>],
+        found: &[Option<QuantilePosition>],
         between: impl Fn(T::Native, T::Native, f64) -> T::Native,
     ) -> ArrayRef {
         let typed = values.as_primitive::<T>();
-        let value = |(low, high, part)| {
+        let value = |QuantilePosition { low, high, part }| {
             if low == high { typed.value(low) } else { between(typed.value(low), typed.value(high), part) }
         };
         Arc::new(
@@ -103,7 +112,7 @@ fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Resu
         DataType::Time64(_) => each::<Time64MicrosecondType>(values, found, micros),
         DataType::Interval(_) => {
             let spans = values.as_primitive::<IntervalMonthDayNanoType>();
-            let between = |(low, high, part): (usize, usize, f64)| {
+            let between = |QuantilePosition { low, high, part }| {
                 let low = Interval::from(spans.value(low));
                 let high = Interval::from(spans.value(high));
                 low.plus(high.plus(low.times(-1)?)?.scaled(|field| field * part)?)
@@ -126,7 +135,7 @@ fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Tally>>> {
         present.sort_by(|left, right| order(*left, *right));
         present.chunk_by(|left, right| order(*left, *right).is_eq()).map(|run| (run[0], run.len())).collect()
     };
-    Ok((0..rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(runs)).collect())
+    Ok((0..rows).map(|row| lists.present_if_any(row).map(runs)).collect())
 }
 
 /// Which of equally frequent values `mode` gives.
@@ -142,11 +151,16 @@ pub fn mode(list: Expr, ty: DataType, tie: Tie) -> Expr {
 }
 
 pub fn run_mode(call: &Call, tie: Tie) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let tallies = tally(&lists, call.rows)?;
     pick(lists.values(), call.rows, |row| {
         let rank = |(index, (position, count)): &(usize, &(usize, usize))| {
-            (*count, [usize::MAX - position, usize::MAX - index, *index][tie as usize])
+            let preference = match tie {
+                Tie::First => usize::MAX - position,
+                Tie::Least => usize::MAX - index,
+                Tie::Greatest => *index,
+            };
+            (*count, preference)
         };
         tallies[row].as_ref()?.iter().enumerate().max_by_key(rank).map(|(_, run)| run.0)
     })
@@ -157,10 +171,12 @@ pub fn histogram(list: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_histogram(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let tallies = tally(&lists, call.rows)?;
     let keys = gather(lists.values(), call.rows, |row, chosen| {
-        Ok(tallies[row].as_ref().map(|runs| chosen.extend(runs.iter().map(|run| run.0))).is_some())
+        let Some(runs) = &tallies[row] else { return Ok(false) };
+        chosen.extend(runs.iter().map(|(position, _)| *position));
+        Ok(true)
     })?;
     let counts = Vec::<i64>::collect(call.rows, &mut |row| {
         Ok(tallies[row].as_ref().map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
@@ -169,13 +185,13 @@ pub fn run_histogram(call: &Call) -> Result<ArrayRef> {
     map_from_lists(keys.as_list(), counts.as_list())
 }
 
-/// The `count` most frequent elements, those first.
+/// The `count` most frequent elements, the most frequent first.
 pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
     Kernel::MostFrequent.apply(vec![list, count], ty)
 }
 
 pub fn run_most_frequent(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let mut tallies = tally(&lists, call.rows)?;
     gather(lists.values(), call.rows, |row, chosen| {
         let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
@@ -187,19 +203,20 @@ pub fn run_most_frequent(call: &Call) -> Result<ArrayRef> {
     })
 }
 
-/// The arguments are the list, the sorted upper ends of the bins or if `exact` their values, and the key for the rest.
+/// A histogram in bins. The arguments are the list, the sorted upper ends of the bins (their values, if `exact`), and
+/// the key under which the rest is counted.
 pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
     Kernel::Binned { exact }.apply(args, ty)
 }
 
 pub fn run_binned(call: &Call, exact: bool) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
-    let bins = Lists::of(call, 1);
+    let lists = Lists::new(call, 0);
+    let bins = Lists::new(call, 1);
     let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
     let order = make_comparator(bins.values(), lists.values(), Default::default())?;
     let mut counts = Vec::with_capacity(call.rows);
     let keys = gather(&keys, call.rows, |row, chosen| {
-        let Some((values, ends)) = lists.present(row).filter(|values| !values.is_empty()).zip(bins.present(row)) else {
+        let Some((values, ends)) = lists.present_if_any(row).zip(bins.present(row)) else {
             counts.push(None);
             return Ok(false);
         };
@@ -226,7 +243,7 @@ pub fn entropy(list: Expr) -> Expr {
 }
 
 pub fn run_entropy(call: &Call) -> Result<ArrayRef> {
-    let tallies = tally(&Lists::of(call, 0), call.rows)?;
+    let tallies = tally(&Lists::new(call, 0), call.rows)?;
     f64::collect(call.rows, &mut |row| {
         let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
         let total: f64 = counts().sum();

@@ -98,7 +98,8 @@ fn valid_rows(array: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuf
 
 fn finish(sums: Decimal128Array, returns: &DataType) -> Result<ArrayRef> {
     let nulls = sums.null_count();
-    Some(fit(sums, returns)?).filter(|fitted| fitted.null_count() == nulls).ok_or_else(|| overflow(returns))
+    let fitted = fit(sums, returns)?;
+    if fitted.null_count() == nulls { Ok(fitted) } else { Err(overflow(returns)) }
 }
 
 #[derive(Debug)]
@@ -118,6 +119,7 @@ impl Total {
             if let Some(seen) = &mut self.seen {
                 let times = seen.entry(value).or_default();
                 *times += sign;
+                // Only a value's first copy is added, and only its last is taken away.
                 if *times != sign.max(0) {
                     return;
                 }
@@ -125,8 +127,8 @@ impl Total {
             let (sum, overflowed) =
                 if sign > 0 { self.sum.overflowing_add(value) } else { self.sum.overflowing_sub(value) };
             self.sum = sum;
-            self.count = self.count + sign;
-            wrapped = wrapped | overflowed;
+            self.count += sign;
+            wrapped |= overflowed;
         });
         if wrapped { Err(overflow(&self.returns)) } else { Ok(()) }
     }

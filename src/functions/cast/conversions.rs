@@ -28,7 +28,9 @@ impl Caster {
                 Arc::new(BooleanArray::from_unary(array.as_primitive::<Decimal128Type>(), |value| value != 0))
             }
             (Float64, Float32) => Arc::new(array.as_primitive::<Float64Type>().unary_opt::<_, Float32Type>(|value| {
-                Some(value as f32).filter(|narrow| narrow.is_finite() || !value.is_finite())
+                let narrow = value as f32;
+                let overflowed = value.is_finite() && !narrow.is_finite();
+                if overflowed { None } else { Some(narrow) }
             })),
             (Boolean, Decimal128(..)) => self.convert(&arrow_cast(array, &Int8, true)?, to)?,
             (from, _) if from.is_integer() && to.is_integer() => arrow_cast(array, to, true)?,
@@ -40,7 +42,7 @@ impl Caster {
             }
             (Date32 | Timestamp(..), &TIMESTAMP_NS) => {
                 let micros = self.array(array, &TIMESTAMP)?;
-                let nanos = |micros| Some(Nanos::of(calendar::Timestamp(micros))?.0);
+                let nanos = |micros| Some(Nanos::from_timestamp(calendar::Timestamp(micros))?.0);
                 Arc::new(
                     micros.as_primitive::<TimestampMicrosecondType>().unary_opt::<_, TimestampNanosecondType>(nanos),
                 )
@@ -73,51 +75,53 @@ impl Caster {
                 let values = self.array(lists.values(), field.data_type())?;
                 Arc::new(ListArray::try_new(field.clone(), lists.offsets().clone(), values, lists.nulls().cloned())?)
             }
-            (Struct(from), Struct(fields)) => {
-                let sources = field_sources(from, fields).ok_or_else(|| no_cast(array.data_type(), to))?;
-                let column = |(source, field): (Option<usize>, &FieldRef)| match source {
-                    Some(index) => self.array(&nested::field(array.as_struct(), index)?, field.data_type()),
-                    None => Ok(new_null_array(field.data_type(), array.len())),
-                };
-                let columns = sources.into_iter().zip(fields).map(column).collect::<Result<_>>()?;
-                Arc::new(StructArray::try_new(fields.clone(), columns, array.nulls().cloned())?)
-            }
-            (Struct(fields), Map(..)) => {
-                let (key, value) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
-                let names: ArrayRef =
-                    Arc::new(StringViewArray::from_iter_values(fields.iter().map(|field| field.name())));
-                let values =
-                    (0..fields.len()).map(|index| self.array(&nested::field(array.as_struct(), index)?, value));
-                let values = values.collect::<Result<Vec<_>>>()?;
-                let values = arrow::compute::concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-                let side = |source: &ArrayRef, position: &dyn Fn(usize, usize) -> usize| {
-                    gather(source, array.len(), |row, chosen| {
-                        chosen.extend(
-                            (0..fields.len()).filter(|_| array.is_valid(row)).map(|field| position(field, row)),
-                        );
-                        Ok(array.is_valid(row))
-                    })
-                };
-                let keys = side(&self.array(&names, key)?, &|field, _| field)?;
-                map_from_lists(keys.as_list(), side(&values, &|field, row| field * array.len() + row)?.as_list())?
-            }
-            (Map(..), Map(entry, _)) => {
-                let maps = array.as_map();
-                let (key, value) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
-                let Struct(fields) = entry.data_type() else { return Err(no_cast(array.data_type(), to)) };
-                let columns = vec![self.array(maps.keys(), key)?, self.array(maps.values(), value)?];
-                let entries = StructArray::try_new(fields.clone(), columns, None)?;
-                Arc::new(MapArray::try_new(
-                    entry.clone(),
-                    maps.offsets().clone(),
-                    entries,
-                    maps.nulls().cloned(),
-                    false,
-                )?)
-            }
+            (Struct(_), Struct(fields)) => self.struct_to_struct(array.as_struct(), fields, to)?,
+            (Struct(_), Map(..)) => self.struct_to_map(array.as_struct(), to)?,
+            (Map(..), Map(entry, _)) => self.map_to_map(array.as_map(), entry, to)?,
             (from, _) if can_cast(from, to, Dialect::DuckDb) => arrow_cast(array, to, true)?,
             (from, _) => return Err(no_cast(from, to)),
         })
+    }
+
+    fn struct_to_struct(self, records: &StructArray, fields: &Fields, to: &DataType) -> Result<ArrayRef> {
+        let sources = field_sources(records.fields(), fields).ok_or_else(|| no_cast(records.data_type(), to))?;
+        let column = |(source, field): (Option<usize>, &FieldRef)| match source {
+            Some(index) => self.array(&nested::field(records, index)?, field.data_type()),
+            None => Ok(new_null_array(field.data_type(), records.len())),
+        };
+        let columns = sources.into_iter().zip(fields).map(column).collect::<Result<_>>()?;
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns, records.nulls().cloned())?))
+    }
+
+    /// The names of the fields become the keys.
+    fn struct_to_map(self, records: &StructArray, to: &DataType) -> Result<ArrayRef> {
+        let fields = records.fields();
+        let (key_type, value_type) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
+        let names: ArrayRef = Arc::new(StringViewArray::from_iter_values(fields.iter().map(|field| field.name())));
+        let columns = (0..fields.len()).map(|index| self.array(&nested::field(records, index)?, value_type));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let values = arrow::compute::concat(&columns.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let list_per_row = |source: &ArrayRef, position: &dyn Fn(usize, usize) -> usize| {
+            gather(source, records.len(), |row, chosen| {
+                if records.is_null(row) {
+                    return Ok(false);
+                }
+                chosen.extend((0..fields.len()).map(|field| position(field, row)));
+                Ok(true)
+            })
+        };
+        let keys = list_per_row(&self.array(&names, key_type)?, &|field, _| field)?;
+        let values = list_per_row(&values, &|field, row| field * records.len() + row)?;
+        map_from_lists(keys.as_list(), values.as_list())
+    }
+
+    fn map_to_map(self, maps: &MapArray, entry: &FieldRef, to: &DataType) -> Result<ArrayRef> {
+        let (key_type, value_type) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
+        let DataType::Struct(fields) = entry.data_type() else { return Err(no_cast(maps.data_type(), to)) };
+        let columns = vec![self.array(maps.keys(), key_type)?, self.array(maps.values(), value_type)?];
+        let entries = StructArray::try_new(fields.clone(), columns, None)?;
+        let nulls = maps.nulls().cloned();
+        Ok(Arc::new(MapArray::try_new(entry.clone(), maps.offsets().clone(), entries, nulls, false)?))
     }
 
     /// From any number to an integer or a decimal.

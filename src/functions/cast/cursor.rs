@@ -1,14 +1,21 @@
 //! Reads a text from its start, piece by piece.
 
-/// The unread rest of a text.
+/// A position in a text. Each method consumes what it returns.
 #[derive(Clone, Copy)]
-pub struct Cursor<'a>(pub &'a str);
+pub struct Cursor<'a> {
+    pub rest: &'a str,
+}
 
 impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { rest: text }
+    }
+
+    /// Up to `most` ASCII characters.
     pub fn take_while(&mut self, most: usize, wanted: impl Fn(&u8) -> bool) -> &'a str {
-        let length = self.0.bytes().take(most).take_while(|byte| byte.is_ascii() && wanted(byte)).count();
-        let (taken, rest) = self.0.split_at(length);
-        self.0 = rest;
+        let length = self.rest.bytes().take(most).take_while(|byte| byte.is_ascii() && wanted(byte)).count();
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
         taken
     }
 
@@ -25,12 +32,17 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn skip_spaces(&mut self) {
-        self.0 = self.0.trim_start();
+        self.rest = self.rest.trim_start();
     }
 
-    /// Consumes `prefix`, in any case.
+    /// Consumes `prefix`, in any case, if it comes next.
     pub fn eat(&mut self, prefix: &str) -> bool {
-        let split = self.0.split_at_checked(prefix.len()).filter(|(head, _)| head.eq_ignore_ascii_case(prefix));
-        split.map(|(_, rest)| self.0 = rest).is_some()
+        match self.rest.split_at_checked(prefix.len()) {
+            Some((head, rest)) if head.eq_ignore_ascii_case(prefix) => {
+                self.rest = rest;
+                true
+            }
+            _ => false,
+        }
     }
 }

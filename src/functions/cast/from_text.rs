@@ -11,12 +11,12 @@ pub fn decimal(text: &str, scale: i8) -> Option<i128> {
     {
         return Some(whole);
     }
-    let mut cursor = Cursor(text.trim());
+    let mut cursor = Cursor::new(text.trim());
     let negative = cursor.take_while(1, |byte| b"+-".contains(byte)) == "-";
     let whole = cursor.digits(usize::MAX);
     let fraction = if cursor.eat(".") { cursor.digits(usize::MAX) } else { "" };
-    let exponent = if cursor.eat("e") { std::mem::take(&mut cursor.0).parse::<i32>().ok()? } else { 0 };
-    if !cursor.0.is_empty() || whole.len() + fraction.len() == 0 {
+    let exponent = if cursor.eat("e") { std::mem::take(&mut cursor.rest).parse::<i32>().ok()? } else { 0 };
+    if !cursor.rest.is_empty() || whole.len() + fraction.len() == 0 {
         return None;
     }
     let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
@@ -58,9 +58,13 @@ fn without_separators(text: &str) -> Option<String> {
 pub fn float<T: std::str::FromStr + Copy + Into<f64>>(text: &str, dialect: Dialect) -> Option<T> {
     let text = text.trim();
     let is_loose = dialect.rules().input.loose_numbers;
-    let value: T = text.parse().ok().or_else(|| without_separators(text).filter(|_| is_loose)?.parse().ok())?;
+    let value: T = match text.parse() {
+        Ok(value) => value,
+        Err(_) if is_loose => without_separators(text)?.parse().ok()?,
+        Err(_) => return None,
+    };
     let overflowed = value.into().is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
-    (is_loose || !overflowed).then_some(value)
+    if overflowed && !is_loose { None } else { Some(value) }
 }
 
 pub fn boolean(text: &str, dialect: Dialect) -> Option<bool> {
@@ -70,8 +74,10 @@ pub fn boolean(text: &str, dialect: Dialect) -> Option<bool> {
     if among(&["true", "t", "1", "yes", "y"]) || abbreviated && among(&["on", "tr", "tru", "ye"]) {
         return Some(true);
     }
-    (among(&["false", "f", "0", "no", "n"]) || abbreviated && among(&["off", "of", "fa", "fal", "fals"]))
-        .then_some(false)
+    if among(&["false", "f", "0", "no", "n"]) || abbreviated && among(&["off", "of", "fa", "fal", "fals"]) {
+        return Some(false);
+    }
+    None
 }
 
 pub fn hexadecimal(digits: &str) -> Option<Vec<u8>> {
@@ -82,7 +88,8 @@ pub fn hexadecimal(digits: &str) -> Option<Vec<u8>> {
 
 pub fn blob(text: &str, dialect: Dialect) -> Option<Vec<u8>> {
     match (dialect.rules().input.blobs, text.strip_prefix("\\x")) {
-        (BlobInput::HexOrPlain, Some(digits)) => hexadecimal(digits).filter(|_| digits.len() % 2 == 0),
+        (BlobInput::HexOrPlain, Some(digits)) if digits.len() % 2 != 0 => None,
+        (BlobInput::HexOrPlain, Some(digits)) => hexadecimal(digits),
         (BlobInput::Escapes, _) if text.is_ascii() => {
             let mut pieces = text.split('\\');
             let mut bytes = pieces.next()?.as_bytes().to_vec();
@@ -114,7 +121,8 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
                 escaped =
                     quote.is_some() || dialect.rules().input.lists_in_braces || text[at + 1..].starts_with(['"', '\''])
             }
-            Some(open) => quote = (ch != open).then_some(open),
+            Some(open) if ch == open => quote = None,
+            Some(_) => {}
             None if quotes.contains(ch) => quote = Some(ch),
             None if opening.contains(ch) => depth += 1,
             None if closing.contains(ch) => depth = depth.checked_sub(1)?,
@@ -131,7 +139,7 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
     (depth == 0 && quote.is_none()).then_some(pieces)
 }
 
-/// Quotes may stand around any part of an item.
+/// An item without its quotes, which may stand around any part of it. `None` for NULL.
 fn unquote(item: &str, dialect: Dialect) -> Option<String> {
     if item.starts_with(['[', '{', '(']) {
         return Some(item.to_owned());
@@ -161,12 +169,10 @@ pub fn list(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
 /// The values of `(a, b)`.
 pub fn row(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
     let items = split_outside(text.trim().strip_prefix('(')?.strip_suffix(')')?, ',', dialect)?;
-    Some(
-        items
-            .into_iter()
-            .map(|item| unquote(item, dialect).filter(|_| !item.is_empty() || !dialect.rules().input.lists_in_braces))
-            .collect(),
-    )
+    // In PostgreSQL, a field that is left empty is NULL.
+    let empty_is_null = dialect.rules().input.lists_in_braces;
+    let value = |item: &str| if item.is_empty() && empty_is_null { None } else { unquote(item, dialect) };
+    Some(items.into_iter().map(value).collect())
 }
 
 /// The entries of `{a: 1}` or `{a=1}`.

@@ -39,7 +39,10 @@ impl Reader<'_> {
 
     /// The name of its shape, and its coordinates.
     fn geometry(&mut self, level: usize) -> Option<(String, String)> {
-        self.is_little_endian = self.bytes.try_get_u8().ok().filter(|_| level < MOST_LEVELS)? == 1;
+        if level >= MOST_LEVELS {
+            return None;
+        }
+        self.is_little_endian = self.bytes.try_get_u8().ok()? == 1;
         let code = self.number()?;
         let shape = *SHAPES.get((code % 1000).checked_sub(1)?)?;
         let (suffix, coordinates) = *DIMENSIONS.get(code / 1000)?;

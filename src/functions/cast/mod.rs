@@ -1,4 +1,7 @@
-//! CAST and TRY_CAST between all types.
+//! CAST and TRY_CAST between all types. `Caster` builds the expression and converts the arrays.
+//!
+//! `conversions.rs` and `parsing.rs` work on arrays; `from_text.rs`, `time_from_text.rs` and `to_text.rs` read and write
+//! single values. `lossless.rs` and `subtypes.rs` are stricter casts for rows that come from outside SQL.
 
 mod conversions;
 pub mod cursor;
@@ -34,8 +37,8 @@ pub struct Caster {
 /// Whether Arrow's own cast gives what both databases give, and cannot fail.
 fn arrow_casts_alike(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    if let (Some(from), Some(to)) = (integer_range(from), integer_range(to)) {
-        return to.0 <= from.0 && from.1 <= to.1;
+    if let (Some((from_min, from_max)), Some((to_min, to_max))) = (integer_range(from), integer_range(to)) {
+        return to_min <= from_min && from_max <= to_max;
     }
     match (from, to) {
         (Null, _) | (Float32, Float64) => true,
@@ -83,7 +86,8 @@ pub fn field_sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
         return (from.len() == to.len()).then(|| (0..to.len()).map(Some).collect());
     }
     let source = |field: &FieldRef| from.iter().position(|source| source.name().eq_ignore_ascii_case(field.name()));
-    Some(to.iter().map(source).collect::<Vec<_>>()).filter(|sources| sources.iter().any(Option::is_some))
+    let sources: Vec<_> = to.iter().map(source).collect();
+    if sources.iter().any(Option::is_some) { Some(sources) } else { None }
 }
 
 fn arrow_cast(array: &ArrayRef, to: &DataType, safe: bool) -> Result<ArrayRef> {
@@ -110,7 +114,7 @@ pub fn run_typed_null(call: &Call) -> Result<ArrayRef> {
     Ok(new_null_array(call.returns, call.rows))
 }
 
-/// Whether `Caster::expr` gave the name. Those of other kernels may hold a user's words.
+/// Whether the name is that of a cast's kernel. The start is checked too, as other kernels' names may hold a user's words.
 pub fn is_cast_kernel(name: &str) -> bool {
     name.split_once("_cast_to_").is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
 }
@@ -171,16 +175,16 @@ impl Caster {
             let row = (0..source.len()).find(|row| result.is_null(*row) && source.is_valid(*row)).unwrap_or(0);
             let value = to_text::value(&source, row, self.dialect);
             let ty = type_name(to);
-            return Err(cannot_convert(match from.is_numeric() {
-                true => format!("overflow: cannot convert {value} to {ty}"),
-                false
-                    if matches!(target, TIMESTAMP | TIMESTAMP_NS)
-                        && time_from_text::needs_zone(&value, self.dialect) =>
-                {
-                    format!("cannot convert '{value}' to {ty}, which has no zone; cast it to TIMESTAMPTZ")
-                }
-                false => format!("cannot convert '{value}' to {ty}"),
-            }));
+            let needs_zone =
+                || matches!(target, TIMESTAMP | TIMESTAMP_NS) && time_from_text::needs_zone(&value, self.dialect);
+            let message = if from.is_numeric() {
+                format!("overflow: cannot convert {value} to {ty}")
+            } else if needs_zone() {
+                format!("cannot convert '{value}' to {ty}, which has no zone; cast it to TIMESTAMPTZ")
+            } else {
+                format!("cannot convert '{value}' to {ty}")
+            };
+            return Err(cannot_convert(message));
         }
         if target == *to { Ok(result) } else { arrow_cast(&result, to, false) }
     }

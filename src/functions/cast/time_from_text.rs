@@ -25,7 +25,13 @@ impl Cursor<'_> {
 
     /// `+HH`, `+HHMM` or `+HH:MM[:SS]`, in microseconds.
     pub fn offset(&mut self) -> Option<i64> {
-        let sign = if self.eat("-") { -1 } else { self.eat("+").then_some(1)? };
+        let sign = if self.eat("-") {
+            -1
+        } else if self.eat("+") {
+            1
+        } else {
+            return None;
+        };
         let mut total = self.number(2)? * HOUR;
         for unit in [MINUTE, SECOND] {
             self.eat(":");
@@ -43,12 +49,15 @@ impl Cursor<'_> {
         }
         let separator = self.take_while(1, |byte| b"-/\\ .".contains(byte));
         let month = self.number(2)?;
-        (!separator.is_empty() && self.eat(separator)).then_some(())?;
+        if separator.is_empty() || !self.eat(separator) {
+            return None;
+        }
         if dialect.rules().input.loose_dates {
             if first.len() <= 2 {
                 return Date::new(self.year()?, year, month);
             }
-            return Date::new(year, month, self.number(2)?).filter(|_| sign * year > 0);
+            let day = self.number(2)?;
+            return if sign * year > 0 { Date::new(year, month, day) } else { None };
         }
         if separator == "." || first.len() < 2 {
             return None;
@@ -81,22 +90,43 @@ impl Cursor<'_> {
 
     /// Minutes or seconds. In DuckDB the text may end before them.
     fn clock_field(&mut self, dialect: Dialect) -> Option<i64> {
-        if self.0.is_empty() && dialect.rules().input.cut_short_times { Some(0) } else { self.number(2) }
+        if self.rest.is_empty() && dialect.rules().input.cut_short_times { Some(0) } else { self.number(2) }
+    }
+
+    /// The `MM[:SS[.ffffff]]` after the hours of an interval.
+    fn clock_interval(&mut self, hours: i64, dialect: Dialect) -> Option<Interval> {
+        let minutes = self.clock_field(dialect)?;
+        let seconds = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
+        if minutes >= 60 || seconds >= 60 {
+            return None;
+        }
+        let fraction = if self.eat(".") { self.fraction(dialect.rules().input.loose_intervals) } else { 0 };
+        let rest = minutes * MINUTE + seconds * SECOND + fraction;
+        Interval::new(0, 0, i128::from(hours) * i128::from(HOUR) + i128::from(rest)).ok()
     }
 
     fn time(&mut self, dialect: Dialect) -> Option<Time> {
         let mut hour = self.number(2)?;
-        let minute = self.eat(":").then(|| self.clock_field(dialect))??;
+        if !self.eat(":") {
+            return None;
+        }
+        let minute = self.clock_field(dialect)?;
         let second = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
         let is_loose = dialect.rules().input.loose_times;
         let fraction = if self.eat(".") { self.fraction(is_loose) } else { 0 };
         if is_loose {
             self.skip_spaces();
-            if let Some(half) = ["am", "pm"].iter().position(|half| !self.0.contains('/') && self.eat(half)) {
-                hour = (hour <= 12).then_some(hour % 12 + half as i64 * 12)?;
+            if let Some(half) = ["am", "pm"].iter().position(|half| !self.rest.contains('/') && self.eat(half)) {
+                if hour > 12 {
+                    return None;
+                }
+                hour = hour % 12 + half as i64 * 12;
             }
         }
-        Time::new(hour, minute, second * SECOND + fraction).filter(|_| is_loose || second < 60)
+        if second >= 60 && !is_loose {
+            return None;
+        }
+        Time::new(hour, minute, second * SECOND + fraction)
     }
 }
 
@@ -114,6 +144,7 @@ impl Written {
     }
 }
 
+/// `infinity`, `-infinity` or `epoch`.
 pub fn special(text: &str) -> Option<Date> {
     let names = [("infinity", Date::INFINITY), ("-infinity", Date(-Date::INFINITY.0)), ("epoch", Date(0))];
     names.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map(|(_, date)| date)
@@ -121,33 +152,44 @@ pub fn special(text: &str) -> Option<Date> {
 
 pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
     let text = text.trim();
-    let mut cursor = Cursor(text);
+    let mut cursor = Cursor::new(text);
     let mut date = cursor.iso_date(dialect);
     if date.is_none() {
         if let Some(moment) = special(text).and_then(|date| date.at(0)) {
             return Some(Written { local: moment, utc: moment, needs_zone: false });
         }
-        cursor = Cursor(text);
-        date = cursor.worded_date().filter(|_| dialect.rules().input.loose_dates);
+        if !dialect.rules().input.loose_dates {
+            return None;
+        }
+        cursor = Cursor::new(text);
+        date = cursor.worded_date();
     }
     let mut time = Time(0);
-    if !cursor.0.is_empty() {
-        (cursor.eat("T") || cursor.eat(" ")).then_some(())?;
+    if !cursor.rest.is_empty() {
+        if !cursor.eat("T") && !cursor.eat(" ") {
+            return None;
+        }
         cursor.skip_spaces();
         // JDBC writes a date with a zone, and no time.
-        if !dialect.rules().input.loose_dates || !cursor.0.starts_with(['+', '-']) {
+        if !dialect.rules().input.loose_dates || !cursor.rest.starts_with(['+', '-']) {
             time = cursor.time(dialect)?;
         }
         cursor.skip_spaces();
     }
     let local = date?.at(time.0)?;
-    let is_named = cursor.0.starts_with(char::is_alphabetic);
-    let is_utc = ["UTC", "Z"].iter().any(|name| cursor.0.eq_ignore_ascii_case(name));
-    let utc = match cursor.0.bytes().next() {
+    let is_named = cursor.rest.starts_with(char::is_alphabetic);
+    let is_utc = ["UTC", "Z"].iter().any(|name| cursor.rest.eq_ignore_ascii_case(name));
+    let utc = match cursor.rest.bytes().next() {
         None => local,
-        Some(b'+' | b'-') => Timestamp(local.0.checked_sub(cursor.offset().filter(|_| cursor.0.is_empty())?)?),
-        Some(_) if dialect.rules().input.named_zones_need_zoned_type => local.to_utc(&duckdb_zone(cursor.0).ok()?),
-        Some(_) => local.to_utc(&time_zone(cursor.0).ok()?),
+        Some(b'+' | b'-') => {
+            let offset = cursor.offset()?;
+            if !cursor.rest.is_empty() {
+                return None;
+            }
+            Timestamp(local.0.checked_sub(offset)?)
+        }
+        Some(_) if dialect.rules().input.named_zones_need_zoned_type => local.to_utc(&duckdb_zone(cursor.rest).ok()?),
+        Some(_) => local.to_utc(&time_zone(cursor.rest).ok()?),
     };
     Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect.rules().input.named_zones_need_zoned_type })
 }
@@ -157,22 +199,28 @@ pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
 }
 
 pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
-    let mut cursor = Cursor(text);
-    let plain = cursor.iso_date(dialect).filter(|_| cursor.0.is_empty());
-    plain.or_else(|| timestamp(text, dialect).map(|written| written.local.date()))
+    let mut cursor = Cursor::new(text);
+    if let Some(date) = cursor.iso_date(dialect)
+        && cursor.rest.is_empty()
+    {
+        return Some(date);
+    }
+    Some(timestamp(text, dialect)?.local.date())
 }
 
 pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
-    let mut cursor = Cursor(text.trim());
-    let plain = cursor.time(dialect).filter(|_| cursor.0.is_empty() || cursor.offset().is_some() || cursor.eat("Z"));
-    let may_be_moment = text.contains(':') || dialect.rules().input.cut_short_times;
-    plain.or_else(|| {
-        let moment = timestamp(text, dialect)?.without_zone()?;
-        (may_be_moment && moment.is_finite()).then(|| moment.time())
-    })
+    let mut cursor = Cursor::new(text.trim());
+    if let Some(time) = cursor.time(dialect)
+        && (cursor.rest.is_empty() || cursor.offset().is_some() || cursor.eat("Z"))
+    {
+        return Some(time);
+    }
+    let may_be_timestamp = text.contains(':') || dialect.rules().input.cut_short_times;
+    let moment = timestamp(text, dialect)?.without_zone()?;
+    if may_be_timestamp && moment.is_finite() { Some(moment.time()) } else { None }
 }
 
-/// One of a unit, by any of its names.
+/// The length of one unit, by any of its names.
 pub fn interval_unit(name: &str) -> Option<Interval> {
     let (months, days, micros) = match name.to_ascii_lowercase().as_str() {
         "millennium" | "millennia" | "millenniums" | "millenium" | "mil" | "mils" => (12_000, 0, 0),
@@ -205,7 +253,7 @@ fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option
 }
 
 pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
-    let mut cursor = Cursor(text.trim());
+    let mut cursor = Cursor::new(text.trim());
     cursor.eat("@");
     let is_loose = dialect.rules().input.loose_intervals;
     let iso = is_loose && cursor.eat("P");
@@ -213,22 +261,17 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
     let mut in_time = false;
     loop {
         cursor.skip_spaces();
-        if cursor.0.is_empty() {
+        if cursor.rest.is_empty() {
             return total;
         }
         if cursor.eat("ago") {
-            return total?.times(-1).ok().filter(|_| cursor.0.is_empty());
+            return if cursor.rest.is_empty() { total?.times(-1).ok() } else { None };
         }
         in_time |= iso && cursor.eat("T");
         let sign = if cursor.take_while(1, |byte| b"+-".contains(byte)) == "-" { -1 } else { 1 };
-        let whole = if cursor.0.starts_with('.') { 0 } else { cursor.number(18)? };
+        let whole = if cursor.rest.starts_with('.') { 0 } else { cursor.number(18)? };
         let part = if cursor.eat(":") {
-            let minutes = cursor.clock_field(dialect).filter(|minutes| *minutes < 60)?;
-            let seconds =
-                if cursor.eat(":") { cursor.clock_field(dialect).filter(|seconds| *seconds < 60)? } else { 0 };
-            let rest =
-                minutes * MINUTE + seconds * SECOND + if cursor.eat(".") { cursor.fraction(is_loose) } else { 0 };
-            Interval::new(0, 0, i128::from(whole) * i128::from(HOUR) + i128::from(rest)).ok()?
+            cursor.clock_interval(whole, dialect)?
         } else if is_loose && cursor.eat("-") {
             Interval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
         } else {
@@ -240,8 +283,8 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
             cursor.skip_spaces();
             let unit = match if iso { cursor.take_while(1, u8::is_ascii_alphabetic) } else { cursor.word() } {
                 "M" if iso && !in_time => "month",
-                "" if cursor.0.is_empty() && (is_loose || total.is_none()) => "second",
-                "" if is_loose && cursor.0.contains(':') => "day",
+                "" if cursor.rest.is_empty() && (is_loose || total.is_none()) => "second",
+                "" if is_loose && cursor.rest.contains(':') => "day",
                 unit => unit,
             };
             amount(interval_unit(unit)?, whole, fraction, dialect)?

@@ -1,21 +1,21 @@
 //! Values as text, spelled as each database casts them to VARCHAR.
 
 use std::fmt::{LowerExp, Write};
+use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::*;
+use datafusion::logical_expr::Expr;
 
 use super::geometry::well_known_text;
 use crate::dialect::{Dialect, TextOutput};
 use crate::error::Result;
 use crate::functions::kernel::{Call, Kernel};
-use crate::functions::time::calendar::{Date, Interval, Time, Timestamp};
+use crate::functions::time::calendar::{ClockFields, Date, Interval, Time, Timestamp};
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{TEXT, is_row, power_of_ten};
 use crate::functions::{elements, to_canonical};
 use crate::model::{Column, Subtype};
-use datafusion::logical_expr::Expr;
-use std::sync::Arc;
 
 /// DuckDB's spelling of every value. NULL stays NULL.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
@@ -109,15 +109,18 @@ impl Speller {
             }
             DataType::BinaryView => {
                 let bytes = array.as_binary_view().value(row);
-                match (*subtype == Subtype::Geometry).then(|| well_known_text(bytes)).flatten() {
-                    Some(text) => self.out.push_str(&text),
-                    None => self.blob(bytes),
+                if *subtype == Subtype::Geometry && let Some(text) = well_known_text(bytes) {
+                    self.out.push_str(&text);
+                } else {
+                    self.blob(bytes);
                 }
             }
             DataType::Date32 => self.moment(Date(get!(Date32Type)), None, false),
             DataType::Time64(_) => {
                 self.time(Time(get!(Time64MicrosecondType)));
-                self.out.push_str(if *subtype == Subtype::InUtc { "+00" } else { "" });
+                if *subtype == Subtype::InUtc {
+                    self.out.push_str("+00");
+                }
             }
             DataType::Timestamp(TimeUnit::Nanosecond, None) => self.nanoseconds(Nanos(get!(TimestampNanosecondType))),
             DataType::Timestamp(_, zone) => {
@@ -136,13 +139,20 @@ impl Speller {
     fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(&mut self, value: T, sure_digits: i32) {
         let wide: f64 = value.into();
         if !wide.is_finite() {
-            let names = self.format.non_finite;
-            return self.out.push_str(names[usize::from(wide > 0.0) + 2 * usize::from(wide < 0.0)]);
+            let [nan, infinity, negative_infinity] = self.format.non_finite;
+            return self.out.push_str(if wide.is_nan() {
+                nan
+            } else if wide > 0.0 {
+                infinity
+            } else {
+                negative_infinity
+            });
         }
         let scientific = format!("{value:e}");
         let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
         let exponent: i32 = exponent.parse().unwrap_or(0);
-        if (-4..if self.format.exponent_past_sure_digits { sure_digits } else { 16 }).contains(&exponent) {
+        let exponent_from = if self.format.exponent_past_sure_digits { sure_digits } else { 16 };
+        if (-4..exponent_from).contains(&exponent) {
             put!(self, "{value}{}", if wide.fract() == 0.0 { self.format.whole_float_suffix } else { "" });
         } else {
             put!(self, "{digits}e{exponent:+03}");
@@ -162,7 +172,9 @@ impl Speller {
     }
 
     fn blob(&mut self, bytes: &[u8]) {
-        self.out.push_str(if self.format.hex_blobs { "\\x" } else { "" });
+        if self.format.hex_blobs {
+            self.out.push_str("\\x");
+        }
         for byte in bytes {
             match byte {
                 _ if self.format.hex_blobs => put!(self, "{byte:02x}"),
@@ -178,13 +190,19 @@ impl Speller {
         }
         let (year, month, day) = date.civil();
         put!(self, "{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year });
-        self.out.push_str(if year <= 0 { self.format.era_after_date } else { "" });
+        if year <= 0 {
+            self.out.push_str(self.format.era_after_date);
+        }
         if let Some(time) = time {
             self.out.push(' ');
             self.time(time);
         }
-        self.out.push_str(if zoned { "+00" } else { "" });
-        self.out.push_str(if year <= 0 { self.format.era_at_end } else { "" });
+        if zoned {
+            self.out.push_str("+00");
+        }
+        if year <= 0 {
+            self.out.push_str(self.format.era_at_end);
+        }
     }
 
     fn nanoseconds(&mut self, nanos: Nanos) {
@@ -193,14 +211,14 @@ impl Speller {
         if nanos.rest() == 0 {
             return self.moment(date, Some(time), false);
         }
-        let micros = time.clock().3;
+        let micros = time.clock().micros;
         self.moment(date, Some(Time(time.0 - micros)), false);
         put!(self, ".{micros:06}{:03}", nanos.rest());
         self.out.truncate(self.out.trim_end_matches('0').len());
     }
 
     fn time(&mut self, time: Time) {
-        let (hour, minute, second, micros) = time.clock();
+        let ClockFields { hour, minute, second, micros } = time.clock();
         put!(self, "{hour:02}:{minute:02}:{second:02}");
         if micros != 0 {
             put!(self, ".{micros:06}");
@@ -230,15 +248,14 @@ impl Speller {
 
     fn list(&mut self, lists: &ListArray, row: usize, subtype: &Subtype) {
         let (open, separator, close) = if self.format.lists_in_braces { ('{', ",", '}') } else { ('[', ", ", ']') };
+        let holds_json = *subtype == Subtype::Json && self.format.shows_subtypes;
         self.out.push(open);
         for (position, index) in elements(lists, row).enumerate() {
-            self.out.push_str(if position > 0 { separator } else { "" });
-            match lists
-                .values()
-                .as_string_view_opt()
-                .filter(|_| *subtype == Subtype::Json && self.format.shows_subtypes)
-            {
-                Some(documents) if documents.is_valid(index) => self.out.push_str(documents.value(index)),
+            if position > 0 {
+                self.out.push_str(separator);
+            }
+            match lists.values().as_string_view_opt() {
+                Some(documents) if holds_json && documents.is_valid(index) => self.out.push_str(documents.value(index)),
                 _ => self.member(lists.values(), index, subtype, "{},\"\\"),
             }
         }
@@ -268,7 +285,9 @@ impl Speller {
     fn map(&mut self, maps: &MapArray, row: usize, subtype: &Subtype) {
         self.out.push('{');
         for (position, index) in (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).enumerate() {
-            self.out.push_str(if position > 0 { ", " } else { "" });
+            if position > 0 {
+                self.out.push_str(", ");
+            }
             self.member(maps.keys(), index as usize, subtype.field(0), "{},\"\\");
             self.out.push('=');
             self.member(maps.values(), index as usize, subtype.field(1), "{},\"\\");
@@ -276,23 +295,26 @@ impl Speller {
         self.out.push('}');
     }
 
-    /// A value inside another, in quotes where it would not read back without. `special` is for PostgreSQL.
+    /// A value inside another, in quotes where it would not read back without. `special` has the characters that need quotes
+    /// in PostgreSQL.
     fn member(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype, special: &str) {
         if is_null(array, row) {
             return self.out.push_str("NULL");
         }
-        if let Some(flags) = array.as_boolean_opt().filter(|_| self.format.short_booleans) {
+        if self.format.short_booleans
+            && let Some(flags) = array.as_boolean_opt()
+        {
             return self.out.push(if flags.value(row) { 't' } else { 'f' });
         }
         let start = self.out.len();
         self.value(array, row, subtype);
         let text = &self.out[start..];
-        let unclear = if self.format.lists_in_braces {
+        let needs_quotes = if self.format.lists_in_braces {
             text.contains(|ch: char| ch.is_whitespace() || special.contains(ch)) && array.as_list_opt::<i32>().is_none()
         } else {
             !array.data_type().is_nested() && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
         };
-        if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
+        if needs_quotes || text.is_empty() || text.eq_ignore_ascii_case("null") {
             let text = self.out.split_off(start);
             self.quoted(&text, if self.format.lists_in_braces { '"' } else { '\'' });
         }
@@ -301,7 +323,10 @@ impl Speller {
     fn quoted(&mut self, text: &str, quote: char) {
         self.out.push(quote);
         for ch in text.chars() {
-            self.out.extend((ch == quote || ch == '\\').then_some('\\').into_iter().chain([ch]));
+            if ch == quote || ch == '\\' {
+                self.out.push('\\');
+            }
+            self.out.push(ch);
         }
         self.out.push(quote);
     }

@@ -20,13 +20,19 @@ fn item(json: &str, index: i64) -> Result<Option<&str>> {
 }
 
 fn descend<'a>(json: &'a str, path: &Path) -> Result<Option<&'a str>> {
-    path.iter().try_fold(Some(json), |json, step| match json.zip(*step) {
-        Some((json, step)) if json.trim_start().starts_with('[') => {
-            step.parse().map_or(Ok(None), |index| item(json, index))
-        }
-        Some((json, step)) => member(json, step),
-        None => Ok(None),
-    })
+    let mut current = json;
+    for step in path {
+        let Some(step) = step else { return Ok(None) };
+        let next = if current.trim_start().starts_with('[') {
+            let Ok(index) = step.parse() else { return Ok(None) };
+            item(current, index)?
+        } else {
+            member(current, step)?
+        };
+        let Some(next) = next else { return Ok(None) };
+        current = next;
+    }
+    Ok(Some(current))
 }
 
 fn items(json: &str) -> Result<Vec<&str>> {
@@ -47,16 +53,23 @@ fn members(json: &str) -> Result<Vec<(String, &str)>> {
 
 #[recursive::recursive]
 pub fn contains(json: &str, wanted: &str) -> Result<bool> {
-    let among = |parts: &[&str], wanted: &str| {
-        parts.iter().try_fold(false, |found, part| if found { Ok(true) } else { contains(part, wanted) })
-    };
     match (open(json)?, open(wanted)?) {
-        (Node::Object(members), Node::Object(wanted)) => wanted.iter().try_fold(true, |all, (key, value)| {
-            let values: Vec<&str> = members.iter().filter(|member| member.0 == *key).map(|member| member.1).collect();
-            Ok(all && among(&values, value)?)
-        }),
+        (Node::Object(members), Node::Object(wanted)) => {
+            for (key, value) in &wanted {
+                let values = members.iter().filter(|(other, _)| other == key).map(|(_, value)| *value);
+                if !any_contains(values, value)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        }
         (Node::Array(items), Node::Array(wanted)) => {
-            wanted.iter().try_fold(true, |all, value| Ok(all && among(&items, value)?))
+            for value in wanted {
+                if !any_contains(items.iter().copied(), value)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         }
         (Node::Text(text), Node::Text(wanted)) => Ok(text == wanted),
         (Node::Word(word), Node::Word(wanted)) => Ok(word == wanted
@@ -64,6 +77,15 @@ pub fn contains(json: &str, wanted: &str) -> Result<bool> {
                 && word.parse::<f64>().is_ok_and(|number| wanted.parse() == Ok(number))),
         _ => Ok(false),
     }
+}
+
+fn any_contains<'a>(parts: impl Iterator<Item = &'a str>, wanted: &str) -> Result<bool> {
+    for part in parts {
+        if contains(part, wanted)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// A key of an object, or a string in an array.
@@ -80,8 +102,9 @@ fn concatenate(left: &str, right: &str) -> Result<String> {
     if let (Node::Object(left), Node::Object(right)) = (open(left)?, open(right)?) {
         return Style::Normal.write(&Style::Normal.object([left, right].concat()));
     }
-    Style::Normal
-        .write(&Style::Normal.array(&[left, right].map(|side| items(side).unwrap_or_else(|_| vec![side])).concat()))
+    // A side that is no array counts as an array of itself.
+    let sides = [left, right].map(|side| items(side).unwrap_or_else(|_| vec![side]));
+    Style::Normal.write(&Style::Normal.array(&sides.concat()))
 }
 
 fn delete(json: &str, keys: &Path) -> Result<String> {
@@ -104,10 +127,8 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
     let Some((Some(step), rest)) = path.split_first() else { return Ok(json.to_owned()) };
     let changed = |old: Option<&str>| match old {
         Some(old) if !rest.is_empty() => set(old, rest, value, create).map(Some),
-        _ => value
-            .filter(|_| old.is_some() || create && rest.is_empty())
-            .map(|value| Style::Normal.write(value))
-            .transpose(),
+        _ if old.is_some() || create && rest.is_empty() => value.map(|value| Style::Normal.write(value)).transpose(),
+        _ => Ok(None),
     };
     Ok(match open(json)? {
         Node::Object(members) => {

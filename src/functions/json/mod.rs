@@ -1,4 +1,6 @@
-//! Reading JSON, which is kept as text. A document is opened one level at a time, so numbers keep their digits.
+//! JSON, which is kept as text. A document is opened one level at a time, so numbers keep their digits.
+//!
+//! This file reads and writes documents, and has DuckDB's functions. `jsonb.rs` has PostgreSQL's.
 
 pub mod jsonb;
 pub mod path;
@@ -40,11 +42,15 @@ impl<'a> Visitor<'a> for Members {
     }
 }
 
+/// Parses a document's top level.
 pub fn open(json: &str) -> Result<Node<'_>> {
     let node = match json.trim_start().bytes().next() {
         Some(b'{') => {
             let mut reader = serde_json::Deserializer::from_str(json);
-            reader.deserialize_map(Members).and_then(|members| reader.end().map(|()| Node::Object(members)))
+            reader.deserialize_map(Members).and_then(|members| {
+                reader.end()?;
+                Ok(Node::Object(members))
+            })
         }
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
             .map(|items| Node::Array(items.into_iter().map(RawValue::get).collect())),
@@ -73,8 +79,10 @@ impl Style {
     #[recursive::recursive]
     pub fn write(self, json: &str) -> Result<String> {
         Ok(match open(json)? {
-            Node::Object(members) => self
-                .object(members.into_iter().map(|(key, value)| Ok((key, self.write(value)?))).collect::<Result<_>>()?),
+            Node::Object(members) => {
+                let members = members.into_iter().map(|(key, value)| Ok((key, self.write(value)?)));
+                self.object(members.collect::<Result<_>>()?)
+            }
             Node::Array(items) => {
                 self.array(&items.into_iter().map(|item| self.write(item)).collect::<Result<Vec<_>>>()?)
             }
@@ -83,17 +91,16 @@ impl Style {
         })
     }
 
+    /// The number in this style. `None` if it stays as it is written.
     fn number(self, word: &str) -> Option<String> {
         if self == Self::Compact {
-            return word.parse().ok().filter(|_| word.contains(['.', 'e', 'E'])).map(double);
+            return if word.contains(['.', 'e', 'E']) { word.parse().ok().map(double) } else { None };
         }
         let (digits, exponent) = word.split_once(['e', 'E'])?;
         let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
         let scale = decimals.checked_sub(exponent.parse().ok()?)?.clamp(0, 38) as i8;
-        Some(to_text::decimal(
-            from_text::decimal(word, scale).filter(|value| value.abs() < types::power_of_ten(38))?,
-            scale,
-        ))
+        let value = from_text::decimal(word, scale)?;
+        if value.abs() < types::power_of_ten(38) { Some(to_text::decimal(value, scale)) } else { None }
     }
 
     pub fn array<T: AsRef<str>>(self, items: &[T]) -> String {
@@ -139,11 +146,15 @@ pub fn unquoted(json: &str) -> Result<Option<String>> {
 
 /// `unquoted`, for a cast to a number. A boolean is 1 or 0, and a fraction is a double, whose halves round to even.
 fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
-    let fraction = |word: &str| word.parse::<f64>().ok().filter(|_| is_whole && word.contains('.'));
     Ok(match json.trim() {
         "true" => Some("1".to_owned()),
         "false" => Some("0".to_owned()),
-        word if let Some(number) = fraction(word) => Some(number.round_ties_even().to_string()),
+        word if is_whole
+            && word.contains('.')
+            && let Ok(number) = word.parse::<f64>() =>
+        {
+            Some(number.round_ties_even().to_string())
+        }
         other => unquoted(other)?,
     })
 }

@@ -11,10 +11,9 @@ pub(super) enum Step<'p> {
     Index(i64),
     /// A part of a JSON pointer, which is a key or an index.
     Either(&'p str),
+    /// Each member of an object, or each item of an array.
     Each,
-    /// Of an object only.
     EachMember,
-    /// Of an array only.
     EachItem,
     /// The value and all that is inside it, level by level.
     Descend,
@@ -26,34 +25,37 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
         return Some(pointer.split('/').map(Step::Either).collect());
     }
     let Some(rest) = path.strip_prefix('$') else {
-        return Some(Vec::from_iter((!path.is_empty()).then_some(Step::Key(path))));
+        return Some(if path.is_empty() { Vec::new() } else { vec![Step::Key(path)] });
     };
-    let mut cursor = Cursor(rest);
+    let mut cursor = Cursor::new(rest);
     let mut steps = Vec::new();
-    while !cursor.0.is_empty() {
+    while !cursor.rest.is_empty() {
         let (step, rest) = if cursor.eat(".**") {
             steps.push(Step::Descend);
-            if !cursor.0.is_empty() {
+            if !cursor.rest.is_empty() {
                 continue;
             }
-            (Step::Each, cursor.0)
-        } else if cursor.0.starts_with("..") {
-            (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
+            (Step::Each, cursor.rest)
+        } else if cursor.rest.starts_with("..") {
+            (Step::Descend, &cursor.rest[if cursor.rest[2..].starts_with('[') { 2 } else { 1 }..])
         } else if cursor.eat("[*]") {
-            (Step::EachItem, cursor.0)
+            (Step::EachItem, cursor.rest)
         } else if cursor.eat(".*") {
-            (Step::EachMember, cursor.0)
+            (Step::EachMember, cursor.rest)
         } else if cursor.eat(".\"") {
-            cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
+            cursor.rest.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
         } else if cursor.eat(".") {
-            let (key, rest) = cursor.0.split_at(cursor.0.find(['.', '[']).unwrap_or(cursor.0.len()));
-            (Step::Key(Some(key).filter(|key| !key.is_empty() && *key != "*")?), rest)
+            let (key, rest) = cursor.rest.split_at(cursor.rest.find(['.', '[']).unwrap_or(cursor.rest.len()));
+            if key.is_empty() || key == "*" {
+                return None;
+            }
+            (Step::Key(key), rest)
         } else {
-            let (index, rest) = cursor.0.strip_prefix('[')?.split_once(']')?;
+            let (index, rest) = cursor.rest.strip_prefix('[')?.split_once(']')?;
             (Step::Index(index.trim_start_matches('#').parse().ok()?), rest)
         };
         steps.push(step);
-        cursor.0 = rest;
+        cursor.rest = rest;
     }
     Some(steps)
 }
@@ -64,6 +66,7 @@ pub fn has_wildcard(path: &str) -> bool {
     })
 }
 
+/// The parts of the document that the steps lead to.
 pub(super) fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
     let mut found = vec![json];
     for step in steps {

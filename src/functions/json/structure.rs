@@ -17,7 +17,9 @@ fn structure(documents: &[&str]) -> Result<String> {
         match open(document)? {
             Node::Array(found) => items.extend(found),
             Node::Object(found) => {
-                found.into_iter().for_each(|(key, value)| members.entry(key).or_default().push(value))
+                for (key, value) in found {
+                    members.entry(key).or_default().push(value);
+                }
             }
             _ => {}
         }

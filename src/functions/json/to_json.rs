@@ -2,6 +2,7 @@
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType;
+use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::{Style, double, quote};
@@ -11,7 +12,6 @@ use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Output, elements, read};
 use crate::functions::types::{TEXT, is_row};
 use crate::model::Subtype;
-use datafusion::common::Result;
 
 /// Each value as compact JSON. `subtype` says which of the texts in it are JSON already.
 pub fn to_json(value: Expr, subtype: Subtype, dialect: Dialect) -> Expr {
@@ -57,29 +57,20 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
                     String::new()
                 }
             };
-            let members = fields.iter().zip(array.as_struct().columns());
-            Style::Compact.object(
-                members
-                    .enumerate()
-                    .map(|(index, (field, column))| {
-                        (name(field.name()), write(column, row, subtype.field(index), dialect))
-                    })
-                    .collect(),
-            )
+            let mut members = Vec::with_capacity(fields.len());
+            for (index, (field, column)) in fields.iter().zip(array.as_struct().columns()).enumerate() {
+                members.push((name(field.name()), write(column, row, subtype.field(index), dialect)));
+            }
+            Style::Compact.object(members)
         }
         DataType::Map(..) => {
             let maps = array.as_map();
-            let entries = (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).map(|index| index as usize);
-            Style::Compact.object(
-                entries
-                    .map(|index| {
-                        (
-                            to_text::value(maps.keys(), index, dialect),
-                            write(maps.values(), index, subtype.field(1), dialect),
-                        )
-                    })
-                    .collect(),
-            )
+            let entries = maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
+            let member = |index| {
+                let key = to_text::value(maps.keys(), index, dialect);
+                (key, write(maps.values(), index, subtype.field(1), dialect))
+            };
+            Style::Compact.object(entries.map(member).collect())
         }
         DataType::Timestamp(..) if rules.iso_timestamps => {
             quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
@@ -105,7 +96,8 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
     }
 }
 
-/// An array or an object from lists of JSON values and of keys, with the given text around and between its parts.
+/// An array or an object from lists of JSON values and of keys. `marks` are the opening, the colon, the comma and the
+/// closing, with any spaces.
 pub fn assemble(keys: Option<Expr>, values: Expr, marks: [&str; 4]) -> Expr {
     Kernel::AssembleJson { marks: marks.map(str::to_owned) }.apply([values].into_iter().chain(keys).collect(), TEXT)
 }
@@ -117,10 +109,8 @@ pub fn run_assemble(call: &Call, marks: [String; 4]) -> Result<ArrayRef> {
         let Some(values) = list(&call.args[0]) else { return Ok(None) };
         let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
         for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
-            *part = format!(
-                "{}{colon}{part}",
-                quote(key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?)
-            );
+            let key = key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?;
+            *part = format!("{}{colon}{part}", quote(key));
         }
         Ok(Some(format!("{open}{}{close}", parts.join(comma.as_str()))))
     })

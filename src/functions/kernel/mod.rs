@@ -49,7 +49,7 @@ pub struct Call<'a> {
     pub args: Vec<Operand>,
     pub rows: usize,
     pub returns: &'a DataType,
-    /// Of a lambda.
+    /// The lambda's body, for `Kernel::Lambda`.
     pub body: Option<&'a Body>,
 }
 

@@ -38,8 +38,8 @@ impl Body {
         Self { expr, planned: OnceLock::new() }
     }
 
-    /// Tells it from every other body, for the name of the function that runs it. DataFusion's own text for an
-    /// expression would not, as it leaves out brackets.
+    /// A digest that tells this body from every other, for the name of the function that runs it. DataFusion's own text for
+    /// an expression would not do, as it leaves out brackets.
     pub fn digest(&self) -> Digest {
         let mut hasher = crate::hash::Hasher::new("body");
         _ = self.expr.apply(|part| {
@@ -121,6 +121,7 @@ impl Hash for Body {
     }
 }
 
+/// A body, and the values from the query that it reads. Its methods build the call that runs it.
 pub struct Lambda {
     body: Body,
     pub captures: Vec<Expr>,
@@ -149,14 +150,14 @@ impl Lambda {
         Self::capturing(params, body, |_| false)
     }
 
-    /// Its literals are arguments too, where those who look for the batch's time in a plan will find them.
+    /// Like `new`, but literals become arguments too, so that the search for a batch's time in a plan can see them.
     pub fn with_open_literals(params: &[Expr], body: Expr) -> Result<Self> {
         Self::capturing(params, body, |part| {
             part.as_literal().is_some_and(|value| value.data_type() != DataType::Boolean)
         })
     }
 
-    fn capturing(params: &[Expr], body: Expr, also: impl Fn(&Expr) -> bool) -> Result<Self> {
+    fn capturing(params: &[Expr], body: Expr, also_captures: impl Fn(&Expr) -> bool) -> Result<Self> {
         use Expr::*;
         let mut captures: IndexSet<Expr> = IndexSet::new();
         let body = body.transform_down(|part| {
@@ -167,7 +168,7 @@ impl Lambda {
             );
             let position = match params.iter().position(|param| *param == part) {
                 Some(position) => position,
-                None if !is_outside && !is_subquery && !also(&part) => return Ok(Transformed::no(part)),
+                None if !is_outside && !is_subquery && !also_captures(&part) => return Ok(Transformed::no(part)),
                 None if part.exists(|inner| Ok(params.contains(inner)))? => {
                     return Err(failure(
                         "an aggregate, a window or a subquery of a lambda's parameter is not supported",
@@ -303,12 +304,12 @@ impl LambdaBatch<'_> {
         }
         let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
         for step in 1.. {
-            let going: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
-            let rows: Vec<usize> = going.values().set_indices().collect();
+            let has_more: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
+            let rows: Vec<usize> = has_more.values().set_indices().collect();
             if rows.is_empty() {
                 break;
             }
-            let so_far = arrow::compute::filter(&results, &going)?;
+            let so_far = arrow::compute::filter(&results, &has_more)?;
             let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
             let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
             let stepped = self.run(vec![so_far, next, positions], &rows.iter().map(|row| *row as u64).collect())?;

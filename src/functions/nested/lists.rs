@@ -18,7 +18,7 @@ use crate::functions::stable_names::Direction;
 
 /// Sorts each list by the lists of keys that run beside it.
 pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
-    let directions = keys.iter().map(Direction::of).collect();
+    let directions = keys.iter().map(Direction::from_sort).collect();
     Kernel::SortedBy { directions }
         .apply(std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty)
 }
@@ -46,7 +46,7 @@ pub fn run_sorted_by(call: &Call, directions: Vec<Direction>) -> Result<ArrayRef
 
 /// A function that makes each list from positions in the first argument's.
 fn rearrange(call: &Call, choose: impl Fn(usize, Range<usize>) -> Result<Option<Vec<usize>>>) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     gather(lists.values(), call.rows, |row, chosen| {
         let Some(range) = lists.get(row) else { return Ok(false) };
         let Some(positions) = choose(row, range)? else { return Ok(false) };
@@ -67,7 +67,9 @@ pub fn make(values: Vec<Expr>, ty: DataType) -> Expr {
 }
 
 pub fn run_make(call: &Call) -> Result<ArrayRef> {
-    if let (DataType::List(element), true) = (call.returns, call.args.is_empty()) {
+    if call.args.is_empty()
+        && let DataType::List(element) = call.returns
+    {
         return into_lists(new_empty_array(element.data_type()), &[Some(0)]);
     }
     let (values, starts) = pooled(call.args.iter().map(|arg| &arg.values))?;
@@ -83,15 +85,13 @@ pub fn concatenate(lists: Vec<Expr>, ty: DataType) -> Expr {
 }
 
 pub fn run_concatenate(call: &Call) -> Result<ArrayRef> {
-    let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::of(call, position)).collect();
+    let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::new(call, position)).collect();
     let (values, starts) = pooled(lists.iter().map(Lists::values))?;
     gather(&values, call.rows, |row, chosen| {
-        chosen.extend(
-            lists
-                .iter()
-                .zip(&starts)
-                .flat_map(|(list, start)| list.get(row).unwrap_or_default().map(move |position| start + position)),
-        );
+        for (list, start) in lists.iter().zip(&starts) {
+            let range = list.get(row).unwrap_or_default();
+            chosen.extend(start + range.start..start + range.end);
+        }
         Ok(lists.iter().any(|list| list.get(row).is_some()))
     })
 }
@@ -101,7 +101,7 @@ pub fn length(list: Expr) -> Expr {
 }
 
 pub fn run_length(call: &Call) -> Result<ArrayRef> {
-    i64::collect(call.rows, &mut |row| Ok(Lists::of(call, 0).get(row).map(|range| range.len() as i64)))
+    i64::collect(call.rows, &mut |row| Ok(Lists::new(call, 0).get(row).map(|range| range.len() as i64)))
 }
 
 /// Positions count from 1, and negative ones from the end if `wraps`.
@@ -114,7 +114,7 @@ pub fn element(list: Expr, position: Expr, ty: DataType, wraps: bool) -> Expr {
 }
 
 pub fn run_element(call: &Call, wraps: bool) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     pick(lists.values(), call.rows, |row| {
         let mut range = lists.get(row)?;
         range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
@@ -126,7 +126,7 @@ pub fn first_present(list: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_first_present(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
 }
 
@@ -174,15 +174,10 @@ pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
 
 pub fn run_keep_where(call: &Call) -> Result<ArrayRef> {
     rearrange(call, |row, range| {
-        let mask = read::<Vec<Option<bool>>>(&call.args[1], row);
-        Ok(mask.map(|mask| {
-            range
-                .chain(std::iter::repeat(ABSENT))
-                .zip(mask)
-                .filter(|(_, keep)| *keep == Some(true))
-                .map(|(position, _)| position)
-                .collect()
-        }))
+        let Some(mask) = read::<Vec<Option<bool>>>(&call.args[1], row) else { return Ok(None) };
+        let positions = range.chain(std::iter::repeat(ABSENT));
+        let kept = positions.zip(mask).filter(|(_, keep)| *keep == Some(true));
+        Ok(Some(kept.map(|(position, _)| position).collect()))
     })
 }
 
@@ -192,7 +187,7 @@ pub fn distinct(list: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_distinct(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let order = lists.order()?;
     gather(lists.values(), call.rows, |row, chosen| {
         let Some(mut positions) = lists.present(row) else { return Ok(false) };
@@ -210,14 +205,12 @@ pub fn first_of_each(values: Expr, keys: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_first_of_each(call: &Call) -> Result<ArrayRef> {
-    let values = Lists::of(call, 0);
-    let keys = Lists::of(call, 1);
+    let values = Lists::new(call, 0);
+    let keys = Lists::new(call, 1);
     let order = keys.order()?;
     gather(values.values(), call.rows, |row, chosen| {
-        let Some(pairs) = keys.get(row).zip(values.get(row)).map(|(keys, values)| keys.zip(values)) else {
-            return Ok(false);
-        };
-        let mut pairs: Vec<_> = pairs.collect();
+        let (Some(keys), Some(values)) = (keys.get(row), values.get(row)) else { return Ok(false) };
+        let mut pairs: Vec<_> = keys.zip(values).collect();
         pairs.sort_by(|left, right| order(left.0, right.0));
         pairs.dedup_by(|left, right| order(left.0, right.0).is_eq());
         pairs.sort_unstable();
@@ -231,13 +224,12 @@ pub fn flatten(lists: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_flatten(call: &Call) -> Result<ArrayRef> {
-    let outer = Lists::of(call, 0);
+    let outer = Lists::new(call, 0);
     let inner = outer.values().as_list::<i32>();
     gather(inner.values(), call.rows, |row, chosen| {
-        Ok(outer
-            .present(row)
-            .map(|lists| chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list))))
-            .is_some())
+        let Some(lists) = outer.present(row) else { return Ok(false) };
+        chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list)));
+        Ok(true)
     })
 }
 
@@ -250,11 +242,14 @@ pub fn position(list: Expr, value: Expr) -> Expr {
 }
 
 pub fn run_position(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::of(call, 0);
+    let lists = Lists::new(call, 0);
     let value = &call.args[1];
     let wanted = normalized(&value.values);
     let order = comparator(lists.values(), &wanted)?;
-    if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {
+    if call.args[0].constant
+        && call.rows > FEW_ROWS
+        && let Some(range) = lists.get(0)
+    {
         // The rows' values are sorted and not the list, which may be far longer than a batch.
         let among_rows = comparator(&wanted, &wanted)?;
         let mut rows: Vec<usize> = (0..call.rows).collect();
@@ -272,10 +267,9 @@ pub fn run_position(call: &Call) -> Result<ArrayRef> {
         return Ok(Arc::new(Int32Array::from(found)));
     }
     i32::collect(call.rows, &mut |row| {
-        Ok(lists
-            .get(row)
-            .and_then(|mut range| range.position(|position| order(position, value.index(row)).is_eq()))
-            .map(|index| index as i32 + 1))
+        let Some(mut range) = lists.get(row) else { return Ok(None) };
+        let index = range.position(|position| order(position, value.index(row)).is_eq());
+        Ok(index.map(|index| index as i32 + 1))
     })
 }
 
@@ -286,9 +280,13 @@ pub fn any(tests: Expr) -> Expr {
 
 pub fn run_any(call: &Call) -> Result<ArrayRef> {
     bool::collect(call.rows, &mut |row| {
-        let tests = read::<Vec<Option<bool>>>(&call.args[0], row);
-        Ok(tests.and_then(|tests| {
-            if tests.contains(&Some(true)) { Some(true) } else { (!tests.contains(&None)).then_some(false) }
-        }))
+        let Some(tests) = read::<Vec<Option<bool>>>(&call.args[0], row) else { return Ok(None) };
+        Ok(if tests.contains(&Some(true)) {
+            Some(true)
+        } else if tests.contains(&None) {
+            None
+        } else {
+            Some(false)
+        })
     })
 }

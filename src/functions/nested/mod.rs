@@ -1,4 +1,7 @@
-//! Structs and maps, and the order of nested values.
+//! Lists, structs and maps. This file has the kernels of structs and maps, and compares nested values.
+//!
+//! `lists.rs` has those of lists, built on `selection.rs`. `lambda.rs` runs lambdas, and `sort_keys.rs` makes keys for
+//! values that do not compare by their bytes.
 
 pub mod lambda;
 pub mod lists;

@@ -24,7 +24,7 @@ pub struct Lists<'a> {
 }
 
 impl<'a> Lists<'a> {
-    pub fn of(call: &'a Call, position: usize) -> Self {
+    pub fn new(call: &'a Call, position: usize) -> Self {
         Self { lists: call.args[position].values.as_list(), operand: &call.args[position] }
     }
 
@@ -41,6 +41,11 @@ impl<'a> Lists<'a> {
     /// The positions of a row's elements that are not NULL.
     pub fn present(&self, row: usize) -> Option<Vec<usize>> {
         Some(self.get(row)?.filter(|position| !is_null(self.values(), *position)).collect())
+    }
+
+    /// Like `present`, but `None` also where there are no such elements.
+    pub fn present_if_any(&self, row: usize) -> Option<Vec<usize>> {
+        self.present(row).filter(|present| !present.is_empty())
     }
 
     /// Compares two of the elements.
@@ -60,7 +65,8 @@ pub fn gather(
     let mut lengths = Vec::with_capacity(rows);
     for row in 0..rows {
         let before = positions.len();
-        lengths.push(choose(row, &mut positions)?.then_some(positions.len() - before));
+        let is_valid = choose(row, &mut positions)?;
+        lengths.push(is_valid.then_some(positions.len() - before));
         allow_value(positions.len() * size_of::<usize>())?;
     }
     let positions: UInt64Array =
@@ -78,8 +84,11 @@ pub fn pick(values: &ArrayRef, rows: usize, choose: impl FnMut(usize) -> Option<
 /// The same lists over only the values that they use.
 pub fn compact(lists: &ListArray) -> Result<ListArray> {
     let compacted = gather(lists.values(), lists.len(), |row, chosen| {
-        chosen.extend(elements(lists, row).filter(|_| lists.is_valid(row)));
-        Ok(lists.is_valid(row))
+        if lists.is_null(row) {
+            return Ok(false);
+        }
+        chosen.extend(elements(lists, row));
+        Ok(true)
     });
     Ok(compacted?.as_list().clone())
 }

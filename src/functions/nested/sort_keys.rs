@@ -69,7 +69,7 @@ pub fn keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
 }
 
 fn leaf_keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
-    let text = |row| values.as_string_view_opt().filter(|_| values.is_valid(row)).map(|texts| texts.value(row));
+    let text = |row| values.is_valid(row).then(|| values.as_string_view().value(row));
     match (values.data_type(), subtype) {
         (DataType::Utf8View, Subtype::Enum(labels)) => {
             let positions = positions(labels);

@@ -104,15 +104,19 @@ impl Operation<'_> {
         nan: T::Native,
         op: impl Fn(T::Native, T::Native) -> T::Native,
     ) -> Result<ArrayRef> {
-        let result = |a, b| Some(op(a, b)).map(|result| if result.into().is_nan() { nan } else { result });
+        let compute = |a, b| {
+            let result: T::Native = op(a, b);
+            if result.into().is_nan() { nan } else { result }
+        };
         if self.lenient && self.op != Arithmetic::IntegerDivide {
-            return self.each::<T>(result);
+            return self.each::<T>(|a, b| Some(compute(a, b)));
         }
         let finite = |value: T::Native| value.into().is_finite();
         let divides = self.op.divides();
         self.each::<T>(|a, b| {
-            let overflowed = |result| !finite(result) && finite(a) && finite(b);
-            result(a, b).filter(|result| !(divides && b.into() == 0.0 || overflowed(*result)))
+            let result = compute(a, b);
+            let overflowed = !finite(result) && finite(a) && finite(b);
+            if divides && b.into() == 0.0 || overflowed { None } else { Some(result) }
         })
     }
 
@@ -173,18 +177,20 @@ impl Operation<'_> {
             let is_valid = |row: usize| {
                 let a = a.value(left.index(row));
                 let b = b.value(right.index(row));
-                match nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                    true if op(a, b).is_none() => self.explain(row, b.is_zero()).map(|()| false),
-                    valid => Ok(valid),
+                let has_inputs = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                if has_inputs && op(a, b).is_none() {
+                    self.fail_unless_null(row, b.is_zero())?;
+                    return Ok(false);
                 }
+                Ok(has_inputs)
             };
             nulls = Some((0..values.len()).map(is_valid).collect::<Result<_>>()?);
         }
         Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.call.returns.clone())))
     }
 
-    /// Why a row has no result; `Ok` if it is to be NULL.
-    fn explain(&self, row: usize, by_zero: bool) -> Result<()> {
+    /// For a row without a result: the error that says why, or `Ok` if the dialect makes it NULL.
+    fn fail_unless_null(&self, row: usize, by_zero: bool) -> Result<()> {
         if by_zero && self.op.divides() {
             return if self.lenient { Ok(()) } else { Err(failure("division by zero")) };
         }
@@ -218,25 +224,26 @@ fn wide_ratio(dividend: i256, divisor: i256) -> Option<i128> {
     doubled.checked_add(doubled.signum())?.checked_div(i256::from(2))?.to_i128()
 }
 
-/// A quotient in units of 10^-`scale`, rounded where PostgreSQL rounds it: it aims at 16 significant digits, by an
-/// estimate in groups of four.
-pub fn quotient(dividend: (i128, i8), divisor: (i128, i8), scale: i8) -> Option<i128> {
-    let leading_group = |(value, scale): (i128, i8)| {
+/// A quotient in units of 10^-`scale`, from two unscaled values with their scales. It is rounded where PostgreSQL rounds
+/// it, which aims at 16 significant digits, by an estimate in groups of four.
+fn quotient((dividend, dividend_scale): (i128, i8), (divisor, divisor_scale): (i128, i8), scale: i8) -> Option<i128> {
+    // The position of a number's first group of four digits, and that group.
+    let leading_group = |value: i128, scale: i8| {
         let Some(magnitude) = value.unsigned_abs().checked_ilog10() else { return (0, 0) };
         let weight = (magnitude as i32 - i32::from(scale)).div_euclid(4);
         let shift = weight * 4 + i32::from(scale);
         (weight, value.saturating_abs() / power_of_ten(shift) * power_of_ten(-shift))
     };
-    let top = leading_group(dividend);
-    let bottom = leading_group(divisor);
-    let weight = top.0 - bottom.0 - i32::from(top.1 <= bottom.1);
-    let kept = (16 - 4 * weight).max(dividend.1.max(divisor.1).into()).clamp(0, scale.into());
-    let shift = kept + i32::from(divisor.1) - i32::from(dividend.1);
+    let (dividend_weight, dividend_group) = leading_group(dividend, dividend_scale);
+    let (divisor_weight, divisor_group) = leading_group(divisor, divisor_scale);
+    let weight = dividend_weight - divisor_weight - i32::from(dividend_group <= divisor_group);
+    let kept = (16 - 4 * weight).max(dividend_scale.max(divisor_scale).into()).clamp(0, scale.into());
+    let shift = kept + i32::from(divisor_scale) - i32::from(dividend_scale);
     let rounded = if shift <= 38 {
-        scaled_ratio(dividend.0, power_of_ten(shift), product(divisor.0, power_of_ten(-shift))?)?
+        scaled_ratio(dividend, power_of_ten(shift), product(divisor, power_of_ten(-shift))?)?
     } else {
-        let widened = i256::from_i128(dividend.0).checked_mul(i256::from(10).checked_pow(shift as u32)?)?;
-        wide_ratio(widened, i256::from_i128(divisor.0))?
+        let widened = i256::from_i128(dividend).checked_mul(i256::from(10).checked_pow(shift as u32)?)?;
+        wide_ratio(widened, i256::from_i128(divisor))?
     };
     product(rounded, power_of_ten(i32::from(scale) - kept))
 }

@@ -1,6 +1,5 @@
 //! Floats, where DataFusion gives wrong values: their NaN, their two zeros, and their aggregates.
 
-use crate::functions::kernel::{Call, Kernel};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
@@ -9,6 +8,8 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
+
+use crate::functions::kernel::{Call, Kernel};
 
 /// Flips the bits of negative floats, so that all order as integers. It is its own inverse.
 fn reflect(bits: i64) -> i64 {

@@ -60,7 +60,10 @@ fn width_bucket(x: f64, low: f64, high: f64, count: i64) -> Result<i64> {
 pub fn overloads() -> Vec<Overload> {
     vec![
         scalar!("sqrt", |x: f64| -> f64 {
-            if x < 0.0 { Err(failure(format!("cannot take the square root of {x}"))) } else { Ok(x.sqrt()) }?
+            if x < 0.0 {
+                return Err(failure(format!("cannot take the square root of {x}")));
+            }
+            x.sqrt()
         }),
         scalar!("cbrt", |x: f64| -> f64 { x.cbrt() }),
         scalar!("power, pow", |x: f64, y: f64| -> f64 { x.powf(y) }).duckdb(),
@@ -122,31 +125,42 @@ pub fn overloads() -> Vec<Overload> {
         })
         .duckdb(),
         scalar!("as percentage", |share: Option<f64>| -> f64 {
-            let share = Some(share.unwrap_or(100.0)).filter(|share| (0.0..=100.0).contains(share));
-            share.ok_or_else(|| failure("a percentage must be from 0 to 100"))?
+            let share = share.unwrap_or(100.0);
+            if !(0.0..=100.0).contains(&share) {
+                return Err(failure("a percentage must be from 0 to 100"));
+            }
+            share
         }),
         scalar!("percent of", |share: f64, count: i64| -> i64 { (share / 100.0 * count as f64) as i64 }),
         scalar!("not negative", |count: i64, what: &str| -> i64 {
-            Some(count).filter(|count| *count >= 0).ok_or_else(|| failure(format!("{what} cannot be negative")))?
+            if count < 0 {
+                return Err(failure(format!("{what} cannot be negative")));
+            }
+            count
         }),
-        scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> f64 {
-            if of_y == 0.0 || of_x == 0.0 { f64::NAN } else { covariance / (of_y.sqrt() * of_x.sqrt()) }
+        scalar!("finish corr", |covariance: f64, variance_y: f64, variance_x: f64| -> f64 {
+            if variance_y == 0.0 || variance_x == 0.0 {
+                f64::NAN
+            } else {
+                covariance / (variance_y.sqrt() * variance_x.sqrt())
+            }
         })
         .duckdb(),
-        scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> Option<f64> {
-            (of_x != 0.0 && of_y != 0.0).then(|| covariance / (of_y * of_x).sqrt())
+        scalar!("finish corr", |covariance: f64, variance_y: f64, variance_x: f64| -> Option<f64> {
+            (variance_x != 0.0 && variance_y != 0.0).then(|| covariance / (variance_y * variance_x).sqrt())
         })
         .postgres(),
-        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> f64 {
-            if of_x == 0.0 { f64::NAN } else { covariance / of_x }
+        scalar!("finish regr_slope", |covariance: f64, _variance_y: f64, variance_x: f64| -> f64 {
+            if variance_x == 0.0 { f64::NAN } else { covariance / variance_x }
         })
         .duckdb(),
-        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> Option<f64> {
-            (of_x != 0.0).then(|| covariance / of_x)
+        scalar!("finish regr_slope", |covariance: f64, _variance_y: f64, variance_x: f64| -> Option<f64> {
+            (variance_x != 0.0).then(|| covariance / variance_x)
         })
         .postgres(),
-        scalar!("finish regr_r2", |covariance: f64, of_y: f64, of_x: f64| -> Option<f64> {
-            (of_x != 0.0).then(|| if of_y == 0.0 { 1.0 } else { covariance * covariance / (of_x * of_y) })
+        scalar!("finish regr_r2", |covariance: f64, variance_y: f64, variance_x: f64| -> Option<f64> {
+            (variance_x != 0.0)
+                .then(|| if variance_y == 0.0 { 1.0 } else { covariance * covariance / (variance_x * variance_y) })
         }),
     ]
 }

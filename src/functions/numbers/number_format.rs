@@ -35,10 +35,10 @@ fn parse(format: &str) -> Result<Format<'_>> {
     if format.len() > 1000 {
         return Err(failure("a number's template can have at most 1000 characters"));
     }
-    let mut cursor = Cursor(format);
+    let mut cursor = Cursor::new(format);
     let mut parsed = Format { pieces: Vec::new(), compact: false, leading_sign: false };
-    while let Some(first) = cursor.0.chars().next() {
-        let rest = cursor.0;
+    while let Some(first) = cursor.rest.chars().next() {
+        let rest = cursor.rest;
         let codes =
             ["FM", "MI", "PL", "SG", "PR", "TH", "RN", "EEEE", "V", "S", "9", "0", ".", "D", ",", "G", "L", "\""];
         let piece = match codes.into_iter().find(|code| cursor.eat(code)) {
@@ -59,13 +59,13 @@ fn parse(format: &str) -> Result<Format<'_>> {
             Some("TH") => Piece::Ordinal(&rest[..2]),
             Some("L") => Piece::Literal(" "),
             Some("\"") => {
-                let (quoted, after) = cursor.0.split_once('"').unwrap_or((cursor.0, ""));
-                cursor.0 = after;
+                let (quoted, after) = cursor.rest.split_once('"').unwrap_or((cursor.rest, ""));
+                cursor.rest = after;
                 Piece::Literal(quoted)
             }
             Some(code) => return Err(failure(format!("the template pattern {code} is not supported"))),
             None => {
-                cursor.0 = &rest[first.len_utf8()..];
+                cursor.rest = &rest[first.len_utf8()..];
                 Piece::Literal(&rest[..first.len_utf8()])
             }
         };
@@ -98,22 +98,13 @@ fn to_char(number: &str, format: &str) -> Result<String> {
 
     let blank = if compact { "" } else { " " };
     let brackets = pieces.contains(&Piece::Brackets);
+    // The sign goes before the first digit that is shown, unless the template has a place for it.
     let mut sign = Some(match value < 0 {
         _ if pieces.iter().any(|piece| matches!(piece, Piece::Sign(..))) => "",
-        true => {
-            if brackets {
-                "<"
-            } else {
-                "-"
-            }
-        }
-        false => {
-            if leading_sign {
-                "+"
-            } else {
-                blank
-            }
-        }
+        true if brackets => "<",
+        true => "-",
+        false if leading_sign => "+",
+        false => blank,
     });
     let mut out = String::new();
     let mut index = 0;
@@ -131,9 +122,10 @@ fn to_char(number: &str, format: &str) -> Result<String> {
             Piece::Sign(_, negative) if value < 0 => out.push_str(negative),
             Piece::Sign(positive, _) => out.push_str(if positive == " " { blank } else { positive }),
             Piece::Brackets => out.push_str(if value < 0 { ">" } else { blank }),
-            Piece::Ordinal(written) => {
-                out.extend((value >= 0 && fraction.is_empty()).then(|| ordinal_suffix((value % 100) as i64, written)))
+            Piece::Ordinal(written) if value >= 0 && fraction.is_empty() => {
+                out.push_str(&ordinal_suffix((value % 100) as i64, written))
             }
+            Piece::Ordinal(_) => {}
             Piece::Literal(text) => out.push_str(text),
         }
         index += usize::from(matches!(piece, Piece::Digit { .. }));

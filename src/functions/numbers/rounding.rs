@@ -1,16 +1,15 @@
 //! ROUND, TRUNC, FLOOR and CEIL on every numeric type.
 
-use arrow::array::{Array, AsArray, Decimal128Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::functions::cast::{divide_rounding, fit};
 use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::types::{decimal_shape, power_of_ten, type_name};
-use arrow::array::ArrayRef;
-use datafusion::common::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rounding {

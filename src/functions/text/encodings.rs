@@ -30,21 +30,18 @@ fn sha1(bytes: &[u8]) -> Vec<u8> {
         for t in 16..80 {
             words.push((words[t - 3] ^ words[t - 8] ^ words[t - 14] ^ words[t - 16]).rotate_left(1));
         }
-        let mixed = words.into_iter().enumerate().fold(hash, |[a, b, c, d, e], (t, word)| {
+        let mut mixed = hash;
+        for (t, word) in words.into_iter().enumerate() {
+            let [a, b, c, d, e] = mixed;
             let (choice, constant) = match t / 20 {
                 0 => ((b & c) | (!b & d), 0x5A82_7999),
                 1 => (b ^ c ^ d, 0x6ED9_EBA1),
                 2 => ((b & c) | (b & d) | (c & d), 0x8F1B_BCDC),
                 _ => (b ^ c ^ d, 0xCA62_C1D6),
             };
-            [
-                [choice, e, constant, word].into_iter().fold(a.rotate_left(5), u32::wrapping_add),
-                a,
-                b.rotate_left(30),
-                c,
-                d,
-            ]
-        });
+            let sum = [choice, e, constant, word].into_iter().fold(a.rotate_left(5), u32::wrapping_add);
+            mixed = [sum, a, b.rotate_left(30), c, d];
+        }
         hash = std::array::from_fn(|index| hash[index].wrapping_add(mixed[index]));
     }
     hash.into_iter().flat_map(u32::to_be_bytes).collect()
@@ -73,7 +70,10 @@ fn require_utf8(encoding: &str) -> Result<()> {
 
 pub fn uuid(text: &str) -> Option<String> {
     let digits = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text).replace('-', "");
-    let digits = hex(&hexadecimal(&digits).filter(|_| digits.len() == 32)?);
+    if digits.len() != 32 {
+        return None;
+    }
+    let digits = hex(&hexadecimal(&digits)?);
     Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]).join("-"))
 }
 
@@ -171,10 +171,12 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("encode", |bytes: &[u8], format: &str| -> String { encode(bytes, format)? }),
         scalar!("decode", |text: &str, format: &str| -> Blob { decode(text, format)? }),
         scalar!("convert_to", |text: &str, encoding: &str| -> &[u8] {
-            require_utf8(encoding).map(|()| text.as_bytes())?
+            require_utf8(encoding)?;
+            text.as_bytes()
         }),
         scalar!("convert_from", |bytes: &[u8], encoding: &str| -> &str {
-            require_utf8(encoding).and_then(|()| utf8(bytes))?
+            require_utf8(encoding)?;
+            utf8(bytes)?
         }),
         scalar!("quote_literal", |text: &str| -> String { quote_literal(text) }),
         scalar!("quote_nullable", |text: Option<&str>| -> String {

@@ -18,7 +18,10 @@ fn separators(name: &str) -> &'static [char] {
 
 fn file_name<'p>(path: &'p str, without_extension: bool, separator: &str) -> &'p str {
     let name = path.rsplit(separators(separator)).next().unwrap_or(path);
-    name.rsplit_once('.').filter(|_| without_extension).map_or(name, |(stem, _)| stem)
+    match name.rsplit_once('.') {
+        Some((stem, _)) if without_extension => stem,
+        _ => name,
+    }
 }
 
 fn top_folder<'p>(path: &'p str, separator: &str) -> &'p str {
@@ -55,9 +58,12 @@ fn size_in(text: &str) -> Result<i64> {
     };
     let is_bytes = ["b", "byte", "bytes"].iter().any(|known| known.eq_ignore_ascii_case(unit));
     let factor = power(BINARY_UNITS, 1024.0).or(power(DECIMAL_UNITS, 1000.0)).or(is_bytes.then_some(1.0));
-    let size = number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor);
-    let size = size.filter(|size| (0.0..i64::MAX as f64).contains(size));
-    Ok(size.ok_or_else(|| failure(format!("cannot read '{text}' as a size, such as '1.5 MiB'")))? as i64)
+    if let (Ok(number), Some(factor)) = (number.trim().parse::<f64>(), factor)
+        && (0.0..i64::MAX as f64).contains(&(number * factor))
+    {
+        return Ok((number * factor) as i64);
+    }
+    Err(failure(format!("cannot read '{text}' as a size, such as '1.5 MiB'")))
 }
 
 pub fn overloads() -> Vec<Overload> {

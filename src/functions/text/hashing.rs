@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, UInt64Array};
 use arrow::datatypes::*;
+use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::to_text::is_null;
@@ -11,9 +12,8 @@ use crate::functions::kernel::{Call, Kernel};
 use crate::functions::scalar::elements;
 use crate::functions::time::calendar::{DAY, Interval};
 use crate::functions::types::{HUGEINT, TIMESTAMP_NS};
-use datafusion::common::Result;
 
-const OF_NULL: u64 = 0xbf58_476d_1ce4_e5b9;
+const NULL_HASH: u64 = 0xbf58_476d_1ce4_e5b9;
 const MULTIPLIER: u64 = 0xd6e8_feb8_6659_fd93;
 const TEXT_SEED: u64 = 0xe17a_1465;
 const LENGTH_MULTIPLIER: u64 = 0xc6a4_a793_5bd1_e995;
@@ -24,8 +24,8 @@ pub fn hash(values: Vec<Expr>) -> Expr {
 }
 
 pub fn run_hash(call: &Call) -> Result<ArrayRef> {
-    let of_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
-    Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| of_row(row).unwrap_or(OF_NULL)))))
+    let hash_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
+    Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| hash_row(row).unwrap_or(NULL_HASH)))))
 }
 
 /// What DuckDB hashes for a UUID: its 128 bits, with the first flipped.
@@ -62,27 +62,29 @@ fn scramble(bits: u64) -> u64 {
     fold_halves(step(step(bits)))
 }
 
+/// Combines the hash so far with that of one more value.
 fn add(so_far: Option<u64>, values: &ArrayRef, row: usize) -> Option<u64> {
     let absent = is_null(values, row);
-    let with = |so_far: Option<u64>, hash: u64| Some(so_far.map_or(0, step) ^ hash);
+    let combine = |so_far: Option<u64>, hash: u64| Some(so_far.map_or(0, step) ^ hash);
     match values.data_type() {
-        DataType::Struct(fields) if absent => fields.iter().fold(so_far, |so_far, _| with(so_far, OF_NULL)),
+        DataType::Struct(fields) if absent => fields.iter().fold(so_far, |so_far, _| combine(so_far, NULL_HASH)),
         DataType::Struct(_) => {
             values.as_struct().columns().iter().fold(so_far, |so_far, field| add(so_far, field, row))
         }
+        DataType::List(_) | DataType::Map(..) if absent => so_far.or(Some(NULL_HASH)),
         DataType::List(_) | DataType::Map(..) => {
             let (items, range): (ArrayRef, _) = match values.as_map_opt() {
                 Some(maps) => (Arc::new(maps.value(row)), 0..maps.value_length(row) as usize),
                 None => (values.as_list::<i32>().values().clone(), elements(values.as_list(), row)),
             };
-            let hashes = range.filter(|_| !absent).map(|item| add(None, &items, item).unwrap_or(OF_NULL));
-            hashes.fold(so_far, with).or(Some(OF_NULL))
+            let hashes = range.map(|item| add(None, &items, item).unwrap_or(NULL_HASH));
+            hashes.fold(so_far, combine).or(Some(NULL_HASH))
         }
-        _ => with(so_far, if absent { OF_NULL } else { of_scalar(values, row) }),
+        _ => combine(so_far, if absent { NULL_HASH } else { hash_scalar(values, row) }),
     }
 }
 
-fn of_scalar(values: &ArrayRef, row: usize) -> u64 {
+fn hash_scalar(values: &ArrayRef, row: usize) -> u64 {
     macro_rules! get {
         ($ty:ty) => {
             values.as_primitive::<$ty>().value(row)
@@ -104,11 +106,16 @@ fn of_scalar(values: &ArrayRef, row: usize) -> u64 {
         DataType::Time64(_) => wide(get!(Time64MicrosecondType)),
         &TIMESTAMP_NS => wide(get!(TimestampNanosecondType)),
         DataType::Timestamp(..) => wide(get!(TimestampMicrosecondType)),
+        // Adding 0.0 makes a negative zero positive.
         DataType::Float32 => {
-            scramble(Some(get!(Float32Type) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f32::NAN).to_bits().into())
+            let value = get!(Float32Type);
+            let normal = if value.is_nan() { f32::NAN } else { value + 0.0 };
+            scramble(normal.to_bits().into())
         }
         DataType::Float64 => {
-            scramble(Some(get!(Float64Type) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f64::NAN).to_bits())
+            let value = get!(Float64Type);
+            let normal = if value.is_nan() { f64::NAN } else { value + 0.0 };
+            scramble(normal.to_bits())
         }
         // A decimal is hashed as the integer that its precision needs.
         DataType::Decimal128(..=9, _) => narrow(get!(Decimal128Type) as i32),
@@ -121,12 +128,12 @@ fn of_scalar(values: &ArrayRef, row: usize) -> u64 {
             let micros = length.rem_euclid(day);
             wide(days.div_euclid(30) as i64) ^ wide(days.rem_euclid(30) as i64) ^ wide(micros as i64)
         }
-        DataType::BinaryView => of_bytes(values.as_binary_view().value(row)),
-        _ => of_bytes(values.as_string_view_opt().map_or("", |texts| texts.value(row)).as_bytes()),
+        DataType::BinaryView => hash_bytes(values.as_binary_view().value(row)),
+        _ => hash_bytes(values.as_string_view_opt().map_or("", |texts| texts.value(row)).as_bytes()),
     }
 }
 
-fn of_bytes(bytes: &[u8]) -> u64 {
+fn hash_bytes(bytes: &[u8]) -> u64 {
     let words = bytes.chunks(8).map(|chunk| chunk.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)));
     let seed = TEXT_SEED ^ (bytes.len() as u64).wrapping_mul(LENGTH_MULTIPLIER);
     scramble(words.fold(seed, |so_far, word| (so_far ^ word).wrapping_mul(MULTIPLIER)))

@@ -12,13 +12,11 @@ use crate::functions::types::TEXT;
 
 /// Both databases map one character to one, so `ß` never becomes `SS`.
 fn recase(ch: char, upper: bool) -> char {
-    let mut uppers = ch.to_uppercase();
-    match upper {
-        true if uppers.len() == 1 => uppers.next(),
-        true => None,
-        false => ch.to_lowercase().next(),
+    if !upper {
+        return ch.to_lowercase().next().unwrap_or(ch);
     }
-    .unwrap_or(ch)
+    let mut capitals = ch.to_uppercase();
+    if capitals.len() == 1 { capitals.next().unwrap_or(ch) } else { ch }
 }
 
 pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
@@ -46,6 +44,11 @@ pub fn run_change_case(call: &Call, upper: bool, dialect: Dialect) -> Result<Arr
 }
 
 pub(super) fn initcap(text: &str) -> String {
-    let recase = |in_word: &mut bool, ch: char| Some(recase(ch, !std::mem::replace(in_word, ch.is_alphanumeric())));
-    text.chars().scan(false, recase).collect()
+    let mut out = String::with_capacity(text.len());
+    let mut in_word = false;
+    for ch in text.chars() {
+        out.push(recase(ch, !in_word));
+        in_word = ch.is_alphanumeric();
+    }
+    out
 }

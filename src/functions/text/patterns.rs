@@ -1,4 +1,4 @@
-//! Regular expressions, and the patterns of LIKE, SIMILAR TO and GLOB.
+//! The functions of regular expressions, and the patterns of LIKE, SIMILAR TO and GLOB.
 
 use datafusion::common::Result;
 use regex::Captures;
@@ -9,7 +9,7 @@ use crate::dialect::RegexSyntax::{self, Postgres, Re2};
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
-/// A LIKE pattern whose escape is a backslash.
+/// Rewrites a LIKE pattern so that its escape is a backslash.
 fn like_pattern(pattern: &str, escape: &str) -> Result<String> {
     if length(escape) > 1 {
         return Err(failure("an ESCAPE is one character or none"));
@@ -103,11 +103,8 @@ fn matches<'t>(text: &'t str, pattern: &str, flags: &str) -> Result<Vec<Vec<Opti
     let groups = |found: Captures<'t>| {
         found.iter().skip(usize::from(found.len() > 1)).map(|group| Some(group?.as_str())).collect()
     };
-    Ok(regex(pattern, flags, Postgres)?
-        .captures_iter(text)
-        .take(if flags.contains('g') { usize::MAX } else { 1 })
-        .map(groups)
-        .collect())
+    let limit = if flags.contains('g') { usize::MAX } else { 1 };
+    Ok(regex(pattern, flags, Postgres)?.captures_iter(text).take(limit).map(groups).collect())
 }
 
 /// An empty match at the start, at the end or just after another splits nothing.
@@ -140,13 +137,26 @@ fn locate<'t>(
         .captures_iter(rest)
         .nth(nth as usize - 1)
         .and_then(|found| found.get(index as usize));
-    Ok(found
-        .filter(|_| start <= length(text) + 1)
-        .map(|found| (start + length(&rest[..found.start()]), found.as_str())))
+    match found {
+        Some(found) if start <= length(text) + 1 => Ok(Some((start + length(&rest[..found.start()]), found.as_str()))),
+        _ => Ok(None),
+    }
 }
 
 fn count(text: &str, pattern: &str, start: i64, flags: &str) -> Result<i64> {
     Ok(regex(pattern, flags, Postgres)?.find_iter(between(text, start.saturating_sub(1), i64::MAX)).count() as i64)
+}
+
+/// Puts a backslash before each ASCII character that is no letter, digit or underscore.
+fn escape_regex(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for ch in text.chars() {
+        if ch.is_ascii() && !ch.is_alphanumeric() && ch != '_' {
+            out.push('\\');
+        }
+        out.push(ch);
+    }
+    out
 }
 
 pub fn overloads() -> Vec<Overload> {
@@ -198,13 +208,7 @@ fn duckdb() -> Vec<Overload> {
          -> Vec<&str> {
             pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", Re2))?
         }),
-        scalar!("regexp_escape", |text: &str| -> String {
-            text.chars()
-                .flat_map(|ch| {
-                    (ch.is_ascii() && !ch.is_alphanumeric() && ch != '_').then_some('\\').into_iter().chain([ch])
-                })
-                .collect()
-        }),
+        scalar!("regexp_escape", |text: &str| -> String { escape_regex(text) }),
         scalar!("glob", |text: &str, pattern: &str| -> bool { glob(text, pattern)? }),
     ]
 }

@@ -1,6 +1,7 @@
 //! Filling templates: DuckDB's `printf` and `format`, and PostgreSQL's `format`.
 
 use arrow::array::{ArrayRef, Float64Array};
+use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
@@ -45,120 +46,126 @@ impl Template {
     pub fn run(self, call: &Call) -> Result<ArrayRef> {
         String::collect(call.rows, &mut |row| {
             let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
-            let absent = self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
-            read::<&str>(&call.args[0], row)
-                .filter(|_| !absent)
-                .map(|template| self.fill(template, &values))
-                .transpose()
+            let has_null = self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
+            match read::<&str>(&call.args[0], row) {
+                Some(template) if !has_null => self.fill(template, &values).map(Some),
+                _ => Ok(None),
+            }
         })
     }
 
     fn fill(self, template: &str, values: &[(&ArrayRef, usize)]) -> Result<String> {
         let mut out = String::new();
-        let mut cursor = Cursor(template);
+        let mut cursor = Cursor::new(template);
         let mut next = 0;
         let marks: &[char] = if self == Self::Braces { &['{', '}'] } else { &['%'] };
-        while let Some(at) = cursor.0.find(marks) {
-            let mark = &cursor.0[at..=at];
-            out.push_str(&cursor.0[..at]);
-            cursor.0 = &cursor.0[at + 1..];
+        while let Some(at) = cursor.rest.find(marks) {
+            let mark = &cursor.rest[at..=at];
+            out.push_str(&cursor.rest[..at]);
+            cursor.rest = &cursor.rest[at + 1..];
             if cursor.eat(mark) {
                 out.push_str(mark);
                 continue;
             }
-            let slot = self
-                .slot(&mut cursor)
-                .filter(|_| mark != "}")
-                .ok_or_else(|| failure(format!("cannot read the format '{template}'")))?;
-            let position = slot.position.unwrap_or(next);
+            let placeholder = match self.read_placeholder(&mut cursor) {
+                Some(placeholder) if mark != "}" => placeholder,
+                _ => return Err(failure(format!("cannot read the format '{template}'"))),
+            };
+            let position = placeholder.position.unwrap_or(next);
             let (array, row) =
                 values.get(position).ok_or_else(|| failure(format!("too few values for the format '{template}'")))?;
-            out.push_str(&self.show(&slot, array, *row)?);
+            out.push_str(&self.show(&placeholder, array, *row)?);
             next = position + 1;
         }
-        Ok(out + cursor.0)
+        Ok(out + cursor.rest)
     }
 
-    fn slot(self, cursor: &mut Cursor) -> Option<Slot> {
-        let mut slot = Slot::default();
+    fn read_placeholder(self, cursor: &mut Cursor) -> Option<Slot> {
+        let mut placeholder = Slot::default();
+        self.read_position_and_alignment(cursor, &mut placeholder)?;
+        for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
+            match flag {
+                '-' if self != Self::Braces => placeholder.align = Some('<'),
+                '+' => placeholder.sign = "+",
+                ' ' => placeholder.sign = " ",
+                '0' => placeholder.zeros = true,
+                '-' => {}
+                separator => placeholder.thousands = Some(separator),
+            }
+        }
+        placeholder.width = cursor.number(6).unwrap_or(0) as usize;
+        if cursor.eat(",") {
+            placeholder.thousands = Some(',');
+        }
+        if self == Self::Percent && cursor.rest.starts_with(".d") {
+            placeholder.thousands = Some('.');
+        }
+        if cursor.eat(".") {
+            placeholder.precision = Some(cursor.number(3).unwrap_or(0) as usize);
+        }
+        cursor.take_while(2, |byte| *byte == b'l');
+        placeholder.kind = cursor.take_while(1, u8::is_ascii_alphabetic).chars().next();
+        let is_complete = if self == Self::Braces { cursor.eat("}") } else { placeholder.kind.is_some() };
+        is_complete.then_some(placeholder)
+    }
+
+    fn read_position_and_alignment(self, cursor: &mut Cursor, placeholder: &mut Slot) -> Option<()> {
         if self == Self::Braces {
-            slot.position = cursor.number(4).map(|position| position as usize);
+            placeholder.position = cursor.number(4).map(|position| position as usize);
             cursor.eat(":");
-            let mut ahead = cursor.0.chars();
+            let mut ahead = cursor.rest.chars();
             match (ahead.next()?, ahead.clone().next()) {
                 (fill, Some(align @ ('<' | '>' | '^'))) if fill != '}' => {
-                    (slot.fill, slot.align, cursor.0) = (Some(fill), Some(align), &ahead.as_str()[1..])
+                    placeholder.fill = Some(fill);
+                    placeholder.align = Some(align);
+                    cursor.rest = &ahead.as_str()[1..];
                 }
-                (align @ ('<' | '>' | '^'), _) => (slot.align, cursor.0) = (Some(align), ahead.as_str()),
+                (align @ ('<' | '>' | '^'), _) => {
+                    placeholder.align = Some(align);
+                    cursor.rest = ahead.as_str();
+                }
                 _ => {}
             }
         } else {
             let mut ahead = *cursor;
-            if let Some(position) = ahead.number(4).filter(|_| ahead.eat("$")) {
-                slot.position = Some(usize::try_from(position - 1).ok()?);
+            if let Some(position) = ahead.number(4)
+                && ahead.eat("$")
+            {
+                placeholder.position = Some(usize::try_from(position - 1).ok()?);
                 *cursor = ahead;
             }
-            slot.align = Some('>');
+            placeholder.align = Some('>');
         }
-        for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
-            match flag {
-                '-' if self != Self::Braces => slot.align = Some('<'),
-                '+' => slot.sign = "+",
-                ' ' => slot.sign = " ",
-                '0' => slot.zeros = true,
-                '-' => {}
-                separator => slot.thousands = Some(separator),
-            }
-        }
-        slot.width = cursor.number(6).unwrap_or(0) as usize;
-        slot.thousands = cursor.eat(",").then_some(',').or(slot.thousands);
-        if self == Self::Percent && cursor.0.starts_with(".d") {
-            slot.thousands = Some('.');
-        }
-        slot.precision = cursor.eat(".").then(|| cursor.number(3).unwrap_or(0) as usize);
-        cursor.take_while(2, |byte| *byte == b'l');
-        slot.kind = cursor.take_while(1, u8::is_ascii_alphabetic).chars().next();
-        if self == Self::Braces { cursor.eat("}") } else { slot.kind.is_some() }.then_some(slot)
+        Some(())
     }
 
-    fn show(self, slot: &Slot, array: &ArrayRef, row: usize) -> Result<String> {
+    fn show(self, placeholder: &Slot, array: &ArrayRef, row: usize) -> Result<String> {
         let plain = (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
         let ty = array.data_type();
-        let whole = plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<i128>().ok());
-        let number = plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<f64>().ok());
-        let shown = match (slot.kind, whole, number, plain) {
+        let (whole, number) = match &plain {
+            Some(text) if ty.is_numeric() => (text.parse::<i128>().ok(), text.parse::<f64>().ok()),
+            _ => (None, None),
+        };
+        let shown = match (placeholder.kind, whole, number, plain) {
             (Some('L'), .., text) if self == Self::Postgres => {
                 text.map_or_else(|| "NULL".to_owned(), |text| quote_literal(&text))
             }
             (Some('I'), .., Some(name)) if self == Self::Postgres => quote_identifier(&name),
             (None | Some('d' | 'i' | 'u' | 's'), Some(whole), ..) => whole.to_string(),
-            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => {
-                // `printf` shows the bits of a negative number, and `format` its sign.
-                let (sign, bits) = match self {
-                    Self::Braces => (if whole < 0 { "-" } else { "" }, whole.unsigned_abs()),
-                    _ if ty.is_integer() => ("", u128::from(whole as u64)),
-                    _ => ("", whole as u128),
-                };
-                match kind {
-                    'x' => format!("{sign}{bits:x}"),
-                    'X' => format!("{sign}{bits:X}"),
-                    'o' => format!("{sign}{bits:o}"),
-                    _ => format!("{sign}{bits:b}"),
-                }
-            }
-            (Some('f' | 'F'), _, Some(number), _) => format!("{number:.*}", slot.precision.unwrap_or(6)),
+            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => self.in_radix(whole, kind, ty),
+            (Some('f' | 'F'), _, Some(number), _) => format!("{number:.*}", placeholder.precision.unwrap_or(6)),
             (Some(kind @ ('e' | 'E')), _, Some(number), _) => {
-                let scientific = format!("{number:.*e}", slot.precision.unwrap_or(6));
+                let scientific = format!("{number:.*e}", placeholder.precision.unwrap_or(6));
                 let parts = scientific
                     .split_once('e')
                     .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
                 parts.map_or(scientific.clone(), |(digits, exponent)| format!("{digits}{kind}{exponent:+03}"))
             }
-            (None | Some('s'), _, Some(number), _) if slot.precision.is_none() => {
+            (None | Some('s'), _, Some(number), _) if placeholder.precision.is_none() => {
                 to_text::value(&(std::sync::Arc::new(Float64Array::from(vec![number])) as ArrayRef), 0, Dialect::DuckDb)
             }
             (None | Some('s'), _, None, text) => {
-                text.unwrap_or_default().chars().take(slot.precision.unwrap_or(usize::MAX)).collect()
+                text.unwrap_or_default().chars().take(placeholder.precision.unwrap_or(usize::MAX)).collect()
             }
             (kind, ..) => {
                 return Err(failure(format!(
@@ -168,7 +175,23 @@ impl Template {
                 )));
             }
         };
-        Ok(if number.is_some() { slot.pad_number(&shown) } else { slot.pad(&shown, '<') })
+        Ok(if number.is_some() { placeholder.pad_number(&shown) } else { placeholder.pad(&shown, '<') })
+    }
+
+    /// An integer in hexadecimal, octal or binary.
+    fn in_radix(self, whole: i128, kind: char, ty: &DataType) -> String {
+        // `printf` shows the bits of a negative number, and `format` its sign.
+        let (sign, bits) = match self {
+            Self::Braces => (if whole < 0 { "-" } else { "" }, whole.unsigned_abs()),
+            _ if ty.is_integer() => ("", u128::from(whole as u64)),
+            _ => ("", whole as u128),
+        };
+        match kind {
+            'x' => format!("{sign}{bits:x}"),
+            'X' => format!("{sign}{bits:X}"),
+            'o' => format!("{sign}{bits:o}"),
+            _ => format!("{sign}{bits:b}"),
+        }
     }
 }
 

@@ -11,21 +11,31 @@ use crate::functions::kernel::failure;
 
 const MOST_CACHED: usize = 32;
 
+struct CachedRegex {
+    pattern: String,
+    flags: String,
+    syntax: RegexSyntax,
+    compiled: Rc<Regex>,
+}
+
 /// The compiled form of a pattern, from a small cache: nearly every call has the same pattern as the last.
 pub fn regex(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Rc<Regex>> {
-    type Entry = (String, String, RegexSyntax, Rc<Regex>);
-    thread_local!(static CACHE: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) });
+    thread_local!(static CACHE: RefCell<Vec<CachedRegex>> = const { RefCell::new(Vec::new()) });
     CACHE.with_borrow_mut(|cache| {
-        if let Some(entry) =
-            cache.iter().rev().find(|entry| entry.0 == pattern && entry.1 == flags && entry.2 == syntax)
-        {
-            return Ok(entry.3.clone());
+        let is_same = |entry: &&CachedRegex| entry.pattern == pattern && entry.flags == flags && entry.syntax == syntax;
+        if let Some(entry) = cache.iter().rev().find(is_same) {
+            return Ok(entry.compiled.clone());
         }
         if cache.len() == MOST_CACHED {
             cache.remove(0);
         }
         let compiled = Rc::new(compile(pattern, flags, syntax)?);
-        cache.push((pattern.to_owned(), flags.to_owned(), syntax, compiled.clone()));
+        cache.push(CachedRegex {
+            pattern: pattern.to_owned(),
+            flags: flags.to_owned(),
+            syntax,
+            compiled: compiled.clone(),
+        });
         Ok(compiled)
     })
 }

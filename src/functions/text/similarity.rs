@@ -19,9 +19,10 @@ pub fn overloads() -> Vec<Overload> {
         .duckdb(),
         scalar!("jaccard", |one: &str, other: &str| -> f64 {
             let [one, other] = [one, other].map(|text| text.bytes().collect::<std::collections::HashSet<_>>());
-            let union = Some(one.union(&other).count()).filter(|_| !one.is_empty() && !other.is_empty());
-            one.intersection(&other).count() as f64
-                / union.ok_or_else(|| failure("jaccard needs texts that are not empty"))? as f64
+            if one.is_empty() || other.is_empty() {
+                return Err(failure("jaccard needs texts that are not empty"));
+            }
+            one.intersection(&other).count() as f64 / one.union(&other).count() as f64
         })
         .duckdb(),
         scalar!("hamming, mismatches", |one: &str, other: &str| -> i64 {

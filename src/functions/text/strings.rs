@@ -31,7 +31,7 @@ pub fn run_join(call: &Call) -> Result<ArrayRef> {
     })
 }
 
-/// `||`, which counts what it is about to make.
+/// `||`, which checks the size of its result against the memory limit first.
 pub fn concatenate(left: Expr, right: Expr) -> Expr {
     Kernel::ConcatenateTexts.apply(vec![left, right], TEXT)
 }
@@ -85,7 +85,8 @@ fn checked_size(count: i64, each: usize) -> Result<usize> {
     if count.saturating_mul(each) > LONGEST {
         return Err(failure("the text would be longer than 1 GB"));
     }
-    allow_value(count * each).map(|()| count)
+    allow_value(count * each)?;
+    Ok(count)
 }
 
 fn pad(text: &str, width: i64, fill: &str, left: bool) -> Result<String> {
@@ -127,14 +128,12 @@ fn overlay(text: &str, with: &str, start: i64, count: i64) -> Result<String> {
     Ok([before, with, between(text, (start - 1).saturating_add(count), i64::MAX)].concat())
 }
 
-/// DuckDB trims every kind of space, but no tab or line break.
 /// As `substring`, but counted in what a reader sees as one character.
 fn graphemes(text: &str, start: i64, count: i64) -> String {
     let all: Vec<&str> = text.graphemes(true).collect();
     let start = if start < 0 { (all.len() as i64 + start).max(0) } else { start - 1 };
-    let one = start;
-    let other = start.saturating_add(count);
-    let [start, end] = [one.min(other), one.max(other)].map(|at| at.clamp(0, all.len() as i64) as usize);
+    let end = start.saturating_add(count);
+    let [start, end] = [start.min(end), start.max(end)].map(|at| at.clamp(0, all.len() as i64) as usize);
     all[start..end].concat()
 }
 
@@ -161,6 +160,7 @@ fn bar(value: f64, least: f64, most: f64, width: f64) -> Result<String> {
     Ok(format!("{bar:0$}", width as usize))
 }
 
+/// DuckDB trims every kind of space, but no tab or line break.
 fn is_space(ch: char) -> bool {
     ch.is_whitespace() && !ch.is_control() && !matches!(ch, '\u{2028}' | '\u{2029}')
 }
@@ -237,10 +237,9 @@ fn cutting() -> Vec<Overload> {
         .duckdb(),
         scalar!("split_part", |text: &str, separator: &str, position: i64| -> &str {
             if position == 0 {
-                Err(failure("the position given to split_part cannot be 0"))
-            } else {
-                Ok(nth(&postgres_split(text, Some(separator)), position))
-            }?
+                return Err(failure("the position given to split_part cannot be 0"));
+            }
+            nth(&postgres_split(text, Some(separator)), position)
         })
         .postgres(),
         scalar!("string_split, str_split, split, string_to_array", |text: &str,

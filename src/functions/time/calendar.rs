@@ -35,6 +35,14 @@ pub struct Date(pub i32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Time(pub i64);
 
+/// A time of day as a clock shows it.
+pub struct ClockFields {
+    pub hour: i64,
+    pub minute: i64,
+    pub second: i64,
+    pub micros: i64,
+}
+
 /// Microseconds since 1970-01-01, in no zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub i64);
@@ -76,11 +84,12 @@ impl Date {
         let is_valid = year.unsigned_abs() < 6_000_000
             && (1..=12).contains(&month)
             && (1..=days_in_month(year, month)).contains(&day);
-        let days = is_valid.then(|| {
-            let into_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-            days_before_march(year - i64::from(month < 3)) + into_year - EPOCH_AFTER_MARCH_0
-        });
-        i32::try_from(days?).ok().map(Self).filter(|date| date.is_finite())
+        if !is_valid {
+            return None;
+        }
+        let into_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
+        let days = days_before_march(year - i64::from(month < 3)) + into_year - EPOCH_AFTER_MARCH_0;
+        i32::try_from(days).ok().map(Self).filter(|date| date.is_finite())
     }
 
     pub fn is_finite(self) -> bool {
@@ -97,6 +106,18 @@ impl Date {
         (year + i64::from(from_march > 9), (from_march + 2) % 12 + 1, into_year - (153 * from_march + 2) / 5 + 1)
     }
 
+    pub fn year(self) -> i64 {
+        self.civil().0
+    }
+
+    pub fn month(self) -> i64 {
+        self.civil().1
+    }
+
+    pub fn day(self) -> i64 {
+        self.civil().2
+    }
+
     /// Sunday is 0.
     pub fn weekday(self) -> i64 {
         (i64::from(self.0) + 4).rem_euclid(7)
@@ -108,13 +129,13 @@ impl Date {
     }
 
     pub fn day_of_year(self) -> i64 {
-        Self::new(self.civil().0, 1, 1).map_or(1, |first| i64::from(self.0 - first.0) + 1)
+        Self::new(self.year(), 1, 1).map_or(1, |first| i64::from(self.0 - first.0) + 1)
     }
 
     /// The ISO year and week: those of the week's Thursday.
     pub fn iso_week(self) -> (i64, i64) {
         let thursday = Self(self.0.saturating_add(4 - self.iso_weekday() as i32));
-        (thursday.civil().0, (thursday.day_of_year() - 1) / 7 + 1)
+        (thursday.year(), (thursday.day_of_year() - 1) / 7 + 1)
     }
 
     pub fn from_iso_week(year: i64, week: i64, weekday: i64) -> Option<Self> {
@@ -123,7 +144,7 @@ impl Date {
     }
 
     pub fn month_name(self) -> &'static str {
-        MONTHS[self.civil().1 as usize - 1]
+        MONTHS[self.month() as usize - 1]
     }
 
     pub fn day_name(self) -> &'static str {
@@ -147,7 +168,7 @@ impl Date {
     /// A day that the new month lacks becomes its last.
     fn plus_months(self, months: i32) -> Option<Self> {
         let total = self.month_number() + i64::from(months);
-        let day = self.civil().2;
+        let day = self.day();
         let year = total.div_euclid(12);
         let month = total.rem_euclid(12) + 1;
         Self::new(year, month, day.min(days_in_month(year, month)))
@@ -167,9 +188,13 @@ impl Time {
         valid.then(|| Self(hour * HOUR + minute * MINUTE + micros)).filter(|time| time.0 <= DAY)
     }
 
-    /// Hour, minute, second and microsecond.
-    pub fn clock(self) -> (i64, i64, i64, i64) {
-        (self.0 / HOUR, self.0 % HOUR / MINUTE, self.0 % MINUTE / SECOND, self.0 % SECOND)
+    pub fn clock(self) -> ClockFields {
+        ClockFields {
+            hour: self.0 / HOUR,
+            minute: self.0 % HOUR / MINUTE,
+            second: self.0 % MINUTE / SECOND,
+            micros: self.0 % SECOND,
+        }
     }
 
     pub fn plus(self, micros: i64) -> Self {
@@ -202,8 +227,10 @@ impl Timestamp {
 
     /// In days and less, never months.
     pub fn since(self, earlier: Self) -> Result<Interval> {
-        let micros = self.0.checked_sub(earlier.0).filter(|_| self.is_finite() && earlier.is_finite());
-        let micros = micros.ok_or_else(|| out_of_range("interval"))?;
+        if !self.is_finite() || !earlier.is_finite() {
+            return Err(out_of_range("interval"));
+        }
+        let micros = self.0.checked_sub(earlier.0).ok_or_else(|| out_of_range("interval"))?;
         Ok(Interval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY })
     }
 
@@ -242,26 +269,22 @@ impl Interval {
         Ok(IntervalMonthDayNano::new(self.months, self.days, nanos))
     }
 
-    fn wide(self) -> (i128, i128, i128) {
-        (self.months.into(), self.days.into(), self.micros.into())
-    }
-
     /// The length by which intervals compare: a month counts 30 days.
     pub fn length(self) -> i128 {
-        let (months, days, micros) = self.wide();
-        (months * 30 + days) * i128::from(DAY) + micros
+        let days = i128::from(self.months) * 30 + i128::from(self.days);
+        days * i128::from(DAY) + i128::from(self.micros)
     }
 
     pub fn plus(self, other: Self) -> Result<Self> {
-        let left = self.wide();
-        let right = other.wide();
-        Self::new(left.0 + right.0, left.1 + right.1, left.2 + right.2)
+        let months = i128::from(self.months) + i128::from(other.months);
+        let days = i128::from(self.days) + i128::from(other.days);
+        let micros = i128::from(self.micros) + i128::from(other.micros);
+        Self::new(months, days, micros)
     }
 
     pub fn times(self, factor: i64) -> Result<Self> {
-        let (months, days, micros) = self.wide();
         let factor = i128::from(factor);
-        Self::new(months * factor, days * factor, micros * factor)
+        Self::new(i128::from(self.months) * factor, i128::from(self.days) * factor, i128::from(self.micros) * factor)
     }
 
     /// Scales each field, and hands fractions of months and days down to the next.

@@ -120,36 +120,41 @@ impl Part {
 
     fn extract_all(self, call: &Call, scale: i8, rules: &TimeRules) -> Result<ArrayRef> {
         let operand = &call.args[0];
-        let of = |date: Date, time: Time| date.is_finite().then(|| self.of_moment(date, time, scale, rules));
+        let part_at = |date: Date, time: Time| date.is_finite().then(|| self.in_timestamp(date, time, scale, rules));
         let parts: Int64Array = match operand.values.data_type() {
-            DataType::Date32 => operand.values.as_primitive::<Date32Type>().unary_opt(|days| of(Date(days), Time(0))),
+            DataType::Date32 => {
+                operand.values.as_primitive::<Date32Type>().unary_opt(|days| part_at(Date(days), Time(0)))
+            }
             // With a zone, DuckDB counts the years before 1 as those of their era.
             DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && rules.zoned_years_count_in_era => {
                 let times = operand.values.as_primitive::<TimestampMicrosecondType>();
                 let years = if self == Year { 1 } else { 10 };
                 let in_era = |date: Date| {
-                    let year = date.civil().0;
+                    let year = date.year();
                     year.max(1 - year) / years
                 };
-                times.unary_opt(|micros| Some(Timestamp(micros).date()).filter(|date| date.is_finite()).map(in_era))
+                times.unary_opt(|micros| {
+                    let date = Timestamp(micros).date();
+                    date.is_finite().then(|| in_era(date))
+                })
             }
             DataType::Timestamp(..) => operand
                 .values
                 .as_primitive::<TimestampMicrosecondType>()
-                .unary_opt(|micros| of(Timestamp(micros).date(), Timestamp(micros).time())),
-            DataType::Time64(_) => (0..call.rows).map(|row| of(Date(0), read(operand, row)?)).collect(),
+                .unary_opt(|micros| part_at(Timestamp(micros).date(), Timestamp(micros).time())),
+            DataType::Time64(_) => (0..call.rows).map(|row| part_at(Date(0), read(operand, row)?)).collect(),
             _ => {
                 return i64::collect(call.rows, &mut |row| {
-                    read(operand, row).map(|span| self.of_interval(span, scale, rules)).transpose()
+                    read(operand, row).map(|span| self.in_interval(span, scale, rules)).transpose()
                 });
             }
         };
         Ok(Arc::new(parts))
     }
 
-    /// In units of 10^-`scale`.
-    fn of_moment(self, date: Date, time: Time, scale: i8, rules: &TimeRules) -> i64 {
-        let year = || date.civil().0;
+    /// The part's value, in units of 10^-`scale`.
+    fn in_timestamp(self, date: Date, time: Time, scale: i8, rules: &TimeRules) -> i64 {
+        let year = || date.year();
         // The first century is the years 1 to 100, and the one before it is -1.
         let ordinal = |length: i64| if year() > 0 { (year() + length - 1) / length } else { year() / length - 1 };
         match self {
@@ -158,10 +163,10 @@ impl Part {
             Decade => year() / 10,
             Year if rules.has_no_year_zero => ordinal(1),
             Year => year(),
-            Quarter => (date.civil().1 + 2) / 3,
-            Month => date.civil().1,
+            Quarter => (date.month() + 2) / 3,
+            Month => date.month(),
             Week => date.iso_week().1,
-            Day => date.civil().2,
+            Day => date.day(),
             Hour => time.0 / HOUR,
             Minute => time.0 % HOUR / MINUTE,
             Second | Millisecond | Microsecond => time.0 % MINUTE / if scale == 0 { self.unit().micros } else { 1 },
@@ -183,7 +188,7 @@ impl Part {
         }
     }
 
-    fn of_interval(self, span: Interval, scale: i8, rules: &TimeRules) -> Result<i64> {
+    fn in_interval(self, span: Interval, scale: i8, rules: &TimeRules) -> Result<i64> {
         let months = i64::from(span.months);
         Ok(match self {
             Quarter => months % 12 / 3 + 1,
@@ -194,7 +199,7 @@ impl Part {
             Epoch => (span.length() + i128::from(months / 12) * i128::from(DAY * 21 / 4))
                 .try_into()
                 .map_err(|_| out_of_range("interval"))?,
-            _ => self.of_moment(Date(0), Time(span.micros), scale, rules),
+            _ => self.in_timestamp(Date(0), Time(span.micros), scale, rules),
         })
     }
 
@@ -248,11 +253,14 @@ impl Part {
 
     pub fn run_difference(self, call: &Call, whole: bool) -> Result<ArrayRef> {
         let unit = self.unit();
-        i64::collect(call.rows, &mut |row| {
-            let ends = read::<Timestamp>(&call.args[0], row).zip(read::<Timestamp>(&call.args[1], row));
-            ends.filter(|ends| ends.0.is_finite() && ends.1.is_finite())
-                .map(|(start, end)| self.count(start, end, unit, whole))
-                .transpose()
+        i64::collect(call.rows, &mut |row| match (
+            read::<Timestamp>(&call.args[0], row),
+            read::<Timestamp>(&call.args[1], row),
+        ) {
+            (Some(start), Some(end)) if start.is_finite() && end.is_finite() => {
+                self.count(start, end, unit, whole).map(Some)
+            }
+            _ => Ok(None),
         })
     }
 

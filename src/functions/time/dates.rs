@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
@@ -13,7 +13,6 @@ use super::zones::{duckdb_zone, postgres_zone, time_zone};
 use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Overload, scalar};
 use crate::functions::types::HUGEINT;
-use arrow::array::ArrayRef;
 
 pub fn interval_length(interval: Expr) -> Expr {
     Kernel::IntervalLength.apply(vec![interval], HUGEINT)
@@ -39,10 +38,10 @@ fn operators() -> Vec<Overload> {
         scalar!("-", |date: Date, days: i64| -> Date { date.plus_days(days.saturating_neg())? }),
         scalar!("-", |end: Date, start: Date| -> i64 { i64::from(end.0) - i64::from(start.0) }).duckdb(),
         scalar!("-", |end: Date, start: Date| -> i32 {
-            end.0
-                .checked_sub(start.0)
-                .filter(|_| end.is_finite() && start.is_finite())
-                .ok_or_else(|| out_of_range("difference"))?
+            if !end.is_finite() || !start.is_finite() {
+                return Err(out_of_range("difference"));
+            }
+            end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?
         })
         .postgres(),
         scalar!("-", |end: Timestamp, start: Timestamp| -> Interval { end.since(start)? }),
@@ -55,11 +54,14 @@ fn operators() -> Vec<Overload> {
         scalar!("*", |span: Interval, factor: i64| -> Interval { span.times(factor)? }),
         scalar!("*", |span: Interval, factor: f64| -> Interval { span.scaled(|field| field * factor)? }),
         scalar!("/", |span: Interval, by: f64| -> Option<Interval> {
-            (by != 0.0).then(|| span.scaled(|field| field / by)).transpose()?
+            if by == 0.0 { None } else { Some(span.scaled(|field| field / by)?) }
         })
         .duckdb(),
         scalar!("/", |span: Interval, by: f64| -> Interval {
-            if by == 0.0 { Err(failure("division by zero")) } else { span.scaled(|field| field / by) }?
+            if by == 0.0 {
+                return Err(failure("division by zero"));
+            }
+            span.scaled(|field| field / by)?
         })
         .postgres(),
         scalar!("periods overlap", |a: Timestamp, b: Timestamp, c: Timestamp, d: Timestamp| -> bool {
@@ -73,8 +75,10 @@ fn make_date(year: i64, month: i64, day: i64) -> Result<Date> {
 }
 
 fn make_time(hour: i64, minute: i64, second: f64) -> Result<Time> {
-    let time = Time::new(hour, minute, (second * 1e6).round() as i64).filter(|_| second.is_finite());
-    time.ok_or_else(|| failure(format!("there is no time {hour}:{minute}:{second}")))
+    match Time::new(hour, minute, (second * 1e6).round() as i64) {
+        Some(time) if second.is_finite() => Ok(time),
+        _ => Err(failure(format!("there is no time {hour}:{minute}:{second}"))),
+    }
 }
 
 fn combine(date: Date, time: Time) -> Result<Timestamp> {
@@ -124,18 +128,21 @@ fn constructors() -> Vec<Overload> {
         scalar!("make_timestamp", |micros: i64| -> Timestamp { Timestamp(micros) }).duckdb(),
         scalar!("epoch_ms, make_timestamp_ms", |millis: i64| -> Timestamp { from_epoch(millis, 1000)? }).duckdb(),
         scalar!("to_timestamp", |seconds: f64| -> Instant {
-            let micros = Some((seconds * 1e6).round_ties_even()).filter(|micros| micros.abs() < i64::MAX as f64);
-            Instant(Timestamp(micros.ok_or_else(|| out_of_range("timestamp"))? as i64))
+            let micros = (seconds * 1e6).round_ties_even();
+            if micros.is_nan() || micros.abs() >= i64::MAX as f64 {
+                return Err(out_of_range("timestamp"));
+            }
+            Instant(Timestamp(micros as i64))
         }),
         scalar!("last_day", |moment: Timestamp| -> Option<Date> {
             let (year, month, _) = moment.date().civil();
-            Date::new(year, month, days_in_month(year, month)).filter(|_| moment.is_finite())
+            if moment.is_finite() { Date::new(year, month, days_in_month(year, month)) } else { None }
         })
         .duckdb(),
         scalar!("age", |end: Timestamp, start: Timestamp| -> Option<Interval> { age(end, start)? }),
-        scalar!("justify_hours", |span: Interval| -> Interval { justify(span, true, false)? }).postgres(),
-        scalar!("justify_days", |span: Interval| -> Interval { justify(span, false, true)? }).postgres(),
-        scalar!("justify_interval", |span: Interval| -> Interval { justify(span, true, true)? }).postgres(),
+        scalar!("justify_hours", |span: Interval| -> Interval { justify(span, Justify::Hours)? }).postgres(),
+        scalar!("justify_days", |span: Interval| -> Interval { justify(span, Justify::Days)? }).postgres(),
+        scalar!("justify_interval", |span: Interval| -> Interval { justify(span, Justify::Both)? }).postgres(),
     ]
 }
 
@@ -146,19 +153,29 @@ fn age(end: Timestamp, start: Timestamp) -> Result<Option<Interval>> {
     }
     let earlier = start.min(end);
     let later = start.max(end);
-    let from = earlier.date().civil();
-    let to = later.date().civil();
+    let (from_year, from_month, from_day) = earlier.date().civil();
+    let (to_year, to_month, to_day) = later.date().civil();
     let micros = later.time().0 - earlier.time().0;
-    let days = to.2 - from.2 - i64::from(micros < 0);
-    let months = (to.0 - from.0) * 12 + to.1 - from.1 - i64::from(days < 0);
-    let days = if days < 0 { days + days_in_month(from.0, from.1) } else { days };
+    let days = to_day - from_day - i64::from(micros < 0);
+    let months = (to_year - from_year) * 12 + to_month - from_month - i64::from(days < 0);
+    let days = if days < 0 { days + days_in_month(from_year, from_month) } else { days };
     Interval::new(months.into(), days.into(), micros.rem_euclid(DAY).into())?
         .times(if end < start { -1 } else { 1 })
         .map(Some)
 }
 
-/// Turns 24 hours into a day, 30 days into a month, or both.
-fn justify(span: Interval, hours: bool, days: bool) -> Result<Interval> {
+#[derive(Clone, Copy, PartialEq)]
+enum Justify {
+    /// Turns 24 hours into a day.
+    Hours,
+    /// Turns 30 days into a month.
+    Days,
+    Both,
+}
+
+fn justify(span: Interval, fields: Justify) -> Result<Interval> {
+    let hours = fields != Justify::Days;
+    let days = fields != Justify::Hours;
     let day = i128::from(DAY);
     let months = i128::from(span.months);
     let mut whole_days = i128::from(span.days) + if days { months * 30 } else { 0 };
@@ -197,8 +214,10 @@ fn bucket(width: Interval, moment: Timestamp, origin: Option<Timestamp>) -> Resu
 
 fn round_seconds(micros: i64, digits: i64) -> i64 {
     let unit = 10_i64.pow(6 - digits.clamp(0, 6) as u32);
-    let shifted = micros.checked_add(unit / 2).filter(|_| Timestamp(micros).is_finite());
-    shifted.map_or(micros, |shifted| shifted - shifted.rem_euclid(unit))
+    match micros.checked_add(unit / 2) {
+        Some(shifted) if Timestamp(micros).is_finite() => shifted - shifted.rem_euclid(unit),
+        _ => micros,
+    }
 }
 
 fn conversions() -> Vec<Overload> {

@@ -15,21 +15,21 @@ impl Nanos {
     }
 
     /// `None` outside the years 1677 to 2262.
-    pub fn of(moment: Timestamp) -> Option<Self> {
+    pub fn from_timestamp(moment: Timestamp) -> Option<Self> {
         if moment.is_finite() { moment.0.checked_mul(1000).map(Self) } else { Some(Self(moment.0)) }
     }
 
     pub fn read(text: &str, dialect: Dialect) -> Option<Self> {
-        // Without its last digits, which PostgreSQL would round.
+        // The digits past the sixth are read apart, as PostgreSQL would round them into the microseconds.
         let (start, fraction) = text.split_once(':').and_then(|_| text.rsplit_once('.')).unwrap_or((text, ""));
         let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
         if digits <= 6 {
-            return Self::of(time_from_text::timestamp(text, dialect)?.without_zone()?);
+            return Self::from_timestamp(time_from_text::timestamp(text, dialect)?.without_zone()?);
         }
         let moment = time_from_text::timestamp(&format!("{start}.{}{}", &fraction[..6], &fraction[digits..]), dialect)?
             .without_zone()?;
         let rest: i64 = format!("{:0<3}", &fraction[6..digits.min(9)]).parse().ok()?;
-        Self::of(moment)?.0.checked_add(rest).map(Self)
+        Self::from_timestamp(moment)?.0.checked_add(rest).map(Self)
     }
 
     /// Down, since towards zero a time before 1970 could move into the next day.
@@ -45,7 +45,7 @@ impl Nanos {
 
 /// A time beyond the range, such as 9999-12-31, is later or earlier than all that are in it.
 fn to_compare(moment: Timestamp) -> Nanos {
-    Nanos::of(moment).unwrap_or(Nanos((i64::MAX - 1) * moment.0.signum()))
+    Nanos::from_timestamp(moment).unwrap_or(Nanos((i64::MAX - 1) * moment.0.signum()))
 }
 
 pub fn overloads() -> Vec<Overload> {

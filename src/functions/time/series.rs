@@ -29,16 +29,16 @@ fn moments(start: Timestamp, end: Timestamp, step: Interval, inclusive: bool) ->
     if signs.contains(&1) == signs.contains(&-1) {
         return Err(failure("the step of a series must go either forward or back"));
     }
-    if (i128::from(end.0) - i128::from(start.0)) / step.length() > LONGEST_SERIES as i128
-        || !start.is_finite()
-        || !end.is_finite()
-    {
+    let steps = (i128::from(end.0) - i128::from(start.0)) / step.length();
+    if steps > LONGEST_SERIES as i128 || !start.is_finite() || !end.is_finite() {
         return Err(too_long());
     }
-    allow_value(((i128::from(end.0) - i128::from(start.0)) / step.length()).max(0) as usize * size_of::<i64>())?;
+    allow_value(steps.max(0) as usize * size_of::<i64>())?;
+    let goes_forward = signs.contains(&1);
+    let is_in_series = |moment: Timestamp| if moment == end { inclusive } else { (moment < end) == goes_forward };
     let mut all = Vec::new();
     let mut next = start;
-    while if next == end { inclusive } else { (next < end) == signs.contains(&1) } {
+    while is_in_series(next) {
         all.push(next);
         next = next.plus(step)?;
     }

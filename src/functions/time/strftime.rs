@@ -22,8 +22,11 @@ fn pieces(format: &str) -> impl Iterator<Item = Piece> {
     let mut chars = format.chars().peekable();
     std::iter::from_fn(move || {
         let ch = chars.next()?;
-        let padded = ch == '%' && chars.next_if_eq(&'-').is_none();
-        Some(match if ch == '%' { chars.next().unwrap_or(' ') } else { return Some(Piece::Literal(ch)) } {
+        if ch != '%' {
+            return Some(Piece::Literal(ch));
+        }
+        let padded = chars.next_if_eq(&'-').is_none();
+        Some(match chars.next().unwrap_or(' ') {
             '%' => Piece::Literal('%'),
             code => Piece::Code(code, padded),
         })
@@ -52,7 +55,7 @@ fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<S
     let date = moment.date();
     let mut out = String::new();
     let (year, month, day) = date.civil();
-    let (hour, minute, second, micros) = moment.time().clock();
+    let ClockFields { hour, minute, second, micros } = moment.time().clock();
     for piece in pieces(format) {
         let (code, padded) = match piece {
             Piece::Literal(ch) => {
@@ -89,12 +92,10 @@ fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<S
                     'p' => out.push_str(if hour < 12 { "AM" } else { "PM" }),
                     'z' => out.push_str("+00"),
                     'Z' => out.push_str(zone),
-                    _ => out.push_str(&strftime(
-                        moment,
-                        nanos,
-                        expansion(code).ok_or_else(|| unknown_code(code))?,
-                        zone,
-                    )?),
+                    _ => {
+                        let expanded = expansion(code).ok_or_else(|| unknown_code(code))?;
+                        out.push_str(&strftime(moment, nanos, expanded, zone)?);
+                    }
                 }
                 continue;
             }
@@ -129,31 +130,39 @@ impl Reading {
         if self.week.is_some() && (self.has_iso_year || self.day_of_year.is_some()) {
             return None;
         }
-        let year = self.year.unwrap_or(default_year);
-        // A day of the month says more than a week.
-        let date = match (self.iso_week.filter(|_| self.day.is_none()), self.day_of_year) {
-            (Some(week), _) => Date::from_iso_week(
-                year,
-                Some(week).filter(|week| (1..=53).contains(week))?,
-                self.iso_weekday.unwrap_or(1),
-            )?,
-            (_, Some(day)) => Date::new(year, 1, 1)?.plus_days(day - 1).ok().filter(|date| date.civil().0 == year)?,
-            _ if let Some((week, first_day)) = self.week.filter(|_| self.day.is_none()) => {
-                let new_year = Date::new(year, 1, 1)?;
-                let into_week = self.iso_weekday.map_or(0, |day| (day - first_day).rem_euclid(7));
-                new_year.plus_days((first_day - new_year.weekday()).rem_euclid(7) + (week - 1) * 7 + into_week).ok()?
-            }
-            _ => Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
-        };
+        let date = self.date(self.year.unwrap_or(default_year))?;
         let hour = match self.afternoon {
-            Some(afternoon) => {
-                (1..=12).contains(&self.hour).then(|| self.hour % 12 + if afternoon { 12 } else { 0 })?
-            }
+            Some(_) if !(1..=12).contains(&self.hour) => return None,
+            Some(afternoon) => self.hour % 12 + if afternoon { 12 } else { 0 },
             None => self.hour,
         };
-        let time = Time::new(hour, self.minute, self.micros).filter(|_| hour < 24 && self.micros < MINUTE)?;
+        if hour >= 24 || self.micros >= MINUTE {
+            return None;
+        }
+        let time = Time::new(hour, self.minute, self.micros)?;
         let moment = date.at(time.0 - self.offset)?;
         Some(self.zone.as_ref().map_or(moment, |zone| moment.to_utc(zone)))
+    }
+
+    fn date(&self, year: i64) -> Option<Date> {
+        // A day of the month overrules a week.
+        let goes_by_week = self.day.is_none();
+        if goes_by_week && let Some(week) = self.iso_week {
+            if !(1..=53).contains(&week) {
+                return None;
+            }
+            return Date::from_iso_week(year, week, self.iso_weekday.unwrap_or(1));
+        }
+        if let Some(day) = self.day_of_year {
+            return Date::new(year, 1, 1)?.plus_days(day - 1).ok().filter(|date| date.year() == year);
+        }
+        if goes_by_week && let Some((week, first_day)) = self.week {
+            let new_year = Date::new(year, 1, 1)?;
+            let to_first_week = (first_day - new_year.weekday()).rem_euclid(7);
+            let into_week = self.iso_weekday.map_or(0, |day| (day - first_day).rem_euclid(7));
+            return new_year.plus_days(to_first_week + (week - 1) * 7 + into_week).ok();
+        }
+        Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))
     }
 
     /// `None` if the text does not fit the format.
@@ -161,7 +170,7 @@ impl Reading {
         for piece in pieces(format) {
             match piece {
                 Piece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
-                Piece::Literal(ch) => cursor.0 = cursor.0.strip_prefix(ch)?,
+                Piece::Literal(ch) => cursor.rest = cursor.rest.strip_prefix(ch)?,
                 Piece::Code('Y', _) => self.year = Some(cursor.number(4)?),
                 Piece::Code('G', _) => {
                     self.has_iso_year = true;
@@ -185,29 +194,36 @@ impl Reading {
                 Piece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
                 Piece::Code('H', _) => self.hour = cursor.number(2)?,
                 Piece::Code('I', _) => self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?,
-                Piece::Code('p', _) => self.afternoon = Some(cursor.eat("pm") || cursor.eat("am").then_some(false)?),
+                Piece::Code('p', _) if cursor.eat("pm") => self.afternoon = Some(true),
+                Piece::Code('p', _) if cursor.eat("am") => self.afternoon = Some(false),
+                Piece::Code('p', _) => return None,
                 Piece::Code('M', _) => self.minute = cursor.number(2)?,
                 Piece::Code('S', _) => self.micros += cursor.number(2)? * SECOND,
                 Piece::Code(code @ ('f' | 'g' | 'n'), _) => {
-                    let digits = cursor.digits(if code == 'g' {
-                        3
-                    } else if code == 'f' {
-                        6
-                    } else {
-                        9
+                    let digits = cursor.digits(match code {
+                        'g' => 3,
+                        'f' => 6,
+                        _ => 9,
                     });
-                    self.micros += (!digits.is_empty()).then(|| Cursor(digits).fraction(true))?;
+                    if digits.is_empty() {
+                        return None;
+                    }
+                    self.micros += Cursor::new(digits).fraction(true);
                 }
                 Piece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
                 Piece::Code('z', _) => {
                     let mut groups =
-                        cursor.0.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
-                    self.offset = groups.all(|digits| digits.len() % 2 == 0).then(|| cursor.offset())??;
+                        cursor.rest.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
+                    if !groups.all(|digits| digits.len() % 2 == 0) {
+                        return None;
+                    }
+                    self.offset = cursor.offset()?;
                 }
                 Piece::Code('Z', _) => {
                     let name = cursor.take_while(64, |byte| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte));
-                    // An offset before the name says more than it.
-                    self.zone = Some(duckdb_zone(name).ok()?).filter(|_| self.offset == 0);
+                    let zone = duckdb_zone(name).ok()?;
+                    // An offset before the name overrules it.
+                    self.zone = if self.offset == 0 { Some(zone) } else { None };
                 }
                 Piece::Code(code, _) => match expansion(code) {
                     Some(format) => _ = self.read(cursor, format)?,
@@ -223,16 +239,21 @@ impl Reading {
 fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> Result<Option<Timestamp>> {
     for format in formats {
         let has_zone = || format.contains("%z") || format.contains("%Z");
-        if let Some(moment) = time_from_text::special(text).filter(|_| has_zone()) {
+        if let Some(moment) = time_from_text::special(text)
+            && has_zone()
+        {
             return Ok(moment.at(0));
         }
         let mut reading = Reading::default();
-        let mut cursor = Cursor(text.trim());
-        let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.0.is_empty();
+        let mut cursor = Cursor::new(text.trim());
+        let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.rest.is_empty();
         // Around New Year, `%V` counts in another year than `%Y`.
         let mixes_years =
             reading.iso_week.is_some() && reading.year.is_some() && !reading.has_iso_year && reading.day.is_none();
-        if let Some(moment) = reading.timestamp(1900).filter(|_| fits && !mixes_years) {
+        if fits
+            && !mixes_years
+            && let Some(moment) = reading.timestamp(1900)
+        {
             return Ok(Some(moment));
         }
     }

@@ -10,7 +10,7 @@ use crate::functions::cast::cursor::Cursor;
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
-/// Each comes before any other that it starts with.
+/// The template's codes. Each comes before any shorter one that it starts with.
 const CODES: [&str; 51] = [
     "A.M.", "P.M.", "AM", "PM", "AD", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2", "FF3", "FF4", "FF5",
     "FF6", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY", "IY", "I", "J", "MI", "MM", "MONTH", "MON", "MS",
@@ -29,32 +29,32 @@ enum Piece<'f> {
 }
 
 fn pieces(format: &str) -> Vec<Piece<'_>> {
-    let mut cursor = Cursor(format);
+    let mut cursor = Cursor::new(format);
     let mut pieces = Vec::new();
-    while let Some(first) = cursor.0.chars().next() {
+    while let Some(first) = cursor.rest.chars().next() {
         if cursor.eat("\"") {
-            let (quoted, rest) = cursor.0.split_once('"').unwrap_or((cursor.0, ""));
+            let (quoted, rest) = cursor.rest.split_once('"').unwrap_or((cursor.rest, ""));
             pieces.push(Piece::Literal(quoted));
-            cursor.0 = rest;
+            cursor.rest = rest;
             continue;
         }
         let padded = !(cursor.eat("FM") | cursor.eat("TM"));
         let is_next = |code: &&str| {
-            let written = cursor.0.get(..code.len()).filter(|written| written.eq_ignore_ascii_case(code));
+            let written = cursor.rest.get(..code.len()).filter(|written| written.eq_ignore_ascii_case(code));
             written.is_some_and(|written| {
                 written == *code || written == code.to_lowercase() || matches!(written, "Month" | "Mon" | "Day" | "Dy")
             })
         };
         let Some(code) = CODES.into_iter().find(is_next) else {
             if padded && !cursor.eat("FX") {
-                pieces.push(Piece::Literal(&cursor.0[..first.len_utf8()]));
-                cursor.0 = &cursor.0[first.len_utf8()..];
+                pieces.push(Piece::Literal(&cursor.rest[..first.len_utf8()]));
+                cursor.rest = &cursor.rest[first.len_utf8()..];
             }
             continue;
         };
-        let (written, rest) = cursor.0.split_at(code.len());
+        let (written, rest) = cursor.rest.split_at(code.len());
         let ordinal = rest.get(..2).filter(|suffix| matches!(*suffix, "TH" | "th"));
-        cursor.0 = &rest[ordinal.map_or(0, str::len)..];
+        cursor.rest = &rest[ordinal.map_or(0, str::len)..];
         pieces.push(Piece::Code { code, written, padded, ordinal });
     }
     pieces
@@ -85,7 +85,7 @@ struct Shown {
 }
 
 impl Shown {
-    fn of(moment: Timestamp, zone: &'static str) -> Option<Self> {
+    fn from_timestamp(moment: Timestamp, zone: &'static str) -> Option<Self> {
         moment.is_finite().then(|| Self {
             civil: moment.date().civil(),
             time: moment.time(),
@@ -94,9 +94,10 @@ impl Shown {
         })
     }
 
+    /// The value of a numeric code, and the width that it is padded to.
     fn number(&self, code: &str) -> Option<(i64, usize)> {
         let (year, month, day) = self.civil;
-        let (hour, minute, second, micros) = self.time.clock();
+        let ClockFields { hour, minute, second, micros } = self.time.clock();
         let last_digits =
             |year: i64| (if code.len() == 4 { year } else { year % 10_i64.pow(code.len() as u32) }, code.len());
         Some(match code {
@@ -121,14 +122,14 @@ impl Shown {
             "SSSS" | "SSSSS" => (self.time.0 / SECOND, 1),
             "MS" => (micros / 1000, 3),
             "US" => (micros, 6),
-            _ => code
-                .strip_prefix("FF")?
-                .parse()
-                .ok()
-                .map(|digits: u32| (micros / 10_i64.pow(6 - digits), digits as usize))?,
+            _ => {
+                let digits: u32 = code.strip_prefix("FF")?.parse().ok()?;
+                (micros / 10_i64.pow(6 - digits), digits as usize)
+            }
         })
     }
 
+    /// The value of a code that shows a word, and the width that it is padded to.
     fn name(&self, code: &str) -> Option<(&str, usize)> {
         const ROMAN: [&str; 12] = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
         let morning = self.time.0 % DAY < 12 * HOUR;
@@ -137,7 +138,7 @@ impl Shown {
             "MON" => (&self.date?.month_name()[..3], 0),
             "DAY" => (self.date?.day_name(), 9),
             "DY" => (&self.date?.day_name()[..3], 0),
-            "RM" => (ROMAN[self.date?.civil().1 as usize - 1], 4),
+            "RM" => (ROMAN[self.date?.month() as usize - 1], 4),
             "AM" | "PM" => (if morning { "AM" } else { "PM" }, 0),
             "A.M." | "P.M." => (if morning { "A.M." } else { "P.M." }, 0),
             "AD" | "BC" => (if self.civil.0 > 0 { "AD" } else { "BC" }, 0),
@@ -180,10 +181,10 @@ fn unsupported(code: &str) -> DataFusionError {
 /// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
 fn read(text: &str, format: &str) -> Option<Result<Reading>> {
     let mut reading = Reading::default();
-    let mut cursor = Cursor(text);
+    let mut cursor = Cursor::new(text);
     let pieces = pieces(format);
     for (index, piece) in pieces.iter().enumerate() {
-        if cursor.0.is_empty() {
+        if cursor.rest.is_empty() {
             break;
         }
         let (code, ordinal) = match piece {
@@ -205,9 +206,11 @@ fn read(text: &str, format: &str) -> Option<Result<Reading>> {
         match code {
             "YYYY" | "IYYY" => reading.year = Some(number(4)?),
             "YY" | "IY" => {
-                reading.year = Some(
-                    number(2).map(|year| year + [2000, 1900, 0][usize::from(year >= 70) + usize::from(year >= 100)])?,
-                )
+                reading.year = Some(match number(2)? {
+                    year @ ..70 => year + 2000,
+                    year @ 70..100 => year + 1900,
+                    year => year,
+                });
             }
             "MM" => reading.month = Some(number(2)?),
             "DD" => reading.day = Some(number(2)?),
@@ -217,7 +220,10 @@ fn read(text: &str, format: &str) -> Option<Result<Reading>> {
             "ID" => reading.iso_weekday = Some(number(1)?),
             "Q" | "D" => _ = number(1)?,
             "HH24" => reading.hour = number(2)?,
-            "HH12" | "HH" => (reading.hour, reading.afternoon) = (number(2)?, reading.afternoon.or(Some(false))),
+            "HH12" | "HH" => {
+                reading.hour = number(2)?;
+                reading.afternoon.get_or_insert(false);
+            }
             "MI" => reading.minute = number(2)?,
             "SS" => reading.micros += number(2)? * SECOND,
             "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => reading.micros += cursor.fraction(true),
@@ -228,7 +234,7 @@ fn read(text: &str, format: &str) -> Option<Result<Reading>> {
                 reading.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)
             }
             "TZH" => reading.offset = cursor.offset()?,
-            // The hours took their minutes with them.
+            // TZH has read the minutes too.
             "TZM" => {}
             _ => return Some(Err(unsupported(code))),
         }
@@ -243,16 +249,19 @@ fn to_timestamp(text: &str, format: &str) -> Result<Timestamp> {
 }
 
 fn to_char(shown: Option<Shown>, format: &str) -> Result<Option<String>> {
-    shown.filter(|_| !format.is_empty()).map(|shown| shown.show(format)).transpose()
+    match shown {
+        Some(shown) if !format.is_empty() => shown.show(format).map(Some),
+        _ => Ok(None),
+    }
 }
 
 pub fn overloads() -> Vec<Overload> {
     let all = [
         scalar!("to_char", |moment: Timestamp, format: &str| -> Option<String> {
-            to_char(Shown::of(moment, ""), format)?
+            to_char(Shown::from_timestamp(moment, ""), format)?
         }),
         scalar!("to_char", |moment: Instant, format: &str| -> Option<String> {
-            to_char(Shown::of(moment.0, "UTC"), format)?
+            to_char(Shown::from_timestamp(moment.0, "UTC"), format)?
         }),
         scalar!("to_char", |time: Time, format: &str| -> Option<String> {
             to_char(Some(Shown { civil: (0, 0, 0), time, date: None, zone: "" }), format)?

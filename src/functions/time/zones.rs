@@ -49,11 +49,13 @@ pub fn postgres_zone(name: &str) -> Result<TimeZone> {
     if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
         return Ok(TimeZone::fixed(Offset::constant(*hours)));
     }
-    let mut cursor = Cursor(name);
+    let mut cursor = Cursor::new(name);
     _ = cursor.eat("UTC") || cursor.eat("GMT");
-    let west = cursor
-        .offset()
-        .filter(|_| cursor.0.is_empty())
-        .and_then(|micros| Offset::from_seconds((-micros / SECOND) as i32).ok());
-    west.map_or_else(|| time_zone(name), |offset| Ok(TimeZone::fixed(offset)))
+    if let Some(micros_west) = cursor.offset()
+        && cursor.rest.is_empty()
+        && let Ok(offset) = Offset::from_seconds((-micros_west / SECOND) as i32)
+    {
+        return Ok(TimeZone::fixed(offset));
+    }
+    time_zone(name)
 }
