@@ -42,7 +42,7 @@ pub use cast::{
 pub use error::external;
 #[cfg(test)]
 pub use kernel::KernelUdf;
-pub use kernel::{Call, Kernel, Operand, failure, hidden, unmovable};
+pub use kernel::{Kernel, KernelCall, Operand, failure, hidden, unmovable};
 pub use query_limits::{Halt, allow_batch, giving_way, limit_thread, restrain_thread, unless_halted};
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};

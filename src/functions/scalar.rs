@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 use datafusion::common::Result;
 
-use super::kernel::{Call, Operand};
+use super::kernel::{KernelCall, Operand};
 use super::query_limits::allow_value;
 use super::time::calendar::{Date, Instant, Interval, Time, Timestamp};
 use super::time::nanoseconds::Nanos;
@@ -21,7 +21,7 @@ pub struct Overload {
     pub library: Library,
     pub params: Vec<DataType>,
     pub returns: DataType,
-    pub run: fn(&Call) -> Result<ArrayRef>,
+    pub run: fn(&KernelCall) -> Result<ArrayRef>,
 }
 
 impl Overload {
@@ -50,7 +50,7 @@ impl Overload {
 /// `Option`. The body may use `?`.
 macro_rules! scalar {
     ($names:expr, |$($arg:ident: $ty:ty),*| -> $out:ty $body:block) => {{
-        use $crate::functions::scalar::{Input, Output, Overload, SqlType};
+        use $crate::functions::scalar::{ScalarInput, ScalarOutput, Overload, SqlType};
         Overload {
             names: $names,
             library: $crate::dialect::Library::Shared,
@@ -60,9 +60,9 @@ macro_rules! scalar {
                 let [$($arg),*] = &call.args[..] else {
                     return datafusion::common::internal_err!("wrong argument count for {}", $names);
                 };
-                $(let $arg = ($arg, <$ty as Input>::open(&$arg.values));)*
-                <$out as Output>::collect(call.rows, &mut |row| {
-                    $(let Some($arg) = <$ty as Input>::read($arg.1, $arg.0.index(row)) else { return Ok(None) };)*
+                $(let $arg = ($arg, <$ty as ScalarInput>::open(&$arg.values));)*
+                <$out as ScalarOutput>::collect(call.rows, &mut |row| {
+                    $(let Some($arg) = <$ty as ScalarInput>::read($arg.1, $arg.0.index(row)) else { return Ok(None) };)*
                     let value: $out = $body;
                     Ok(Some(value))
                 })
@@ -78,22 +78,22 @@ pub trait SqlType {
 }
 
 /// A type of argument. `open` downcasts the array once for a batch, and `read` gives `None` for NULL.
-pub trait Input<'a>: Sized {
+pub trait ScalarInput<'a>: Sized {
     type Array: Copy;
     fn open(array: &'a ArrayRef) -> Self::Array;
     fn read(array: Self::Array, index: usize) -> Option<Self>;
 }
 
 /// Gives the value for a row number.
-pub type Source<'a, T> = &'a mut dyn FnMut(usize) -> Result<Option<T>>;
+pub type RowValues<'a, T> = &'a mut dyn FnMut(usize) -> Result<Option<T>>;
 
 /// A type of result, which builds an array from the value of each row.
-pub trait Output: Sized {
-    fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef>;
+pub trait ScalarOutput: Sized {
+    fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef>;
 }
 
 /// One argument's value in one row.
-pub fn read<'a, T: Input<'a>>(operand: &'a Operand, row: usize) -> Option<T> {
+pub fn read<'a, T: ScalarInput<'a>>(operand: &'a Operand, row: usize) -> Option<T> {
     T::read(T::open(&operand.values), operand.index(row))
 }
 
@@ -105,7 +105,7 @@ macro_rules! primitive {
             }
         }
 
-        impl<'a> Input<'a> for $rust {
+        impl<'a> ScalarInput<'a> for $rust {
             type Array = &'a PrimitiveArray<$arrow>;
 
             fn open(array: &'a ArrayRef) -> Self::Array {
@@ -117,8 +117,8 @@ macro_rules! primitive {
             }
         }
 
-        impl Output for $rust {
-            fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
+        impl ScalarOutput for $rust {
+            fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef> {
                 let mut builder = PrimitiveBuilder::<$arrow>::with_capacity(rows).with_data_type($sql);
                 for row in 0..rows {
                     let value: Option<Result<_>> = source(row)?.map($unwrap);
@@ -147,7 +147,7 @@ primitive!(Interval, IntervalMonthDayNanoType, INTERVAL, Interval::from, Interva
 
 macro_rules! input {
     ($rust:ty, $array:ty, $open:ident) => {
-        impl<'a> Input<'a> for $rust {
+        impl<'a> ScalarInput<'a> for $rust {
             type Array = &'a $array;
 
             fn open(array: &'a ArrayRef) -> Self::Array {
@@ -182,8 +182,8 @@ macro_rules! output {
             }
         }
 
-        impl Output for $rust {
-            fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
+        impl ScalarOutput for $rust {
+            fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef> {
                 let mut builder = <$builder>::with_capacity(rows);
                 let mut bytes = 0;
                 for row in 0..rows {
@@ -210,7 +210,7 @@ impl<T: SqlType> SqlType for Option<T> {
     }
 }
 
-impl<'a, T: Input<'a>> Input<'a> for Option<T> {
+impl<'a, T: ScalarInput<'a>> ScalarInput<'a> for Option<T> {
     type Array = T::Array;
 
     fn open(array: &'a ArrayRef) -> Self::Array {
@@ -222,8 +222,8 @@ impl<'a, T: Input<'a>> Input<'a> for Option<T> {
     }
 }
 
-impl<T: Output> Output for Option<T> {
-    fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
+impl<T: ScalarOutput> ScalarOutput for Option<T> {
+    fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef> {
         T::collect(rows, &mut |row| Ok(source(row)?.flatten()))
     }
 }
@@ -234,7 +234,7 @@ impl<T: SqlType> SqlType for Vec<T> {
     }
 }
 
-impl<'a, T: Input<'a>> Input<'a> for Vec<Option<T>> {
+impl<'a, T: ScalarInput<'a>> ScalarInput<'a> for Vec<Option<T>> {
     type Array = &'a ListArray;
 
     fn open(array: &'a ArrayRef) -> Self::Array {
@@ -247,8 +247,8 @@ impl<'a, T: Input<'a>> Input<'a> for Vec<Option<T>> {
     }
 }
 
-impl<T: Output> Output for Vec<T> {
-    fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
+impl<T: ScalarOutput> ScalarOutput for Vec<T> {
+    fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef> {
         let mut items = Vec::new();
         let mut lengths = Vec::with_capacity(rows);
         for row in 0..rows {

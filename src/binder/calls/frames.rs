@@ -14,7 +14,7 @@ use crate::binder::query::order::{SortKey, sorts};
 use crate::binder::scope::{NameScope, TypedExpr};
 use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
-use crate::functions::aggregates::frames::{Edge, Exclusion, Frame, Reduction};
+use crate::functions::aggregates::frames::{Edge, Exclusion, FrameSpec, Reduction};
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::types::{INTERVAL, TEXT, TIMESTAMP, type_name};
 
@@ -54,7 +54,7 @@ impl Over {
     pub fn reduce(&self, frame: &Irregular, reduction: Reduction, values: Vec<Expr>, counts: Option<Expr>) -> Expr {
         let [(start, start_value), (end, end_value)] = frame.edges.clone();
         let order = self.order_by.iter().map(|key| SortOptions::new(!key.asc, key.nulls_first)).collect();
-        let function = Frame { edges: [start, end], exclusion: frame.exclusion, order }.function(reduction);
+        let function = FrameSpec { edges: [start, end], exclusion: frame.exclusion, order }.function(reduction);
         let keys = self.order_by.iter().map(|key| key.expr.clone());
         let args = [start_value, end_value, counts.unwrap_or(lit(true))].into_iter().chain(keys).chain(values);
         let whole_partition = WindowFrame::new(None);

@@ -7,7 +7,7 @@ use crate::binder::scope::TypedExpr;
 use crate::binder::types::type_names::{kind_of, resolve};
 use crate::binder::types::value_kind::ValueKind;
 use crate::error::{Error, Result};
-use crate::functions::json::{Node, open};
+use crate::functions::json::{JsonNode, open};
 use crate::functions::types::{TEXT, entry_of, list_of, struct_of};
 use crate::sql::{parse_data_type, tokenize};
 use arrow::datatypes::DataType;
@@ -70,14 +70,14 @@ impl StatementBinder<'_> {
     #[recursive::recursive]
     pub(super) fn json_structure(&self, structure: &str) -> Result<(DataType, ValueKind)> {
         match open(structure)? {
-            Node::Text(name) => {
+            JsonNode::Text(name) => {
                 let ty = parse_data_type(tokenize(&name, self.dialect.syntax())?, self.dialect.syntax())?;
                 Ok((resolve(&ty, self.dialect)?, kind_of(&ty, self.dialect)))
             }
-            Node::Array(items) if items.len() == 1 => {
+            JsonNode::Array(items) if items.len() == 1 => {
                 self.json_structure(items[0]).map(|(ty, kind)| (list_of(ty), kind))
             }
-            Node::Object(members) if !members.is_empty() => {
+            JsonNode::Object(members) if !members.is_empty() => {
                 let fields = members.iter().map(|(_, ty)| self.json_structure(ty));
                 let (types, kinds): (Vec<_>, Vec<_>) = fields.collect::<Result<_>>()?;
                 Ok((struct_of(members.into_iter().map(|(key, _)| key).zip(types)), ValueKind::of_fields(&kinds)))

@@ -12,7 +12,7 @@ use crate::binder::types::value_kind::{ValueKind, collation_among};
 use crate::error::{Code, Error, Result};
 use crate::functions::registry::{Form, GeneralFn, Registry};
 use crate::functions::types::{TEXT, type_name};
-use crate::functions::{Call, Kernel, Operand, Overload, typed_null};
+use crate::functions::{Kernel, KernelCall, Operand, Overload, typed_null};
 
 impl StatementBinder<'_> {
     pub fn functions(&self) -> &'static Registry {
@@ -159,6 +159,6 @@ fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
         let Some(sample) = sample else { return Ok(()) };
         samples.push(Operand { values: sample.to_array()?, constant: true });
     }
-    (overload.run)(&Call { args: samples, rows: 1, returns: &overload.returns, body: None })?;
+    (overload.run)(&KernelCall { args: samples, rows: 1, returns: &overload.returns, body: None })?;
     Ok(())
 }

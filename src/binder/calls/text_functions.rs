@@ -7,7 +7,7 @@ use crate::binder::scope::{TypedExpr, exprs_of};
 use crate::error::Result;
 use crate::functions::registry::TextFn;
 use crate::functions::text::letter_case;
-use crate::functions::text::printf::Template;
+use crate::functions::text::printf::TemplateSyntax;
 use crate::functions::text::strings;
 use crate::functions::types::*;
 
@@ -25,7 +25,7 @@ impl StatementBinder<'_> {
             }
             (TextFn::Fill(style), [template, values @ ..]) => {
                 let template = self.coerce(template.clone(), &TEXT, &format!("the first argument of {name}"))?;
-                let values = if style == Template::Postgres { texts()?.split_off(1) } else { values.to_vec() };
+                let values = if style == TemplateSyntax::Postgres { texts()?.split_off(1) } else { values.to_vec() };
                 TypedExpr::new(style.expr(template.expr, exprs_of(values)), TEXT)
             }
             (TextFn::OfAnyAsText, [value]) if value.ty != TEXT => {

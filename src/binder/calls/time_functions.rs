@@ -15,7 +15,7 @@ use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::registry::{ClockFn, Form, TimeFn};
 use crate::functions::time::calendar;
-use crate::functions::time::date_parts::Part;
+use crate::functions::time::date_parts::DatePart;
 use crate::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, element_of, timestamptz, type_name};
 
 /// The parts that a function takes where the part differs from row to row.
@@ -155,7 +155,7 @@ impl StatementBinder<'_> {
             let mut tests = vec![part.expr.clone().is_null()];
             let mut results = vec![TypedExpr::null()];
             let known: IndexSet<&str> =
-                PARTS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
+                PARTS.split_ascii_whitespace().filter_map(DatePart::named).map(DatePart::name).collect();
             for known in known {
                 let Ok(result) = self.call(name, [&[TypedExpr::text(known)], rest].concat()) else { continue };
                 tests.push(part.expr.clone().eq(TypedExpr::text(known).expr));
@@ -190,13 +190,13 @@ impl StatementBinder<'_> {
         Ok(sum)
     }
 
-    fn part(&self, part: &TypedExpr, function: &str) -> Result<Part> {
+    fn part(&self, part: &TypedExpr, function: &str) -> Result<DatePart> {
         let name = self.constant_text(part, &format!("the date part given to {function}"))?;
-        Part::named(&name).ok_or_else(|| Error::invalid(format!("unknown date part '{name}'")))
+        DatePart::named(&name).ok_or_else(|| Error::invalid(format!("unknown date part '{name}'")))
     }
 
     /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT where it can.
-    fn extract(&self, part: Part, value: &TypedExpr, exact: bool) -> Result<TypedExpr> {
+    fn extract(&self, part: DatePart, value: &TypedExpr, exact: bool) -> Result<TypedExpr> {
         let value = match &value.ty {
             _ if value.kind == ValueKind::Untyped || value.ty.is_null() || value.ty == TIMESTAMP_NS => {
                 self.cast(value.clone(), &TIMESTAMP)?
@@ -212,7 +212,7 @@ impl StatementBinder<'_> {
         let (expr, ty): (_, DataType) = part.extract(value.expr, &value.ty, self.dialect);
         match TypedExpr::new(expr, ty) {
             number if rules.parts_are_fractional && exact => self.numeric(number),
-            number if rules.parts_are_fractional || matches!(part, Part::Epoch | Part::Julian) => {
+            number if rules.parts_are_fractional || matches!(part, DatePart::Epoch | DatePart::Julian) => {
                 self.cast(number, &Float64)
             }
             number => Ok(number),

@@ -11,28 +11,28 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility};
 
 use crate::functions::copy_size::{bytes_in, has_lists};
-use crate::functions::nested::lambda::Body;
+use crate::functions::nested::lambda::LambdaBody;
 use crate::functions::query_limits::allow_value;
 use crate::functions::scalar::into_lists;
 use crate::functions::types::list_of;
 
 /// `body` reads the list of each argument as `$0`, `$1` ...
 pub fn reduce_frame(body: Expr, returns: DataType) -> Arc<AggregateUDF> {
-    let body = Arc::new(Body::new(body));
+    let body = Arc::new(LambdaBody::new(body));
     let name = format!("reduce_frame({})", body.digest());
     let signature = Signature::variadic_any(Volatility::Immutable);
-    Arc::new(AggregateUDF::new_from_impl(Reduce { name, body, returns, signature }))
+    Arc::new(AggregateUDF::new_from_impl(ReduceFrame { name, body, returns, signature }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Reduce {
+struct ReduceFrame {
     name: String,
-    body: Arc<Body>,
+    body: Arc<LambdaBody>,
     returns: DataType,
     signature: Signature,
 }
 
-impl AggregateUDFImpl for Reduce {
+impl AggregateUDFImpl for ReduceFrame {
     fn name(&self) -> &str {
         &self.name
     }
@@ -47,13 +47,13 @@ impl AggregateUDFImpl for Reduce {
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let types = args.expr_fields.iter().map(|field| field.data_type().clone()).collect();
-        Ok(Box::new(Frame { body: self.body.clone(), types, batches: VecDeque::new(), result: None }))
+        Ok(Box::new(FrameRows { body: self.body.clone(), types, batches: VecDeque::new(), result: None }))
     }
 }
 
 #[derive(Debug)]
-struct Frame {
-    body: Arc<Body>,
+struct FrameRows {
+    body: Arc<LambdaBody>,
     types: Vec<DataType>,
     /// The arguments, oldest rows first. No batch is empty.
     batches: VecDeque<Vec<ArrayRef>>,
@@ -61,7 +61,7 @@ struct Frame {
     result: Option<ScalarValue>,
 }
 
-impl Accumulator for Frame {
+impl Accumulator for FrameRows {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         if !values[0].is_empty() {
             self.batches.push_back(values.to_vec());

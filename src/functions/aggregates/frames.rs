@@ -59,13 +59,13 @@ pub enum Reduction {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
+pub struct FrameSpec {
     pub edges: [Edge; 2],
     pub exclusion: Exclusion,
     pub order: Vec<SortOptions>,
 }
 
-impl Frame {
+impl FrameSpec {
     pub fn function(self, reduction: Reduction) -> Arc<WindowUDF> {
         let [start, end] = self.edges.map(|edge| ["unbounded", "rows", "groups", "value"][edge as usize]);
         let without = ["no others", "current row", "group", "ties"][self.exclusion as usize];
@@ -76,7 +76,7 @@ impl Frame {
         };
         let name = format!("framed({what}, {start}, {end}, {without})");
         let signature = Signature::variadic_any(Volatility::Immutable);
-        Arc::new(WindowUDF::new_from_impl(Framed { name, signature, frame: self, reduction }))
+        Arc::new(WindowUDF::new_from_impl(FramedFunction { name, signature, frame: self, reduction }))
     }
 
     /// For each row, the runs of rows in its frame.
@@ -141,14 +141,14 @@ fn group_of(starts: &[usize], row: usize) -> usize {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Framed {
+struct FramedFunction {
     name: String,
     signature: Signature,
-    frame: Frame,
+    frame: FrameSpec,
     reduction: Reduction,
 }
 
-impl WindowUDFImpl for Framed {
+impl WindowUDFImpl for FramedFunction {
     fn name(&self) -> &str {
         &self.name
     }
@@ -171,7 +171,7 @@ impl WindowUDFImpl for Framed {
     }
 }
 
-impl PartitionEvaluator for Framed {
+impl PartitionEvaluator for FramedFunction {
     fn evaluate_all(&mut self, args: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let counts = args[LEADING_ARGS - 1].as_boolean();
         let values = &args[LEADING_ARGS + self.frame.order.len()..];

@@ -8,13 +8,13 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 
 pub fn without_shortcuts(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(Plain(function)))
+    Arc::new(AggregateUDF::new_from_impl(WithoutShortcuts(function)))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Plain(Arc<AggregateUDF>);
+struct WithoutShortcuts(Arc<AggregateUDF>);
 
-impl AggregateUDFImpl for Plain {
+impl AggregateUDFImpl for WithoutShortcuts {
     fn name(&self) -> &str {
         self.0.name()
     }

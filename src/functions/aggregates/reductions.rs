@@ -11,10 +11,10 @@ use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::functions::cast::fit;
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::nested::map_from_lists;
-use crate::functions::nested::selection::{Lists, gather, pick};
-use crate::functions::scalar::{Output, read};
+use crate::functions::nested::selection::{ListArgument, gather, pick};
+use crate::functions::scalar::{ScalarOutput, read};
 use crate::functions::time::calendar::Interval;
 use crate::functions::types::decimal_limit;
 
@@ -23,8 +23,8 @@ pub fn exact_sum(list: Expr, ty: DataType) -> Expr {
     Kernel::ExactSum.apply(vec![list], ty)
 }
 
-pub fn run_exact_sum(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_exact_sum(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let values = lists.values().as_primitive::<Decimal128Type>();
     let total = |positions: Vec<usize>| {
         let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
@@ -45,8 +45,8 @@ pub fn quantile_name(continuous: bool, descending: bool) -> String {
     format!("{kind}_quantile{}", if descending { "_descending" } else { "" })
 }
 
-pub fn run_quantile(call: &Call, continuous: bool, descending: bool) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_quantile(call: &KernelCall, continuous: bool, descending: bool) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let compare = lists.order()?;
     let order = |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
     let mut found = Vec::with_capacity(call.rows);
@@ -127,9 +127,9 @@ fn interpolate(values: &ArrayRef, found: &[Option<QuantilePosition>]) -> Result<
 }
 
 /// A list's distinct elements in order: the first position of each, and how often it occurs.
-type Tally = Vec<(usize, usize)>;
+type ValueCounts = Vec<(usize, usize)>;
 
-fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Tally>>> {
+fn tally(lists: &ListArgument, rows: usize) -> Result<Vec<Option<ValueCounts>>> {
     let order = lists.order()?;
     let runs = |mut present: Vec<usize>| {
         present.sort_by(|left, right| order(*left, *right));
@@ -150,8 +150,8 @@ pub fn mode(list: Expr, ty: DataType, tie: Tie) -> Expr {
     Kernel::Mode { tie }.apply(vec![list], ty)
 }
 
-pub fn run_mode(call: &Call, tie: Tie) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_mode(call: &KernelCall, tie: Tie) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let tallies = tally(&lists, call.rows)?;
     pick(lists.values(), call.rows, |row| {
         let rank = |(index, (position, count)): &(usize, &(usize, usize))| {
@@ -170,8 +170,8 @@ pub fn histogram(list: Expr, ty: DataType) -> Expr {
     Kernel::Histogram.apply(vec![list], ty)
 }
 
-pub fn run_histogram(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_histogram(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let tallies = tally(&lists, call.rows)?;
     let keys = gather(lists.values(), call.rows, |row, chosen| {
         let Some(runs) = &tallies[row] else { return Ok(false) };
@@ -190,8 +190,8 @@ pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
     Kernel::MostFrequent.apply(vec![list, count], ty)
 }
 
-pub fn run_most_frequent(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_most_frequent(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let mut tallies = tally(&lists, call.rows)?;
     gather(lists.values(), call.rows, |row, chosen| {
         let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
@@ -209,9 +209,9 @@ pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
     Kernel::Binned { exact }.apply(args, ty)
 }
 
-pub fn run_binned(call: &Call, exact: bool) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
-    let bins = Lists::new(call, 1);
+pub fn run_binned(call: &KernelCall, exact: bool) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
+    let bins = ListArgument::new(call, 1);
     let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
     let order = make_comparator(bins.values(), lists.values(), Default::default())?;
     let mut counts = Vec::with_capacity(call.rows);
@@ -242,8 +242,8 @@ pub fn entropy(list: Expr) -> Expr {
     Kernel::Entropy.apply(vec![list], DataType::Float64)
 }
 
-pub fn run_entropy(call: &Call) -> Result<ArrayRef> {
-    let tallies = tally(&Lists::new(call, 0), call.rows)?;
+pub fn run_entropy(call: &KernelCall) -> Result<ArrayRef> {
+    let tallies = tally(&ListArgument::new(call, 0), call.rows)?;
     f64::collect(call.rows, &mut |row| {
         let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
         let total: f64 = counts().sum();

@@ -20,16 +20,16 @@ use crate::functions::types::{HUGEINT, list_of, type_name};
 
 /// Sums any integer or decimal type into `returns`, which has the same scale.
 pub fn checked_sum(returns: DataType) -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(Sum { returns, signature: Signature::any(1, Volatility::Immutable) }))
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum { returns, signature: Signature::any(1, Volatility::Immutable) }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Sum {
+struct CheckedSum {
     returns: DataType,
     signature: Signature,
 }
 
-impl AggregateUDFImpl for Sum {
+impl AggregateUDFImpl for CheckedSum {
     fn name(&self) -> &str {
         "checked_sum"
     }
@@ -49,7 +49,7 @@ impl AggregateUDFImpl for Sum {
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let seen = args.is_distinct.then(HashMap::new);
-        Ok(Box::new(Total { returns: self.returns.clone(), sum: 0, count: 0, seen }))
+        Ok(Box::new(RunningSum { returns: self.returns.clone(), sum: 0, count: 0, seen }))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
@@ -57,7 +57,7 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Totals { returns: self.returns.clone(), sums: Vec::new() }))
+        Ok(Box::new(GroupedSums { returns: self.returns.clone(), sums: Vec::new() }))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -103,7 +103,7 @@ fn finish(sums: Decimal128Array, returns: &DataType) -> Result<ArrayRef> {
 }
 
 #[derive(Debug)]
-struct Total {
+struct RunningSum {
     returns: DataType,
     sum: i128,
     count: i64,
@@ -111,7 +111,7 @@ struct Total {
     seen: Option<HashMap<i128, i64>>,
 }
 
-impl Total {
+impl RunningSum {
     /// Adds the values, or takes them away if `sign` is -1.
     fn add(&mut self, array: &ArrayRef, sign: i64) -> Result<()> {
         let mut wrapped = false;
@@ -134,7 +134,7 @@ impl Total {
     }
 }
 
-impl Accumulator for Total {
+impl Accumulator for RunningSum {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         self.add(&values[0], 1)
     }
@@ -174,7 +174,7 @@ impl Accumulator for Total {
 /// Marks a group that has had no value. No decimal is this small.
 const EMPTY: i128 = i128::MIN;
 
-struct Totals {
+struct GroupedSums {
     returns: DataType,
     sums: Vec<i128>,
 }
@@ -184,7 +184,7 @@ fn with_nulls(sums: Vec<i128>) -> Decimal128Array {
     Decimal128Array::new(sums.into(), nulls).with_data_type(HUGEINT)
 }
 
-impl GroupsAccumulator for Totals {
+impl GroupsAccumulator for GroupedSums {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],

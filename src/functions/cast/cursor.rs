@@ -2,11 +2,11 @@
 
 /// A position in a text. Each method consumes what it returns.
 #[derive(Clone, Copy)]
-pub struct Cursor<'a> {
+pub struct TextCursor<'a> {
     pub rest: &'a str,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> TextCursor<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { rest: text }
     }

@@ -1,6 +1,6 @@
 //! Numbers, booleans, blobs and nested values from the spellings that a cast accepts.
 
-use super::cursor::Cursor;
+use super::cursor::TextCursor;
 use crate::dialect::{BlobInput, Dialect};
 use crate::functions::types::power_of_ten;
 
@@ -11,7 +11,7 @@ pub fn decimal(text: &str, scale: i8) -> Option<i128> {
     {
         return Some(whole);
     }
-    let mut cursor = Cursor::new(text.trim());
+    let mut cursor = TextCursor::new(text.trim());
     let negative = cursor.take_while(1, |byte| b"+-".contains(byte)) == "-";
     let whole = cursor.digits(usize::MAX);
     let fraction = if cursor.eat(".") { cursor.digits(usize::MAX) } else { "" };

@@ -9,16 +9,16 @@ const MOST_LEVELS: usize = 16;
 
 /// `None` if the bytes are no geometry.
 pub fn well_known_text(bytes: &[u8]) -> Option<String> {
-    let (name, body) = Reader { bytes, is_little_endian: true }.geometry(0)?;
+    let (name, body) = WkbReader { bytes, is_little_endian: true }.geometry(0)?;
     Some(format!("{name} {body}"))
 }
 
-struct Reader<'a> {
+struct WkbReader<'a> {
     bytes: &'a [u8],
     is_little_endian: bool,
 }
 
-impl Reader<'_> {
+impl WkbReader<'_> {
     fn number(&mut self) -> Option<usize> {
         let number = if self.is_little_endian { self.bytes.try_get_u32_le() } else { self.bytes.try_get_u32() };
         Some(number.ok()? as usize)

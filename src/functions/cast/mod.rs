@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::types::*;
 use crate::dialect::Dialect;
-use crate::functions::kernel::{Call, Kernel, cannot_convert};
+use crate::functions::kernel::{Kernel, KernelCall, cannot_convert};
 
 /// How to convert.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ pub fn typed_null(args: Vec<Expr>, ty: DataType) -> Expr {
     Kernel::TypedNull.apply(args, ty)
 }
 
-pub fn run_typed_null(call: &Call) -> Result<ArrayRef> {
+pub fn run_typed_null(call: &KernelCall) -> Result<ArrayRef> {
     Ok(new_null_array(call.returns, call.rows))
 }
 

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 
 use super::{Caster, fit, from_text, no_cast, time_from_text};
 use crate::functions::nested::map_from_lists;
-use crate::functions::scalar::{Blob, Output};
+use crate::functions::scalar::{Blob, ScalarOutput};
 use crate::functions::time::calendar;
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{TEXT, TIMESTAMP_NS};
@@ -77,6 +77,6 @@ impl Caster {
     }
 }
 
-fn parse_each<T: Output>(texts: &StringViewArray, read: impl Fn(&str) -> Option<T>) -> Result<ArrayRef> {
+fn parse_each<T: ScalarOutput>(texts: &StringViewArray, read: impl Fn(&str) -> Option<T>) -> Result<ArrayRef> {
     T::collect(texts.len(), &mut |row| Ok(if texts.is_valid(row) { read(texts.value(row)) } else { None }))
 }

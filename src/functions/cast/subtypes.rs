@@ -8,10 +8,10 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::json::{Style, open};
-use crate::functions::kernel::{Call, Kernel, cannot_convert};
+use crate::functions::kernel::{Kernel, KernelCall, cannot_convert};
 use crate::functions::nested::selection::compact;
 use crate::functions::nested::sort_keys;
-use crate::functions::scalar::Output;
+use crate::functions::scalar::ScalarOutput;
 use crate::functions::text::encodings;
 use crate::model::Subtype;
 
@@ -26,7 +26,7 @@ pub fn checked(value: Expr, ty: DataType, subtype: Subtype) -> Expr {
     Kernel::Declared { subtype }.apply(vec![value], ty)
 }
 
-pub fn run_checked(call: &Call, subtype: Subtype) -> Result<ArrayRef> {
+pub fn run_checked(call: &KernelCall, subtype: Subtype) -> Result<ArrayRef> {
     check(&call.args[0].values, &subtype)
 }
 

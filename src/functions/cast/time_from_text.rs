@@ -1,11 +1,11 @@
 //! Dates, times and intervals from the spellings that a cast accepts.
 
-use super::cursor::Cursor;
+use super::cursor::TextCursor;
 use crate::dialect::Dialect;
 use crate::functions::time::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp};
 use crate::functions::time::zones::{duckdb_zone, time_zone};
 
-impl Cursor<'_> {
+impl TextCursor<'_> {
     /// The number of the month whose name comes next: in full, or with `short` its first three letters.
     pub fn month(&mut self, short: bool) -> Option<i64> {
         Some(MONTHS.iter().position(|name| self.eat(if short { &name[..3] } else { name }))? as i64 + 1)
@@ -131,14 +131,14 @@ impl Cursor<'_> {
 }
 
 /// A timestamp as written, and the same in UTC.
-pub struct Written {
+pub struct ParsedTimestamp {
     local: Timestamp,
     pub utc: Timestamp,
     /// DuckDB drops an offset where no zone is wanted, but not the name of a zone other than UTC.
     needs_zone: bool,
 }
 
-impl Written {
+impl ParsedTimestamp {
     pub fn without_zone(self) -> Option<Timestamp> {
         (!self.needs_zone).then_some(self.local)
     }
@@ -150,18 +150,18 @@ pub fn special(text: &str) -> Option<Date> {
     names.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map(|(_, date)| date)
 }
 
-pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
+pub fn timestamp(text: &str, dialect: Dialect) -> Option<ParsedTimestamp> {
     let text = text.trim();
-    let mut cursor = Cursor::new(text);
+    let mut cursor = TextCursor::new(text);
     let mut date = cursor.iso_date(dialect);
     if date.is_none() {
         if let Some(moment) = special(text).and_then(|date| date.at(0)) {
-            return Some(Written { local: moment, utc: moment, needs_zone: false });
+            return Some(ParsedTimestamp { local: moment, utc: moment, needs_zone: false });
         }
         if !dialect.rules().input.loose_dates {
             return None;
         }
-        cursor = Cursor::new(text);
+        cursor = TextCursor::new(text);
         date = cursor.worded_date();
     }
     let mut time = Time(0);
@@ -191,7 +191,11 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
         Some(_) if dialect.rules().input.named_zones_need_zoned_type => local.to_utc(&duckdb_zone(cursor.rest).ok()?),
         Some(_) => local.to_utc(&time_zone(cursor.rest).ok()?),
     };
-    Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect.rules().input.named_zones_need_zoned_type })
+    Some(ParsedTimestamp {
+        local,
+        utc,
+        needs_zone: is_named && !is_utc && dialect.rules().input.named_zones_need_zoned_type,
+    })
 }
 
 pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
@@ -199,7 +203,7 @@ pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
 }
 
 pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
-    let mut cursor = Cursor::new(text);
+    let mut cursor = TextCursor::new(text);
     if let Some(date) = cursor.iso_date(dialect)
         && cursor.rest.is_empty()
     {
@@ -209,7 +213,7 @@ pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
 }
 
 pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
-    let mut cursor = Cursor::new(text.trim());
+    let mut cursor = TextCursor::new(text.trim());
     if let Some(time) = cursor.time(dialect)
         && (cursor.rest.is_empty() || cursor.offset().is_some() || cursor.eat("Z"))
     {
@@ -253,7 +257,7 @@ fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option
 }
 
 pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
-    let mut cursor = Cursor::new(text.trim());
+    let mut cursor = TextCursor::new(text.trim());
     cursor.eat("@");
     let is_loose = dialect.rules().input.loose_intervals;
     let iso = is_loose && cursor.eat("P");

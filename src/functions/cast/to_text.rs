@@ -10,7 +10,7 @@ use datafusion::logical_expr::Expr;
 use super::geometry::well_known_text;
 use crate::dialect::{Dialect, TextOutput};
 use crate::error::Result;
-use crate::functions::kernel::{Call, Kernel};
+use crate::functions::kernel::{Kernel, KernelCall};
 use crate::functions::time::calendar::{ClockFields, Date, Interval, Time, Timestamp};
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{TEXT, is_row, power_of_ten};
@@ -37,14 +37,14 @@ pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> String
         return texts.clone();
     }
     let mut builder = StringViewBuilder::with_capacity(array.len());
-    let mut speller = Speller { out: String::new(), format: &dialect.rules().output };
+    let mut writer = TextWriter { out: String::new(), format: &dialect.rules().output };
     for row in 0..array.len() {
         if is_null(array, row) {
             builder.append_null();
         } else {
-            speller.out.clear();
-            speller.value(array, row, subtype);
-            builder.append_value(&speller.out);
+            writer.out.clear();
+            writer.value(array, row, subtype);
+            builder.append_value(&writer.out);
         }
     }
     builder.finish()
@@ -55,38 +55,38 @@ pub fn text_of(value: Expr, subtype: Subtype) -> Expr {
     Kernel::TextOf { subtype }.apply(vec![value], TEXT)
 }
 
-pub fn run_text_of(call: &Call, subtype: Subtype) -> datafusion::common::Result<ArrayRef> {
+pub fn run_text_of(call: &KernelCall, subtype: Subtype) -> datafusion::common::Result<ArrayRef> {
     Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)))
 }
 
 /// The dialect's spelling of one value that is not NULL.
 pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
-    let mut speller = Speller { out: String::new(), format: &dialect.rules().output };
-    speller.value(array, row, &Subtype::Plain);
-    speller.out
+    let mut writer = TextWriter { out: String::new(), format: &dialect.rules().output };
+    writer.value(array, row, &Subtype::Plain);
+    writer.out
 }
 
 pub fn decimal(value: i128, scale: i8) -> String {
-    let mut speller = Speller { out: String::new(), format: &Dialect::DuckDb.rules().output };
-    speller.decimal(value, scale, true);
-    speller.out
+    let mut writer = TextWriter { out: String::new(), format: &Dialect::DuckDb.rules().output };
+    writer.decimal(value, scale, true);
+    writer.out
 }
 
 pub fn is_null(array: &ArrayRef, row: usize) -> bool {
     array.is_null(row) || array.data_type().is_null()
 }
 
-struct Speller {
+struct TextWriter {
     out: String,
     format: &'static TextOutput,
 }
 
 /// Writing to a `String` cannot fail.
 macro_rules! put {
-    ($speller:expr, $($format:tt)*) => { _ = write!($speller.out, $($format)*) };
+    ($writer:expr, $($format:tt)*) => { _ = write!($writer.out, $($format)*) };
 }
 
-impl Speller {
+impl TextWriter {
     fn value(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype) {
         macro_rules! get {
             ($ty:ty) => {

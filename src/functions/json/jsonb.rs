@@ -2,7 +2,7 @@
 
 use datafusion::common::Result;
 
-use super::{Node, Style, item_index, open, unquoted};
+use super::{JsonNode, Style, item_index, open, unquoted};
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
@@ -10,12 +10,12 @@ type Path<'p> = Vec<Option<&'p str>>;
 
 /// Of two members with one key, the last counts.
 fn member<'a>(json: &'a str, key: &str) -> Result<Option<&'a str>> {
-    let Node::Object(members) = open(json)? else { return Ok(None) };
+    let JsonNode::Object(members) = open(json)? else { return Ok(None) };
     Ok(members.iter().rfind(|member| member.0 == key).map(|member| member.1))
 }
 
 fn item(json: &str, index: i64) -> Result<Option<&str>> {
-    let Node::Array(items) = open(json)? else { return Ok(None) };
+    let JsonNode::Array(items) = open(json)? else { return Ok(None) };
     Ok(item_index(items.len(), index).map(|index| items[index]))
 }
 
@@ -36,7 +36,7 @@ fn descend<'a>(json: &'a str, path: &Path) -> Result<Option<&'a str>> {
 }
 
 fn items(json: &str) -> Result<Vec<&str>> {
-    if let Node::Array(items) = open(json)? {
+    if let JsonNode::Array(items) = open(json)? {
         Ok(items)
     } else {
         Err(failure(format!("the JSON value {json} is not an array")))
@@ -44,7 +44,7 @@ fn items(json: &str) -> Result<Vec<&str>> {
 }
 
 fn members(json: &str) -> Result<Vec<(String, &str)>> {
-    if let Node::Object(members) = open(json)? {
+    if let JsonNode::Object(members) = open(json)? {
         Ok(members)
     } else {
         Err(failure(format!("the JSON value {json} is not an object")))
@@ -54,7 +54,7 @@ fn members(json: &str) -> Result<Vec<(String, &str)>> {
 #[recursive::recursive]
 pub fn contains(json: &str, wanted: &str) -> Result<bool> {
     match (open(json)?, open(wanted)?) {
-        (Node::Object(members), Node::Object(wanted)) => {
+        (JsonNode::Object(members), JsonNode::Object(wanted)) => {
             for (key, value) in &wanted {
                 let values = members.iter().filter(|(other, _)| other == key).map(|(_, value)| *value);
                 if !any_contains(values, value)? {
@@ -63,7 +63,7 @@ pub fn contains(json: &str, wanted: &str) -> Result<bool> {
             }
             Ok(true)
         }
-        (Node::Array(items), Node::Array(wanted)) => {
+        (JsonNode::Array(items), JsonNode::Array(wanted)) => {
             for value in wanted {
                 if !any_contains(items.iter().copied(), value)? {
                     return Ok(false);
@@ -71,8 +71,8 @@ pub fn contains(json: &str, wanted: &str) -> Result<bool> {
             }
             Ok(true)
         }
-        (Node::Text(text), Node::Text(wanted)) => Ok(text == wanted),
-        (Node::Word(word), Node::Word(wanted)) => Ok(word == wanted
+        (JsonNode::Text(text), JsonNode::Text(wanted)) => Ok(text == wanted),
+        (JsonNode::Word(word), JsonNode::Word(wanted)) => Ok(word == wanted
             || word.contains('.') != wanted.contains('.')
                 && word.parse::<f64>().is_ok_and(|number| wanted.parse() == Ok(number))),
         _ => Ok(false),
@@ -91,15 +91,15 @@ fn any_contains<'a>(parts: impl Iterator<Item = &'a str>, wanted: &str) -> Resul
 /// A key of an object, or a string in an array.
 fn has_key(json: &str, key: &str) -> Result<bool> {
     Ok(match open(json)? {
-        Node::Object(members) => members.iter().any(|member| member.0 == key),
-        Node::Array(items) => items.contains(&&*super::quote(key)),
-        Node::Text(text) => text == key,
-        Node::Word(_) => false,
+        JsonNode::Object(members) => members.iter().any(|member| member.0 == key),
+        JsonNode::Array(items) => items.contains(&&*super::quote(key)),
+        JsonNode::Text(text) => text == key,
+        JsonNode::Word(_) => false,
     })
 }
 
 fn concatenate(left: &str, right: &str) -> Result<String> {
-    if let (Node::Object(left), Node::Object(right)) = (open(left)?, open(right)?) {
+    if let (JsonNode::Object(left), JsonNode::Object(right)) = (open(left)?, open(right)?) {
         return Style::Normal.write(&Style::Normal.object([left, right].concat()));
     }
     // A side that is no array counts as an array of itself.
@@ -109,7 +109,7 @@ fn concatenate(left: &str, right: &str) -> Result<String> {
 
 fn delete(json: &str, keys: &Path) -> Result<String> {
     Ok(match open(json)? {
-        Node::Object(members) => {
+        JsonNode::Object(members) => {
             Style::Normal.object(members.into_iter().filter(|member| !keys.contains(&Some(&member.0))).collect())
         }
         _ => {
@@ -131,13 +131,13 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
         _ => Ok(None),
     };
     Ok(match open(json)? {
-        Node::Object(members) => {
+        JsonNode::Object(members) => {
             let new = changed(member(json, step)?)?.map(|value| ((*step).to_owned(), value));
             let others =
                 members.into_iter().filter(|member| member.0 != *step).map(|(key, value)| (key, value.to_owned()));
             Style::Normal.object(others.chain(new).collect())
         }
-        Node::Array(mut items) => {
+        JsonNode::Array(mut items) => {
             let index: i64 = step.parse().map_err(|_| failure(format!("'{step}' is no position in a JSON array")))?;
             let found = item_index(items.len(), index);
             let new = changed(found.map(|index| items.remove(index)))?;
@@ -152,11 +152,11 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
 #[recursive::recursive]
 fn strip_nulls(json: &str, style: Style) -> Result<String> {
     Ok(match open(json)? {
-        Node::Object(members) => {
+        JsonNode::Object(members) => {
             let kept = members.into_iter().filter(|member| member.1 != "null");
             style.object(kept.map(|(key, value)| Ok((key, strip_nulls(value, style)?))).collect::<Result<_>>()?)
         }
-        Node::Array(items) => {
+        JsonNode::Array(items) => {
             style.array(&items.into_iter().map(|item| strip_nulls(item, style)).collect::<Result<Vec<_>>>()?)
         }
         _ => json.to_owned(),
@@ -166,11 +166,11 @@ fn strip_nulls(json: &str, style: Style) -> Result<String> {
 #[recursive::recursive]
 fn pretty(json: &str) -> Result<String> {
     let (parts, brackets): (Result<Vec<String>>, _) = match open(json)? {
-        Node::Object(members) => (
+        JsonNode::Object(members) => (
             members.iter().map(|(key, value)| Ok(format!("{}: {}", super::quote(key), pretty(value)?))).collect(),
             ["{", "}"],
         ),
-        Node::Array(items) => (items.into_iter().map(pretty).collect(), ["[", "]"]),
+        JsonNode::Array(items) => (items.into_iter().map(pretty).collect(), ["[", "]"]),
         _ => return Ok(json.to_owned()),
     };
     let lines: Vec<String> = parts?.iter().map(|part| format!("\n{part}").replace('\n', "\n    ")).collect();
@@ -179,12 +179,12 @@ fn pretty(json: &str) -> Result<String> {
 
 fn type_of(json: &str) -> Result<&'static str> {
     Ok(match open(json)? {
-        Node::Object(_) => "object",
-        Node::Array(_) => "array",
-        Node::Text(_) => "string",
-        Node::Word("null") => "null",
-        Node::Word("true" | "false") => "boolean",
-        Node::Word(_) => "number",
+        JsonNode::Object(_) => "object",
+        JsonNode::Array(_) => "array",
+        JsonNode::Text(_) => "string",
+        JsonNode::Word("null") => "null",
+        JsonNode::Word("true" | "false") => "boolean",
+        JsonNode::Word(_) => "number",
     })
 }
 

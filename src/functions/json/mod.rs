@@ -11,14 +11,14 @@ use datafusion::common::Result;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use self::path::{Step, extract, extract_one, follow};
+use self::path::{PathStep, extract, extract_one, follow};
 use super::cast::{from_text, to_text};
 use super::scalar::{Overload, scalar};
 use super::types;
 use crate::functions::kernel::cannot_convert;
 
 /// The top level of a document, with the text of each part.
-pub enum Node<'a> {
+pub enum JsonNode<'a> {
     Object(Vec<(String, &'a str)>),
     Array(Vec<&'a str>),
     Text(String),
@@ -26,9 +26,9 @@ pub enum Node<'a> {
     Word(&'a str),
 }
 
-struct Members;
+struct MembersVisitor;
 
-impl<'a> Visitor<'a> for Members {
+impl<'a> Visitor<'a> for MembersVisitor {
     type Value = Vec<(String, &'a str)>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -43,19 +43,19 @@ impl<'a> Visitor<'a> for Members {
 }
 
 /// Parses a document's top level.
-pub fn open(json: &str) -> Result<Node<'_>> {
+pub fn open(json: &str) -> Result<JsonNode<'_>> {
     let node = match json.trim_start().bytes().next() {
         Some(b'{') => {
             let mut reader = serde_json::Deserializer::from_str(json);
-            reader.deserialize_map(Members).and_then(|members| {
+            reader.deserialize_map(MembersVisitor).and_then(|members| {
                 reader.end()?;
-                Ok(Node::Object(members))
+                Ok(JsonNode::Object(members))
             })
         }
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
-            .map(|items| Node::Array(items.into_iter().map(RawValue::get).collect())),
-        Some(b'"') => serde_json::from_str(json).map(Node::Text),
-        _ => serde_json::from_str::<&RawValue>(json).map(|word| Node::Word(word.get())),
+            .map(|items| JsonNode::Array(items.into_iter().map(RawValue::get).collect())),
+        Some(b'"') => serde_json::from_str(json).map(JsonNode::Text),
+        _ => serde_json::from_str::<&RawValue>(json).map(|word| JsonNode::Word(word.get())),
     };
     node.map_err(|error| {
         cannot_convert(format!("cannot convert '{}' to JSON: {error}", super::text::strings::between(json, 0, 80)))
@@ -79,15 +79,15 @@ impl Style {
     #[recursive::recursive]
     pub fn write(self, json: &str) -> Result<String> {
         Ok(match open(json)? {
-            Node::Object(members) => {
+            JsonNode::Object(members) => {
                 let members = members.into_iter().map(|(key, value)| Ok((key, self.write(value)?)));
                 self.object(members.collect::<Result<_>>()?)
             }
-            Node::Array(items) => {
+            JsonNode::Array(items) => {
                 self.array(&items.into_iter().map(|item| self.write(item)).collect::<Result<Vec<_>>>()?)
             }
-            Node::Text(text) => quote(&text),
-            Node::Word(word) => self.number(word).unwrap_or_else(|| word.to_owned()),
+            JsonNode::Text(text) => quote(&text),
+            JsonNode::Word(word) => self.number(word).unwrap_or_else(|| word.to_owned()),
         })
     }
 
@@ -134,7 +134,7 @@ pub fn unquoted(json: &str) -> Result<Option<String>> {
     Ok(match json.trim() {
         "null" => None,
         quoted if quoted.starts_with('"') => {
-            if let Node::Text(text) = open(quoted)? {
+            if let JsonNode::Text(text) = open(quoted)? {
                 Some(text)
             } else {
                 None
@@ -166,22 +166,22 @@ pub fn item_index(length: usize, index: i64) -> Option<usize> {
 
 pub fn type_of(json: &str) -> Result<&'static str> {
     Ok(match open(json)? {
-        Node::Object(_) => "OBJECT",
-        Node::Array(_) => "ARRAY",
-        Node::Text(_) => "VARCHAR",
-        Node::Word("null") => "NULL",
-        Node::Word("true" | "false") => "BOOLEAN",
-        Node::Word(number) if number.parse::<u64>().is_ok() => "UBIGINT",
-        Node::Word(number) if number.parse::<i64>().is_ok() => "BIGINT",
-        Node::Word(_) => "DOUBLE",
+        JsonNode::Object(_) => "OBJECT",
+        JsonNode::Array(_) => "ARRAY",
+        JsonNode::Text(_) => "VARCHAR",
+        JsonNode::Word("null") => "NULL",
+        JsonNode::Word("true" | "false") => "BOOLEAN",
+        JsonNode::Word(number) if number.parse::<u64>().is_ok() => "UBIGINT",
+        JsonNode::Word(number) if number.parse::<i64>().is_ok() => "BIGINT",
+        JsonNode::Word(_) => "DOUBLE",
     })
 }
 
 /// RFC 7396.
 #[recursive::recursive]
 fn merge_patch(target: &str, patch: &str) -> Result<String> {
-    let Node::Object(changes) = open(patch)? else { return Style::Compact.write(patch) };
-    let members = if let Node::Object(members) = open(target)? { members } else { Vec::new() };
+    let JsonNode::Object(changes) = open(patch)? else { return Style::Compact.write(patch) };
+    let members = if let JsonNode::Object(members) = open(target)? { members } else { Vec::new() };
     let kept = members.iter().filter(|member| changes.iter().all(|change| change.0 != member.0));
     let mut merged =
         kept.map(|(key, value)| Ok((key.clone(), Style::Compact.write(value)?))).collect::<Result<Vec<_>>>()?;
@@ -196,7 +196,7 @@ fn merge_patch(target: &str, patch: &str) -> Result<String> {
 #[recursive::recursive]
 fn contains_anywhere(json: &str, wanted: &str) -> Result<bool> {
     let mut found = self::jsonb::contains(json, wanted)?;
-    for part in follow(json, &[Step::Each])? {
+    for part in follow(json, &[PathStep::Each])? {
         found = found || contains_anywhere(part, wanted)?;
     }
     Ok(found)
@@ -210,7 +210,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("json as number", |json: &str| -> Option<String> { as_number(json, false)? }),
         scalar!("json as integer", |json: &str| -> Option<String> { as_number(json, true)? }),
         scalar!("json items", |json: &str| -> Option<Vec<&str>> {
-            if let Node::Array(items) = open(json)? { Some(items) } else { None }
+            if let JsonNode::Array(items) = open(json)? { Some(items) } else { None }
         }),
         scalar!("json", |json: &str| -> String { Style::Compact.write(json)? }).duckdb(),
         scalar!("json_valid", |json: &str| -> bool { open(json).is_ok() }).duckdb(),
@@ -221,24 +221,27 @@ pub fn overloads() -> Vec<Overload> {
         .duckdb(),
         scalar!("json extract all", |json: &str, path: &str| -> Vec<String> { extract(json, path)? }).duckdb(),
         scalar!("json each value", |json: &str| -> Vec<String> {
-            follow(json, &[Step::Each])?.into_iter().map(|part| Style::Compact.write(part)).collect::<Result<_>>()?
+            follow(json, &[PathStep::Each])?
+                .into_iter()
+                .map(|part| Style::Compact.write(part))
+                .collect::<Result<_>>()?
         })
         .duckdb(),
         scalar!("json each key", |json: &str| -> Vec<String> {
             match open(json)? {
-                Node::Object(members) => members.into_iter().map(|member| member.0).collect(),
-                Node::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
+                JsonNode::Object(members) => members.into_iter().map(|member| member.0).collect(),
+                JsonNode::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
                 _ => Vec::new(),
             }
         })
         .duckdb(),
         scalar!("json_type", |json: &str| -> &str { type_of(json)? }).duckdb(),
         scalar!("json_array_length", |json: &str| -> i64 {
-            if let Node::Array(items) = open(json)? { items.len() as i64 } else { 0 }
+            if let JsonNode::Array(items) = open(json)? { items.len() as i64 } else { 0 }
         })
         .duckdb(),
         scalar!("json_keys", |json: &str| -> Vec<String> {
-            if let Node::Object(members) = open(json)? {
+            if let JsonNode::Object(members) = open(json)? {
                 members.into_iter().map(|member| member.0).collect()
             } else {
                 Vec::new()

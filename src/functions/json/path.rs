@@ -2,11 +2,11 @@
 
 use datafusion::common::Result;
 
-use super::{Node, Style, item_index, open};
-use crate::functions::cast::cursor::Cursor;
+use super::{JsonNode, Style, item_index, open};
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::kernel::failure;
 
-pub(super) enum Step<'p> {
+pub(super) enum PathStep<'p> {
     Key(&'p str),
     Index(i64),
     /// A part of a JSON pointer, which is a key or an index.
@@ -20,39 +20,39 @@ pub(super) enum Step<'p> {
 }
 
 /// DuckDB's `$.key[0]`, `/key/0`, or a bare key.
-fn steps(path: &str) -> Option<Vec<Step<'_>>> {
+fn steps(path: &str) -> Option<Vec<PathStep<'_>>> {
     if let Some(pointer) = path.strip_prefix('/') {
-        return Some(pointer.split('/').map(Step::Either).collect());
+        return Some(pointer.split('/').map(PathStep::Either).collect());
     }
     let Some(rest) = path.strip_prefix('$') else {
-        return Some(if path.is_empty() { Vec::new() } else { vec![Step::Key(path)] });
+        return Some(if path.is_empty() { Vec::new() } else { vec![PathStep::Key(path)] });
     };
-    let mut cursor = Cursor::new(rest);
+    let mut cursor = TextCursor::new(rest);
     let mut steps = Vec::new();
     while !cursor.rest.is_empty() {
         let (step, rest) = if cursor.eat(".**") {
-            steps.push(Step::Descend);
+            steps.push(PathStep::Descend);
             if !cursor.rest.is_empty() {
                 continue;
             }
-            (Step::Each, cursor.rest)
+            (PathStep::Each, cursor.rest)
         } else if cursor.rest.starts_with("..") {
-            (Step::Descend, &cursor.rest[if cursor.rest[2..].starts_with('[') { 2 } else { 1 }..])
+            (PathStep::Descend, &cursor.rest[if cursor.rest[2..].starts_with('[') { 2 } else { 1 }..])
         } else if cursor.eat("[*]") {
-            (Step::EachItem, cursor.rest)
+            (PathStep::EachItem, cursor.rest)
         } else if cursor.eat(".*") {
-            (Step::EachMember, cursor.rest)
+            (PathStep::EachMember, cursor.rest)
         } else if cursor.eat(".\"") {
-            cursor.rest.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
+            cursor.rest.split_once('"').map(|(key, rest)| (PathStep::Key(key), rest))?
         } else if cursor.eat(".") {
             let (key, rest) = cursor.rest.split_at(cursor.rest.find(['.', '[']).unwrap_or(cursor.rest.len()));
             if key.is_empty() || key == "*" {
                 return None;
             }
-            (Step::Key(key), rest)
+            (PathStep::Key(key), rest)
         } else {
             let (index, rest) = cursor.rest.strip_prefix('[')?.split_once(']')?;
-            (Step::Index(index.trim_start_matches('#').parse().ok()?), rest)
+            (PathStep::Index(index.trim_start_matches('#').parse().ok()?), rest)
         };
         steps.push(step);
         cursor.rest = rest;
@@ -62,18 +62,20 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
 
 pub fn has_wildcard(path: &str) -> bool {
     steps(path).is_some_and(|steps| {
-        steps.iter().any(|step| matches!(step, Step::Each | Step::EachMember | Step::EachItem | Step::Descend))
+        steps
+            .iter()
+            .any(|step| matches!(step, PathStep::Each | PathStep::EachMember | PathStep::EachItem | PathStep::Descend))
     })
 }
 
 /// The parts of the document that the steps lead to.
-pub(super) fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
+pub(super) fn follow<'a>(json: &'a str, steps: &[PathStep]) -> Result<Vec<&'a str>> {
     let mut found = vec![json];
     for step in steps {
-        if matches!(step, Step::Descend) {
+        if matches!(step, PathStep::Descend) {
             let mut level = found.clone();
             while !level.is_empty() {
-                level = level.iter().map(|json| follow(json, &[Step::Each])).collect::<Result<Vec<_>>>()?.concat();
+                level = level.iter().map(|json| follow(json, &[PathStep::Each])).collect::<Result<Vec<_>>>()?.concat();
                 found.extend(&level);
             }
             continue;
@@ -81,17 +83,17 @@ pub(super) fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> 
         let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
         for json in std::mem::take(&mut found) {
             match (open(json)?, step) {
-                (Node::Object(members), Step::Key(key) | Step::Either(key)) => {
+                (JsonNode::Object(members), PathStep::Key(key) | PathStep::Either(key)) => {
                     found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
                 }
-                (Node::Object(members), Step::Each | Step::EachMember) => {
+                (JsonNode::Object(members), PathStep::Each | PathStep::EachMember) => {
                     found.extend(members.iter().map(|member| member.1))
                 }
-                (Node::Array(items), Step::Index(index)) => found.extend(item(items, Some(*index))),
-                (Node::Array(items), Step::Either(index)) => {
+                (JsonNode::Array(items), PathStep::Index(index)) => found.extend(item(items, Some(*index))),
+                (JsonNode::Array(items), PathStep::Either(index)) => {
                     found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
                 }
-                (Node::Array(items), Step::Each | Step::EachItem) => found.extend(items),
+                (JsonNode::Array(items), PathStep::Each | PathStep::EachItem) => found.extend(items),
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 use datafusion::common::Result;
 use indexmap::IndexMap;
 
-use super::{Node, Style, open, quote, type_of};
+use super::{JsonNode, Style, open, quote, type_of};
 use crate::functions::scalar::{Overload, scalar};
 
 /// What all of the documents have in common.
@@ -15,8 +15,8 @@ fn structure(documents: &[&str]) -> Result<String> {
     for document in documents {
         types.push(type_of(document)?);
         match open(document)? {
-            Node::Array(found) => items.extend(found),
-            Node::Object(found) => {
+            JsonNode::Array(found) => items.extend(found),
+            JsonNode::Object(found) => {
                 for (key, value) in found {
                     members.entry(key).or_default().push(value);
                 }
@@ -42,10 +42,10 @@ fn structure(documents: &[&str]) -> Result<String> {
 #[recursive::recursive]
 fn pretty(json: &str, depth: usize) -> Result<String> {
     let (brackets, parts): (_, Result<Vec<String>>) = match open(json)? {
-        Node::Array(items) if !items.is_empty() => {
+        JsonNode::Array(items) if !items.is_empty() => {
             (['[', ']'], items.iter().map(|item| pretty(item, depth + 1)).collect())
         }
-        Node::Object(members) if !members.is_empty() => (
+        JsonNode::Object(members) if !members.is_empty() => (
             ['{', '}'],
             members.iter().map(|(key, value)| Ok(format!("{}: {}", quote(key), pretty(value, depth + 1)?))).collect(),
         ),

@@ -8,8 +8,8 @@ use datafusion::logical_expr::Expr;
 use super::{Style, double, quote};
 use crate::dialect::Dialect;
 use crate::functions::cast::to_text;
-use crate::functions::kernel::{Call, Kernel, failure};
-use crate::functions::scalar::{Output, elements, read};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
+use crate::functions::scalar::{ScalarOutput, elements, read};
 use crate::functions::types::{TEXT, is_row};
 use crate::model::Subtype;
 
@@ -27,7 +27,7 @@ pub fn kernel_name(subtype: &Subtype, dialect: Dialect) -> String {
     format!("{dialect}_{holds}to_json")
 }
 
-pub fn run_to_json(call: &Call, subtype: Subtype, dialect: Dialect) -> Result<ArrayRef> {
+pub fn run_to_json(call: &KernelCall, subtype: Subtype, dialect: Dialect) -> Result<ArrayRef> {
     let values = &call.args[0].values;
     String::collect(call.rows, &mut |row| {
         Ok((!to_text::is_null(values, row)).then(|| write(values, row, &subtype, dialect)))
@@ -102,7 +102,7 @@ pub fn assemble(keys: Option<Expr>, values: Expr, marks: [&str; 4]) -> Expr {
     Kernel::AssembleJson { marks: marks.map(str::to_owned) }.apply([values].into_iter().chain(keys).collect(), TEXT)
 }
 
-pub fn run_assemble(call: &Call, marks: [String; 4]) -> Result<ArrayRef> {
+pub fn run_assemble(call: &KernelCall, marks: [String; 4]) -> Result<ArrayRef> {
     let [open, colon, comma, close] = &marks;
     String::collect(call.rows, &mut |row| {
         let list = |operand| read::<Vec<Option<&str>>>(operand, row);

@@ -13,11 +13,11 @@ use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-pub use table::{Kernel, Typed};
+pub use table::{Kernel, TypedArguments};
 
 use super::copy_size::take_within_limit;
 use super::error::external;
-use super::nested::lambda::Body;
+use super::nested::lambda::LambdaBody;
 use super::query_limits::begin_batch;
 use crate::error::{Code, Error};
 
@@ -45,15 +45,15 @@ impl Operand {
 }
 
 /// One batch of work for a kernel.
-pub struct Call<'a> {
+pub struct KernelCall<'a> {
     pub args: Vec<Operand>,
     pub rows: usize,
     pub returns: &'a DataType,
     /// The lambda's body, for `Kernel::Lambda`.
-    pub body: Option<&'a Body>,
+    pub body: Option<&'a LambdaBody>,
 }
 
-impl Call<'_> {
+impl KernelCall<'_> {
     /// An argument with one value for each row.
     pub fn array(&self, position: usize) -> Result<ArrayRef> {
         let operand = &self.args[position];
@@ -89,7 +89,7 @@ pub fn unmovable(value: Expr, ty: DataType) -> Expr {
 pub struct KernelUdf {
     pub kernel: Kernel,
     pub returns: DataType,
-    pub body: Option<Body>,
+    pub body: Option<LambdaBody>,
     name: String,
     signature: Signature,
 }
@@ -104,7 +104,7 @@ impl KernelUdf {
             0 => Signature::nullary(volatility),
             count => Signature::any(count, volatility),
         };
-        Self { name: kernel.name(&returns), kernel, returns, body: body.map(Body::new), signature }
+        Self { name: kernel.name(&returns), kernel, returns, body: body.map(LambdaBody::new), signature }
     }
 
     /// `None` for a function of DataFusion's.
@@ -133,9 +133,9 @@ impl KernelUdf {
             return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
         }
         let typed = match self.kernel.typed_arguments() {
-            Typed::All => args.len(),
-            Typed::First => 1,
-            Typed::None => 0,
+            TypedArguments::All => args.len(),
+            TypedArguments::First => 1,
+            TypedArguments::None => 0,
         };
         // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
         if args.iter().take(typed).any(|arg| arg.values.data_type().is_null()) {
@@ -144,7 +144,7 @@ impl KernelUdf {
         let constant = args.iter().all(|arg| arg.constant) && self.signature.volatility == Volatility::Immutable;
         begin_batch();
         let rows = if constant { 1 } else { rows };
-        let result = self.kernel.run(&Call { args, rows, returns: &self.returns, body: self.body.as_ref() })?;
+        let result = self.kernel.run(&KernelCall { args, rows, returns: &self.returns, body: self.body.as_ref() })?;
         if constant {
             ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar)
         } else {

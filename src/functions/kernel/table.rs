@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, failure};
+use super::{KernelCall, failure};
 use crate::dialect::Dialect;
 use crate::functions::aggregates::reductions::{self, Tie};
 use crate::functions::cast::{self, Caster, subtypes, to_text};
@@ -23,9 +23,9 @@ use crate::functions::numbers::floats;
 use crate::functions::numbers::rounding::Rounding;
 use crate::functions::registry;
 use crate::functions::stable_names::{self, Direction};
-use crate::functions::text::printf::Template;
+use crate::functions::text::printf::TemplateSyntax;
 use crate::functions::text::{hashing, letter_case, strings};
-use crate::functions::time::date_parts::Part;
+use crate::functions::time::date_parts::DatePart;
 use crate::functions::time::dates;
 use crate::hash::Digest;
 use crate::model::Subtype;
@@ -34,13 +34,13 @@ use crate::time::TimeFormat;
 
 /// Which arguments must have a type. The others may also be of Arrow's NULL type.
 #[derive(Clone, Copy)]
-pub enum Typed {
+pub enum TypedArguments {
     All,
     First,
     None,
 }
 
-/// Each row is `Variant { parameters }: name => run;`, with `, typed: ...` at its end unless that is `Typed::All`.
+/// Each row is `Variant { parameters }: name => run;`, with `, typed: ...` at its end unless that is `TypedArguments::All`.
 macro_rules! kernels {
     (|$call:ident, $returns:ident| $(
         $(#[$doc:meta])* $variant:ident $({ $($field:ident: $ty:ty),* })?:
@@ -60,20 +60,20 @@ macro_rules! kernels {
                 }
             }
 
-            pub(super) fn run(&self, $call: &Call) -> Result<ArrayRef> {
+            pub(super) fn run(&self, $call: &KernelCall) -> Result<ArrayRef> {
                 match self.clone() {
                     $(Self::$variant $({ $($field),* })? => $run,)*
                 }
             }
 
-            pub(super) fn typed_arguments(&self) -> Typed {
+            pub(super) fn typed_arguments(&self) -> TypedArguments {
                 match self {
                     $(Self::$variant $({ $($field),* })? => kernels!(@typed $($typed)?),)*
                 }
             }
         }
     };
-    (@typed) => { Typed::All };
+    (@typed) => { TypedArguments::All };
     (@typed $typed:expr) => { $typed };
 }
 
@@ -87,23 +87,23 @@ kernels! {
         => op.run(call, captures), typed: op.typed_arguments();
     Raise: "raise" => run_raise(call);
     /// Its argument, in a call that the optimizer cannot see through.
-    Hidden: "hidden" => call.array(0), typed: Typed::None;
+    Hidden: "hidden" => call.array(0), typed: TypedArguments::None;
     /// Its argument, in a call that the optimizer neither moves nor copies.
-    Unmovable: "unmovable" => call.array(0), typed: Typed::None;
+    Unmovable: "unmovable" => call.array(0), typed: TypedArguments::None;
     /// Its argument, marked as one that may be NULL.
-    OrNull: "or_null" => call.array(0), typed: Typed::None;
+    OrNull: "or_null" => call.array(0), typed: TypedArguments::None;
     /// Its first argument. The second only makes the call read a column.
-    FirstOf: "first of" => call.array(0), typed: Typed::None;
+    FirstOf: "first of" => call.array(0), typed: TypedArguments::None;
     StoredInterval:
         "stored_interval"
-        => decode_intervals(&call.array(0)?, call.returns).map_err(external), typed: Typed::None;
+        => decode_intervals(&call.array(0)?, call.returns).map_err(external), typed: TypedArguments::None;
     /// Parses a model's time column that is held as text. It is volatile, so that it is not moved
     /// ahead of the query's own filters, to fail on rows that those leave out.
     TimeColumn { format: TimeFormat }:
         format!("time_column {format:?}")
         => run_time_column(call, &format);
 
-    TypedNull: "typed_null" => cast::run_typed_null(call), typed: Typed::None;
+    TypedNull: "typed_null" => cast::run_typed_null(call), typed: TypedArguments::None;
     Cast { caster: Caster }:
         caster.kernel_name(returns)
         => caster.array(&call.args[0].values, call.returns);
@@ -125,17 +125,17 @@ kernels! {
     Round { mode: Rounding }: format!("{}_to_digits", mode.name()) => mode.run(call);
     RankOfDouble: "rank_of_double" => floats::run_to_rank(call);
     DoubleOfRank: "double_of_rank" => floats::run_from_rank(call);
-    IsNan: floats::IS_NAN => floats::run_is_nan(call), typed: Typed::None;
+    IsNan: floats::IS_NAN => floats::run_is_nan(call), typed: TypedArguments::None;
     WithoutNegativeZero:
         floats::WITHOUT_NEGATIVE_ZERO
         => Ok(floats::normalized(&call.args[0].values));
 
-    Hash: "hash" => hashing::run_hash(call), typed: Typed::None;
+    Hash: "hash" => hashing::run_hash(call), typed: TypedArguments::None;
     UuidAsNumber: "uuid as number" => hashing::run_uuid_number(call);
     HashAsFraction: "hash as fraction" => hashing::run_fraction(call);
-    Fill { template: Template }:
+    Fill { template: TemplateSyntax }:
         ["fill_percent", "fill_braces", "fill_postgres"][template as usize]
-        => template.run(call), typed: Typed::First;
+        => template.run(call), typed: TypedArguments::First;
     JoinTexts: "join_texts" => strings::run_join(call);
     ConcatenateTexts: "concatenate_texts" => strings::run_concatenate(call);
     ChangeCase { upper: bool, dialect: Dialect }:
@@ -143,19 +143,19 @@ kernels! {
         => letter_case::run_change_case(call, upper, dialect);
 
     IntervalLength: "interval_length" => dates::run_interval_length(call);
-    DatePart { part: Part, dialect: Dialect }:
+    DatePart { part: DatePart, dialect: Dialect }:
         format!("{dialect}_{}_of", part.name())
         => part.run_extract(call, dialect);
-    DateTrunc { part: Part, dialect: Dialect }:
+    DateTrunc { part: DatePart, dialect: Dialect }:
         format!("{dialect}_start_of_{}", part.name())
         => part.run_truncate(call, dialect);
-    DateDiff { part: Part, whole: bool }:
+    DateDiff { part: DatePart, whole: bool }:
         format!("{}_{}s_between", if whole { "whole" } else { "crossed" }, part.name())
         => part.run_difference(call, whole);
 
     ToJson { subtype: Subtype, dialect: Dialect }:
         to_json::kernel_name(&subtype, dialect)
-        => to_json::run_to_json(call, subtype, dialect), typed: Typed::None;
+        => to_json::run_to_json(call, subtype, dialect), typed: TypedArguments::None;
     AssembleJson { marks: [String; 4] }:
         format!("json {}", marks.concat())
         => to_json::run_assemble(call, marks);
@@ -163,7 +163,7 @@ kernels! {
     SortedBy { directions: Vec<Direction> }:
         format!("sorted_by[{}]", stable_names::spell_directions(directions))
         => lists::run_sorted_by(call, directions);
-    MakeList: "make_list" => lists::run_make(call), typed: Typed::None;
+    MakeList: "make_list" => lists::run_make(call), typed: TypedArguments::None;
     ConcatenateLists: "concatenate_lists" => lists::run_concatenate(call);
     ListLength: "list_length" => lists::run_length(call);
     ListElement { wraps: bool }:
@@ -179,13 +179,13 @@ kernels! {
     ListFirstOfEach: "list_first_of_each" => lists::run_first_of_each(call);
     ListFlatten: "list_flatten" => lists::run_flatten(call);
     ListAny: "list_any" => lists::run_any(call);
-    ListPosition: "list_position" => lists::run_position(call), typed: Typed::First;
-    Pack: nested::PACK => nested::run_pack(call), typed: Typed::None;
+    ListPosition: "list_position" => lists::run_position(call), typed: TypedArguments::First;
+    Pack: nested::PACK => nested::run_pack(call), typed: TypedArguments::None;
     Field { name: String, index: usize }:
         format!("field {name}")
         => nested::run_get_field(call, index);
     CompareNested { op: String }: format!("nested {op}") => nested::run_compare_nested(call, op);
-    OnlyRow: "only_row" => nested::run_only_row(call), typed: Typed::None;
+    OnlyRow: "only_row" => nested::run_only_row(call), typed: TypedArguments::None;
     MapSide { side: usize }:
         if side == 0 { "map_key_list" } else { "map_value_list" }
         => nested::run_map_side(call, side);
@@ -213,14 +213,14 @@ kernels! {
     Entropy: "list_entropy" => reductions::run_entropy(call);
 }
 
-fn run_time_column(call: &Call, format: &TimeFormat) -> Result<ArrayRef> {
+fn run_time_column(call: &KernelCall, format: &TimeFormat) -> Result<ArrayRef> {
     let texts = arrow::compute::cast(&call.array(0)?, &DataType::Utf8View)?;
     let parse = |text: &str| format.parse(text).map(|at| at.as_microsecond()).map_err(external);
     let times = texts.as_string_view().iter().map(|text| text.map(parse).transpose());
     Ok(Arc::new(times.collect::<Result<TimestampMicrosecondArray>>()?))
 }
 
-fn run_raise(call: &Call) -> Result<ArrayRef> {
+fn run_raise(call: &KernelCall) -> Result<ArrayRef> {
     let message = call.args[0].values.as_string_view().iter().flatten().next();
     Err(failure(message.unwrap_or_default()))
 }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::{compact, pick};
 use crate::functions::copy_size::take_within_limit;
-use crate::functions::kernel::{Call, Kernel, KernelUdf, Operand, Typed, failure};
+use crate::functions::kernel::{Kernel, KernelCall, KernelUdf, Operand, TypedArguments, failure};
 use crate::functions::safe_expressions::mend_expression;
 use crate::functions::scalar::{elements, into_lists};
 use crate::functions::stable_names;
@@ -28,12 +28,12 @@ use crate::hash::Digest;
 
 /// An expression over the columns `$0`, `$1` ..., planned when it first sees their types.
 #[derive(Debug)]
-pub struct Body {
+pub struct LambdaBody {
     pub expr: Expr,
     planned: OnceLock<Arc<dyn PhysicalExpr>>,
 }
 
-impl Body {
+impl LambdaBody {
     pub fn new(expr: Expr) -> Self {
         Self { expr, planned: OnceLock::new() }
     }
@@ -107,15 +107,15 @@ fn schema_of<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> Schema {
     Schema::new(columns.enumerate().map(field).collect::<Vec<_>>())
 }
 
-impl PartialEq for Body {
+impl PartialEq for LambdaBody {
     fn eq(&self, other: &Self) -> bool {
         self.expr == other.expr
     }
 }
 
-impl Eq for Body {}
+impl Eq for LambdaBody {}
 
-impl Hash for Body {
+impl Hash for LambdaBody {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.expr.hash(state);
     }
@@ -123,7 +123,7 @@ impl Hash for Body {
 
 /// A body, and the values from the query that it reads. Its methods build the call that runs it.
 pub struct Lambda {
-    body: Body,
+    body: LambdaBody,
     pub captures: Vec<Expr>,
 }
 
@@ -179,7 +179,7 @@ impl Lambda {
             let column = datafusion::common::Column::new_unqualified(format!("${position}"));
             Ok(Transformed::new(Column(column), true, TreeNodeRecursion::Jump))
         })?;
-        Ok(Self { body: Body::new(body.data), captures: captures.into_iter().collect() })
+        Ok(Self { body: LambdaBody::new(body.data), captures: captures.into_iter().collect() })
     }
 
     /// A kernel whose arguments are `args` and then the captures.
@@ -229,15 +229,15 @@ impl LambdaOp {
         }
     }
 
-    pub fn typed_arguments(self) -> Typed {
+    pub fn typed_arguments(self) -> TypedArguments {
         match self {
-            Self::Call | Self::Try => Typed::None,
-            Self::Transform | Self::Reduce => Typed::First,
+            Self::Call | Self::Try => TypedArguments::None,
+            Self::Transform | Self::Reduce => TypedArguments::First,
         }
     }
 
     /// The last `captures` arguments are the values that the body reads from the query.
-    pub fn run(self, call: &Call, captures: usize) -> Result<ArrayRef> {
+    pub fn run(self, call: &KernelCall, captures: usize) -> Result<ArrayRef> {
         let Some(body) = call.body else { return internal_err!("a lambda has no body") };
         let batch = LambdaBatch { call, body, captures: &call.args[call.args.len() - captures..] };
         match self {
@@ -251,8 +251,8 @@ impl LambdaOp {
 
 /// One batch of rows for a lambda.
 struct LambdaBatch<'a> {
-    call: &'a Call<'a>,
-    body: &'a Body,
+    call: &'a KernelCall<'a>,
+    body: &'a LambdaBody,
     captures: &'a [Operand],
 }
 

@@ -9,11 +9,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
-use super::selection::{ABSENT, Lists, compact, comparator, gather, pick};
+use super::selection::{ABSENT, ListArgument, compact, comparator, gather, pick};
 use crate::functions::cast::to_text::is_null;
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::numbers::floats::normalized;
-use crate::functions::scalar::{Output, elements, into_lists, read};
+use crate::functions::scalar::{ScalarOutput, elements, into_lists, read};
 use crate::functions::stable_names::Direction;
 
 /// Sorts each list by the lists of keys that run beside it.
@@ -23,7 +23,7 @@ pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
         .apply(std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty)
 }
 
-pub fn run_sorted_by(call: &Call, directions: Vec<Direction>) -> Result<ArrayRef> {
+pub fn run_sorted_by(call: &KernelCall, directions: Vec<Direction>) -> Result<ArrayRef> {
     let options: Vec<_> =
         directions.iter().map(|key| SortOptions { descending: !key.ascending, nulls_first: key.nulls_first }).collect();
     let lists = call.arrays()?.iter().map(|lists| compact(lists.as_list())).collect::<Result<Vec<_>>>()?;
@@ -45,8 +45,11 @@ pub fn run_sorted_by(call: &Call, directions: Vec<Direction>) -> Result<ArrayRef
 }
 
 /// A function that makes each list from positions in the first argument's.
-fn rearrange(call: &Call, choose: impl Fn(usize, Range<usize>) -> Result<Option<Vec<usize>>>) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+fn rearrange(
+    call: &KernelCall,
+    choose: impl Fn(usize, Range<usize>) -> Result<Option<Vec<usize>>>,
+) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     gather(lists.values(), call.rows, |row, chosen| {
         let Some(range) = lists.get(row) else { return Ok(false) };
         let Some(positions) = choose(row, range)? else { return Ok(false) };
@@ -66,7 +69,7 @@ pub fn make(values: Vec<Expr>, ty: DataType) -> Expr {
     Kernel::MakeList.apply(values, ty)
 }
 
-pub fn run_make(call: &Call) -> Result<ArrayRef> {
+pub fn run_make(call: &KernelCall) -> Result<ArrayRef> {
     if call.args.is_empty()
         && let DataType::List(element) = call.returns
     {
@@ -84,9 +87,9 @@ pub fn concatenate(lists: Vec<Expr>, ty: DataType) -> Expr {
     Kernel::ConcatenateLists.apply(lists, ty)
 }
 
-pub fn run_concatenate(call: &Call) -> Result<ArrayRef> {
-    let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::new(call, position)).collect();
-    let (values, starts) = pooled(lists.iter().map(Lists::values))?;
+pub fn run_concatenate(call: &KernelCall) -> Result<ArrayRef> {
+    let lists: Vec<ListArgument> = (0..call.args.len()).map(|position| ListArgument::new(call, position)).collect();
+    let (values, starts) = pooled(lists.iter().map(ListArgument::values))?;
     gather(&values, call.rows, |row, chosen| {
         for (list, start) in lists.iter().zip(&starts) {
             let range = list.get(row).unwrap_or_default();
@@ -100,8 +103,8 @@ pub fn length(list: Expr) -> Expr {
     Kernel::ListLength.apply(vec![list], DataType::Int64)
 }
 
-pub fn run_length(call: &Call) -> Result<ArrayRef> {
-    i64::collect(call.rows, &mut |row| Ok(Lists::new(call, 0).get(row).map(|range| range.len() as i64)))
+pub fn run_length(call: &KernelCall) -> Result<ArrayRef> {
+    i64::collect(call.rows, &mut |row| Ok(ListArgument::new(call, 0).get(row).map(|range| range.len() as i64)))
 }
 
 /// Positions count from 1, and negative ones from the end if `wraps`.
@@ -113,8 +116,8 @@ pub fn element(list: Expr, position: Expr, ty: DataType, wraps: bool) -> Expr {
     Kernel::ListElement { wraps }.apply(vec![list, position], ty)
 }
 
-pub fn run_element(call: &Call, wraps: bool) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_element(call: &KernelCall, wraps: bool) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     pick(lists.values(), call.rows, |row| {
         let mut range = lists.get(row)?;
         range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
@@ -125,8 +128,8 @@ pub fn first_present(list: Expr, ty: DataType) -> Expr {
     Kernel::ListFirstPresent.apply(vec![list], ty)
 }
 
-pub fn run_first_present(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_first_present(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
 }
 
@@ -139,7 +142,7 @@ pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
     Kernel::ListSlice { wraps }.apply(args, ty)
 }
 
-pub fn run_slice(call: &Call, wraps: bool) -> Result<ArrayRef> {
+pub fn run_slice(call: &KernelCall, wraps: bool) -> Result<ArrayRef> {
     rearrange(call, |row, range| {
         let [Some(first), Some(last), Some(step)] = [1, 2, 3].map(|position| read::<i64>(&call.args[position], row))
         else {
@@ -163,7 +166,7 @@ pub fn reverse(list: Expr, ty: DataType) -> Expr {
     Kernel::ListReverse.apply(vec![list], ty)
 }
 
-pub fn run_reverse(call: &Call) -> Result<ArrayRef> {
+pub fn run_reverse(call: &KernelCall) -> Result<ArrayRef> {
     rearrange(call, |_, range| Ok(Some(range.rev().collect())))
 }
 
@@ -172,7 +175,7 @@ pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
     Kernel::ListWhere.apply(vec![list, mask], ty)
 }
 
-pub fn run_keep_where(call: &Call) -> Result<ArrayRef> {
+pub fn run_keep_where(call: &KernelCall) -> Result<ArrayRef> {
     rearrange(call, |row, range| {
         let Some(mask) = read::<Vec<Option<bool>>>(&call.args[1], row) else { return Ok(None) };
         let positions = range.chain(std::iter::repeat(ABSENT));
@@ -186,8 +189,8 @@ pub fn distinct(list: Expr, ty: DataType) -> Expr {
     Kernel::ListDistinct.apply(vec![list], ty)
 }
 
-pub fn run_distinct(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_distinct(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let order = lists.order()?;
     gather(lists.values(), call.rows, |row, chosen| {
         let Some(mut positions) = lists.present(row) else { return Ok(false) };
@@ -204,9 +207,9 @@ pub fn first_of_each(values: Expr, keys: Expr, ty: DataType) -> Expr {
     Kernel::ListFirstOfEach.apply(vec![values, keys], ty)
 }
 
-pub fn run_first_of_each(call: &Call) -> Result<ArrayRef> {
-    let values = Lists::new(call, 0);
-    let keys = Lists::new(call, 1);
+pub fn run_first_of_each(call: &KernelCall) -> Result<ArrayRef> {
+    let values = ListArgument::new(call, 0);
+    let keys = ListArgument::new(call, 1);
     let order = keys.order()?;
     gather(values.values(), call.rows, |row, chosen| {
         let (Some(keys), Some(values)) = (keys.get(row), values.get(row)) else { return Ok(false) };
@@ -223,8 +226,8 @@ pub fn flatten(lists: Expr, ty: DataType) -> Expr {
     Kernel::ListFlatten.apply(vec![lists], ty)
 }
 
-pub fn run_flatten(call: &Call) -> Result<ArrayRef> {
-    let outer = Lists::new(call, 0);
+pub fn run_flatten(call: &KernelCall) -> Result<ArrayRef> {
+    let outer = ListArgument::new(call, 0);
     let inner = outer.values().as_list::<i32>();
     gather(inner.values(), call.rows, |row, chosen| {
         let Some(lists) = outer.present(row) else { return Ok(false) };
@@ -241,8 +244,8 @@ pub fn position(list: Expr, value: Expr) -> Expr {
     Kernel::ListPosition.apply(vec![list, value], DataType::Int32)
 }
 
-pub fn run_position(call: &Call) -> Result<ArrayRef> {
-    let lists = Lists::new(call, 0);
+pub fn run_position(call: &KernelCall) -> Result<ArrayRef> {
+    let lists = ListArgument::new(call, 0);
     let value = &call.args[1];
     let wanted = normalized(&value.values);
     let order = comparator(lists.values(), &wanted)?;
@@ -278,7 +281,7 @@ pub fn any(tests: Expr) -> Expr {
     Kernel::ListAny.apply(vec![tests], DataType::Boolean)
 }
 
-pub fn run_any(call: &Call) -> Result<ArrayRef> {
+pub fn run_any(call: &KernelCall) -> Result<ArrayRef> {
     bool::collect(call.rows, &mut |row| {
         let Some(tests) = read::<Vec<Option<bool>>>(&call.args[0], row) else { return Ok(None) };
         Ok(if tests.contains(&Some(true)) {

@@ -20,7 +20,7 @@ use self::selection::{compact, gather};
 use super::scalar::elements;
 use super::stable_names;
 use super::types::map_of;
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 
 pub const PACK: &str = "pack_struct";
 
@@ -28,7 +28,7 @@ pub fn pack(values: Vec<Expr>, ty: DataType) -> Expr {
     Kernel::Pack.apply(values, ty)
 }
 
-pub fn run_pack(call: &Call) -> Result<ArrayRef> {
+pub fn run_pack(call: &KernelCall) -> Result<ArrayRef> {
     let DataType::Struct(fields) = call.returns else { return internal_err!("{PACK} must give a struct") };
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), call.arrays()?, None, call.rows)?))
 }
@@ -48,7 +48,7 @@ pub fn get_field(record: Expr, fields: &Fields, index: usize) -> Expr {
     Kernel::Field { name, index }.apply(vec![record], ty)
 }
 
-pub fn run_get_field(call: &Call, index: usize) -> Result<ArrayRef> {
+pub fn run_get_field(call: &KernelCall, index: usize) -> Result<ArrayRef> {
     field(call.args[0].values.as_struct(), index)
 }
 
@@ -93,7 +93,7 @@ const COMPARISONS: [Operator; 8] = [
     Operator::IsNotDistinctFrom,
 ];
 
-pub fn run_compare_nested(call: &Call, op: String) -> Result<ArrayRef> {
+pub fn run_compare_nested(call: &KernelCall, op: String) -> Result<ArrayRef> {
     let is_named = |known: &Operator| stable_names::operator(*known) == Some(op.as_str());
     let Some(op) = COMPARISONS.into_iter().find(is_named) else { return internal_err!("`{op}` is no comparison") };
     let left = call.array(0)?;
@@ -117,7 +117,7 @@ pub fn only_row(value: Expr, count: Expr, ty: DataType) -> Expr {
     Kernel::OnlyRow.apply(vec![value, count], ty)
 }
 
-pub fn run_only_row(call: &Call) -> Result<ArrayRef> {
+pub fn run_only_row(call: &KernelCall) -> Result<ArrayRef> {
     if call.args[1].values.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
         return Err(failure("a subquery that is used as a value returned more than one row"));
     }
@@ -129,7 +129,7 @@ pub fn map_side(map: Expr, side: usize, ty: DataType) -> Expr {
     Kernel::MapSide { side }.apply(vec![map], ty)
 }
 
-pub fn run_map_side(call: &Call, side: usize) -> Result<ArrayRef> {
+pub fn run_map_side(call: &KernelCall, side: usize) -> Result<ArrayRef> {
     let (maps, DataType::List(field)) = (call.args[0].values.as_map(), call.returns) else {
         return internal_err!("no list type");
     };
@@ -145,7 +145,7 @@ pub fn make_map(keys: Expr, values: Expr, ty: DataType) -> Expr {
     Kernel::MakeMap.apply(vec![keys, values], ty)
 }
 
-pub fn run_make_map(call: &Call) -> Result<ArrayRef> {
+pub fn run_make_map(call: &KernelCall) -> Result<ArrayRef> {
     map_from_lists(call.array(0)?.as_list(), call.array(1)?.as_list())
 }
 
@@ -154,7 +154,7 @@ pub fn map_of_last_values(keys: Expr, values: Expr, ty: DataType) -> Expr {
     Kernel::MapOfLastValues.apply(vec![keys, values], ty)
 }
 
-pub fn run_map_of_last_values(call: &Call) -> Result<ArrayRef> {
+pub fn run_map_of_last_values(call: &KernelCall) -> Result<ArrayRef> {
     let keys = compact(call.array(0)?.as_list())?;
     let values = compact(call.array(1)?.as_list())?;
     let order = make_comparator(keys.values(), keys.values(), SortOptions::default())?;

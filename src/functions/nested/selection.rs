@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use super::sort_keys;
 use crate::functions::cast::to_text::is_null;
 use crate::functions::copy_size::take_within_limit;
-use crate::functions::kernel::{Call, Operand};
+use crate::functions::kernel::{KernelCall, Operand};
 use crate::functions::query_limits::allow_value;
 use crate::functions::scalar::{elements, into_lists};
 use crate::model::Subtype;
@@ -18,13 +18,13 @@ use crate::model::Subtype;
 pub(super) const ABSENT: usize = usize::MAX;
 
 /// A list argument, which may be one list for all rows.
-pub struct Lists<'a> {
+pub struct ListArgument<'a> {
     lists: &'a ListArray,
     operand: &'a Operand,
 }
 
-impl<'a> Lists<'a> {
-    pub fn new(call: &'a Call, position: usize) -> Self {
+impl<'a> ListArgument<'a> {
+    pub fn new(call: &'a KernelCall, position: usize) -> Self {
         Self { lists: call.args[position].values.as_list(), operand: &call.args[position] }
     }
 

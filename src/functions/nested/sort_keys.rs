@@ -9,9 +9,9 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::subtypes::map_leaves;
-use crate::functions::kernel::{Call, Kernel, cannot_convert};
+use crate::functions::kernel::{Kernel, KernelCall, cannot_convert};
 use crate::functions::numbers::floats::normalized;
-use crate::functions::scalar::{Output, read};
+use crate::functions::scalar::{ScalarOutput, read};
 use crate::functions::text::strings::strip_accents;
 use crate::functions::time::calendar::Interval;
 use crate::functions::types::{HUGEINT, TEXT};
@@ -26,7 +26,7 @@ pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
     Kernel::AsEnum { labels: labels.clone(), strict }.apply(vec![value], TEXT)
 }
 
-pub fn run_checked(call: &Call, labels: Arc<[String]>, strict: bool) -> Result<ArrayRef> {
+pub fn run_checked(call: &KernelCall, labels: Arc<[String]>, strict: bool) -> Result<ArrayRef> {
     let positions = positions(&labels);
     let ty = Subtype::Enum(labels);
     <&str>::collect(call.rows, &mut |row| match read::<&str>(&call.args[0], row) {
@@ -59,7 +59,7 @@ pub fn sort_key(value: Expr, ty: &DataType, subtype: Subtype) -> (Expr, DataType
     (Kernel::SortKey { subtype }.apply(vec![value], ty.clone()), ty)
 }
 
-pub fn run_sort_key(call: &Call, subtype: Subtype) -> Result<ArrayRef> {
+pub fn run_sort_key(call: &KernelCall, subtype: Subtype) -> Result<ArrayRef> {
     keys(&call.args[0].values, &subtype)
 }
 

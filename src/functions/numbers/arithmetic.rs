@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dialect::Dialect;
 use crate::functions::cast::{divide_rounding, to_text};
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::types::{HUGEINT, decimal_limit, decimal_shape, power_of_ten, type_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,19 +51,19 @@ impl Arithmetic {
         format!("{}{}", self.noun().replace(' ', "_"), if differs { "_lenient" } else { "" })
     }
 
-    pub fn run(self, call: &Call, lenient: bool) -> Result<ArrayRef> {
-        Operation { op: self, call, lenient }.run()
+    pub fn run(self, call: &KernelCall, lenient: bool) -> Result<ArrayRef> {
+        ArithmeticBatch { op: self, call, lenient }.run()
     }
 }
 
-struct Operation<'a> {
+struct ArithmeticBatch<'a> {
     op: Arithmetic,
-    call: &'a Call<'a>,
+    call: &'a KernelCall<'a>,
     /// As in DuckDB: exact division by zero gives NULL, and floats may become infinite.
     lenient: bool,
 }
 
-impl Operation<'_> {
+impl ArithmeticBatch<'_> {
     fn run(&self) -> Result<ArrayRef> {
         macro_rules! integers {
             ($ty:ty) => {
@@ -253,7 +253,7 @@ pub fn negate(value: Expr, ty: DataType, only_negatives: bool) -> Expr {
     Kernel::Negate { only_negatives }.apply(vec![value], ty)
 }
 
-pub fn run_negate(call: &Call, only_negatives: bool) -> Result<ArrayRef> {
+pub fn run_negate(call: &KernelCall, only_negatives: bool) -> Result<ArrayRef> {
     fn turn<T: ArrowPrimitiveType>(array: &ArrayRef, only_negatives: bool) -> Result<ArrayRef> {
         let turned = array.as_primitive::<T>().try_unary::<_, T, _>(|value| match value {
             _ if only_negatives && !value.is_lt(T::Native::ZERO) => Ok(value),
@@ -283,7 +283,7 @@ pub fn mean(sum: Expr, count: Expr) -> Expr {
     Kernel::MeanOfSum.apply(vec![sum, count], DataType::Float64)
 }
 
-pub fn run_mean(call: &Call) -> Result<ArrayRef> {
+pub fn run_mean(call: &KernelCall) -> Result<ArrayRef> {
     let sums = call.array(0)?;
     let counts = call.array(1)?;
     let unit = power_of_ten(decimal_shape(sums.data_type()).map_or(0, |shape| shape.1)) as f64;
@@ -298,7 +298,7 @@ pub fn wide_bits(op: String, left: Expr, right: Expr) -> Expr {
     Kernel::HugeIntBits { op }.apply(vec![left, right], HUGEINT)
 }
 
-pub fn run_wide_bits(call: &Call, op: String) -> Result<ArrayRef> {
+pub fn run_wide_bits(call: &KernelCall, op: String) -> Result<ArrayRef> {
     let compute = |x: i128, y: i128| match (op.as_str(), u32::try_from(y).ok()) {
         ("&", _) => Ok(x & y),
         ("|", _) => Ok(x | y),

@@ -9,7 +9,7 @@ use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
 
-use crate::functions::kernel::{Call, Kernel};
+use crate::functions::kernel::{Kernel, KernelCall};
 
 /// Flips the bits of negative floats, so that all order as integers. It is its own inverse.
 fn reflect(bits: i64) -> i64 {
@@ -21,7 +21,7 @@ pub fn to_rank(value: Expr) -> Expr {
     Kernel::RankOfDouble.apply(vec![value], DataType::Int64)
 }
 
-pub fn run_to_rank(call: &Call) -> Result<ArrayRef> {
+pub fn run_to_rank(call: &KernelCall) -> Result<ArrayRef> {
     let rank = |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
     Ok(Arc::new(call.args[0].values.as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
 }
@@ -30,7 +30,7 @@ pub fn from_rank(rank: Expr) -> Expr {
     Kernel::DoubleOfRank.apply(vec![rank], DataType::Float64)
 }
 
-pub fn run_from_rank(call: &Call) -> Result<ArrayRef> {
+pub fn run_from_rank(call: &KernelCall) -> Result<ArrayRef> {
     Ok(Arc::new(
         call.args[0]
             .values
@@ -59,7 +59,7 @@ pub fn is_nan(value: Expr) -> Expr {
     Kernel::IsNan.apply(vec![value], DataType::Boolean)
 }
 
-pub fn run_is_nan(call: &Call) -> Result<ArrayRef> {
+pub fn run_is_nan(call: &KernelCall) -> Result<ArrayRef> {
     let values = call.array(0)?;
     if !values.data_type().is_floating() {
         return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_unset(call.rows), None)));
@@ -70,7 +70,7 @@ pub fn run_is_nan(call: &Call) -> Result<ArrayRef> {
 
 /// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
 pub fn sliding_sum() -> Arc<AggregateUDF> {
-    let accumulator = Arc::new(|_: AccumulatorArgs| Ok(Box::new(Frame::default()) as Box<dyn Accumulator>));
+    let accumulator = Arc::new(|_: AccumulatorArgs| Ok(Box::new(SlidingSum::default()) as Box<dyn Accumulator>));
     let input = vec![DataType::Float64];
     let state = Arc::new(Vec::new());
     Arc::new(create_udaf("sliding_sum", input, Arc::new(DataType::Float64), Volatility::Immutable, accumulator, state))
@@ -78,14 +78,14 @@ pub fn sliding_sum() -> Arc<AggregateUDF> {
 
 /// A queue as two stacks, so that each sum holds only rows that are still in the frame.
 #[derive(Debug, Default)]
-struct Frame {
+struct SlidingSum {
     newer: Vec<f64>,
     newer_sum: f64,
     /// For each older row, the oldest last: the sum of it and the older rows that came after it.
     older_sums: Vec<f64>,
 }
 
-impl Accumulator for Frame {
+impl Accumulator for SlidingSum {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         for value in values[0].as_primitive::<Float64Type>().iter().flatten() {
             self.newer.push(value);

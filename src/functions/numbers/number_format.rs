@@ -2,14 +2,14 @@
 
 use datafusion::common::Result;
 
-use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::cast::from_text;
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 use crate::functions::time::to_char::ordinal_suffix;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Piece<'f> {
+enum NumberPiece<'f> {
     /// `0`, which shows even a leading zero, or `9`.
     Digit {
         forced: bool,
@@ -24,19 +24,19 @@ enum Piece<'f> {
     Literal(&'f str),
 }
 
-struct Format<'f> {
-    pieces: Vec<Piece<'f>>,
+struct NumberTemplate<'f> {
+    pieces: Vec<NumberPiece<'f>>,
     compact: bool,
     /// Whether an `S` before the digits moves up to the first one shown.
     leading_sign: bool,
 }
 
-fn parse(format: &str) -> Result<Format<'_>> {
+fn parse(format: &str) -> Result<NumberTemplate<'_>> {
     if format.len() > 1000 {
         return Err(failure("a number's template can have at most 1000 characters"));
     }
-    let mut cursor = Cursor::new(format);
-    let mut parsed = Format { pieces: Vec::new(), compact: false, leading_sign: false };
+    let mut cursor = TextCursor::new(format);
+    let mut parsed = NumberTemplate { pieces: Vec::new(), compact: false, leading_sign: false };
     while let Some(first) = cursor.rest.chars().next() {
         let rest = cursor.rest;
         let codes =
@@ -46,27 +46,27 @@ fn parse(format: &str) -> Result<Format<'_>> {
                 parsed.compact = true;
                 continue;
             }
-            Some("S") if !parsed.pieces.iter().any(|piece| matches!(piece, Piece::Digit { .. })) => {
+            Some("S") if !parsed.pieces.iter().any(|piece| matches!(piece, NumberPiece::Digit { .. })) => {
                 parsed.leading_sign = true;
                 continue;
             }
-            Some(digit @ ("9" | "0")) => Piece::Digit { forced: digit == "0" },
-            Some("." | "D") => Piece::Point,
-            Some("," | "G") => Piece::Group,
-            Some("S" | "SG") => Piece::Sign("+", "-"),
-            Some("MI") => Piece::Sign(" ", "-"),
-            Some("PR") => Piece::Brackets,
-            Some("TH") => Piece::Ordinal(&rest[..2]),
-            Some("L") => Piece::Literal(" "),
+            Some(digit @ ("9" | "0")) => NumberPiece::Digit { forced: digit == "0" },
+            Some("." | "D") => NumberPiece::Point,
+            Some("," | "G") => NumberPiece::Group,
+            Some("S" | "SG") => NumberPiece::Sign("+", "-"),
+            Some("MI") => NumberPiece::Sign(" ", "-"),
+            Some("PR") => NumberPiece::Brackets,
+            Some("TH") => NumberPiece::Ordinal(&rest[..2]),
+            Some("L") => NumberPiece::Literal(" "),
             Some("\"") => {
                 let (quoted, after) = cursor.rest.split_once('"').unwrap_or((cursor.rest, ""));
                 cursor.rest = after;
-                Piece::Literal(quoted)
+                NumberPiece::Literal(quoted)
             }
             Some(code) => return Err(failure(format!("the template pattern {code} is not supported"))),
             None => {
                 cursor.rest = &rest[first.len_utf8()..];
-                Piece::Literal(&rest[..first.len_utf8()])
+                NumberPiece::Literal(&rest[..first.len_utf8()])
             }
         };
         parsed.pieces.push(piece);
@@ -75,13 +75,16 @@ fn parse(format: &str) -> Result<Format<'_>> {
 }
 
 /// For each digit in `pieces`, whether it is a `0`.
-fn forced_digits(pieces: &[Piece]) -> Vec<bool> {
-    pieces.iter().filter_map(|piece| if let Piece::Digit { forced } = piece { Some(*forced) } else { None }).collect()
+fn forced_digits(pieces: &[NumberPiece]) -> Vec<bool> {
+    pieces
+        .iter()
+        .filter_map(|piece| if let NumberPiece::Digit { forced } = piece { Some(*forced) } else { None })
+        .collect()
 }
 
 fn to_char(number: &str, format: &str) -> Result<String> {
-    let Format { pieces, compact, leading_sign } = parse(format)?;
-    let point = pieces.iter().position(|piece| *piece == Piece::Point).unwrap_or(pieces.len());
+    let NumberTemplate { pieces, compact, leading_sign } = parse(format)?;
+    let point = pieces.iter().position(|piece| *piece == NumberPiece::Point).unwrap_or(pieces.len());
     let whole = forced_digits(&pieces[..point]);
     let fraction = forced_digits(&pieces[point..]);
     let value = i8::try_from(fraction.len()).ok().and_then(|scale| from_text::decimal(number, scale));
@@ -97,10 +100,10 @@ fn to_char(number: &str, format: &str) -> Result<String> {
     let start = (0..whole.len()).find(shows).unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
 
     let blank = if compact { "" } else { " " };
-    let brackets = pieces.contains(&Piece::Brackets);
+    let brackets = pieces.contains(&NumberPiece::Brackets);
     // The sign goes before the first digit that is shown, unless the template has a place for it.
     let mut sign = Some(match value < 0 {
-        _ if pieces.iter().any(|piece| matches!(piece, Piece::Sign(..))) => "",
+        _ if pieces.iter().any(|piece| matches!(piece, NumberPiece::Sign(..))) => "",
         true if brackets => "<",
         true => "-",
         false if leading_sign => "+",
@@ -110,25 +113,27 @@ fn to_char(number: &str, format: &str) -> Result<String> {
     let mut index = 0;
     for piece in pieces {
         match piece {
-            Piece::Digit { .. } | Piece::Group if index < start || piece == Piece::Group && sign.is_some() => {
+            NumberPiece::Digit { .. } | NumberPiece::Group
+                if index < start || piece == NumberPiece::Group && sign.is_some() =>
+            {
                 out.push_str(blank)
             }
-            Piece::Digit { .. } if index >= end => {}
-            Piece::Digit { .. } => {
+            NumberPiece::Digit { .. } if index >= end => {}
+            NumberPiece::Digit { .. } => {
                 out.extend(sign.take().unwrap_or_default().chars().chain([char::from(digits[index])]))
             }
-            Piece::Point => out.extend([sign.take().unwrap_or_default(), "."]),
-            Piece::Group => out.push(','),
-            Piece::Sign(_, negative) if value < 0 => out.push_str(negative),
-            Piece::Sign(positive, _) => out.push_str(if positive == " " { blank } else { positive }),
-            Piece::Brackets => out.push_str(if value < 0 { ">" } else { blank }),
-            Piece::Ordinal(written) if value >= 0 && fraction.is_empty() => {
+            NumberPiece::Point => out.extend([sign.take().unwrap_or_default(), "."]),
+            NumberPiece::Group => out.push(','),
+            NumberPiece::Sign(_, negative) if value < 0 => out.push_str(negative),
+            NumberPiece::Sign(positive, _) => out.push_str(if positive == " " { blank } else { positive }),
+            NumberPiece::Brackets => out.push_str(if value < 0 { ">" } else { blank }),
+            NumberPiece::Ordinal(written) if value >= 0 && fraction.is_empty() => {
                 out.push_str(&ordinal_suffix((value % 100) as i64, written))
             }
-            Piece::Ordinal(_) => {}
-            Piece::Literal(text) => out.push_str(text),
+            NumberPiece::Ordinal(_) => {}
+            NumberPiece::Literal(text) => out.push_str(text),
         }
-        index += usize::from(matches!(piece, Piece::Digit { .. }));
+        index += usize::from(matches!(piece, NumberPiece::Digit { .. }));
     }
     Ok(out)
 }
@@ -139,14 +144,14 @@ fn to_number(text: &str, format: &str) -> Result<String> {
     let mut digits = String::new();
     for piece in parse(format)?.pieces {
         match piece {
-            Piece::Digit { .. } => {
+            NumberPiece::Digit { .. } => {
                 while chars.next_if(|ch| "+-< ".contains(*ch)).is_some() {}
                 if chars.peek() != Some(&'.') {
                     digits.extend(chars.next().filter(char::is_ascii_digit));
                 }
             }
-            Piece::Point => digits.extend(chars.next_if_eq(&'.')),
-            Piece::Group => _ = chars.next_if_eq(&','),
+            NumberPiece::Point => digits.extend(chars.next_if_eq(&'.')),
+            NumberPiece::Group => _ = chars.next_if_eq(&','),
             _ => _ = chars.next_if(|ch| !ch.is_ascii_digit() && *ch != '.'),
         }
     }

@@ -8,7 +8,7 @@ use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::functions::cast::{divide_rounding, fit};
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::types::{decimal_shape, power_of_ten, type_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl Rounding {
         Kernel::Round { mode: self }.apply(vec![value, digits], returns)
     }
 
-    pub fn run(self, call: &Call) -> Result<ArrayRef> {
+    pub fn run(self, call: &KernelCall) -> Result<ArrayRef> {
         let values = call.array(0)?;
         let digits = call.array(1)?;
         let digits = digits.as_primitive::<Int64Type>();

@@ -2,7 +2,7 @@
 //! written in terms of others. `binder/calls/` has a file for each enum, with an arm for each variant.
 
 use crate::functions::numbers::arithmetic::Arithmetic;
-use crate::functions::text::printf::Template;
+use crate::functions::text::printf::TemplateSyntax;
 
 /// How the binder takes a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +80,7 @@ pub enum TextFn {
     ConcatUnlessList,
     Concat,
     ConcatWs,
-    Fill(Template),
+    Fill(TemplateSyntax),
     /// An overload of text that takes any value as its text.
     OfAnyAsText,
     NumberToChar,

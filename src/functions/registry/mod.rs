@@ -13,7 +13,7 @@ use datafusion::common::{Result, internal_err};
 pub use forms::*;
 use indexmap::IndexMap;
 
-use super::kernel::Call;
+use super::kernel::KernelCall;
 use super::scalar::Overload;
 use crate::dialect::Dialect;
 
@@ -108,7 +108,7 @@ pub fn is_aggregate(name: &str) -> bool {
     Dialect::ALL.into_iter().any(|dialect| Registry::of(dialect).forms(name).contains(&Form::Aggregate))
 }
 
-pub(super) fn run_overload(call: &Call, kernel: &str) -> Result<ArrayRef> {
+pub(super) fn run_overload(call: &KernelCall, kernel: &str) -> Result<ArrayRef> {
     match OVERLOADS.get(kernel) {
         Some((_, overload)) => (overload.run)(call),
         None => internal_err!("there is no kernel `{kernel}`"),

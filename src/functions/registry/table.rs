@@ -11,7 +11,7 @@ use crate::functions::json::{self, jsonb, structure};
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::numbers::{math, number_format};
 use crate::functions::scalar::Overload;
-use crate::functions::text::printf::Template;
+use crate::functions::text::printf::TemplateSyntax;
 use crate::functions::text::{encodings, file_names, patterns, strings};
 use crate::functions::time::{dates, nanoseconds, series, strftime, to_char};
 
@@ -129,9 +129,9 @@ const TEXT: &[Row<TextFn>] = &[
     (DuckDb, "concat", TextFn::ConcatUnlessList),
     (Postgres, "concat", TextFn::Concat),
     (Shared, "concat_ws", TextFn::ConcatWs),
-    (DuckDb, "printf", TextFn::Fill(Template::Percent)),
-    (DuckDb, "format", TextFn::Fill(Template::Braces)),
-    (Postgres, "format printf", TextFn::Fill(Template::Postgres)),
+    (DuckDb, "printf", TextFn::Fill(TemplateSyntax::Percent)),
+    (DuckDb, "format", TextFn::Fill(TemplateSyntax::Braces)),
+    (Postgres, "format printf", TextFn::Fill(TemplateSyntax::Postgres)),
     (Postgres, "quote_literal quote_nullable", TextFn::OfAnyAsText),
     (Postgres, "to_char", TextFn::NumberToChar),
     (Postgres, "to_number", TextFn::ToNumber),

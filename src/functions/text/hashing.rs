@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::to_text::is_null;
-use crate::functions::kernel::{Call, Kernel};
+use crate::functions::kernel::{Kernel, KernelCall};
 use crate::functions::scalar::elements;
 use crate::functions::time::calendar::{DAY, Interval};
 use crate::functions::types::{HUGEINT, TIMESTAMP_NS};
@@ -23,7 +23,7 @@ pub fn hash(values: Vec<Expr>) -> Expr {
     Kernel::Hash.apply(values, DataType::UInt64)
 }
 
-pub fn run_hash(call: &Call) -> Result<ArrayRef> {
+pub fn run_hash(call: &KernelCall) -> Result<ArrayRef> {
     let hash_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
     Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| hash_row(row).unwrap_or(NULL_HASH)))))
 }
@@ -33,7 +33,7 @@ pub fn uuid_number(uuid: Expr) -> Expr {
     Kernel::UuidAsNumber.apply(vec![uuid], HUGEINT)
 }
 
-pub fn run_uuid_number(call: &Call) -> Result<ArrayRef> {
+pub fn run_uuid_number(call: &KernelCall) -> Result<ArrayRef> {
     let number =
         |text: &str| u128::from_str_radix(&text.replace('-', ""), 16).ok().map(|bits| (bits ^ 1 << 127) as i128);
     let numbers: Decimal128Array = call.args[0].values.as_string_view().iter().map(|text| number(text?)).collect();
@@ -45,7 +45,7 @@ pub fn fraction(hash: Expr) -> Expr {
     Kernel::HashAsFraction.apply(vec![hash], DataType::Float64)
 }
 
-pub fn run_fraction(call: &Call) -> Result<ArrayRef> {
+pub fn run_fraction(call: &KernelCall) -> Result<ArrayRef> {
     let fraction = |hash: u64| (hash >> 11) as f64 / (1_u64 << 53) as f64;
     Ok(Arc::new(call.args[0].values.as_primitive::<UInt64Type>().unary::<_, Float64Type>(fraction)))
 }

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::dialect::Dialect;
-use crate::functions::kernel::{Call, Kernel};
+use crate::functions::kernel::{Kernel, KernelCall};
 use crate::functions::types::TEXT;
 
 /// Both databases map one character to one, so `ß` never becomes `SS`.
@@ -23,7 +23,7 @@ pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
     Kernel::ChangeCase { upper, dialect }.apply(vec![text], TEXT)
 }
 
-pub fn run_change_case(call: &Call, upper: bool, dialect: Dialect) -> Result<ArrayRef> {
+pub fn run_change_case(call: &KernelCall, upper: bool, dialect: Dialect) -> Result<ArrayRef> {
     let capital_s = upper && dialect.rules().text.capital_sharp_s;
     let mut builder = StringViewBuilder::with_capacity(call.rows);
     let mut buffer = String::new();

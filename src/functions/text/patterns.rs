@@ -214,7 +214,7 @@ fn duckdb() -> Vec<Overload> {
 }
 
 fn postgres() -> Vec<Overload> {
-    type Groups<'t> = Vec<Option<&'t str>>;
+    type MatchGroups<'t> = Vec<Option<&'t str>>;
     vec![
         scalar!("regexp_like", |text: &str, pattern: &str| -> bool { regex(pattern, "", Postgres)?.is_match(text) }),
         scalar!("regexp_like", |text: &str, pattern: &str, flags: &str| -> bool {
@@ -231,12 +231,14 @@ fn postgres() -> Vec<Overload> {
         scalar!("substring", |text: &str, pattern: &str| -> Option<&str> {
             matches(text, pattern, "")?.pop().and_then(|groups| *groups.first()?)
         }),
-        scalar!("regexp_match", |text: &str, pattern: &str| -> Option<Groups> { matches(text, pattern, "")?.pop() }),
-        scalar!("regexp_match", |text: &str, pattern: &str, flags: &str| -> Option<Groups> {
+        scalar!("regexp_match", |text: &str, pattern: &str| -> Option<MatchGroups> {
+            matches(text, pattern, "")?.pop()
+        }),
+        scalar!("regexp_match", |text: &str, pattern: &str, flags: &str| -> Option<MatchGroups> {
             matches(text, pattern, flags)?.into_iter().next()
         }),
-        scalar!("regexp_matches", |text: &str, pattern: &str| -> Vec<Groups> { matches(text, pattern, "")? }),
-        scalar!("regexp_matches", |text: &str, pattern: &str, flags: &str| -> Vec<Groups> {
+        scalar!("regexp_matches", |text: &str, pattern: &str| -> Vec<MatchGroups> { matches(text, pattern, "")? }),
+        scalar!("regexp_matches", |text: &str, pattern: &str, flags: &str| -> Vec<MatchGroups> {
             matches(text, pattern, flags)?
         }),
         scalar!("regexp_split_to_array", |text: &str, pattern: &str| -> Vec<&str> {

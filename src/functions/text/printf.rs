@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::encodings::{quote_identifier, quote_literal};
 use crate::dialect::Dialect;
-use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::cast::to_text;
-use crate::functions::kernel::{Call, Kernel, failure};
-use crate::functions::scalar::{Output, read};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
+use crate::functions::scalar::{ScalarOutput, read};
 use crate::functions::types::{TEXT, type_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Template {
+pub enum TemplateSyntax {
     /// `%5.2f`
     Percent,
     /// `{:5.2f}`
@@ -26,7 +26,7 @@ pub enum Template {
 
 /// How to show one value.
 #[derive(Default)]
-struct Slot {
+struct Placeholder {
     position: Option<usize>,
     fill: Option<char>,
     align: Option<char>,
@@ -38,12 +38,12 @@ struct Slot {
     kind: Option<char>,
 }
 
-impl Template {
+impl TemplateSyntax {
     pub fn expr(self, template: Expr, values: Vec<Expr>) -> Expr {
         Kernel::Fill { template: self }.apply([vec![template], values].concat(), TEXT)
     }
 
-    pub fn run(self, call: &Call) -> Result<ArrayRef> {
+    pub fn run(self, call: &KernelCall) -> Result<ArrayRef> {
         String::collect(call.rows, &mut |row| {
             let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
             let has_null = self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
@@ -56,7 +56,7 @@ impl Template {
 
     fn fill(self, template: &str, values: &[(&ArrayRef, usize)]) -> Result<String> {
         let mut out = String::new();
-        let mut cursor = Cursor::new(template);
+        let mut cursor = TextCursor::new(template);
         let mut next = 0;
         let marks: &[char] = if self == Self::Braces { &['{', '}'] } else { &['%'] };
         while let Some(at) = cursor.rest.find(marks) {
@@ -80,8 +80,8 @@ impl Template {
         Ok(out + cursor.rest)
     }
 
-    fn read_placeholder(self, cursor: &mut Cursor) -> Option<Slot> {
-        let mut placeholder = Slot::default();
+    fn read_placeholder(self, cursor: &mut TextCursor) -> Option<Placeholder> {
+        let mut placeholder = Placeholder::default();
         self.read_position_and_alignment(cursor, &mut placeholder)?;
         for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
             match flag {
@@ -109,7 +109,7 @@ impl Template {
         is_complete.then_some(placeholder)
     }
 
-    fn read_position_and_alignment(self, cursor: &mut Cursor, placeholder: &mut Slot) -> Option<()> {
+    fn read_position_and_alignment(self, cursor: &mut TextCursor, placeholder: &mut Placeholder) -> Option<()> {
         if self == Self::Braces {
             placeholder.position = cursor.number(4).map(|position| position as usize);
             cursor.eat(":");
@@ -139,7 +139,7 @@ impl Template {
         Some(())
     }
 
-    fn show(self, placeholder: &Slot, array: &ArrayRef, row: usize) -> Result<String> {
+    fn show(self, placeholder: &Placeholder, array: &ArrayRef, row: usize) -> Result<String> {
         let plain = (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
         let ty = array.data_type();
         let (whole, number) = match &plain {
@@ -195,7 +195,7 @@ impl Template {
     }
 }
 
-impl Slot {
+impl Placeholder {
     fn pad_number(&self, shown: &str) -> String {
         let (sign, digits) = shown.strip_prefix('-').map_or((self.sign, shown), |digits| ("-", digits));
         let mut digits = digits.to_owned();

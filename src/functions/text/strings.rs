@@ -11,9 +11,9 @@ use super::letter_case::initcap;
 use super::regex_compiler::regex;
 use super::similarity;
 use crate::dialect::RegexSyntax;
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::query_limits::allow_value;
-use crate::functions::scalar::{Blob, Output, Overload, read, scalar};
+use crate::functions::scalar::{Blob, Overload, ScalarOutput, read, scalar};
 use crate::functions::types::TEXT;
 
 /// The longest text that a function may build, in bytes.
@@ -24,7 +24,7 @@ pub fn join(separator: Expr, texts: Vec<Expr>) -> Expr {
     Kernel::JoinTexts.apply([vec![separator], texts].concat(), TEXT)
 }
 
-pub fn run_join(call: &Call) -> Result<ArrayRef> {
+pub fn run_join(call: &KernelCall) -> Result<ArrayRef> {
     String::collect(call.rows, &mut |row| {
         let texts = call.args[1..].iter().filter_map(|text| read::<&str>(text, row));
         Ok(read::<&str>(&call.args[0], row).map(|separator| texts.collect::<Vec<_>>().join(separator)))
@@ -36,7 +36,7 @@ pub fn concatenate(left: Expr, right: Expr) -> Expr {
     Kernel::ConcatenateTexts.apply(vec![left, right], TEXT)
 }
 
-pub fn run_concatenate(call: &Call) -> Result<ArrayRef> {
+pub fn run_concatenate(call: &KernelCall) -> Result<ArrayRef> {
     let sides = call.arrays()?;
     allow_value(sides.iter().flat_map(|side| side.as_string_view().lengths()).map(|length| length as usize).sum())?;
     Ok(concat_elements_dyn(&sides[0], &sides[1])?)

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::calendar::*;
 use crate::dialect::{Dialect, TimeRules};
 use crate::functions::cast::time_from_text::interval_unit;
-use crate::functions::kernel::{Call, Kernel, failure};
-use crate::functions::scalar::{Output, read};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
+use crate::functions::scalar::{ScalarOutput, read};
 use crate::functions::types::{INTERVAL, TIME};
 
 /// From the longest to the shortest, and then those that are no length of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Part {
+pub enum DatePart {
     Millennium,
     Century,
     Decade,
@@ -42,12 +42,12 @@ pub enum Part {
     Timezone,
 }
 
-use Part::*;
+use DatePart::*;
 
-const LENGTHS: [Part; 13] =
+const LENGTHS: [DatePart; 13] =
     [Millennium, Century, Decade, Year, Quarter, Month, Week, Day, Hour, Minute, Second, Millisecond, Microsecond];
 
-impl Part {
+impl DatePart {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "dayofmonth" => Day,
@@ -110,7 +110,7 @@ impl Part {
         (Kernel::DatePart { part: self, dialect }.apply(vec![value], ty.clone()), ty)
     }
 
-    pub fn run_extract(self, call: &Call, dialect: Dialect) -> Result<ArrayRef> {
+    pub fn run_extract(self, call: &KernelCall, dialect: Dialect) -> Result<ArrayRef> {
         let rules = &dialect.rules().times;
         let DataType::Decimal128(_, scale) = call.returns else { return self.extract_all(call, 0, rules) };
         let parts = self.extract_all(call, *scale, rules)?;
@@ -118,7 +118,7 @@ impl Part {
         Ok(Arc::new(decimals.with_data_type(call.returns.clone())))
     }
 
-    fn extract_all(self, call: &Call, scale: i8, rules: &TimeRules) -> Result<ArrayRef> {
+    fn extract_all(self, call: &KernelCall, scale: i8, rules: &TimeRules) -> Result<ArrayRef> {
         let operand = &call.args[0];
         let part_at = |date: Date, time: Time| date.is_finite().then(|| self.in_timestamp(date, time, scale, rules));
         let parts: Int64Array = match operand.values.data_type() {
@@ -210,7 +210,7 @@ impl Part {
         Ok(Kernel::DateTrunc { part: self, dialect }.apply(vec![value], ty))
     }
 
-    pub fn run_truncate(self, call: &Call, dialect: Dialect) -> Result<ArrayRef> {
+    pub fn run_truncate(self, call: &KernelCall, dialect: Dialect) -> Result<ArrayRef> {
         let unit = self.unit();
         let rules = &dialect.rules().times;
         let operand = &call.args[0];
@@ -251,7 +251,7 @@ impl Part {
         Ok(Kernel::DateDiff { part: self, whole }.apply(vec![start, end], DataType::Int64))
     }
 
-    pub fn run_difference(self, call: &Call, whole: bool) -> Result<ArrayRef> {
+    pub fn run_difference(self, call: &KernelCall, whole: bool) -> Result<ArrayRef> {
         let unit = self.unit();
         i64::collect(call.rows, &mut |row| match (
             read::<Timestamp>(&call.args[0], row),

@@ -8,9 +8,9 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::calendar::*;
-use super::date_parts::Part;
+use super::date_parts::DatePart;
 use super::zones::{duckdb_zone, postgres_zone, time_zone};
-use crate::functions::kernel::{Call, Kernel, failure};
+use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::scalar::{Overload, scalar};
 use crate::functions::types::HUGEINT;
 
@@ -18,7 +18,7 @@ pub fn interval_length(interval: Expr) -> Expr {
     Kernel::IntervalLength.apply(vec![interval], HUGEINT)
 }
 
-pub fn run_interval_length(call: &Call) -> Result<ArrayRef> {
+pub fn run_interval_length(call: &KernelCall) -> Result<ArrayRef> {
     let intervals = call.args[0].values.as_primitive::<IntervalMonthDayNanoType>();
     Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
 }
@@ -268,7 +268,7 @@ fn conversions() -> Vec<Overload> {
             Interval::new(0, span.length() / i128::from(DAY), span.length() % i128::from(DAY))?
         }),
         scalar!("date part name", |name: &str| -> &str {
-            Part::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
+            DatePart::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
         }),
         scalar!("epoch_ms", |span: Interval| -> i64 { (span.length() / 1000) as i64 }).duckdb(),
         scalar!("isfinite", |moment: Timestamp| -> bool { moment.is_finite() }),

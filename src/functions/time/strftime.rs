@@ -7,28 +7,28 @@ use datafusion::common::{DataFusionError, Result};
 use super::calendar::*;
 use super::nanoseconds::Nanos;
 use super::zones::duckdb_zone;
-use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::cast::time_from_text;
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
-enum Piece {
+enum FormatPiece {
     Literal(char),
     /// The letter after `%`, and whether it is padded.
     Code(char, bool),
 }
 
-fn pieces(format: &str) -> impl Iterator<Item = Piece> {
+fn pieces(format: &str) -> impl Iterator<Item = FormatPiece> {
     let mut chars = format.chars().peekable();
     std::iter::from_fn(move || {
         let ch = chars.next()?;
         if ch != '%' {
-            return Some(Piece::Literal(ch));
+            return Some(FormatPiece::Literal(ch));
         }
         let padded = chars.next_if_eq(&'-').is_none();
         Some(match chars.next().unwrap_or(' ') {
-            '%' => Piece::Literal('%'),
-            code => Piece::Code(code, padded),
+            '%' => FormatPiece::Literal('%'),
+            code => FormatPiece::Code(code, padded),
         })
     })
 }
@@ -58,11 +58,11 @@ fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<S
     let ClockFields { hour, minute, second, micros } = moment.time().clock();
     for piece in pieces(format) {
         let (code, padded) = match piece {
-            Piece::Literal(ch) => {
+            FormatPiece::Literal(ch) => {
                 out.push(ch);
                 continue;
             }
-            Piece::Code(code, padded) => (code, padded),
+            FormatPiece::Code(code, padded) => (code, padded),
         };
         let (number, width) = match code {
             'Y' => (year, if year < 0 { 1 } else { 4 }),
@@ -107,7 +107,7 @@ fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<S
 
 /// The fields of a time, as a format finds them in a text.
 #[derive(Default)]
-pub struct Reading {
+pub struct TimeFields {
     pub year: Option<i64>,
     pub month: Option<i64>,
     pub day: Option<i64>,
@@ -125,7 +125,7 @@ pub struct Reading {
     pub zone: Option<jiff::tz::TimeZone>,
 }
 
-impl Reading {
+impl TimeFields {
     pub fn timestamp(&self, default_year: i64) -> Option<Timestamp> {
         if self.week.is_some() && (self.has_iso_year || self.day_of_year.is_some()) {
             return None;
@@ -166,40 +166,42 @@ impl Reading {
     }
 
     /// `None` if the text does not fit the format.
-    fn read(&mut self, cursor: &mut Cursor, format: &str) -> Option<Result<()>> {
+    fn read(&mut self, cursor: &mut TextCursor, format: &str) -> Option<Result<()>> {
         for piece in pieces(format) {
             match piece {
-                Piece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
-                Piece::Literal(ch) => cursor.rest = cursor.rest.strip_prefix(ch)?,
-                Piece::Code('Y', _) => self.year = Some(cursor.number(4)?),
-                Piece::Code('G', _) => {
+                FormatPiece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
+                FormatPiece::Literal(ch) => cursor.rest = cursor.rest.strip_prefix(ch)?,
+                FormatPiece::Code('Y', _) => self.year = Some(cursor.number(4)?),
+                FormatPiece::Code('G', _) => {
                     self.has_iso_year = true;
                     self.year = self.year.or(Some(cursor.number(4)?));
                 }
-                Piece::Code('y', _) => {
+                FormatPiece::Code('y', _) => {
                     self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
                 }
-                Piece::Code('m', _) => self.month = Some(cursor.number(2)?),
-                Piece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
-                Piece::Code('B', _) => self.month = Some(cursor.month(false)?),
-                Piece::Code('d', _) => self.day = Some(cursor.number(2)?),
-                Piece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
-                Piece::Code('U' | 'V' | 'W', _) if self.week.is_some() || self.iso_week.is_some() => return None,
-                Piece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
-                Piece::Code(code @ ('U' | 'W'), _) => {
+                FormatPiece::Code('m', _) => self.month = Some(cursor.number(2)?),
+                FormatPiece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
+                FormatPiece::Code('B', _) => self.month = Some(cursor.month(false)?),
+                FormatPiece::Code('d', _) => self.day = Some(cursor.number(2)?),
+                FormatPiece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
+                FormatPiece::Code('U' | 'V' | 'W', _) if self.week.is_some() || self.iso_week.is_some() => return None,
+                FormatPiece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
+                FormatPiece::Code(code @ ('U' | 'W'), _) => {
                     self.week = Some((cursor.number(2).filter(|week| *week <= 53)?, i64::from(code == 'W')));
                 }
-                Piece::Code('w', _) => self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1),
-                Piece::Code('u', _) => self.iso_weekday = Some(cursor.number(1)?),
-                Piece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
-                Piece::Code('H', _) => self.hour = cursor.number(2)?,
-                Piece::Code('I', _) => self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?,
-                Piece::Code('p', _) if cursor.eat("pm") => self.afternoon = Some(true),
-                Piece::Code('p', _) if cursor.eat("am") => self.afternoon = Some(false),
-                Piece::Code('p', _) => return None,
-                Piece::Code('M', _) => self.minute = cursor.number(2)?,
-                Piece::Code('S', _) => self.micros += cursor.number(2)? * SECOND,
-                Piece::Code(code @ ('f' | 'g' | 'n'), _) => {
+                FormatPiece::Code('w', _) => {
+                    self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1)
+                }
+                FormatPiece::Code('u', _) => self.iso_weekday = Some(cursor.number(1)?),
+                FormatPiece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
+                FormatPiece::Code('H', _) => self.hour = cursor.number(2)?,
+                FormatPiece::Code('I', _) => self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?,
+                FormatPiece::Code('p', _) if cursor.eat("pm") => self.afternoon = Some(true),
+                FormatPiece::Code('p', _) if cursor.eat("am") => self.afternoon = Some(false),
+                FormatPiece::Code('p', _) => return None,
+                FormatPiece::Code('M', _) => self.minute = cursor.number(2)?,
+                FormatPiece::Code('S', _) => self.micros += cursor.number(2)? * SECOND,
+                FormatPiece::Code(code @ ('f' | 'g' | 'n'), _) => {
                     let digits = cursor.digits(match code {
                         'g' => 3,
                         'f' => 6,
@@ -208,10 +210,10 @@ impl Reading {
                     if digits.is_empty() {
                         return None;
                     }
-                    self.micros += Cursor::new(digits).fraction(true);
+                    self.micros += TextCursor::new(digits).fraction(true);
                 }
-                Piece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
-                Piece::Code('z', _) => {
+                FormatPiece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
+                FormatPiece::Code('z', _) => {
                     let mut groups =
                         cursor.rest.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
                     if !groups.all(|digits| digits.len() % 2 == 0) {
@@ -219,13 +221,13 @@ impl Reading {
                     }
                     self.offset = cursor.offset()?;
                 }
-                Piece::Code('Z', _) => {
+                FormatPiece::Code('Z', _) => {
                     let name = cursor.take_while(64, |byte| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte));
                     let zone = duckdb_zone(name).ok()?;
                     // An offset before the name overrules it.
                     self.zone = if self.offset == 0 { Some(zone) } else { None };
                 }
-                Piece::Code(code, _) => match expansion(code) {
+                FormatPiece::Code(code, _) => match expansion(code) {
                     Some(format) => _ = self.read(cursor, format)?,
                     None => return Some(Err(unknown_code(code))),
                 },
@@ -244,15 +246,15 @@ fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> R
         {
             return Ok(moment.at(0));
         }
-        let mut reading = Reading::default();
-        let mut cursor = Cursor::new(text.trim());
-        let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.rest.is_empty();
+        let mut fields = TimeFields::default();
+        let mut cursor = TextCursor::new(text.trim());
+        let fits = fields.read(&mut cursor, format).transpose()?.is_some() && cursor.rest.is_empty();
         // Around New Year, `%V` counts in another year than `%Y`.
         let mixes_years =
-            reading.iso_week.is_some() && reading.year.is_some() && !reading.has_iso_year && reading.day.is_none();
+            fields.iso_week.is_some() && fields.year.is_some() && !fields.has_iso_year && fields.day.is_none();
         if fits
             && !mixes_years
-            && let Some(moment) = reading.timestamp(1900)
+            && let Some(moment) = fields.timestamp(1900)
         {
             return Ok(Some(moment));
         }

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
-use super::strftime::Reading;
-use crate::functions::cast::cursor::Cursor;
+use super::strftime::TimeFields;
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
@@ -17,7 +17,7 @@ const CODES: [&str; 51] = [
     "OF", "Q", "RM", "SSSSS", "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
 ];
 
-enum Piece<'f> {
+enum TemplatePiece<'f> {
     Literal(&'f str),
     Code {
         code: &'static str,
@@ -28,13 +28,13 @@ enum Piece<'f> {
     },
 }
 
-fn pieces(format: &str) -> Vec<Piece<'_>> {
-    let mut cursor = Cursor::new(format);
+fn pieces(format: &str) -> Vec<TemplatePiece<'_>> {
+    let mut cursor = TextCursor::new(format);
     let mut pieces = Vec::new();
     while let Some(first) = cursor.rest.chars().next() {
         if cursor.eat("\"") {
             let (quoted, rest) = cursor.rest.split_once('"').unwrap_or((cursor.rest, ""));
-            pieces.push(Piece::Literal(quoted));
+            pieces.push(TemplatePiece::Literal(quoted));
             cursor.rest = rest;
             continue;
         }
@@ -47,7 +47,7 @@ fn pieces(format: &str) -> Vec<Piece<'_>> {
         };
         let Some(code) = CODES.into_iter().find(is_next) else {
             if padded && !cursor.eat("FX") {
-                pieces.push(Piece::Literal(&cursor.rest[..first.len_utf8()]));
+                pieces.push(TemplatePiece::Literal(&cursor.rest[..first.len_utf8()]));
                 cursor.rest = &cursor.rest[first.len_utf8()..];
             }
             continue;
@@ -55,7 +55,7 @@ fn pieces(format: &str) -> Vec<Piece<'_>> {
         let (written, rest) = cursor.rest.split_at(code.len());
         let ordinal = rest.get(..2).filter(|suffix| matches!(*suffix, "TH" | "th"));
         cursor.rest = &rest[ordinal.map_or(0, str::len)..];
-        pieces.push(Piece::Code { code, written, padded, ordinal });
+        pieces.push(TemplatePiece::Code { code, written, padded, ordinal });
     }
     pieces
 }
@@ -77,14 +77,14 @@ fn in_case_of(written: &str, name: &str) -> String {
 }
 
 /// What a template can show. An interval has no date.
-struct Shown {
+struct TemplateValue {
     civil: (i64, i64, i64),
     time: Time,
     date: Option<Date>,
     zone: &'static str,
 }
 
-impl Shown {
+impl TemplateValue {
     fn from_timestamp(moment: Timestamp, zone: &'static str) -> Option<Self> {
         moment.is_finite().then(|| Self {
             civil: moment.date().civil(),
@@ -153,8 +153,8 @@ impl Shown {
         let mut out = String::new();
         for piece in pieces(format) {
             match piece {
-                Piece::Literal(text) => out.push_str(text),
-                Piece::Code { code, written, padded, ordinal } => {
+                TemplatePiece::Literal(text) => out.push_str(text),
+                TemplatePiece::Code { code, written, padded, ordinal } => {
                     if let Some((number, width)) = self.number(code) {
                         let is_fraction = matches!(code, "MS" | "US") || code.starts_with("FF");
                         _ = write!(
@@ -179,18 +179,18 @@ fn unsupported(code: &str) -> DataFusionError {
 }
 
 /// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
-fn read(text: &str, format: &str) -> Option<Result<Reading>> {
-    let mut reading = Reading::default();
-    let mut cursor = Cursor::new(text);
+fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
+    let mut fields = TimeFields::default();
+    let mut cursor = TextCursor::new(text);
     let pieces = pieces(format);
     for (index, piece) in pieces.iter().enumerate() {
         if cursor.rest.is_empty() {
             break;
         }
         let (code, ordinal) = match piece {
-            Piece::Code { code, ordinal, .. } => (*code, ordinal),
-            Piece::Literal(literal) => {
-                let before_offset = matches!(pieces.get(index + 1), Some(Piece::Code { code: "TZH", .. }));
+            TemplatePiece::Code { code, ordinal, .. } => (*code, ordinal),
+            TemplatePiece::Literal(literal) => {
+                let before_offset = matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code: "TZH", .. }));
                 for ch in literal.chars() {
                     cursor.take_while(1, |byte| {
                         (ch.is_alphanumeric() || !byte.is_ascii_alphanumeric())
@@ -201,54 +201,55 @@ fn read(text: &str, format: &str) -> Option<Result<Reading>> {
             }
         };
         cursor.skip_spaces();
-        let packed = matches!(pieces.get(index + 1), Some(Piece::Code { code, .. }) if !code.starts_with("MON"));
+        let packed =
+            matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code, .. }) if !code.starts_with("MON"));
         let mut number = |width: usize| cursor.number(if packed { width } else { 9 });
         match code {
-            "YYYY" | "IYYY" => reading.year = Some(number(4)?),
+            "YYYY" | "IYYY" => fields.year = Some(number(4)?),
             "YY" | "IY" => {
-                reading.year = Some(match number(2)? {
+                fields.year = Some(match number(2)? {
                     year @ ..70 => year + 2000,
                     year @ 70..100 => year + 1900,
                     year => year,
                 });
             }
-            "MM" => reading.month = Some(number(2)?),
-            "DD" => reading.day = Some(number(2)?),
-            "DDD" => reading.day_of_year = Some(number(3)?),
-            "WW" => reading.day_of_year = Some(number(2)? * 7 - 6),
-            "IW" => reading.iso_week = Some(number(2)?),
-            "ID" => reading.iso_weekday = Some(number(1)?),
+            "MM" => fields.month = Some(number(2)?),
+            "DD" => fields.day = Some(number(2)?),
+            "DDD" => fields.day_of_year = Some(number(3)?),
+            "WW" => fields.day_of_year = Some(number(2)? * 7 - 6),
+            "IW" => fields.iso_week = Some(number(2)?),
+            "ID" => fields.iso_weekday = Some(number(1)?),
             "Q" | "D" => _ = number(1)?,
-            "HH24" => reading.hour = number(2)?,
+            "HH24" => fields.hour = number(2)?,
             "HH12" | "HH" => {
-                reading.hour = number(2)?;
-                reading.afternoon.get_or_insert(false);
+                fields.hour = number(2)?;
+                fields.afternoon.get_or_insert(false);
             }
-            "MI" => reading.minute = number(2)?,
-            "SS" => reading.micros += number(2)? * SECOND,
-            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => reading.micros += cursor.fraction(true),
-            "MONTH" => reading.month = Some(cursor.month(false)?),
-            "MON" => reading.month = Some(cursor.month(true)?),
+            "MI" => fields.minute = number(2)?,
+            "SS" => fields.micros += number(2)? * SECOND,
+            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => fields.micros += cursor.fraction(true),
+            "MONTH" => fields.month = Some(cursor.month(false)?),
+            "MON" => fields.month = Some(cursor.month(true)?),
             "DAY" | "DY" => _ = cursor.name(&WEEKDAYS)?,
             "AM" | "PM" | "A.M." | "P.M." => {
-                reading.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)
+                fields.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)
             }
-            "TZH" => reading.offset = cursor.offset()?,
+            "TZH" => fields.offset = cursor.offset()?,
             // TZH has read the minutes too.
             "TZM" => {}
             _ => return Some(Err(unsupported(code))),
         }
         cursor.take_while(ordinal.map_or(0, str::len), u8::is_ascii_alphabetic);
     }
-    Some(Ok(reading))
+    Some(Ok(fields))
 }
 
 fn to_timestamp(text: &str, format: &str) -> Result<Timestamp> {
-    let moment = read(text, format).transpose()?.and_then(|reading| reading.timestamp(0));
+    let moment = read(text, format).transpose()?.and_then(|fields| fields.timestamp(0));
     moment.ok_or_else(|| failure(format!("cannot read '{text}' with the format '{format}'")))
 }
 
-fn to_char(shown: Option<Shown>, format: &str) -> Result<Option<String>> {
+fn to_char(shown: Option<TemplateValue>, format: &str) -> Result<Option<String>> {
     match shown {
         Some(shown) if !format.is_empty() => shown.show(format).map(Some),
         _ => Ok(None),
@@ -258,17 +259,17 @@ fn to_char(shown: Option<Shown>, format: &str) -> Result<Option<String>> {
 pub fn overloads() -> Vec<Overload> {
     let all = [
         scalar!("to_char", |moment: Timestamp, format: &str| -> Option<String> {
-            to_char(Shown::from_timestamp(moment, ""), format)?
+            to_char(TemplateValue::from_timestamp(moment, ""), format)?
         }),
         scalar!("to_char", |moment: Instant, format: &str| -> Option<String> {
-            to_char(Shown::from_timestamp(moment.0, "UTC"), format)?
+            to_char(TemplateValue::from_timestamp(moment.0, "UTC"), format)?
         }),
         scalar!("to_char", |time: Time, format: &str| -> Option<String> {
-            to_char(Some(Shown { civil: (0, 0, 0), time, date: None, zone: "" }), format)?
+            to_char(Some(TemplateValue { civil: (0, 0, 0), time, date: None, zone: "" }), format)?
         }),
         scalar!("to_char", |span: Interval, format: &str| -> Option<String> {
             let civil = (i64::from(span.months) / 12, i64::from(span.months) % 12, span.days.into());
-            to_char(Some(Shown { civil, time: Time(span.micros), date: None, zone: "" }), format)?
+            to_char(Some(TemplateValue { civil, time: Time(span.micros), date: None, zone: "" }), format)?
         }),
         scalar!("to_timestamp", |text: &str, format: &str| -> Instant { Instant(to_timestamp(text, format)?) }),
         scalar!("to_date", |text: &str, format: &str| -> Date { to_timestamp(text, format)?.date() }),

@@ -4,7 +4,7 @@ use datafusion::common::Result;
 use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::SECOND;
-use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::cursor::TextCursor;
 use crate::functions::kernel::failure;
 
 /// A zone by its IANA name or a common abbreviation.
@@ -49,7 +49,7 @@ pub fn postgres_zone(name: &str) -> Result<TimeZone> {
     if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
         return Ok(TimeZone::fixed(Offset::constant(*hours)));
     }
-    let mut cursor = Cursor::new(name);
+    let mut cursor = TextCursor::new(name);
     _ = cursor.eat("UTC") || cursor.eat("GMT");
     if let Some(micros_west) = cursor.offset()
         && cursor.rest.is_empty()
