@@ -1,6 +1,7 @@
 //! Turns a query's syntax tree into a typed DataFusion logical plan, with the values, types and names of its dialect.
 //!
-//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `StatementBinder`, whose methods are spread over:
+//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `StatementBinder`, whose methods are spread
+//! over:
 //!
 //! - `query/`: the clauses, from WITH to LIMIT. Each gives a `BoundRelation`: a plan, and the names of its columns.
 //! - `expr/`: expressions. Each gives a `TypedExpr`.
@@ -9,11 +10,12 @@
 //! - `scope.rs` and `name_resolution.rs`: which names an expression can see, and what each stands for.
 //!
 //! `native/` hands the `datafusion` dialect to DataFusion's own planner instead. `nodes.rs` builds plan nodes,
-//! `size_limit.rs` refuses plans that grow too large, and `row_order.rs` tells which results depend on the order of rows.
+//! `size_limit.rs` refuses plans that grow too large, and `row_order.rs` tells which results depend on the order of
+//! rows.
 //!
-//! Two rules hold throughout. Every cast is explicit, so the plan's schema is right without DataFusion's analyzer. Every
-//! computed column gets a name of its own, such as `amount#7`, so the plan needs no scopes. What is not implemented is an
-//! error with a place.
+//! Two rules hold throughout. Every cast is explicit, so the plan's schema is right without DataFusion's analyzer.
+//! Every computed column gets a name of its own, such as `amount#7`, so the plan needs no scopes. What is not
+//! implemented is an error with a place.
 
 mod calls;
 mod expr;

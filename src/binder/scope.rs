@@ -47,7 +47,8 @@ impl TypedExpr {
         Self { kind, ..self }
     }
 
-    /// Another expression of the same type, such as the column that holds this value. It does not adapt as a literal does.
+    /// Another expression of the same type, such as the column that holds this value. It does not adapt as a literal
+    /// does.
     pub fn with_expr(&self, expr: Expr) -> Self {
         let kind = if matches!(self.kind, ValueKind::Untyped | ValueKind::Integer) {
             ValueKind::Plain

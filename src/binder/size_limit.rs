@@ -59,8 +59,8 @@ pub fn is_costly(value: &TypedExpr) -> bool {
     is_constant_list || has_more_terms(&value.expr, MOST_TERMS_COPIED) || is_unsafe_to_copy(&value.expr)
 }
 
-/// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of COALESCE,
-/// and in a test of CASE.
+/// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of
+/// COALESCE, and in a test of CASE.
 pub fn is_unsafe_to_copy(expr: &Expr) -> bool {
     expr.is_volatile() || doublings(expr) > MOST_DOUBLINGS
 }

@@ -1,7 +1,7 @@
 //! Rewrites the expressions that DataFusion simplifies or evaluates wrongly.
 //!
-//! `engine/optimizer/guards/expressions.rs` applies these to plans, and says what each prevents. They stand here because
-//! the body of a lambda runs outside any plan.
+//! `engine/optimizer/guards/expressions.rs` applies these to plans, and says what each prevents. They stand here
+//! because the body of a lambda runs outside any plan.
 
 use std::collections::HashSet;
 
@@ -94,14 +94,15 @@ pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed
     let changed = match &mut expr {
         Expr::InList(list) => normalize(std::iter::once(&mut *list.expr).chain(&mut list.list), schema),
         Expr::AggregateFunction(call) => {
-            let distinct = call.params.distinct;
+            let distinct_args = if call.params.distinct { &mut call.params.args[..] } else { &mut [] };
             let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
-            normalize(keys.chain(call.params.args.iter_mut().filter(|_| distinct)), schema)
+            normalize(keys.chain(distinct_args), schema)
         }
         Expr::WindowFunction(call) => {
             let params = &mut call.params;
+            let distinct_args = if params.distinct { &mut params.args[..] } else { &mut [] };
             let keys = params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by);
-            normalize(keys.chain(params.args.iter_mut().filter(|_| params.distinct)), schema)
+            normalize(keys.chain(distinct_args), schema)
         }
         _ => false,
     };

@@ -1,7 +1,7 @@
 //! Our own words for the parts of DataFusion's plans.
 //!
-//! Stored lineage hashes them, so they must never change. None comes from a dependency's `Debug` or `Display`, except the
-//! names of built-in functions. A part that has no word here gives `None`.
+//! Stored lineage hashes them, so they must never change. None comes from a dependency's `Debug` or `Display`, except
+//! the names of built-in functions. A part that has no word here gives `None`.
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{NullEquality, NullHandling, ScalarValue};

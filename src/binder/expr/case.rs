@@ -44,7 +44,8 @@ impl StatementBinder<'_> {
     /// The result of the first test that holds. One more result than tests is the ELSE.
     pub fn choose(&self, mut tests: Vec<Expr>, results: Vec<TypedExpr>, place: &str) -> Result<TypedExpr> {
         let mut results = self.unify(results, CoercionContext::Choice, place)?;
-        // DataFusion copies the tests of a CASE, so one that is unsafe to copy is computed beforehand, with the rest as its own CASE.
+        // DataFusion copies the tests of a CASE, so one that is unsafe to copy is computed beforehand, with the rest as
+        // its own CASE.
         if let Some(first_unsafe) = tests.iter().position(|test| is_unsafe_to_copy(test) && !test.is_volatile()) {
             let mut later_tests = tests.split_off(first_unsafe);
             let later_results = results.split_off(first_unsafe);

@@ -64,7 +64,8 @@ impl StatementBinder<'_> {
         let relation = self.single_column(query, scope)?;
         let is_safe = relation.plan.schema().field(0).is_nullable() && is_total(&relation.plan);
         let value = relation.columns[0].value.with_expr(Expr::ScalarSubquery(subquery(relation.plan)));
-        // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds one.
+        // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds
+        // one.
         Ok(if is_safe {
             value
         } else {

@@ -1,4 +1,5 @@
-//! Binds a whole query to a `BoundRelation`. This file takes it apart into its CTEs, its body, and its ORDER BY and LIMIT.
+//! Binds a whole query to a `BoundRelation`. This file takes it apart into its CTEs, its body, and its ORDER BY and
+//! LIMIT.
 //!
 //! `select.rs` drives one SELECT, and is the place to start. The other files hold:
 //!
@@ -85,10 +86,11 @@ impl StatementBinder<'_> {
 
     /// Applies the column list of an alias.
     pub fn rename_columns(&self, mut relation: BoundRelation, alias: &ast::TableAlias) -> Result<BoundRelation> {
-        let named = alias.columns.len();
-        let present = relation.columns.len();
-        if named > present && !relation.has_unknown_columns {
-            let message = format!("`{}` has {present} columns, but {named} names are given", alias.name.value);
+        let name_count = alias.columns.len();
+        let column_count = relation.columns.len();
+        if name_count > column_count && !relation.has_unknown_columns {
+            let message =
+                format!("`{}` has {column_count} columns, but {name_count} names are given", alias.name.value);
             return Err(Error::invalid(message).at(alias.name.span));
         }
         refuse(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in a list of column names")])?;

@@ -70,7 +70,8 @@ impl StatementBinder<'_> {
         Ok(BoundRelation { plan, ..relation })
     }
 
-    /// Adds a number from 0 to 1. With a seed it follows from the row's values, so the order of the rows does not matter.
+    /// Adds a number from 0 to 1. With a seed it follows from the row's values, so the order of the rows does not
+    /// matter.
     fn with_random_number(&mut self, plan: LogicalPlan, seed: Option<i64>) -> Result<(LogicalPlan, Expr)> {
         let (plan, number) = match seed {
             None => (plan, self.call("random", Vec::new())?.expr),

@@ -125,8 +125,8 @@ impl StatementBinder<'_> {
         is_reusable && !is_key
     }
 
-    /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The columns
-    /// and the keys that stay there are rewritten to read the plan that it returns.
+    /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The
+    /// columns and the keys that stay there are rewritten to read the plan that it returns.
     fn stack_clauses(&mut self, input: &BoundRelation, clauses: &mut SelectClauses) -> Result<LogicalPlan> {
         let grouping = clauses.grouping.take();
         let mut having = clauses.having.take();
@@ -155,7 +155,8 @@ impl StatementBinder<'_> {
         self.unnest_outputs(plan, results)
     }
 
-    /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by which its subquery reads it.
+    /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by which its subquery
+    /// reads it.
     fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
         let reads_input =
             |(_, call): &mut (String, Expr)| call.column_refs().iter().all(|column| input.schema().has_column(column));

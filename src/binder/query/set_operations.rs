@@ -237,8 +237,8 @@ impl StatementBinder<'_> {
         Ok((settled(left)?, settled(right)?))
     }
 
-    /// INTERSECT as a semi join, or EXCEPT as an anti join. With ALL, the n-th copy of a row matches only the n-th copy on
-    /// the other side.
+    /// INTERSECT as a semi join, or EXCEPT as an anti join. With ALL, the n-th copy of a row matches only the n-th copy
+    /// on the other side.
     pub fn matching_rows(
         &mut self,
         mut left: LogicalPlan,

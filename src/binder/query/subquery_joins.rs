@@ -44,7 +44,8 @@ impl StatementBinder<'_> {
     }
 
     /// Joins to `input` the subqueries in `exprs` that DataFusion cannot run, and makes `exprs` read those columns.
-    /// `in_projection` says that `exprs` stand in a projection or a filter, the only places where it runs correlated ones.
+    /// `in_projection` says that `exprs` stand in a projection or a filter, the only places where it runs correlated
+    /// ones.
     pub fn lift_subqueries<'e>(
         &mut self,
         mut input: LogicalPlan,

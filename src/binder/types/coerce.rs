@@ -74,7 +74,8 @@ impl StatementBinder<'_> {
         Ok(self.coerce(value, &Boolean, place)?.expr)
     }
 
-    /// The cost of casting `value` to `to` implicitly, by which overloads are chosen. `None` if it takes an explicit cast.
+    /// The cost of casting `value` to `to` implicitly, by which overloads are chosen. `None` if it takes an explicit
+    /// cast.
     pub fn cast_cost(&self, value: &TypedExpr, to: &DataType) -> Option<u32> {
         match value.kind {
             ValueKind::Untyped if *to != TEXT => Some(match to {

@@ -1,7 +1,7 @@
 //! Window frames that DataFusion lacks: those with EXCLUDE, and those whose offsets differ from row to row.
 //!
-//! A frame is up to three runs of rows. An aggregate is merged from the states of blocks, so a row costs the logarithm of
-//! its frame's size.
+//! A frame is up to three runs of rows. An aggregate is merged from the states of blocks, so a row costs the logarithm
+//! of its frame's size.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -134,12 +134,16 @@ pub fn overloads() -> Vec<Overload> {
             vec![b * z - c * y, c * x - a * z, a * y - b * x]
         })
         .duckdb(),
-        scalar!("list_fsum", |numbers: Numbers| -> Option<f64> { compensated_sum(&numbers).map(|(sum, lost)| sum + lost) }),
+        scalar!("list_fsum", |numbers: Numbers| -> Option<f64> {
+            compensated_sum(&numbers).map(|(sum, lost)| sum + lost)
+        }),
         scalar!("list_favg", |numbers: Numbers| -> Option<f64> {
             let count = numbers.iter().flatten().count() as f64;
             compensated_sum(&numbers).map(|(sum, lost)| sum / count + lost / count)
         }),
-        scalar!("list_bit_xor", |numbers: Vec<Option<i64>>| -> Option<i64> { numbers.into_iter().flatten().reduce(|bits, x| bits ^ x) }),
+        scalar!("list_bit_xor", |numbers: Vec<Option<i64>>| -> Option<i64> {
+            numbers.into_iter().flatten().reduce(|bits, x| bits ^ x)
+        }),
         scalar!("join list", |texts: Vec<Option<&str>>, separator: &str, null: Option<&str>| -> String {
             texts.into_iter().filter_map(|text| text.or(null)).collect::<Vec<_>>().join(separator)
         }),

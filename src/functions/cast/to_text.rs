@@ -105,7 +105,8 @@ impl TextWriter {
             DataType::Float32 => self.float(get!(Float32Type), 6),
             DataType::Float64 => self.float(get!(Float64Type), 15),
             DataType::Decimal128(precision, scale) => {
-                self.decimal(get!(Decimal128Type), *scale, self.format.always_leading_zero || *precision as i8 > *scale);
+                let has_whole = self.format.always_leading_zero || *precision as i8 > *scale;
+                self.decimal(get!(Decimal128Type), *scale, has_whole);
             }
             DataType::BinaryView => {
                 let bytes = array.as_binary_view().value(row);
@@ -295,8 +296,8 @@ impl TextWriter {
         self.out.push('}');
     }
 
-    /// A value inside another, in quotes where it would not read back without. `special` has the characters that need quotes
-    /// in PostgreSQL.
+    /// A value inside another, in quotes where it would not read back without. `special` has the characters that need
+    /// quotes in PostgreSQL.
     fn member(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype, special: &str) {
         if is_null(array, row) {
             return self.out.push_str("NULL");

@@ -38,8 +38,8 @@ impl LambdaBody {
         Self { expr, planned: OnceLock::new() }
     }
 
-    /// A digest that tells this body from every other, for the name of the function that runs it. DataFusion's own text for
-    /// an expression would not do, as it leaves out brackets.
+    /// A digest that tells this body from every other, for the name of the function that runs it. DataFusion's own text
+    /// for an expression would not do, as it leaves out brackets.
     pub fn digest(&self) -> Digest {
         let mut hasher = crate::hash::Hasher::new("body");
         _ = self.expr.apply(|part| {

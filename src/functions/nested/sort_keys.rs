@@ -37,7 +37,8 @@ pub fn run_checked(call: &KernelCall, labels: Arc<[String]>, strict: bool) -> Re
     })
 }
 
-/// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that sort in their own way.
+/// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that sort in their own
+/// way.
 pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
     // DataFusion equates the two zeros of a float only at the top.
     let within =

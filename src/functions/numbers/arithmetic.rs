@@ -224,8 +224,8 @@ fn wide_ratio(dividend: i256, divisor: i256) -> Option<i128> {
     doubled.checked_add(doubled.signum())?.checked_div(i256::from(2))?.to_i128()
 }
 
-/// A quotient in units of 10^-`scale`, from two unscaled values with their scales. It is rounded where PostgreSQL rounds
-/// it, which aims at 16 significant digits, by an estimate in groups of four.
+/// A quotient in units of 10^-`scale`, from two unscaled values with their scales. It is rounded where PostgreSQL
+/// rounds it, which aims at 16 significant digits, by an estimate in groups of four.
 fn quotient((dividend, dividend_scale): (i128, i8), (divisor, divisor_scale): (i128, i8), scale: i8) -> Option<i128> {
     // The position of a number's first group of four digits, and that group.
     let leading_group = |value: i128, scale: i8| {
