@@ -4,13 +4,14 @@
 //! `select.rs` drives one SELECT, and is the place to start. The other files hold:
 //!
 //! - Sources of rows: `ctes`, `from`, `join`, `asof`, `values`, `pivot`, `sampling` and `set_operations`.
-//! - The select list: `star` (`*` and `COLUMNS`), `aliases` (their reuse) and `naming` (columns without an alias).
+//! - The select list: `star`, `columns_expression`, `aliases` (their reuse) and `naming` (columns without an alias).
 //! - Later clauses: `grouping`, `order` and `limit`; `inherited_order` keeps the order of a sorted subquery.
 //! - Subqueries that DataFusion cannot run: `subquery_joins` makes them joins, with the help of `decorrelate`.
 //! - `sealing`, which keeps a chain of CTEs from doubling the work of planning with each link.
 
 mod aliases;
 pub mod asof;
+mod columns_expression;
 pub mod ctes;
 pub mod decorrelate;
 pub mod from;
