@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::{Context, Event, Events, Report, Work};
+use super::{ApplyContext, Event, Events, OperationReport, Work};
 use crate::config::targets::{Audience, Topic};
 use crate::error::Remark;
-use crate::model::{Metric, Model};
+use crate::model::{CheckMetric, Model};
 use crate::name::{EnvName, ModelName};
 use crate::notify::{FailedCheck, Notification, Outbox, Text, metrics};
 use crate::snapshot::{CheckOutcome, CheckResult, OpId, OperationKind};
@@ -68,7 +68,7 @@ impl Work<'_> {
     }
 
     /// The audits and checks that failed, in one message.
-    pub(super) fn announce_faults(&self, report: &Report) {
+    pub(super) fn announce_faults(&self, report: &OperationReport) {
         let definition = |model: &ModelName| {
             let deployed = || self.context.state.snapshot(self.environment.entries.get(model)?).ok();
             let snapshot = self.tasks.iter().map(|task| &task.snapshot).find(|snapshot| snapshot.name() == model);
@@ -107,8 +107,8 @@ fn with_samples(finding: String, samples: &[Map<String, Value>]) -> String {
 fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String {
     let check = model.and_then(|model| model.checks.iter().find(|check| check.name == result.name));
     let is_count = check.is_some_and(|check| match &check.metric {
-        Metric::Aggregate { function, .. } => function.ends_with("count"),
-        Metric::Percentile { .. } => false,
+        CheckMetric::Aggregate { function, .. } => function.ends_with("count"),
+        CheckMetric::Percentile { .. } => false,
         _ => true,
     });
     let message = match result.outcome {
@@ -119,7 +119,7 @@ fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String 
     CheckResult { message: message.to_owned(), ..result.clone() }.finding()
 }
 
-impl Report {
+impl OperationReport {
     /// For the message that ends an operation.
     pub(super) fn closing_message(&self) -> Text {
         let Some(error) = &self.error else {
@@ -136,7 +136,7 @@ impl Report {
     }
 }
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     pub(super) fn write_metrics(&self) {
         let Some(path) = &self.audience.metrics_file else { return };
         let text = self.writer.read().and_then(|reader| metrics::render(&self.audience.project, &reader, None));

@@ -1,6 +1,6 @@
 //! Answers the planner's questions about queries, by binding them with the engine.
 
-use crate::engine::{Conditions, Engine, Input, Models};
+use crate::engine::{Conditions, Engine, ModelInput, Models};
 use crate::name::ModelName;
 use crate::plan::{Analyzer, QueryAnalysis};
 use crate::snapshot::{Inputs, Manifest, Snapshot};
@@ -19,7 +19,7 @@ impl Analyzer for EngineAnalyzer<'_> {
 
 impl QueryAnalysis for Conditions<'_> {
     fn looks_up(&self, parent: &ModelName, among: &IntervalSet) -> bool {
-        self.is_look_up(&Input::Table(parent.clone()), among)
+        self.is_look_up(&ModelInput::Table(parent.clone()), among)
     }
 
     fn intervals_reading_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {

@@ -7,7 +7,7 @@ use super::{BuiltModel, Event, Work};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::plan::{Build, Task};
-use crate::snapshot::{Cadence, Fill, Manifest};
+use crate::snapshot::{BatchRecord, Cadence, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// A batch's interval and, if that is not over yet, the time up to which it has rows.
@@ -80,7 +80,7 @@ impl Work<'_> {
 
     /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
     fn record_without_rows(&self, task: &Task, interval: Interval, audit_digests: &[Digest]) -> Result<()> {
-        let mut fill = Fill { empty: task.marks_done(), ..fill_without_files(task, interval, audit_digests) };
+        let mut fill = BatchRecord { empty: task.marks_done(), ..fill_without_files(task, interval, audit_digests) };
         if task.marks_done() {
             // No audit ran, so rows that are there from before have been through no more than they had.
             let manifest = self.staging.manifest(&task.version)?;
@@ -105,7 +105,7 @@ impl Work<'_> {
         self.audit(task, 0..audit_digests.len(), self.window(interval), Some(candidate))?;
         tracing::debug!("nothing that it reads has changed");
         built.unchanged = true;
-        let fill = Fill {
+        let fill = BatchRecord {
             files: Some(table.files),
             inputs: Some(table.inputs),
             partial_until,
@@ -118,8 +118,8 @@ impl Work<'_> {
 }
 
 /// A fill that only says that `interval` is done and audited.
-pub(super) fn fill_without_files(task: &Task, interval: Interval, audit_digests: &[Digest]) -> Fill {
-    Fill {
+pub(super) fn fill_without_files(task: &Task, interval: Interval, audit_digests: &[Digest]) -> BatchRecord {
+    BatchRecord {
         interval,
         thinned: IntervalSet::default(),
         files: None,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::operation::Intent;
 use super::staging::ReadFrom;
-use super::{Context, Report, Work, pool};
+use super::{ApplyContext, OperationReport, Work, pool};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::plan::{Plan, Revert, Task};
@@ -14,9 +14,9 @@ use crate::project::Hook;
 use crate::snapshot::{Environment, OperationKind, Outcome, Totals};
 use crate::state::Commit;
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     /// `seeds` are the files of the project's seeds.
-    pub fn apply(&self, plan: &Plan, seeds: &HashMap<Digest, Bytes>) -> Result<Report> {
+    pub fn apply(&self, plan: &Plan, seeds: &HashMap<Digest, Bytes>) -> Result<OperationReport> {
         plan.check_basis(self.state)?;
         let environment = Environment { op: self.state.next_op, ..plan.environment.clone() };
         let virtual_updates = self.switched_tasks(plan).len() as u64;
@@ -26,7 +26,7 @@ impl Context<'_> {
     }
 
     /// `resting` counts the models that have failed before, and are not tried.
-    pub fn run(&self, environment: &Environment, tasks: &[Task], resting: usize) -> Result<Report> {
+    pub fn run(&self, environment: &Environment, tasks: &[Task], resting: usize) -> Result<OperationReport> {
         let due = tasks.iter().filter(|task| task.computes_rows()).count();
         let summary = if due == 0 { String::new() } else { format!("{due} due") };
         let totals = Totals { resting: resting as u64, ..Totals::default() };
@@ -34,7 +34,7 @@ impl Context<'_> {
         self.operate(intent, environment, tasks, &HashMap::new(), |work, report| work.run_tasks(report))
     }
 
-    pub fn revert(&self, revert: &Revert) -> Result<Report> {
+    pub fn revert(&self, revert: &Revert) -> Result<OperationReport> {
         revert.check_basis(self.state)?;
         let environment = Environment { op: self.state.next_op, ..revert.environment.clone() };
         let intent = Intent { summary: revert.summary(), ..OperationKind::Revert.into() };
@@ -60,7 +60,7 @@ impl Context<'_> {
 }
 
 impl Work<'_> {
-    fn apply_plan(&self, plan: &Plan, seeds: &HashMap<Digest, Bytes>, report: &mut Report) -> Result<()> {
+    fn apply_plan(&self, plan: &Plan, seeds: &HashMap<Digest, Bytes>, report: &mut OperationReport) -> Result<()> {
         let environment = self.environment;
         self.run_hooks(Hook::BeforeAll, ReadFrom::Served)?;
         self.guard_removed_models()?;
@@ -79,8 +79,7 @@ impl Work<'_> {
         report.promoted = true;
 
         let built = report.built_models();
-        let needs_checks =
-            |task: &&Task| built.contains(task.snapshot.name()) || self.context.has_news_for_checks(plan, task);
+        let needs_checks = |task: &&Task| built.contains(task.snapshot.name()) || self.context.needs_checks(plan, task);
         self.run_checks(plan.tasks.iter().filter(needs_checks), report);
 
         if !finalized {
@@ -114,7 +113,7 @@ impl Work<'_> {
         commit
     }
 
-    fn run_tasks(&self, report: &mut Report) -> Result<()> {
+    fn run_tasks(&self, report: &mut OperationReport) -> Result<()> {
         let tasks = self.tasks;
         let checked_anyway = tasks.iter().filter(|task| task.checks_anyway);
         if !tasks.iter().any(Task::has_work) {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Context, Event, catalog_files};
+use super::{ApplyContext, Event, catalog_files};
 use crate::error::{Code, Error, Remark, Result};
 use crate::name::ModelName;
 use crate::snapshot::{ModelRun, Operation, Outcome, StateView, VersionId};
@@ -48,7 +48,7 @@ pub struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    pub fn start(scope: &'a Scope<'a, '_>, context: &'a Context<'a>, operation: Operation) -> Self {
+    pub fn start(scope: &'a Scope<'a, '_>, context: &'a ApplyContext<'a>, operation: Operation) -> Self {
         let (messages, inbox) = channel();
         Self { messages, thread: scope.spawn(move || CommitterThread::new(context, operation).run(&inbox)) }
     }
@@ -76,7 +76,7 @@ fn stopped() -> Error {
 }
 
 struct CommitterThread<'a> {
-    context: &'a Context<'a>,
+    context: &'a ApplyContext<'a>,
     /// Written with each transaction.
     operation: Operation,
     /// The state as of the last transaction, from which the catalog files are made.
@@ -94,7 +94,7 @@ struct CommitRound {
 }
 
 impl<'a> CommitterThread<'a> {
-    fn new(context: &'a Context<'a>, operation: Operation) -> Self {
+    fn new(context: &'a ApplyContext<'a>, operation: Operation) -> Self {
         Self { context, operation, durable: context.state.clone(), published_at: Instant::now(), runs: BTreeMap::new() }
     }
 

@@ -5,13 +5,13 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use super::Work;
-use crate::engine::{Export, Rows};
+use crate::engine::{ExportFormat, Rows};
 use crate::error::{Error, Result};
 use crate::storage::{COPIES, OWNER_FILE, normalized, replace_file};
 
 impl Work<'_> {
     /// The file gets its name only when it is whole.
-    pub(super) fn export(&self, rows: &Rows, path: &str, format: Export) -> Result<()> {
+    pub(super) fn export(&self, rows: &Rows, path: &str, format: ExportFormat) -> Result<()> {
         let target = self.context.project.join(path);
         let folder = target.parent().unwrap_or(self.context.project);
         let own_warehouse = self.context.engine.warehouse.root.to_string();

@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 
-use super::{Context, Event, catalog_files};
+use super::{ApplyContext, Event, catalog_files};
 use crate::config::Retention;
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
@@ -21,7 +21,7 @@ pub struct Swept {
     pub bytes: u64,
 }
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     /// Removes the expired environments `among` those chosen, and every catalog file that no environment has.
     pub fn remove_expired(&self, among: impl Fn(&EnvName) -> bool) -> Result<Vec<EnvName>> {
         let wall = (self.wall)();

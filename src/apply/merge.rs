@@ -10,7 +10,7 @@ use super::Work;
 use super::batch::single_intervals;
 use super::new_files::NewFiles;
 use super::staging::StagedCatalog;
-use crate::engine::{Catalog, Relation, Sample};
+use crate::engine::{Catalog, ResolvedTable, Sample};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
@@ -151,7 +151,7 @@ impl Work<'_> {
         let is_unfilled =
             |files: &[DataFile]| files.iter().any(|file| !unfilled_columns(model, table, file).is_empty());
         let is_first_batch = table.done.without(&table.inherited).is_empty();
-        if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).keeps_copies(&table.done) {
+        if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).is_daily_copy(&table.done) {
             return Ok(files);
         }
         let models = self.staging.catalog(Some(&model.name));
@@ -239,14 +239,14 @@ fn may_share_value(file: &DataFile, others: &[DataFile], column: &str) -> bool {
 }
 
 impl Catalog for MergeCatalog<'_> {
-    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable> {
         let files = match MergeInput::named(name) {
             Some(MergeInput::Source) => self.source,
             Some(MergeInput::Target) => self.target,
             Some(MergeInput::Added) => self.added,
             None => return self.models.resolve(name, scope),
         };
-        Ok(Relation::Stored(Arc::new(Manifest { files: files.to_vec(), ..self.table.clone() })))
+        Ok(ResolvedTable::Stored(Arc::new(Manifest { files: files.to_vec(), ..self.table.clone() })))
     }
 
     fn seed(&self, content: Digest) -> Result<Bytes> {

@@ -49,7 +49,7 @@ pub use self::events::{Event, Events};
 pub use self::janitor::Swept;
 use self::journal::Journal;
 pub use self::quality::Inspector;
-pub use self::report::{BuiltModel, Report};
+pub use self::report::{BuiltModel, OperationReport};
 use self::staging::Staging;
 use crate::config::targets::Audience;
 use crate::engine::{Conditions, Engine, Models, Rows};
@@ -61,7 +61,7 @@ use crate::state::Writer;
 use crate::time::{Interval, Timestamp};
 
 /// What every operation works with.
-pub struct Context<'a> {
+pub struct ApplyContext<'a> {
     pub engine: &'a Engine,
     pub writer: &'a Writer,
     /// As read under the lock.
@@ -79,7 +79,7 @@ pub struct Context<'a> {
 
 /// One operation under way. Its threads share it, and most files here add methods to it.
 struct Work<'a> {
-    context: &'a Context<'a>,
+    context: &'a ApplyContext<'a>,
     environment: &'a Environment,
     tasks: &'a [Task],
     /// The plan that is being applied, if it is one.

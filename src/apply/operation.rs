@@ -9,7 +9,7 @@ use super::alerts::OperationTopics;
 use super::committer::Committer;
 use super::journal::Journal;
 use super::staging::Staging;
-use super::{Context, Notifier, Report, Work};
+use super::{ApplyContext, Notifier, OperationReport, Work};
 use crate::config::targets::Topic;
 use crate::engine::Models;
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ impl From<OperationKind> for Intent<'_> {
     }
 }
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
     pub(super) fn operate(
         &self,
@@ -40,8 +40,8 @@ impl Context<'_> {
         environment: &Environment,
         tasks: &[Task],
         seeds: &HashMap<Digest, Bytes>,
-        body: impl FnOnce(&Work, &mut Report) -> Result<()>,
-    ) -> Result<Report> {
+        body: impl FnOnce(&Work, &mut OperationReport) -> Result<()>,
+    ) -> Result<OperationReport> {
         let id = self.state.next_op;
         let totals = Totals { due: tasks.iter().filter(|task| task.computes_rows()).count() as u64, ..totals };
         let has_work = tasks.iter().any(Task::has_work);
@@ -50,7 +50,7 @@ impl Context<'_> {
         let notifier = Mutex::new(Notifier::new(self.audience, self.events, &environment.name, Some(id)));
         let begun = Operation::begin(id, kind, environment.name.clone(), self.engine.now, (self.wall)());
         let operation = Operation { summary: summary.clone(), totals, ..begun };
-        let mut report = Report::new(id, environment.name.clone());
+        let mut report = OperationReport::new(id, environment.name.clone());
         let models = self.models_for(kind, environment, tasks)?;
         std::thread::scope(|scope| {
             let work = Work {
@@ -96,7 +96,7 @@ impl Context<'_> {
 
 impl Work<'_> {
     /// Undoes what was not promoted, logs the outcome, and sends the last notifications.
-    fn finish(self, kind: OperationKind, topics: Option<OperationTopics>, report: &mut Report) -> Result<()> {
+    fn finish(self, kind: OperationKind, topics: Option<OperationTopics>, report: &mut OperationReport) -> Result<()> {
         if !report.promoted {
             let restored = self.restore_exports();
             report.error = Error::all(report.error.take().into_iter().chain(restored.err())).err();

@@ -16,7 +16,7 @@ use crate::hash::Digest;
 use crate::model::Window;
 use crate::name::EnvName;
 use crate::plan::Task;
-use crate::snapshot::{DataFile, Fill, Inputs, Losses, Manifest};
+use crate::snapshot::{BatchRecord, DataFile, Inputs, Losses, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 struct PendingCommit<'w> {
@@ -209,7 +209,7 @@ impl<'w> PendingCommit<'w> {
             run.intervals = built.intervals.clone();
             run.bytes += bytes;
         });
-        let fill = Fill {
+        let fill = BatchRecord {
             thinned,
             files: Some(new_files.keep(table.files)),
             inputs: Some(table.inputs),

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{BuiltModel, Event, Report, Work};
+use super::{BuiltModel, Event, OperationReport, Work};
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
 use crate::plan::Task;
@@ -68,7 +68,7 @@ impl TaskQueue {
 }
 
 /// `tasks` are in order, parents first.
-pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
+pub fn run(work: &Work, tasks: &[Task], report: &mut OperationReport) -> Result<()> {
     let queue = Mutex::new(TaskQueue::new(tasks));
     let changed = Condvar::new();
     let worker = || {
@@ -106,7 +106,7 @@ fn report_results(
     work: &Work,
     tasks: &[Task],
     results: Vec<Option<TaskResult>>,
-    report: &mut Report,
+    report: &mut OperationReport,
 ) -> Result<Vec<Error>> {
     let mut errors = Vec::new();
     for (task, ended) in tasks.iter().zip(results) {

@@ -11,7 +11,7 @@ use crate::snapshot::{Inspection, OpId, Outcome};
 use crate::time::IntervalSet;
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct OperationReport {
     pub id: OpId,
     pub environment: EnvName,
     pub outcome: Outcome,
@@ -39,7 +39,7 @@ pub struct BuiltModel {
     pub unchanged: bool,
 }
 
-impl Report {
+impl OperationReport {
     pub(super) fn new(id: OpId, environment: EnvName) -> Self {
         Self {
             id,

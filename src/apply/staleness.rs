@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Work;
-use crate::engine::{Conditions, Differing, Input, ParentChange};
+use crate::engine::{Conditions, Differing, ModelInput, ParentChange};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
@@ -172,7 +172,7 @@ impl Work<'_> {
         let mut then = self.staging.catalog(Some(&model.name));
         let now = self.staging.catalog(Some(&model.name));
         for (name, _, read) in table.changed_parents() {
-            if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
+            if !conditions.is_look_up(&ModelInput::Table(name.clone()), &table.done) {
                 then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);
             }
         }

@@ -4,10 +4,10 @@ use super::Work;
 use super::new_files::NewFiles;
 use super::staging::{ReadFrom, StagedCatalog};
 use crate::dialect::Dialect;
-use crate::engine::{Export, Rows};
+use crate::engine::{ExportFormat, Rows};
 use crate::error::Result;
 use crate::hash::{Hasher, random_id};
-use crate::model::{Format, Model, Statement, Window};
+use crate::model::{FileFormat, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::{DataFile, Environment, Manifest, VersionId, is_plain_table_of};
@@ -99,9 +99,9 @@ impl Work<'_> {
         match (statement, statement.target(), rows) {
             (Statement::Export { path, format, header, delimiter, .. }, _, Some(rows)) => {
                 let format = match format {
-                    Format::Csv => Export::Csv { header: *header, delimiter: *delimiter },
-                    Format::Json => Export::JsonLines,
-                    Format::Parquet => Export::Parquet,
+                    FileFormat::Csv => ExportFormat::Csv { header: *header, delimiter: *delimiter },
+                    FileFormat::Json => ExportFormat::JsonLines,
+                    FileFormat::Parquet => ExportFormat::Parquet,
                 };
                 self.export(&rows, path, format)?;
                 self.context.engine.expect_replaced_sources();

@@ -15,7 +15,7 @@ use crate::config::{Config, files_in, has_extension, relative};
 use crate::error::{Error, Remark, Result};
 use crate::model::Kind;
 use crate::project::Definitions;
-use crate::sql::{Case, Style, format};
+use crate::sql::{FormatStyle, LetterCase, format};
 
 const MAX_INDENT: usize = 16;
 const KEYS: [&str; 8] = [
@@ -45,7 +45,7 @@ pub struct FormatRequest {
     pub max_text_width: Option<usize>,
     pub leading_comma: bool,
     pub normalize: bool,
-    pub normalize_functions: Option<Case>,
+    pub normalize_functions: Option<LetterCase>,
     pub append_newline: bool,
 }
 
@@ -66,7 +66,7 @@ enum FileOutcome {
     Skipped,
 }
 
-pub fn format_files(config: &Config, request: &FormatRequest, style: &Style) -> Result<Formatted> {
+pub fn format_files(config: &Config, request: &FormatRequest, style: &FormatStyle) -> Result<Formatted> {
     let definitions = Definitions::read(config)?.ignore_remarks();
     let models = definitions.models.values().filter(|model| model.kind != Kind::Audit);
     let models: HashMap<&str, _> = models.map(|model| (model.definition.file.as_str(), model)).collect();
@@ -127,7 +127,7 @@ fn formatting_property(text: &str) -> Option<bool> {
     FORMATTING.captures(text).map(|found| found[1].eq_ignore_ascii_case("true"))
 }
 
-pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<Style>> {
+pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<FormatStyle>> {
     Remarked::collect(|remarks| {
         let section = config.section("format");
         remarks.extend(section.unknown_fields(&KEYS)?);
@@ -138,7 +138,7 @@ pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result
     })
 }
 
-fn read_style(section: &Key, request: &FormatRequest) -> Result<Style> {
+fn read_style(section: &Key, request: &FormatRequest) -> Result<FormatStyle> {
     let is_on = |given: bool, key: &str| Ok::<_, Error>(given || section.get(key).flag()?.unwrap_or_default());
     let number = |given: Option<usize>, key: &str, default: usize, most: usize| {
         let read = |text: &str| {
@@ -152,7 +152,7 @@ fn read_style(section: &Key, request: &FormatRequest) -> Result<Style> {
     };
     let functions = section.get("normalize_functions");
     let configured = if *functions.value == false { None } else { functions.read(str::parse)? };
-    Ok(Style {
+    Ok(FormatStyle {
         pad: number(request.pad, "pad", 2, MAX_INDENT)?,
         indent: number(request.indent, "indent", 2, MAX_INDENT)?,
         max_text_width: number(request.max_text_width, "max_text_width", 80, u32::MAX as usize / 2)?,

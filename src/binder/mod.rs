@@ -28,15 +28,16 @@ mod scope;
 mod size_limit;
 mod types;
 
-pub use crate::functions::registry::is_aggregate;
 pub use expr::lazy_conditions::{guarded, lazy_case, may_fail};
-pub use expr::subquery::is_total;
+pub use expr::subquery::is_ungrouped_aggregate;
 pub use nodes::has_node;
 pub use query::asof::UNTIL;
 pub use query::from::{quoted_path, reads_files};
 pub use query::sealing::unsealed;
 pub use query::subquery_joins::{EXISTS, SUBQUERY};
-pub use row_order::{Dependence, has_unsorted_groups, is_order_free, is_unsorted_window, of_all, sort_keys};
+pub use row_order::{
+    OrderDependence, combined_order, has_unsorted_groups, is_order_free, is_unsorted_window, sort_keys,
+};
 pub use size_limit::has_more_terms;
 
 use std::cell::Cell;
@@ -56,13 +57,13 @@ use crate::functions::types::TEXT;
 use crate::model::{Column, Subtype, find_column};
 
 /// What a query can read.
-pub trait Tables {
+pub trait TableResolver {
     /// Looks up a name that is no CTE in scope. Its parts are as `Syntax::spell` gives them. The plan's field names
     /// must be the columns' names, and unique.
-    fn table(&self, name: &[String]) -> Result<Table>;
+    fn table(&self, name: &[String]) -> Result<TablePlan>;
 
     /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
-    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
+    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<TablePlan>;
 
     /// Whether parts of the plan may be sealed (see `query/sealing.rs`). An incremental model's may not, as the search
     /// for its conditions cannot see into them.
@@ -78,13 +79,13 @@ pub trait Tables {
 
 /// A table or a file, as a plan that reads it.
 #[derive(Clone)]
-pub struct Table {
+pub struct TablePlan {
     pub plan: LogicalPlan,
     /// One for each of the plan's fields.
     pub subtypes: Vec<Subtype>,
 }
 
-impl Table {
+impl TablePlan {
     pub fn new(plan: LogicalPlan, columns: &[Column]) -> Self {
         let with_subtypes: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
         let subtype = |name: &str| find_column(&with_subtypes, name).map(|index| with_subtypes[index].subtype.clone());
@@ -96,26 +97,26 @@ impl Table {
 /// What binding needs besides the query.
 pub struct Binder<'a> {
     pub dialect: Dialect,
-    pub tables: &'a dyn Tables,
+    pub tables: &'a dyn TableResolver,
     pub state: &'a SessionState,
     pub now: jiff::Timestamp,
 }
 
 /// A bound query.
 #[derive(Clone)]
-pub struct Bound {
+pub struct BoundQuery {
     /// Its field names are unique, and mean nothing.
     pub plan: LogicalPlan,
     /// What the user sees for each column. A name may repeat.
     pub names: Vec<String>,
     pub subtypes: Vec<Subtype>,
     /// How much of `Binder::now` the plan's literals hold.
-    pub clock: Clock,
+    pub clock: ClockDependence,
 }
 
 /// For how long the same tables give the same rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Clock {
+pub enum ClockDependence {
     #[default]
     Unread,
     /// Until midnight in UTC.
@@ -124,7 +125,7 @@ pub enum Clock {
 }
 
 impl Binder<'_> {
-    pub fn query(&self, query: &ast::Query) -> Result<Bound> {
+    pub fn query(&self, query: &ast::Query) -> Result<BoundQuery> {
         if self.dialect.rules().planner == dialect::Planner::DataFusion {
             return native::query(self, query);
         }
@@ -136,7 +137,7 @@ impl Binder<'_> {
         refuse(&[(relation.columns.is_empty(), "a SELECT without columns")])?;
         let (names, subtypes) =
             relation.columns.into_iter().map(|column| (column.name, column.value.kind.subtype())).unzip();
-        Ok(Bound { plan: relation.plan, names, subtypes, clock: statement.clock_read })
+        Ok(BoundQuery { plan: relation.plan, names, subtypes, clock: statement.clock_read })
     }
 
     pub fn data_type(&self, ty: &ast::DataType) -> Result<(DataType, Subtype)> {
@@ -161,7 +162,7 @@ struct StatementBinder<'a> {
     /// Aggregates in subqueries that read only an outer query's columns, and so wait for that query to compute them.
     /// Each has the name by which its subquery reads the result.
     outer_aggregates: Vec<(String, Expr)>,
-    clock_read: Clock,
+    clock_read: ClockDependence,
 }
 
 /// The stem of a name that the binder has made: `amount` for `amount#7`.
@@ -180,7 +181,7 @@ impl<'a> StatementBinder<'a> {
             has_unknown_types: false,
             outer_references: 0,
             outer_aggregates: Vec::new(),
-            clock_read: Clock::Unread,
+            clock_read: ClockDependence::Unread,
         }
     }
 

@@ -15,14 +15,14 @@ const RANKS: [&str; 4] = ["rank", "dense_rank", "percent_rank", "cume_dist"];
 
 /// How much an aggregate's or a window function's result depends on the order of its input.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Dependence {
+pub enum OrderDependence {
     None,
     /// Only among rows that its own ORDER BY does not tell apart.
     Ties,
     Whole,
 }
 
-impl Dependence {
+impl OrderDependence {
     pub fn of(expr: &Expr) -> Self {
         let unless_sorted = |keys: &[SortExpr]| if keys.is_empty() { Self::Whole } else { Self::Ties };
         match expr {
@@ -57,7 +57,7 @@ pub fn is_unsorted_window(window: &Window) -> bool {
         }
         _ => false,
     };
-    calls.iter().all(takes_order) && calls.iter().any(|call| Dependence::of(call) == Dependence::Whole)
+    calls.iter().all(takes_order) && calls.iter().any(|call| OrderDependence::of(call) == OrderDependence::Whole)
 }
 
 /// Whether the plan computes a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
@@ -99,7 +99,7 @@ pub fn sort_keys(plan: &LogicalPlan) -> Vec<SortExpr> {
 }
 
 /// The digest of the order of rows that are made from several inputs, given each input's.
-pub fn of_all(inputs: &[Option<Digest>]) -> Option<Digest> {
+pub fn combined_order(inputs: &[Option<Digest>]) -> Option<Digest> {
     let mut hasher = Hasher::new("orders");
     for order in inputs.iter() {
         hasher.text("input").field("order", *order);

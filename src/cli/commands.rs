@@ -8,7 +8,7 @@ use super::arguments::{Command, ReviewFormat, RowFormat};
 use super::plan_view::PlanDetail;
 use super::terminal::{Pipe, confirm, fitted, print, say, show};
 use super::{activity, arguments, deploy, markdown, plan_view, running, serving, tools, views};
-use crate::engine::{Export, Rows};
+use crate::engine::{ExportFormat, Rows};
 use crate::error::{Error, Result};
 use crate::secrets::hide;
 use crate::server::graph_file;
@@ -91,9 +91,9 @@ pub fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<(
         RowFormat::Parquet if std::io::stdout().is_terminal() => {
             return Err(Error::invalid("Parquet is not for a terminal").hint("send it to a file: > result.parquet"));
         }
-        RowFormat::Parquet => Export::Parquet,
-        RowFormat::Csv => Export::Csv { header: true, delimiter: b',' },
-        RowFormat::Json => Export::JsonArray,
+        RowFormat::Parquet => ExportFormat::Parquet,
+        RowFormat::Csv => ExportFormat::Csv { header: true, delimiter: b',' },
+        RowFormat::Json => ExportFormat::JsonArray,
     };
     rows.export(export, &mut BufWriter::new(Pipe))
 }

@@ -9,7 +9,7 @@ use super::plan_view::PlanDetail;
 use super::stopping::explain_ctrl_c;
 use super::terminal::{GREEN, ask, can_ask, confirm, notice_if, paint, print, print_json, remark, say};
 use super::{activity, arguments, markdown, plan_view, views};
-use crate::apply::Report;
+use crate::apply::OperationReport;
 use crate::error::{Error, Remark, Result};
 use crate::name::EnvName;
 use crate::plan::{Category, ChangeKind};
@@ -105,7 +105,7 @@ fn show_plan(planned: &Planned, args: &arguments::PlanArgs, detail: PlanDetail, 
     Ok(document)
 }
 
-fn plan_outcome(env: &EnvName, report: &Report) -> String {
+fn plan_outcome(env: &EnvName, report: &OperationReport) -> String {
     match (report.promoted, &report.error) {
         (true, None) => format!("{} to `{env}`: {}.", paint(GREEN, "Applied"), views::built(report)),
         (true, Some(_)) => format!(
@@ -119,7 +119,7 @@ fn plan_outcome(env: &EnvName, report: &Report) -> String {
     }
 }
 
-fn finish_comment(report: Result<Option<Report>>) -> Result<()> {
+fn finish_comment(report: Result<Option<OperationReport>>) -> Result<()> {
     let (summary, error) = match report {
         Ok(None) => return Ok(()),
         Ok(Some(report)) if report.error.is_none() => {
@@ -128,7 +128,7 @@ fn finish_comment(report: Result<Option<Report>>) -> Result<()> {
             }
             (format!("Applied: {}.", views::built(&report)), None)
         }
-        Ok(Some(Report { error, .. })) => ("The plan failed.".to_owned(), error),
+        Ok(Some(OperationReport { error, .. })) => ("The plan failed.".to_owned(), error),
         Err(error) => ("The plan was not applied.".to_owned(), Some(error)),
     };
     print(&markdown::outcome(&summary, error.as_ref()))?;
@@ -203,8 +203,8 @@ pub fn revert(workspace: &Workspace, args: arguments::RevertArgs) -> Result<()> 
 fn finish(
     json: bool,
     mut document: Value,
-    report: Result<Option<Report>>,
-    as_text: impl FnOnce(&Report) -> String,
+    report: Result<Option<OperationReport>>,
+    as_text: impl FnOnce(&OperationReport) -> String,
 ) -> Result<()> {
     let (error, report) = match report {
         Ok(report) => (report.as_ref().and_then(|report| report.error.clone()), report),

@@ -121,7 +121,7 @@ mod tests {
     use clap::CommandFactory;
 
     use super::*;
-    use crate::cli::Arguments;
+    use crate::cli::CommandLine;
 
     #[test]
     fn every_command_has_an_example_and_every_example_is_valid() {
@@ -132,9 +132,10 @@ mod tests {
                 check(command, &format!("{path} "));
             }
         }
-        check(&Arguments::command(), "");
+        check(&CommandLine::command(), "");
         for example in EXAMPLES.trim().lines() {
-            let parsed = Arguments::command().try_get_matches_from(shlex::split(&format!("vulcan {example}")).unwrap());
+            let parsed =
+                CommandLine::command().try_get_matches_from(shlex::split(&format!("vulcan {example}")).unwrap());
             assert!(parsed.is_ok(), "{example}: {}", parsed.unwrap_err());
         }
     }

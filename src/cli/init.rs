@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::arguments::{InitArgs, Template};
+use super::arguments::{InitArgs, InitTemplate};
 use super::terminal::show;
 use crate::error::{Error, Result};
 use crate::time::{Timestamp, Unit, show as show_day};
@@ -22,7 +22,7 @@ const DAYS: i64 = 3;
 
 pub fn run(root: &Path, args: &InitArgs) -> Result<()> {
     let mut files = vec![CONFIG];
-    if args.template == Template::Default {
+    if args.template == InitTemplate::Default {
         files.extend(EXAMPLES);
     }
     if let Some(taken) =
@@ -49,8 +49,10 @@ pub fn run(root: &Path, args: &InitArgs) -> Result<()> {
     }
     let place = if root == Path::new(".") { String::new() } else { format!(" -p {}", root.display()) };
     let next = match args.template {
-        Template::Default => format!("  vulcan{place} plan\n  vulcan{place} fetchdf \"SELECT * FROM shop.revenue\""),
-        Template::Empty => format!("  write a model in models/, then: vulcan{place} plan"),
+        InitTemplate::Default => {
+            format!("  vulcan{place} plan\n  vulcan{place} fetchdf \"SELECT * FROM shop.revenue\"")
+        }
+        InitTemplate::Empty => format!("  write a model in models/, then: vulcan{place} plan"),
     };
     show(args.report.is_json(), &json!({"project": root, "files": written}), |_| {
         format!("Created {}.\n\nNext:\n{next}", written.join(", "))

@@ -20,7 +20,7 @@ mod views;
 
 use std::process::ExitCode;
 
-use self::arguments::{Arguments, Command};
+use self::arguments::{Command, CommandLine};
 use crate::config::Location;
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 /// Runs the command line. Not a stable interface.
 pub fn main() -> ExitCode {
-    let parsed = definition().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches));
+    let parsed = definition().try_get_matches().and_then(|matches| CommandLine::from_arg_matches(&matches));
     let arguments = parsed.unwrap_or_else(|error| help::with_tip(error).exit());
     let json = arguments.command.wants_json();
     let default_hook = std::panic::take_hook();
@@ -57,7 +57,7 @@ pub fn main() -> ExitCode {
 }
 
 fn definition() -> clap::Command {
-    help::add(Arguments::command(), "")
+    help::add(CommandLine::command(), "")
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
@@ -67,7 +67,7 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 }
 
 /// Returns the exit status.
-fn run(Arguments { paths, gateway, dotenv, ignore_warnings, debug, command }: Arguments) -> Result<u8> {
+fn run(CommandLine { paths, gateway, dotenv, ignore_warnings, debug, command }: CommandLine) -> Result<u8> {
     log::start(debug);
     let mut paths = paths.into_iter();
     let root = paths.next().unwrap_or_else(|| ".".into());

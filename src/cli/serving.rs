@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::arguments::{ApiArgs, Form, QueryArgs, SemanticArgs, TranspileArgs};
+use super::arguments::{ApiArgs, QueryArgs, QueryForm, SemanticArgs, TranspileArgs};
 use super::commands::{TABLE_ROWS, print_rows};
 use super::running;
 use super::stopping::{STOP, stop_on_signals};
@@ -11,15 +11,15 @@ use crate::config::Remarked;
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
 use crate::server::Server;
-use crate::snapshot::serving::Ask;
+use crate::snapshot::serving::QueryRequest;
 use crate::workspace::{RunRequest, Workspace};
 
 impl SemanticArgs {
-    fn ask(&self, form: Option<Form>) -> Result<Ask> {
-        if form == Some(Form::Sql) || (form.is_none() && !self.query.trim_start().starts_with('{')) {
-            return Ok(Ask::SemanticSql(self.query.clone()));
+    fn ask(&self, form: Option<QueryForm>) -> Result<QueryRequest> {
+        if form == Some(QueryForm::Sql) || (form.is_none() && !self.query.trim_start().starts_with('{')) {
+            return Ok(QueryRequest::SemanticSql(self.query.clone()));
         }
-        serde_json::from_str(&self.query).map(Ask::Semantic).map_err(|cause| {
+        serde_json::from_str(&self.query).map(QueryRequest::Semantic).map_err(|cause| {
             Error::invalid(format!("not valid JSON: {cause}"))
                 .hint("a query is as in {\"measures\": [\"orders.revenue\"]}, or semantic SQL")
         })

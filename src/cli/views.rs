@@ -1,7 +1,7 @@
 //! The text form of what commands report.
 
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, fitted, paint, width};
-use crate::apply::{Report, Swept};
+use crate::apply::{OperationReport, Swept};
 use crate::engine::Sample;
 use crate::name::ModelName;
 use crate::plan::{Action, Revert};
@@ -63,7 +63,7 @@ pub fn table<const N: usize>(columns: [&str; N], rows: impl Iterator<Item = [Str
     fitted(&Sample { columns: columns.map(str::to_owned).to_vec(), total: rows.len() as u64, rows })
 }
 
-pub fn built(report: &Report) -> String {
+pub fn built(report: &OperationReport) -> String {
     let rows = report.built.iter().map(|built| built.rows).sum();
     if report.built.is_empty() {
         "built nothing".to_owned()
@@ -72,7 +72,7 @@ pub fn built(report: &Report) -> String {
     }
 }
 
-pub fn failures(report: &Report) -> String {
+pub fn failures(report: &OperationReport) -> String {
     let list = |title: &str, names: &[ModelName]| {
         let shown: Vec<&str> = names.iter().take(10).map(|name| name.as_str()).collect();
         let more =

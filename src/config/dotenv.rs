@@ -24,7 +24,7 @@ pub struct Dotenv {
 /// In `${NAME}`, the `process`'s variables win over the file's earlier lines.
 pub fn read(text: &str, process: &BTreeMap<String, String>) -> Result<Dotenv> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut cursor = Cursor(&text);
+    let mut cursor = DotenvCursor(&text);
     // A name that stands alone has no value.
     let mut entries: BTreeMap<String, Option<String>> = BTreeMap::new();
     let mut malformed = Vec::new();
@@ -70,9 +70,9 @@ fn expand<'v>(value: &str, lookup: impl Fn(&str) -> Option<&'v str>, bytes: &mut
 }
 
 /// The text that is still to be read.
-struct Cursor<'t>(&'t str);
+struct DotenvCursor<'t>(&'t str);
 
-impl<'t> Cursor<'t> {
+impl<'t> DotenvCursor<'t> {
     fn entry(&mut self) -> Option<(&'t str, Option<String>)> {
         if let Some(rest) = self.0.strip_prefix("export").filter(|rest| rest.starts_with(is_blank)) {
             self.0 = rest.trim_start_matches(is_blank);

@@ -10,7 +10,7 @@ use super::yaml::Key;
 use crate::config::Remarked;
 use crate::error::{Error, Remark, Result};
 use crate::name::EnvName;
-use crate::state::{Ownership, Reader, read_gateway};
+use crate::state::{Ownership, StateReader, read_gateway};
 use crate::storage::{Address, replace_file};
 
 const ROOT_HOME: &str = ".vulcan";
@@ -76,8 +76,8 @@ impl Config {
     }
 
     /// The state at its last commit, unless it is another gateway's.
-    pub fn read_state(&self) -> Result<Reader> {
-        let reader = Reader::open(&self.state, self.macro_runner())?;
+    pub fn read_state(&self) -> Result<StateReader> {
+        let reader = StateReader::open(&self.state, self.macro_runner())?;
         self.check_gateway(&reader, self.state.display())?;
         Ok(reader)
     }
@@ -88,7 +88,7 @@ impl Config {
     }
 
     /// Fails if the state is another gateway's. `place` says where it lies.
-    pub fn check_gateway(&self, state: &Reader, place: impl std::fmt::Display) -> Result<()> {
+    pub fn check_gateway(&self, state: &StateReader, place: impl std::fmt::Display) -> Result<()> {
         match (state.gateway()?, &self.state_owner) {
             (Some(owner), Some(own)) if owner != *own => {
                 let error =

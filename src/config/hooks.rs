@@ -8,24 +8,25 @@ use super::yaml::Key;
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::model::{Defaults, Statement};
-use crate::snapshot::Settings;
+use crate::snapshot::AppliedSettings;
 use crate::sql::{Fragment, macros, split};
 
-pub fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
+pub fn read_hooks(top: &Key, defaults: &Defaults) -> Result<AppliedSettings> {
     let dialect = defaults.dialect();
     let before_all = read_listed(&top.get("before_all"), dialect)?;
     let after_all = read_listed(&top.get("after_all"), dialect)?;
-    Ok(Settings { dialect, before_all, after_all, ..Settings::default() })
+    Ok(AppliedSettings { dialect, before_all, after_all, ..AppliedSettings::default() })
 }
 
 /// Adds a project's hooks to `settings`, with those of its variables and macros that they use.
-pub fn add_hooks(settings: &mut Settings, project: &Config, defaults: &Defaults) -> Result<()> {
+pub fn add_hooks(settings: &mut AppliedSettings, project: &Config, defaults: &Defaults) -> Result<()> {
     let own = &project.settings;
     let hooks = || own.before_all.iter().chain(&own.after_all);
     let tokens = hooks().map(|hook| hook.tokens(own.dialect.syntax())).collect::<Result<Vec<_>>>()?;
     let variables = macros::used(macros::mentioned(&tokens.concat()), &defaults.variables);
     if project.base() == project.root {
-        *settings = Settings { variables, requirements: std::mem::take(&mut settings.requirements), ..own.clone() };
+        *settings =
+            AppliedSettings { variables, requirements: std::mem::take(&mut settings.requirements), ..own.clone() };
         return Ok(());
     }
     let placed = |hook: &Fragment| Fragment { file: relative(project, &project.root.join(&hook.file)), ..hook.clone() };

@@ -34,7 +34,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
 use crate::python::Python;
-use crate::snapshot::Settings;
+use crate::snapshot::AppliedSettings;
 use crate::sql::macros::RunnerHandle;
 use crate::storage::Warehouse;
 
@@ -64,7 +64,7 @@ pub struct Config {
     pub memory_limit: Option<usize>,
     pub threads: Option<usize>,
     pub defaults: Defaults,
-    pub settings: Settings,
+    pub settings: AppliedSettings,
     pub retention: Retention,
     pub audience: Audience,
     /// Where queries find the state as tables.

@@ -49,7 +49,7 @@ fn read_variables(top: &Key, gateway: &Key, gateway_name: Option<&str>) -> Resul
     variables.insert("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()));
     for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
         require_set(variable.value).map_err(|error| variable.blame(error))?;
-        variables.insert(variable.name().to_lowercase(), macros::Value::of_json(variable.value));
+        variables.insert(variable.name().to_lowercase(), macros::Value::from_json(variable.value));
     }
     Ok(variables)
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
 use crate::python::Python;
-use crate::snapshot::Settings;
+use crate::snapshot::AppliedSettings;
 use crate::storage::normalized;
 use crate::time::parse_duration;
 use jiff::SignedDuration;
@@ -167,7 +167,7 @@ impl Config {
 }
 
 /// What a plan applies to an environment besides its models.
-fn read_settings(top: &Key, defaults: &Defaults) -> Result<Settings> {
+fn read_settings(top: &Key, defaults: &Defaults) -> Result<AppliedSettings> {
     let mut settings = read_hooks(top, defaults)?;
     settings.vde = top.get("vde").flag()?.unwrap_or(true);
     for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {

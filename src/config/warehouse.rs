@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::yaml::{EnvVars, Key};
 use crate::error::{Error, Result};
-use crate::state::beside;
+use crate::state::side_file;
 use crate::storage::{Address, StoreSettings, Stores, Warehouse, is_store_option};
 
 const MAX_RETRIES: usize = 100;
@@ -13,7 +13,7 @@ const MAX_RETRIES: usize = 100;
 /// Where this exists, it is the warehouse, whatever the config says. So production's own config cannot make a clone
 /// write to production.
 pub fn clone_folder(state: &Path) -> PathBuf {
-    beside(state, "clone")
+    side_file(state, "clone")
 }
 
 /// `clone` is the `clone_folder`, if the state is a clone.

@@ -14,7 +14,7 @@ use sqlparser::ast::{FunctionArg, Query};
 use super::earlier_files::EarlierFiles;
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
-use crate::binder::{Clock, Table, Tables};
+use crate::binder::{ClockDependence, TablePlan, TableResolver};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -27,7 +27,7 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 const MAX_VIEW_DEPTH: usize = 1000;
 
 /// What a table's name stands for.
-pub enum Relation {
+pub enum ResolvedTable {
     Stored(Arc<Manifest>),
     /// The rows whose time column lies in the interval.
     Within(Arc<Manifest>, Kind, Interval),
@@ -42,7 +42,7 @@ pub enum Relation {
 
 pub trait Catalog {
     /// `scope` is that of the view in which the name stands, if any.
-    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation>;
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable>;
     fn seed(&self, content: Digest) -> Result<Bytes>;
     fn earlier_files(&self, _paths: &[String]) -> Option<&EarlierFiles> {
         None
@@ -53,20 +53,20 @@ pub trait Catalog {
 struct ViewExpansion<'a> {
     engine: &'a Engine,
     catalog: &'a dyn Catalog,
-    resolved: RefCell<HashMap<(ModelName, Option<EnvName>), Table>>,
+    resolved: RefCell<HashMap<(ModelName, Option<EnvName>), TablePlan>>,
     input_bytes: Cell<u64>,
     depth: Cell<usize>,
     /// Whether the query is that of an incremental model.
     is_incremental: bool,
     /// Kept for a client's query, which may not name a file itself.
-    reading: Option<RefCell<Reading>>,
+    reading: Option<RefCell<QueryDependencies>>,
 }
 
 /// What decides a query's rows, beside the tables that it names.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
+pub struct QueryDependencies {
     /// How finely it depends on the clock. A random value counts as the instant.
-    pub clock: Clock,
+    pub clock: ClockDependence,
     /// The paths or globs of each source that its views read.
     pub sources: BTreeSet<Vec<String>>,
 }
@@ -91,12 +91,12 @@ impl Engine {
         query: &Query,
         dialect: Dialect,
         catalog: &dyn Catalog,
-    ) -> Result<(Rows<'e>, Reading)> {
+    ) -> Result<(Rows<'e>, QueryDependencies)> {
         let expansion = ViewExpansion { reading: Some(RefCell::default()), ..ViewExpansion::new(self, catalog) };
         let rows = self.bind(query, dialect, &expansion)?;
         rows.plan.apply_with_subqueries(|node| {
             if node.expressions().iter().any(Expr::is_volatile) {
-                expansion.note_clock(Clock::Instant);
+                expansion.note_clock(ClockDependence::Instant);
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
@@ -157,7 +157,7 @@ impl<'a> ViewExpansion<'a> {
         }
     }
 
-    fn note_clock(&self, clock: Clock) {
+    fn note_clock(&self, clock: ClockDependence) {
         if let Some(reading) = &self.reading {
             let mut reading = reading.borrow_mut();
             reading.clock = reading.clock.max(clock);
@@ -170,13 +170,13 @@ impl<'a> ViewExpansion<'a> {
             return Ok(());
         }
         if model.variables.values().filter_map(|value| value.routine()).any(|routine| !routine.is_steady) {
-            self.note_clock(Clock::Instant);
+            self.note_clock(ClockDependence::Instant);
         }
         for name in model.variables_mentioned()? {
             // A view's window ends now, so all but its start follow the clock.
             if Bindings::is_time_variable(&name) && !name.starts_with("start_") {
                 let is_date = name.ends_with("_date") || name.ends_with("_ds");
-                self.note_clock(if is_date { Clock::Date } else { Clock::Instant });
+                self.note_clock(if is_date { ClockDependence::Date } else { ClockDependence::Instant });
             }
         }
         Ok(())
@@ -219,7 +219,7 @@ impl<'a> ViewExpansion<'a> {
 
     /// Renders the query anew wherever it changes within the window, as at a branch on the date, just as a build does.
     fn compute_unbatched(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
-        let segments = snapshot.model.runs(window.interval, window.now)?;
+        let segments = snapshot.model.segments(window.interval, window.now)?;
         if segments.len() < 2 {
             return self.compute(snapshot, window, scope);
         }
@@ -231,22 +231,22 @@ impl<'a> ViewExpansion<'a> {
     }
 }
 
-impl Tables for CatalogTables<'_> {
+impl TableResolver for CatalogTables<'_> {
     fn may_seal(&self) -> bool {
         !self.expansion.is_incremental
     }
 
-    fn table(&self, name: &[String]) -> Result<Table> {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         let expansion = self.expansion;
         let key = (ModelName::from_parts(name)?, self.scope.cloned());
         if let Some(table) = expansion.resolved.borrow().get(&key) {
             return Ok(table.clone());
         }
         let engine = expansion.engine;
-        let table = |rows: Rows, columns: &[Column]| Table::new(expansion.take(rows), columns);
+        let table = |rows: Rows, columns: &[Column]| TablePlan::new(expansion.take(rows), columns);
         // What depends on the reader is not shared with other readers.
         let found = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
-            (Relation::Stored(itself), Some((reader, window))) if itself.model == *reader.name() => {
+            (ResolvedTable::Stored(itself), Some((reader, window))) if itself.model == *reader.name() => {
                 // Later rows are there only when it builds an interval again, and must make no difference then.
                 let earlier = Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
                 return Ok(table(
@@ -254,23 +254,23 @@ impl Tables for CatalogTables<'_> {
                     &itself.columns,
                 ));
             }
-            (Relation::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
+            (ResolvedTable::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
                 let empty =
                     Manifest::empty(Digest::default().into(), snapshot.name().clone(), snapshot.columns.clone(), true);
                 return Ok(table(engine.scan(&empty, &[])?, &snapshot.columns));
             }
-            (Relation::Computed { snapshot, scope, .. }, Some((_, window)))
+            (ResolvedTable::Computed { snapshot, scope, .. }, Some((_, window)))
                 if snapshot.model.kind == Kind::Embedded =>
             {
-                return Ok(Table::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns));
+                return Ok(TablePlan::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns));
             }
-            (Relation::Stored(stored), _) => table(engine.scan(&stored, &stored.files)?, &stored.columns),
-            (Relation::Values(grid), _) => table(engine.rows_of(key.0.table(), &grid)?, &grid.columns),
-            (Relation::Within(stored, kind, times), _) => {
+            (ResolvedTable::Stored(stored), _) => table(engine.scan(&stored, &stored.files)?, &stored.columns),
+            (ResolvedTable::Values(grid), _) => table(engine.rows_of(key.0.table(), &grid)?, &grid.columns),
+            (ResolvedTable::Within(stored, kind, times), _) => {
                 table(engine.scan(&stored, &stored.files)?.within(&kind, times)?, &stored.columns)
             }
-            (Relation::Computed { snapshot, window, scope }, _) => {
-                Table::new(expansion.compute_unbatched(&snapshot, window, scope.as_ref())?, &snapshot.columns)
+            (ResolvedTable::Computed { snapshot, window, scope }, _) => {
+                TablePlan::new(expansion.compute_unbatched(&snapshot, window, scope.as_ref())?, &snapshot.columns)
             }
         };
         expansion.resolved.borrow_mut().insert(key, found.clone());
@@ -282,7 +282,7 @@ impl Tables for CatalogTables<'_> {
         self.model.is_none().then(|| rows.batches())
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         if self.expansion.reading.is_some() && self.model.is_none() {
             return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
         }
@@ -307,7 +307,7 @@ impl Tables for CatalogTables<'_> {
             }
         };
         let columns = rows.columns()?;
-        Ok(Table::new(self.expansion.take(rows), &columns))
+        Ok(TablePlan::new(self.expansion.take(rows), &columns))
     }
 }
 

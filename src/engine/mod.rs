@@ -35,7 +35,7 @@ use self::analysis::query_tracing::TypingTables;
 use self::session::EngineSession;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::functions::Halt;
+use crate::functions::QueryDeadline;
 use crate::model::{Column, Type};
 use crate::sql::{parse_data_type, tokenize};
 use crate::storage::Warehouse;
@@ -44,19 +44,19 @@ use crate::{binder, functions, sources};
 
 pub use analysis::changes::{Differing, FileChanges, ParentChange};
 pub use analysis::conditions::Conditions;
-pub use analysis::conditions::models::{Input, Models};
+pub use analysis::conditions::models::{ModelInput, Models};
 pub use analysis::deduplication::ranking::Ranking;
 pub use analysis::deduplication::tombstones::Winners;
 pub use analysis::deduplication::{Losers, Versions};
-pub use analysis::describe::{Described, Shape};
+pub use analysis::describe::{ModelDescription, TableShape};
 pub use analysis::left_out::LeftOut;
 pub use analysis::lost_input::earlier_input::EarlierInput;
-pub use analysis::lost_input::grouping::Grouping;
-pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
+pub use analysis::lost_input::grouping::RowGrouping;
+pub use analysis::lost_input::patches::{BeforeLateRows, PatchLayout};
 pub use analysis::lost_input::sizes::Sizes;
-pub use catalog::{Catalog, Reading, Relation};
+pub use catalog::{Catalog, QueryDependencies, ResolvedTable};
 pub use earlier_files::EarlierFiles;
-pub use output::export::Export;
+pub use output::export::ExportFormat;
 pub use output::grid::{Grid, cell_text, spelled_as};
 pub use output::results::{Page, PageFormat, ResultFile};
 pub use output::sample::Sample;
@@ -92,7 +92,7 @@ impl Limits {
     fn apply_to_thread(self) {
         functions::limit_thread(self.memory / self.threads.max(1));
         if self.restrained {
-            functions::restrain_thread();
+            functions::apply_server_limits();
         }
     }
 
@@ -125,7 +125,7 @@ pub struct Engine {
     session: Arc<OnceLock<Result<EngineSession>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
     memory_lock: Arc<RwLock<()>>,
-    halt: Option<Halt>,
+    halt: Option<QueryDeadline>,
     python: Option<Arc<crate::python::Python>>,
     blobs: Option<Arc<key_sets::Blobs>>,
 }
@@ -148,7 +148,7 @@ impl Engine {
     }
 
     /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
-    pub fn fork(&self, now: Timestamp, halt: Option<Halt>) -> Self {
+    pub fn fork(&self, now: Timestamp, halt: Option<QueryDeadline>) -> Self {
         Self {
             session: self.session.clone(),
             memory_lock: self.memory_lock.clone(),
@@ -168,7 +168,7 @@ impl Engine {
     fn binder<'a>(
         &'a self,
         dialect: Dialect,
-        tables: &'a dyn binder::Tables,
+        tables: &'a dyn binder::TableResolver,
         now: Timestamp,
     ) -> Result<binder::Binder<'a>> {
         Ok(binder::Binder { dialect, tables, state: &self.session()?.serial, now })

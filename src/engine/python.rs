@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 
 use super::scan::scan_of;
 use super::{Engine, Rows};
-use crate::binder::{Table, Tables};
+use crate::binder::{TablePlan, TableResolver};
 use crate::error::{Error, Result};
 use crate::functions::convert;
 use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find_column};
@@ -26,7 +26,7 @@ use crate::python;
 use crate::python::Python;
 use crate::sources::arrow_schema;
 use crate::sources::{Emit, StreamedFile, table_of};
-use crate::sql::macros::{Question, Routine, Variables};
+use crate::sql::macros::{PythonRequest, Routine, Variables};
 use crate::sql::{Fragment, parse_query, quote_table, tokenize};
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
@@ -35,7 +35,7 @@ struct PythonAccess<'a> {
     engine: &'a Engine,
     model: &'a Model,
     window: Window,
-    tables: &'a dyn Tables,
+    tables: &'a dyn TableResolver,
     /// The model's dependencies. A signal has none, and may read any table.
     declared: Option<NameIndex>,
 }
@@ -59,7 +59,7 @@ impl Engine {
         routine: &Routine,
         columns: &[Column],
         window: Window,
-        tables: &dyn Tables,
+        tables: &dyn TableResolver,
     ) -> Result<Rows<'e>> {
         let python = self.python()?;
         let schema = arrow_schema(columns);
@@ -99,7 +99,7 @@ impl Engine {
         signal: &Signal,
         routine: &Routine,
         asked: &IntervalSet,
-        tables: &dyn Tables,
+        tables: &dyn TableResolver,
     ) -> Result<IntervalSet> {
         let Some(interval) = asked.span() else { return Ok(IntervalSet::default()) };
         let access =
@@ -112,7 +112,7 @@ impl Engine {
             "batch": batch.collect::<Vec<_>>(),
             "arguments": signal.values(model, access.window)?,
         });
-        let answer = &mut |question: &Question, rows: python::Rows| access.answer(question, rows);
+        let answer = &mut |question: &PythonRequest, rows: python::RowSink| access.answer(question, rows);
         let ready = self.python()?.call::<Vec<[Timestamp; 2]>>(&request, answer, &mut |_| Ok(()))?.value;
         let ready: IntervalSet = ready.into_iter().filter_map(|[start, end]| Interval::new(start, end)).collect();
         Ok(ready.narrow(model.unit).intersect(asked))
@@ -120,14 +120,14 @@ impl Engine {
 }
 
 impl PythonAccess<'_> {
-    fn answer(&self, question: &Question, send: python::Rows) -> Result<Json> {
+    fn answer(&self, question: &PythonRequest, send: python::RowSink) -> Result<Json> {
         let bindings = Bindings::of(self.model, self.window);
         let dialect = self.model.dialect;
         match question {
-            Question::Variable(name) => Ok(json!(bindings.get(name).map(|value| value.sql()))),
-            Question::Variables(_) => Ok(json!(bindings.names())),
-            Question::Columns(_) => Err(Error::bug("only a macro can ask for columns")),
-            Question::Table(written) => {
+            PythonRequest::Variable(name) => Ok(json!(bindings.get(name).map(|value| value.sql()))),
+            PythonRequest::Variables(_) => Ok(json!(bindings.names())),
+            PythonRequest::Columns(_) => Err(Error::bug("only a macro can ask for columns")),
+            PythonRequest::Table(written) => {
                 let name = if written.contains('@') {
                     crate::sql::canonical(&bindings.expand(&Fragment::whole("", written), dialect)?)
                 } else {
@@ -137,7 +137,7 @@ impl PythonAccess<'_> {
                 self.check_dependency(&name)?;
                 Ok(json!(quote_table(&name)))
             }
-            Question::Query(sql) => {
+            PythonRequest::Query(sql) => {
                 self.send_rows(sql, send)?;
                 Ok(Json::Null)
             }
@@ -145,7 +145,7 @@ impl PythonAccess<'_> {
     }
 
     /// Runs a query, and sends its schema as an empty batch, then its rows.
-    fn send_rows(&self, sql: &str, send: python::Rows) -> Result<()> {
+    fn send_rows(&self, sql: &str, send: python::RowSink) -> Result<()> {
         let dialect = self.model.dialect;
         let mut tokens = tokenize(sql, dialect.syntax())?;
         crate::sql::fold_case(&mut tokens);
@@ -171,13 +171,13 @@ impl PythonAccess<'_> {
     }
 }
 
-impl Tables for PythonAccess<'_> {
-    fn table(&self, name: &[String]) -> Result<Table> {
+impl TableResolver for PythonAccess<'_> {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         self.check_dependency(&ModelName::from_parts(name)?)?;
         self.tables.table(name)
     }
 
-    fn file(&self, function: &str, arguments: &[sqlparser::ast::FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, arguments: &[sqlparser::ast::FunctionArg]) -> Result<TablePlan> {
         self.tables.file(function, arguments)
     }
 }

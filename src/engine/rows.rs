@@ -4,7 +4,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::Engine;
-use crate::binder::{Bound, Table};
+use crate::binder::{BoundQuery, TablePlan};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions;
@@ -41,7 +41,7 @@ impl<'e> Rows<'e> {
         Self { engine, plan, names, input_bytes, subtypes: Vec::new() }
     }
 
-    pub(super) fn bound(engine: &'e Engine, bound: Bound, input_bytes: u64) -> Self {
+    pub(super) fn bound(engine: &'e Engine, bound: BoundQuery, input_bytes: u64) -> Self {
         Self { engine, plan: bound.plan, names: bound.names, input_bytes, subtypes: bound.subtypes }
     }
 
@@ -50,9 +50,9 @@ impl<'e> Rows<'e> {
         Self { subtypes: columns.iter().map(|column| column.subtype.clone()).collect(), ..self }
     }
 
-    pub(super) fn into_table(self) -> Result<Table> {
+    pub(super) fn into_table(self) -> Result<TablePlan> {
         let columns = self.columns()?;
-        Ok(Table::new(self.plan, &columns))
+        Ok(TablePlan::new(self.plan, &columns))
     }
 
     pub fn named_by_schema(engine: &'e Engine, plan: LogicalPlan, input_bytes: u64) -> Self {

@@ -3,7 +3,7 @@
 use sqlparser::ast::{FunctionArg, Query};
 
 use super::{Engine, Rows};
-use crate::binder::{Table, Tables};
+use crate::binder::{TablePlan, TableResolver};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::model::{Model, Source, Window};
@@ -19,16 +19,16 @@ struct TestTables<'a, 'e> {
     inputs: TestRows<'a, 'e>,
 }
 
-impl Tables for TestTables<'_, '_> {
+impl TableResolver for TestTables<'_, '_> {
     fn may_seal(&self) -> bool {
         true
     }
 
-    fn table(&self, name: &[String]) -> Result<Table> {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         (self.inputs)(&ModelName::from_parts(name)?)?.into_table()
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         self.engine.source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?.into_table()
     }
 }

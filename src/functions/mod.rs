@@ -45,7 +45,9 @@ pub use error::external;
 #[cfg(test)]
 pub use kernel::KernelUdf;
 pub use kernel::{Kernel, KernelCall, Operand, failure, hidden, unmovable};
-pub use query_limits::{Halt, allow_batch, giving_way, limit_thread, restrain_thread, unless_halted};
+pub use query_limits::{
+    QueryDeadline, allow_batch, apply_server_limits, limit_thread, unless_halted, with_yield_points,
+};
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};
 

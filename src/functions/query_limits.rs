@@ -33,7 +33,7 @@ thread_local! {
 }
 
 /// Applies the server's tighter limits to this thread from now on, as it runs the queries of clients.
-pub fn restrain_thread() {
+pub fn apply_server_limits() {
     SERVES_CLIENTS.set(true);
 }
 
@@ -78,13 +78,13 @@ pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> 
 
 /// Ends a query when it is cancelled or has run too long.
 #[derive(Clone)]
-pub struct Halt {
+pub struct QueryDeadline {
     cancel: CancellationToken,
     began: Instant,
     time_limit: Duration,
 }
 
-impl Halt {
+impl QueryDeadline {
     pub fn new(cancel: CancellationToken, time_limit: Duration) -> Self {
         Self { cancel, began: Instant::now(), time_limit }
     }
@@ -132,7 +132,7 @@ impl Halt {
 
 /// Makes joins, unnests and recursions yield after each batch that they make, so that they can be halted. DataFusion
 /// yields only where it reads, and a join can go on for hours on one batch.
-pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+pub fn with_yield_points(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let multiplies =
         |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
     let plan = plan.transform_up(|node| {
@@ -146,7 +146,7 @@ pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>
 }
 
 /// Runs `work` until it ends or is halted. Then it is dropped, and dropping a query's stream ends its tasks.
-pub async fn unless_halted<T>(halt: Option<&Halt>, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn unless_halted<T>(halt: Option<&QueryDeadline>, work: impl Future<Output = Result<T>>) -> Result<T> {
     let Some(halt) = halt else { return work.await };
     let halted = async {
         loop {

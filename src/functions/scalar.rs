@@ -9,7 +9,7 @@ use datafusion::common::Result;
 
 use super::kernel::{KernelCall, Operand};
 use super::query_limits::allow_value;
-use super::time::calendar::{Date, Instant, Interval, Time, Timestamp};
+use super::time::calendar::{Date, Instant, SqlInterval, Time, Timestamp};
 use super::time::nanoseconds::Nanos;
 use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz, type_name};
 use crate::dialect::Library;
@@ -143,7 +143,7 @@ primitive!(Time, Time64MicrosecondType, TIME, Time, |time| Ok(time.0));
 primitive!(Timestamp, TimestampMicrosecondType, TIMESTAMP, Timestamp, |time| Ok(time.0));
 primitive!(Instant, TimestampMicrosecondType, timestamptz(), |micros| Instant(Timestamp(micros)), |time| Ok(time.0.0));
 primitive!(Nanos, TimestampNanosecondType, TIMESTAMP_NS, Nanos, |time| Ok(time.0));
-primitive!(Interval, IntervalMonthDayNanoType, INTERVAL, Interval::from, Interval::to_arrow);
+primitive!(SqlInterval, IntervalMonthDayNanoType, INTERVAL, SqlInterval::from, SqlInterval::to_arrow);
 
 macro_rules! input {
     ($rust:ty, $array:ty, $open:ident) => {

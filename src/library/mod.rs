@@ -125,9 +125,9 @@ impl Plan<'_> {
 }
 
 impl Report {
-    fn from_applied(report: Option<apply::Report>) -> Result<Self, Error> {
+    fn from_applied(report: Option<apply::OperationReport>) -> Result<Self, Error> {
         match report {
-            Some(apply::Report { error: Some(error), .. }) => Err(error.into()),
+            Some(apply::OperationReport { error: Some(error), .. }) => Err(error.into()),
             Some(report) => Ok(Self { built: report.built.iter().map(|built| built.model.to_string()).collect() }),
             None => Ok(Self::default()),
         }

@@ -16,8 +16,8 @@ pub struct Check {
     pub rule: String,
     /// Every option as text. With the name and the rule they are the definition; the other fields follow from them.
     pub options: BTreeMap<String, String>,
-    pub metric: Metric,
-    pub basis: Basis,
+    pub metric: CheckMetric,
+    pub basis: CheckBasis,
     /// What the rule asks of the number.
     pub expected: Option<Threshold>,
     pub fail_when: Option<Threshold>,
@@ -34,7 +34,7 @@ pub struct Check {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Metric {
+pub enum CheckMetric {
     RowCount,
     /// NULLs, and the values that `missing` describes.
     Missing {
@@ -107,7 +107,7 @@ pub enum Criterion {
 /// What the thresholds are compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Basis {
+pub enum CheckBasis {
     Value,
     /// The value less the one before.
     Change,
@@ -181,7 +181,7 @@ impl Check {
     }
 
     pub fn query(&self) -> Option<&String> {
-        if let Metric::FailedRows { query } = &self.metric { query.as_ref() } else { None }
+        if let CheckMetric::FailedRows { query } = &self.metric { query.as_ref() } else { None }
     }
 
     pub fn heading(&self) -> String {

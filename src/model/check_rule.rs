@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::check::{AGGREGATES, Basis, Check, Comparison, Metric, Threshold};
+use super::check::{AGGREGATES, Check, CheckBasis, CheckMetric, Comparison, Threshold};
 use crate::error::{Error, Result};
 
 const DEFAULT_SAMPLES: usize = 5;
@@ -59,9 +59,9 @@ impl Check {
             options: Default::default(),
             metric,
             basis: match parts.name("change") {
-                Some(_) => Basis::Change,
-                None if is_anomaly => Basis::Anomaly,
-                None => Basis::Value,
+                Some(_) => CheckBasis::Change,
+                None if is_anomaly => CheckBasis::Anomaly,
+                None => CheckBasis::Value,
             },
             expected: None,
             fail_when: None,
@@ -73,11 +73,11 @@ impl Check {
             line: 0,
         };
         let mut threshold = parts["threshold"].trim();
-        if let Some(found) = OF_AVERAGE.captures(threshold).filter(|_| check.basis == Basis::Value) {
+        if let Some(found) = OF_AVERAGE.captures(threshold).filter(|_| check.basis == CheckBasis::Value) {
             if Self::of_rule(&found[2])?.metric != check.metric {
                 return Err(Error::invalid("historical_avg takes the metric that the rule measures"));
             }
-            check.basis = Basis::ShareOfAverage;
+            check.basis = CheckBasis::ShareOfAverage;
             threshold = found.get(1).map_or("", |share| share.as_str());
         }
         if !threshold.is_empty() {
@@ -90,8 +90,8 @@ impl Check {
     pub fn read_threshold(&mut self, written: &str) -> Result<Threshold> {
         let lower = written.trim().to_lowercase().replace("!=", "<>").replace("==", "=").replace('−', "-");
         let text = lower.strip_prefix("when").unwrap_or(&lower).trim();
-        if self.basis == Basis::Change && text.contains('%') && !self.has_threshold() {
-            self.basis = Basis::PercentChange;
+        if self.basis == CheckBasis::Change && text.contains('%') && !self.has_threshold() {
+            self.basis = CheckBasis::PercentChange;
         }
         if let Some(found) = BETWEEN.captures(text) {
             let low = self.number(&found[2])?;
@@ -115,8 +115,8 @@ impl Check {
             return Ok(());
         }
         self.expected = Some(match (self.basis, &self.metric) {
-            (Basis::Anomaly, _) => Threshold::new(Comparison::AtMost, ANOMALY_DEVIATIONS),
-            (Basis::Value, Metric::FailedRows { .. }) => Threshold::new(Comparison::Equal, 0.0),
+            (CheckBasis::Anomaly, _) => Threshold::new(Comparison::AtMost, ANOMALY_DEVIATIONS),
+            (CheckBasis::Value, CheckMetric::FailedRows { .. }) => Threshold::new(Comparison::Equal, 0.0),
             _ => {
                 return Err(Error::invalid(format!("`{}` has no threshold", self.rule))
                     .hint("add one such as `= 0`, or the option `fail: when > 0`"));
@@ -132,18 +132,18 @@ impl Check {
     fn number(&self, text: &str) -> Result<f64> {
         let plain = |text: &str| text.trim().parse().ok().filter(|number: &f64| number.is_finite());
         let (number, wanted) = match (self.basis, &self.metric) {
-            (Basis::PercentChange | Basis::ShareOfAverage, _) => {
+            (CheckBasis::PercentChange | CheckBasis::ShareOfAverage, _) => {
                 (text.strip_suffix('%').and_then(plain).or(plain(text).filter(|zero| *zero == 0.0)), "a percentage")
             }
-            (Basis::Value, Metric::Freshness { .. }) => (seconds(text), "an age such as 30m, 12h or 1d6h"),
-            (Basis::Value, metric) if metric.is_percent() => (plain(text.trim_end_matches('%')), "a percentage"),
+            (CheckBasis::Value, CheckMetric::Freshness { .. }) => (seconds(text), "an age such as 30m, 12h or 1d6h"),
+            (CheckBasis::Value, metric) if metric.is_percent() => (plain(text.trim_end_matches('%')), "a percentage"),
             _ => (plain(text), "a plain number such as 1000 or 0.5"),
         };
         number.ok_or_else(|| Error::invalid(format!("expected {wanted}, found `{text}`")))
     }
 }
 
-impl Metric {
+impl CheckMetric {
     pub fn is_percent(&self) -> bool {
         match self {
             Self::Missing { percent, .. } | Self::Invalid { percent, .. } | Self::Duplicates { percent, .. } => {
@@ -154,7 +154,7 @@ impl Metric {
     }
 }
 
-fn metric(name: &str, arguments: &str) -> Result<Metric> {
+fn metric(name: &str, arguments: &str) -> Result<CheckMetric> {
     let name = name.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
     let unquoted = |text: &str| match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(quoted) => quoted.replace("\"\"", "\""),
@@ -166,22 +166,24 @@ fn metric(name: &str, arguments: &str) -> Result<Metric> {
     let column = arguments.first().cloned().unwrap_or_default();
     let known = || OTHER_METRICS.into_iter().chain(AGGREGATES.map(|(name, _)| name)).chain(["failed rows"]);
     Ok(match (name.as_str(), &arguments[..]) {
-        ("row_count", []) => Metric::RowCount,
-        ("count", [all]) if all == "*" => Metric::RowCount,
-        ("failed rows", []) => Metric::FailedRows { query: None },
-        ("missing_count" | "missing_percent", [_]) => Metric::Missing { column, percent, missing: Vec::new() },
+        ("row_count", []) => CheckMetric::RowCount,
+        ("count", [all]) if all == "*" => CheckMetric::RowCount,
+        ("failed rows", []) => CheckMetric::FailedRows { query: None },
+        ("missing_count" | "missing_percent", [_]) => CheckMetric::Missing { column, percent, missing: Vec::new() },
         ("invalid_count" | "invalid_percent", [_]) => {
-            Metric::Invalid { column, percent, missing: Vec::new(), valid: Vec::new() }
+            CheckMetric::Invalid { column, percent, missing: Vec::new(), valid: Vec::new() }
         }
-        ("duplicate_count" | "duplicate_percent", [_, ..]) => Metric::Duplicates { columns: arguments, percent },
-        ("freshness", [_]) => Metric::Freshness { column },
-        ("median", [_]) => Metric::Percentile { column, fraction: 0.5 },
+        ("duplicate_count" | "duplicate_percent", [_, ..]) => CheckMetric::Duplicates { columns: arguments, percent },
+        ("freshness", [_]) => CheckMetric::Freshness { column },
+        ("median", [_]) => CheckMetric::Percentile { column, fraction: 0.5 },
         ("percentile", [_, rank]) => {
             let rank = rank.parse().ok().filter(|rank| (0.0..=100.0).contains(rank));
             let rank: f64 = rank.ok_or_else(|| Error::invalid("a percentile is given as 95 or as 0.95"))?;
-            Metric::Percentile { column, fraction: if rank < 1.0 { rank } else { rank / 100.0 } }
+            CheckMetric::Percentile { column, fraction: if rank < 1.0 { rank } else { rank / 100.0 } }
         }
-        (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => Metric::Aggregate { function: name, column },
+        (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => {
+            CheckMetric::Aggregate { function: name, column }
+        }
         _ if known().any(|known| known == name) => {
             let usage = match name.as_str() {
                 "row_count" | "failed rows" => "",
@@ -211,15 +213,15 @@ mod tests {
     #[test]
     fn a_rule_accepts_the_numbers_that_it_names() {
         for (rule, basis, accepted, refused) in [
-            ("row_count>=10", Basis::Value, 10.0, 9.0),
-            ("ROW_COUNT != 0", Basis::Value, 1.0, 0.0),
-            ("avg(\"net (EUR)\") not between -1 and 1e3", Basis::Value, 1001.0, 1000.0),
-            ("missing_percent(a) < 5 %", Basis::Value, 4.9, 5.0),
-            ("freshness(at) < 1d12h", Basis::Value, 129_599.0, 129_600.0),
-            ("freshness(at) <= 90 minutes", Basis::Value, 5400.0, 5401.0),
-            ("change for row_count between -10% and 10%", Basis::PercentChange, -10.0, 11.0),
-            ("change for sum(a) > -5", Basis::Change, 0.0, -5.0),
-            ("row_count >= 95% of historical_avg(row_count)", Basis::ShareOfAverage, 95.0, 94.0),
+            ("row_count>=10", CheckBasis::Value, 10.0, 9.0),
+            ("ROW_COUNT != 0", CheckBasis::Value, 1.0, 0.0),
+            ("avg(\"net (EUR)\") not between -1 and 1e3", CheckBasis::Value, 1001.0, 1000.0),
+            ("missing_percent(a) < 5 %", CheckBasis::Value, 4.9, 5.0),
+            ("freshness(at) < 1d12h", CheckBasis::Value, 129_599.0, 129_600.0),
+            ("freshness(at) <= 90 minutes", CheckBasis::Value, 5400.0, 5401.0),
+            ("change for row_count between -10% and 10%", CheckBasis::PercentChange, -10.0, 11.0),
+            ("change for sum(a) > -5", CheckBasis::Change, 0.0, -5.0),
+            ("row_count >= 95% of historical_avg(row_count)", CheckBasis::ShareOfAverage, 95.0, 94.0),
         ] {
             let check = Check::of_rule(rule).unwrap();
             let expected = check.expected.unwrap();

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{Query, SetExpr, TableFactor, VisitMut, VisitorMut};
 
-use super::check::{AGGREGATES, Check, Criterion, Metric};
+use super::check::{AGGREGATES, Check, CheckMetric, Criterion};
 use super::generated::{UserSql, user_sql};
 use super::{Bindings, Column, Model, Type, Window, find_column};
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ pub struct Measured<'a> {
 }
 
 /// How a check gets its number.
-pub struct Measure {
+pub struct CheckSql {
     /// An aggregate over the table, so that all of a model's can share one scan. Without one, the number is that of
     /// the offenders.
     pub aggregate: Option<String>,
@@ -34,7 +34,7 @@ pub struct Measure {
 }
 
 impl Measured<'_> {
-    pub fn measure(&self, check: &Check) -> Result<Measure> {
+    pub fn measure(&self, check: &Check) -> Result<CheckSql> {
         let filters = check.filters.iter().map(|sql| self.condition(sql)).collect::<Result<Vec<_>>>()?;
         let all_of =
             |more: Option<&String>| filters.iter().chain(more).cloned().reduce(|all, next| all + " AND " + &next);
@@ -49,25 +49,27 @@ impl Measured<'_> {
             Ok((Some(filtered("count(*)", condition)), Some(self.parse(&rows(condition))?)))
         };
         let (aggregate, offenders) = match &check.metric {
-            Metric::RowCount => (Some(filtered("count(*)", None)), None),
-            Metric::Missing { column, missing, .. } => counted(Some(&self.is_missing(column, missing)?))?,
-            Metric::Invalid { column, missing, valid, .. } => {
+            CheckMetric::RowCount => (Some(filtered("count(*)", None)), None),
+            CheckMetric::Missing { column, missing, .. } => counted(Some(&self.is_missing(column, missing)?))?,
+            CheckMetric::Invalid { column, missing, valid, .. } => {
                 let valid = valid.iter().map(|criterion| self.meets(column, criterion)).collect::<Result<Vec<_>>>()?;
                 counted(Some(&format!("NOT {} AND NOT ({})", self.is_missing(column, missing)?, valid.join(" AND "))))?
             }
-            Metric::Duplicates { columns, .. } => (None, Some(self.repeated(columns, &filters)?)),
-            Metric::Aggregate { function, column } => (Some(filtered(&self.aggregate(function, column)?, None)), None),
-            Metric::Percentile { column, fraction } => {
+            CheckMetric::Duplicates { columns, .. } => (None, Some(self.repeated(columns, &filters)?)),
+            CheckMetric::Aggregate { function, column } => {
+                (Some(filtered(&self.aggregate(function, column)?, None)), None)
+            }
+            CheckMetric::Percentile { column, fraction } => {
                 let value = format!("CAST({} AS DOUBLE PRECISION)", self.number(column)?);
                 (Some(filtered(&format!("percentile_cont({fraction:?}) WITHIN GROUP (ORDER BY {value})"), None)), None)
             }
-            Metric::Freshness { column } => {
+            CheckMetric::Freshness { column } => {
                 let time = self.typed(column, "a date or a timestamp", Type::is_temporal)?;
                 let latest = filtered(&format!("max({time})"), None);
                 (Some(format!("date_part('epoch', CAST({latest} AS TIMESTAMP))")), None)
             }
-            Metric::FailedRows { query: None } => counted(None)?,
-            Metric::FailedRows { query: Some(sql) } => {
+            CheckMetric::FailedRows { query: None } => counted(None)?,
+            CheckMetric::FailedRows { query: Some(sql) } => {
                 let mut query =
                     Bindings::of(self.model, self.window).query(&Check::fragment(sql), self.model.dialect)?;
                 if !filters.is_empty() {
@@ -81,7 +83,7 @@ impl Measured<'_> {
                 (None, Some(query))
             }
         };
-        Ok(Measure { aggregate, offenders, out_of: check.metric.is_percent().then(|| filtered("count(*)", None)) })
+        Ok(CheckSql { aggregate, offenders, out_of: check.metric.is_percent().then(|| filtered("count(*)", None)) })
     }
 
     /// One row, with a column for each aggregate.

@@ -6,7 +6,7 @@ use super::file::read_model;
 use super::{AuditDefinition, Bindings, Defaults, Model, ReadModels, Window};
 use crate::error::{Error, Result};
 use crate::sql::Fragment;
-use crate::sql::macros::{Role, Routine, Value};
+use crate::sql::macros::{Routine, RoutineRole, Value};
 use crate::time::Timestamp;
 
 const OWN_FUNCTION: &str = "python_model";
@@ -22,7 +22,7 @@ pub fn read_python_model(
     audits: &[AuditDefinition],
 ) -> Result<ReadModels> {
     let mut defaults = defaults.clone();
-    defaults.variables.insert(Role::Model.key(OWN_FUNCTION), Value::Python(routine.clone()));
+    defaults.variables.insert(RoutineRole::Model.key(OWN_FUNCTION), Value::Python(routine.clone()));
     if !is_sql && !defaults.kind().is_stored() {
         defaults.set("kind FULL")?;
     }
@@ -52,7 +52,7 @@ impl Model {
         if self.query.is_some() {
             return None;
         }
-        self.variables.get(&Role::Model.key(OWN_FUNCTION))?.routine()
+        self.variables.get(&RoutineRole::Model.key(OWN_FUNCTION))?.routine()
     }
 
     pub fn calls_python(&self) -> bool {

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{Kind, MatchAction, Model, RenamedColumn};
 use crate::error::Result;
 use crate::name::ModelName;
-use crate::sql::macros::{Role, Value};
+use crate::sql::macros::{RoutineRole, Value};
 use crate::sql::{canonical, quote_table, quote_text, tokenize, written};
 
 impl RenamedColumn {
@@ -67,7 +67,7 @@ impl Model {
         // A model's function goes by the model's name.
         for value in model.variables.values_mut() {
             if let Value::Python(routine) = value
-                && routine.role == Role::Model
+                && routine.role == RoutineRole::Model
             {
                 Arc::make_mut(routine).name.clear();
             }

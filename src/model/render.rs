@@ -12,7 +12,7 @@ use super::{Column, Kind, Model, find_column};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
-use crate::sql::macros::{Expansion, Table, Value, Variables};
+use crate::sql::macros::{Expansion, MacroTable, Value, Variables};
 use crate::sql::{Fragment, Tokens, fold_case, macros, name_cast_columns, parse_query, quote_table, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
@@ -166,14 +166,14 @@ impl Variables for Bindings<'_> {
         }
     }
 
-    fn table(&self, name: &[String]) -> Table {
+    fn table(&self, name: &[String]) -> MacroTable {
         let Some(parents) = self.model.and_then(|model| model.parent_columns.as_ref()) else {
-            return Table::NotYetKnown;
+            return MacroTable::NotYetKnown;
         };
         let found =
             ModelName::from_parts(name).ok().and_then(|name| parents.get(NameIndex::new(parents.keys()).find(&name)?));
-        found.map_or(Table::Unknown, |columns| {
-            Table::Columns(columns.iter().map(|column| (column.name.clone(), column.of.to_string())).collect())
+        found.map_or(MacroTable::Unknown, |columns| {
+            MacroTable::Columns(columns.iter().map(|column| (column.name.clone(), column.of.to_string())).collect())
         })
     }
 }

@@ -11,7 +11,7 @@ use super::header::HeaderValue;
 use super::{Bindings, Model, Window};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::macros::{Role, Routine};
+use crate::sql::macros::{Routine, RoutineRole};
 use crate::sql::{Fragment, macros, written};
 use crate::time::parse_duration;
 
@@ -52,11 +52,11 @@ impl Signal {
     /// That it is one of the project's `variables`, or is built in and has its argument.
     pub(super) fn check(&self, variables: &BTreeMap<String, macros::Value>) -> Result<()> {
         let Self { name, arguments, line } = self;
-        if variables.contains_key(&Role::Signal.key(name)) {
+        if variables.contains_key(&RoutineRole::Signal.key(name)) {
             return Ok(());
         }
         let Some((_, parameter, example)) = BUILT_IN.iter().find(|(known, ..)| known == name) else {
-            let own = variables.keys().filter_map(|key| key.strip_prefix(&Role::Signal.key("")));
+            let own = variables.keys().filter_map(|key| key.strip_prefix(&RoutineRole::Signal.key("")));
             return Err(Error::not_found(format!("there is no signal named `{name}`"))
                 .at_line(*line)
                 .suggest(name, own.chain(BUILT_IN.map(|(name, ..)| name)))
@@ -71,11 +71,11 @@ impl Signal {
 
     /// `None` if it is built in.
     pub fn routine<'m>(&self, model: &'m Model) -> Option<&'m Routine> {
-        model.variables.get(&Role::Signal.key(&self.name))?.routine().map(AsRef::as_ref)
+        model.variables.get(&RoutineRole::Signal.key(&self.name))?.routine().map(AsRef::as_ref)
     }
 
     /// Its arguments with their macros filled in.
-    pub fn values(&self, model: &Model, window: Window) -> Result<macros::Arguments> {
+    pub fn values(&self, model: &Model, window: Window) -> Result<macros::MacroArguments> {
         let value = |(name, sql): (&String, &String)| {
             let tokens = Bindings::of(model, window).expand(&Fragment::whole("", sql), model.dialect)?;
             Ok((Some(name.clone()), macros::as_argument(&tokens)))
@@ -87,7 +87,7 @@ impl Signal {
     pub fn mentioned(&self, dialect: Dialect) -> Result<BTreeSet<String>> {
         let tokens = self.arguments.values().map(|sql| Fragment::whole("", sql).tokens(dialect.syntax()));
         let mut names = macros::mentioned(&tokens.collect::<Result<Vec<_>>>()?.concat());
-        names.insert(Role::Signal.key(&self.name));
+        names.insert(RoutineRole::Signal.key(&self.name));
         Ok(names)
     }
 

@@ -15,24 +15,24 @@ use crate::sql::{name_parts, visit_tables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
+pub enum FileFormat {
     Parquet,
     Csv,
     Json,
 }
 
-const FUNCTIONS: [(&str, Format); 8] = [
-    ("read_parquet", Format::Parquet),
-    ("read_csv", Format::Csv),
-    ("read_json", Format::Json),
-    ("parquet_scan", Format::Parquet),
-    ("read_csv_auto", Format::Csv),
-    ("read_json_auto", Format::Json),
-    ("read_ndjson", Format::Json),
-    ("read_ndjson_auto", Format::Json),
+const FUNCTIONS: [(&str, FileFormat); 8] = [
+    ("read_parquet", FileFormat::Parquet),
+    ("read_csv", FileFormat::Csv),
+    ("read_json", FileFormat::Json),
+    ("parquet_scan", FileFormat::Parquet),
+    ("read_csv_auto", FileFormat::Csv),
+    ("read_json_auto", FileFormat::Json),
+    ("read_ndjson", FileFormat::Json),
+    ("read_ndjson_auto", FileFormat::Json),
 ];
 
-impl Format {
+impl FileFormat {
     pub fn of_path(path: &str) -> Option<Self> {
         let lower = path.to_lowercase();
         match lower.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next()? {
@@ -79,7 +79,7 @@ impl Setting {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
-    pub format: Format,
+    pub format: FileFormat,
     /// Files or globs, relative to the project.
     pub paths: Vec<String>,
     pub options: BTreeMap<String, Setting>,
@@ -114,7 +114,7 @@ impl Source {
                 let quoted =
                     name.0.first().and_then(|part| part.as_ident()).filter(|path| path.quote_style == Some('\''));
                 if let Some(path) = quoted
-                    && let Some(format) = Format::of_path(&path.value)
+                    && let Some(format) = FileFormat::of_path(&path.value)
                 {
                     sources.push(Self { format, paths: vec![path.value.clone()], options: BTreeMap::new() });
                 }
@@ -171,7 +171,7 @@ impl Source {
         }
         let paths = paths.ok_or_else(|| Error::invalid(format!("{function} needs a path")))?;
         let format = if function.is_empty() {
-            paths.first().and_then(|path| Format::of_path(path)).ok_or_else(|| {
+            paths.first().and_then(|path| FileFormat::of_path(path)).ok_or_else(|| {
                 Error::invalid(format!("cannot tell the format of `{}` from its name", paths.join(", ")))
                     .hint("use read_parquet, read_csv or read_json")
             })?

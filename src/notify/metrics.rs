@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::name::EnvName;
 use crate::snapshot::serving::Counts;
-use crate::snapshot::{CheckOutcome, Manifest, OperationKind, Outcome, Tally, Trend};
-use crate::state::Reader;
+use crate::snapshot::{CheckOutcome, Manifest, OperationCounters, OperationKind, Outcome, Trend};
+use crate::state::StateReader;
 use crate::storage::replace_file;
 use crate::time::{IntervalSet, Timestamp};
 
@@ -54,7 +54,7 @@ impl Samples {
     fn add_tally(
         &mut self,
         project: &str,
-        Tally { environment, kind, outcomes, totals, last_at, last_failed }: &Tally,
+        OperationCounters { environment, kind, outcomes, totals, last_at, last_failed }: &OperationCounters,
     ) {
         let labels = [("project", project), ("environment", environment.as_str()), ("operation", kind.name())];
         let with_outcome = |outcome| [&labels[..], &[("outcome", outcome)]].concat();
@@ -133,7 +133,7 @@ pub struct Queries<'a> {
     pub counts: Counts,
 }
 
-pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Result<String> {
+pub fn render(project: &str, reader: &StateReader, queries: Option<Queries>) -> Result<String> {
     let mut samples = Samples::default();
     let state = reader.view()?;
     let tallies = reader.tallies()?;

@@ -17,7 +17,7 @@ use crate::model::Model;
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{
-    Entry, Environment, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
+    Environment, EnvironmentEntry, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
 };
 use crate::time::{IntervalSet, Timestamp};
 
@@ -237,7 +237,12 @@ fn is_among(operations: &[Operation], id: OpId) -> bool {
 }
 
 /// For a model that stays: what is restored, if anything, and the times that it loses.
-fn restoration(state: &StateView, now: &Entry, then: &Entry, after: &Ledger) -> Result<Option<(Action, IntervalSet)>> {
+fn restoration(
+    state: &StateView,
+    now: &EnvironmentEntry,
+    then: &EnvironmentEntry,
+    after: &Ledger,
+) -> Result<Option<(Action, IntervalSet)>> {
     let table_now = state.ledger.get(&now.version)?;
     let table_then = after.get(&then.version)?;
     let is_stored = state.snapshot(now)?.model.kind.is_stored();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::schedule::{Goal, Schedule};
 use super::{Analyzer, Build, Missing, Outlook, Task, Wait};
 use crate::error::{Error, Result};
-use crate::model::{Metric, Model, Signal};
+use crate::model::{CheckMetric, Model, Signal};
 use crate::name::ModelName;
 use crate::project::in_order;
 use crate::snapshot::{Cadence, Environment, Manifest, Reads, Snapshot, StateView, VersionId};
@@ -86,7 +86,7 @@ pub fn schedule_run(
 
 impl RunOptions {
     pub fn checks_freshness(model: &Model) -> bool {
-        model.checks.iter().any(|check| matches!(check.metric, Metric::Freshness { .. }))
+        model.checks.iter().any(|check| matches!(check.metric, CheckMetric::Freshness { .. }))
     }
 }
 

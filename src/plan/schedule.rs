@@ -10,7 +10,7 @@ use super::{Analyzer, Build, QueryAnalysis, Task};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::snapshot::{Fill, Ledger, RESTATED, Read, Reads, Snapshot, VersionId};
+use crate::snapshot::{BatchRecord, Ledger, ParentRead, RESTATED, Reads, Snapshot, VersionId};
 use crate::time::{IntervalSet, Timestamp};
 
 /// How far to build one model.
@@ -177,7 +177,7 @@ impl<'a> Schedule<'a> {
     fn reached_by(
         &self,
         parent: &Task,
-        read: &Read,
+        read: &ParentRead,
         reader: &Task,
         query: &dyn QueryAnalysis,
         finished: &IntervalSet,
@@ -221,7 +221,7 @@ impl<'a> Schedule<'a> {
         }
         let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
         for interval in task.intervals.iter() {
-            let fill = Fill {
+            let fill = BatchRecord {
                 thinned: IntervalSet::default(),
                 interval,
                 files: None,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::diff::without_secrets;
 use crate::dialect::Dialect;
 use crate::error::Result;
-use crate::snapshot::Settings;
+use crate::snapshot::AppliedSettings;
 use crate::sql::macros::Value;
 use crate::sql::{Fragment, canonical};
 
@@ -18,8 +18,8 @@ pub struct SettingChange {
     pub to: Option<String>,
 }
 
-pub fn list(old: Option<&Settings>, new: &Settings) -> Result<Vec<SettingChange>> {
-    let blank = Settings { vde: true, ..Settings::default() };
+pub fn list(old: Option<&AppliedSettings>, new: &AppliedSettings) -> Result<Vec<SettingChange>> {
+    let blank = AppliedSettings { vde: true, ..AppliedSettings::default() };
     let old = old.unwrap_or(&blank);
     let mut changes = Vec::new();
     for name in keys_of_both(&old.properties, &new.properties) {

@@ -132,20 +132,20 @@ impl Task {
         let batches = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
         // A table that is built whole takes in the unfinished interval with its one batch.
         let reaches = if self.is_whole() { self.partial_until } else { None };
-        let finished = batches.flat_map(|batch| self.runs(batch)).map(move |interval| (interval, reaches));
+        let finished = batches.flat_map(|batch| self.segments(batch)).map(move |interval| (interval, reaches));
         finished.chain(self.partial().map(|interval| (interval, self.partial_until)))
     }
 
     /// Cuts a batch where the query changes, as at a branch on the date.
-    fn runs(&self, batch: Interval) -> Vec<Interval> {
+    fn segments(&self, batch: Interval) -> Vec<Interval> {
         if !self.is_cut() {
             return vec![batch];
         }
-        self.snapshot.model.runs(batch, self.now).unwrap_or_else(|_| vec![batch])
+        self.snapshot.model.segments(batch, self.now).unwrap_or_else(|_| vec![batch])
     }
 
     fn is_cut(&self) -> bool {
-        !self.marks_done() && self.snapshot.model.may_have_runs()
+        !self.marks_done() && self.snapshot.model.may_have_segments()
     }
 
     pub fn all_intervals(&self) -> IntervalSet {

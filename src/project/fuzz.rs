@@ -189,7 +189,7 @@ fn with_layer(semantics: &Semantics, work: impl FnOnce(&Layer)) {
     let names = "id order_id customer_id product quantity amount credit status region name";
     let mut columns: Vec<Column> = names.split(' ').map(|name| Column::new(name, Type::Int(64))).collect();
     columns.push(Column::new("placed_at", Type::Timestamp));
-    work(&Layer::new(semantics, |_| Some(&columns[..]), crate::binder::is_aggregate));
+    work(&Layer::new(semantics, |_| Some(&columns[..]), crate::functions::registry::is_aggregate));
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn semantic_queries() {
     let corpus: Vec<&str> = story.lines().filter_map(|line| line.strip_prefix("--- answers ")).collect();
     with_layer(&definitions("fixtures/store").semantics, |layer| {
         fuzz(&corpus, |text| match serde_json::from_str(text) {
-            Ok(json) => layer.compile(&Query::of_json(&json).ok()?, now()).ok().map(drop),
+            Ok(json) => layer.compile(&Query::from_json(&json).ok()?, now()).ok().map(drop),
             Err(_) => layer.compile_sql(tokenize(text, Dialect::DuckDb.syntax()).ok()?).ok().map(drop),
         })
     });

@@ -29,13 +29,13 @@ pub use typing::plain_tables::columns_after;
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::semantic::Semantics;
-use crate::snapshot::{Settings, Snapshot};
+use crate::snapshot::{AppliedSettings, Snapshot};
 
 pub struct Project {
     /// Parents first.
     pub snapshots: IndexMap<ModelName, Arc<Snapshot>>,
     pub seeds: HashMap<Digest, Bytes>,
-    pub settings: Settings,
+    pub settings: AppliedSettings,
     pub semantics: Arc<Semantics>,
     pub renames: Renames,
 }

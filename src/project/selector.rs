@@ -18,7 +18,7 @@ const SIGNS: [char; 6] = ['(', ')', '&', '|', '^', '+'];
 type Names<'a> = BTreeSet<&'a ModelName>;
 
 #[derive(Clone, Copy)]
-enum Direction {
+enum GraphDirection {
     Upstream,
     Downstream,
 }
@@ -85,20 +85,23 @@ impl<'a> Selection<'a> {
 
     /// The models with all their ancestors.
     pub fn with_ancestors(&self, names: &BTreeSet<ModelName>) -> BTreeSet<ModelName> {
-        self.reach(self.matching(|name, _| names.contains(name)), Direction::Upstream).into_iter().cloned().collect()
+        self.reach(self.matching(|name, _| names.contains(name)), GraphDirection::Upstream)
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
     fn matching(&self, test: impl Fn(&ModelName, &Model) -> bool) -> Names<'a> {
         self.members.iter().filter(|(name, (model, _))| test(name, model)).map(|(name, _)| *name).collect()
     }
 
-    fn reach(&self, from: Names<'a>, direction: Direction) -> Names<'a> {
+    fn reach(&self, from: Names<'a>, direction: GraphDirection) -> Names<'a> {
         let mut next: BTreeMap<&ModelName, Vec<&'a ModelName>> = BTreeMap::new();
         for (child, (_, parents)) in &self.members {
             for (parent, _) in parents.iter().filter_map(|parent| self.members.get_key_value(parent)) {
                 let (here, there) = match direction {
-                    Direction::Upstream => (child, parent),
-                    Direction::Downstream => (parent, child),
+                    GraphDirection::Upstream => (child, parent),
+                    GraphDirection::Downstream => (parent, child),
                 };
                 next.entry(*here).or_default().push(*there);
             }
@@ -190,10 +193,10 @@ impl<'a> SelectorParser<'_, 'a> {
             let downstream = self.take('+');
             let mut names = operand.clone();
             if upstream {
-                names.extend(self.selection.reach(operand.clone(), Direction::Upstream));
+                names.extend(self.selection.reach(operand.clone(), GraphDirection::Upstream));
             }
             if downstream {
-                names.extend(self.selection.reach(operand, Direction::Downstream));
+                names.extend(self.selection.reach(operand, GraphDirection::Downstream));
             }
             names
         };

@@ -9,7 +9,7 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Bindings, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::Settings;
+use crate::snapshot::AppliedSettings;
 use crate::sql::{Fragment, macros, split};
 use crate::storage::normalized;
 use crate::time::Timestamp;
@@ -34,7 +34,7 @@ pub enum Stage {
 
 /// `models` are those of the environment.
 pub fn hook_statements<'f, 'm>(
-    settings: &'f Settings,
+    settings: &'f AppliedSettings,
     hook: Hook,
     env: &EnvName,
     models: impl Iterator<Item = &'m ModelName>,

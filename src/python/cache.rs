@@ -16,7 +16,7 @@ use super::worker::PACKAGE;
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::sql::Syntax;
-use crate::sql::macros::{Arguments, Expansion, MacroOutput, MacroRunner, Question, Routine};
+use crate::sql::macros::{Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_CALLS_IN_MEMORY: usize = 50_000;
@@ -78,9 +78,9 @@ impl MacroRunner for Python {
     fn expand(
         &self,
         routine: &Routine,
-        arguments: &Arguments,
+        arguments: &MacroArguments,
         syntax: &'static Syntax,
-        answer: &dyn Fn(&Question) -> Result<Json>,
+        answer: &dyn Fn(&PythonRequest) -> Result<Json>,
     ) -> Result<MacroOutput> {
         let cache = &self.cache;
         let key = AnswerCache::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
@@ -92,7 +92,7 @@ impl MacroRunner for Python {
         let request =
             json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
         let mut asked = Vec::new();
-        let mut recording = |question: &Question, _: super::Rows| {
+        let mut recording = |question: &PythonRequest, _: super::RowSink| {
             let reply = answer(question);
             asked.push((question.clone(), reply.clone().ok()));
             reply

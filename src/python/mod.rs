@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use self::worker::{Frame, Worker};
 use crate::error::{Error, Result};
-use crate::sql::macros::Question;
+use crate::sql::macros::PythonRequest;
 use arrow::array::RecordBatch;
 pub use discovery::{Discovered, FoundModel};
 use parking_lot::Mutex;
@@ -37,14 +37,14 @@ pub struct Python {
     cache: cache::AnswerCache,
 }
 
-pub type Rows<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+pub type RowSink<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 /// A query's rows go to the second argument, before its answer.
-pub type Answering<'a> = &'a mut dyn FnMut(&Question, Rows) -> Result<Json>;
+pub type Answering<'a> = &'a mut dyn FnMut(&PythonRequest, RowSink) -> Result<Json>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum WorkerMessage {
-    Ask(Question),
+    Ask(PythonRequest),
     Done(Done<Json>),
     Failed(PythonError),
 }
@@ -98,7 +98,7 @@ impl Python {
     }
 
     /// The rows that Python gives go to `take`. A worker is used again only if its call came to a proper end.
-    pub fn call<T: DeserializeOwned>(&self, request: &Json, answer: Answering, take: Rows) -> Result<Done<T>> {
+    pub fn call<T: DeserializeOwned>(&self, request: &Json, answer: Answering, take: RowSink) -> Result<Done<T>> {
         let action = request["do"].as_str().unwrap_or_default();
         let routine = request["routine"]["name"].as_str();
         let _span = tracing::debug_span!("python", action, routine).entered();

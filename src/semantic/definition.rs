@@ -23,7 +23,7 @@ pub struct Semantics {
 
 /// Where something is written. It is not stored, so moving a definition is no change.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct DefinitionPlace {
     pub file: String,
     pub line: usize,
 }
@@ -44,7 +44,7 @@ pub struct SemanticModel {
     /// By the name of the joined semantic model.
     pub joins: BTreeMap<String, Join>,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: DefinitionPlace,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ pub struct Measure {
     #[serde(default, skip_serializing_if = "About::is_empty")]
     pub about: About,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: DefinitionPlace,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,8 +94,8 @@ pub enum MeasureType {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RollingWindow {
-    pub trailing: Option<Reach>,
-    pub leading: Option<Reach>,
+    pub trailing: Option<WindowReach>,
+    pub leading: Option<WindowReach>,
     /// Counted from a bucket's start, and not from its end.
     pub from_start: bool,
 }
@@ -103,7 +103,7 @@ pub struct RollingWindow {
 /// How far a rolling window extends in one direction.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", untagged)]
-pub enum Reach {
+pub enum WindowReach {
     By(Period),
     Unbounded(Unbounded),
 }
@@ -122,7 +122,7 @@ pub struct Segment {
     #[serde(default, skip_serializing_if = "About::is_empty")]
     pub about: About,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: DefinitionPlace,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,7 +133,7 @@ pub struct Join {
     #[serde(default, skip_serializing_if = "About::is_empty")]
     pub about: About,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: DefinitionPlace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -156,7 +156,7 @@ pub struct Metric {
     #[serde(default, skip_serializing_if = "About::is_empty")]
     pub about: About,
     #[serde(skip)]
-    pub origin: Origin,
+    pub origin: DefinitionPlace,
 }
 
 impl Semantics {
@@ -215,7 +215,7 @@ impl MeasureType {
     }
 }
 
-impl Reach {
+impl WindowReach {
     pub const UNBOUNDED: Self = Self::Unbounded(Unbounded::Unbounded);
 }
 
@@ -229,7 +229,7 @@ impl Relationship {
     }
 }
 
-impl Origin {
+impl DefinitionPlace {
     /// Places the error at this definition. A deployed definition is in no file, so its errors have no place.
     pub fn locate(&self, error: Error) -> Error {
         if self.file.is_empty() {

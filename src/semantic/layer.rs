@@ -35,11 +35,11 @@ pub struct Layer<'a> {
 pub struct Member<'a> {
     pub model: &'a str,
     pub name: &'a str,
-    pub role: Role<'a>,
+    pub role: MemberRole<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Role<'a> {
+pub enum MemberRole<'a> {
     Dimension(&'a Column, Option<&'a Dimension>),
     Measure(&'a Measure),
     Segment(&'a Segment),
@@ -152,10 +152,12 @@ impl<'a> Layer<'a> {
         let columns = self.columns_of(model).iter();
         let dimensions = columns.filter(|column| self.shows_hidden || is_dimension(column)).map(|column| {
             let settings = find_by_name(&semantic.dimensions, &column.name).map(|(_, dimension)| dimension);
-            (&column.name, Role::Dimension(column, settings), settings.is_some_and(|settings| settings.hidden))
+            (&column.name, MemberRole::Dimension(column, settings), settings.is_some_and(|settings| settings.hidden))
         });
-        let measures = semantic.measures.iter().map(|(name, measure)| (name, Role::Measure(measure), measure.hidden));
-        let segments = semantic.segments.iter().map(|(name, segment)| (name, Role::Segment(segment), segment.hidden));
+        let measures =
+            semantic.measures.iter().map(|(name, measure)| (name, MemberRole::Measure(measure), measure.hidden));
+        let segments =
+            semantic.segments.iter().map(|(name, segment)| (name, MemberRole::Segment(segment), segment.hidden));
         let shown = dimensions.chain(measures).chain(segments).filter(|(.., hidden)| self.shows_hidden || !hidden);
         shown.map(|(name, role, _)| Member { model, name, role }).collect()
     }
@@ -250,7 +252,7 @@ impl<'a> Layer<'a> {
 
 impl Member<'_> {
     pub(super) fn is_measure(&self) -> bool {
-        matches!(self.role, Role::Measure(_))
+        matches!(self.role, MemberRole::Measure(_))
     }
 
     pub(super) fn has_name_of(&self, other: &Member) -> bool {
@@ -258,7 +260,7 @@ impl Member<'_> {
     }
 }
 
-impl Role<'_> {
+impl MemberRole<'_> {
     pub fn name(self) -> &'static str {
         match self {
             Self::Dimension(..) => "dimension",

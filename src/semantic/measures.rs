@@ -4,7 +4,7 @@ use sqlparser::ast::Expr;
 
 use super::expression::{Sql, as_reference, raw, rewrite, to_sql};
 use super::grouping::{Aggregate, GroupedQuery, value_name};
-use super::layer::{MEASURE, Member, Role};
+use super::layer::{MEASURE, Member, MemberRole};
 use super::over_time::stock::Stock;
 use super::{Measure, MeasureType, RollingWindow};
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ impl GroupedQuery<'_, '_> {
         outer: Option<&AggregateContext>,
         callers: &mut Vec<String>,
     ) -> Result<String> {
-        let Role::Measure(measure) = member.role else {
+        let MemberRole::Measure(measure) = member.role else {
             return Err(Error::bug(format!("{member} was taken for a measure")));
         };
         let name = member.to_string();

@@ -20,11 +20,11 @@ mod unique_keys;
 
 pub use calendar::{Grain, Period};
 pub use definition::{
-    About, Dimension, Join, Measure, MeasureType, Metric, Origin, Reach, Relationship, RollingWindow, Segment,
-    SemanticModel, Semantics,
+    About, DefinitionPlace, Dimension, Join, Measure, MeasureType, Metric, Relationship, RollingWindow, Segment,
+    SemanticModel, Semantics, WindowReach,
 };
 pub use json::Query;
-pub use layer::{Layer, Member, Role};
+pub use layer::{Layer, Member, MemberRole};
 pub use probes::Probe;
 
 use crate::sql::Parameters;

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use super::grouping::{GroupedQuery, select};
 use super::json::filter::require_time;
-use super::layer::{Member, Role};
-use super::{Compiled, Layer, Metric, Origin, Query, SemanticModel};
+use super::layer::{Member, MemberRole};
+use super::{Compiled, DefinitionPlace, Layer, Metric, Query, SemanticModel};
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
 
 pub struct Probe<'a> {
     /// As in "measure orders.total".
     pub subject: String,
-    pub origin: &'a Origin,
+    pub origin: &'a DefinitionPlace,
     pub query: Result<Compiled>,
 }
 
@@ -28,11 +28,11 @@ impl<'a> Layer<'a> {
             add(format!("semantic model {name}"), &semantic.origin, layer.probe_dimensions(name, semantic));
             for member in layer.members(name) {
                 match member.role {
-                    Role::Dimension(..) => {}
-                    Role::Measure(measure) => {
+                    MemberRole::Dimension(..) => {}
+                    MemberRole::Measure(measure) => {
                         add(format!("measure {member}"), &measure.origin, layer.probe_measure(member));
                     }
-                    Role::Segment(segment) => {
+                    MemberRole::Segment(segment) => {
                         add(
                             format!("segment {member}"),
                             &segment.origin,

@@ -11,7 +11,7 @@ use super::{App, Reply, Shared, blocking, link, paginate, quality};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::{Inspection, ModelOutcome, ModelRun, OpId, Operation, OperationKind, Outcome};
-use crate::state::{OperationDetails, Reader, Standing};
+use crate::state::{OperationDetails, RunningOperation, StateReader};
 
 #[derive(Deserialize, IntoParams)]
 pub struct ActivityFilter {
@@ -29,8 +29,8 @@ pub struct ActivityFilter {
 
 /// The environment's operations, newest first, and the commit that they were read from.
 pub struct OperationLog {
-    pub reader: Reader,
-    standing: Standing,
+    pub reader: StateReader,
+    standing: RunningOperation,
     pub operations: Vec<Operation>,
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Reply, Shared, blocking};
 use crate::secrets::hide;
-use crate::semantic::{About, Grain, Member, Metric, Role};
+use crate::semantic::{About, Grain, Member, MemberRole, Metric};
 use crate::serving::ServedEnvironment;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
@@ -91,7 +91,7 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
         "is_segment": is("segment"),
     });
     match role {
-        Role::Dimension(column, dimension) => {
+        MemberRole::Dimension(column, dimension) => {
             let own = dimension.iter().flat_map(|dimension| dimension.granularities.keys()).map(String::as_str);
             let standard = Grain::ALL.map(Grain::name).into_iter().filter(|_| column.of.is_temporal());
             field["dtype"] = column.of.to_string().into();
@@ -104,14 +104,14 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
                 None => field,
             }
         }
-        Role::Measure(measure) => {
+        MemberRole::Measure(measure) => {
             field["measure_type"] = json!(measure.of);
             field["expression"] = json!(measure.expression);
             field["filters"] = json!(measure.filters);
             field["rolling_window"] = json!(measure.rolling_window);
             described(field, &measure.about)
         }
-        Role::Segment(segment) => {
+        MemberRole::Segment(segment) => {
             field["expression"] = json!(segment.expression);
             described(field, &segment.about)
         }

@@ -25,7 +25,7 @@ use self::page::data;
 use crate::config::Access;
 use crate::engine::STACK_BYTES;
 use crate::error::{Code, Error, Result};
-use crate::functions::restrain_thread;
+use crate::functions::apply_server_limits;
 use crate::serving::QueryService;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
@@ -136,7 +136,7 @@ impl Server {
             .worker_threads(app.service.threads().min(4))
             .max_blocking_threads(BLOCKING_THREADS)
             .thread_stack_size(STACK_BYTES)
-            .on_thread_start(restrain_thread)
+            .on_thread_start(apply_server_limits)
             .enable_all()
             .build()
             .map_err(server_error)?;
@@ -160,7 +160,7 @@ fn start_threads<'s>(
 ) -> std::io::Result<()> {
     let start = |body: fn(&QueryService)| {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
-            restrain_thread();
+            apply_server_limits();
             body(service);
         })
     };

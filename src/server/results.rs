@@ -19,7 +19,7 @@ use crate::engine::{Page, PageFormat, ResultFile};
 use crate::error::{Error, ErrorKind};
 use crate::model::find_column;
 use crate::serving::StatementDetails;
-use crate::snapshot::serving::{Answer, Status};
+use crate::snapshot::serving::{QueryResult, Status};
 use crate::storage::Address;
 use crate::time::Timestamp;
 
@@ -131,7 +131,13 @@ pub async fn respond(
     Ok(([(header::CONTENT_TYPE, format!("{media_type}{charset}"))], text).into_response())
 }
 
-fn page(app: &App, statement: &str, answer: &Answer, options: &ResultOptions, format: ResultFormat) -> Reply<String> {
+fn page(
+    app: &App,
+    statement: &str,
+    answer: &QueryResult,
+    options: &ResultOptions,
+    format: ResultFormat,
+) -> Reply<String> {
     let position = |name: &str| {
         // A member's full name will do too.
         let spellings = [name.to_owned(), name.replace('.', "_"), name.rsplit('.').next().unwrap_or(name).to_owned()];
@@ -213,7 +219,7 @@ fn gone() -> HttpError {
 }
 
 /// Signed by the object store if the file lies in one, and otherwise by this server.
-async fn download_url(app: &Arc<App>, answer: &Answer) -> Reply<String> {
+async fn download_url(app: &Arc<App>, answer: &QueryResult) -> Reply<String> {
     let address = app.service.answer_file(&answer.id);
     let lifetime = Duration::from_secs(URL_SECONDS as u64);
     let sign = move |_: &App| address.exists()?.then(|| address.signed_url(lifetime)).ok_or_else(gone);

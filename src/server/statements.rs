@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::model::Column;
 use crate::semantic::Query;
 use crate::serving::{StatementDetails, Submission};
-use crate::snapshot::serving::{Ask, Status, Strategy};
+use crate::snapshot::serving::{QueryRequest, Status, Strategy};
 use crate::sql::Parameters;
 use crate::time::Timestamp;
 
@@ -88,7 +88,9 @@ pub struct StatementView {
 pub async fn submit_semantic(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
-            Request { query: Some(query), sql: None, params: Value::Null, .. } => Ok(Ask::Semantic(query.take())),
+            Request { query: Some(query), sql: None, params: Value::Null, .. } => {
+                Ok(QueryRequest::Semantic(query.take()))
+            }
             _ => Err("the body needs `query`, and takes no `sql` or `params`"),
         })
     })
@@ -102,7 +104,7 @@ pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<Sub
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
             Request { sql: Some(sql), query: None, params: Value::Null, .. } => {
-                Ok(Ask::SemanticSql(std::mem::take(sql)))
+                Ok(QueryRequest::SemanticSql(std::mem::take(sql)))
             }
             _ => Err("the body needs `sql`, and takes no `query` or `params`"),
         })
@@ -123,7 +125,7 @@ pub async fn submit_sql(State(app): Shared, Params(options): Params<SubmitOption
                 _ => return Err("`params` is an object or a list"),
             };
             let sql = request.sql.take().filter(|_| request.query.is_none());
-            sql.map(|sql| Ask::Sql { sql, parameters }).ok_or("the body needs `sql`, and takes no `query`")
+            sql.map(|sql| QueryRequest::Sql { sql, parameters }).ok_or("the body needs `sql`, and takes no `query`")
         })
     })
     .await
@@ -147,7 +149,7 @@ fn submit(
     app: &App,
     options: &SubmitOptions,
     body: &[u8],
-    ask: fn(&mut Request) -> Result<Ask, &'static str>,
+    ask: fn(&mut Request) -> Result<QueryRequest, &'static str>,
 ) -> Accepted {
     let mut request: Request = read_body(body)?;
     let mut ask = ask(&mut request).map_err(Error::invalid)?;
@@ -164,7 +166,7 @@ fn submit(
     }
     // It is no part of what is asked, or a perspective would never be served from the cache.
     let renew = match &mut ask {
-        Ask::Semantic(Value::Object(query)) if query.get("renewQuery").is_some_and(Value::is_boolean) => {
+        QueryRequest::Semantic(Value::Object(query)) if query.get("renewQuery").is_some_and(Value::is_boolean) => {
             query.shift_remove("renewQuery")
         }
         _ => None,

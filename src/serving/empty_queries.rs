@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use super::served::ServedEnvironment;
-use crate::binder::Clock;
+use crate::binder::ClockDependence;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::semantic::Compiled;
-use crate::snapshot::serving::Ask;
+use crate::snapshot::serving::QueryRequest;
 
 #[derive(Default)]
 pub struct EmptyQueries(Mutex<HashMap<String, Emptiness>>);
@@ -41,8 +41,8 @@ impl EmptyQueries {
 
 fn find(sql: &str, served: &ServedEnvironment, engine: &Engine) -> Result<Emptiness> {
     let query = Compiled { sql: sql.to_owned(), parameters: Default::default(), is_relative: false };
-    let (rows, reading, models) = served.rows(engine, &query, &Ask::SemanticSql(String::new()))?;
-    let is_settled = matches!(reading.clock, Clock::Unread) && reading.sources.is_empty();
+    let (rows, reading, models) = served.rows(engine, &query, &QueryRequest::SemanticSql(String::new()))?;
+    let is_settled = matches!(reading.clock, ClockDependence::Unread) && reading.sources.is_empty();
     let is_empty = is_settled && rows.is_empty().unwrap_or(false);
     let revisions = models.into_iter().map(|name| (name.clone(), served.revisions.get(&name).copied())).collect();
     Ok(Emptiness { is_empty, revisions })

@@ -10,14 +10,14 @@ use super::state_tables::{BIGINT, BOOLEAN, TEXT, grid};
 use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::snapshot::serving::{Answer, CacheEntry, Strategy};
-use crate::state::{Leased, Reader};
+use crate::snapshot::serving::{CacheEntry, QueryResult, Strategy};
+use crate::state::{Leased, StateReader};
 use crate::time::Timestamp;
 
 /// From a reader of the log, and one of the state.
-type TableBuilder = fn(&Reader, &Reader) -> Result<Grid>;
+type QueryTableBuilder = fn(&StateReader, &StateReader) -> Result<Grid>;
 
-pub const QUERY_TABLES: [(&str, TableBuilder); 4] = [
+pub const QUERY_TABLES: [(&str, QueryTableBuilder); 4] = [
     ("_query_requests", requests),
     ("_query_results", results),
     ("_query_fingerprints", fingerprints),
@@ -32,7 +32,7 @@ fn millis(at: impl Into<Option<Timestamp>>) -> Option<i64> {
     at.into().map(|at| at.as_millisecond())
 }
 
-fn requests(log: &Reader, _: &Reader) -> Result<Grid> {
+fn requests(log: &StateReader, _: &StateReader) -> Result<Grid> {
     let questions = log.questions()?;
     let statements = log.statements()?;
     let all =
@@ -59,11 +59,11 @@ fn requests(log: &Reader, _: &Reader) -> Result<Grid> {
     )
 }
 
-fn results(log: &Reader, _: &Reader) -> Result<Grid> {
+fn results(log: &StateReader, _: &StateReader) -> Result<Grid> {
     let described = |column: &Column| json!({"name": column.name, "type": column.of.to_string()});
     grid!(answer in log.answers()?.into_iter();
         result_id: TEXT = answer.id,
-        object_store_path: TEXT = Answer::path(&answer.id),
+        object_store_path: TEXT = QueryResult::path(&answer.id),
         row_count: BIGINT = answer.rows,
         size_bytes: BIGINT = answer.bytes,
         columns: TEXT = answer.columns.iter().map(described).collect::<Vec<_>>(),
@@ -73,7 +73,7 @@ fn results(log: &Reader, _: &Reader) -> Result<Grid> {
 }
 
 /// Nobody marks an entry when its tables change: that is found here, as it is at each submission.
-fn fingerprints(log: &Reader, state: &Reader) -> Result<Grid> {
+fn fingerprints(log: &StateReader, state: &StateReader) -> Result<Grid> {
     let served = state
         .environment_names()?
         .into_iter()
@@ -102,7 +102,7 @@ fn fingerprints(log: &Reader, state: &Reader) -> Result<Grid> {
     )
 }
 
-fn perspectives(log: &Reader, _: &Reader) -> Result<Grid> {
+fn perspectives(log: &StateReader, _: &StateReader) -> Result<Grid> {
     let all = log.perspectives()?.into_iter().map(|saved| Ok((log.question(saved.statement.question)?, saved)));
     grid!((question, saved) in all.collect::<Result<Vec<_>>>()?.into_iter();
         perspective_id: TEXT = saved.id,

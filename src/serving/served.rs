@@ -7,18 +7,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::pg_catalog::PgCatalog;
-use crate::binder::{Clock, is_aggregate};
+use crate::binder::ClockDependence;
 use crate::dialect::{Dialect, Planner};
-use crate::engine::{Catalog, Engine, Reading, Relation, Rows};
+use crate::engine::{Catalog, Engine, QueryDependencies, ResolvedTable, Rows};
 use crate::error::{Error, Result};
+use crate::functions::registry::is_aggregate;
 use crate::hash::{Digest, Hasher};
 use crate::model::Window;
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::semantic::{Compiled, Layer, Query, Semantics};
-use crate::snapshot::serving::{Ask, Client};
+use crate::snapshot::serving::{Client, QueryRequest};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
 use crate::sql::{Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
-use crate::state::{Leased, Reader};
+use crate::state::{Leased, StateReader};
 use crate::time::Timestamp;
 
 /// Planning takes more than linear time in the size of a query, and cannot be halted.
@@ -46,7 +47,7 @@ struct ServedCatalog<'a> {
 
 impl ServedEnvironment {
     /// What `earlier` has is not decoded again.
-    pub fn read(reader: &Reader, env: &EnvName, earlier: Option<&Self>) -> Result<Leased<Arc<Self>>> {
+    pub fn read(reader: &StateReader, env: &EnvName, earlier: Option<&Self>) -> Result<Leased<Arc<Self>>> {
         let Some(environment) = reader.environment(env)? else {
             return Err(no_environment(env, reader.environment_names()?.iter()));
         };
@@ -94,7 +95,12 @@ impl ServedEnvironment {
     }
 
     /// The SQL is right for as long as `has_no_rows` gives the same answers.
-    pub fn compile(&self, ask: &Ask, now: Timestamp, has_no_rows: &(dyn Fn(&str) -> bool + Sync)) -> Result<Compiled> {
+    pub fn compile(
+        &self,
+        ask: &QueryRequest,
+        now: Timestamp,
+        has_no_rows: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Compiled> {
         let layer = || self.layer().looking_at_rows(has_no_rows);
         let checked = |sql: &str| {
             // SQL inside it would pass by the limit on tokens.
@@ -104,42 +110,42 @@ impl ServedEnvironment {
             self.tokens(sql, ask)
         };
         match ask {
-            Ask::Sql { sql, parameters } | Ask::Postgres { sql, parameters, .. } => {
+            QueryRequest::Sql { sql, parameters } | QueryRequest::Postgres { sql, parameters, .. } => {
                 checked(sql)?;
                 Ok(Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
             }
-            Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) => {
+            QueryRequest::SemanticSql(sql) | QueryRequest::PostgresSemanticSql(sql) => {
                 let layer = if ask.is_postgres() { layer().for_postgres() } else { layer() };
                 layer.compile_sql(checked(sql)?).map_err(|error| match error.problems()[0].place {
                     Some(_) => Fragment::whole("query", sql).locate(error),
                     None => error,
                 })
             }
-            Ask::Semantic(query) => layer().compile(&Query::of_json(query)?, now),
+            QueryRequest::Semantic(query) => layer().compile(&Query::from_json(query)?, now),
         }
     }
 
     /// Semantic SQL if it reads a semantic model.
-    pub fn postgres_request(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
+    pub fn postgres_request(&self, sql: String, parameters: Parameters, client: Client) -> Result<QueryRequest> {
         let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres.syntax());
         if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
-            return Ok(Ask::Postgres { sql, parameters, client });
+            return Ok(QueryRequest::Postgres { sql, parameters, client });
         }
         let sql = with_values(&sql, &parameters, Dialect::Postgres.syntax())?;
         // DataFusion's own planner cannot share a query with another dialect.
         Ok(if self.dialect().rules().planner == Planner::DataFusion {
-            Ask::SemanticSql(sql)
+            QueryRequest::SemanticSql(sql)
         } else {
-            Ask::PostgresSemanticSql(sql)
+            QueryRequest::PostgresSemanticSql(sql)
         })
     }
 
-    fn dialect_of(&self, ask: &Ask) -> Dialect {
+    fn dialect_of(&self, ask: &QueryRequest) -> Dialect {
         if ask.is_postgres() { Dialect::Postgres } else { self.dialect() }
     }
 
     /// `sql` is that of `ask`, or what it was compiled to.
-    pub fn tokens(&self, sql: &str, ask: &Ask) -> Result<Tokens> {
+    pub fn tokens(&self, sql: &str, ask: &QueryRequest) -> Result<Tokens> {
         query_tokens(sql, self.dialect_of(ask))
     }
 
@@ -148,8 +154,8 @@ impl ServedEnvironment {
         &self,
         engine: &'e Engine,
         query: &Compiled,
-        ask: &Ask,
-    ) -> Result<(Rows<'e>, Reading, BTreeSet<ModelName>)> {
+        ask: &QueryRequest,
+    ) -> Result<(Rows<'e>, QueryDependencies, BTreeSet<ModelName>)> {
         let tokens = bind(&self.tokens(&query.sql, ask)?, &query.parameters)?;
         let dialect = self.dialect_of(ask);
         let pg_catalog = ask.client().map(|client| PgCatalog::new(self, client));
@@ -160,7 +166,7 @@ impl ServedEnvironment {
         let catalog = ServedCatalog { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
         let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
         if catalog.pg_catalog.as_ref().is_some_and(PgCatalog::was_consulted) {
-            reading.clock = Clock::Instant;
+            reading.clock = ClockDependence::Instant;
         }
         Ok((rows, reading, catalog.read.into_inner()))
     }
@@ -176,11 +182,11 @@ fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
 }
 
 impl Catalog for ServedCatalog<'_> {
-    fn resolve(&self, reference: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, reference: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable> {
         if let Some(catalog) = &self.pg_catalog
             && let Some(grid) = catalog.table(reference)?
         {
-            return Ok(Relation::Values(grid));
+            return Ok(ResolvedTable::Values(grid));
         }
         let ServedEnvironment { environment, snapshots, manifests, names, .. } = self.served;
         let mut suffixed = reference.without_env_suffixes().into_iter().filter(|(_, env)| *env == environment.name);
@@ -190,12 +196,12 @@ impl Catalog for ServedCatalog<'_> {
         let name = name.ok_or_else(|| names.unknown(reference))?;
         self.read.borrow_mut().insert(name.clone());
         Ok(match snapshots.get(name).filter(|snapshot| !snapshot.model.kind.is_stored()) {
-            Some(view) => Relation::Computed {
+            Some(view) => ResolvedTable::Computed {
                 snapshot: view.clone(),
                 window: Window::since(environment.entries[name].start, self.now),
                 scope: Some(environment.name.clone()),
             },
-            None => Relation::Stored(manifests[name].clone()),
+            None => ResolvedTable::Stored(manifests[name].clone()),
         })
     }
 

@@ -8,7 +8,7 @@ use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::snapshot::{CheckResult, Inspection, ModelRun, Operation, OperationKind, Statistic};
-use crate::state::{Reader, Standing};
+use crate::state::{RunningOperation, StateReader};
 use crate::time::IntervalSet;
 
 pub const TEXT: Type = Type::Text;
@@ -17,7 +17,7 @@ pub const DOUBLE: Type = Type::Double;
 const TIMESTAMP: Type = Type::Timestamp;
 pub const BOOLEAN: Type = Type::Boolean;
 
-type TableBuilder = fn(&Reader, &Standing) -> Result<Grid>;
+type TableBuilder = fn(&StateReader, &RunningOperation) -> Result<Grid>;
 
 pub const STATE_TABLES: [(&str, TableBuilder); 8] = [
     ("_runs", runs),
@@ -42,7 +42,7 @@ macro_rules! grid {
 
 pub(super) use grid;
 
-fn runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
+fn runs(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
     let is_plan = |op: &Operation| op.kind == OperationKind::Plan;
     let is_run = |op: &Operation| op.kind == OperationKind::Run || (is_plan(op) && op.totals.due > 0);
     grid!(op in reader.operations()?.into_iter().filter(is_run);
@@ -63,7 +63,7 @@ fn runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
     )
 }
 
-fn plans(reader: &Reader, standing: &Standing) -> Result<Grid> {
+fn plans(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
     let is_plan = |op: &Operation| matches!(op.kind, OperationKind::Plan | OperationKind::Revert);
     grid!(op in reader.operations()?.into_iter().filter(is_plan);
         plan_id: BIGINT = op.id,
@@ -81,7 +81,7 @@ fn plans(reader: &Reader, standing: &Standing) -> Result<Grid> {
     )
 }
 
-fn model_runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
+fn model_runs(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
     let environments: HashMap<_, _> = reader.operations()?.into_iter().map(|op| (op.id, op.environment)).collect();
     let audits = |run: &ModelRun, passed| run.audits.iter().filter(|audit| (audit.failing_rows == 0) == passed).count();
     grid!(run in reader.model_runs(None)?.into_iter();
@@ -103,7 +103,7 @@ fn model_runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
     )
 }
 
-fn intervals(reader: &Reader, _: &Standing) -> Result<Grid> {
+fn intervals(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let state = reader.view()?;
     let mut ranges = Vec::new();
     for environment in state.environments.values() {
@@ -126,7 +126,7 @@ fn intervals(reader: &Reader, _: &Standing) -> Result<Grid> {
     )
 }
 
-fn snapshots(reader: &Reader, _: &Standing) -> Result<Grid> {
+fn snapshots(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let state = reader.view()?;
     let mut served = Vec::new();
     for environment in state.environments.values() {
@@ -151,7 +151,7 @@ fn snapshots(reader: &Reader, _: &Standing) -> Result<Grid> {
     )
 }
 
-fn environments(reader: &Reader, _: &Standing) -> Result<Grid> {
+fn environments(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     grid!(environment in reader.environments()?.into_iter();
         name: TEXT = environment.name,
         plan_id: BIGINT = environment.op,
@@ -162,7 +162,7 @@ fn environments(reader: &Reader, _: &Standing) -> Result<Grid> {
     )
 }
 
-fn check_results(reader: &Reader, _: &Standing) -> Result<Grid> {
+fn check_results(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let all = reader.inspections(None)?;
     let results = all.iter().flat_map(|found| found.checks.iter().map(move |check| (found, check)));
     grid!((found, CheckResult { name, rule, dimension, outcome, value, message, samples }) in results;
@@ -181,7 +181,7 @@ fn check_results(reader: &Reader, _: &Standing) -> Result<Grid> {
 }
 
 /// With the columns that Vulcan's has.
-fn check_profiles(reader: &Reader, _: &Standing) -> Result<Grid> {
+fn check_profiles(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let all = reader.inspections(None)?;
     let figures = all.iter().flat_map(|found| found.profiles.iter().enumerate().map(move |figure| (found, figure)));
     let kind = |value: &Value| match value {

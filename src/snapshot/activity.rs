@@ -221,7 +221,7 @@ pub struct Trend {
 
 /// What all the operations of one kind have done in an environment. It outlives their records, as counters must.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct OperationCounters {
     pub environment: EnvName,
     pub kind: OperationKind,
     pub outcomes: BTreeMap<Outcome, u64>,
@@ -231,7 +231,7 @@ pub struct Tally {
     pub last_failed: bool,
 }
 
-impl Tally {
+impl OperationCounters {
     /// The tally `before`, with one more finished operation counted.
     pub fn after(before: Option<Self>, operation: &Operation) -> Self {
         let Operation { environment, kind, outcome, totals: more, .. } = operation;
@@ -268,5 +268,5 @@ pub struct Activity {
     pub model_runs: Vec<ModelRun>,
     pub inspections: Vec<Inspection>,
     pub trends: Vec<Trends>,
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<OperationCounters>,
 }

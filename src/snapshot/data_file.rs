@@ -16,7 +16,7 @@ pub struct DataFile {
     pub bytes: u64,
     pub checksum: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seal: Option<Seal>,
+    pub seal: Option<FooterChecksum>,
     /// The times of its rows, in a table that has a time column.
     pub time: Option<Interval>,
     pub stats: BTreeMap<String, ColumnStats>,
@@ -30,7 +30,7 @@ pub struct DataFile {
 
 /// A checksum of a file from `start` to its end, where the checksums of the rest are.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seal {
+pub struct FooterChecksum {
     pub start: u64,
     pub checksum: Digest,
 }

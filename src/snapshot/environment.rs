@@ -24,15 +24,15 @@ pub struct Environment {
     pub expires_at: Option<Timestamp>,
     /// False between promotion and the end of `after_all`.
     pub finalized: bool,
-    pub settings: Settings,
-    pub entries: BTreeMap<ModelName, Entry>,
+    pub settings: AppliedSettings,
+    pub entries: BTreeMap<ModelName, EnvironmentEntry>,
     /// The fingerprint of its semantic models and metrics, under which the state keeps them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub semantics: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct EnvironmentEntry {
     pub snapshot: Digest,
     pub version: VersionId,
     /// Fixed when planned, so that a default or relative `start` does not drift with the clock.
@@ -41,7 +41,7 @@ pub struct Entry {
 
 /// The part of the config that is applied by a plan, as models are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct AppliedSettings {
     /// The data product's name, domain and version, and the virtual layer's settings.
     pub properties: BTreeMap<String, String>,
     pub vde: bool,
@@ -72,7 +72,7 @@ fn deserialize_secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sec
 
 impl Environment {
     /// The model's entry, which is under its former name if the rename is not applied here yet.
-    pub fn entry_of(&self, model: &Model) -> Option<&Entry> {
+    pub fn entry_of(&self, model: &Model) -> Option<&EnvironmentEntry> {
         self.entries.get(&model.name).or_else(|| self.entries.get(model.renamed_from.as_ref()?))
     }
 

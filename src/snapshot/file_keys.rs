@@ -36,7 +36,7 @@ pub struct IdSample {
 
 /// How a file relates to the one whose place it took. Each variant holds the digest of that earlier file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Succession {
+pub enum FileSuccession {
     /// A later export of the same table.
     Continues(Digest),
     /// Such an export that begins later only because its first rows have other dates.
@@ -57,7 +57,7 @@ impl PartialEq for KeySet {
     }
 }
 
-impl Succession {
+impl FileSuccession {
     /// The content of the earlier export, if this is a later one.
     pub fn continued(self) -> Option<Digest> {
         match self {
@@ -116,20 +116,25 @@ impl IdSample {
     /// How a new file relates to the old one, which has this sample and the digest `content`.
     /// `found` has the day and id of each sampled id in the new file, and `fewer` the times for
     /// which that file has fewer rows.
-    pub fn succession(&self, content: Digest, found: &HashSet<(i64, u32)>, fewer: &IntervalSet) -> Option<Succession> {
+    pub fn succession(
+        &self,
+        content: Digest,
+        found: &HashSet<(i64, u32)>,
+        fewer: &IntervalSet,
+    ) -> Option<FileSuccession> {
         let all: Vec<(i64, u32)> = self.days.iter().flat_map(|(day, ids)| ids.iter().map(|id| (*day, *id))).collect();
         let is_whole = |day: i64| day_span(day).is_some_and(|day| fewer.intersect(&day.into()).is_empty());
         let expected: Vec<_> = all.iter().filter(|(day, _)| is_whole(*day)).collect();
         let on_any_day: HashSet<u32> = found.iter().map(|(_, id)| *id).collect();
         let missing = expected.iter().filter(|(_, id)| !on_any_day.contains(id)).count();
         if all.iter().all(|(_, id)| !on_any_day.contains(id)) || (missing > 0 && 2 * missing >= expected.len()) {
-            return Some(Succession::Replaces(content));
+            return Some(FileSuccession::Replaces(content));
         }
         let has_its_rows = if expected.is_empty() {
             all.iter().all(|(_, id)| on_any_day.contains(id))
         } else {
             expected.iter().all(|row| found.contains(row))
         };
-        (has_its_rows && !self.has_repeats).then_some(Succession::Continues(content))
+        (has_its_rows && !self.has_repeats).then_some(FileSuccession::Continues(content))
     }
 }

@@ -1,13 +1,13 @@
 //! The manifests of all versions, and what a write to one means for the models that read it.
 //!
 //! A reader that is built whole becomes stale at once. An incremental reader only notes which revision it had read
-//! (`Read::behind`), and its next task works out from the difference which intervals are stale. Planning runs the same
+//! (`ParentRead::behind`), and its next task works out from the difference which intervals are stale. Planning runs the same
 //! rules on a copy of the ledger, with fills that carry no files.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Cadence, DataFile, Inputs, Manifest, RESTATED, Read, Revision, Snapshot, SourceRead, VersionId};
+use super::{Cadence, DataFile, Inputs, Manifest, ParentRead, RESTATED, Revision, Snapshot, SourceRead, VersionId};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -18,7 +18,7 @@ pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
 
 /// One built batch.
 #[derive(Clone, Debug)]
-pub struct Fill {
+pub struct BatchRecord {
     pub interval: Interval,
     /// The other finished intervals that it has taken rows out of.
     pub thinned: IntervalSet,
@@ -178,7 +178,7 @@ impl Ledger {
     }
 
     /// Records a batch, and marks the tables that read this one.
-    pub fn fill(&mut self, version: &VersionId, fill: Fill) -> Result<()> {
+    pub fn fill(&mut self, version: &VersionId, fill: BatchRecord) -> Result<()> {
         let before = self.get(version)?.clone();
         let mut after = Manifest::clone(&before);
         let is_whole = before.cadence == Cadence::Whole;
@@ -286,7 +286,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn readers_of<'a>(&'a self, parent: &'a Manifest) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a Read)> {
+    fn readers_of<'a>(&'a self, parent: &'a Manifest) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a ParentRead)> {
         let listed = self.readers.get(&parent.model).into_iter().flatten();
         let reads = listed.filter_map(|reader| {
             let reader = self.manifests.get(reader)?;
@@ -296,7 +296,7 @@ impl Ledger {
     }
 
     /// The records of reading these parents as they are now.
-    fn as_read(&self, parents: &Reads) -> Result<BTreeMap<ModelName, Option<Read>>> {
+    fn as_read(&self, parents: &Reads) -> Result<BTreeMap<ModelName, Option<ParentRead>>> {
         let mut reads = BTreeMap::new();
         for (name, version) in parents {
             let read = match version {
@@ -318,7 +318,7 @@ impl Ledger {
 }
 
 /// How `child` last read the model that is now `parent`, under `name` or under the name that it had before.
-fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) -> Option<&'m Read> {
+fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) -> Option<&'m ParentRead> {
     if let Some(read) = child.reads.get(name) {
         return read.as_ref();
     }
@@ -333,7 +333,7 @@ fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) ->
 }
 
 fn parent_versions(manifest: &Manifest) -> Reads {
-    let version = |read: &Option<Read>| read.as_ref().map(|read| read.version.clone());
+    let version = |read: &Option<ParentRead>| read.as_ref().map(|read| read.version.clone());
     manifest.reads.iter().map(|(name, read)| (name.clone(), version(read))).collect()
 }
 

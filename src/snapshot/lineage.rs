@@ -29,7 +29,7 @@ pub struct Lineage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trace {
     pub digest: Digest,
-    pub inputs: BTreeSet<Input>,
+    pub inputs: BTreeSet<InputColumn>,
     /// The value differs from build to build, as that of `random()` or `now()` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
@@ -44,9 +44,9 @@ pub struct Trace {
 
 /// A column of a parent model or of a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Input(pub String, pub String);
+pub struct InputColumn(pub String, pub String);
 
-impl fmt::Display for Input {
+impl fmt::Display for InputColumn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)
     }
@@ -61,7 +61,7 @@ impl Lineage {
         self.columns.iter_mut().chain([&mut self.rows])
     }
 
-    pub fn inputs(&self) -> BTreeSet<&Input> {
+    pub fn inputs(&self) -> BTreeSet<&InputColumn> {
         self.columns.iter().chain([&self.rows]).flat_map(|trace| &trace.inputs).collect()
     }
 }

@@ -79,8 +79,8 @@ pub struct Manifest {
     pub changed: IntervalSet,
     /// The digests of the audits that every row has been through.
     pub audits: BTreeSet<Digest>,
-    /// What the rows are made from, through views. Views and external models are listed with no `Read`.
-    pub reads: BTreeMap<ModelName, Option<Read>>,
+    /// What the rows are made from, through views. Views and external models are listed with no `ParentRead`.
+    pub reads: BTreeMap<ModelName, Option<ParentRead>>,
     pub inputs: Inputs,
 }
 
@@ -98,7 +98,7 @@ pub enum Preview {
 
 /// A parent's version, as it stood when the child last read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Read {
+pub struct ParentRead {
     pub version: VersionId,
     /// How far it had rows, stale ones included.
     pub until: Option<Timestamp>,
@@ -263,13 +263,13 @@ impl Manifest {
     }
 
     /// The record that a child keeps when it reads this revision.
-    pub(super) fn as_read(&self) -> Read {
+    pub(super) fn as_read(&self) -> ParentRead {
         let until = if self.cadence == Cadence::Whole {
             self.built_until().map(|_| Timestamp::MAX)
         } else {
             self.built_until()
         };
-        Read { version: self.version.clone(), until, behind: None }
+        ParentRead { version: self.version.clone(), until, behind: None }
     }
 
     pub fn as_revision(&self) -> Revision {

@@ -29,25 +29,25 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 pub use activity::{
-    Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, Statistic, Tally, Totals,
-    Trend, Trends,
+    Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, OperationCounters, Statistic,
+    Totals, Trend, Trends,
 };
 pub use cadence::Cadence;
-pub use data_file::{ColumnStats, DataFile, Seal};
-pub use environment::{Entry, Environment, Settings};
-pub use file_keys::{IdSample, KeySet, Succession};
+pub use data_file::{ColumnStats, DataFile, FooterChecksum};
+pub use environment::{AppliedSettings, Environment, EnvironmentEntry};
+pub use file_keys::{FileSuccession, IdSample, KeySet};
 pub use fingerprint::Fingerprint;
 pub use inputs::{Inputs, Losses, Reverted};
-pub use ledger::{Fill, Ledger, Reads};
-pub use lineage::{Input, Lineage, Trace};
-pub use manifest::{Manifest, Preview, Read, Revision, VersionId};
+pub use ledger::{BatchRecord, Ledger, Reads};
+pub use lineage::{InputColumn, Lineage, Trace};
+pub use manifest::{Manifest, ParentRead, Preview, Revision, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
 pub use renaming::Rename;
 pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
 pub use source_files::{FileStamp, SourceRead};
-pub use staleness::{Change, RESTATED, Reason, WITHHELD};
+pub use staleness::{InputChange, RESTATED, Reason, WITHHELD};
 pub use unread_rows::UnreadRows;
 pub use version_keys::{Arrival, Tombstones, VersionKeys};
 
@@ -171,7 +171,7 @@ impl StateView {
         self.environments.get(&EnvName::prod()).into_iter().flat_map(|prod| prod.versions()).collect()
     }
 
-    pub fn snapshot(&self, entry: &Entry) -> Result<&Arc<Snapshot>> {
+    pub fn snapshot(&self, entry: &EnvironmentEntry) -> Result<&Arc<Snapshot>> {
         self.snapshots
             .get(&entry.snapshot)
             .ok_or_else(|| Error::corrupt(format!("the state lacks snapshot {}", entry.snapshot)))

@@ -19,7 +19,7 @@ pub const RESULTS: &str = "results";
 /// A query as a client gave it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ask {
+pub enum QueryRequest {
     Sql {
         sql: String,
         parameters: Parameters,
@@ -46,11 +46,11 @@ pub struct Client {
     pub lists_all: bool,
 }
 
-/// An `Ask` with the SQL that it meant. All the requests for it share one.
+/// An `QueryRequest` with the SQL that it meant. All the requests for it share one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Question {
+pub struct ResolvedQuery {
     pub environment: EnvName,
-    pub ask: Ask,
+    pub ask: QueryRequest,
     pub sql: String,
     pub parameters: Parameters,
     /// A hash of the SQL without its layout, and of the parameters.
@@ -81,7 +81,7 @@ pub enum Strategy {
 
 /// One request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Statement {
+pub struct StatementRecord {
     /// Starts with the time, so that the oldest come first.
     pub id: String,
     pub question: Digest,
@@ -91,7 +91,7 @@ pub struct Statement {
     pub status: Status,
     pub submitted_at: Timestamp,
     #[serde(flatten)]
-    pub course: Course,
+    pub course: ExecutionProgress,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -102,12 +102,12 @@ pub struct Statement {
 
 /// How an execution went, as far as it has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Course {
+pub struct ExecutionProgress {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
-    /// The id of an `Answer`.
+    /// The id of an `QueryResult`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,7 +119,7 @@ pub struct Course {
 
 /// The result of an execution, which is stored as a Parquet file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Answer {
+pub struct QueryResult {
     pub id: String,
     pub rows: u64,
     pub bytes: u64,
@@ -136,7 +136,7 @@ pub struct CacheEntry {
     pub truth: Digest,
     /// The revision of each model that it read.
     pub revisions: BTreeMap<ModelName, Digest>,
-    pub course: Course,
+    pub course: ExecutionProgress,
     pub expires_at: Option<Timestamp>,
 }
 
@@ -152,7 +152,7 @@ pub struct Perspective {
     pub terms: Vec<String>,
     pub auto_refresh: bool,
     pub is_public: bool,
-    pub statement: Statement,
+    pub statement: StatementRecord,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -168,7 +168,7 @@ pub struct Counts {
     pub running: usize,
 }
 
-impl Ask {
+impl QueryRequest {
     pub fn is_postgres(&self) -> bool {
         matches!(self, Self::Postgres { .. } | Self::PostgresSemanticSql(_))
     }
@@ -178,25 +178,29 @@ impl Ask {
     }
 }
 
-impl Question {
+impl ResolvedQuery {
     pub fn id(&self) -> Digest {
         Hasher::new("question").text(serde_json::json!(self).to_string()).finish()
     }
 
     pub fn kind(&self) -> &'static str {
         match self.ask {
-            Ask::Sql { .. } | Ask::Postgres { .. } => "RAW_SQL",
-            Ask::SemanticSql(_) | Ask::PostgresSemanticSql(_) => "SEMANTIC_SQL",
-            Ask::Semantic(_) => "SEMANTIC_REST",
+            QueryRequest::Sql { .. } | QueryRequest::Postgres { .. } => "RAW_SQL",
+            QueryRequest::SemanticSql(_) | QueryRequest::PostgresSemanticSql(_) => "SEMANTIC_SQL",
+            QueryRequest::Semantic(_) => "SEMANTIC_REST",
         }
     }
 
     pub fn rest_query(&self) -> Option<&Value> {
-        if let Ask::Semantic(query) = &self.ask { Some(query) } else { None }
+        if let QueryRequest::Semantic(query) = &self.ask { Some(query) } else { None }
     }
 
     pub fn semantic_sql(&self) -> Option<&String> {
-        if let Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) = &self.ask { Some(sql) } else { None }
+        if let QueryRequest::SemanticSql(sql) | QueryRequest::PostgresSemanticSql(sql) = &self.ask {
+            Some(sql)
+        } else {
+            None
+        }
     }
 }
 
@@ -206,7 +210,7 @@ impl Status {
     }
 }
 
-impl Statement {
+impl StatementRecord {
     pub fn new_id(at: Timestamp) -> Result<String> {
         Ok(Self::id_prefix(at) + &random_id()?[12..])
     }
@@ -216,18 +220,18 @@ impl Statement {
     }
 
     /// Copies the progress of an execution, and sets the status to match.
-    pub fn follow(&mut self, course: &Course) {
+    pub fn follow(&mut self, course: &ExecutionProgress) {
         self.course = course.clone();
         self.status = match course {
-            Course { answer: Some(_), .. } => Status::Success,
-            Course { error: Some(_), .. } => Status::Failed,
-            Course { started_at: Some(_), .. } => Status::InProgress,
+            ExecutionProgress { answer: Some(_), .. } => Status::Success,
+            ExecutionProgress { error: Some(_), .. } => Status::Failed,
+            ExecutionProgress { started_at: Some(_), .. } => Status::InProgress,
             _ => self.status,
         };
     }
 }
 
-impl Answer {
+impl QueryResult {
     /// Relative to the warehouse.
     pub fn path(id: &str) -> String {
         format!("{RESULTS}/{id}.parquet")

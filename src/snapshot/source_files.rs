@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::file_keys::lacks_last_ids;
-use super::{IdSample, KeySet, RowCounts, Succession};
+use super::{FileSuccession, IdSample, KeySet, RowCounts};
 use crate::hash::Digest;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
@@ -50,7 +50,7 @@ pub struct FileStamp {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ids: Option<IdSample>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub succession: Option<Succession>,
+    pub succession: Option<FileSuccession>,
     /// For a joined source: the values in its join columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_set: Option<KeySet>,
@@ -73,17 +73,17 @@ impl FileStamp {
 
     /// Whether this file is an extract of other rows than those of `old`.
     pub fn replaces(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(Succession::Replaces(content)))
+        old.content.is_some_and(|content| self.succession == Some(FileSuccession::Replaces(content)))
     }
 
     /// Whether this file is a later export of the same table as `old`.
     pub fn continues(&self, old: &Self) -> bool {
-        old.content.is_some() && self.succession.and_then(Succession::continued) == old.content
+        old.content.is_some() && self.succession.and_then(FileSuccession::continued) == old.content
     }
 
     /// Whether this file begins later than `old` only because dates were corrected.
     pub fn redates(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(Succession::Redates(content)))
+        old.content.is_some_and(|content| self.succession == Some(FileSuccession::Redates(content)))
     }
 
     /// Rows are counted up to the end of the last day of `old`.

@@ -25,7 +25,7 @@ pub struct Reason {
 
 /// A change to one input, as one reader sees it.
 #[derive(Clone, Debug, Default)]
-pub struct Change {
+pub struct InputChange {
     pub why: String,
     /// The intervals that read a row which came, went or changed.
     pub reached: IntervalSet,
@@ -60,7 +60,7 @@ impl Manifest {
 
     /// Marks what the change makes stale. Returns the intervals that it reaches but that keep their
     /// rows, now marked late.
-    pub fn take_in(&mut self, change: &Change, model: &Model) -> IntervalSet {
+    pub fn take_in(&mut self, change: &InputChange, model: &Model) -> IntervalSet {
         let reached = change.reached.intersect(&self.done);
         if reached.is_empty() || (model.kind.has_history() && model.disable_restatement) {
             return IntervalSet::default();
@@ -111,7 +111,7 @@ impl Manifest {
         if !model.kind.is_merged() {
             self.inputs.overwritten = self.inputs.overwritten.without(&reached);
         }
-        self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
+        self.take_in(&InputChange { why: why.to_owned(), reached, ..InputChange::default() }, model);
     }
 
     /// Rows that were built together are stale, late or lost together.

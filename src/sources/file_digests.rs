@@ -9,9 +9,9 @@ use super::files::SourceFile;
 use super::{Memo, Sources, kind_of, once};
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::model::Format;
+use crate::model::FileFormat;
 use crate::snapshot::FileStamp;
-use crate::storage::{Address, side_by_side};
+use crate::storage::{Address, map_concurrently};
 use crate::time::Timestamp;
 
 /// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
@@ -47,7 +47,7 @@ impl Sources {
             digests.clear();
         }
         drop(digests);
-        side_by_side(&self.list(paths)?, |file| self.stamp(file))
+        map_concurrently(&self.list(paths)?, |file| self.stamp(file))
     }
 
     fn stamp(&self, file: &SourceFile) -> Result<FileStamp> {
@@ -64,7 +64,7 @@ impl Sources {
             succession: None,
             key_set: None,
         };
-        let read = || kind_of(Format::of_path(&file.label).unwrap_or(Format::Csv)).version(file);
+        let read = || kind_of(FileFormat::of_path(&file.label).unwrap_or(FileFormat::Csv)).version(file);
         stamp.content = Some(state_of(&stamp).map_or_else(read, |state| once(&self.digests.0, state, read))?);
         Ok(stamp)
     }

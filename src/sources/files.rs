@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use super::encoding::{decoded, default_encoding};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::storage::{Address, Footers, ParquetFile, PinnedFile, without_panic};
+use crate::storage::{Address, FooterCache, ParquetFile, PinnedFile, without_panic};
 use crate::time::Timestamp;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -31,7 +31,7 @@ pub struct SourceFile {
     pub bytes: u64,
     pub modified: Timestamp,
     pub etag: Option<String>,
-    pub footers: Arc<Footers>,
+    pub footers: Arc<FooterCache>,
     /// A seed's bytes come from its snapshot, not from the disk.
     pub content: Option<Bytes>,
     /// The version that was listed, if it is local. An object is pinned by its address.

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 
 use super::files::is_compressed;
 use crate::error::Result;
-use crate::model::Format;
+use crate::model::FileFormat;
 use crate::storage::{Address, PinnedFile};
 use crate::time::Timestamp;
 
@@ -39,15 +39,15 @@ pub fn pin(path: &Path) -> Result<Option<(PinnedFile, u64)>> {
 /// Parquet, JSON and compressed files show by themselves whether they are complete.
 fn ends_within_a_line(path: &Path, bytes: u64) -> bool {
     let address = Address::Local(path.to_owned());
-    let format = Format::of_path(&path.to_string_lossy());
+    let format = FileFormat::of_path(&path.to_string_lossy());
     let (Ok(start), Ok(end)) = (address.read_range(0..4), address.read_range(bytes.saturating_sub(1)..bytes)) else {
         return false;
     };
-    let is_binary = format == Some(Format::Parquet) || start.starts_with(b"PAR1") || is_compressed(&start);
+    let is_binary = format == Some(FileFormat::Parquet) || start.starts_with(b"PAR1") || is_compressed(&start);
     match end.first() {
         // In UTF-16 a line break ends in a zero.
         None | Some(b'\n' | b'\r' | 0) => false,
-        Some(b'}' | b']') if format == Some(Format::Json) => false,
+        Some(b'}' | b']') if format == Some(FileFormat::Json) => false,
         Some(_) => !is_binary,
     }
 }

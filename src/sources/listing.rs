@@ -10,7 +10,7 @@ use super::files::SourceFile;
 use super::{Sources, growing, table_formats};
 use crate::error::{Error, Result};
 use crate::model::Source;
-use crate::storage::{Address, Listed, is_url, side_by_side};
+use crate::storage::{Address, ListedFile, is_url, map_concurrently};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -34,7 +34,12 @@ impl Sources {
         Ok(address.describe()?.map(|listed| self.source_file(path.to_owned(), address, listed)))
     }
 
-    fn source_file(&self, label: String, address: Address, Listed { bytes, modified, etag, .. }: Listed) -> SourceFile {
+    fn source_file(
+        &self,
+        label: String,
+        address: Address,
+        ListedFile { bytes, modified, etag, .. }: ListedFile,
+    ) -> SourceFile {
         let address = address.pinned_to(etag.clone());
         let footers = self.footers.clone();
         SourceFile { label, address, bytes, modified, etag, footers, content: None, pinned: None }
@@ -62,8 +67,9 @@ impl Sources {
         let all = address.list(if is_deep { usize::MAX } else { 1 })?;
         let mut found = matching_files(&address, &all, &glob)?;
         found.sort_by(|left, right| Path::new(&left.path).cmp(Path::new(&right.path)));
-        let file =
-            |object: Listed| self.source_file(format!("{folder}{}", object.path), address.join(&object.path), object);
+        let file = |object: ListedFile| {
+            self.source_file(format!("{folder}{}", object.path), address.join(&object.path), object)
+        };
         let files: Vec<SourceFile> = found.into_iter().map(file).collect();
         let inside = format!("{address}/");
         let logs = table_formats::logs_among(&inside, &all);
@@ -94,18 +100,18 @@ impl Sources {
 }
 
 /// Consoles, Hadoop and s3fs mark a folder with an empty object, which is no file.
-fn matching_files(folder: &Address, objects: &[Listed], glob: &Pattern) -> Result<Vec<Listed>> {
+fn matching_files(folder: &Address, objects: &[ListedFile], glob: &Pattern) -> Result<Vec<ListedFile>> {
     let parents: HashSet<&Path> =
         objects.iter().flat_map(|object| Path::new(&object.path).ancestors().skip(1)).collect();
-    let is_marker = |object: &Listed| {
+    let is_marker = |object: &ListedFile| {
         let path = object.path.as_str();
         let is_known = path.is_empty() || path.ends_with("_$folder$") || parents.contains(Path::new(path));
         // A listing drops the slash that ends the marker of an empty folder, and leaves a name that no object has.
         Ok::<_, Error>(is_known || !folder.join(path).exists()?)
     };
-    let (empty, full): (Vec<&Listed>, Vec<&Listed>) =
+    let (empty, full): (Vec<&ListedFile>, Vec<&ListedFile>) =
         objects.iter().filter(|object| glob.matches_with(&object.path, MATCHING)).partition(|object| object.bytes == 0);
-    let empty_files = side_by_side(&empty, |object| Ok((!is_marker(object)?).then_some(*object)))?;
+    let empty_files = map_concurrently(&empty, |object| Ok((!is_marker(object)?).then_some(*object)))?;
     Ok(full.into_iter().chain(empty_files.into_iter().flatten()).cloned().collect())
 }
 

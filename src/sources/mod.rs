@@ -34,10 +34,10 @@ use self::request::{SourceRequest, holds, wider};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Column, Format, Setting, Source};
+use crate::model::{Column, FileFormat, Setting, Source};
 use crate::snapshot::FileStamp;
 use crate::sql::NameCase;
-use crate::storage::{Footers, Stores};
+use crate::storage::{FooterCache, Stores};
 use bytes::Bytes;
 use datafusion::catalog::TableProvider;
 pub use encoding::decode_text;
@@ -69,11 +69,11 @@ trait SourceKind {
     }
 }
 
-fn kind_of(format: Format) -> &'static dyn SourceKind {
+fn kind_of(format: FileFormat) -> &'static dyn SourceKind {
     match format {
-        Format::Parquet => &parquet::Parquet,
-        Format::Csv => &csv::Csv,
-        Format::Json => &json::Json,
+        FileFormat::Parquet => &parquet::Parquet,
+        FileFormat::Csv => &csv::Csv,
+        FileFormat::Json => &json::Json,
     }
 }
 
@@ -110,7 +110,7 @@ impl SourceQuery<'_> {
 pub struct Sources {
     pub project: PathBuf,
     stores: Arc<Stores>,
-    footers: Arc<Footers>,
+    footers: Arc<FooterCache>,
     listings: Mutex<HashMap<Vec<String>, Memo<Vec<SourceFile>>>>,
     tables: Mutex<HashMap<TableKey, Memo<SourceTable>>>,
     /// The paths that a query has read, and that keep their listing for the rest of the command.
@@ -243,7 +243,7 @@ pub struct Seed<'a> {
 
 impl Seed<'_> {
     pub fn open(self, expected: &[Column], parse_column: ColumnParser) -> Result<SourceTable> {
-        let mut options = ReadOptions::read(Format::Csv, self.options, parse_column)?;
+        let mut options = ReadOptions::read(FileFormat::Csv, self.options, parse_column)?;
         options.header = Some(true);
         options.is_seed = true;
         options.types.extend_from_slice(self.types);

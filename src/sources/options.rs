@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 
 use crate::error::{Error, Result};
-use crate::model::{Column, Format, Setting};
+use crate::model::{Column, FileFormat, Setting};
 
 const COMMON: [&str; 5] = ["union_by_name", "filename", "hive_partitioning", "hive_types", "compression"];
 const TEXT: [&str; 7] =
@@ -79,14 +79,14 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     pub fn read(
-        format: Format,
+        format: FileFormat,
         given: &BTreeMap<String, Setting>,
         parse_column: &dyn Fn(&str, &str) -> Result<Column>,
     ) -> Result<Self> {
         let known = match format {
-            Format::Parquet => COMMON[..4].to_vec(),
-            Format::Csv => [&COMMON[..], &TEXT, &CSV].concat(),
-            Format::Json => [&COMMON[..], &TEXT, &JSON].concat(),
+            FileFormat::Parquet => COMMON[..4].to_vec(),
+            FileFormat::Csv => [&COMMON[..], &TEXT, &CSV].concat(),
+            FileFormat::Json => [&COMMON[..], &TEXT, &JSON].concat(),
         };
         let mut options = Self::default();
         for (name, setting) in given {

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashSet};
 use super::files::SourceFile;
 use super::{Sources, once};
 use crate::error::{Error, Result};
-use crate::model::Format;
-use crate::storage::{Address, Listed, side_by_side};
+use crate::model::FileFormat;
+use crate::storage::{Address, ListedFile, map_concurrently};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum TableFormat {
@@ -43,8 +43,8 @@ fn is_log_entry(log: &str, name: &str) -> bool {
 }
 
 /// The folders among `objects` that hold a log, where those are all that lies below `folder`.
-pub fn logs_among(folder: &str, objects: &[Listed]) -> HashSet<String> {
-    let log = |object: &Listed| {
+pub fn logs_among(folder: &str, objects: &[ListedFile]) -> HashSet<String> {
+    let log = |object: &ListedFile| {
         let (parent, name) = object.path.rsplit_once('/')?;
         is_log_entry(parent.rsplit('/').next()?, name).then(|| format!("{folder}{parent}"))
     };
@@ -59,7 +59,7 @@ impl Sources {
         files: &[SourceFile],
         listed: Option<(&str, &HashSet<String>)>,
     ) -> Result<()> {
-        let data = files.iter().filter(|file| Format::of_path(&file.label) == Some(Format::Parquet));
+        let data = files.iter().filter(|file| FileFormat::of_path(&file.label) == Some(FileFormat::Parquet));
         let paths: Vec<String> = data.map(|file| file.address.to_string()).collect();
         let candidates: Vec<_> =
             paths.iter().flat_map(|path| tables_around(path)).collect::<BTreeSet<_>>().into_iter().collect();
@@ -72,7 +72,7 @@ impl Sources {
             let shown = table.strip_prefix(&format!("{}/", self.project.display())).filter(|shown| !shown.is_empty());
             if is_table { Err(format.error(pattern, shown.unwrap_or(table))) } else { Ok(()) }
         };
-        side_by_side(&candidates, check).map(drop)
+        map_concurrently(&candidates, check).map(drop)
     }
 
     /// Keys that may read the files need not be allowed to list the folders above them.

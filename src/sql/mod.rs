@@ -17,7 +17,7 @@ mod tokens;
 
 pub use aliases::{name_cast_columns, output_name};
 pub use canonical::{canonical, fold_case, number_text, quote_name, quote_table, quote_text, spell, written};
-pub use format::{Case, Style, format};
+pub use format::{FormatStyle, LetterCase, format};
 pub use fragment::Fragment;
 pub use parameters::{Parameters, bind, replace_placeholders, with_values};
 pub use parse::{parse_data_type, parse_expression, parse_query, require_query};

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::records::{RecordTable, decode, get, op_key};
 use super::transaction::{Transaction, put, remove};
-use super::{Reader, Writer, records, redb_error};
+use super::{StateReader, Writer, records, redb_error};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Activity, Inspection, ModelRun, OpId, Operation, Tally, Trends};
+use crate::snapshot::{Activity, Inspection, ModelRun, OpId, Operation, OperationCounters, Trends};
 use crate::time::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-impl Reader {
+impl StateReader {
     /// The model runs of one operation, or of all.
     pub fn model_runs(&self, op: Option<OpId>) -> Result<Vec<ModelRun>> {
         self.operation_records(records::MODEL_RUNS, op)
@@ -36,7 +36,7 @@ impl Reader {
         self.all(records::TRENDS)
     }
 
-    pub fn tallies(&self) -> Result<Vec<Tally>> {
+    pub fn tallies(&self) -> Result<Vec<OperationCounters>> {
         self.all(records::TALLIES)
     }
 
@@ -107,9 +107,9 @@ pub(super) fn write(transaction: &Transaction, all: &[&Activity]) -> Result<()> 
 
 /// Adds an operation that has finished to its tally.
 pub(super) fn add_to_tally(transaction: &Transaction, operation: &Operation) -> Result<()> {
-    let key = tally_key(&Tally::after(None, operation));
+    let key = tally_key(&OperationCounters::after(None, operation));
     let before = get(&transaction.open_table(records::TALLIES).map_err(redb_error)?, &key)?;
-    put(transaction, records::TALLIES, &key, &Tally::after(before, operation))
+    put(transaction, records::TALLIES, &key, &OperationCounters::after(before, operation))
 }
 
 fn put_all(transaction: &Transaction, table: RecordTable, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
@@ -120,6 +120,6 @@ fn trends_key(trends: &Trends) -> String {
     records::model_key(&trends.environment, &trends.model)
 }
 
-fn tally_key(tally: &Tally) -> String {
+fn tally_key(tally: &OperationCounters) -> String {
     format!("{}/{}", tally.environment, tally.kind.name())
 }

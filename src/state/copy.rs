@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ownership::{Owner, Ownership};
 use super::records::RecordTable;
-use super::{Reader, records, redb_error};
+use super::{StateReader, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::storage::{Address, COPIES, Checksummed, Warehouse};
@@ -35,7 +35,12 @@ pub struct CopyPart {
 
 impl Ownership {
     /// `changed` are the records in which the state differs from the copy, if that is known.
-    pub(super) fn update_copy(&mut self, state: &Reader, state_file: &Path, changed: Option<RecordKeys>) -> Result<()> {
+    pub(super) fn update_copy(
+        &mut self,
+        state: &StateReader,
+        state_file: &Path,
+        changed: Option<RecordKeys>,
+    ) -> Result<()> {
         let before = self.owner.clone().unwrap_or_default();
         let mut copy = before.copy.clone();
         let mut keys = changed;
@@ -60,7 +65,7 @@ impl Ownership {
 
     /// Takes off `copy` the newest parts that are at most twice the size of the next one, and adds
     /// their keys to `keys`.
-    fn absorb_small_parts(&self, state: &Reader, copy: &mut Vec<CopyPart>, keys: &mut RecordKeys) -> Result<()> {
+    fn absorb_small_parts(&self, state: &StateReader, copy: &mut Vec<CopyPart>, keys: &mut RecordKeys) -> Result<()> {
         while let Some(newest) = copy.last()
             && newest.bytes <= 2 * state.size_of(keys)?
         {
@@ -121,7 +126,7 @@ impl CopyPart {
         }
     }
 
-    fn write(warehouse: &Warehouse, state: &Reader, state_file: &Path, keys: Option<&RecordKeys>) -> Result<Self> {
+    fn write(warehouse: &Warehouse, state: &StateReader, state_file: &Path, keys: Option<&RecordKeys>) -> Result<Self> {
         let part = Self { id: random_id()?, bytes: 0, checksum: Digest::default() };
         let path = part.path();
         let address = warehouse.root.join(&part.path());
@@ -200,7 +205,7 @@ fn read_field(file: &mut impl Read, hasher: &mut blake3::Hasher) -> io::Result<O
     Ok(Some(bytes))
 }
 
-impl Reader {
+impl StateReader {
     /// Visits the records under `keys`, or all. A damaged one is an error, so that no bad copy replaces a good one.
     fn visit(&self, keys: Option<&RecordKeys>, visit: RecordVisitor) -> Result<()> {
         for definition in records::ALL {

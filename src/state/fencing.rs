@@ -8,7 +8,7 @@ use super::copy::RecordKeys;
 use super::lease::Lease;
 use super::ownership::Owner;
 use super::transaction::{Transaction, put, put_format, transact};
-use super::{Ownership, Reader, Writer, records};
+use super::{Ownership, StateReader, Writer, records};
 use crate::error::Result;
 use crate::hash::random_id;
 
@@ -21,7 +21,7 @@ pub struct FencingToken {
 }
 
 impl FencingToken {
-    pub fn new(ownership: Ownership, state: &Reader) -> Result<Self> {
+    pub fn new(ownership: Ownership, state: &StateReader) -> Result<Self> {
         let is_copied = ownership.check(state).is_ok()
             && ownership.owner.as_ref().map(|owner| owner.commits) == Some(state.commits()?);
         Ok(Self { ownership, is_acquired: false, has_changes: false, changed: is_copied.then(RecordKeys::new) })
@@ -79,7 +79,7 @@ impl Writer {
     }
 
     /// The next copy is a whole one: for a change that `put` and `remove` do not see, or a copy that is damaged.
-    pub fn copy_anew(&self) {
+    pub fn require_full_copy(&self) {
         self.token.lock().changed = None;
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use redb::ReadOnlyDatabase;
 
 use super::lease::{Lease, identity};
-use super::{Reader, builder};
+use super::{StateReader, builder};
 use crate::error::Result;
 use crate::sql::macros::RunnerHandle;
 
@@ -38,14 +38,14 @@ impl Follower {
     }
 
     /// Sees the last commit of any process.
-    pub fn read(&self) -> Result<Reader> {
+    pub fn read(&self) -> Result<StateReader> {
         match self.read_kept_open() {
             Some(reader) => Ok(reader),
-            None => Reader::open(&self.path, self.runner.clone()),
+            None => StateReader::open(&self.path, self.runner.clone()),
         }
     }
 
-    fn read_kept_open(&self) -> Option<Reader> {
+    fn read_kept_open(&self) -> Option<StateReader> {
         if !self.path.exists() {
             return None;
         }
@@ -55,7 +55,7 @@ impl Follower {
         if open.as_ref().is_none_or(|(known, _)| *known != file) {
             *open = builder().open_read_only(&self.path).ok().map(|database| (file, Arc::new(database)));
         }
-        let Ok(reader) = Reader::sharing(open.as_ref()?.1.clone()) else {
+        let Ok(reader) = StateReader::sharing(open.as_ref()?.1.clone()) else {
             *open = None;
             return None;
         };

@@ -4,12 +4,12 @@
 //! the right one, and if there is none, that operation is past retention.
 
 use super::records::{Past, op_key, past_key};
-use super::{Reader, records};
+use super::{StateReader, records};
 use crate::error::Result;
 use crate::name::EnvName;
 use crate::snapshot::{Environment, Manifest, OpId, Operation, Revision, VersionId};
 
-impl Reader {
+impl StateReader {
     /// Oldest first.
     pub fn operations(&self) -> Result<Vec<Operation>> {
         self.all(records::OPERATIONS)

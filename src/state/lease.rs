@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::beside;
+use super::side_file;
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 
@@ -62,7 +62,7 @@ pub(super) struct Lease {
 impl Lease {
     /// To be taken before the state is read. Where it cannot be, as on a read-only disk, reading goes on without.
     pub fn take(state: &Path) -> Self {
-        let folder = beside(state, "readers");
+        let folder = side_file(state, "readers");
         loop {
             let path = folder.join(CURRENT);
             let create = || {
@@ -83,7 +83,7 @@ impl Lease {
 
     /// Whether all readers that began before now have ended, or do so soon.
     pub fn outlast_readers(state: &Path) -> Result<bool> {
-        let folder = beside(state, "readers");
+        let folder = side_file(state, "readers");
         let deadline = Instant::now() + PATIENCE;
         let failed = |cause| Error::io("lock", &folder, cause);
         if folder.join(CURRENT).exists() {

@@ -7,7 +7,7 @@ use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::beside;
+use super::side_file;
 use crate::error::{Error, Result};
 
 pub struct WriterLock {
@@ -44,14 +44,14 @@ impl WriterLock {
 
     /// Looking holds the lock for a moment if it is free, which a writer waits out.
     pub fn is_held_by(state: &Path, process: u32) -> bool {
-        let path = beside(state, "lock");
+        let path = side_file(state, "lock");
         File::open(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
             && std::fs::read_to_string(&path).is_ok_and(|holder| holder.ends_with(&format!("(process {process})")))
     }
 
     /// What `waiting` returns is kept until the lock is ours.
     fn take(state: &Path, purpose: &str, waiting: impl FnOnce(&str) -> Result<Option<File>>) -> Result<Self> {
-        let path = beside(state, "lock");
+        let path = side_file(state, "lock");
         let failed = |cause| Error::io("lock", &path, cause);
         if let Some(folder) = path.parent() {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
@@ -76,7 +76,7 @@ impl WriterLock {
 }
 
 fn queue_path(state: &Path) -> PathBuf {
-    beside(state, "queue")
+    side_file(state, "queue")
 }
 
 pub(super) fn open(path: &Path) -> Result<File> {

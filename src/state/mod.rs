@@ -35,13 +35,13 @@ pub use follower::Follower;
 pub use lease::Leased;
 pub use lock::WriterLock;
 pub use new_file::NewStateFile;
-pub use operation_details::{OperationDetails, Standing};
+pub use operation_details::{OperationDetails, RunningOperation};
 pub use ownership::Ownership;
-pub use reader::{Reader, read_blob, read_gateway};
+pub use reader::{StateReader, read_blob, read_gateway};
 pub use reserve::release_reserve;
-pub use serving::{Note, ServeLog, read_serve_log, serve_path};
-pub use serving_retention::Keep;
-pub use transfer::Export;
+pub use serving::{ServeLog, ServeLogChange, read_serve_log, serve_path};
+pub use serving_retention::ServeLogLimits;
+pub use transfer::StateExport;
 pub use writer::{Commit, Writer};
 
 use crate::error::{Code, Error, Result};
@@ -51,7 +51,7 @@ pub const FORMAT: u32 = 2;
 const CACHE_BYTES: usize = 32 << 20;
 
 /// A file that goes with the state, and with no other: `state.lock` for `state.redb`, `shop.dev-lock` for `shop.dev`.
-pub fn beside(state: &Path, ending: &str) -> PathBuf {
+pub fn side_file(state: &Path, ending: &str) -> PathBuf {
     if state.extension().is_some_and(|extension| extension == "redb") {
         return state.with_extension(ending);
     }
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn no_two_states_share_a_side_file() {
-        let locks = ["a.redb", "a", "a.dev", "a.dev.redb"].map(|state| beside(Path::new(state), "lock"));
+        let locks = ["a.redb", "a", "a.dev", "a.dev.redb"].map(|state| side_file(Path::new(state), "lock"));
         assert_eq!(locks, ["a.lock", "a-lock", "a.dev-lock", "a.dev.lock"].map(PathBuf::from));
     }
 }

@@ -7,7 +7,7 @@ use redb::TableHandle;
 use super::ownership::Ownership;
 use super::records::{Past, decode, encode};
 use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
-use super::{Reader, beside, builder, in_state, records, redb_error};
+use super::{StateReader, builder, in_state, records, redb_error, side_file};
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 use crate::snapshot::Manifest;
@@ -28,7 +28,7 @@ impl NewStateFile {
     }
 
     pub(super) fn write(path: &Path, fill: impl FnOnce(&Transaction) -> Result<()>) -> Result<Self> {
-        let new = Self { temporary_path: beside(path, "new"), path: path.to_owned() };
+        let new = Self { temporary_path: side_file(path, "new"), path: path.to_owned() };
         if new.temporary_path.exists() {
             std::fs::remove_file(&new.temporary_path)
                 .map_err(|cause| Error::io("remove", &new.temporary_path, cause))?;
@@ -104,8 +104,8 @@ impl NewStateFile {
     }
 
     /// Only to look at whose state it is.
-    pub fn read(&self) -> Result<Reader> {
-        Reader::open_records(&self.temporary_path)
+    pub fn read(&self) -> Result<StateReader> {
+        StateReader::open_records(&self.temporary_path)
     }
 
     pub fn install(self) -> Result<()> {

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{Reader, WriterLock};
+use super::{StateReader, WriterLock};
 use crate::error::Result;
 use crate::snapshot::{Inspection, ModelOutcome, ModelRun, OpId, Operation, Outcome};
 
 /// The operation that is under way, if any. Every other unfinished one was interrupted.
-pub struct Standing(Option<OpId>);
+pub struct RunningOperation(Option<OpId>);
 
-impl Standing {
+impl RunningOperation {
     /// `read_again` opens a later commit of the state at `path`.
-    pub fn find(reader: &Reader, path: &Path, read_again: impl FnOnce() -> Result<Reader>) -> Result<Self> {
+    pub fn find(reader: &StateReader, path: &Path, read_again: impl FnOnce() -> Result<StateReader>) -> Result<Self> {
         let is_open = |operation: &Operation| operation.outcome == Outcome::Unfinished;
         let Some(last) = reader.last_operation()?.filter(is_open) else { return Ok(Self(None)) };
         // If the lock is free, it may have been given up since `reader` was opened.
@@ -48,7 +48,7 @@ pub struct OperationDetails {
 }
 
 impl OperationDetails {
-    pub fn read(reader: &Reader, standing: &Standing, operation: Operation) -> Result<Self> {
+    pub fn read(reader: &StateReader, standing: &RunningOperation, operation: Operation) -> Result<Self> {
         let mut models = reader.model_runs(Some(operation.id))?;
         for run in &mut models {
             run.outcome = standing.of_model(run);

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::CopyPart;
 use super::records::check_format;
-use super::{FORMAT, Reader, records};
+use super::{FORMAT, StateReader, records};
 use crate::error::{Error, ErrorKind, Result};
 use crate::snapshot::Manifest;
-use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE, Seen, Warehouse, is_url};
+use crate::storage::{FileVersion, OWNER_FILE, SPARE_OWNER_FILE, Warehouse, is_url};
 
 const FILES_SAMPLED: usize = 16;
 
@@ -34,7 +34,7 @@ pub struct Owner {
 pub struct Ownership {
     pub(super) warehouse: Warehouse,
     pub owner: Option<Owner>,
-    seen: Option<Seen>,
+    seen: Option<FileVersion>,
 }
 
 impl Ownership {
@@ -44,7 +44,7 @@ impl Ownership {
             Error::corrupt(format!("{address} is damaged, and so is its spare: {cause}"))
                 .hint("put it back from a backup; or, on the machine that has the state, delete both")
         };
-        let decode = |seen: &Seen| {
+        let decode = |seen: &FileVersion| {
             check_format(super::records::format_of(&seen.content).map_err(damaged)?)?;
             serde_json::from_slice(&seen.content).map_err(damaged)
         };
@@ -61,7 +61,7 @@ impl Ownership {
     }
 
     /// For a command that does not hold the writer lock, and so may look between the two steps of acquiring a token.
-    pub fn read_checked(warehouse: &Warehouse, state: impl Fn() -> Result<Reader>) -> Result<Self> {
+    pub fn read_checked(warehouse: &Warehouse, state: impl Fn() -> Result<StateReader>) -> Result<Self> {
         loop {
             let ownership = Self::read(warehouse)?;
             let checked = ownership.check(&state()?);
@@ -73,7 +73,7 @@ impl Ownership {
     }
 
     /// Fails if the warehouse has another owner.
-    pub fn check(&self, state: &Reader) -> Result<()> {
+    pub fn check(&self, state: &StateReader) -> Result<()> {
         let Some(owner) = &self.owner else { return self.check_unowned(state) };
         let tokens: Vec<String> = state.get(records::META, records::FENCING_TOKENS_KEY)?.unwrap_or_default();
         if tokens.contains(&owner.token) && state.commits()? >= owner.commits {
@@ -83,7 +83,7 @@ impl Ownership {
     }
 
     /// An empty folder may be a disk that is not mounted, or a slip in the config.
-    fn check_unowned(&self, state: &Reader) -> Result<()> {
+    fn check_unowned(&self, state: &StateReader) -> Result<()> {
         let manifests: Vec<Manifest> = state.all(records::MANIFESTS)?;
         let files = manifests.iter().filter_map(|manifest| manifest.files.last()).map(|file| file.path.as_str());
         let sample: BTreeSet<&str> = files.filter(|path| !is_url(path)).take(FILES_SAMPLED).collect();

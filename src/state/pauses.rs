@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::transaction::{put, remove};
-use super::{Reader, Writer, records};
+use super::{StateReader, Writer, records};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
 use crate::time::Timestamp;
 
-impl Reader {
+impl StateReader {
     pub(super) fn pauses(&self) -> Result<BTreeMap<EnvName, BTreeMap<ModelName, Timestamp>>> {
         let all = self.entries(records::PAUSES, .., |key, bytes| {
             let (env, model) = key.split_once('/').unwrap_or_default();

@@ -24,7 +24,7 @@ use crate::sql::macros::RunnerHandle;
 ///
 /// Before the first plan it sees an empty state.
 #[derive(Default)]
-pub struct Reader {
+pub struct StateReader {
     transaction: Option<ReadTransaction>,
     /// For the Python routines in the snapshots and environments that it decodes.
     runner: RunnerHandle,
@@ -33,7 +33,7 @@ pub struct Reader {
     _database: Option<Box<dyn Send + Sync>>,
 }
 
-impl Reader {
+impl StateReader {
     /// Creates nothing where there is no state.
     pub fn open(path: &Path, runner: RunnerHandle) -> Result<Self> {
         if !path.exists() {
@@ -221,16 +221,18 @@ impl Reader {
     /// The oldest operations, for as long as they meet `test`.
     pub(super) fn first_operations(&self, test: impl Fn(&Operation) -> bool) -> Result<Vec<Operation>> {
         let Some(table) = self.table(records::OPERATIONS)? else { return Ok(Vec::new()) };
-        let mut operations = Vec::new();
-        for entry in table.iter().map_err(redb_error)? {
-            let (_, bytes) = entry.map_err(redb_error)?;
-            let operation = decode(bytes.value())?;
-            if !test(&operation) {
-                break;
+        catch_damaged_page(|| {
+            let mut operations = Vec::new();
+            for entry in table.iter().map_err(redb_error)? {
+                let (_, bytes) = entry.map_err(redb_error)?;
+                let operation = decode(bytes.value())?;
+                if !test(&operation) {
+                    break;
+                }
+                operations.push(operation);
             }
-            operations.push(operation);
-        }
-        Ok(operations)
+            Ok(operations)
+        })
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, table: RecordTable, key: &str) -> Result<Option<T>> {
@@ -273,9 +275,9 @@ impl Reader {
 
 /// The gateway that last wrote to the state at `path`, if that had a name.
 pub fn read_gateway(path: &Path) -> Result<Option<String>> {
-    Reader::open_records(path)?.gateway()
+    StateReader::open_records(path)?.gateway()
 }
 
 pub fn read_blob(path: &Path, content: Digest) -> Result<Option<Bytes>> {
-    Reader::open_records(path)?.blob(content)
+    StateReader::open_records(path)?.blob(content)
 }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::beside;
+use super::side_file;
 use crate::storage::{Address, Warehouse};
 
 const LEAST_BYTES: u64 = 256 << 10;
@@ -41,7 +41,7 @@ fn grow(path: &Path, wanted: u64) -> io::Result<()> {
 
 /// One for each disk.
 fn paths(state: &Path, warehouse: &Warehouse) -> Vec<PathBuf> {
-    let mut paths = vec![beside(state, "reserve")];
+    let mut paths = vec![side_file(state, "reserve")];
     if let Address::Local(root) = &warehouse.root
         && state.parent().and_then(disk) != disk(root)
     {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::records::{Past, RecordTable, decode};
 use super::transaction::{put, put_past, remove};
-use super::{Reader, Writer, records};
+use super::{StateReader, Writer, records};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::EnvName;
@@ -23,7 +23,7 @@ pub struct Pruned {
     pub held_operations: HashSet<OpId>,
 }
 
-impl Reader {
+impl StateReader {
     pub fn swept_at(&self) -> Result<Option<Timestamp>> {
         self.get(records::META, "swept_at")
     }
@@ -80,7 +80,7 @@ impl Writer {
 
 /// Sorts the state's records into those that stay and those that have expired. It changes nothing.
 struct RecordSweep<'r> {
-    reader: &'r Reader,
+    reader: &'r StateReader,
     cutoff: Timestamp,
     expired: Vec<(RecordTable, String)>,
     /// The blobs of the key sets that the remaining revisions name.
@@ -89,7 +89,7 @@ struct RecordSweep<'r> {
 }
 
 impl<'r> RecordSweep<'r> {
-    fn new(reader: &'r Reader, cutoff: Timestamp) -> Self {
+    fn new(reader: &'r StateReader, cutoff: Timestamp) -> Self {
         Self { reader, cutoff, expired: Vec::new(), held_key_sets: Vec::new(), pruned: Pruned::default() }
     }
 

@@ -10,11 +10,11 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::records::{RecordTable, decode, encode};
 use super::transaction::{Transaction, put, remove, transact};
-use super::{NewStateFile, Reader, beside, builder, in_state, lock, redb_error};
+use super::{NewStateFile, StateReader, builder, in_state, lock, redb_error, side_file};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::name::EnvName;
-use crate::snapshot::serving::{Answer, CacheEntry, Perspective, Question, Statement};
+use crate::snapshot::serving::{CacheEntry, Perspective, QueryResult, ResolvedQuery, StatementRecord};
 use crate::time::Timestamp;
 use redb::{Database, ReadableTable, TableDefinition};
 
@@ -34,10 +34,10 @@ pub const PERSPECTIVES: RecordTable = TableDefinition::new("perspectives");
 const CACHE_BYTES: usize = 4 << 20;
 
 /// One change to the log.
-pub enum Note {
-    Asked(Digest, Arc<Question>),
-    Statement(Statement),
-    Answer(Answer),
+pub enum ServeLogChange {
+    Asked(Digest, Arc<ResolvedQuery>),
+    Statement(StatementRecord),
+    Answer(QueryResult),
     Cached(CacheEntry),
     Perspective(Box<Perspective>),
     NoPerspective(EnvName, String),
@@ -45,7 +45,7 @@ pub enum Note {
 
 /// The notes of one `send`.
 struct NoteBatch {
-    notes: Vec<Note>,
+    notes: Vec<ServeLogChange>,
     done: Sender<Result<()>>,
 }
 
@@ -66,12 +66,12 @@ impl Receipt {
 
 /// Beside the state.
 pub fn serve_path(state: &Path) -> PathBuf {
-    if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { beside(state, "serve.redb") }
+    if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { side_file(state, "serve.redb") }
 }
 
 /// The log beside the state at `state`, for a process that does not serve.
-pub fn read_serve_log(state: &Path) -> Result<Reader> {
-    Reader::open_records(&serve_path(state))
+pub fn read_serve_log(state: &Path) -> Result<StateReader> {
+    StateReader::open_records(&serve_path(state))
 }
 
 impl ServeLog {
@@ -82,7 +82,7 @@ impl ServeLog {
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
         if path.exists() {
             // A newer format is refused before a writable handle can touch the file.
-            Reader::open_records(path)?;
+            StateReader::open_records(path)?;
         } else {
             NewStateFile::empty(path)?.install()?;
         }
@@ -95,12 +95,12 @@ impl ServeLog {
         Ok(Self { database, batches, _lock: lock })
     }
 
-    pub fn read(&self) -> Result<Reader> {
-        Reader::begin(self.database.as_ref(), Default::default())
+    pub fn read(&self) -> Result<StateReader> {
+        StateReader::begin(self.database.as_ref(), Default::default())
     }
 
     /// Notes are written in the order in which they are sent.
-    pub fn send(&self, notes: Vec<Note>) -> Receipt {
+    pub fn send(&self, notes: Vec<ServeLogChange>) -> Receipt {
         let (done, receipt) = channel();
         _ = self.batches.send(NoteBatch { notes, done });
         Receipt(receipt)
@@ -139,7 +139,7 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
     }
 }
 
-fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
+fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n ServeLogChange>) -> Result<()> {
     let open = |table| transaction.open_table(table).map_err(redb_error);
     let mut statements = open(STATEMENTS)?;
     let mut pending = open(PENDING)?;
@@ -147,12 +147,12 @@ fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n No
     let mut uses: BTreeMap<String, Timestamp> = BTreeMap::new();
     for note in notes {
         match note {
-            Note::Asked(id, question) => {
+            ServeLogChange::Asked(id, question) => {
                 if questions.get(id.to_string().as_str()).map_err(redb_error)?.is_none() {
                     questions.insert(id.to_string().as_str(), &encode(question)?[..]).map_err(redb_error)?;
                 }
             }
-            Note::Statement(statement) => {
+            ServeLogChange::Statement(statement) => {
                 let id = statement.id.as_str();
                 let at = statement.submitted_at;
                 statements.insert(id, &encode(statement)?[..]).map_err(redb_error)?;
@@ -166,46 +166,46 @@ fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n No
                     uses.insert(answer.clone(), at);
                 }
             }
-            Note::Answer(answer) => put(transaction, ANSWERS, &answer.id, answer)?,
-            Note::Cached(entry) => {
+            ServeLogChange::Answer(answer) => put(transaction, ANSWERS, &answer.id, answer)?,
+            ServeLogChange::Cached(entry) => {
                 put(transaction, CACHE, &format!("{}/{}", entry.environment, entry.fingerprint), entry)?
             }
-            Note::Perspective(saved) => {
+            ServeLogChange::Perspective(saved) => {
                 put(transaction, PERSPECTIVES, &format!("{}/{}", saved.environment, saved.slug), saved)?
             }
-            Note::NoPerspective(env, slug) => remove(transaction, PERSPECTIVES, &format!("{env}/{slug}"))?,
+            ServeLogChange::NoPerspective(env, slug) => remove(transaction, PERSPECTIVES, &format!("{env}/{slug}"))?,
         }
     }
     uses.iter().try_for_each(|(key, at)| put(transaction, USES, key, at))
 }
 
 /// For a reader of `serve.redb`.
-impl Reader {
-    pub fn statement(&self, id: &str) -> Result<Option<Statement>> {
+impl StateReader {
+    pub fn statement(&self, id: &str) -> Result<Option<StatementRecord>> {
         self.get(STATEMENTS, id)
     }
 
-    pub fn statements(&self) -> Result<Vec<Statement>> {
+    pub fn statements(&self) -> Result<Vec<StatementRecord>> {
         self.all(STATEMENTS)
     }
 
-    pub fn pending_statements(&self) -> Result<Vec<Statement>> {
+    pub fn pending_statements(&self) -> Result<Vec<StatementRecord>> {
         Ok(self.entries(PENDING, .., |id, _| self.statement(id))?.into_iter().flatten().collect())
     }
 
-    pub fn question(&self, id: Digest) -> Result<Question> {
+    pub fn question(&self, id: Digest) -> Result<ResolvedQuery> {
         self.get(QUESTIONS, &id.to_string())?.ok_or_else(|| Error::not_found("the query is past retention"))
     }
 
-    pub fn questions(&self) -> Result<BTreeMap<String, Question>> {
+    pub fn questions(&self) -> Result<BTreeMap<String, ResolvedQuery>> {
         Ok(self.entries(QUESTIONS, .., |id, bytes| Ok((id.to_owned(), decode(bytes)?)))?.into_iter().collect())
     }
 
-    pub fn answer(&self, id: &str) -> Result<Option<Answer>> {
+    pub fn answer(&self, id: &str) -> Result<Option<QueryResult>> {
         self.get(ANSWERS, id)
     }
 
-    pub fn answers(&self) -> Result<Vec<Answer>> {
+    pub fn answers(&self) -> Result<Vec<QueryResult>> {
         self.all(ANSWERS)
     }
 

@@ -5,18 +5,19 @@ use std::collections::{HashMap, HashSet};
 
 use redb::{ReadableTable, ReadableTableMetadata};
 
+use super::catch_damaged_page;
 use super::records::{RecordTable, decode, get};
 use super::serving::{ANSWERS, CACHE, PENDING, QUESTIONS, STATEMENTS, USES};
 use super::transaction::{remove, transact};
 use super::{ServeLog, redb_error};
 use crate::error::Result;
-use crate::snapshot::serving::{CacheEntry, Statement};
+use crate::snapshot::serving::{CacheEntry, StatementRecord};
 use crate::time::Timestamp;
 
 const REMOVED_AT_ONCE: usize = 2000;
 
 /// The limits of the log. What pending statements and perspectives need stays in any case.
-pub struct Keep {
+pub struct ServeLogLimits {
     pub now: Timestamp,
     pub statements_since: Timestamp,
     pub statements: u64,
@@ -27,7 +28,7 @@ pub struct Keep {
 
 impl ServeLog {
     /// Returns the ids of the answers that stay.
-    pub fn forget(&self, keep: &Keep) -> Result<HashSet<String>> {
+    pub fn forget(&self, keep: &ServeLogLimits) -> Result<HashSet<String>> {
         let held = self.held_keys()?;
         let oldest_kept = self.forget_statements(keep, &held)?;
 
@@ -49,7 +50,7 @@ impl ServeLog {
             }
         }
         for key in reader.entries(QUESTIONS, .., |key, _| Ok(key.to_owned()))? {
-            let is_old = uses.get(&key).is_none_or(|used| Statement::id_prefix(*used) < oldest_kept);
+            let is_old = uses.get(&key).is_none_or(|used| StatementRecord::id_prefix(*used) < oldest_kept);
             if is_old && !held.contains(&key) {
                 expired.push((QUESTIONS, key));
             }
@@ -103,24 +104,10 @@ impl ServeLog {
     }
 
     /// Returns the time, as ids start with it, from which all are kept.
-    fn forget_statements(&self, keep: &Keep, held: &HashSet<String>) -> Result<String> {
-        let mut oldest = Statement::id_prefix(keep.statements_since);
+    fn forget_statements(&self, keep: &ServeLogLimits, held: &HashSet<String>) -> Result<String> {
+        let mut oldest = StatementRecord::id_prefix(keep.statements_since);
         loop {
-            let mut gone = Vec::new();
-            if let Some(table) = self.read()?.table(STATEMENTS)? {
-                let excess = table.len().map_err(redb_error)?.saturating_sub(keep.statements);
-                for entry in table.iter().map_err(redb_error)? {
-                    let id = entry.map_err(redb_error)?.0.value().to_owned();
-                    if gone.len() == REMOVED_AT_ONCE
-                        || (gone.len() as u64 >= excess && id >= Statement::id_prefix(keep.statements_since))
-                    {
-                        break;
-                    }
-                    if !held.contains(&id) {
-                        gone.push(id);
-                    }
-                }
-            }
+            let gone = catch_damaged_page(|| self.expired_statements(keep, held))?;
             let Some(last) = gone.last() else { return Ok(oldest) };
             oldest = last[..oldest.len()].to_owned().max(oldest);
             transact(&self.database, |transaction| {
@@ -131,5 +118,23 @@ impl ServeLog {
                 Ok(())
             })?;
         }
+    }
+
+    /// The ids of the oldest that are past a limit, as many as one transaction removes.
+    fn expired_statements(&self, keep: &ServeLogLimits, held: &HashSet<String>) -> Result<Vec<String>> {
+        let mut expired = Vec::new();
+        let Some(table) = self.read()?.table(STATEMENTS)? else { return Ok(expired) };
+        let excess = table.len().map_err(redb_error)?.saturating_sub(keep.statements);
+        let first_kept = StatementRecord::id_prefix(keep.statements_since);
+        for entry in table.iter().map_err(redb_error)? {
+            let id = entry.map_err(redb_error)?.0.value().to_owned();
+            if expired.len() == REMOVED_AT_ONCE || (expired.len() as u64 >= excess && id >= first_kept) {
+                break;
+            }
+            if !held.contains(&id) {
+                expired.push(id);
+            }
+        }
+        Ok(expired)
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{Past, check_format, decode, model_key, op_key, past_key};
 use super::transaction::{put, put_bytes, put_identity};
-use super::{Commit, FORMAT, Reader, Writer, activity, records, redb_error};
+use super::{Commit, FORMAT, StateReader, Writer, activity, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
@@ -17,7 +17,7 @@ use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, Vers
 use crate::time::Timestamp;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Export {
+pub struct StateExport {
     format: u32,
     /// Absent from an export of local files, which cannot be imported.
     pub id: Option<String>,
@@ -37,7 +37,7 @@ pub struct Export {
     activity: Activity,
 }
 
-impl Export {
+impl StateExport {
     pub fn of_snapshots(snapshots: Vec<Arc<Snapshot>>) -> Self {
         Self { snapshots, ..Self::empty(None) }
     }
@@ -130,13 +130,13 @@ impl Export {
     }
 }
 
-impl Reader {
+impl StateReader {
     /// With `only`, those environments as they are now, with no history.
-    pub fn export(&self, only: &[EnvName]) -> Result<Export> {
+    pub fn export(&self, only: &[EnvName]) -> Result<StateExport> {
         let blobs = self.entries(records::BLOBS, .., |key, bytes| {
             Ok((decode(format!("\"{key}\"").as_bytes())?, STANDARD.encode(bytes)))
         })?;
-        let mut export = Export {
+        let mut export = StateExport {
             format: FORMAT,
             id: self.id()?,
             commits: self.commits()?,
@@ -160,9 +160,9 @@ impl Reader {
 
 impl Writer {
     /// Becomes the exported state, in one transaction.
-    pub fn replace_with(&self, export: &Export) -> Result<()> {
+    pub fn replace_with(&self, export: &StateExport) -> Result<()> {
         let blobs = export.blob_bytes()?;
-        self.copy_anew();
+        self.require_full_copy();
         self.acquire_token_as(|transaction| {
             for table in records::ALL.iter() {
                 transaction.delete_table(*table).map(drop).map_err(redb_error)?;
@@ -207,7 +207,7 @@ impl Writer {
     /// has already is kept as it is, since other environments may use it.
     pub fn merge(
         &self,
-        export: &Export,
+        export: &StateExport,
         environment: &Environment,
         operation: &Operation,
         wall: Timestamp,

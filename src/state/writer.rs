@@ -11,7 +11,8 @@ use super::fencing::FencingToken;
 use super::records::{get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
 use super::{
-    NewStateFile, Ownership, Reader, WriterLock, activity, builder, catch_damaged_page, in_state, records, redb_error,
+    NewStateFile, Ownership, StateReader, WriterLock, activity, builder, catch_damaged_page, in_state, records,
+    redb_error,
 };
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -61,7 +62,7 @@ impl Writer {
             NewStateFile::empty(path)?.install()?;
         }
         // A newer format is refused before a writable handle can touch the file.
-        let token = FencingToken::new(ownership, &Reader::open_records(path)?)?;
+        let token = FencingToken::new(ownership, &StateReader::open_records(path)?)?;
         crate::storage::keep_from_others(path);
         let database = catch_damaged_page(|| builder().open(path).map_err(redb_error)).map_err(in_state(path))?;
 
@@ -76,8 +77,8 @@ impl Writer {
         })
     }
 
-    pub fn read(&self) -> Result<Reader> {
-        Reader::begin(&self.database, self.runner.clone())
+    pub fn read(&self) -> Result<StateReader> {
+        StateReader::begin(&self.database, self.runner.clone())
     }
 
     /// Applies the commits in order and logs `operation`, all or nothing.

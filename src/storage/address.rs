@@ -23,7 +23,7 @@ pub enum Address {
 
 /// What a listing says of one file.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct ListedFile {
     /// Relative to the folder that was listed.
     pub path: String,
     pub bytes: u64,
@@ -33,7 +33,7 @@ pub struct Listed {
 
 /// A small file as it was read. `swap` replaces the file only if it is still the same.
 #[derive(Clone)]
-pub struct Seen {
+pub struct FileVersion {
     pub content: Bytes,
     pub(super) tag: object_store::UpdateVersion,
 }
@@ -68,7 +68,7 @@ impl Address {
         }
     }
 
-    pub fn describe(&self) -> Result<Option<Listed>> {
+    pub fn describe(&self) -> Result<Option<ListedFile>> {
         unless_missing(match self {
             Self::Local(path) => local::describe(path, String::new()),
             Self::Remote(object) => object.describe(),
@@ -84,7 +84,7 @@ impl Address {
         self.exists().unwrap_or(true)
     }
 
-    pub fn read_small(&self) -> Result<Option<Seen>> {
+    pub fn read_small(&self) -> Result<Option<FileVersion>> {
         unless_missing(match self {
             Self::Local(path) => local::read_small(path),
             Self::Remote(object) => object.read_small(),
@@ -151,7 +151,7 @@ impl Address {
     }
 
     /// As `replace`, if the file is still as it was `seen`. If it is not, nothing changes and the answer is `None`.
-    pub fn swap(&self, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
+    pub fn swap(&self, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
         match self {
             Self::Local(path) => local::swap(path, seen, content),
             Self::Remote(object) => object.swap(seen, content),
@@ -159,7 +159,7 @@ impl Address {
     }
 
     /// The files under a folder, down to `depth` levels.
-    pub fn list(&self, depth: usize) -> Result<Vec<Listed>> {
+    pub fn list(&self, depth: usize) -> Result<Vec<ListedFile>> {
         match self {
             Self::Local(path) => local::list(path, depth),
             Self::Remote(object) => object.list(depth),

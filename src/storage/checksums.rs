@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 
 use crate::hash::Digest;
-use crate::snapshot::Seal;
+use crate::snapshot::FooterChecksum;
 
 pub const BLOCK_BYTES: u64 = 16 << 10;
 /// A file with less data than this is read whole.
@@ -51,8 +51,8 @@ impl<W> Checksummed<W> {
         Some(KeyValue::new(FOOTER_KEY.to_owned(), STANDARD.encode(bytes)))
     }
 
-    pub fn seal(&self) -> Option<Seal> {
-        self.footer.as_ref().map(|(start, footer)| Seal { start: *start, checksum: footer.finalize().into() })
+    pub fn seal(&self) -> Option<FooterChecksum> {
+        self.footer.as_ref().map(|(start, footer)| FooterChecksum { start: *start, checksum: footer.finalize().into() })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finding our own files. Only names of the form that we give are ever listed, so that nothing of the user's is
 //! removed, even from a directory that is shared.
 
-use super::{Listed, Warehouse};
+use super::{ListedFile, Warehouse};
 use crate::error::Result;
 use crate::snapshot::serving::RESULTS;
 
@@ -16,7 +16,7 @@ pub const CATALOG_MARK: &str = "-- Written by vulcan";
 const DATA_DEPTH: usize = 4;
 
 impl Warehouse {
-    pub fn data_files(&self) -> Result<Vec<Listed>> {
+    pub fn data_files(&self) -> Result<Vec<ListedFile>> {
         let mut files = self.root.list(DATA_DEPTH)?;
         // Another warehouse may lie inside this one's directory.
         let foreign = files.iter().filter_map(|file| file.path.strip_suffix(OWNER_FILE));
@@ -30,18 +30,18 @@ impl Warehouse {
     }
 
     /// The results of the API's queries.
-    pub fn result_files(&self) -> Result<Vec<Listed>> {
+    pub fn result_files(&self) -> Result<Vec<ListedFile>> {
         self.files_in(RESULTS, |path| is_ours(path, ".parquet"))
     }
 
-    pub fn copy_files(&self) -> Result<Vec<Listed>> {
+    pub fn copy_files(&self) -> Result<Vec<ListedFile>> {
         self.files_in(COPIES, |path| is_ours(path, ".records"))
     }
 
     /// The pairs of `.json` and `.sql` files in `catalog/` whose `.sql` says that we wrote it, but for those in `kept`.
     pub fn catalog_files(&self, kept: &[String]) -> Result<Vec<String>> {
         let mut found = Vec::new();
-        for Listed { path, .. } in self.files_in("catalog", |_| true)? {
+        for ListedFile { path, .. } in self.files_in("catalog", |_| true)? {
             if let Some(stem) = path.strip_suffix(".sql")
                 && !kept.contains(&path)
                 && self.root.join(&path).starts_with(CATALOG_MARK)?
@@ -52,9 +52,9 @@ impl Warehouse {
         Ok(found)
     }
 
-    fn files_in(&self, folder: &str, test: impl Fn(&str) -> bool) -> Result<Vec<Listed>> {
+    fn files_in(&self, folder: &str, test: impl Fn(&str) -> bool) -> Result<Vec<ListedFile>> {
         let files = self.root.join(folder).list(1)?.into_iter().filter(|file| test(&file.path));
-        Ok(files.map(|file| Listed { path: format!("{folder}/{}", file.path), ..file }).collect())
+        Ok(files.map(|file| ListedFile { path: format!("{folder}/{}", file.path), ..file }).collect())
     }
 }
 

@@ -7,22 +7,22 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::address::{Listed, Seen, unless_missing};
+use super::address::{FileVersion, ListedFile, unless_missing};
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
 
-pub fn describe(path: &Path, listed_as: String) -> Result<Listed> {
+pub fn describe(path: &Path, listed_as: String) -> Result<ListedFile> {
     let metadata = path.metadata().map_err(|cause| Error::io("read", path, cause))?;
     let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MAX);
-    Ok(Listed { path: listed_as, bytes: metadata.len(), modified, etag: None })
+    Ok(ListedFile { path: listed_as, bytes: metadata.len(), modified, etag: None })
 }
 
-pub fn read_small(path: &Path) -> Result<Seen> {
+pub fn read_small(path: &Path) -> Result<FileVersion> {
     std::fs::read(path).map(|content| untagged(content.into())).map_err(|cause| Error::io("read", path, cause))
 }
 
-fn untagged(content: Bytes) -> Seen {
-    Seen { content, tag: object_store::UpdateVersion { e_tag: None, version: None } }
+fn untagged(content: Bytes) -> FileVersion {
+    FileVersion { content, tag: object_store::UpdateVersion { e_tag: None, version: None } }
 }
 
 pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -71,7 +71,7 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub fn swap(path: &Path, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
+pub fn swap(path: &Path, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
     let failed = |cause| Error::io("write", path, cause);
     if seen.is_none() {
         create_folder(folder_of(path)).map_err(failed)?;
@@ -96,7 +96,7 @@ fn lock_folder(folder: &Path) -> io::Result<Option<File>> {
 }
 
 /// A file that is removed during the listing is passed over.
-pub fn list(folder: &Path, depth: usize) -> Result<Vec<Listed>> {
+pub fn list(folder: &Path, depth: usize) -> Result<Vec<ListedFile>> {
     let mut found = Vec::new();
     for entry in walkdir::WalkDir::new(folder).max_depth(depth) {
         let entry = unless_missing(entry.map_err(|cause| match cause.into_io_error() {

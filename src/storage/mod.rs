@@ -18,15 +18,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use address::{Address, Listed, NewFile, Seen};
+pub use address::{Address, FileVersion, ListedFile, NewFile};
 pub use checksums::Checksummed;
-pub use foreign::{Meaning, is_decoding, without_panic};
+pub use foreign::{ColumnMeaning, is_decoding, without_panic};
 pub use intervals::{decode_intervals, stored_type, with_intervals_as};
 pub use listing::{CATALOG_MARK, COPIES, OWNER_FILE, SPARE_OWNER_FILE};
 pub use local::{create_folder, create_private, keep_from_others, replace_file, sync_folder};
 pub use nested::{convert_parts, has_leaf};
 pub use pinned_file::PinnedFile;
-pub use reading::{Footers, LABEL_KEY, ParquetFile};
+pub use reading::{FooterCache, LABEL_KEY, ParquetFile};
 pub use remote::credentials::is_store_option;
 pub use remote::stores::{StoreSettings, Stores, normalized};
 pub use writing::encoding::without_float_bounds;
@@ -44,7 +44,7 @@ pub struct Warehouse {
     /// It need not exist yet.
     pub root: Address,
     pub stores: Arc<Stores>,
-    footers: Arc<Footers>,
+    footers: Arc<FooterCache>,
 }
 
 impl Warehouse {
@@ -66,7 +66,7 @@ impl Warehouse {
     /// The paths at which there is no file.
     pub fn missing<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Result<BTreeSet<String>> {
         let paths: Vec<&str> = BTreeSet::from_iter(paths).into_iter().collect();
-        let found = side_by_side(&paths, |path| self.locate(path)?.exists())?;
+        let found = map_concurrently(&paths, |path| self.locate(path)?.exists())?;
         Ok(paths.into_iter().zip(found).filter(|(_, found)| !found).map(|(path, _)| path.to_owned()).collect())
     }
 
@@ -85,7 +85,7 @@ impl Warehouse {
             let synced = if folders.contains(path) { local::sync_folder(path) } else { local::sync_file(path) };
             synced.map_err(|cause| Error::io("sync", path, cause))
         };
-        side_by_side(&targets, sync).map(drop)
+        map_concurrently(&targets, sync).map(drop)
     }
 
     /// For files that no manifest ever named. One that cannot be removed is left to the janitor.
@@ -110,7 +110,7 @@ impl Warehouse {
                 }
                 Ok(())
             }
-            Address::Remote(root) => side_by_side(files, |file| root.join(file).remove()).map(drop),
+            Address::Remote(root) => map_concurrently(files, |file| root.join(file).remove()).map(drop),
         }
     }
 }
@@ -120,7 +120,7 @@ pub fn is_url(path: &str) -> bool {
 }
 
 /// Maps the items on several threads, keeping their order. For work that mostly waits for a disk or a store.
-pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn map_concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let each = |share: &[T]| share.iter().map(&work).collect::<Result<Vec<R>>>();
     if items.len() < 2 {
         return each(items);

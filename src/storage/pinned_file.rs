@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Listed;
+use super::ListedFile;
 use super::local::read_ranges_of;
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
@@ -73,9 +73,9 @@ impl PinnedFile {
         Ok(Some(Self { path: path.to_owned(), stamp: Stamp::of(&metadata), held, checksums: Mutex::default() }))
     }
 
-    pub fn listed(&self) -> Listed {
+    pub fn listed(&self) -> ListedFile {
         let modified = self.stamp.modified.and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MAX);
-        Listed { path: String::new(), bytes: self.stamp.bytes, modified, etag: None }
+        ListedFile { path: String::new(), bytes: self.stamp.bytes, modified, etag: None }
     }
 
     /// A text that tells this version from the others at its path.

@@ -15,7 +15,7 @@ use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMe
 use super::checksums::{BLOCK_BYTES, blocks_in};
 use super::{Address, PinnedFile, foreign, without_panic};
 use crate::error::{Error, ErrorKind, Result};
-use crate::snapshot::{DataFile, Seal};
+use crate::snapshot::{DataFile, FooterChecksum};
 
 /// In the metadata of each file's schema: what to call the file.
 pub const LABEL_KEY: &str = "vulcan.label";
@@ -30,15 +30,15 @@ pub struct ParquetFile {
     label: Option<String>,
     pub bytes: u64,
     /// Set for a file of ours. A small file is read whole, so its seal covers all of it.
-    seal: Option<Seal>,
+    seal: Option<FooterChecksum>,
     /// Set for a local file that is not ours.
     pinned: Option<Arc<PinnedFile>>,
-    cache: Arc<Footers>,
+    cache: Arc<FooterCache>,
 }
 
 /// A cache of footers. The key is the address, so a file that is not pinned must stay the same while the cache lives.
 #[derive(Default)]
-pub struct Footers(Mutex<CachedFooters>);
+pub struct FooterCache(Mutex<CachedFooters>);
 
 #[derive(Default)]
 struct CachedFooters {
@@ -54,7 +54,7 @@ struct ParsedFooter {
     blocks: Vec<u32>,
 }
 
-impl Footers {
+impl FooterCache {
     fn get(&self, key: &str) -> Option<Arc<ParsedFooter>> {
         self.0.lock().by_file.get(key).cloned()
     }
@@ -77,13 +77,13 @@ impl ParquetFile {
         address: Address,
         bytes: u64,
         pinned: Option<Arc<PinnedFile>>,
-        cache: Arc<Footers>,
+        cache: Arc<FooterCache>,
     ) -> Self {
         Self { address, label: Some(label.to_owned()), bytes, seal: None, pinned, cache }
     }
 
-    pub(super) fn in_warehouse(address: Address, file: &DataFile, cache: Arc<Footers>) -> Self {
-        let seal = file.seal.unwrap_or(Seal { start: 0, checksum: file.checksum });
+    pub(super) fn in_warehouse(address: Address, file: &DataFile, cache: Arc<FooterCache>) -> Self {
+        let seal = file.seal.unwrap_or(FooterChecksum { start: 0, checksum: file.checksum });
         Self { address, label: None, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
     }
 

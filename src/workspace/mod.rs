@@ -22,14 +22,14 @@ pub use inspect::{EnvironmentInfo, Info};
 pub use maintain::verifying::Verified;
 pub use span::Span;
 
-use crate::apply::{Context, Event, Events};
+use crate::apply::{ApplyContext, Event, Events};
 use crate::config::{Config, Location, Remarked};
 use crate::engine::{Engine, Limits};
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::{Definitions, Project, Renames};
 use crate::snapshot::{StateView, no_environment};
-use crate::state::{Ownership, Reader, Writer, WriterLock, read_blob};
+use crate::state::{Ownership, StateReader, Writer, WriterLock, read_blob};
 use crate::storage::keep_from_others;
 use crate::time::{TimeSpec, Timestamp};
 
@@ -94,7 +94,7 @@ impl Workspace {
         .with_blobs(Arc::new(move |blob| read_blob(&state, blob)))
     }
 
-    fn reader(&self) -> Result<Reader> {
+    fn reader(&self) -> Result<StateReader> {
         self.config.read_state()
     }
 
@@ -159,8 +159,8 @@ impl Workspace {
         })
     }
 
-    fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {
-        Context {
+    fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> ApplyContext<'a> {
+        ApplyContext {
             engine,
             writer,
             state,

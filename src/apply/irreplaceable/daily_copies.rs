@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
 use crate::apply::staging::{ReadFrom, StagedCatalog};
-use crate::engine::{EarlierFiles, Input};
+use crate::engine::{EarlierFiles, ModelInput};
 use crate::error::Result;
 use crate::model::Column;
 use crate::plan::Task;
@@ -96,16 +96,16 @@ impl Work<'_> {
         let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
         let conditions = self.conditions(snapshot);
         let mut timed = conditions.timed_inputs(table);
-        timed.retain(|(input, _)| !conditions.is_list_of_days(input));
+        timed.retain(|(input, _)| !conditions.is_plain_calendar(input));
         let emptied = |catalog: &mut StagedCatalog| {
             catalog.read_from = read_from;
             for (input, _) in &timed {
                 match input {
-                    Input::Files(paths) => {
+                    ModelInput::Files(paths) => {
                         let none = EarlierFiles { paths: paths.clone(), is_emptied: true, ..EarlierFiles::default() };
                         catalog.earlier_files.insert(paths.clone(), none);
                     }
-                    Input::Table(name) => {
+                    ModelInput::Table(name) => {
                         let read = table.reads.get(name).and_then(Option::as_ref);
                         if let Some(read) = read
                             && let Ok(parent) = self.staging.manifest(&read.version)

@@ -6,7 +6,7 @@
 use super::explanations::loss_cause;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
-use crate::engine::{Conditions, Grouping};
+use crate::engine::{Conditions, RowGrouping};
 use crate::error::Result;
 use crate::model::{Kind, Model, ShortBatch, Window};
 use crate::plan::Task;
@@ -35,7 +35,7 @@ impl Work<'_> {
         }
         let warn = |result: &str| self.warn_of_lost_days(model, table, window.interval, result);
         let grouping = conditions.grouping();
-        if !table.cadence.replays_merges(&model.kind) || (!is_partition && grouping != Grouping::Sums) {
+        if !table.cadence.replays_merges(&model.kind) || (!is_partition && grouping != RowGrouping::Sums) {
             warn("it may lack rows");
             return Ok(batch);
         }
@@ -59,7 +59,7 @@ impl Work<'_> {
             }
             return Ok(batch);
         }
-        if grouping == Grouping::None {
+        if grouping == RowGrouping::None {
             warn("it keeps the rows that it had from them");
             return Ok([batch, lacking].concat());
         }
@@ -95,15 +95,15 @@ fn column_that_dates_rows(
     model: &Model,
     table: &Manifest,
     conditions: &Conditions,
-    grouping: Grouping,
+    grouping: RowGrouping,
 ) -> Result<Option<String>> {
     let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
     if model.kind != Kind::Partition {
         // A sum by key may have any time, such as that of its last row, so only a period in its key tells.
         let Some(period) = conditions.period_in_key() else { return Ok(None) };
-        return Ok(conditions.keeps_copies(&table.done).then_some(period));
+        return Ok(conditions.is_daily_copy(&table.done).then_some(period));
     }
-    if grouping == Grouping::None
+    if grouping == RowGrouping::None
         && let Some(time) = conditions.time_copy(table)
     {
         return Ok(Some(time.column));

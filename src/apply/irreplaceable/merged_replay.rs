@@ -8,7 +8,7 @@ use super::patching::Patched;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
 use crate::apply::staging::ReadFrom;
-use crate::engine::{Conditions, Grouping};
+use crate::engine::{Conditions, RowGrouping};
 use crate::error::Result;
 use crate::model::{Kind, MatchAction, Matched, Model, Window};
 use crate::plan::Task;
@@ -46,7 +46,7 @@ impl Work<'_> {
         let conditions = self.conditions(&task.snapshot);
         let is_daily_copy = self.copied_columns(&task.snapshot, stored, &lost, ReadFrom::Staged).is_daily_copy;
         // A daily extract is there to overwrite the rows that it has, unless each day has its own.
-        if conditions.keeps_copies(&stored.done) && stored.inputs.orphaned.is_empty() && !is_daily_copy {
+        if conditions.is_daily_copy(&stored.done) && stored.inputs.orphaned.is_empty() && !is_daily_copy {
             return Ok(());
         }
         let time = conditions.time_copy(stored);
@@ -68,7 +68,7 @@ impl Work<'_> {
         let stored = self.without_replaced_versions(task, stored, replayed, table, new_files)?;
         let mut replay = LossyReplay { work: self, task, stored, window, lost, is_daily_copy, has_new_labels };
         if let Kind::UniqueKey { key, .. } = &task.snapshot.model.kind
-            && conditions.grouping() != Grouping::Sums
+            && conditions.grouping() != RowGrouping::Sums
             && !has_new_labels
             && !lacks_joined_rows
             && !is_daily_copy
@@ -151,7 +151,7 @@ impl LossyReplay<'_> {
         let model = Model { kind, ..task.snapshot.model.clone() };
         let stored_rows = work.copy_to_new_files(stored, None, table, new_files)?;
         let files = work.merge(&model, self.window, table, &stored_rows, new_files)?;
-        if conditions.grouping() == Grouping::Picks || stored.inputs.outdated.is_empty() {
+        if conditions.grouping() == RowGrouping::Picks || stored.inputs.outdated.is_empty() {
             work.report_tied_versions(task, time_column, &lost.intersect(&stored.stale), table, &files)?;
         }
         table.files = files;
@@ -178,7 +178,7 @@ impl LossyReplay<'_> {
         let before = engine.scan(table, &stored_rows)?;
         let found = engine.shortfall(model, before, Some(after), &conditions.steady_columns(stored))?;
         // Late rows may give the same sum as the lost ones.
-        let is_masked = conditions.grouping() == Grouping::Sums
+        let is_masked = conditions.grouping() == RowGrouping::Sums
             && found.gaining.is_empty()
             && !stored.inputs.orphaned_beside_other_rows().intersect(lost).intersect(&stored.stale).is_empty();
         if found.lacking.is_empty() && !self.has_new_labels && !is_masked {

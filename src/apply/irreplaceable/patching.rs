@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
 use crate::apply::staging::StagedCatalog;
-use crate::engine::{BeforeLateRows, Input, Layout, Rows};
+use crate::engine::{BeforeLateRows, ModelInput, PatchLayout, Rows};
 use crate::error::Result;
 use crate::snapshot::{DataFile, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
@@ -54,7 +54,7 @@ impl Work<'_> {
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
-        layout: &Layout,
+        layout: &PatchLayout,
         input: &BeforeLateRows,
         new_files: &mut NewFiles,
     ) -> Result<Patched> {
@@ -73,13 +73,13 @@ impl Work<'_> {
         let rows = |files: &[DataFile]| engine.scan(table, files)?.within(&model.kind, span);
         let time = snapshot.model.kind.time_column().map(|time| (time, span));
         let mut write = |rows: Rows| new_files.write(table, &rows, time);
-        let added = write(rows(&after.files)?.beyond(rows(&before.files)?, &compared)?)?;
-        let removed = write(rows(&before.files)?.beyond(rows(&after.files)?, &compared)?)?;
-        let left = write(rows(&table.files)?.beyond(rows(&removed)?, &compared)?)?;
+        let added = write(rows(&after.files)?.except_all(rows(&before.files)?, &compared)?)?;
+        let removed = write(rows(&before.files)?.except_all(rows(&after.files)?, &compared)?)?;
+        let left = write(rows(&table.files)?.except_all(rows(&removed)?, &compared)?)?;
         let mut result = rows(&[left, added].concat())?;
         // Rows that the patch removes but the table lacks: there the patch would not be exact.
-        let mut conflicts = rows(&removed)?.beyond(rows(&table.files)?, &compared)?;
-        if let Layout::Groups(groups) = layout {
+        let mut conflicts = rows(&removed)?.except_all(rows(&table.files)?, &compared)?;
+        if let PatchLayout::Groups(groups) = layout {
             [result, conflicts] = groups.add_up(result, conflicts)?;
         }
         let conflicts = snapshot.model.whole_periods(&engine.intervals_of(&model, conflicts)?);
@@ -111,7 +111,7 @@ impl Work<'_> {
         let conditions = self.conditions(snapshot);
         let mut input = conditions.files_before_late_rows(saved, table, times)?;
         for (timed, _) in conditions.timed_inputs(table) {
-            let Input::Table(name) = timed else { continue };
+            let ModelInput::Table(name) = timed else { continue };
             let last_read = saved.reads.get(&name)?.as_ref()?;
             let read = table.reads.get(&name)?.as_ref()?;
             let now = self.staging.manifest(&read.version).ok()?;

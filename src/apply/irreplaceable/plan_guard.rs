@@ -9,7 +9,7 @@ use crate::engine::{Conditions, Differing, Models};
 use crate::error::{Error, Result};
 use crate::model::OnChange;
 use crate::plan::Task;
-use crate::snapshot::{Entry, Manifest};
+use crate::snapshot::{EnvironmentEntry, Manifest};
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
@@ -25,7 +25,7 @@ impl Work<'_> {
         Error::all(errors)
     }
 
-    fn guard_removed_model(&self, entry: &Entry) -> Result<()> {
+    fn guard_removed_model(&self, entry: &EnvironmentEntry) -> Result<()> {
         let Some(mut served) = self.guarded_table(entry)? else { return Ok(()) };
         self.note_changed_files_behind_parents(&mut served);
         self.guard_reverted_rows(&served, None)?;
@@ -107,7 +107,7 @@ impl Work<'_> {
     }
 
     /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not given up.
-    fn guarded_table(&self, entry: &Entry) -> Result<Option<ServedTable<'_>>> {
+    fn guarded_table(&self, entry: &EnvironmentEntry) -> Result<Option<ServedTable<'_>>> {
         let Some(plan) = self.plan else { return Ok(None) };
         if !self.environment.name.is_prod() {
             return Ok(None);

@@ -1,6 +1,6 @@
 //! The steps between a batch's query and its merge, which keep the batch from dropping or doubling irreplaceable rows.
 
-use super::time_range::KeptIntervals;
+use super::time_range::ProtectedIntervals;
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
 use crate::error::Result;
@@ -11,7 +11,7 @@ use crate::time::IntervalSet;
 
 /// What those steps did to one batch.
 pub struct Protection {
-    kept: KeptIntervals,
+    kept: ProtectedIntervals,
     /// The rest of the batch, which has the query's own rows.
     rebuilt: IntervalSet,
     /// The intervals from which a tombstone kept a row out.

@@ -29,7 +29,7 @@ impl<'a> Work<'a> {
         if rankings.is_empty() {
             return Ok(batch);
         }
-        let reads_all = conditions.keeps_copies(&table.done);
+        let reads_all = conditions.is_daily_copy(&table.done);
         // An extract that is overwritten has the last word on the keys that it holds.
         let has_lost_versions =
             !table.inputs.irreplaceable().is_empty() && (!reads_all || table.inputs.has_lost_a_file());
@@ -105,7 +105,7 @@ impl<'a> Work<'a> {
         };
         let until = self.deletions_lost_until(task, interval, table);
         if until.is_some()
-            && ranking.needs_all_noted
+            && ranking.all_leave_tombstones
             && let Some(winners) = ranking.winners(&query, interval)
         {
             let outranked = winners.outranked(&table.inputs.tombstones.sets, false)?;

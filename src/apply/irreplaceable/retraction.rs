@@ -5,7 +5,7 @@
 
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
-use crate::engine::{Conditions, Grouping};
+use crate::engine::{Conditions, RowGrouping};
 use crate::error::Result;
 use crate::model::{Kind, Model, ShortBatch, Window};
 use crate::plan::Task;
@@ -92,7 +92,7 @@ impl Work<'_> {
     ) {
         let has_time =
             conditions.time_copy(table).is_some() || conditions.ranking(replayed).is_some_and(|by| by.has_order());
-        let advice = if has_time || conditions.keeps_copies(&table.done) {
+        let advice = if has_time || conditions.is_daily_copy(&table.done) {
             ""
         } else {
             "; select the column by which it chooses its rows"
@@ -140,5 +140,5 @@ impl Work<'_> {
 /// better than by all columns, whose values may have changed with a look-up.
 fn is_known_by_key(conditions: &Conditions, kind: &Kind, table: &Manifest, cleared: &IntervalSet) -> bool {
     let is_later = table.inputs.irreplaceable().span().map(Interval::end) <= cleared.span().map(Interval::start);
-    is_later && *kind != Kind::Partition && conditions.grouping() != Grouping::Sums
+    is_later && *kind != Kind::Partition && conditions.grouping() != RowGrouping::Sums
 }

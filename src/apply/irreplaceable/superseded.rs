@@ -45,7 +45,7 @@ impl<'a> Work<'a> {
         if table.inputs.all_sources().any(|source| source.files.len() > 1 && versions.sources.contains(&source.paths)) {
             table.inputs.versions.arrival = Arrival::Drops;
         }
-        if conditions.keeps_copies(&table.done.union(&batch.into())) {
+        if conditions.is_daily_copy(&table.done.union(&batch.into())) {
             return None;
         }
         Some(versions)

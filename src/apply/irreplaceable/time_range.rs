@@ -17,14 +17,14 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// The intervals whose stored rows stay.
 #[derive(Default)]
-pub struct KeptIntervals {
+pub struct ProtectedIntervals {
     /// Their rows have been shown to be the only copy.
     pub irreplaceable: IntervalSet,
     /// Their late rows were worked into the stored ones.
     pub patched: IntervalSet,
 }
 
-impl KeptIntervals {
+impl ProtectedIntervals {
     pub fn all(&self) -> IntervalSet {
         self.irreplaceable.union(&self.patched)
     }
@@ -39,7 +39,7 @@ impl Work<'_> {
         table: &Manifest,
         computed: Result<Vec<DataFile>>,
         new_files: &mut NewFiles,
-    ) -> Result<(Vec<DataFile>, KeptIntervals)> {
+    ) -> Result<(Vec<DataFile>, ProtectedIntervals)> {
         let model = &task.snapshot.model;
         let past = table
             .done
@@ -47,7 +47,7 @@ impl Work<'_> {
             .intersect(&batch.into())
             .without(&self.requested_times(task));
         let (Some(time_column), Some(span)) = (model.kind.time_column(), past.span()) else {
-            return Ok((computed?, KeptIntervals::default()));
+            return Ok((computed?, ProtectedIntervals::default()));
         };
         let conditions = self.conditions(&task.snapshot);
         let required = required_of_batch(&conditions, table, &past);
@@ -56,7 +56,7 @@ impl Work<'_> {
             computed => computed?,
         };
         if required.all().is_empty() {
-            return Ok((files, KeptIntervals::default()));
+            return Ok((files, ProtectedIntervals::default()));
         }
         let comparison = BatchComparison { work: self, task, table, files: &files, span };
         let (kept, in_doubt) = comparison.lost_and_in_doubt(&conditions, &required)?;
@@ -66,7 +66,7 @@ impl Work<'_> {
         let patched = self.patch(&task.snapshot, table, &kept.union(&in_doubt), new_files)?;
         let not_rebuilt = kept.union(&patched.times);
         if not_rebuilt.is_empty() {
-            return Ok((files, KeptIntervals::default()));
+            return Ok((files, ProtectedIntervals::default()));
         }
         let untouched = kept.without(&patched.times);
         let rebuilt = IntervalSet::from(batch).without(&not_rebuilt);
@@ -76,7 +76,7 @@ impl Work<'_> {
                 spliced.extend(new_files.write(table, &comparison.rows(from, range)?, Some((time_column, range)))?);
             }
         }
-        Ok((spliced, KeptIntervals { irreplaceable: kept, patched: patched.times }))
+        Ok((spliced, ProtectedIntervals { irreplaceable: kept, patched: patched.times }))
     }
 }
 

@@ -80,7 +80,7 @@ impl<'a> Work<'a> {
             Ok(sets) => table.inputs.tombstones.sets = sets,
             // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
             Err(error) => {
-                let keys = if winners.are_all_noted { "the versions of its keys" } else { "its deleted keys" };
+                let keys = if winners.all_leave_tombstones { "the versions of its keys" } else { "its deleted keys" };
                 let text = format!("{} needs its files to stay, as {keys} cannot be noted: {error}", table.model);
                 self.warn(text);
             }
@@ -97,7 +97,7 @@ impl<'a> Work<'a> {
         let is_restated = !self.requested_times(task).intersect(&batch.into()).is_empty();
         let overwritten = if is_restated { None } else { inputs.overwritten.span().map(Interval::end) };
         let until = inputs.gone_until().max(overwritten)?;
-        if !self.conditions(&task.snapshot).keeps_copies(&table.done.union(&batch.into())) {
+        if !self.conditions(&task.snapshot).is_daily_copy(&table.done.union(&batch.into())) {
             return Some(until);
         }
         // An extract that is overwritten has the last word on the keys that it holds.
@@ -163,7 +163,7 @@ impl<'a> Work<'a> {
     }
 
     fn warn_of_deleted_keys(&self, name: &ModelName, winners: &Winners) {
-        let fate = if winners.are_all_noted { "changed or deleted" } else { "deleted" };
+        let fate = if winners.all_leave_tombstones { "changed or deleted" } else { "deleted" };
         if winners.has_order {
             let text = format!("{name} leaves out earlier versions of keys that were {fate} in input which has gone");
             return self.notice(text);

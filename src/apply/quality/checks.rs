@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Inspector;
-use crate::apply::{Context, Report, Work};
+use crate::apply::{ApplyContext, OperationReport, Work};
 use crate::config::targets::Topic;
 use crate::error::Result;
 use crate::model::Measured;
@@ -13,9 +13,9 @@ use crate::state::Commit;
 
 type CheckFindings = Vec<(Inspection, Trends)>;
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     /// Whether the plan changes the model's rows or its checks.
-    pub fn has_news_for_checks(&self, plan: &Plan, task: &Task) -> bool {
+    pub fn needs_checks(&self, plan: &Plan, task: &Task) -> bool {
         let base = plan.compared_with.as_ref().and_then(|base| self.state.environments.get(base));
         let Some(entry) = base.and_then(|base| base.entries.get(task.snapshot.name())) else { return true };
         let new = &task.snapshot.model;
@@ -28,7 +28,11 @@ impl Context<'_> {
     }
 
     /// An operation that only checks. Its outcome says whether `inspect` could run, not what it found.
-    pub fn check(&self, environment: &Environment, inspect: impl FnOnce() -> Result<CheckFindings>) -> Result<Report> {
+    pub fn check(
+        &self,
+        environment: &Environment,
+        inspect: impl FnOnce() -> Result<CheckFindings>,
+    ) -> Result<OperationReport> {
         let seeds = Default::default();
         self.operate(OperationKind::Check.into(), environment, &[], &seeds, |work, report| {
             work.record_checks(report, inspect)
@@ -38,7 +42,7 @@ impl Context<'_> {
 
 impl Work<'_> {
     /// Checks never block, so whatever goes wrong here is a warning.
-    pub fn run_checks<'t>(&self, tasks: impl Iterator<Item = &'t Task>, report: &mut Report) {
+    pub fn run_checks<'t>(&self, tasks: impl Iterator<Item = &'t Task>, report: &mut OperationReport) {
         let watched: Vec<&Task> = tasks.filter(|task| task.snapshot.model.is_watched()).collect();
         if watched.is_empty() {
             return;
@@ -75,7 +79,11 @@ impl Work<'_> {
         }
     }
 
-    fn record_checks(&self, report: &mut Report, inspect: impl FnOnce() -> Result<CheckFindings>) -> Result<()> {
+    fn record_checks(
+        &self,
+        report: &mut OperationReport,
+        inspect: impl FnOnce() -> Result<CheckFindings>,
+    ) -> Result<()> {
         self.announce(Topic::DqStart, String::new(), Vec::new());
         let (inspections, trends): (Vec<_>, Vec<_>) = inspect()?.into_iter().unzip();
         self.announce(Topic::DqEnd, CheckOutcome::summary(&inspections), Vec::new());

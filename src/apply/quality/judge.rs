@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use crate::model::{Basis, Check, Metric, Threshold};
+use crate::model::{Check, CheckBasis, CheckMetric, Threshold};
 use crate::snapshot::CheckOutcome;
 
 const VALUES_TO_LEARN_FROM: usize = 5;
@@ -33,19 +33,19 @@ fn compared(check: &Check, value: f64, earlier: &[f64]) -> Option<(f64, String)>
     let ratio = |part: f64, whole: f64| if part == 0.0 { 0.0 } else { part / whole.abs() };
     let [last_shown, mean_shown] = [*earlier.last().unwrap_or(&value), mean].map(|number| shown(&check.metric, number));
     Some(match (check.basis, earlier.last()) {
-        (Basis::Value, _) => (value, String::new()),
+        (CheckBasis::Value, _) => (value, String::new()),
         (_, None) => return None,
-        (Basis::Change, Some(last)) => (value - last, format!(" after {last_shown}")),
-        (Basis::PercentChange, Some(last)) => {
+        (CheckBasis::Change, Some(last)) => (value - last, format!(" after {last_shown}")),
+        (CheckBasis::PercentChange, Some(last)) => {
             let change = ratio(100.0 * (value - last), *last);
             (change, format!(" after {last_shown}, a change of {change:+.1}%"))
         }
-        (Basis::ShareOfAverage, _) => {
+        (CheckBasis::ShareOfAverage, _) => {
             let share = 100.0 + ratio(100.0 * (value - mean), mean);
             (share, format!(", which is {share:.1}% of the mean of {mean_shown}"))
         }
-        (Basis::Anomaly, _) if earlier.len() < VALUES_TO_LEARN_FROM => return None,
-        (Basis::Anomaly, _) => {
+        (CheckBasis::Anomaly, _) if earlier.len() < VALUES_TO_LEARN_FROM => return None,
+        (CheckBasis::Anomaly, _) => {
             let variance = earlier.iter().map(|number| (number - mean).powi(2)).sum::<f64>() / (count - 1.0);
             let distance = ratio((value - mean).abs(), variance.sqrt().max(mean.abs() * LEAST_DEVIATION));
             (distance, format!(", {distance:.1} standard deviations from the mean of {mean_shown}"))
@@ -53,12 +53,12 @@ fn compared(check: &Check, value: f64, earlier: &[f64]) -> Option<(f64, String)>
     })
 }
 
-fn shown(metric: &Metric, number: f64) -> String {
+fn shown(metric: &CheckMetric, number: f64) -> String {
     let rounded = if (1.0..1e12).contains(&number.abs()) { (number * 1e4).round() / 1e4 } else { number };
     match metric {
-        Metric::Freshness { .. } => format!("an age of {:#}", SignedDuration::from_secs(number as i64)),
-        Metric::FailedRows { .. } if number == 1.0 => "1 row".to_owned(),
-        Metric::FailedRows { .. } => format!("{rounded} rows"),
+        CheckMetric::Freshness { .. } => format!("an age of {:#}", SignedDuration::from_secs(number as i64)),
+        CheckMetric::FailedRows { .. } if number == 1.0 => "1 row".to_owned(),
+        CheckMetric::FailedRows { .. } => format!("{rounded} rows"),
         _ if metric.is_percent() => format!("{rounded}%"),
         _ => rounded.to_string(),
     }

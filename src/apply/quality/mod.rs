@@ -14,10 +14,10 @@ use crate::config::yaml::json_text;
 use crate::engine::{Catalog, Engine, Sample};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Basis, Check, Measure, Measured, Metric};
+use crate::model::{Check, CheckBasis, CheckMetric, CheckSql, Measured};
 use crate::name::EnvName;
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, Manifest, OpId, Trend, Trends};
-use crate::state::Reader;
+use crate::state::StateReader;
 use crate::time::Timestamp;
 
 /// How many earlier values of a check are kept to judge the next one by.
@@ -35,13 +35,19 @@ struct AggregateValues(HashMap<String, Result<Option<String>>>);
 
 impl Inspector<'_> {
     /// What was found, and the model's trends with that.
-    pub fn inspect(&self, reader: &Reader, env: &EnvName, op: OpId, at: Timestamp) -> Result<(Inspection, Trends)> {
+    pub fn inspect(
+        &self,
+        reader: &StateReader,
+        env: &EnvName,
+        op: OpId,
+        at: Timestamp,
+    ) -> Result<(Inspection, Trends)> {
         let environment = env.clone();
         let model = self.table.model.name.clone();
         let checks = &self.table.model.checks;
         let mut trends = reader.trends_of(env, &model)?.map(|trends| trends.checks).unwrap_or_default();
         let mut results = Vec::new();
-        let measures: Vec<Result<Measure>> = checks.iter().map(|check| self.table.measure(check)).collect();
+        let measures: Vec<Result<CheckSql>> = checks.iter().map(|check| self.table.measure(check)).collect();
         let of_checks = measures.iter().flatten().flat_map(|measure| measure.aggregate.iter().chain(&measure.out_of));
         let scanned = self.scan(of_checks.cloned().chain(self.profile_aggregates()));
         let rows = self.rows_digest();
@@ -61,7 +67,7 @@ impl Inspector<'_> {
     fn check(
         &self,
         check: &Check,
-        measure: Result<Measure>,
+        measure: Result<CheckSql>,
         scanned: &AggregateValues,
         earlier: &[f64],
     ) -> CheckResult {
@@ -72,7 +78,7 @@ impl Inspector<'_> {
     fn measure_and_judge(
         &self,
         check: &Check,
-        measure: &Measure,
+        measure: &CheckSql,
         scanned: &AggregateValues,
         earlier: &[f64],
     ) -> Result<CheckResult> {
@@ -90,7 +96,7 @@ impl Inspector<'_> {
             None => None,
         };
         let value = number.map(|number| match (&check.metric, total) {
-            (Metric::Freshness { .. }, _) => self.engine.now.as_duration().as_secs_f64() - number,
+            (CheckMetric::Freshness { .. }, _) => self.engine.now.as_duration().as_secs_f64() - number,
             (_, Some(total)) => 100.0 * number / total.max(1.0),
             _ => number,
         });
@@ -160,7 +166,7 @@ fn check_result(check: &Check, outcome: CheckOutcome, message: String) -> CheckR
 /// The values to judge the check by, oldest first. The last value counts only if it was measured on other `rows`.
 fn earlier_values(check: &Check, trend: Option<Trend>, rows: Digest) -> Vec<f64> {
     let Some(trend) = trend else { return Vec::new() };
-    if trend.measure != measure_digest(check) || check.basis == Basis::Value {
+    if trend.measure != measure_digest(check) || check.basis == CheckBasis::Value {
         return Vec::new();
     }
     let mut earlier = trend.earlier;
@@ -200,7 +206,7 @@ mod tests {
             Criterion::Not(Criterion::Matches("x".into()).into()),
         ];
         let missing = vec![Criterion::Among(vec!["NA".into()])];
-        let metric = Metric::Invalid { column: "a".into(), percent: false, missing, valid };
+        let metric = CheckMetric::Invalid { column: "a".into(), percent: false, missing, valid };
         checks.push(Check { metric, filters: vec!["b > 0".into()], ..checks[0].clone() });
         let mut all = Hasher::new("all");
         for check in checks.iter() {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Staging;
-use crate::engine::{Catalog, EarlierFiles, Relation};
+use crate::engine::{Catalog, EarlierFiles, ResolvedTable};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::{BATCH_SCHEMA, Kind, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Entry, Manifest};
+use crate::snapshot::{EnvironmentEntry, Manifest};
 
 /// The tables that one query sees.
 pub struct StagedCatalog<'b, 'a> {
@@ -79,12 +79,12 @@ impl<'a> Staging<'a> {
 
 impl StagedCatalog<'_, '_> {
     /// The model's entry in the environment as the operation found it.
-    fn served_entry(&self, name: &ModelName) -> Option<&Entry> {
+    fn served_entry(&self, name: &ModelName) -> Option<&EnvironmentEntry> {
         let Staging { context, environment, .. } = self.staging;
         context.state.environments.get(&environment.name)?.entries.get(name)
     }
 
-    fn resolve_model(&self, name: &ModelName) -> Result<Relation> {
+    fn resolve_model(&self, name: &ModelName) -> Result<ResolvedTable> {
         let Staging { context, environment, tasks, .. } = self.staging;
         let (snapshot, entry) = match self.served_entry(name) {
             Some(entry) if self.read_from == ReadFrom::Served => (context.state.snapshot(entry)?, entry),
@@ -93,11 +93,11 @@ impl StagedCatalog<'_, '_> {
         let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
         if !snapshot.model.kind.is_stored() || self.refreshes(&snapshot.model, is_replaced) {
             let window = Window::since(entry.start, context.engine.now);
-            return Ok(Relation::Computed { snapshot: snapshot.clone(), window, scope: None });
+            return Ok(ResolvedTable::Computed { snapshot: snapshot.clone(), window, scope: None });
         }
         // Before its task has begun, a new version is not in the ledger.
         let table = self.staging.manifest(&entry.version).or_else(|error| tasks[name].create.clone().ok_or(error))?;
-        Ok(Relation::Stored(table))
+        Ok(ResolvedTable::Stored(table))
     }
 
     fn refreshes(&self, model: &Model, is_replaced: bool) -> bool {
@@ -111,7 +111,7 @@ impl StagedCatalog<'_, '_> {
 }
 
 impl Catalog for StagedCatalog<'_, '_> {
-    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<ResolvedTable> {
         let is_batch = reference.schema() == Some(BATCH_SCHEMA);
         let wanted = if is_batch { self.subject.unwrap_or(reference) } else { reference };
         let name = if self.refresh.is_some() && self.served_entry(reference).is_some() {
@@ -120,17 +120,17 @@ impl Catalog for StagedCatalog<'_, '_> {
         } else {
             match self.staging.names.require(wanted) {
                 Ok(name) => name,
-                Err(unknown) => return self.staging.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
+                Err(unknown) => return self.staging.plain_table(reference)?.map(ResolvedTable::Stored).ok_or(unknown),
             }
         };
         if let Some(candidate) = &self.candidate
             && self.subject == Some(name)
         {
             let table = if is_batch { &candidate.batch } else { &candidate.table };
-            return Ok(Relation::Stored(table.clone()));
+            return Ok(ResolvedTable::Stored(table.clone()));
         }
         if let Some(table) = self.earlier.iter().find(|table| table.model == *name) {
-            return Ok(Relation::Stored(table.clone()));
+            return Ok(ResolvedTable::Stored(table.clone()));
         }
         self.resolve_model(name)
     }

@@ -13,17 +13,17 @@ use parking_lot::Mutex;
 
 pub use self::catalog::{Candidate, ReadFrom, RefreshScope, StagedCatalog};
 use super::committer::{CommitRequest, Committer};
-use super::{Context, Event};
+use super::{ApplyContext, Event};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::{ModelName, NameIndex};
 use crate::plan::Task;
-use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, Revision, VersionId};
+use crate::snapshot::{BatchRecord, DataFile, Environment, Ledger, Manifest, ModelRun, Revision, VersionId};
 use crate::state::Commit;
 use crate::time::IntervalSet;
 
 pub struct Staging<'a> {
-    context: &'a Context<'a>,
+    context: &'a ApplyContext<'a>,
     environment: &'a Environment,
     tasks: HashMap<&'a ModelName, &'a Task>,
     names: NameIndex,
@@ -60,7 +60,7 @@ pub struct BatchOutcome {
 
 impl<'a> Staging<'a> {
     pub fn new(
-        context: &'a Context<'a>,
+        context: &'a ApplyContext<'a>,
         environment: &'a Environment,
         tasks: &'a [Task],
         seeds: &'a HashMap<Digest, Bytes>,
@@ -167,7 +167,7 @@ impl<'a> Staging<'a> {
     pub fn record(
         &self,
         task: &Task,
-        fill: Fill,
+        fill: BatchRecord,
         BatchOutcome { events, run }: BatchOutcome,
         committer: &Committer,
     ) -> Result<()> {

@@ -72,7 +72,7 @@ fn fill_in(config: &Config, text: &str) -> Result<RenderedYaml> {
     let mut variables = config.defaults.variables.clone();
     if let Some(named) = GATEWAY.captures(text) {
         let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
-        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), Value::of_json(key.value))));
+        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), Value::from_json(key.value))));
         variables.insert("gateway".to_owned(), Value::Text(named[1].to_lowercase()));
     }
     let as_text = |value| if let Value::Text(text) = value { text } else { value.sql() };
@@ -150,7 +150,7 @@ pub(super) fn read_vars(section: &Key) -> Result<Vars> {
             "execution" if stem.is_some() => vars.execution_time = key.read(str::parse)?,
             "execution_time" | "latest" => vars.execution_time = key.read(str::parse)?,
             _ => {
-                vars.others.insert(name.clone(), Value::of_json(key.value));
+                vars.others.insert(name.clone(), Value::from_json(key.value));
             }
         }
     }

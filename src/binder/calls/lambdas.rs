@@ -10,7 +10,7 @@ use crate::binder::scope::{NameScope, NamedExpr, TypedExpr, column, exprs_of};
 use crate::binder::size_limit::{is_costly, occurrences};
 use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
-use crate::functions::nested::lambda::Lambda;
+use crate::functions::nested::lambda::BoundLambda;
 use crate::functions::nested::lists;
 use crate::functions::registry::{Form, LambdaFn, NamedFn};
 use crate::functions::types::{element_of, list_of, type_name};
@@ -161,8 +161,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    fn compile(&self, params: &[TypedExpr], body: Expr) -> Result<Lambda> {
-        Ok(Lambda::new(&exprs_of(params.to_vec()), body)?)
+    fn compile(&self, params: &[TypedExpr], body: Expr) -> Result<BoundLambda> {
+        Ok(BoundLambda::new(&exprs_of(params.to_vec()), body)?)
     }
 
     /// What `body` makes of `value`, which is computed once however often `body` uses it.
@@ -173,7 +173,7 @@ impl StatementBinder<'_> {
     ) -> Result<TypedExpr> {
         let param = value.with_expr(column(&self.fresh_name("value")));
         let result = body(param.clone())?;
-        let lambda = Lambda::with_open_literals(&[param.expr], result.expr.clone())?;
+        let lambda = BoundLambda::with_open_literals(&[param.expr], result.expr.clone())?;
         Ok(result.with_expr(lambda.call(vec![value.expr], result.ty.clone())))
     }
 
@@ -200,8 +200,9 @@ impl StatementBinder<'_> {
         if stood_in.iter().any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1) {
             let (params, args): (Vec<Expr>, Vec<Expr>) =
                 stood_in.into_iter().map(|(param, arg)| (param.expr, arg.expr)).unzip();
-            return Ok(result
-                .with_expr(Lambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone())));
+            return Ok(result.with_expr(
+                BoundLambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone()),
+            ));
         }
         replace(&mut result.expr, |part| {
             Ok(stood_in.iter().find(|(param, _)| param.expr == *part).map(|(_, arg)| arg.expr.clone()))

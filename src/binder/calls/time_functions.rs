@@ -9,7 +9,7 @@ use super::wrong_arguments;
 use crate::binder::expr::literal::interval_literal;
 use crate::binder::scope::TypedExpr;
 use crate::binder::types::value_kind::ValueKind;
-use crate::binder::{Clock, StatementBinder};
+use crate::binder::{ClockDependence, StatementBinder};
 use crate::error::{Error, Result};
 use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::numbers::arithmetic::Arithmetic;
@@ -34,7 +34,7 @@ impl StatementBinder<'_> {
             ClockFn::Date => ScalarValue::Date32(Some(now.date().0)),
             ClockFn::Time | ClockFn::ZonedTime => ScalarValue::Time64Microsecond(Some(now.time().0)),
         };
-        let read = if function == ClockFn::Date { Clock::Date } else { Clock::Instant };
+        let read = if function == ClockFn::Date { ClockDependence::Date } else { ClockDependence::Instant };
         self.clock_read = self.clock_read.max(read);
         let is_in_utc = function == ClockFn::ZonedTime && self.rules().times.times_keep_zone;
         Some(TypedExpr::literal(value).with_kind(if is_in_utc { ValueKind::InUtc } else { ValueKind::Plain }))

@@ -9,7 +9,7 @@ use crate::binder::types::value_kind::ValueKind;
 use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::cast::{from_text, time_from_text};
-use crate::functions::time::calendar::Interval;
+use crate::functions::time::calendar::SqlInterval;
 use crate::functions::types::{INTERVAL, TEXT, power_of_ten};
 
 /// The decimal with exactly the digits of `text`, if they are at most 38.
@@ -30,7 +30,7 @@ pub fn exact_number(text: &str) -> Option<TypedExpr> {
     Some(TypedExpr::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
 }
 
-pub fn interval_literal(interval: Interval) -> Result<TypedExpr> {
+pub fn interval_literal(interval: SqlInterval) -> Result<TypedExpr> {
     Ok(TypedExpr::literal(ScalarValue::IntervalMonthDayNano(Some(interval.to_arrow()?))))
 }
 

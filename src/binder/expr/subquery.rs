@@ -44,7 +44,7 @@ pub fn exists(plan: LogicalPlan) -> Expr {
 }
 
 /// Whether the plan is an aggregate without groups, which gives one row whatever it reads.
-pub fn is_total(mut plan: &LogicalPlan) -> bool {
+pub fn is_ungrouped_aggregate(mut plan: &LogicalPlan) -> bool {
     while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = plan {
         plan = plan.inputs()[0];
     }
@@ -62,7 +62,7 @@ impl StatementBinder<'_> {
 
     pub fn scalar_subquery(&mut self, query: &ast::Query, scope: &NameScope) -> Result<TypedExpr> {
         let relation = self.single_column(query, scope)?;
-        let is_safe = relation.plan.schema().field(0).is_nullable() && is_total(&relation.plan);
+        let is_safe = relation.plan.schema().field(0).is_nullable() && is_ungrouped_aggregate(&relation.plan);
         let value = relation.columns[0].value.with_expr(Expr::ScalarSubquery(subquery(relation.plan)));
         // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds
         // one.

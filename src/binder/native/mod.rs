@@ -24,12 +24,12 @@ use self::context::QueryContext;
 use self::expressions::{Hardening, harden};
 use super::nodes::{all_columns, has_node, project};
 use super::query::first_token;
-use super::{Binder, Bound, StatementBinder};
+use super::{Binder, BoundQuery, StatementBinder};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::{TIMESTAMP_NS, canonical, in_microseconds};
 
-pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
+pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
     let mut query = query.clone();
     let mut context = QueryContext { binder, files: Vec::new(), ctes: HashSet::new(), table_error: RefCell::new(None) };
     if let ControlFlow::Break(error) = query.visit(&mut context) {
@@ -68,11 +68,11 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
             .alias(statement.fresh_name(field.name()))
     });
     let columns = columns.collect();
-    Ok(Bound {
+    Ok(BoundQuery {
         subtypes: Vec::new(),
         plan: project(plan, columns)?,
         names,
-        clock: if reads_clock.get() { super::Clock::Instant } else { super::Clock::Unread },
+        clock: if reads_clock.get() { super::ClockDependence::Instant } else { super::ClockDependence::Unread },
     })
 }
 

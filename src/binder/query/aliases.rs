@@ -11,7 +11,7 @@ use crate::binder::nodes::replace;
 use crate::binder::scope::{NamedExpr, TypedExpr, column};
 use crate::binder::size_limit::{is_costly, occurrences};
 use crate::error::Result;
-use crate::functions::nested::lambda::Lambda;
+use crate::functions::nested::lambda::BoundLambda;
 
 #[derive(Default)]
 pub struct Aliases {
@@ -59,7 +59,7 @@ impl Aliases {
             })?;
             expr = match occurrences(&expr, name) {
                 0 | 1 => substituted(expr, name, short)?,
-                _ => Lambda::with_open_literals(std::slice::from_ref(name), expr)?
+                _ => BoundLambda::with_open_literals(std::slice::from_ref(name), expr)?
                     .call(vec![short.clone()], value.ty.clone()),
             };
         }

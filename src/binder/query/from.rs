@@ -7,7 +7,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, Ta
 use super::decorrelate::outer_references;
 use crate::binder::nodes::{all_columns, is_volatile};
 use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
-use crate::binder::{StatementBinder, Table, refuse, unsupported};
+use crate::binder::{StatementBinder, TablePlan, refuse, unsupported};
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions::cast;
 use crate::functions::types::canonical;
@@ -155,12 +155,12 @@ impl StatementBinder<'_> {
     /// A table or a file, in our types. One that does not exist is recorded, and stands in with any columns.
     fn scan(
         &mut self,
-        found: Result<Table>,
+        found: Result<TablePlan>,
         name: &ast::ObjectName,
         alias: Option<&TableAlias>,
         table: &[String],
     ) -> Result<BoundRelation> {
-        let Table { plan, subtypes } = match found {
+        let TablePlan { plan, subtypes } = match found {
             Ok(table) => table,
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.record_unknown_name(

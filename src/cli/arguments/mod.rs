@@ -25,7 +25,7 @@ use crate::workspace::Span;
     about = "Build, version, refresh and query data products from SQL models, with no warehouse"
 )]
 #[command(after_help = "Start with `vulcan init`, then `vulcan plan`.")]
-pub struct Arguments {
+pub struct CommandLine {
     /// The project's folder [default: the current one]; give several to plan them as one
     #[arg(short, long, global = true, value_name = "PATH", help_heading = "Project")]
     pub paths: Vec<PathBuf>,

@@ -113,7 +113,7 @@ pub struct TranspileArgs {
     pub semantic: SemanticArgs,
     /// The form of the query [default: json if it starts with a brace]
     #[arg(long, value_enum)]
-    pub format: Option<Form>,
+    pub format: Option<QueryForm>,
     /// Not needed: CTEs and subqueries work
     #[arg(long)]
     pub disable_post_processing: bool,
@@ -129,7 +129,7 @@ pub struct QueryArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Form {
+pub enum QueryForm {
     Json,
     Sql,
 }

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::ReportArgs;
 use crate::dialect::Dialect;
 use crate::name::ModelName;
-use crate::sql::Case;
+use crate::sql::LetterCase;
 
 #[derive(Args)]
 pub struct TestArgs {
@@ -99,7 +99,7 @@ pub struct FormatArgs {
     pub normalize: bool,
     /// The case of the names of functions
     #[arg(long, value_name = "upper|lower")]
-    pub normalize_functions: Option<Case>,
+    pub normalize_functions: Option<LetterCase>,
     /// End each file with a line break
     #[arg(long)]
     pub append_newline: bool,
@@ -130,13 +130,13 @@ pub struct InitArgs {
     pub dialect: Dialect,
     /// What to put into the project
     #[arg(short, long, value_enum, default_value = "default")]
-    pub template: Template,
+    pub template: InitTemplate,
     #[command(flatten)]
     pub report: ReportArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Template {
+pub enum InitTemplate {
     /// A seed, an incremental model, a full model and an audit
     Default,
     /// Only the config and the folders

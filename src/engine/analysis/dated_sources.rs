@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::model::{Column, Format, Model, Setting, Source, Window, find_column};
+use crate::model::{Column, FileFormat, Model, Setting, Source, Window, find_column};
 use crate::time::Interval;
 
 impl Engine {
@@ -64,7 +64,7 @@ impl Engine {
         let real = self.real_windows(model)?;
         let Some(all) = real.iter().map(|window| window.interval).reduce(Interval::hull) else { return Ok(Vec::new()) };
         let unit = |end| Interval::ending_at(end, model.unit);
-        let mut intervals = model.runs(all, self.now)?;
+        let mut intervals = model.segments(all, self.now)?;
         if !model.has_batches() {
             intervals.extend([unit(all.end()), unit(model.unit.add(all.start(), 1))]);
         }
@@ -110,7 +110,7 @@ impl Engine {
             return of_first;
         };
         // A column that only later files have is there for a query that names it, and not for `*`.
-        let may_lack_columns = first.format == Format::Json || first.options.contains_key("union_by_name");
+        let may_lack_columns = first.format == FileFormat::Json || first.options.contains_key("union_by_name");
         if let Ok(of_first) = &of_first
             && !may_lack_columns
         {

@@ -1,7 +1,7 @@
 //! What a model's header adds to what its query gives: declared columns, and what its kind makes of them.
 
 use crate::dialect::NullColumn;
-use crate::engine::Described;
+use crate::engine::ModelDescription;
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::model::{Column, Kind, Model, Type, find_column};
@@ -11,10 +11,10 @@ use crate::time::{TimeFormat, Unit};
 /// Applies the header to what the query gives. `added` are the columns that the kind adds itself.
 pub fn apply_header(
     model: &Model,
-    mut described: Described,
+    mut described: ModelDescription,
     declared: &[Column],
     added: Vec<Column>,
-) -> Result<Described> {
+) -> Result<ModelDescription> {
     if !declared.is_empty() {
         keep_declared_columns(model, &mut described, declared)?;
     }
@@ -27,8 +27,8 @@ pub fn apply_header(
     Ok(described)
 }
 
-fn keep_declared_columns(model: &Model, described: &mut Described, declared: &[Column]) -> Result<()> {
-    let Described { columns, lineage, .. } = described;
+fn keep_declared_columns(model: &Model, described: &mut ModelDescription, declared: &[Column]) -> Result<()> {
+    let ModelDescription { columns, lineage, .. } = described;
     let position = |column: &Column| {
         find_column(columns, &column.name).ok_or_else(|| {
             let message = format!("{} declares the column `{}`, which its rows do not have", model.name, column.name);
@@ -42,7 +42,7 @@ fn keep_declared_columns(model: &Model, described: &mut Described, declared: &[C
 }
 
 /// Gives a column of bare NULLs the dialect's type for it, and adds each type to its column's digest.
-fn settle_stored_types(model: &Model, described: &mut Described) {
+fn settle_stored_types(model: &Model, described: &mut ModelDescription) {
     let bare_null = match model.dialect.rules().types.null_column {
         NullColumn::Integer => Type::Int(32),
         NullColumn::Text => Type::Text,
@@ -56,8 +56,8 @@ fn settle_stored_types(model: &Model, described: &mut Described) {
 }
 
 /// Adds to the trace of the rows what the kind decides them by, such as the key.
-fn trace_rows(model: &Model, described: &mut Described) -> Result<()> {
-    let Described { columns, lineage, .. } = described;
+fn trace_rows(model: &Model, described: &mut ModelDescription) -> Result<()> {
+    let ModelDescription { columns, lineage, .. } = described;
     let mut rows = Hasher::new("model rows");
     // Two models with one query can still differ, by their start or by what was restated.
     rows.text(&model.name).digest(lineage.rows.digest).digest(Fingerprint::frame_hash(model)?);
@@ -74,8 +74,8 @@ fn trace_rows(model: &Model, described: &mut Described) -> Result<()> {
 }
 
 /// Partitioning and clustering change the order in which the rows are read.
-fn trace_layout(model: &Model, described: &mut Described) -> Result<()> {
-    let Described { columns, lineage, .. } = described;
+fn trace_layout(model: &Model, described: &mut ModelDescription) -> Result<()> {
+    let ModelDescription { columns, lineage, .. } = described;
     let layout = [&model.partitioned_by[..], &model.clustered_by].concat();
     if layout.is_empty() {
         return Ok(());
@@ -89,8 +89,8 @@ fn trace_layout(model: &Model, described: &mut Described) -> Result<()> {
     Ok(())
 }
 
-fn add_column(model: &Model, described: &mut Described, column: Column) -> Result<()> {
-    let Described { columns, lineage, .. } = described;
+fn add_column(model: &Model, described: &mut ModelDescription, column: Column) -> Result<()> {
+    let ModelDescription { columns, lineage, .. } = described;
     if find_column(columns, &column.name).is_some() {
         let message = format!("the query has a column `{}`, which {} adds itself", column.name, model.kind);
         let error = Error::invalid(message).hint("leave it out, or set `valid_from_name` and `valid_to_name`");

@@ -15,11 +15,11 @@ use crate::functions::to_text;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Kind, Model, Source, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
+use crate::snapshot::{Fingerprint, InputColumn, Lineage, Snapshot, Trace};
 
 /// A table as its readers see it.
 #[derive(Debug)]
-pub struct Shape {
+pub struct TableShape {
     pub name: String,
     pub columns: Vec<Column>,
     /// The lineage digest of its set of rows.
@@ -30,16 +30,16 @@ pub struct Shape {
     pub order: Option<Digest>,
 }
 
-pub type Shapes<'a> = &'a dyn Fn(&ModelName) -> Result<Arc<Shape>>;
+pub type Shapes<'a> = &'a dyn Fn(&ModelName) -> Result<Arc<TableShape>>;
 
 /// A model's columns and lineage, and the sources that it reads, each with its columns.
-pub struct Described {
+pub struct ModelDescription {
     pub columns: Vec<Column>,
     pub lineage: Lineage,
     pub sources: Vec<(Source, Vec<Column>)>,
 }
 
-impl Shape {
+impl TableShape {
     pub fn of(snapshot: &Snapshot) -> Self {
         Self {
             name: snapshot.name().to_string(),
@@ -91,7 +91,7 @@ impl Engine {
     }
 
     /// Finds a model's columns and lineage. For a seed, `seed` is its file.
-    pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<Described> {
+    pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<ModelDescription> {
         self.describe_with(model, shapes, seed, None)
     }
 
@@ -101,7 +101,7 @@ impl Engine {
         model: &Model,
         sources: &[(Source, Vec<Column>)],
         shapes: Shapes,
-    ) -> Result<Described> {
+    ) -> Result<ModelDescription> {
         self.describe_with(model, shapes, None, Some(sources))
     }
 
@@ -111,7 +111,7 @@ impl Engine {
         shapes: Shapes,
         seed: Option<Bytes>,
         sources: Option<&[(Source, Vec<Column>)]>,
-    ) -> Result<Described> {
+    ) -> Result<ModelDescription> {
         let mut declared = self.declared_columns(model)?;
         let added = self.added_columns(model)?;
         declared.retain(|column| find_column(&added, &column.name).is_none());
@@ -133,7 +133,7 @@ impl Engine {
     }
 
     /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
-    fn describe_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Result<Described> {
+    fn describe_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Result<ModelDescription> {
         let mut rows = self.seed_rows(model, bytes, declared)?;
         let mut columns = rows.columns()?;
         if !declared.is_empty() {
@@ -153,7 +153,11 @@ impl Engine {
         })?;
         let trace = |hasher: &Hasher| Trace { digest: hasher.finish(), ..Trace::default() };
         let rows = trace(Hasher::new("seed").text(count.to_string()));
-        Ok(Described { columns, lineage: Lineage::new(rows, hashers.iter().map(trace).collect()), sources: Vec::new() })
+        Ok(ModelDescription {
+            columns,
+            lineage: Lineage::new(rows, hashers.iter().map(trace).collect()),
+            sources: Vec::new(),
+        })
     }
 
     fn describe_query(
@@ -162,7 +166,7 @@ impl Engine {
         shapes: Shapes,
         declared: &[Column],
         sources: Option<&[(Source, Vec<Column>)]>,
-    ) -> Result<Described> {
+    ) -> Result<ModelDescription> {
         let expected = if model.kind == Kind::External { declared } else { &[] };
         let real = match sources {
             Some(sources) => sources.to_vec(),
@@ -177,10 +181,10 @@ impl Engine {
 
 /// Python cannot be traced. So each column counts as made of every column that the model can read,
 /// and as volatile.
-fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
+fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result<ModelDescription> {
     let parents = model.depends_on.iter().filter_map(|name| shapes(name).ok());
     let inputs = parents.filter(|parent| parent.name != model.name.as_str()).flat_map(|parent| {
-        parent.columns.iter().map(|column| Input(parent.name.clone(), column.name.clone())).collect::<Vec<_>>()
+        parent.columns.iter().map(|column| InputColumn(parent.name.clone(), column.name.clone())).collect::<Vec<_>>()
     });
     let rows =
         Trace { digest: Fingerprint::data_hash(model)?, inputs: inputs.collect(), volatile: true, ..Trace::default() };
@@ -189,5 +193,5 @@ fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result
         ..rows.clone()
     };
     let columns = declared.iter().map(trace).collect();
-    Ok(Described { columns: declared.to_vec(), lineage: Lineage::new(rows, columns), sources: Vec::new() })
+    Ok(ModelDescription { columns: declared.to_vec(), lineage: Lineage::new(rows, columns), sources: Vec::new() })
 }

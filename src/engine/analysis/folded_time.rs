@@ -8,7 +8,8 @@ use std::ops::ControlFlow;
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{CaseWhen, Expr, Query, TableFactor, Value, Visit, VisitMut, VisitorMut, visit_expressions};
 
-use crate::binder::{is_aggregate, reads_files};
+use crate::binder::reads_files;
+use crate::functions::registry::is_aggregate;
 
 const CLOCKS: &str = "now today age current_date current_time current_timestamp current_localtime localtime \
     current_localtimestamp localtimestamp get_current_time get_current_timestamp transaction_timestamp \

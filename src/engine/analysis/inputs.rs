@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sqlparser::ast::TableFactor;
 
 use crate::binder::{quoted_path, reads_files};
-use crate::engine::{Catalog, Engine, Relation};
+use crate::engine::{Catalog, Engine, ResolvedTable};
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Kind, Source, Window};
@@ -107,11 +107,11 @@ impl<'a> InputFinder<'a> {
     fn table(&mut self, name: &ModelName, reader_window: Window) -> Result<()> {
         match self.catalog.resolve(name, None) {
             // Such as a `depends_on` in another database. If the query needs it, running it says so.
-            Err(_) | Ok(Relation::Values(_)) => self.is_repeatable = false,
-            Ok(Relation::Stored(table) | Relation::Within(table, ..)) => {
+            Err(_) | Ok(ResolvedTable::Values(_)) => self.is_repeatable = false,
+            Ok(ResolvedTable::Stored(table) | ResolvedTable::Within(table, ..)) => {
                 self.inputs.tables.insert(table.model.clone(), table.content_digest());
             }
-            Ok(Relation::Computed { snapshot: view, window, .. }) => {
+            Ok(ResolvedTable::Computed { snapshot: view, window, .. }) => {
                 let window = if view.model.kind == Kind::Embedded { reader_window } else { window };
                 self.model(&view, window)?;
             }

@@ -14,7 +14,7 @@ use crate::dialect::Dialect;
 use crate::engine::{Catalog, Engine, Rows};
 use crate::error::Result;
 use crate::functions::without_casts;
-use crate::model::{Column, Format, Kind, Model, Source, Type, Window, find_column};
+use crate::model::{Column, FileFormat, Kind, Model, Source, Type, Window, find_column};
 use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
 
 /// A query is run a second time only on so little input.
@@ -45,7 +45,7 @@ impl Engine {
         start: Timestamp,
     ) -> Result<LeftOut> {
         let mut rows = self.source_rows(source, dialect, columns)?;
-        if source.format != Format::Parquet && rows.input_bytes > SMALL_INPUT_BYTES {
+        if source.format != FileFormat::Parquet && rows.input_bytes > SMALL_INPUT_BYTES {
             rows = rows.limit(TEXT_ROWS_READ)?;
         }
         left_out(rows, &Kind::TimeRange { time_column: time_column.to_owned(), format: None }, start)

@@ -9,9 +9,9 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::describe::{Described, Shape, Shapes};
+use super::describe::{ModelDescription, Shapes, TableShape};
 use super::{folded_time, lineage};
-use crate::binder::{Clock, Table, Tables};
+use crate::binder::{ClockDependence, TablePlan, TableResolver};
 use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
@@ -37,13 +37,13 @@ pub struct StandIns<'a> {
 
 /// One rendering of a query, bound.
 pub struct TracedQuery {
-    pub described: Described,
+    pub described: ModelDescription,
     pub reads_clock: bool,
     /// The sources as this rendering names them.
     named: Vec<Source>,
-    pub scanned: Vec<Arc<Shape>>,
+    pub scanned: Vec<Arc<TableShape>>,
     plan: LogicalPlan,
-    by_scan: HashMap<String, Arc<Shape>>,
+    by_scan: HashMap<String, Arc<TableShape>>,
 }
 
 impl TracedQuery {
@@ -78,7 +78,7 @@ pub struct TypingTables<'a> {
     expected: &'a [Column],
     stand_ins: StandIns<'a>,
     may_seal: bool,
-    scanned: RefCell<HashMap<String, Arc<Shape>>>,
+    scanned: RefCell<HashMap<String, Arc<TableShape>>>,
     sources: RefCell<Vec<(Source, Vec<Column>)>>,
     named: RefCell<Vec<Source>>,
 }
@@ -103,26 +103,26 @@ impl<'a> TypingTables<'a> {
         Self { may_seal: true, ..self }
     }
 
-    fn scan(&self, shape: Arc<Shape>) -> Result<Table> {
+    fn scan(&self, shape: Arc<TableShape>) -> Result<TablePlan> {
         let source = Arc::new(LogicalTableSource::new(arrow_schema(&shape.columns)));
         let key = format!("{} #{}", shape.name, self.scanned.borrow().len());
         let plan = LogicalPlanBuilder::scan(TableReference::bare(key.as_str()), source, None)?.build()?;
-        let table = Table::new(plan, &shape.columns);
+        let table = TablePlan::new(plan, &shape.columns);
         self.scanned.borrow_mut().insert(key, shape);
         Ok(table)
     }
 }
 
-impl Tables for TypingTables<'_> {
+impl TableResolver for TypingTables<'_> {
     fn may_seal(&self) -> bool {
         self.may_seal
     }
 
-    fn table(&self, name: &[String]) -> Result<Table> {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         self.scan((self.shapes)(&ModelName::from_parts(name)?)?)
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         let source = Source::from_call(function, arguments)?;
         let StandIns { real, is_complete, first } = self.stand_ins;
         let (real, columns) = match source.among(real, || is_complete) {
@@ -130,8 +130,8 @@ impl Tables for TypingTables<'_> {
             None => (source.clone(), self.engine.source_columns(&source, self.dialect, self.expected)?),
         };
         let first = first.get(self.named.borrow().len()).unwrap_or(&source);
-        let shape = Shape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
-        let shape = Shape { rows: Shape::outside_rows(&source.digest().to_string()), ..shape };
+        let shape = TableShape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
+        let shape = TableShape { rows: TableShape::outside_rows(&source.digest().to_string()), ..shape };
         self.sources.borrow_mut().push((real, columns));
         self.named.borrow_mut().push(source);
         self.scan(Arc::new(shape))
@@ -158,8 +158,8 @@ impl QueryTracer<'_> {
         let columns = Rows::bound(engine, bound.clone(), 0).columns()?;
         let by_scan = typing.scanned.take();
         Ok(TracedQuery {
-            described: Described { columns, lineage, sources: typing.sources.take() },
-            reads_clock: bound.clock != Clock::Unread,
+            described: ModelDescription { columns, lineage, sources: typing.sources.take() },
+            reads_clock: bound.clock != ClockDependence::Unread,
             named: typing.named.take(),
             scanned: by_scan.values().cloned().collect(),
             plan: bound.plan,
@@ -171,7 +171,7 @@ impl QueryTracer<'_> {
     ///
     /// It is bound at two made-up times. What differs between them depends on the time, and the
     /// pair of digests tells a time variable from a literal that equals it.
-    pub fn at_any_time(&self) -> Result<Described> {
+    pub fn at_any_time(&self) -> Result<ModelDescription> {
         let model = self.model;
         let windows = [0, 1].map(Window::made_up);
         let mentioned = model.variables_mentioned()?;
@@ -192,7 +192,7 @@ impl QueryTracer<'_> {
                 make_all_timed(&mut first.described.lineage, Fingerprint::data_hash(model)?);
                 return Ok(first.described);
             };
-            marked.described = Described { lineage: marked.described.lineage, ..first.described };
+            marked.described = ModelDescription { lineage: marked.described.lineage, ..first.described };
             first = marked;
         }
         let second = second?;

@@ -8,14 +8,14 @@
 use std::collections::BTreeMap;
 
 use super::query_tracing::{QueryTracer, TracedQuery};
-use crate::engine::{Described, Shape};
+use crate::engine::{ModelDescription, TableShape};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Model, Type, Window, find_column};
-use crate::snapshot::{Fingerprint, Input, Lineage, Trace};
+use crate::snapshot::{Fingerprint, InputColumn, Lineage, Trace};
 
 impl QueryTracer<'_> {
-    pub fn every_branch(&self) -> Result<Described> {
+    pub fn every_branch(&self) -> Result<ModelDescription> {
         let model = self.model;
         let bind = |window: Window| self.trace(&model.render(window)?, window);
         // A branch of another time may name what is gone or not there yet. One that is about to be built may not.
@@ -28,7 +28,7 @@ impl QueryTracer<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let mut all = Described {
+        let mut all = ModelDescription {
             columns: Vec::new(),
             lineage: Lineage::new(Trace::default(), Vec::new()),
             sources: self.stand_ins.real.to_vec(),
@@ -53,10 +53,10 @@ impl QueryTracer<'_> {
     }
 }
 
-fn add_branch(all: &mut Described, branch: &Described, is_declared: bool) -> Result<()> {
+fn add_branch(all: &mut ModelDescription, branch: &ModelDescription, is_declared: bool) -> Result<()> {
     let add = |trace: &mut Trace, other: &Trace| {
         // Which column of a table it is a copy of must not depend on the branch.
-        let is_rival = |input: &Input| other.inputs.iter().any(|theirs| theirs.0 == input.0 && theirs != input);
+        let is_rival = |input: &InputColumn| other.inputs.iter().any(|theirs| theirs.0 == input.0 && theirs != input);
         trace.is_copy &= other.is_copy && (trace.inputs == other.inputs || !trace.inputs.iter().any(is_rival));
         trace.inputs.extend(other.inputs.iter().cloned());
         trace.volatile |= other.volatile;
@@ -93,13 +93,13 @@ fn common_type(column: &Column, other: &Type) -> Result<Type> {
     })
 }
 
-fn digest_of_inputs(model: &Model, all: &Described, branches: &[TracedQuery]) -> Result<Digest> {
+fn digest_of_inputs(model: &Model, all: &ModelDescription, branches: &[TracedQuery]) -> Result<Digest> {
     let read = all.lineage.inputs();
     let mentions = model.mentions();
     let is_relevant = |table: &str, column: &Column| {
         mentions(&column.name)
             || find_column(&all.columns, &column.name).is_some()
-            || read.contains(&Input(table.to_owned(), column.name.clone()))
+            || read.contains(&InputColumn(table.to_owned(), column.name.clone()))
     };
     let mut hasher = Hasher::new("branches");
     hasher.digest(Fingerprint::data_hash(model)?);
@@ -112,7 +112,7 @@ fn digest_of_inputs(model: &Model, all: &Described, branches: &[TracedQuery]) ->
         }
     }
     let scanned = branches.iter().flat_map(|branch| &branch.scanned).filter(|shape| !paths.contains(&shape.name));
-    let parents: BTreeMap<&String, &Shape> = scanned.map(|shape| (&shape.name, shape.as_ref())).collect();
+    let parents: BTreeMap<&String, &TableShape> = scanned.map(|shape| (&shape.name, shape.as_ref())).collect();
     for (name, parent) in parents {
         hasher.digest(parent.rows).field("order", parent.order);
         for (_, value) in parent.columns.iter().zip(&parent.values).filter(|(column, _)| is_relevant(name, column)) {

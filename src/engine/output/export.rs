@@ -21,7 +21,7 @@ use crate::storage::{with_intervals_as, without_float_bounds};
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Export {
+pub enum ExportFormat {
     Csv { header: bool, delimiter: u8 },
     JsonArray,
     JsonLines,
@@ -29,11 +29,13 @@ pub enum Export {
 }
 
 impl Rows<'_> {
-    pub fn export(&self, format: Export, out: &mut (dyn Write + Send)) -> Result<()> {
+    pub fn export(&self, format: ExportFormat, out: &mut (dyn Write + Send)) -> Result<()> {
         match format {
-            Export::Csv { header, delimiter } => self.export_csv(header, char::from(delimiter), out),
-            Export::JsonArray | Export::JsonLines => self.export_json(matches!(format, Export::JsonArray), out),
-            Export::Parquet => self.export_parquet(out),
+            ExportFormat::Csv { header, delimiter } => self.export_csv(header, char::from(delimiter), out),
+            ExportFormat::JsonArray | ExportFormat::JsonLines => {
+                self.export_json(matches!(format, ExportFormat::JsonArray), out)
+            }
+            ExportFormat::Parquet => self.export_parquet(out),
         }?;
         out.flush().map_err(unwritable)
     }

@@ -12,7 +12,7 @@ pub use pgwire::api::Type as WireType;
 use super::export::json_values;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::functions::time::calendar::{Date, Interval, Timestamp};
+use crate::functions::time::calendar::{Date, SqlInterval, Timestamp};
 use crate::functions::types::in_microseconds;
 use crate::functions::{cast_array, elements, is_null, spell, to_canonical, value};
 use crate::model::{Column, Type};
@@ -156,7 +156,7 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
             _ => i64::MIN,
         }),
         DataType::Interval(_) => {
-            let Interval { months, days, micros } = get!(IntervalMonthDayNanoType).into();
+            let SqlInterval { months, days, micros } = get!(IntervalMonthDayNanoType).into();
             out.put_i64(micros);
             out.put_i32(days);
             out.put_i32(months);

@@ -14,7 +14,7 @@ use sqlparser::ast;
 
 use super::optimizer::rewrites;
 use super::session;
-use crate::binder::{Binder, Bound, Table, Tables, has_node};
+use crate::binder::{Binder, BoundQuery, TablePlan, TableResolver, has_node};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::{self, KernelUdf};
@@ -23,16 +23,16 @@ use crate::sql::{parse_query, tokenize};
 struct Database {
     dialect: Dialect,
     state: SessionState,
-    tables: HashMap<String, Table>,
+    tables: HashMap<String, TablePlan>,
 }
 
-impl Tables for Database {
-    fn table(&self, name: &[String]) -> Result<Table> {
+impl TableResolver for Database {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         let name = name.join(".").to_lowercase();
         self.tables.get(&name).cloned().ok_or_else(|| Error::not_found(format!("unknown table `{name}`")))
     }
 
-    fn file(&self, function: &str, _: &[ast::FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, _: &[ast::FunctionArg]) -> Result<TablePlan> {
         Err(Error::invalid(format!("{function} is not supported")))
     }
 }
@@ -69,7 +69,7 @@ impl Database {
         Self { dialect, state, tables: HashMap::new() }
     }
 
-    fn bind(&self, sql: &str) -> Result<Bound> {
+    fn bind(&self, sql: &str) -> Result<BoundQuery> {
         let now = "2026-01-04T05:06:07Z".parse().unwrap();
         Binder { dialect: self.dialect, tables: self, state: &self.state, now }
             .query(&parse_query(tokenize(sql, self.dialect.syntax())?, self.dialect.syntax())?)
@@ -96,7 +96,7 @@ impl Database {
         let table = MemTable::try_new(rows.schema(), vec![vec![rows]]).unwrap();
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(std::sync::Arc::new(table)), None).unwrap();
         let subtypes = self.bind(sql).unwrap().subtypes;
-        self.tables.insert(name.to_owned(), Table { plan: scan.build().unwrap(), subtypes });
+        self.tables.insert(name.to_owned(), TablePlan { plan: scan.build().unwrap(), subtypes });
     }
 
     /// The rows as a script has them, under the column names if the statement asks for those.

@@ -17,7 +17,7 @@ async fn shop(dialect: Dialect) -> Database {
         let fields = ["a", "b"].map(|name| arrow::datatypes::Field::new(name, DataType::Null, true));
         let scan =
             datafusion::logical_expr::table_scan(Some("broken"), &arrow::datatypes::Schema::new(fields.to_vec()), None);
-        super::Table::new(scan.unwrap().build().unwrap(), &[])
+        super::TablePlan::new(scan.unwrap().build().unwrap(), &[])
     });
     Database { dialect, ..database }
 }
@@ -140,8 +140,8 @@ async fn the_clock_is_the_one_supplied() {
         let sql = "SELECT now(), current_date";
         assert_eq!(database.answer(sql).await.unwrap(), ["2026-01-04 05:06:07+00 | 2026-01-04"]);
         assert!(
-            database.bind(sql).unwrap().clock != crate::binder::Clock::Unread
-                && database.bind("SELECT 1").unwrap().clock == crate::binder::Clock::Unread
+            database.bind(sql).unwrap().clock != crate::binder::ClockDependence::Unread
+                && database.bind("SELECT 1").unwrap().clock == crate::binder::ClockDependence::Unread
         );
     }
 }

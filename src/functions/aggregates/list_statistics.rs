@@ -4,7 +4,7 @@ use datafusion::common::Result;
 
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
-use crate::functions::time::calendar::Interval;
+use crate::functions::time::calendar::SqlInterval;
 
 type Numbers = Vec<Option<f64>>;
 
@@ -60,8 +60,11 @@ fn paired(left: &Numbers, right: &Numbers, term: impl Fn(f64, f64) -> f64) -> Re
     }
 }
 
-fn interval_sum(spans: &[Option<Interval>]) -> Result<Option<Interval>> {
-    spans.iter().flatten().try_fold(None, |sum: Option<Interval>, span| sum.unwrap_or_default().plus(*span).map(Some))
+fn interval_sum(spans: &[Option<SqlInterval>]) -> Result<Option<SqlInterval>> {
+    spans
+        .iter()
+        .flatten()
+        .try_fold(None, |sum: Option<SqlInterval>, span| sum.unwrap_or_default().plus(*span).map(Some))
 }
 
 pub fn overloads() -> Vec<Overload> {
@@ -69,8 +72,8 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("list_sum", |numbers: Numbers| -> Option<f64> {
             numbers.into_iter().flatten().reduce(|sum, x| sum + x)
         }),
-        scalar!("list_sum", |spans: Vec<Option<Interval>>| -> Option<Interval> { interval_sum(&spans)? }),
-        scalar!("list_avg", |spans: Vec<Option<Interval>>| -> Option<Interval> {
+        scalar!("list_sum", |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> { interval_sum(&spans)? }),
+        scalar!("list_avg", |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> {
             interval_sum(&spans)?
                 .map(|sum| sum.scaled(|field| field / spans.iter().flatten().count() as f64))
                 .transpose()?

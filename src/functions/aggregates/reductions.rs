@@ -15,7 +15,7 @@ use crate::functions::kernel::{Kernel, KernelCall, failure};
 use crate::functions::nested::map_from_lists;
 use crate::functions::nested::selection::{ListArgument, gather, pick};
 use crate::functions::scalar::{ScalarOutput, read};
-use crate::functions::time::calendar::Interval;
+use crate::functions::time::calendar::SqlInterval;
 use crate::functions::types::decimal_limit;
 
 /// The exact sum of a list of decimals.
@@ -113,11 +113,11 @@ fn interpolate(values: &ArrayRef, found: &[Option<QuantilePosition>]) -> Result<
         DataType::Interval(_) => {
             let spans = values.as_primitive::<IntervalMonthDayNanoType>();
             let between = |QuantilePosition { low, high, part }| {
-                let low = Interval::from(spans.value(low));
-                let high = Interval::from(spans.value(high));
+                let low = SqlInterval::from(spans.value(low));
+                let high = SqlInterval::from(spans.value(high));
                 low.plus(high.plus(low.times(-1)?)?.scaled(|field| field * part)?)
             };
-            Interval::collect(found.len(), &mut |row| found[row].map(between).transpose())?
+            SqlInterval::collect(found.len(), &mut |row| found[row].map(between).transpose())?
         }
         _ => each::<Float64Type>(values, found, |low, high, part| match high - low {
             span if span.is_finite() => low + span * part,

@@ -28,7 +28,7 @@ impl Caster {
             BinaryView => parse_each(texts, |text| from_text::blob(text, dialect).map(Blob)),
             Date32 => parse_each(texts, |text| time_from_text::date(text, dialect)),
             Time64(_) => parse_each(texts, |text| time_from_text::time(text, dialect)),
-            Interval(_) => parse_each::<calendar::Interval>(texts, |text| {
+            Interval(_) => parse_each::<calendar::SqlInterval>(texts, |text| {
                 time_from_text::interval(text, dialect).filter(|interval| interval.to_arrow().is_ok())
             }),
             &TIMESTAMP_NS => parse_each(texts, |text| Nanos::read(text, dialect)),

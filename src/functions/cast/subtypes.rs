@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
-use crate::functions::json::{Style, open};
+use crate::functions::json::{JsonStyle, open};
 use crate::functions::kernel::{Kernel, KernelCall, cannot_convert};
 use crate::functions::nested::selection::compact;
 use crate::functions::nested::sort_keys;
@@ -76,7 +76,7 @@ fn check_texts(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
     };
     match subtype {
         Subtype::Uuid => return rewritten(&|text| encodings::uuid(text).ok_or_else(|| not_convertible(text))),
-        Subtype::Jsonb => return rewritten(&|text| Style::Normal.write(text)),
+        Subtype::Jsonb => return rewritten(&|text| JsonStyle::Normal.write(text)),
         Subtype::Json => texts.iter().flatten().try_for_each(|text| open(text).map(drop))?,
         Subtype::Enum(known) => {
             let known = sort_keys::positions(known);

@@ -2,7 +2,7 @@
 
 use super::cursor::TextCursor;
 use crate::dialect::Dialect;
-use crate::functions::time::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp};
+use crate::functions::time::calendar::{Date, HOUR, MINUTE, MONTHS, SECOND, SqlInterval, Time, Timestamp};
 use crate::functions::time::zones::{duckdb_zone, time_zone};
 
 impl TextCursor<'_> {
@@ -94,7 +94,7 @@ impl TextCursor<'_> {
     }
 
     /// The `MM[:SS[.ffffff]]` after the hours of an interval.
-    fn clock_interval(&mut self, hours: i64, dialect: Dialect) -> Option<Interval> {
+    fn clock_interval(&mut self, hours: i64, dialect: Dialect) -> Option<SqlInterval> {
         let minutes = self.clock_field(dialect)?;
         let seconds = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
         if minutes >= 60 || seconds >= 60 {
@@ -102,7 +102,7 @@ impl TextCursor<'_> {
         }
         let fraction = if self.eat(".") { self.fraction(dialect.rules().input.loose_intervals) } else { 0 };
         let rest = minutes * MINUTE + seconds * SECOND + fraction;
-        Interval::new(0, 0, i128::from(hours) * i128::from(HOUR) + i128::from(rest)).ok()
+        SqlInterval::new(0, 0, i128::from(hours) * i128::from(HOUR) + i128::from(rest)).ok()
     }
 
     fn time(&mut self, dialect: Dialect) -> Option<Time> {
@@ -225,7 +225,7 @@ pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
 }
 
 /// The length of one unit, by any of its names.
-pub fn interval_unit(name: &str) -> Option<Interval> {
+pub fn interval_unit(name: &str) -> Option<SqlInterval> {
     let (months, days, micros) = match name.to_ascii_lowercase().as_str() {
         "millennium" | "millennia" | "millenniums" | "millenium" | "mil" | "mils" => (12_000, 0, 0),
         "century" | "centuries" | "cent" | "c" => (1200, 0, 0),
@@ -242,26 +242,26 @@ pub fn interval_unit(name: &str) -> Option<Interval> {
         "microsecond" | "microseconds" | "usec" | "usecs" | "us" => (0, 0, 1),
         _ => return None,
     };
-    Some(Interval { months, days, micros })
+    Some(SqlInterval { months, days, micros })
 }
 
 /// `whole` and `fraction` units. A fraction of a year is kept to whole months.
-fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option<Interval> {
+fn amount(unit: SqlInterval, whole: i64, fraction: f64, dialect: Dialect) -> Option<SqlInterval> {
     let part = if unit.months >= 12 {
         let months = f64::from(unit.months) * fraction;
-        Interval::new(if dialect.rules().input.loose_intervals { months.round() } else { months } as i128, 0, 0)
+        SqlInterval::new(if dialect.rules().input.loose_intervals { months.round() } else { months } as i128, 0, 0)
     } else {
         unit.scaled(|field| field * fraction)
     };
     unit.times(whole).ok()?.plus(part.ok()?).ok()
 }
 
-pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
+pub fn interval(text: &str, dialect: Dialect) -> Option<SqlInterval> {
     let mut cursor = TextCursor::new(text.trim());
     cursor.eat("@");
     let is_loose = dialect.rules().input.loose_intervals;
     let iso = is_loose && cursor.eat("P");
-    let mut total = None::<Interval>;
+    let mut total = None::<SqlInterval>;
     let mut in_time = false;
     loop {
         cursor.skip_spaces();
@@ -277,7 +277,7 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
         let part = if cursor.eat(":") {
             cursor.clock_interval(whole, dialect)?
         } else if is_loose && cursor.eat("-") {
-            Interval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
+            SqlInterval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
         } else {
             let fraction = if cursor.eat(".") {
                 cursor.fraction(dialect.rules().input.rounds_interval_fractions) as f64 / 1e6

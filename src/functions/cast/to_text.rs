@@ -11,7 +11,7 @@ use super::geometry::well_known_text;
 use crate::dialect::{Dialect, TextOutput};
 use crate::error::Result;
 use crate::functions::kernel::{Kernel, KernelCall};
-use crate::functions::time::calendar::{ClockFields, Date, Interval, Time, Timestamp};
+use crate::functions::time::calendar::{ClockFields, Date, SqlInterval, Time, Timestamp};
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{TEXT, is_row, power_of_ten};
 use crate::functions::{elements, to_canonical};
@@ -227,7 +227,7 @@ impl TextWriter {
         }
     }
 
-    fn interval(&mut self, interval: Interval) {
+    fn interval(&mut self, interval: SqlInterval) {
         let start = self.out.len();
         let month = self.format.month_unit;
         // After a negative field, PostgreSQL marks a positive one.

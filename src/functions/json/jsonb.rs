@@ -2,7 +2,7 @@
 
 use datafusion::common::Result;
 
-use super::{JsonNode, Style, item_index, open, unquoted};
+use super::{JsonNode, JsonStyle, item_index, open, unquoted};
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
@@ -100,21 +100,21 @@ fn has_key(json: &str, key: &str) -> Result<bool> {
 
 fn concatenate(left: &str, right: &str) -> Result<String> {
     if let (JsonNode::Object(left), JsonNode::Object(right)) = (open(left)?, open(right)?) {
-        return Style::Normal.write(&Style::Normal.object([left, right].concat()));
+        return JsonStyle::Normal.write(&JsonStyle::Normal.object([left, right].concat()));
     }
     // A side that is no array counts as an array of itself.
     let sides = [left, right].map(|side| items(side).unwrap_or_else(|_| vec![side]));
-    Style::Normal.write(&Style::Normal.array(&sides.concat()))
+    JsonStyle::Normal.write(&JsonStyle::Normal.array(&sides.concat()))
 }
 
 fn delete(json: &str, keys: &Path) -> Result<String> {
     Ok(match open(json)? {
         JsonNode::Object(members) => {
-            Style::Normal.object(members.into_iter().filter(|member| !keys.contains(&Some(&member.0))).collect())
+            JsonStyle::Normal.object(members.into_iter().filter(|member| !keys.contains(&Some(&member.0))).collect())
         }
         _ => {
             let quoted: Vec<String> = keys.iter().flatten().map(|key| super::quote(key)).collect();
-            Style::Normal.array(
+            JsonStyle::Normal.array(
                 &items(json)?.into_iter().filter(|item| !quoted.iter().any(|key| key == item)).collect::<Vec<_>>(),
             )
         }
@@ -127,7 +127,9 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
     let Some((Some(step), rest)) = path.split_first() else { return Ok(json.to_owned()) };
     let changed = |old: Option<&str>| match old {
         Some(old) if !rest.is_empty() => set(old, rest, value, create).map(Some),
-        _ if old.is_some() || create && rest.is_empty() => value.map(|value| Style::Normal.write(value)).transpose(),
+        _ if old.is_some() || create && rest.is_empty() => {
+            value.map(|value| JsonStyle::Normal.write(value)).transpose()
+        }
         _ => Ok(None),
     };
     Ok(match open(json)? {
@@ -135,7 +137,7 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
             let new = changed(member(json, step)?)?.map(|value| ((*step).to_owned(), value));
             let others =
                 members.into_iter().filter(|member| member.0 != *step).map(|(key, value)| (key, value.to_owned()));
-            Style::Normal.object(others.chain(new).collect())
+            JsonStyle::Normal.object(others.chain(new).collect())
         }
         JsonNode::Array(mut items) => {
             let index: i64 = step.parse().map_err(|_| failure(format!("'{step}' is no position in a JSON array")))?;
@@ -143,14 +145,14 @@ fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> 
             let new = changed(found.map(|index| items.remove(index)))?;
             let at = found.unwrap_or(if index < 0 { 0 } else { items.len() });
             items.splice(at..at, new.as_deref());
-            Style::Normal.array(&items)
+            JsonStyle::Normal.array(&items)
         }
         _ => json.to_owned(),
     })
 }
 
 #[recursive::recursive]
-fn strip_nulls(json: &str, style: Style) -> Result<String> {
+fn strip_nulls(json: &str, style: JsonStyle) -> Result<String> {
     Ok(match open(json)? {
         JsonNode::Object(members) => {
             let kept = members.into_iter().filter(|member| member.1 != "null");
@@ -194,7 +196,7 @@ fn count_keys(json: &str, keys: &Path) -> Result<usize> {
 
 pub fn overloads() -> Vec<Overload> {
     let all = [
-        scalar!("as jsonb", |json: &str| -> String { Style::Normal.write(json)? }),
+        scalar!("as jsonb", |json: &str| -> String { JsonStyle::Normal.write(json)? }),
         scalar!("->", |json: &str, key: &str| -> Option<&str> { member(json, key)? }),
         scalar!("->", |json: &str, index: i64| -> Option<&str> { item(json, index)? }),
         scalar!("#>", |json: &str, path: Path| -> Option<&str> { descend(json, &path)? }),
@@ -214,14 +216,14 @@ pub fn overloads() -> Vec<Overload> {
             items(json).and_then(|_| set(json, &[Some(&index.to_string())], None, false))?
         }),
         scalar!("jsonb_set", |json: &str, path: Path, value: &str| -> String {
-            set(&Style::Normal.write(json)?, &path, Some(value), true)?
+            set(&JsonStyle::Normal.write(json)?, &path, Some(value), true)?
         }),
         scalar!("jsonb_set", |json: &str, path: Path, value: &str, create: bool| -> String {
-            set(&Style::Normal.write(json)?, &path, Some(value), create)?
+            set(&JsonStyle::Normal.write(json)?, &path, Some(value), create)?
         }),
-        scalar!("jsonb_pretty", |json: &str| -> String { pretty(&Style::Normal.write(json)?)? }),
-        scalar!("json_strip_nulls", |json: &str| -> String { strip_nulls(json, Style::Compact)? }),
-        scalar!("jsonb_strip_nulls", |json: &str| -> String { strip_nulls(json, Style::Normal)? }),
+        scalar!("jsonb_pretty", |json: &str| -> String { pretty(&JsonStyle::Normal.write(json)?)? }),
+        scalar!("json_strip_nulls", |json: &str| -> String { strip_nulls(json, JsonStyle::Compact)? }),
+        scalar!("jsonb_strip_nulls", |json: &str| -> String { strip_nulls(json, JsonStyle::Normal)? }),
         scalar!("json_typeof, jsonb_typeof", |json: &str| -> &str { type_of(json)? }),
         scalar!("json_array_length, jsonb_array_length", |json: &str| -> i64 { items(json)?.len() as i64 }),
         scalar!("json elements", |json: &str| -> Vec<&str> { items(json)? }),

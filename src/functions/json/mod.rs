@@ -68,14 +68,14 @@ pub fn quote(text: &str) -> String {
 
 /// How a document is written out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
+pub enum JsonStyle {
     /// DuckDB's: no spaces, and fractions as doubles.
     Compact,
     /// PostgreSQL's JSONB: spaces, and each key once, the shortest first.
     Normal,
 }
 
-impl Style {
+impl JsonStyle {
     #[recursive::recursive]
     pub fn write(self, json: &str) -> Result<String> {
         Ok(match open(json)? {
@@ -180,16 +180,16 @@ pub fn type_of(json: &str) -> Result<&'static str> {
 /// RFC 7396.
 #[recursive::recursive]
 fn merge_patch(target: &str, patch: &str) -> Result<String> {
-    let JsonNode::Object(changes) = open(patch)? else { return Style::Compact.write(patch) };
+    let JsonNode::Object(changes) = open(patch)? else { return JsonStyle::Compact.write(patch) };
     let members = if let JsonNode::Object(members) = open(target)? { members } else { Vec::new() };
     let kept = members.iter().filter(|member| changes.iter().all(|change| change.0 != member.0));
     let mut merged =
-        kept.map(|(key, value)| Ok((key.clone(), Style::Compact.write(value)?))).collect::<Result<Vec<_>>>()?;
+        kept.map(|(key, value)| Ok((key.clone(), JsonStyle::Compact.write(value)?))).collect::<Result<Vec<_>>>()?;
     for (key, change) in changes.into_iter().filter(|change| change.1 != "null") {
         let old = members.iter().find(|member| member.0 == key).map_or("null", |member| member.1);
         merged.push((key, merge_patch(old, change)?));
     }
-    Ok(Style::Compact.object(merged))
+    Ok(JsonStyle::Compact.object(merged))
 }
 
 /// Whether `json` or any part of it holds `wanted`.
@@ -212,7 +212,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("json items", |json: &str| -> Option<Vec<&str>> {
             if let JsonNode::Array(items) = open(json)? { Some(items) } else { None }
         }),
-        scalar!("json", |json: &str| -> String { Style::Compact.write(json)? }).duckdb(),
+        scalar!("json", |json: &str| -> String { JsonStyle::Compact.write(json)? }).duckdb(),
         scalar!("json_valid", |json: &str| -> bool { open(json).is_ok() }).duckdb(),
         scalar!("json_extract", |json: &str, path: &str| -> Option<String> { extract_one(json, path)? }).duckdb(),
         scalar!("json_extract", |json: &str, index: i64| -> Option<String> {
@@ -223,7 +223,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("json each value", |json: &str| -> Vec<String> {
             follow(json, &[PathStep::Each])?
                 .into_iter()
-                .map(|part| Style::Compact.write(part))
+                .map(|part| JsonStyle::Compact.write(part))
                 .collect::<Result<_>>()?
         })
         .duckdb(),

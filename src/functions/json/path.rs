@@ -2,7 +2,7 @@
 
 use datafusion::common::Result;
 
-use super::{JsonNode, Style, item_index, open};
+use super::{JsonNode, JsonStyle, item_index, open};
 use crate::functions::cast::cursor::TextCursor;
 use crate::functions::kernel::failure;
 
@@ -103,7 +103,7 @@ pub(super) fn follow<'a>(json: &'a str, steps: &[PathStep]) -> Result<Vec<&'a st
 
 pub(super) fn extract(json: &str, path: &str) -> Result<Vec<String>> {
     let steps = steps(path).ok_or_else(|| failure(format!("cannot use the JSON path '{path}'")))?;
-    follow(json, &steps)?.into_iter().map(|found| Style::Compact.write(found)).collect()
+    follow(json, &steps)?.into_iter().map(|found| JsonStyle::Compact.write(found)).collect()
 }
 
 pub(super) fn extract_one(json: &str, path: &str) -> Result<Option<String>> {

@@ -3,7 +3,7 @@
 use datafusion::common::Result;
 use indexmap::IndexMap;
 
-use super::{JsonNode, Style, open, quote, type_of};
+use super::{JsonNode, JsonStyle, open, quote, type_of};
 use crate::functions::scalar::{Overload, scalar};
 
 /// What all of the documents have in common.
@@ -28,8 +28,8 @@ fn structure(documents: &[&str]) -> Result<String> {
     types.sort_unstable();
     types.dedup();
     Ok(match types[..] {
-        ["ARRAY"] => Style::Compact.array(&[structure(&items)?]),
-        ["OBJECT"] if !members.is_empty() => Style::Compact
+        ["ARRAY"] => JsonStyle::Compact.array(&[structure(&items)?]),
+        ["OBJECT"] if !members.is_empty() => JsonStyle::Compact
             .object(members.into_iter().map(|(key, values)| Ok((key, structure(&values)?))).collect::<Result<_>>()?),
         [] => quote("NULL"),
         [only] if only != "OBJECT" => quote(only),
@@ -49,7 +49,7 @@ fn pretty(json: &str, depth: usize) -> Result<String> {
             ['{', '}'],
             members.iter().map(|(key, value)| Ok(format!("{}: {}", quote(key), pretty(value, depth + 1)?))).collect(),
         ),
-        _ => return Style::Compact.write(json),
+        _ => return JsonStyle::Compact.write(json),
     };
     let outer = "    ".repeat(depth);
     let inner = "    ".repeat(depth + 1);

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
-use super::{Style, double, quote};
+use super::{JsonStyle, double, quote};
 use crate::dialect::Dialect;
 use crate::functions::cast::to_text;
 use crate::functions::kernel::{Kernel, KernelCall, failure};
@@ -43,7 +43,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
     match array.data_type() {
         DataType::List(_) => {
             let lists = array.as_list::<i32>();
-            Style::Compact.array(
+            JsonStyle::Compact.array(
                 &elements(lists, row).map(|index| write(lists.values(), index, subtype, dialect)).collect::<Vec<_>>(),
             )
         }
@@ -61,7 +61,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
             for (index, (field, column)) in fields.iter().zip(array.as_struct().columns()).enumerate() {
                 members.push((name(field.name()), write(column, row, subtype.field(index), dialect)));
             }
-            Style::Compact.object(members)
+            JsonStyle::Compact.object(members)
         }
         DataType::Map(..) => {
             let maps = array.as_map();
@@ -70,7 +70,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
                 let key = to_text::value(maps.keys(), index, dialect);
                 (key, write(maps.values(), index, subtype.field(1), dialect))
             };
-            Style::Compact.object(entries.map(member).collect())
+            JsonStyle::Compact.object(entries.map(member).collect())
         }
         DataType::Timestamp(..) if rules.iso_timestamps => {
             quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
@@ -79,7 +79,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
             if rules.keeps_text {
                 plain()
             } else {
-                Style::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
+                JsonStyle::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
             }
         }
         DataType::Boolean => plain(),

@@ -122,12 +122,12 @@ impl Hash for LambdaBody {
 }
 
 /// A body, and the values from the query that it reads. Its methods build the call that runs it.
-pub struct Lambda {
+pub struct BoundLambda {
     body: LambdaBody,
     pub captures: Vec<Expr>,
 }
 
-/// Whether `Lambda::call` made it.
+/// Whether `BoundLambda::call` made it.
 pub fn is_call(expr: &Expr) -> bool {
     let Expr::ScalarFunction(call) = expr else { return false };
     KernelUdf::of(&call.func).is_some_and(|udf| matches!(udf.kernel, Kernel::Lambda { op: LambdaOp::Call, .. }))
@@ -144,7 +144,7 @@ pub fn physical(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> 
     )
 }
 
-impl Lambda {
+impl BoundLambda {
     /// Whatever `body` reads from the query becomes an argument.
     pub fn new(params: &[Expr], body: Expr) -> Result<Self> {
         Self::capturing(params, body, |_| false)
@@ -210,7 +210,7 @@ impl Lambda {
     }
 }
 
-/// What a kernel does with a lambda's body. Each has a method of `Lambda`.
+/// What a kernel does with a lambda's body. Each has a method of `BoundLambda`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LambdaOp {
     Call,

@@ -13,7 +13,7 @@ use crate::functions::kernel::{Kernel, KernelCall, cannot_convert};
 use crate::functions::numbers::floats::normalized;
 use crate::functions::scalar::{ScalarOutput, read};
 use crate::functions::text::strings::strip_accents;
-use crate::functions::time::calendar::Interval;
+use crate::functions::time::calendar::SqlInterval;
 use crate::functions::types::{HUGEINT, TEXT};
 use crate::model::Subtype;
 
@@ -83,7 +83,9 @@ fn leaf_keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
         }),
         (DataType::Interval(_), _) => {
             let spans = values.as_primitive::<IntervalMonthDayNanoType>();
-            Ok(Arc::new(spans.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
+            Ok(Arc::new(
+                spans.unary::<_, Decimal128Type>(|span| SqlInterval::from(span).length()).with_data_type(HUGEINT),
+            ))
         }
         _ => Ok(normalized(values)),
     }

@@ -18,7 +18,7 @@ use super::scalar::Overload;
 use crate::dialect::Dialect;
 
 /// By the name of their kernel.
-static OVERLOADS: LazyLock<IndexMap<String, (Topic, Overload)>> = LazyLock::new(|| {
+static OVERLOADS: LazyLock<IndexMap<String, (FunctionTopic, Overload)>> = LazyLock::new(|| {
     let mut all = IndexMap::new();
     for (topic, overloads) in table::overloads() {
         for overload in overloads {
@@ -30,7 +30,7 @@ static OVERLOADS: LazyLock<IndexMap<String, (Topic, Overload)>> = LazyLock::new(
 
 /// The heading under which the manual lists a function.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
+pub enum FunctionTopic {
     General,
     Numbers,
     Text,
@@ -52,7 +52,7 @@ pub struct Function {
     pub forms: Vec<Form>,
     /// Each with the name of its kernel.
     pub overloads: Vec<(&'static str, &'static Overload)>,
-    topics: Vec<Topic>,
+    topics: Vec<FunctionTopic>,
 }
 
 /// The functions of one dialect, by their lower-case names.

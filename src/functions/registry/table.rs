@@ -3,7 +3,7 @@
 //! Names have spaces between them, and braces as in a shell: `json{,b}_each` is `json_each` and `jsonb_each`. Where a
 //! name has several forms, the first that takes the arguments is used, and its overloads come last.
 
-use super::Topic;
+use super::FunctionTopic;
 use super::forms::*;
 use crate::dialect::Library::{self, DuckDb, Postgres, Shared};
 use crate::functions::aggregates::list_statistics;
@@ -16,7 +16,7 @@ use crate::functions::text::{encodings, file_names, patterns, strings};
 use crate::functions::time::{dates, nanoseconds, series, strftime, to_char};
 
 pub struct Entry {
-    pub topic: Topic,
+    pub topic: FunctionTopic,
     pub library: Library,
     pub names: &'static str,
     pub form: Form,
@@ -26,49 +26,49 @@ type Row<F> = (Library, &'static str, F);
 
 pub fn entries() -> impl Iterator<Item = Entry> {
     [
-        group(Topic::General, Form::General, GENERAL),
-        group(Topic::Numbers, Form::Number, NUMBERS),
-        group(Topic::Text, Form::Text, TEXT),
-        group(Topic::Times, Form::Clock, CLOCK),
-        group(Topic::Times, Form::Time, TIMES),
-        group(Topic::Json, Form::Json, JSON),
-        group(Topic::Lists, Form::List, LISTS),
-        group(Topic::Structs, Form::Struct, STRUCTS),
-        group(Topic::Structs, Form::Map, MAPS),
-        group(Topic::Lists, Form::Lambda, LAMBDAS),
-        group(Topic::Structs, Form::Named, NAMED_STRUCTS),
-        group(Topic::Times, Form::Named, NAMED_TIMES),
-        group(Topic::Rows, Form::Rows, ROWS),
-        group(Topic::Aggregates, |()| Form::Aggregate, AGGREGATES),
-        group(Topic::Windows, |()| Form::Window, WINDOWS),
+        group(FunctionTopic::General, Form::General, GENERAL),
+        group(FunctionTopic::Numbers, Form::Number, NUMBERS),
+        group(FunctionTopic::Text, Form::Text, TEXT),
+        group(FunctionTopic::Times, Form::Clock, CLOCK),
+        group(FunctionTopic::Times, Form::Time, TIMES),
+        group(FunctionTopic::Json, Form::Json, JSON),
+        group(FunctionTopic::Lists, Form::List, LISTS),
+        group(FunctionTopic::Structs, Form::Struct, STRUCTS),
+        group(FunctionTopic::Structs, Form::Map, MAPS),
+        group(FunctionTopic::Lists, Form::Lambda, LAMBDAS),
+        group(FunctionTopic::Structs, Form::Named, NAMED_STRUCTS),
+        group(FunctionTopic::Times, Form::Named, NAMED_TIMES),
+        group(FunctionTopic::Rows, Form::Rows, ROWS),
+        group(FunctionTopic::Aggregates, |()| Form::Aggregate, AGGREGATES),
+        group(FunctionTopic::Windows, |()| Form::Window, WINDOWS),
     ]
     .into_iter()
     .flatten()
 }
 
-fn group<F: Copy>(topic: Topic, form: fn(F) -> Form, rows: &[Row<F>]) -> Vec<Entry> {
+fn group<F: Copy>(topic: FunctionTopic, form: fn(F) -> Form, rows: &[Row<F>]) -> Vec<Entry> {
     let entry = |&(library, names, function): &Row<F>| Entry { topic, library, names, form: form(function) };
     rows.iter().map(entry).collect()
 }
 
 /// Of two overloads that need equally little casting, the earlier wins.
-pub fn overloads() -> Vec<(Topic, Vec<Overload>)> {
+pub fn overloads() -> Vec<(FunctionTopic, Vec<Overload>)> {
     vec![
-        (Topic::Times, dates::overloads()),
-        (Topic::Encodings, encodings::overloads()),
-        (Topic::Text, file_names::overloads()),
-        (Topic::Json, json::overloads()),
-        (Topic::Json, structure::overloads()),
-        (Topic::Json, jsonb::overloads()),
-        (Topic::Numbers, math::overloads()),
-        (Topic::Times, nanoseconds::overloads()),
-        (Topic::Patterns, patterns::overloads()),
-        (Topic::Lists, list_statistics::overloads()),
-        (Topic::Rows, series::overloads()),
-        (Topic::Times, strftime::overloads()),
-        (Topic::Text, strings::overloads()),
-        (Topic::Times, to_char::overloads()),
-        (Topic::Numbers, number_format::overloads()),
+        (FunctionTopic::Times, dates::overloads()),
+        (FunctionTopic::Encodings, encodings::overloads()),
+        (FunctionTopic::Text, file_names::overloads()),
+        (FunctionTopic::Json, json::overloads()),
+        (FunctionTopic::Json, structure::overloads()),
+        (FunctionTopic::Json, jsonb::overloads()),
+        (FunctionTopic::Numbers, math::overloads()),
+        (FunctionTopic::Times, nanoseconds::overloads()),
+        (FunctionTopic::Patterns, patterns::overloads()),
+        (FunctionTopic::Lists, list_statistics::overloads()),
+        (FunctionTopic::Rows, series::overloads()),
+        (FunctionTopic::Times, strftime::overloads()),
+        (FunctionTopic::Text, strings::overloads()),
+        (FunctionTopic::Times, to_char::overloads()),
+        (FunctionTopic::Numbers, number_format::overloads()),
     ]
 }
 

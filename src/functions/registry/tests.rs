@@ -6,22 +6,22 @@ use super::*;
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md");
 /// The rest of the page is written by the test.
 const MARK: &str = "<!-- The rest of this page comes from the registry of functions. -->\n";
-const HEADINGS: [(Topic, &str); 12] = [
-    (Topic::General, "Conditions, and values of any type"),
-    (Topic::Numbers, "Numbers"),
-    (Topic::Text, "Text"),
-    (Topic::Patterns, "Regular expressions"),
-    (Topic::Encodings, "Hashes and encodings"),
-    (Topic::Times, "Dates and times"),
-    (Topic::Lists, "Lists"),
-    (Topic::Structs, "Structs and maps"),
-    (Topic::Json, "JSON"),
-    (Topic::Rows, "Functions that give rows"),
-    (Topic::Aggregates, "Aggregates"),
-    (Topic::Windows, "Window functions"),
+const HEADINGS: [(FunctionTopic, &str); 12] = [
+    (FunctionTopic::General, "Conditions, and values of any type"),
+    (FunctionTopic::Numbers, "Numbers"),
+    (FunctionTopic::Text, "Text"),
+    (FunctionTopic::Patterns, "Regular expressions"),
+    (FunctionTopic::Encodings, "Hashes and encodings"),
+    (FunctionTopic::Times, "Dates and times"),
+    (FunctionTopic::Lists, "Lists"),
+    (FunctionTopic::Structs, "Structs and maps"),
+    (FunctionTopic::Json, "JSON"),
+    (FunctionTopic::Rows, "Functions that give rows"),
+    (FunctionTopic::Aggregates, "Aggregates"),
+    (FunctionTopic::Windows, "Window functions"),
 ];
 
-fn names_in(dialect: Dialect, topic: Topic) -> BTreeSet<&'static str> {
+fn names_in(dialect: Dialect, topic: FunctionTopic) -> BTreeSet<&'static str> {
     let registry = Registry::of(dialect);
     registry.names().filter(|name| registry.0[*name].topics.contains(&topic)).collect()
 }

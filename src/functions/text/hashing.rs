@@ -10,7 +10,7 @@ use datafusion::logical_expr::Expr;
 use crate::functions::cast::to_text::is_null;
 use crate::functions::kernel::{Kernel, KernelCall};
 use crate::functions::scalar::elements;
-use crate::functions::time::calendar::{DAY, Interval};
+use crate::functions::time::calendar::{DAY, SqlInterval};
 use crate::functions::types::{HUGEINT, TIMESTAMP_NS};
 
 const NULL_HASH: u64 = 0xbf58_476d_1ce4_e5b9;
@@ -122,7 +122,7 @@ fn hash_scalar(values: &ArrayRef, row: usize) -> u64 {
         DataType::Decimal128(..=18, _) => wide(get!(Decimal128Type) as i64),
         DataType::Decimal128(..) => wide(get!(Decimal128Type) as i64) ^ wide((get!(Decimal128Type) >> 64) as i64),
         DataType::Interval(_) => {
-            let length = Interval::from(get!(IntervalMonthDayNanoType)).length();
+            let length = SqlInterval::from(get!(IntervalMonthDayNanoType)).length();
             let day = i128::from(DAY);
             let days = length.div_euclid(day);
             let micros = length.rem_euclid(day);

@@ -52,7 +52,7 @@ pub struct Timestamp(pub i64);
 pub struct Instant(pub Timestamp);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Interval {
+pub struct SqlInterval {
     pub months: i32,
     pub days: i32,
     pub micros: i64,
@@ -215,7 +215,7 @@ impl Timestamp {
         Time(self.0.rem_euclid(DAY))
     }
 
-    pub fn plus(self, interval: Interval) -> Result<Self> {
+    pub fn plus(self, interval: SqlInterval) -> Result<Self> {
         if !self.is_finite() {
             return Ok(self);
         }
@@ -226,12 +226,12 @@ impl Timestamp {
     }
 
     /// In days and less, never months.
-    pub fn since(self, earlier: Self) -> Result<Interval> {
+    pub fn since(self, earlier: Self) -> Result<SqlInterval> {
         if !self.is_finite() || !earlier.is_finite() {
             return Err(out_of_range("interval"));
         }
         let micros = self.0.checked_sub(earlier.0).ok_or_else(|| out_of_range("interval"))?;
-        Ok(Interval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY })
+        Ok(SqlInterval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY })
     }
 
     /// What the clocks in `zone` show at this UTC time.
@@ -256,7 +256,7 @@ impl Timestamp {
     }
 }
 
-impl Interval {
+impl SqlInterval {
     pub fn new(months: i128, days: i128, micros: i128) -> Result<Self> {
         match (months.try_into(), days.try_into(), micros.try_into()) {
             (Ok(months), Ok(days), Ok(micros)) => Ok(Self { months, days, micros }),
@@ -303,7 +303,7 @@ impl Interval {
     }
 }
 
-impl From<IntervalMonthDayNano> for Interval {
+impl From<IntervalMonthDayNano> for SqlInterval {
     fn from(value: IntervalMonthDayNano) -> Self {
         Self { months: value.months, days: value.days, micros: value.nanoseconds / 1000 }
     }

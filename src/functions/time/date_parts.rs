@@ -72,7 +72,7 @@ impl DatePart {
     }
 
     /// The step by which the part changes.
-    fn unit(self) -> Interval {
+    fn unit(self) -> SqlInterval {
         let part = match self {
             Dow | IsoDow | Doy | Julian => Day,
             YearWeek => Week,
@@ -188,7 +188,7 @@ impl DatePart {
         }
     }
 
-    fn in_interval(self, span: Interval, scale: i8, rules: &TimeRules) -> Result<i64> {
+    fn in_interval(self, span: SqlInterval, scale: i8, rules: &TimeRules) -> Result<i64> {
         let months = i64::from(span.months);
         Ok(match self {
             Quarter => months % 12 / 3 + 1,
@@ -215,7 +215,7 @@ impl DatePart {
         let rules = &dialect.rules().times;
         let operand = &call.args[0];
         let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
-            return Interval::collect(call.rows, &mut |row| {
+            return SqlInterval::collect(call.rows, &mut |row| {
                 Ok(read(operand, row).map(|span| truncate_interval(span, unit)))
             });
         };
@@ -225,7 +225,7 @@ impl DatePart {
         Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(start)?.with_data_type(call.returns.clone())))
     }
 
-    fn start(self, moment: Timestamp, unit: Interval, rules: &TimeRules) -> Option<Timestamp> {
+    fn start(self, moment: Timestamp, unit: SqlInterval, rules: &TimeRules) -> Option<Timestamp> {
         let date = moment.date();
         let first = match self {
             _ if !moment.is_finite() => return Some(moment),
@@ -264,7 +264,7 @@ impl DatePart {
         })
     }
 
-    fn count(self, start: Timestamp, end: Timestamp, unit: Interval, whole: bool) -> Result<i64> {
+    fn count(self, start: Timestamp, end: Timestamp, unit: SqlInterval, whole: bool) -> Result<i64> {
         let month = |moment: Timestamp| moment.date().month_number();
         let months = i64::from(unit.months);
         let micros = i64::from(unit.days) * DAY + unit.micros;
@@ -274,7 +274,7 @@ impl DatePart {
             (true, _) if span < 0 => -self.count(end, start, unit, whole)?,
             (true, _) => {
                 let crossed = month(end) - month(start);
-                let reached = start.plus(Interval::new(crossed.into(), 0, 0)?)? <= end;
+                let reached = start.plus(SqlInterval::new(crossed.into(), 0, 0)?)? <= end;
                 (crossed - i64::from(!reached)) / months
             }
             (false, 0) if unit.days == 7 => i64::from(end.date().0 - start.date().0) / 7,
@@ -285,10 +285,10 @@ impl DatePart {
     }
 }
 
-fn truncate_interval(span: Interval, unit: Interval) -> Interval {
+fn truncate_interval(span: SqlInterval, unit: SqlInterval) -> SqlInterval {
     match unit {
-        Interval { months: step @ 1.., .. } => Interval { months: span.months / step * step, days: 0, micros: 0 },
-        Interval { days: step @ 1.., .. } => Interval { days: span.days / step * step, micros: 0, ..span },
-        _ => Interval { micros: span.micros / unit.micros.max(1) * unit.micros, ..span },
+        SqlInterval { months: step @ 1.., .. } => SqlInterval { months: span.months / step * step, days: 0, micros: 0 },
+        SqlInterval { days: step @ 1.., .. } => SqlInterval { days: span.days / step * step, micros: 0, ..span },
+        _ => SqlInterval { micros: span.micros / unit.micros.max(1) * unit.micros, ..span },
     }
 }

@@ -20,7 +20,7 @@ pub fn interval_length(interval: Expr) -> Expr {
 
 pub fn run_interval_length(call: &KernelCall) -> Result<ArrayRef> {
     let intervals = call.args[0].values.as_primitive::<IntervalMonthDayNanoType>();
-    Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
+    Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| SqlInterval::from(span).length()).with_data_type(HUGEINT)))
 }
 
 pub fn overloads() -> Vec<Overload> {
@@ -31,10 +31,10 @@ fn operators() -> Vec<Overload> {
     vec![
         scalar!("+", |date: Date, days: i64| -> Date { date.plus_days(days)? }),
         scalar!("+", |date: Date, time: Time| -> Timestamp { combine(date, time)? }),
-        scalar!("+", |start: Timestamp, step: Interval| -> Timestamp { start.plus(step)? }),
-        scalar!("+", |start: Instant, step: Interval| -> Instant { Instant(start.0.plus(step)?) }),
-        scalar!("+", |start: Time, step: Interval| -> Time { start.plus(step.micros) }),
-        scalar!("+", |start: Interval, step: Interval| -> Interval { start.plus(step)? }),
+        scalar!("+", |start: Timestamp, step: SqlInterval| -> Timestamp { start.plus(step)? }),
+        scalar!("+", |start: Instant, step: SqlInterval| -> Instant { Instant(start.0.plus(step)?) }),
+        scalar!("+", |start: Time, step: SqlInterval| -> Time { start.plus(step.micros) }),
+        scalar!("+", |start: SqlInterval, step: SqlInterval| -> SqlInterval { start.plus(step)? }),
         scalar!("-", |date: Date, days: i64| -> Date { date.plus_days(days.saturating_neg())? }),
         scalar!("-", |end: Date, start: Date| -> i64 { i64::from(end.0) - i64::from(start.0) }).duckdb(),
         scalar!("-", |end: Date, start: Date| -> i32 {
@@ -44,20 +44,20 @@ fn operators() -> Vec<Overload> {
             end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?
         })
         .postgres(),
-        scalar!("-", |end: Timestamp, start: Timestamp| -> Interval { end.since(start)? }),
-        scalar!("-", |end: Time, start: Time| -> Interval { Interval::new(0, 0, (end.0 - start.0).into())? })
+        scalar!("-", |end: Timestamp, start: Timestamp| -> SqlInterval { end.since(start)? }),
+        scalar!("-", |end: Time, start: Time| -> SqlInterval { SqlInterval::new(0, 0, (end.0 - start.0).into())? })
             .postgres(),
-        scalar!("-", |end: Timestamp, step: Interval| -> Timestamp { end.plus(step.times(-1)?)? }),
-        scalar!("-", |end: Instant, step: Interval| -> Instant { Instant(end.0.plus(step.times(-1)?)?) }),
-        scalar!("-", |end: Time, step: Interval| -> Time { end.plus(-step.micros) }),
-        scalar!("-", |end: Interval, step: Interval| -> Interval { end.plus(step.times(-1)?)? }),
-        scalar!("*", |span: Interval, factor: i64| -> Interval { span.times(factor)? }),
-        scalar!("*", |span: Interval, factor: f64| -> Interval { span.scaled(|field| field * factor)? }),
-        scalar!("/", |span: Interval, by: f64| -> Option<Interval> {
+        scalar!("-", |end: Timestamp, step: SqlInterval| -> Timestamp { end.plus(step.times(-1)?)? }),
+        scalar!("-", |end: Instant, step: SqlInterval| -> Instant { Instant(end.0.plus(step.times(-1)?)?) }),
+        scalar!("-", |end: Time, step: SqlInterval| -> Time { end.plus(-step.micros) }),
+        scalar!("-", |end: SqlInterval, step: SqlInterval| -> SqlInterval { end.plus(step.times(-1)?)? }),
+        scalar!("*", |span: SqlInterval, factor: i64| -> SqlInterval { span.times(factor)? }),
+        scalar!("*", |span: SqlInterval, factor: f64| -> SqlInterval { span.scaled(|field| field * factor)? }),
+        scalar!("/", |span: SqlInterval, by: f64| -> Option<SqlInterval> {
             if by == 0.0 { None } else { Some(span.scaled(|field| field / by)?) }
         })
         .duckdb(),
-        scalar!("/", |span: Interval, by: f64| -> Interval {
+        scalar!("/", |span: SqlInterval, by: f64| -> SqlInterval {
             if by == 0.0 {
                 return Err(failure("division by zero"));
             }
@@ -139,15 +139,15 @@ fn constructors() -> Vec<Overload> {
             if moment.is_finite() { Date::new(year, month, days_in_month(year, month)) } else { None }
         })
         .duckdb(),
-        scalar!("age", |end: Timestamp, start: Timestamp| -> Option<Interval> { age(end, start)? }),
-        scalar!("justify_hours", |span: Interval| -> Interval { justify(span, Justify::Hours)? }).postgres(),
-        scalar!("justify_days", |span: Interval| -> Interval { justify(span, Justify::Days)? }).postgres(),
-        scalar!("justify_interval", |span: Interval| -> Interval { justify(span, Justify::Both)? }).postgres(),
+        scalar!("age", |end: Timestamp, start: Timestamp| -> Option<SqlInterval> { age(end, start)? }),
+        scalar!("justify_hours", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Hours)? }).postgres(),
+        scalar!("justify_days", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Days)? }).postgres(),
+        scalar!("justify_interval", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Both)? }).postgres(),
     ]
 }
 
 /// The difference in calendar fields. A missing day is borrowed from the month of the earlier time.
-fn age(end: Timestamp, start: Timestamp) -> Result<Option<Interval>> {
+fn age(end: Timestamp, start: Timestamp) -> Result<Option<SqlInterval>> {
     if !end.is_finite() || !start.is_finite() {
         return Ok(None);
     }
@@ -159,7 +159,7 @@ fn age(end: Timestamp, start: Timestamp) -> Result<Option<Interval>> {
     let days = to_day - from_day - i64::from(micros < 0);
     let months = (to_year - from_year) * 12 + to_month - from_month - i64::from(days < 0);
     let days = if days < 0 { days + days_in_month(from_year, from_month) } else { days };
-    Interval::new(months.into(), days.into(), micros.rem_euclid(DAY).into())?
+    SqlInterval::new(months.into(), days.into(), micros.rem_euclid(DAY).into())?
         .times(if end < start { -1 } else { 1 })
         .map(Some)
 }
@@ -173,7 +173,7 @@ enum Justify {
     Both,
 }
 
-fn justify(span: Interval, fields: Justify) -> Result<Interval> {
+fn justify(span: SqlInterval, fields: Justify) -> Result<SqlInterval> {
     let hours = fields != Justify::Days;
     let days = fields != Justify::Hours;
     let day = i128::from(DAY);
@@ -186,23 +186,23 @@ fn justify(span: Interval, fields: Justify) -> Result<Interval> {
         micros = total % day;
     }
     if days {
-        Interval::new(whole_days / 30, whole_days % 30, micros)
+        SqlInterval::new(whole_days / 30, whole_days % 30, micros)
     } else {
-        Interval::new(months, whole_days, micros)
+        SqlInterval::new(months, whole_days, micros)
     }
 }
 
 /// The start of the bucket of `width` that holds `moment`, on a grid through `origin`.
-fn bucket(width: Interval, moment: Timestamp, origin: Option<Timestamp>) -> Result<Timestamp> {
+fn bucket(width: SqlInterval, moment: Timestamp, origin: Option<Timestamp>) -> Result<Timestamp> {
     let month = |moment: Timestamp| moment.date().month_number();
     match width {
         _ if !moment.is_finite() => Ok(moment),
-        Interval { months: 1.., days: 0, micros: 0 } => {
+        SqlInterval { months: 1.., days: 0, micros: 0 } => {
             let first =
                 month(moment) - (month(moment) - origin.map_or(2000 * 12, month)).rem_euclid(width.months.into());
             combine(make_date(first.div_euclid(12), first.rem_euclid(12) + 1, 1)?, Time(0))
         }
-        Interval { months: 0, .. } if width.length() > 0 => {
+        SqlInterval { months: 0, .. } if width.length() > 0 => {
             // The default origin is Monday, 2000-01-03.
             let into = (i128::from(moment.0) - i128::from(origin.map_or(10_959 * DAY, |origin| origin.0)))
                 .rem_euclid(width.length());
@@ -221,10 +221,10 @@ fn round_seconds(micros: i64, digits: i64) -> i64 {
 }
 
 fn conversions() -> Vec<Overload> {
-    fn shifted(width: Interval, moment: Timestamp, offset: Interval) -> Result<Timestamp> {
+    fn shifted(width: SqlInterval, moment: Timestamp, offset: SqlInterval) -> Result<Timestamp> {
         bucket(width, moment.plus(offset.times(-1)?)?, None)?.plus(offset)
     }
-    fn bin(width: Interval, moment: Timestamp, origin: Timestamp) -> Result<Timestamp> {
+    fn bin(width: SqlInterval, moment: Timestamp, origin: Timestamp) -> Result<Timestamp> {
         if width.months != 0 {
             Err(failure("date_bin cannot step by months"))
         } else {
@@ -260,54 +260,54 @@ fn conversions() -> Vec<Overload> {
         scalar!("epoch_ms", |time: Time| -> i64 { time.0 / 1000 }).duckdb(),
         scalar!("epoch_us", |time: Time| -> i64 { time.0 }).duckdb(),
         scalar!("epoch_ns", |time: Time| -> i64 { time.0 * 1000 }).duckdb(),
-        scalar!("epoch_us", |span: Interval| -> i64 {
+        scalar!("epoch_us", |span: SqlInterval| -> i64 {
             span.length().try_into().map_err(|_| out_of_range("interval"))?
         })
         .duckdb(),
-        scalar!("hours as days", |span: Interval| -> Interval {
-            Interval::new(0, span.length() / i128::from(DAY), span.length() % i128::from(DAY))?
+        scalar!("hours as days", |span: SqlInterval| -> SqlInterval {
+            SqlInterval::new(0, span.length() / i128::from(DAY), span.length() % i128::from(DAY))?
         }),
         scalar!("date part name", |name: &str| -> &str {
             DatePart::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
         }),
-        scalar!("epoch_ms", |span: Interval| -> i64 { (span.length() / 1000) as i64 }).duckdb(),
+        scalar!("epoch_ms", |span: SqlInterval| -> i64 { (span.length() / 1000) as i64 }).duckdb(),
         scalar!("isfinite", |moment: Timestamp| -> bool { moment.is_finite() }),
         scalar!("isinf", |moment: Timestamp| -> bool { !moment.is_finite() }).duckdb(),
-        scalar!("time_bucket", |width: Interval, date: Date| -> Date {
+        scalar!("time_bucket", |width: SqlInterval, date: Date| -> Date {
             bucket(width, combine(date, Time(0))?, None)?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, moment: Timestamp| -> Timestamp { bucket(width, moment, None)? })
+        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp| -> Timestamp { bucket(width, moment, None)? })
             .duckdb(),
-        scalar!("time_bucket", |width: Interval, moment: Instant| -> Instant {
+        scalar!("time_bucket", |width: SqlInterval, moment: Instant| -> Instant {
             Instant(bucket(width, moment.0, None)?)
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, date: Date, origin: Date| -> Date {
+        scalar!("time_bucket", |width: SqlInterval, date: Date, origin: Date| -> Date {
             bucket(width, combine(date, Time(0))?, origin.at(0))?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, moment: Timestamp, origin: Timestamp| -> Timestamp {
+        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp, origin: Timestamp| -> Timestamp {
             bucket(width, moment, Some(origin))?
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, moment: Instant, origin: Instant| -> Instant {
+        scalar!("time_bucket", |width: SqlInterval, moment: Instant, origin: Instant| -> Instant {
             Instant(bucket(width, moment.0, Some(origin.0))?)
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, date: Date, offset: Interval| -> Date {
+        scalar!("time_bucket", |width: SqlInterval, date: Date, offset: SqlInterval| -> Date {
             shifted(width, combine(date, Time(0))?, offset)?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: Interval, moment: Timestamp, offset: Interval| -> Timestamp {
+        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp, offset: SqlInterval| -> Timestamp {
             shifted(width, moment, offset)?
         })
         .duckdb(),
-        scalar!("date_bin", |width: Interval, moment: Timestamp, origin: Timestamp| -> Timestamp {
+        scalar!("date_bin", |width: SqlInterval, moment: Timestamp, origin: Timestamp| -> Timestamp {
             bin(width, moment, origin)?
         })
         .postgres(),
-        scalar!("date_bin", |width: Interval, moment: Instant, origin: Instant| -> Instant {
+        scalar!("date_bin", |width: SqlInterval, moment: Instant, origin: Instant| -> Instant {
             Instant(bin(width, moment.0, origin.0)?)
         })
         .postgres(),

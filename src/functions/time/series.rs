@@ -24,7 +24,7 @@ fn numbers(start: i64, end: i64, step: i64, inclusive: bool) -> Result<Vec<i64>>
 }
 
 /// Each step is added to the last element, so a series from January 31 stays on the 29th after February.
-fn moments(start: Timestamp, end: Timestamp, step: Interval, inclusive: bool) -> Result<Vec<Timestamp>> {
+fn moments(start: Timestamp, end: Timestamp, step: SqlInterval, inclusive: bool) -> Result<Vec<Timestamp>> {
     let signs = [step.months.signum().into(), step.days.signum().into(), step.micros.signum()];
     if signs.contains(&1) == signs.contains(&-1) {
         return Err(failure("the step of a series must go either forward or back"));
@@ -50,20 +50,20 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("generate_series", |end: i64| -> Vec<i64> { numbers(0, end, 1, true)? }).duckdb(),
         scalar!("generate_series", |start: i64, end: i64| -> Vec<i64> { numbers(start, end, 1, true)? }),
         scalar!("generate_series", |start: i64, end: i64, step: i64| -> Vec<i64> { numbers(start, end, step, true)? }),
-        scalar!("generate_series", |start: Timestamp, end: Timestamp, step: Interval| -> Vec<Timestamp> {
+        scalar!("generate_series", |start: Timestamp, end: Timestamp, step: SqlInterval| -> Vec<Timestamp> {
             moments(start, end, step, true)?
         }),
-        scalar!("generate_series", |start: Instant, end: Instant, step: Interval| -> Vec<Instant> {
+        scalar!("generate_series", |start: Instant, end: Instant, step: SqlInterval| -> Vec<Instant> {
             moments(start.0, end.0, step, true)?.into_iter().map(Instant).collect()
         }),
         scalar!("range", |end: i64| -> Vec<i64> { numbers(0, end, 1, false)? }).duckdb(),
         scalar!("range", |start: i64, end: i64| -> Vec<i64> { numbers(start, end, 1, false)? }).duckdb(),
         scalar!("range", |start: i64, end: i64, step: i64| -> Vec<i64> { numbers(start, end, step, false)? }).duckdb(),
-        scalar!("range", |start: Timestamp, end: Timestamp, step: Interval| -> Vec<Timestamp> {
+        scalar!("range", |start: Timestamp, end: Timestamp, step: SqlInterval| -> Vec<Timestamp> {
             moments(start, end, step, false)?
         })
         .duckdb(),
-        scalar!("range", |start: Instant, end: Instant, step: Interval| -> Vec<Instant> {
+        scalar!("range", |start: Instant, end: Instant, step: SqlInterval| -> Vec<Instant> {
             moments(start.0, end.0, step, false)?.into_iter().map(Instant).collect()
         })
         .duckdb(),

@@ -267,7 +267,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("to_char", |time: Time, format: &str| -> Option<String> {
             to_char(Some(TemplateValue { civil: (0, 0, 0), time, date: None, zone: "" }), format)?
         }),
-        scalar!("to_char", |span: Interval, format: &str| -> Option<String> {
+        scalar!("to_char", |span: SqlInterval, format: &str| -> Option<String> {
             let civil = (i64::from(span.months) / 12, i64::from(span.months) % 12, span.days.into());
             to_char(Some(TemplateValue { civil, time: Time(span.micros), date: None, zone: "" }), format)?
         }),

@@ -8,7 +8,7 @@ mod reader;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::TokenWithSpan;
 
-use super::{DeclaredColumn, Format};
+use super::{DeclaredColumn, FileFormat};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::name::ModelName;
@@ -18,7 +18,7 @@ pub enum Statement {
     Export {
         query: Box<Query>,
         path: String,
-        format: Format,
+        format: FileFormat,
         header: bool,
         delimiter: u8,
         /// The statement runs outside prod, and prod would write the same file.

@@ -4,7 +4,7 @@ use super::{Alteration, Contents, Statement};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::header::{HeaderValue, properties};
-use crate::model::{DeclaredColumn, Format};
+use crate::model::{DeclaredColumn, FileFormat};
 use crate::name::ModelName;
 use crate::sql::{Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced};
 use sqlparser::ast::Query;
@@ -188,9 +188,9 @@ impl<'t> StatementReader<'t> {
         let mut options = self.export_options()?;
         self.end()?;
         let format = match options.remove("format") {
-            Some(name) => Format::of_path(&name)
+            Some(name) => FileFormat::of_path(&name)
                 .ok_or_else(|| Error::invalid(format!("COPY writes parquet, csv or json, not `{name}`")))?,
-            None => Format::of_path(&path).unwrap_or(Format::Csv),
+            None => FileFormat::of_path(&path).unwrap_or(FileFormat::Csv),
         };
         let header = options
             .remove("header")

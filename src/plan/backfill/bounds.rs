@@ -1,6 +1,6 @@
 //! Where a model's intervals start, and how far a plan builds them.
 
-use super::{Inheritance, Planner};
+use super::{BackfillPlanner, Inheritance};
 use crate::error::Result;
 use crate::model::{Kind, Model};
 use crate::plan::schedule::Goal;
@@ -8,7 +8,7 @@ use crate::plan::versions::Assignment;
 use crate::snapshot::Snapshot;
 use crate::time::{Timestamp, Unit};
 
-impl Planner<'_> {
+impl BackfillPlanner<'_> {
     /// The model's own `start`, else its parents', else the one that it was applied with, else yesterday.
     pub(super) fn start(&self, snapshot: &Snapshot, inheritance: &mut Inheritance) -> Result<Timestamp> {
         let model = &snapshot.model;

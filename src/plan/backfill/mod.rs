@@ -13,12 +13,12 @@ use crate::error::{Error, Result};
 use crate::model::Kind;
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
-use crate::snapshot::{Entry, Environment, Manifest, Preview, Snapshot, StateView, VersionId};
+use crate::snapshot::{Environment, EnvironmentEntry, Manifest, Preview, Snapshot, StateView, VersionId};
 use crate::time::{IntervalSet, Timestamp};
 
 pub struct Scheduled {
     pub tasks: Vec<Task>,
-    pub entries: BTreeMap<ModelName, Entry>,
+    pub entries: BTreeMap<ModelName, EnvironmentEntry>,
     pub restated: BTreeMap<ModelName, IntervalSet>,
     pub restated_below: BTreeMap<ModelName, IntervalSet>,
     pub warnings: Vec<String>,
@@ -40,7 +40,7 @@ struct Inheritance {
     drafted: bool,
 }
 
-struct Planner<'a> {
+struct BackfillPlanner<'a> {
     state: &'a StateView,
     base: Option<&'a Environment>,
     prod: Option<&'a Environment>,
@@ -64,7 +64,7 @@ pub fn schedule<'a>(
     analyzer: &'a dyn Analyzer,
 ) -> Result<Scheduled> {
     let prod_versions = state.prod_versions();
-    let mut planner = Planner {
+    let mut planner = BackfillPlanner {
         state,
         base,
         prod: state.environments.get(&EnvName::prod()).map(Arc::as_ref),
@@ -104,7 +104,7 @@ fn needed_models<'a>(
     needed
 }
 
-impl Planner<'_> {
+impl BackfillPlanner<'_> {
     /// Makes the model's task. Returns what its children inherit.
     fn add_task(&mut self, snapshot: &Arc<Snapshot>, assignment: &Assignment) -> Result<Inheritance> {
         let mut inheritance = self.inherit(snapshot);
@@ -272,8 +272,11 @@ impl Planner<'_> {
             }
         }
         let tasks = self.schedule.tasks;
-        let entry =
-            |task: &Task| Entry { snapshot: task.snapshot.id(), version: task.version.clone(), start: task.start };
+        let entry = |task: &Task| EnvironmentEntry {
+            snapshot: task.snapshot.id(),
+            version: task.version.clone(),
+            start: task.start,
+        };
         let entries = tasks.iter().map(|task| (task.snapshot.name().clone(), entry(task))).collect();
         Scheduled { tasks, entries, restated: self.restated, restated_below, warnings: self.warnings }
     }

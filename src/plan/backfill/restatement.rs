@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Inheritance, Planner};
+use super::{BackfillPlanner, Inheritance};
 use crate::error::{Error, Result};
 use crate::model::{Bindings, Model};
 use crate::name::ModelName;
@@ -34,7 +34,7 @@ fn is_protected(snapshot: &Snapshot, options: &PlanOptions) -> bool {
     snapshot.model.disable_restatement && options.env.is_prod()
 }
 
-impl Planner<'_> {
+impl BackfillPlanner<'_> {
     /// Gives the task the times that it must build again although it has them.
     pub(super) fn mark_redo(
         &mut self,

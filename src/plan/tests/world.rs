@@ -11,8 +11,8 @@ use crate::plan::{
 };
 use crate::project::Project;
 use crate::snapshot::{
-    Environment, Fill, Fingerprint, Inputs, Lineage, Manifest, OpId, Operation, OperationKind, Settings, Snapshot,
-    StateView, Trace,
+    AppliedSettings, BatchRecord, Environment, Fingerprint, Inputs, Lineage, Manifest, OpId, Operation, OperationKind,
+    Snapshot, StateView, Trace,
 };
 use crate::sql::Fragment;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -56,7 +56,7 @@ pub fn project(snapshots: impl IntoIterator<Item = Arc<Snapshot>>) -> Project {
     Project {
         snapshots: snapshots.into_iter().map(|snapshot| (snapshot.name().clone(), snapshot)).collect(),
         seeds: Default::default(),
-        settings: Settings { vde: true, ..Settings::default() },
+        settings: AppliedSettings { vde: true, ..AppliedSettings::default() },
         semantics: Default::default(),
         renames: Default::default(),
     }
@@ -126,7 +126,7 @@ impl World {
         for task in &plan.tasks {
             task.prepare(&mut state.ledger).unwrap();
             for (interval, partial_until) in task.batches() {
-                let fill = Fill {
+                let fill = BatchRecord {
                     interval,
                     thinned: Default::default(),
                     files: None,

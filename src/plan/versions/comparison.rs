@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Assigner, Choice, Origin};
+use super::{Assigner, Origin, VersionChoice};
 use crate::error::Result;
 use crate::name::EnvName;
 use crate::plan::change::{self, Category, ChangeKind};
@@ -15,7 +15,7 @@ pub struct Deployed<'a> {
     pub table: &'a Arc<Manifest>,
 }
 
-pub struct Comparison<'a> {
+pub struct ModelComparison<'a> {
     pub new: &'a Snapshot,
     /// In the environment that the plan starts from.
     pub old: Option<Deployed<'a>>,
@@ -44,7 +44,7 @@ pub struct Cause {
     is_called_non_breaking: bool,
 }
 
-impl Comparison<'_> {
+impl ModelComparison<'_> {
     /// The user's verdict, as the model's children take it over.
     pub fn overruled(&self) -> Option<Category> {
         if self.is_forced {
@@ -57,13 +57,13 @@ impl Comparison<'_> {
     }
 
     /// Whether the environment goes on with the rows that it has.
-    pub(super) fn keeps_rows_with(&self, choice: &Choice) -> bool {
+    pub(super) fn keeps_rows_with(&self, choice: &VersionChoice) -> bool {
         choice.origin == Origin::Moved || self.old.is_some_and(|old| old.table.version == choice.manifest.version)
     }
 }
 
 impl<'a> Assigner<'a> {
-    pub(super) fn compare(&self, new: &'a Snapshot) -> Result<Comparison<'a>> {
+    pub(super) fn compare(&self, new: &'a Snapshot) -> Result<ModelComparison<'a>> {
         let old = self.deployed(self.base, new)?;
         let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new)?;
         let kind = change::kind_of(old.map(|old| old.snapshot), new);
@@ -91,7 +91,7 @@ impl<'a> Assigner<'a> {
         let is_below_old_rows = parents().any(|parent| parent.keeps_old_rows);
         let must_keep_old_rows = is_below_old_rows || (forward_only_is_demanded && (is_direct || is_indirect));
 
-        Ok(Comparison {
+        Ok(ModelComparison {
             new,
             old,
             prod,

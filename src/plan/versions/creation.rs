@@ -1,14 +1,14 @@
 //! Makes a version where none can be reused: a forward-only clone of the deployed table, or an empty one.
 
-use super::comparison::Comparison;
-use super::{Assigner, Choice, Origin, unused_version};
+use super::comparison::ModelComparison;
+use super::{Assigner, Origin, VersionChoice, unused_version};
 use crate::error::Result;
 use crate::model::{Column, Kind, find_column};
 use crate::plan::schema;
 use crate::snapshot::{Cadence, Manifest, Preview, Snapshot};
 
 impl Assigner<'_> {
-    pub(super) fn new_version(&self, comparison: &Comparison) -> Choice {
+    pub(super) fn new_version(&self, comparison: &ModelComparison) -> VersionChoice {
         let new = comparison.new;
         let version = unused_version(self.state, new, "new");
         let mut table = Manifest::empty(version, new.name().clone(), new.columns.clone(), self.project.settings.vde);
@@ -19,11 +19,11 @@ impl Assigner<'_> {
                 None => deployed.table.renames.clone(),
             };
         }
-        Choice::new(table, Origin::New)
+        VersionChoice::new(table, Origin::New)
     }
 
     /// `None` unless the change is forward-only, and there is history that the new definition can go on from.
-    pub(super) fn forward_only_clone(&mut self, comparison: &Comparison) -> Option<Choice> {
+    pub(super) fn forward_only_clone(&mut self, comparison: &ModelComparison) -> Option<VersionChoice> {
         if !comparison.is_forward_only {
             return None;
         }
@@ -49,7 +49,7 @@ impl Assigner<'_> {
         if !self.options.env.is_prod() {
             clone.preview = Some(Preview::ForwardOnly { effective_from });
         }
-        Some(Choice::new(clone, Origin::ForwardOnly { effective_from }))
+        Some(VersionChoice::new(clone, Origin::ForwardOnly { effective_from }))
     }
 
     /// `None` if the table cannot go on under the new definition. Fails for a change that needs permission.

@@ -1,7 +1,7 @@
 //! What the plan says of a model once it has its version: the category of its change, and the reasons.
 
-use super::comparison::Comparison;
-use super::{Assigner, Choice};
+use super::comparison::ModelComparison;
+use super::{Assigner, VersionChoice};
 use crate::plan::change::{self, Category, ChangeKind};
 use crate::snapshot::Snapshot;
 
@@ -11,7 +11,7 @@ pub struct Explanation {
 }
 
 impl Assigner<'_> {
-    pub(super) fn explain(&self, comparison: &Comparison, choice: &Choice) -> Explanation {
+    pub(super) fn explain(&self, comparison: &ModelComparison, choice: &VersionChoice) -> Explanation {
         let new = comparison.new;
         let mut breakages = Vec::new();
         let mut reasons = Vec::new();
@@ -35,7 +35,7 @@ impl Assigner<'_> {
     }
 }
 
-fn category(kind: ChangeKind, comparison: &Comparison, choice: &Choice, breakages: &[String]) -> Category {
+fn category(kind: ChangeKind, comparison: &ModelComparison, choice: &VersionChoice, breakages: &[String]) -> Category {
     let keeps_rows = comparison.keeps_rows_with(choice);
     // A view has no rows to clone, but its readers go by its category.
     let is_forward_only_view = !comparison.new.model.kind.is_stored() && comparison.is_forward_only && !keeps_rows;
@@ -61,11 +61,11 @@ fn changed_sources(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     new.sources.iter().map(|(source, _)| format!("the columns of {source} have changed")).collect()
 }
 
-fn changed_parents(comparison: &Comparison) -> Vec<String> {
+fn changed_parents(comparison: &ModelComparison) -> Vec<String> {
     comparison.causes.iter().flat_map(|cause| cause.reasons.clone()).collect()
 }
 
-fn indirect_reasons(comparison: &Comparison, choice: &Choice) -> Vec<String> {
+fn indirect_reasons(comparison: &ModelComparison, choice: &VersionChoice) -> Vec<String> {
     let keeps_rows = comparison.keeps_rows_with(choice);
     let reason = if keeps_rows && comparison.is_excused {
         "the change above it was called non-breaking"

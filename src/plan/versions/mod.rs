@@ -12,7 +12,7 @@ mod reuse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use self::comparison::Comparison;
+use self::comparison::ModelComparison;
 use self::reuse::VersionIndex;
 use super::change::{Category, ChangeKind};
 use super::{PlanOptions, schema};
@@ -53,7 +53,7 @@ pub enum Origin {
 }
 
 /// The version that a model gets.
-struct Choice {
+struct VersionChoice {
     manifest: Arc<Manifest>,
     origin: Origin,
     /// Nothing but names has changed, so it has the deployed rows.
@@ -124,7 +124,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// The first that applies, from the least work to the most.
-    fn choose_version(&mut self, comparison: &Comparison<'a>) -> Choice {
+    fn choose_version(&mut self, comparison: &ModelComparison<'a>) -> VersionChoice {
         if let Some(unchanged) = self.unchanged_version(comparison) {
             return self.reuse(unchanged, comparison.new);
         }
@@ -141,7 +141,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// Leaving a table with history, such as SCD2, for another version is a destructive change.
-    fn guard_history(&mut self, comparison: &Comparison, choice: &Choice) {
+    fn guard_history(&mut self, comparison: &ModelComparison, choice: &VersionChoice) {
         let Some(prod) = comparison.prod else { return };
         let has_history = prod.snapshot.model.kind.has_history() && !prod.table.files.is_empty();
         let leaves_it = prod.table.version != choice.manifest.version && !comparison.keeps_rows_with(choice);
@@ -155,7 +155,7 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    fn warn_of_lost_forward_only_rows(&mut self, comparison: &Comparison, choice: &Choice) {
+    fn warn_of_lost_forward_only_rows(&mut self, comparison: &ModelComparison, choice: &VersionChoice) {
         let model = &comparison.new.model;
         let Some(old) = comparison.old else { return };
         if choice.origin == Origin::New && model.kind.is_incremental() && !old.table.inherited.is_empty() {
@@ -173,7 +173,7 @@ impl Origin {
     }
 }
 
-impl Choice {
+impl VersionChoice {
     fn new(manifest: impl Into<Arc<Manifest>>, origin: Origin) -> Self {
         Self { manifest: manifest.into(), origin, is_only_renamed: false }
     }

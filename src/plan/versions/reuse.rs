@@ -6,8 +6,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::comparison::{Comparison, Deployed};
-use super::{Assigner, Choice, Origin, unused_version};
+use super::comparison::{Deployed, ModelComparison};
+use super::{Assigner, Origin, VersionChoice, unused_version};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::find_column;
@@ -73,24 +73,24 @@ fn reordered<'a>(project: &'a Project, state: &StateView, base: Option<&Environm
 
 impl<'a> Assigner<'a> {
     /// The environment's version, or else prod's, if it has the same code all the way up.
-    pub(super) fn unchanged_version(&self, comparison: &Comparison<'a>) -> Option<&'a Arc<Manifest>> {
+    pub(super) fn unchanged_version(&self, comparison: &ModelComparison<'a>) -> Option<&'a Arc<Manifest>> {
         let mut deployed = self.usable_old(comparison).into_iter().chain(comparison.prod);
         let unchanged = deployed.find(|deployed| deployed.snapshot.data_id() == comparison.new.data_id())?;
         Some(unchanged.table)
     }
 
     /// The deployed rows, if only names have changed.
-    pub(super) fn renamed_version(&self, comparison: &Comparison) -> Option<Choice> {
+    pub(super) fn renamed_version(&self, comparison: &ModelComparison) -> Option<VersionChoice> {
         if comparison.is_forced {
             return None;
         }
         let mut deployed = comparison.old.into_iter().chain(comparison.prod);
         let choice = deployed.find_map(|deployed| self.under_new_names(deployed, comparison.new))?;
-        Some(Choice { is_only_renamed: true, ..choice })
+        Some(VersionChoice { is_only_renamed: true, ..choice })
     }
 
     /// Any version that was built by the same code, or else one that is known to have the same values.
-    pub(super) fn equivalent_version(&self, comparison: &Comparison<'a>) -> Option<&'a Arc<Manifest>> {
+    pub(super) fn equivalent_version(&self, comparison: &ModelComparison<'a>) -> Option<&'a Arc<Manifest>> {
         let new = comparison.new;
         if let Some(table) = self.holder_of(new.data_id(), comparison) {
             return Some(table);
@@ -115,17 +115,17 @@ impl<'a> Assigner<'a> {
     }
 
     /// The version itself, or a clone in the other layout of folders if `vde` was switched.
-    pub(super) fn reuse(&self, table: &Arc<Manifest>, new: &Snapshot) -> Choice {
+    pub(super) fn reuse(&self, table: &Arc<Manifest>, new: &Snapshot) -> VersionChoice {
         let versioned = self.project.settings.vde;
         if table.is_versioned() == versioned {
-            return Choice::new(table.clone(), Origin::Existing);
+            return VersionChoice::new(table.clone(), Origin::Existing);
         }
         let moved = table.clone_as(unused_version(self.state, new, "moved"), versioned);
-        Choice::new(Manifest { holds: table.holds.clone(), ..moved }, Origin::Moved)
+        VersionChoice::new(Manifest { holds: table.holds.clone(), ..moved }, Origin::Moved)
     }
 
     /// What an environment built before a rename was declared has none of the rows that prod will carry over.
-    fn usable_old(&self, comparison: &Comparison<'a>) -> Option<Deployed<'a>> {
+    fn usable_old(&self, comparison: &ModelComparison<'a>) -> Option<Deployed<'a>> {
         let old = comparison.old?;
         let new = comparison.new;
         let declares_same_renames = old.snapshot.model.renamed_from == new.model.renamed_from
@@ -138,7 +138,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// The newest version that holds `id`, in any environment or in none.
-    fn holder_of(&self, id: Digest, comparison: &Comparison) -> Option<&'a Arc<Manifest>> {
+    fn holder_of(&self, id: Digest, comparison: &ModelComparison) -> Option<&'a Arc<Manifest>> {
         // An older version of a table with history lacks what has happened since.
         let has_history_in_prod = comparison.new.model.kind.has_history() && comparison.prod.is_some();
         if comparison.must_keep_old_rows || has_history_in_prod || !self.project.settings.vde {
@@ -153,7 +153,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// The deployed table if the rename changes no value. It needs a clone where the names are the table's own.
-    fn under_new_names(&self, deployed: Deployed, new: &Snapshot) -> Option<Choice> {
+    fn under_new_names(&self, deployed: Deployed, new: &Snapshot) -> Option<VersionChoice> {
         let Deployed { snapshot: old, table } = deployed;
         let succession = self.project.renames.succession(old, new)?;
         if !succession.is_same {
@@ -162,7 +162,7 @@ impl<'a> Assigner<'a> {
         let versioned = self.project.settings.vde;
         let has_same_names = old.name() == new.name() && succession.columns.is_empty();
         if has_same_names && old.columns == new.columns && table.is_versioned() == versioned {
-            return Some(Choice::new(table.clone(), Origin::Existing));
+            return Some(VersionChoice::new(table.clone(), Origin::Existing));
         }
         let renamed = table.renamed(new.name(), &succession.columns);
         let mut clone = renamed.clone_as(unused_version(self.state, new, "renamed"), versioned);
@@ -171,6 +171,6 @@ impl<'a> Assigner<'a> {
         clone.evolve(columns);
         clone.preview = table.preview.clone();
         clone.same_as = Some(table.version.clone());
-        Some(Choice::new(clone, Origin::Moved))
+        Some(VersionChoice::new(clone, Origin::Moved))
     }
 }

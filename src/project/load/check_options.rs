@@ -3,7 +3,7 @@
 use crate::config::yaml;
 use crate::config::yaml::Key;
 use crate::error::{Error, Result};
-use crate::model::{Check, Comparison, Criterion, Metric, Threshold};
+use crate::model::{Check, CheckMetric, Comparison, Criterion, Threshold};
 
 const MAX_SAMPLES: usize = 1000;
 const GENERAL: [&str; 12] = [
@@ -36,9 +36,9 @@ const FAILED_ROWS: [&str; 2] = ["fail query", "fail condition"];
 
 pub fn known_options(check: &Check) -> Vec<&'static str> {
     let own = match check.metric {
-        Metric::Missing { .. } => MISSING.to_vec(),
-        Metric::Invalid { .. } => [&MISSING[..], &VALID].concat(),
-        Metric::FailedRows { .. } => FAILED_ROWS.to_vec(),
+        CheckMetric::Missing { .. } => MISSING.to_vec(),
+        CheckMetric::Invalid { .. } => [&MISSING[..], &VALID].concat(),
+        CheckMetric::FailedRows { .. } => FAILED_ROWS.to_vec(),
         _ => Vec::new(),
     };
     [&GENERAL[..], &own].concat()
@@ -65,8 +65,8 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
     check.samples = options.get("samples limit").read(|text| whole_number(text, MAX_SAMPLES))?.unwrap_or(check.samples);
 
     match &mut check.metric {
-        Metric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
-        Metric::Invalid { missing, valid, .. } => {
+        CheckMetric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
+        CheckMetric::Invalid { missing, valid, .. } => {
             *missing = criteria(options, &MISSING)?;
             *valid = criteria(options, &VALID)?;
             if valid.is_empty() {
@@ -74,7 +74,7 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
                     .hint(format!("add one of: {}", VALID.join(", "))));
             }
         }
-        Metric::FailedRows { query } => {
+        CheckMetric::FailedRows { query } => {
             match (options.get("fail query").text()?, options.get("fail condition").text()?) {
                 (Some(sql), None) => *query = Some(sql),
                 (None, Some(condition)) => check.filters.push(condition),

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::config::as_sql;
 use crate::dialect::Dialect;
 use crate::error::Result;
-use crate::model::{Audit, DeclaredColumn, Format, Kind, Model};
+use crate::model::{Audit, DeclaredColumn, FileFormat, Kind, Model};
 use crate::name::ModelName;
 use crate::sql::{Fragment, macros, quote_name};
 
@@ -26,7 +26,7 @@ pub struct ExternalModel {
 }
 
 pub struct ExternalFiles {
-    pub format: Format,
+    pub format: FileFormat,
     /// Paths or globs.
     pub paths: Vec<String>,
     /// For the format's reader, in the order in which they are written.

@@ -8,7 +8,7 @@ use crate::config::yaml;
 use crate::config::yaml::{Key, require_set};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Model};
+use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, FileFormat, Model};
 use crate::name::ModelName;
 use crate::sql::Fragment;
 
@@ -85,7 +85,7 @@ fn read_files(entry: &Key, name: &ModelName) -> Result<Option<ExternalFiles>> {
     let paths = entry.get("path").texts()?;
     let Some(first_path) = paths.first() else { return Ok(None) };
     let named_format = entry.get("format").text()?;
-    let Some(format) = Format::of_path(named_format.as_ref().unwrap_or(first_path)) else {
+    let Some(format) = FileFormat::of_path(named_format.as_ref().unwrap_or(first_path)) else {
         return Err(Error::invalid(format!("cannot tell the format of {name}"))
             .hint("add `format: parquet`, `format: csv` or `format: json`"));
     };

@@ -27,7 +27,7 @@ use crate::hash::Digest;
 use crate::model::{AuditDefinition, Defaults, Kind, Model, standalone_audit};
 use crate::name::{ModelName, NameIndex};
 use crate::semantic::Semantics;
-use crate::snapshot::{Settings, Snapshot};
+use crate::snapshot::{AppliedSettings, Snapshot};
 
 #[derive(Default)]
 pub struct Definitions {
@@ -37,7 +37,7 @@ pub struct Definitions {
     pub audits: usize,
     pub semantics: Semantics,
     /// With the hooks of every project.
-    pub settings: Settings,
+    pub settings: AppliedSettings,
     /// External models that have no `path`.
     pub unlocated: BTreeSet<ModelName>,
     /// Models whose files could not be read. Their readers are spared a second error.

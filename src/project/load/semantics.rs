@@ -11,8 +11,8 @@ use crate::config::Remarked;
 use crate::config::yaml::{Document, Key};
 use crate::error::{Error, Remark, Result};
 use crate::semantic::{
-    About, Dimension, Join, Measure, MeasureType, Metric, Origin, Period, Reach, RollingWindow, Segment, SemanticModel,
-    Semantics,
+    About, DefinitionPlace, Dimension, Join, Measure, MeasureType, Metric, Period, RollingWindow, Segment,
+    SemanticModel, Semantics, WindowReach,
 };
 use crate::sql::Fragment;
 
@@ -244,7 +244,11 @@ fn rolling_window(key: &Key) -> Result<RollingWindow> {
         return Err(other.blame(Error::invalid("a rolling window has `trailing`, `leading` and `offset`")));
     }
     let reach = |text: &str| {
-        if text.eq_ignore_ascii_case("unbounded") { Ok(Reach::UNBOUNDED) } else { text.parse().map(Reach::By) }
+        if text.eq_ignore_ascii_case("unbounded") {
+            Ok(WindowReach::UNBOUNDED)
+        } else {
+            text.parse().map(WindowReach::By)
+        }
     };
     let from_start = key.get("offset").read(|text| match text {
         "start" | "end" => Ok(text == "start"),
@@ -279,6 +283,6 @@ fn is_hidden(key: &Key) -> Result<bool> {
     key.get("public").flag().map(|public| public == Some(false))
 }
 
-fn origin(key: &Key) -> Origin {
-    Origin { file: key.file.to_owned(), line: key.line() }
+fn origin(key: &Key) -> DefinitionPlace {
+    DefinitionPlace { file: key.file.to_owned(), line: key.line() }
 }

@@ -7,11 +7,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::RenameContext;
-use crate::engine::{Described, Shape};
+use crate::engine::{ModelDescription, TableShape};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Model, RenamedColumn};
 use crate::name::{ModelName, NameIndex};
-use crate::snapshot::{Fingerprint, Input, Snapshot};
+use crate::snapshot::{Fingerprint, InputColumn, Snapshot};
 
 /// How much of a deployed model a new one is proved to give again.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl<'a> Sameness<'a> {
     }
 
     /// The new table, with the digests that the old one has wherever the two are the same.
-    fn shape(&self, new: &Snapshot) -> Shape {
+    fn shape(&self, new: &Snapshot) -> TableShape {
         let identity = if self.has_same_rows { self.old.name().to_string() } else { format!("new {}", new.name()) };
         let as_before = |column: &Column| {
             if self.same_columns.contains(&column.name) {
@@ -50,7 +50,8 @@ impl<'a> Sameness<'a> {
                 Column::new(format!("\0new {}", column.name), column.of.clone())
             }
         };
-        let mut shape = Shape::outside(new.name().to_string(), &identity, new.columns.iter().map(as_before).collect());
+        let mut shape =
+            TableShape::outside(new.name().to_string(), &identity, new.columns.iter().map(as_before).collect());
         shape.columns = new.columns.clone();
         shape
     }
@@ -106,13 +107,13 @@ impl<'a> RenameContext<'a> {
     }
 
     /// What the two queries give, with no regard to their kinds.
-    fn trace(&self, old: &'a Snapshot, new: &Snapshot, declared: &[RenamedColumn]) -> Result<[Described; 2]> {
+    fn trace(&self, old: &'a Snapshot, new: &Snapshot, declared: &[RenamedColumn]) -> Result<[ModelDescription; 2]> {
         if [old, new].iter().all(|side| side.model.kind.seed_content().is_some()) {
             // A seed's digests are of its values. Its columns tell how many rows there are.
             return Ok([old, new].map(|side| {
                 let mut lineage = side.lineage.clone();
                 lineage.rows = Default::default();
-                Described { columns: side.columns.clone(), lineage, sources: Vec::new() }
+                ModelDescription { columns: side.columns.clone(), lineage, sources: Vec::new() }
             }));
         }
         let unknown = |name: &ModelName| Error::not_found(format!("{name} is no model"));
@@ -121,7 +122,7 @@ impl<'a> RenameContext<'a> {
         };
         let old_shapes = |name: &ModelName| {
             let table = self.deployed(&find(old, name)?).ok_or_else(|| unknown(name))?;
-            Ok(Arc::new(Shape::outside(table.name().to_string(), table.name().as_str(), table.columns.clone())))
+            Ok(Arc::new(TableShape::outside(table.name().to_string(), table.name().as_str(), table.columns.clone())))
         };
         let new_shapes = |name: &ModelName| {
             let name = find(new, name)?;
@@ -142,10 +143,10 @@ impl<'a> RenameContext<'a> {
         old: &'a Snapshot,
         new: &Snapshot,
         declared: Vec<RenamedColumn>,
-        [before, after]: [Described; 2],
+        [before, after]: [ModelDescription; 2],
     ) -> Result<Sameness<'a>> {
         let has = |side: &Snapshot, name: &str| side.columns.iter().any(|column| column.name == name);
-        let is_renamed_above = |Input(table, column): &Input| {
+        let is_renamed_above = |InputColumn(table, column): &InputColumn| {
             let parent = table.parse::<ModelName>().ok().and_then(|name| self.reached.get(&name));
             parent.is_some_and(|parent| parent.renamed.iter().any(|renamed| renamed.new == *column))
         };

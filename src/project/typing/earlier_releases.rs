@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Typed, Typing, add_declared, target_first};
-use crate::engine::{Described, Shape};
+use crate::engine::{ModelDescription, TableShape};
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Model, Subtype, find_column};
@@ -13,7 +13,7 @@ use crate::project::Definitions;
 use crate::snapshot::{Environment, Fingerprint, Snapshot, StateView, Trace};
 use crate::sql::macros::Value;
 
-type Variables = BTreeMap<String, Value>;
+type VariableMap = BTreeMap<String, Value>;
 
 /// The first release hashed less of a Python routine. It stays as it was applied until it or its model is edited.
 pub fn keep_applied_routines(definitions: &mut Definitions, state: &StateView, env: &EnvName) {
@@ -38,7 +38,7 @@ fn is_of_first_release(value: &Value) -> bool {
     value.routine().is_some_and(|routine| routine.is_storable.is_none())
 }
 
-fn keep_routines(variables: &mut Variables, applied: &Variables) {
+fn keep_routines(variables: &mut VariableMap, applied: &VariableMap) {
     for (key, value) in variables {
         let old = applied.get(key).filter(|old| is_of_first_release(old)).and_then(Value::routine);
         let (Value::Python(routine), Some(old)) = (value, old) else { continue };
@@ -80,7 +80,7 @@ impl<'a> Typing<'a> {
 
     /// Traces the applied query again, by today's rules. Whatever that shows to be unchanged keeps its applied digest,
     /// and whatever it shows to have changed gets another.
-    pub(super) fn keep_applied_digests(&self, model: &Model, described: &mut Described) {
+    pub(super) fn keep_applied_digests(&self, model: &Model, described: &mut ModelDescription) {
         let applied = self.environments.iter().find_map(|env| Some((*env, self.applied_in(env, &model.name)?)));
         let Some((environment, applied)) = applied else { return };
         if applied.lineage.is_current || applied.model.query.is_none() {
@@ -117,11 +117,11 @@ impl<'a> Typing<'a> {
         lineage.is_current = *lineage == traced;
     }
 
-    fn describe_again(&self, applied: &Snapshot, environment: &Environment) -> Result<Described> {
+    fn describe_again(&self, applied: &Snapshot, environment: &Environment) -> Result<ModelDescription> {
         let shape = |name: &ModelName| {
             let parent = self.graph.names.find(name).filter(|found| *found != applied.name());
             match parent.and_then(|parent| self.applied_in(environment, parent)) {
-                Some(parent) => Ok(Arc::new(Shape::of(parent))),
+                Some(parent) => Ok(Arc::new(TableShape::of(parent))),
                 None => self.shape_seen_by(&applied.model, &applied.columns, name),
             }
         };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr};
 
 use crate::config::{Config, read_text};
-use crate::engine::{Engine, Shape};
+use crate::engine::{Engine, TableShape};
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
 use crate::name::{ModelName, NameIndex};
@@ -171,9 +171,9 @@ pub fn with_parent_columns<'m>(
     Ok(informed)
 }
 
-pub fn shape(name: &ModelName, columns: Option<Vec<Column>>) -> Result<Arc<Shape>> {
+pub fn shape(name: &ModelName, columns: Option<Vec<Column>>) -> Result<Arc<TableShape>> {
     let columns = columns.ok_or_else(|| Error::invalid(format!("the columns of {name} are not known")))?;
-    Ok(Arc::new(Shape::outside(name.to_string(), name.as_str(), columns)))
+    Ok(Arc::new(TableShape::outside(name.to_string(), name.as_str(), columns)))
 }
 
 /// The SELECTs that give the query's rows. The first names its columns.

@@ -22,19 +22,19 @@ use super::graph::{ModelGraph, tables_of};
 use super::load::untouched::Untouched;
 use super::{Definitions, Hook, Project};
 use crate::config::Remarked;
-use crate::engine::{Described, Engine, Shape};
+use crate::engine::{Engine, ModelDescription, TableShape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{BATCH_SCHEMA, Column, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Environment, Settings, Snapshot, StateView};
+use crate::snapshot::{AppliedSettings, Environment, Snapshot, StateView};
 use crate::sql::quote_text;
 
 /// What became of a model.
 enum Typed {
-    Snapshot(Arc<Snapshot>, OnceLock<Arc<Shape>>),
+    Snapshot(Arc<Snapshot>, OnceLock<Arc<TableShape>>),
     /// It has a fault, or a parent has. If the names of its columns can be told, its readers are checked against them.
-    Broken(Option<Arc<Shape>>),
+    Broken(Option<Arc<TableShape>>),
 }
 
 struct Typing<'a> {
@@ -99,7 +99,7 @@ impl Project {
 
     /// For looking at part of a project, where hooks would name models that are left out.
     pub fn without_hooks(mut definitions: Definitions, state: &StateView, engine: &Engine) -> Result<Self> {
-        definitions.settings = Settings::default();
+        definitions.settings = AppliedSettings::default();
         Self::build(&mut definitions, state, &EnvName::prod(), engine).ignore_remarks()
     }
 }
@@ -184,7 +184,7 @@ impl<'a> Typing<'a> {
             self.wrong_names(model)
         };
         let shape = written_columns(model, self.engine)
-            .map(|columns| Arc::new(Shape::outside(model.name.to_string(), "", columns)));
+            .map(|columns| Arc::new(TableShape::outside(model.name.to_string(), "", columns)));
         (Typed::Broken(shape), error)
     }
 
@@ -215,25 +215,27 @@ impl<'a> Typing<'a> {
         }
     }
 
-    fn shape_seen_by(&self, model: &Model, columns: &[Column], name: &ModelName) -> Result<Arc<Shape>> {
+    fn shape_seen_by(&self, model: &Model, columns: &[Column], name: &ModelName) -> Result<Arc<TableShape>> {
         if name.schema() == Some(BATCH_SCHEMA) || self.graph.names.find(name) == Some(&model.name) {
-            return Ok(Arc::new(Shape::outside(model.name.to_string(), "", columns.to_vec())));
+            return Ok(Arc::new(TableShape::outside(model.name.to_string(), "", columns.to_vec())));
         }
         self.shape(name)
     }
 
-    fn shape(&self, reference: &ModelName) -> Result<Arc<Shape>> {
+    fn shape(&self, reference: &ModelName) -> Result<Arc<TableShape>> {
         let name = match self.graph.names.require(reference) {
             Ok(name) => name,
             Err(unknown) => {
                 let plain = self.plain.lock().get(reference).cloned();
-                let shape =
-                    plain.map(|columns| Arc::new(Shape::outside(reference.to_string(), reference.as_str(), columns)));
+                let shape = plain
+                    .map(|columns| Arc::new(TableShape::outside(reference.to_string(), reference.as_str(), columns)));
                 return shape.ok_or_else(|| self.unknown_table(reference, unknown));
             }
         };
         match self.typed.get(name) {
-            Some(Typed::Snapshot(snapshot, shape)) => Ok(shape.get_or_init(|| Arc::new(Shape::of(snapshot))).clone()),
+            Some(Typed::Snapshot(snapshot, shape)) => {
+                Ok(shape.get_or_init(|| Arc::new(TableShape::of(snapshot))).clone())
+            }
             Some(Typed::Broken(Some(shape))) => Ok(shape.clone()),
             _ => Err(Error::invalid(format!("{name} cannot be read here"))),
         }
@@ -262,15 +264,15 @@ fn target_first<'a>(state: &'a StateView, env: &EnvName) -> Vec<&'a Environment>
 }
 
 /// Nothing says what a declared parent gives to the rows, so all of it counts.
-fn add_declared<'s>(described: &mut Described, parents: impl Iterator<Item = &'s Arc<Snapshot>>) {
+fn add_declared<'s>(described: &mut ModelDescription, parents: impl Iterator<Item = &'s Arc<Snapshot>>) {
     for parent in parents {
         let rows = &mut described.lineage.rows.digest;
         *rows = Hasher::new("depends_on").digest(*rows).digest(parent.content_id()).finish();
     }
 }
 
-fn described_by(snapshot: &Snapshot) -> Described {
-    Described {
+fn described_by(snapshot: &Snapshot) -> ModelDescription {
+    ModelDescription {
         columns: snapshot.columns.clone(),
         lineage: snapshot.lineage.clone(),
         sources: snapshot.sources.clone(),

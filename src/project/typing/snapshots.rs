@@ -2,7 +2,7 @@
 
 use super::known_columns::written_columns;
 use super::{Typing, add_declared, described_by, sources};
-use crate::engine::Described;
+use crate::engine::ModelDescription;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Kind, Model};
@@ -47,7 +47,7 @@ impl Typing<'_> {
             }
             None => self.describe_anew(model, &deployed, upstream)?,
         };
-        let Described { columns, lineage, sources } = described;
+        let ModelDescription { columns, lineage, sources } = described;
         Ok(Arc::new(Snapshot {
             model: model.clone(),
             fingerprint: Fingerprint { data, metadata, parents },
@@ -69,7 +69,7 @@ impl Typing<'_> {
         model: &Model,
         deployed: &[&Arc<Snapshot>],
         upstream: Digest,
-    ) -> Result<(Described, Digest)> {
+    ) -> Result<(ModelDescription, Digest)> {
         let mut described = self.describe(model)?;
         let declared = &self.graph.edges[&model.name].declared;
         add_declared(&mut described, declared.iter().filter_map(|name| self.snapshot_of(name)));
@@ -125,7 +125,7 @@ impl Typing<'_> {
     }
 
     /// The columns, lineage and sources of the model's query.
-    fn describe(&self, model: &Model) -> Result<Described> {
+    fn describe(&self, model: &Model) -> Result<ModelDescription> {
         if model.reads_itself {
             return self.describe_reading_itself(model);
         }
@@ -144,7 +144,7 @@ impl Typing<'_> {
     }
 
     /// The model's own columns are guessed, and the guess is put right until the query agrees with it.
-    fn describe_reading_itself(&self, model: &Model) -> Result<Described> {
+    fn describe_reading_itself(&self, model: &Model) -> Result<ModelDescription> {
         const GUESSES: usize = 5;
         let unknown = || {
             let error =

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Typing, described_by};
-use crate::engine::Described;
+use crate::engine::ModelDescription;
 use crate::error::{Error, Remark};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Model, Source, Type, find_column};
-use crate::snapshot::{Fingerprint, Input, Manifest, Snapshot};
+use crate::snapshot::{Fingerprint, InputColumn, Manifest, Snapshot};
 
 impl Typing<'_> {
     /// A source that cannot be read now is no change: there may be nothing to build from it.
@@ -34,7 +34,11 @@ impl Typing<'_> {
     /// The sources with the applied types where those still hold every value, as DOUBLE does once the only file with a
     /// fraction is archived. An edit types text anew while the source is whole, since a bad value may have been mended.
     /// `None` if that changes nothing.
-    pub(super) fn with_applied_types(&self, model: &Model, now: &Described) -> Option<Vec<(Source, Vec<Column>)>> {
+    pub(super) fn with_applied_types(
+        &self,
+        model: &Model,
+        now: &ModelDescription,
+    ) -> Option<Vec<(Source, Vec<Column>)>> {
         let applied = self.environments.first().and_then(|env| self.applied_in(env, &model.name))?;
         let mut sources = now.sources.clone();
         for (source, columns) in &mut sources {
@@ -72,7 +76,7 @@ impl Typing<'_> {
     }
 
     /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
-    pub(super) fn only_gains_unreadable_columns(&self, known: &Snapshot, now: &Described) -> bool {
+    pub(super) fn only_gains_unreadable_columns(&self, known: &Snapshot, now: &ModelDescription) -> bool {
         let mut sources = now.sources.clone();
         let mut gained = Vec::new();
         for (source, columns) in &mut sources {
@@ -91,10 +95,10 @@ impl Typing<'_> {
     }
 
     /// A view has no build that would fail.
-    pub(super) fn warn_of_unreadable_columns(&self, model: &Model, described: &Described) {
+    pub(super) fn warn_of_unreadable_columns(&self, model: &Model, described: &ModelDescription) {
         for (source, columns) in described.sources.iter().filter(|_| !model.kind.is_stored()) {
             for (column, fault) in self.engine.source_faults(source, model.dialect, columns) {
-                if described.lineage.inputs().contains(&Input(source.to_string(), column.clone())) {
+                if described.lineage.inputs().contains(&InputColumn(source.to_string(), column.clone())) {
                     self.warn_of(&fault, &format!("a query of {} that needs `{column}` will fail", model.name));
                 }
             }
@@ -124,12 +128,12 @@ fn has_bytes(of: &Type) -> bool {
 }
 
 /// Whether `known`, which has the same code and parents, reads and gives the same columns.
-pub fn reads_alike(known: &Snapshot, now: &Described) -> bool {
+pub fn reads_alike(known: &Snapshot, now: &ModelDescription) -> bool {
     known.columns == now.columns && columns_read(&known.model, &described_by(known)) == columns_read(&known.model, now)
 }
 
 /// The parents' part of the fingerprint. `taken` are those of applied snapshots that read other columns.
-pub fn parents_hash(model: &Model, described: &Described, upstream: Digest, taken: &[Digest]) -> Digest {
+pub fn parents_hash(model: &Model, described: &ModelDescription, upstream: Digest, taken: &[Digest]) -> Digest {
     if described.sources.is_empty() {
         return upstream;
     }
@@ -146,13 +150,13 @@ pub fn parents_hash(model: &Model, described: &Described, upstream: Digest, take
 }
 
 /// Lineage does not list a column that only sorts, so one that the query names counts too.
-fn columns_read(model: &Model, described: &Described) -> BTreeSet<(String, String)> {
+fn columns_read(model: &Model, described: &ModelDescription) -> BTreeSet<(String, String)> {
     let inputs = described.lineage.inputs();
     let mentions = model.mentions();
     let mut read = BTreeSet::new();
     for (source, columns) in &described.sources {
         let is_read = |column: &&Column| {
-            mentions(&column.name) || inputs.contains(&Input(source.to_string(), column.name.clone()))
+            mentions(&column.name) || inputs.contains(&InputColumn(source.to_string(), column.name.clone()))
         };
         read.extend(columns.iter().filter(is_read).map(spelled));
     }

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::Typing;
-use crate::binder::is_aggregate;
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Remark, Result};
+use crate::functions::registry::is_aggregate;
 use crate::model::{Check, Column, Condition, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::ModelName;
 use crate::project::statements::PlacedStatement;

@@ -10,7 +10,7 @@ use crate::model::Type;
 use crate::semantic::calendar::Calendar;
 use crate::semantic::expression::{Sql, conjuncts};
 use crate::semantic::grouping::{GroupedQuery, key_name, select};
-use crate::semantic::layer::{DIMENSION, DIMENSION_OR_MEASURE, MEASURE, Member, Role, SEGMENT, find_by_name};
+use crate::semantic::layer::{DIMENSION, DIMENSION_OR_MEASURE, MEASURE, Member, MemberRole, SEGMENT, find_by_name};
 use crate::semantic::over_time::axis::{AxisRange, Buckets, TIME, TimeAxis, TimeSpan};
 use crate::semantic::over_time::json_axis::NamedTimes;
 use crate::semantic::{Compiled, Grain, Layer, Period};
@@ -119,7 +119,7 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
     fn add_segment(&mut self, written: &str, query_models: &[&str]) -> Result<()> {
         let layer = self.grouping.layer;
         let member = layer.member(written, SEGMENT, query_models).or_else(|_| self.member(written, SEGMENT))?;
-        if let Role::Segment(segment) = member.role {
+        if let MemberRole::Segment(segment) = member.role {
             for test in conjuncts(&layer.parse_definition(member.model, &segment.expression)?) {
                 self.grouping.conditions.push(layer.row_sql(test)?.map(|sql| format!("({sql})")));
             }
@@ -281,7 +281,7 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
 
 /// A granularity that the dimension defines wins over a standard one, such as `month`.
 fn granularity_period(dimension: Member, name: &str) -> Result<Period> {
-    if let Role::Dimension(_, Some(settings)) = dimension.role
+    if let MemberRole::Dimension(_, Some(settings)) = dimension.role
         && let Some((_, period)) = find_by_name(&settings.granularities, name)
     {
         return Ok(*period);

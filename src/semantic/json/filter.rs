@@ -9,7 +9,7 @@ use crate::model::{Type, is_number};
 use crate::semantic::MeasureType;
 use crate::semantic::calendar::{Calendar, DateRange};
 use crate::semantic::expression::Sql;
-use crate::semantic::layer::{Layer, Member, Role};
+use crate::semantic::layer::{Layer, Member, MemberRole};
 use crate::sql::Parameters;
 
 const OPERATORS: [&str; 22] = [
@@ -203,9 +203,9 @@ impl Layer<'_> {
     /// The member's type, as far as it can be told without the engine.
     pub fn type_of(&self, member: Member) -> Type {
         let measure = match member.role {
-            Role::Dimension(column, _) => return column.of.clone(),
-            Role::Segment(_) => return Type::Boolean,
-            Role::Measure(measure) => measure,
+            MemberRole::Dimension(column, _) => return column.of.clone(),
+            MemberRole::Segment(_) => return Type::Boolean,
+            MemberRole::Measure(measure) => measure,
         };
         let of_column = || {
             let value = self.parse_definition(member.model, measure.expression.as_ref()?).ok()?;

@@ -64,7 +64,7 @@ pub struct Filter {
 
 impl Query {
     /// Takes the body of a request too, which has the query under `query`.
-    pub fn of_json(value: &Value) -> Result<Self> {
+    pub fn from_json(value: &Value) -> Result<Self> {
         let mut value = value.get("query").unwrap_or(value).clone();
         let fields = value.as_object_mut().ok_or_else(|| Error::invalid("a query is a JSON object"))?;
         fields.retain(|_, field| !field.is_null());

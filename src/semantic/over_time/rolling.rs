@@ -4,7 +4,7 @@ use super::axis::{BUCKET, BUCKET_END, Buckets, MICROSECOND, TIME, TimeAxis, extr
 use crate::error::{Error, Result};
 use crate::semantic::expression::{ColumnRef, Sql};
 use crate::semantic::grouping::{GroupedQuery, RowSelection, subquery};
-use crate::semantic::{Reach, RollingWindow};
+use crate::semantic::{RollingWindow, WindowReach};
 
 impl RowSelection<'_> {
     fn join_buckets(&mut self, buckets: &str) {
@@ -15,8 +15,8 @@ impl RowSelection<'_> {
     fn keep_window(&mut self, window: RollingWindow, time: &Sql, anchor: &str) {
         for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
             let edge = match reach {
-                Some(Reach::Unbounded(_)) => continue,
-                Some(Reach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
+                Some(WindowReach::Unbounded(_)) => continue,
+                Some(WindowReach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
                 None => anchor.to_owned(),
             };
             self.conditions.push(time.map(|time| format!("{time} {comparison} {edge}")));
@@ -57,7 +57,7 @@ impl GroupedQuery<'_, '_> {
         if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
             return Err(no_buckets(name));
         }
-        if window.trailing != Some(Reach::UNBOUNDED) || window.from_start {
+        if window.trailing != Some(WindowReach::UNBOUNDED) || window.from_start {
             return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
                 "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
                  give WHERE both ends of a range",
@@ -162,11 +162,11 @@ fn no_buckets(time: &str) -> Error {
 }
 
 /// The furthest anchor whose window can hold `row`, if there is one.
-fn reached(row: &str, sign: char, reach: Option<Reach>) -> Option<String> {
+fn reached(row: &str, sign: char, reach: Option<WindowReach>) -> Option<String> {
     match reach {
-        Some(Reach::Unbounded(_)) => None,
+        Some(WindowReach::Unbounded(_)) => None,
         // A month before 31 March is in February, and a month after that is three days short.
-        Some(Reach::By(period)) => Some(format!("{row} {sign} {} {sign} INTERVAL '3 days'", period.interval())),
+        Some(WindowReach::By(period)) => Some(format!("{row} {sign} {} {sign} INTERVAL '3 days'", period.interval())),
         None => Some(row.to_owned()),
     }
 }

@@ -6,7 +6,7 @@ use sqlparser::ast::{
 
 use crate::error::{Error, Result};
 use crate::semantic::expression::{as_call, as_segment, conjuncts, later_in_duckdb, name_parts, reference, rewrite};
-use crate::semantic::layer::{DIMENSION_OR_MEASURE, MEASURE, Member, Role};
+use crate::semantic::layer::{DIMENSION_OR_MEASURE, MEASURE, Member, MemberRole};
 use crate::semantic::{Layer, MeasureType};
 use crate::sql::output_name;
 
@@ -74,7 +74,7 @@ impl<'l, 'a> FromScope<'l, 'a> {
             let alias = aliases.iter().find(|(name, _)| matches!(parts, [only] if only.value == *name));
             match (self.member(parts, &["dimension", "segment"]), alias) {
                 (found, Some((_, meant))) if aliases_first || found.is_err() => Ok(Some(meant.clone())),
-                (Ok(Member { model, role: Role::Segment(segment), .. }), _) => {
+                (Ok(Member { model, role: MemberRole::Segment(segment), .. }), _) => {
                     let test = self.layer.parse_definition(model, &segment.expression)?;
                     Ok(Some(Expr::Nested(self.segment(test).into())))
                 }
@@ -119,7 +119,7 @@ impl<'l, 'a> FromScope<'l, 'a> {
         }
         let Some(parts) = parts else { return Ok(None) };
         let Ok(member) = self.member(parts, DIMENSION_OR_MEASURE) else { return Ok(None) };
-        let Role::Measure(measure) = member.role else { return Ok(None) };
+        let MemberRole::Measure(measure) = member.role else { return Ok(None) };
         let fits_type = matches!(
             (function.as_str(), measure.of),
             ("sum", Sum | Count) | ("avg", Avg) | ("min", Min) | ("max", Max)
@@ -136,7 +136,7 @@ impl<'l, 'a> FromScope<'l, 'a> {
                 SelectItem::ExprWithAlias { expr, alias } => (expr.clone(), Some(alias.value.clone())),
                 SelectItem::Wildcard(_) if item.to_string() == "*" => {
                     let all = self.model_names().into_iter().flat_map(|model| self.layer.members(model));
-                    let dimensions = all.filter(|member| matches!(member.role, Role::Dimension(..)));
+                    let dimensions = all.filter(|member| matches!(member.role, MemberRole::Dimension(..)));
                     items.extend(
                         dimensions.map(|member| (member.name.to_owned(), reference(member.model, member.name))),
                     );

@@ -15,7 +15,7 @@ use crate::server::activity::OperationLog;
 use crate::server::{App, Reply, Shared, blocking};
 use crate::serving::ServedEnvironment;
 use crate::snapshot::{Cadence, Environment, Inspection, Manifest, Snapshot};
-use crate::state::Reader;
+use crate::state::StateReader;
 use crate::time::{Interval, IntervalSet, Timestamp};
 use crate::workspace::Graph;
 
@@ -105,7 +105,7 @@ fn coverage(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Re
 }
 
 /// Each time that the environment took another definition or table, newest first.
-fn versions(reader: &Reader, served: &ServedEnvironment, snapshot: &Snapshot) -> Result<Vec<Value>> {
+fn versions(reader: &StateReader, served: &ServedEnvironment, snapshot: &Snapshot) -> Result<Vec<Value>> {
     let name = snapshot.name();
     let current = reader.environments()?;
     let mut past = reader.past_environments(&served.environment.name)?;

@@ -14,7 +14,7 @@ use super::{App, Connection, fatal, parameters, sql_error};
 use crate::engine::{ResultFile, type_modifier, wire_rows, wire_type};
 use crate::error::{Error, Result};
 use crate::model::Column;
-use crate::snapshot::serving::Ask;
+use crate::snapshot::serving::QueryRequest;
 
 /// Cancels the statement if its client stops waiting.
 struct CancelOnDrop(Option<(Arc<App>, String)>);
@@ -43,7 +43,7 @@ pub fn fields(columns: &[Column], format: &Format) -> PgWireResult<Vec<FieldInfo
 }
 
 impl Connection {
-    async fn ask(&self, sql: &str, values: &[BoundValue]) -> PgWireResult<Ask> {
+    async fn ask(&self, sql: &str, values: &[BoundValue]) -> PgWireResult<QueryRequest> {
         let client = self.with_session(|session| Ok(session.client()))?;
         let (sql, parameters) = parameters::bind(sql, values)?;
         Ok(self.blocking(move |app| app.service.served()?.postgres_request(sql, parameters, client)).await?)

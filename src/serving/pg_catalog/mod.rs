@@ -19,7 +19,7 @@ use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::name::ModelName;
-use crate::semantic::{MeasureType, Member, Role};
+use crate::semantic::{MeasureType, Member, MemberRole};
 use crate::snapshot::serving::Client;
 use crate::sql::{Tokens, name_parts, parse_query, visit_tables};
 
@@ -206,9 +206,11 @@ impl<'a> PgCatalog<'a> {
         let described = |about: &crate::semantic::About| Some(about.get("description")?.as_str()?.to_owned());
         let column = |Member { name, role, .. }: Member| {
             let (of, about) = match role {
-                Role::Dimension(column, dimension) => (column.of.clone(), dimension.map(|dimension| &dimension.about)),
-                Role::Segment(segment) => (Type::Boolean, Some(&segment.about)),
-                Role::Measure(measure) => {
+                MemberRole::Dimension(column, dimension) => {
+                    (column.of.clone(), dimension.map(|dimension| &dimension.about))
+                }
+                MemberRole::Segment(segment) => (Type::Boolean, Some(&segment.about)),
+                MemberRole::Measure(measure) => {
                     let of = match measure.of {
                         MeasureType::Count | MeasureType::CountDistinct | MeasureType::CountDistinctApprox => {
                             Type::Int(64)

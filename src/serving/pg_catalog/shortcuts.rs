@@ -9,7 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::{CATALOG, DIALECT, tables};
-use crate::binder::is_aggregate;
+use crate::functions::registry::is_aggregate;
 use crate::sql::{name_parts, output_name};
 
 pub fn apply(query: &mut Query) {

@@ -17,8 +17,8 @@ use crate::error::{Code, Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
 use crate::serving::served::ServedEnvironment;
-use crate::snapshot::serving::{Ask, Counts, Course, Statement, Status, Strategy};
-use crate::state::{Leased, Note};
+use crate::snapshot::serving::{Counts, ExecutionProgress, QueryRequest, StatementRecord, Status, Strategy};
+use crate::state::{Leased, ServeLogChange};
 use crate::time::Timestamp;
 
 const MAX_WAITING: usize = 10_000;
@@ -43,8 +43,8 @@ pub struct Executions {
 pub(super) struct Execution {
     pub(super) job: Arc<Job>,
     /// Those that wait for it.
-    pub(super) statements: Vec<Statement>,
-    pub(super) course: Course,
+    pub(super) statements: Vec<StatementRecord>,
+    pub(super) course: ExecutionProgress,
 }
 
 pub(super) struct Job {
@@ -66,7 +66,7 @@ impl Submission {
 
 impl Executions {
     /// Takes a statement off the execution that it waits for, and cancels that if no other waits for it.
-    fn withdraw(&mut self, id: &str) -> Option<Statement> {
+    fn withdraw(&mut self, id: &str) -> Option<StatementRecord> {
         let is_waiting = |execution: &Execution| execution.statements.iter().any(|waiting| waiting.id == id);
         let mut unfinished = self.all.iter_mut().filter(|(_, execution)| execution.course.ended_at.is_none());
         let (&key, execution) = unfinished.find(|(_, execution)| is_waiting(execution))?;
@@ -83,7 +83,7 @@ impl Executions {
 
 impl Execution {
     /// Lets the statement wait for this execution.
-    fn join(&mut self, statement: &mut Statement) -> Result<()> {
+    fn join(&mut self, statement: &mut StatementRecord) -> Result<()> {
         if self.statements.len() >= MAX_WAITING {
             return Err(busy(format!("{MAX_WAITING} requests are waiting for this query")));
         }
@@ -94,42 +94,46 @@ impl Execution {
         self.statements.push(statement.clone());
         Ok(())
     }
-    pub(super) fn advance(&mut self, course: Course) -> Vec<Note> {
+    pub(super) fn advance(&mut self, course: ExecutionProgress) -> Vec<ServeLogChange> {
         for waiting in &mut self.statements {
             waiting.follow(&course);
         }
         self.course = course;
-        self.statements.iter().cloned().map(Note::Statement).collect()
+        self.statements.iter().cloned().map(ServeLogChange::Statement).collect()
     }
 }
 
 impl QueryService {
     /// Returns once the request is on record.
-    pub fn submit(&self, ask: &Ask, submission: Submission) -> Result<StatementDetails> {
+    pub fn submit(&self, ask: &QueryRequest, submission: Submission) -> Result<StatementDetails> {
         self.submit_with_columns(ask, submission).map(|(details, _)| details)
     }
 
-    pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(StatementDetails, Vec<Column>)> {
+    pub fn submit_with_columns(
+        &self,
+        ask: &QueryRequest,
+        submission: Submission,
+    ) -> Result<(StatementDetails, Vec<Column>)> {
         let served = self.served()?;
         let now = self.now();
         let prepared = self.prepare(&served, ask, now)?;
         let truth = self.inputs_digest(&prepared, &served, now);
         let ttl = submission.ttl();
-        let is_usable = |course: &Course| self.can_reuse(course, &submission, now);
-        let cached = || -> Result<Option<Course>> {
+        let is_usable = |course: &ExecutionProgress| self.can_reuse(course, &submission, now);
+        let cached = || -> Result<Option<ExecutionProgress>> {
             let entry = self.log.read()?.cache_entry(&self.env, prepared.question.fingerprint)?;
             let entry =
                 entry.filter(|entry| Some(entry.truth) == truth && entry.expires_at.is_none_or(|end| now < end));
             Ok(entry.map(|entry| entry.course).filter(is_usable))
         };
-        let mut statement = Statement {
-            id: Statement::new_id(now)?,
+        let mut statement = StatementRecord {
+            id: StatementRecord::new_id(now)?,
             question: prepared.id,
             truth,
             strategy: Strategy::FromCache,
             status: Status::Accepted,
             submitted_at: now,
-            course: Course::default(),
+            course: ExecutionProgress::default(),
             primary: None,
             ttl_minutes: submission.ttl_minutes,
             meta: submission.meta.clone(),
@@ -166,9 +170,10 @@ impl QueryService {
         }
         tracing::debug!(query = %prepared.question.fingerprint, strategy = ?statement.strategy, "submitted");
         executions.counts.submitted[statement.strategy as usize] += 1;
-        let receipt = self
-            .log
-            .send(vec![Note::Asked(prepared.id, prepared.question.clone()), Note::Statement(statement.clone())]);
+        let receipt = self.log.send(vec![
+            ServeLogChange::Asked(prepared.id, prepared.question.clone()),
+            ServeLogChange::Statement(statement.clone()),
+        ]);
         drop(executions);
         receipt.wait()?;
         let details = StatementDetails { statement, question: prepared.question.clone(), answer: None };
@@ -176,14 +181,20 @@ impl QueryService {
     }
 
     /// Whether the result or the failure of an earlier execution may answer the submission.
-    fn can_reuse(&self, course: &Course, submission: &Submission, now: Timestamp) -> bool {
+    fn can_reuse(&self, course: &ExecutionProgress, submission: &Submission, now: Timestamp) -> bool {
         let is_young = course.ended_at.zip(submission.ttl()).is_none_or(|(ended, ttl)| ended.duration_until(now) < ttl);
         let has_rows = course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
         let repeats_failure = course.error.is_some() && !submission.retry_on_recent_failure;
         !submission.renew && is_young && (has_rows || repeats_failure)
     }
 
-    fn enqueue(&self, executions: &mut Executions, key: Digest, job: Job, statement: &mut Statement) -> Result<()> {
+    fn enqueue(
+        &self,
+        executions: &mut Executions,
+        key: Digest,
+        job: Job,
+        statement: &mut StatementRecord,
+    ) -> Result<()> {
         let waiting = executions.queue.len().checked_sub(executions.idle_workers);
         if self.is_stopping() || waiting.is_some_and(|waiting| waiting as u64 >= self.settings.max_queue) {
             return Err(busy("the queue is full".to_owned()));
@@ -191,7 +202,7 @@ impl QueryService {
         statement.strategy = Strategy::Execute;
         statement.status = if waiting.is_some() { Status::Queued } else { Status::Accepted };
         let execution =
-            Execution { job: Arc::new(job), statements: vec![statement.clone()], course: Course::default() };
+            Execution { job: Arc::new(job), statements: vec![statement.clone()], course: ExecutionProgress::default() };
         executions.all.insert(key, execution);
         executions.queue.push_back(key);
         self.work_added.notify_one();
@@ -205,7 +216,7 @@ impl QueryService {
         if let Some(mut statement) = executions.withdraw(id) {
             statement.status = Status::Cancelled;
             statement.course.ended_at = Some(self.now());
-            notes.push(Note::Statement(statement));
+            notes.push(ServeLogChange::Statement(statement));
         }
         let receipt = self.log.send(notes);
         drop(executions);
@@ -259,8 +270,8 @@ impl QueryService {
         for mut statement in log.pending_statements()? {
             if log.question(statement.question)?.environment == self.env {
                 let error = Some("the server stopped before the query ended; submit it again".to_owned());
-                statement.follow(&Course { error, ended_at: Some(self.now()), ..statement.course.clone() });
-                notes.push(Note::Statement(statement));
+                statement.follow(&ExecutionProgress { error, ended_at: Some(self.now()), ..statement.course.clone() });
+                notes.push(ServeLogChange::Statement(statement));
             }
         }
         self.log.send(notes).wait()

@@ -16,18 +16,18 @@ use std::time::Duration;
 use self::executions::Executions;
 use super::empty_queries::EmptyQueries;
 use super::served::ServedEnvironment;
-use crate::binder::Clock;
+use crate::binder::ClockDependence;
 use crate::config::{ApiSettings, Config};
-use crate::engine::{Engine, Limits, Reading};
+use crate::engine::{Engine, Limits, QueryDependencies};
 use crate::error::{Code, Error, Remark, Result};
-use crate::functions::Halt;
+use crate::functions::QueryDeadline;
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
 use crate::name::{EnvName, ModelName};
 use crate::semantic::Compiled;
-use crate::snapshot::serving::{Answer, Ask, Question, Statement};
+use crate::snapshot::serving::{QueryRequest, QueryResult, ResolvedQuery, StatementRecord};
 use crate::sql::{Parameters, spell};
-use crate::state::{Follower, Leased, Reader, ServeLog, Standing, serve_path};
+use crate::state::{Follower, Leased, RunningOperation, ServeLog, StateReader, serve_path};
 use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
 pub use executions::Submission;
@@ -75,7 +75,7 @@ impl PreparedCache {
         if self.bytes > PREPARED_BYTES {
             *self = Self::default();
         }
-        self.bytes += text_bytes + size_of::<PreparedQuery>() + size_of::<Question>();
+        self.bytes += text_bytes + size_of::<PreparedQuery>() + size_of::<ResolvedQuery>();
         self.queries.insert(key, query);
     }
 }
@@ -83,8 +83,8 @@ impl PreparedCache {
 /// A query that is known to be valid.
 struct PreparedQuery {
     id: Digest,
-    question: Arc<Question>,
-    reading: Reading,
+    question: Arc<ResolvedQuery>,
+    reading: QueryDependencies,
     /// Under the names that the query gives them, which may repeat.
     columns: Vec<Column>,
     /// The queries on which its SQL depends, each with whether it had no rows.
@@ -93,10 +93,10 @@ struct PreparedQuery {
 
 /// A statement with all that is known about it.
 pub struct StatementDetails {
-    pub statement: Statement,
-    pub question: Arc<Question>,
+    pub statement: StatementRecord,
+    pub question: Arc<ResolvedQuery>,
     /// `None` too once it is past retention.
-    pub answer: Option<Answer>,
+    pub answer: Option<QueryResult>,
 }
 
 impl QueryService {
@@ -150,9 +150,9 @@ impl QueryService {
     }
 
     /// For activity and checks.
-    pub fn state(&self) -> Result<(Reader, Standing)> {
+    pub fn state(&self) -> Result<(StateReader, RunningOperation)> {
         let reader = self.state.read()?;
-        let standing = Standing::find(&reader, &self.config.state, || self.state.read())?;
+        let standing = RunningOperation::find(&reader, &self.config.state, || self.state.read())?;
         Ok((reader, standing))
     }
 
@@ -164,26 +164,26 @@ impl QueryService {
             .ok_or_else(|| Error::not_found(format!("there is no statement `{id}`")))
     }
 
-    pub fn details_of(&self, statement: Statement) -> Result<StatementDetails> {
+    pub fn details_of(&self, statement: StatementRecord) -> Result<StatementDetails> {
         let log = self.log.read()?;
         let answer = statement.course.answer.as_ref().map(|id| log.answer(id)).transpose()?.flatten();
         Ok(StatementDetails { question: log.question(statement.question)?.into(), statement, answer })
     }
 
     pub fn answer_file(&self, id: &str) -> Address {
-        self.engine.warehouse.root.join(&Answer::path(id))
+        self.engine.warehouse.root.join(&QueryResult::path(id))
     }
 
-    pub fn columns(&self, ask: &Ask) -> Result<Vec<Column>> {
+    pub fn columns(&self, ask: &QueryRequest) -> Result<Vec<Column>> {
         Ok(self.prepare(self.served()?.as_ref(), ask, self.now())?.columns.clone())
     }
 
-    fn prepare(&self, served: &ServedEnvironment, ask: &Ask, now: Timestamp) -> Result<Arc<PreparedQuery>> {
+    fn prepare(&self, served: &ServedEnvironment, ask: &QueryRequest, now: Timestamp) -> Result<Arc<PreparedQuery>> {
         let text = serde_json::json!(ask).to_string();
         let applied = served.environment.updated_at.to_string();
         let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
         let has_no_rows = |sql: &str| {
-            let halt = Halt::new(CancellationToken::new(), KEY_CHECK_TIME);
+            let halt = QueryDeadline::new(CancellationToken::new(), KEY_CHECK_TIME);
             self.empty_queries.is_empty(sql, served, || self.engine.fork(now, Some(halt)))
         };
         let known = self.prepared.lock().queries.get(&key).cloned();
@@ -196,7 +196,7 @@ impl QueryService {
         let engine = self.engine.fork(now, None);
         let bound = served.rows(&engine, &query, ask);
         let (rows, reading, models) =
-            bound.map_err(|error| if let Ask::Sql { .. } = ask { error } else { error.unplaced() })?;
+            bound.map_err(|error| if let QueryRequest::Sql { .. } = ask { error } else { error.unplaced() })?;
         let columns =
             rows.columns()?.into_iter().zip(rows.names).map(|(column, name)| Column { name, ..column }).collect();
         let Compiled { sql, parameters, is_relative } = query;
@@ -204,7 +204,7 @@ impl QueryService {
         let size = text.len() + sql.len();
         let environment = self.env.clone();
         let depends_on = models.into_iter().collect();
-        let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
+        let question = ResolvedQuery { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
         let premises = premises.into_inner();
         let prepared =
             Arc::new(PreparedQuery { id: question.id(), question: question.into(), reading, columns, premises });
@@ -222,11 +222,11 @@ impl QueryService {
             hasher.text(name).digest(*served.revisions.get(name)?);
         }
         match prepared.reading.clock {
-            Clock::Unread => {}
-            Clock::Date => {
+            ClockDependence::Unread => {}
+            ClockDependence::Date => {
                 hasher.text(Unit::Day.floor(now).to_string());
             }
-            Clock::Instant => return None,
+            ClockDependence::Instant => return None,
         }
         if !prepared.reading.sources.is_empty() {
             hasher.digest(self.engine.fork(now, None).sources_digest(&prepared.reading.sources)?);
@@ -255,7 +255,7 @@ impl PreparedQuery {
 }
 
 /// The same for queries that differ only in layout. Case counts, as it can show in a column's name.
-fn fingerprint(served: &ServedEnvironment, ask: &Ask, sql: &str, parameters: &Parameters) -> Result<Digest> {
+fn fingerprint(served: &ServedEnvironment, ask: &QueryRequest, sql: &str, parameters: &Parameters) -> Result<Digest> {
     let mut hasher = Hasher::new("fingerprint");
     if ask.is_postgres() {
         // What its names mean can change with any plan.

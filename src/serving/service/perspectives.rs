@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 use super::{QueryService, StatementDetails, Submission};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
-use crate::snapshot::serving::{Perspective, Statement};
-use crate::state::Note;
+use crate::snapshot::serving::{Perspective, StatementRecord};
+use crate::state::ServeLogChange;
 
 const MAX_SLUG: usize = 100;
 const MAX_PERSPECTIVES: usize = 10_000;
@@ -87,13 +87,13 @@ impl QueryService {
             updated_at: now,
             ..saved
         };
-        self.log.send(vec![Note::Perspective(saved.clone().into())]).wait()?;
+        self.log.send(vec![ServeLogChange::Perspective(saved.clone().into())]).wait()?;
         Ok(saved)
     }
 
     pub fn remove_perspective(&self, slug: &str) -> Result<()> {
         let _guard = self.perspective_lock.lock();
-        self.log.send(vec![Note::NoPerspective(self.env.clone(), self.perspective(slug)?.slug)]).wait()
+        self.log.send(vec![ServeLogChange::NoPerspective(self.env.clone(), self.perspective(slug)?.slug)]).wait()
     }
 
     /// The inputs digest that its query would have if it ran now.
@@ -123,7 +123,7 @@ impl QueryService {
             self.perspective(&saved.slug).ok().filter(|current| current.statement.id == saved.statement.id)
         {
             self.log
-                .send(vec![Note::Perspective(Perspective { statement: statement.clone(), ..current }.into())])
+                .send(vec![ServeLogChange::Perspective(Perspective { statement: statement.clone(), ..current }.into())])
                 .wait()?;
         }
         Ok(Perspective { statement, ..saved })
@@ -148,7 +148,7 @@ impl QueryService {
     }
 }
 
-fn succeeded(StatementDetails { statement, answer, .. }: StatementDetails) -> Result<Statement> {
+fn succeeded(StatementDetails { statement, answer, .. }: StatementDetails) -> Result<StatementRecord> {
     match (&statement.course.error, answer) {
         (Some(error), _) => Err(Error::invalid(format!("the query failed: {error}"))),
         (None, None) => Err(Error::invalid("the statement has no result").hint("submit the query again")),

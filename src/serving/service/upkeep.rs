@@ -9,8 +9,8 @@ use super::QueryService;
 use crate::config::Config;
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::snapshot::serving::Answer;
-use crate::state::{Keep, ServeLog, serve_path};
+use crate::snapshot::serving::QueryResult;
+use crate::state::{ServeLog, ServeLogLimits, serve_path};
 use crate::time::Timestamp;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -84,7 +84,7 @@ pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl
         std::thread::sleep(TIME_TO_FETCH);
     }
     let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
-    let kept = log.forget(&Keep {
+    let kept = log.forget(&ServeLogLimits {
         now,
         statements_since: since(settings.request_ttl),
         statements: settings.max_requests,
@@ -94,8 +94,8 @@ pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl
     if config.check_ownership()?.owner.is_none() {
         return Ok(Vec::new());
     }
-    let known: HashSet<String> = known.iter().map(|id| Answer::path(id)).collect();
-    let kept: HashSet<String> = kept.iter().map(|id| Answer::path(id)).collect();
+    let known: HashSet<String> = known.iter().map(|id| QueryResult::path(id)).collect();
+    let kept: HashSet<String> = kept.iter().map(|id| QueryResult::path(id)).collect();
     // A file that no record names may be one that is being written.
     let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
     let mut files = warehouse.result_files()?;

@@ -2,13 +2,13 @@
 
 use super::QueryService;
 use super::executions::Job;
-use crate::engine::{Export, ResultFile};
+use crate::engine::{ExportFormat, ResultFile};
 use crate::error::{Code, Error, Result};
-use crate::functions::Halt;
+use crate::functions::QueryDeadline;
 use crate::hash::{Digest, random_id};
 use crate::semantic::Compiled;
-use crate::snapshot::serving::{Answer, CacheEntry, Course};
-use crate::state::Note;
+use crate::snapshot::serving::{CacheEntry, ExecutionProgress, QueryResult};
+use crate::state::ServeLogChange;
 use crate::storage::NewFile;
 use crate::time::Timestamp;
 use jiff::SignedDuration;
@@ -38,11 +38,11 @@ impl QueryService {
         let now = self.now();
         executions.counts.running += 1;
         let execution = executions.all.get_mut(&key)?;
-        self.log.send(execution.advance(Course { started_at: Some(now), ..Course::default() }));
+        self.log.send(execution.advance(ExecutionProgress { started_at: Some(now), ..ExecutionProgress::default() }));
         Some((key, execution.job.clone(), now))
     }
 
-    fn finish(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
+    fn finish(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<QueryResult>) {
         let now = self.now();
         let seconds = now.duration_since(started_at).as_secs_f64();
         match &answer {
@@ -52,7 +52,13 @@ impl QueryService {
         let id = answer.as_ref().ok().map(|answer| answer.id.clone());
         let error = answer.as_ref().err().map(|error| error.clone().unplaced().to_string());
         let timed_out = answer.as_ref().is_err_and(|error| error.code() == Code::TimedOut);
-        let course = Course { started_at: Some(started_at), ended_at: Some(now), answer: id.clone(), error, timed_out };
+        let course = ExecutionProgress {
+            started_at: Some(started_at),
+            ended_at: Some(now),
+            answer: id.clone(),
+            error,
+            timed_out,
+        };
         let lifetime = if id.is_some() { job.ttl } else { Some(FAILURE_MEMORY) };
         let entry = job.truth.map(|truth| CacheEntry {
             environment: self.env.clone(),
@@ -69,12 +75,12 @@ impl QueryService {
         counts.failed += u64::from(id.is_none() && !job.cancel.is_cancelled());
         // After a cancellation, the key may be that of another execution.
         let Some(execution) = executions.all.get_mut(&key).filter(|_| !job.cancel.is_cancelled()) else {
-            self.engine.warehouse.discard(id.map(|id| Answer::path(&id)).as_deref());
+            self.engine.warehouse.discard(id.map(|id| QueryResult::path(&id)).as_deref());
             return;
         };
         let mut notes = Vec::new();
-        notes.extend(answer.ok().map(Note::Answer));
-        notes.extend(entry.map(Note::Cached));
+        notes.extend(answer.ok().map(ServeLogChange::Answer));
+        notes.extend(entry.map(ServeLogChange::Cached));
         notes.extend(execution.advance(course));
         let receipt = self.log.send(notes);
         drop(executions);
@@ -85,8 +91,8 @@ impl QueryService {
         self.work_ended.notify_all();
     }
 
-    fn execute(&self, job: &Job) -> Result<Answer> {
-        let halt = Halt::new(job.cancel.clone(), self.settings.timeout.unsigned_abs());
+    fn execute(&self, job: &Job) -> Result<QueryResult> {
+        let halt = QueryDeadline::new(job.cancel.clone(), self.settings.timeout.unsigned_abs());
         let engine = self.engine.fork(job.now, Some(halt));
         let question = &job.prepared.question;
         let id = random_id()?;
@@ -94,10 +100,10 @@ impl QueryService {
         let most = self.settings.max_rows;
         let (rows, ..) = job.served.rows(&engine, &query, &question.ask)?;
         let rows = rows.limit(most.saturating_add(1).try_into().unwrap_or(usize::MAX))?;
-        let path = Answer::path(&id);
+        let path = QueryResult::path(&id);
         let write = || {
             let mut file = SizeLimitedFile { file: BufWriter::new(self.answer_file(&id).create()?), bytes: 0 };
-            rows.export(Export::Parquet, &mut file)?;
+            rows.export(ExportFormat::Parquet, &mut file)?;
             let count = ResultFile::open(file.file.get_ref().handle()?)?.rows();
             if count > most {
                 return Err(
@@ -109,7 +115,7 @@ impl QueryService {
             let columns = rows.columns()?;
             let sql = query.sql.clone();
             let created_at = self.now();
-            Ok(Answer { id: id.clone(), rows: count, bytes: file.bytes, columns, sql, created_at })
+            Ok(QueryResult { id: id.clone(), rows: count, bytes: file.bytes, columns, sql, created_at })
         };
         write().inspect_err(|_| engine.warehouse.discard([path.as_str()]))
     }

@@ -15,7 +15,7 @@ use csv::StringRecord;
 const MAX_COLUMNS: usize = 10_000;
 
 /// What reading all records of a file has found.
-struct Survey {
+struct RecordSurvey {
     first_line: u64,
     /// It may be the header.
     first: StringRecord,
@@ -41,7 +41,7 @@ impl CsvFile {
     fn inspect_as(file: &SourceFile, request: &SourceRequest, options: &ReadOptions) -> Result<Self, ReadError> {
         let layout = CsvLayout::detect(file, options)?;
         let mut csv = Self { layout, has_header: false, width: 0, columns: Vec::new(), special_rows: Vec::new() };
-        let Some(Survey { first_line, first, last_line, evidence }) = csv.survey()? else { return Ok(csv) };
+        let Some(RecordSurvey { first_line, first, last_line, evidence }) = csv.survey()? else { return Ok(csv) };
         let mut with_first = evidence.clone();
         add_record(&mut with_first, first_line, &first, &csv.layout);
         // With one column, a blank line is how a NULL is written. A seed is kept in an editor, which leaves some at the end.
@@ -71,7 +71,7 @@ impl CsvFile {
     }
 
     /// Reads every record, and sets `width` and `special_rows`. `None` if there is no record.
-    fn survey(&mut self) -> Result<Option<Survey>, ReadError> {
+    fn survey(&mut self) -> Result<Option<RecordSurvey>, ReadError> {
         let layout = self.layout.clone();
         let options = &layout.options;
         let mut first: Option<(u64, StringRecord)> = None;
@@ -116,7 +116,7 @@ impl CsvFile {
                 add_record(&mut evidence, line, &record, &layout);
             }
         }
-        Ok(first.map(|(first_line, first)| Survey { first_line, first, last_line, evidence }))
+        Ok(first.map(|(first_line, first)| RecordSurvey { first_line, first, last_line, evidence }))
     }
 
     pub(super) fn compare_with_plan(&self, request: &SourceRequest, faults: &mut ColumnErrors) -> Result<()> {

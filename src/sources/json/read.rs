@@ -4,7 +4,7 @@ use super::{JsonFile, Object, WHOLE_RECORD, field, fields, items, moment, unless
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;
-use crate::functions::json::Style;
+use crate::functions::json::JsonStyle;
 use crate::model::{Column, Subtype, Type};
 use crate::sources::stream::{BATCH_ROWS, Emit, StreamedFile};
 use arrow::array::{ArrayRef, ListArray, MapArray, StringArray, StringViewArray, StructArray};
@@ -66,7 +66,7 @@ impl JsonFile {
             }
             (Type::Text, _) if *subtype == Subtype::Json => {
                 let compact =
-                    |value: &Option<&RawValue>| value.map(|value| Style::Compact.write(value.get())).transpose();
+                    |value: &Option<&RawValue>| value.map(|value| JsonStyle::Compact.write(value.get())).transpose();
                 Ok(Arc::new(values.iter().map(compact).collect::<Result<StringViewArray, _>>()?))
             }
             (Type::Struct(columns), None) => {

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::table::ParquetTable;
-use self::types::{TypeRules, common, holds, subtype_of};
+use self::types::{ParquetTyping, common, holds, subtype_of};
 use self::wide_numbers::NumberWidths;
 use super::column_errors::{ColumnErrors, type_mismatch};
 use super::files::SourceFile;
@@ -18,7 +18,7 @@ use super::{SourceKind, SourceRequest, SourceTable};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Subtype, Type, find_column};
-use crate::storage::{footer_range, side_by_side};
+use crate::storage::{footer_range, map_concurrently};
 use arrow::datatypes::{FieldRef, Fields};
 use datafusion::common::ScalarValue;
 use parquet::basic::LogicalType;
@@ -61,7 +61,7 @@ fn is_bookkeeping(file: &SourceFile) -> bool {
 }
 
 fn open_all(request: &SourceRequest) -> Result<SourceTable> {
-    let footers = side_by_side(request.files, footer)?;
+    let footers = map_concurrently(request.files, footer)?;
     let mut faults = ColumnErrors::default();
     let own = united_columns(request, &columns_of_each(request, &footers)?, &mut faults);
     for file in request.files {
@@ -125,7 +125,7 @@ fn columns_of_each(request: &SourceRequest, footers: &[Footer]) -> Result<Vec<Ve
         let applied = find_column(request.expected, field.name()).map(|index| &request.expected[index]);
         let needs_nanoseconds =
             in_nanoseconds.get(&field.name().to_ascii_lowercase()).is_some_and(|shown| std::ptr::eq(*shown, file));
-        let of = TypeRules { width: widths.of(field.name()), needs_nanoseconds }
+        let of = ParquetTyping { width: widths.of(field.name()), needs_nanoseconds }
             .type_of(field, applied.map(|column| &column.of));
         let of = of.map_err(|error| error.context(format_args!("`{}` in {}", field.name(), file.label)))?;
         let subtype = match applied.map(|column| &column.subtype) {

@@ -13,7 +13,7 @@ use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::TIMESTAMP_NS;
 use crate::model::{Column, Subtype, find_column};
 use crate::sources::files::SourceFile;
-use crate::storage::{has_leaf, side_by_side};
+use crate::storage::{has_leaf, map_concurrently};
 
 /// For each such column, by its name in lower case, the first file that shows it. One that is `expected` keeps its
 /// type, unless that was only found so far.
@@ -31,7 +31,7 @@ pub fn needed<'a>(
         let columns = fields.iter().enumerate().filter(|(_, field)| is_open(field));
         open.extend(columns.map(|(position, field)| (file, position, field)));
     }
-    let verdicts = side_by_side(&open, |(file, position, field)| in_values(file, *position, field))?;
+    let verdicts = map_concurrently(&open, |(file, position, field)| in_values(file, *position, field))?;
     let mut found = HashMap::new();
     for ((file, _, field), _) in open.into_iter().zip(verdicts).filter(|(_, is_needed)| *is_needed) {
         found.entry(field.name().to_ascii_lowercase()).or_insert(file);

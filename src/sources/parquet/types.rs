@@ -7,18 +7,18 @@ use super::wide_numbers::{NumberWidth, is_wide};
 use crate::error::Result;
 use crate::functions::types::TIMESTAMP_NS;
 use crate::model::{Column, Subtype, Type, find_column};
-use crate::storage::Meaning;
+use crate::storage::ColumnMeaning;
 
-pub struct TypeRules {
+pub struct ParquetTyping {
     /// Of the column's wide numbers, unless a plan has fixed their type.
     pub width: Option<NumberWidth>,
     pub needs_nanoseconds: bool,
 }
 
-impl TypeRules {
+impl ParquetTyping {
     /// Where a value could have more than one type, it keeps the one that is `applied`.
     pub fn type_of(&self, field: &Field, applied: Option<&Type>) -> Result<Type> {
-        Ok(match (field.data_type(), Meaning::of(field)) {
+        Ok(match (field.data_type(), ColumnMeaning::of(field)) {
             (DataType::List(item), _) => {
                 let applied = if let Some(Type::List(item)) = applied { Some(item.as_ref()) } else { None };
                 Type::List(self.type_of(item, applied)?.into())
@@ -39,9 +39,9 @@ impl TypeRules {
                 let (applied_key, applied_value) = applied.unzip();
                 Type::Map(self.type_of(key, applied_key)?.into(), self.type_of(value, applied_value)?.into())
             }
-            (_, Some(Meaning::Uuid | Meaning::Text)) if applied == Some(&Type::Blob) => Type::Blob,
-            (_, Some(Meaning::Uuid | Meaning::Text)) => Type::Text,
-            (_, Some(Meaning::Interval | Meaning::SignedInterval)) => Type::Interval,
+            (_, Some(ColumnMeaning::Uuid | ColumnMeaning::Text)) if applied == Some(&Type::Blob) => Type::Blob,
+            (_, Some(ColumnMeaning::Uuid | ColumnMeaning::Text)) => Type::Text,
+            (_, Some(ColumnMeaning::Interval | ColumnMeaning::SignedInterval)) => Type::Interval,
             (&TIMESTAMP_NS, _) if !self.needs_nanoseconds && applied != Some(&Type::TimestampNs) => Type::Timestamp,
             _ if is_wide(field) => match (self.width, applied) {
                 (Some(width), _) => width.type_for(applied),
@@ -57,13 +57,13 @@ impl TypeRules {
 }
 
 pub fn subtype_of(field: &Field) -> Subtype {
-    match (field.data_type(), Meaning::of(field)) {
+    match (field.data_type(), ColumnMeaning::of(field)) {
         (DataType::List(item) | DataType::Map(item, _), _) => subtype_of(item),
         (DataType::Struct(fields), _) => Subtype::of_fields(fields.iter().map(|field| subtype_of(field))),
-        (_, Some(Meaning::Json)) => Subtype::Json,
-        (_, Some(Meaning::Uuid)) => Subtype::Uuid,
-        (_, Some(Meaning::InUtc)) => Subtype::InUtc,
-        (_, Some(Meaning::Geometry)) => Subtype::Geometry,
+        (_, Some(ColumnMeaning::Json)) => Subtype::Json,
+        (_, Some(ColumnMeaning::Uuid)) => Subtype::Uuid,
+        (_, Some(ColumnMeaning::InUtc)) => Subtype::InUtc,
+        (_, Some(ColumnMeaning::Geometry)) => Subtype::Geometry,
         (DataType::Decimal128(38, 0), None) => Subtype::Decimal,
         _ => Subtype::Plain,
     }

@@ -14,13 +14,13 @@ use super::table::values::decoded;
 use crate::error::Result;
 use crate::model::Type;
 use crate::sources::files::SourceFile;
-use crate::storage::{Meaning, has_leaf};
+use crate::storage::{ColumnMeaning, has_leaf};
 
 const DECIMAL_DIGITS: usize = 38;
 
 pub fn is_wide(leaf: &Field) -> bool {
     matches!(leaf.data_type(), DataType::Decimal256(39.., _))
-        || matches!(Meaning::of(leaf), Some(Meaning::Int128 | Meaning::UInt128))
+        || matches!(ColumnMeaning::of(leaf), Some(ColumnMeaning::Int128 | ColumnMeaning::UInt128))
 }
 
 /// The most digits that any of a column's wide numbers has.

@@ -1,6 +1,6 @@
 //! Chooses the line breaks: a line for each clause and each column, and more only where a line would be too long.
 
-use super::Style;
+use super::FormatStyle;
 use super::clauses::{BodyPlace, ends_with, find_clauses, is_query};
 use super::lexemes::Lexeme;
 use super::page::PageWriter;
@@ -9,10 +9,10 @@ use crate::error::Result;
 
 struct Formatter<'a> {
     page: PageWriter,
-    style: &'a Style,
+    style: &'a FormatStyle,
 }
 
-pub fn file(lexemes: Vec<Lexeme>, style: &Style) -> Result<String> {
+pub fn file(lexemes: Vec<Lexeme>, style: &FormatStyle) -> Result<String> {
     let nodes = nest(lexemes, style)?;
     let mut layout = Formatter { page: PageWriter::default(), style };
     let Some((end, nodes)) = nodes.split_last() else { return Ok(String::new()) };

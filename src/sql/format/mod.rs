@@ -12,7 +12,7 @@ use super::Syntax;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
-pub struct Style {
+pub struct FormatStyle {
     /// The indentation of the lines under a clause's keyword.
     pub pad: usize,
     /// The indentation of the lines inside brackets.
@@ -21,17 +21,17 @@ pub struct Style {
     pub leading_comma: bool,
     /// Lowers the names that are not quoted.
     pub normalize: bool,
-    pub normalize_functions: Option<Case>,
+    pub normalize_functions: Option<LetterCase>,
     pub append_newline: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Case {
+pub enum LetterCase {
     Upper,
     Lower,
 }
 
-impl std::str::FromStr for Case {
+impl std::str::FromStr for LetterCase {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -43,7 +43,7 @@ impl std::str::FromStr for Case {
     }
 }
 
-pub fn format(text: &str, syntax: &'static Syntax, style: &Style) -> Result<String> {
+pub fn format(text: &str, syntax: &'static Syntax, style: &FormatStyle) -> Result<String> {
     let lexemes = lexemes::read(text, syntax)?;
     let meaning = lexemes::meaning(&lexemes);
     let mut laid_out = layout::file(lexemes, style)?;
@@ -61,7 +61,7 @@ pub fn format(text: &str, syntax: &'static Syntax, style: &Style) -> Result<Stri
 mod tests {
     use super::*;
 
-    const STYLE: Style = Style {
+    const STYLE: FormatStyle = FormatStyle {
         pad: 2,
         indent: 2,
         max_text_width: 60,
@@ -71,7 +71,7 @@ mod tests {
         append_newline: false,
     };
 
-    fn laid_out(sql: &str, style: Style) -> String {
+    fn laid_out(sql: &str, style: FormatStyle) -> String {
         let once = format(sql, &crate::sql::OWN_SYNTAX, &style).unwrap();
         assert_eq!(format(&once, &crate::sql::OWN_SYNTAX, &style).unwrap(), once, "a second pass changed it");
         once
@@ -117,7 +117,7 @@ LIMIT 3";
     fn a_comment_stays_with_its_column_wherever_the_commas_go() {
         let sql = "select a, -- of a\n-- of b\nb /* too */, c -- of c\n;";
         let trailing = laid_out(sql, STYLE);
-        let leading = laid_out(sql, Style { leading_comma: true, ..STYLE });
+        let leading = laid_out(sql, FormatStyle { leading_comma: true, ..STYLE });
         assert_eq!(trailing, "SELECT\n  a, -- of a\n  -- of b\n  b, /* too */\n  c; -- of c");
         assert_eq!(leading, "SELECT\n  a -- of a\n  -- of b\n  , b /* too */\n  , c; -- of c");
         assert_eq!(laid_out(&leading, STYLE), trailing);
@@ -133,7 +133,7 @@ LIMIT 3";
         let jinja = "JINJA_STATEMENT_BEGIN;\n{% if x %} it's   odd {% endif %}\nJINJA_END;";
         let sql = format!("{jinja}select a_@{{X}}_b,total_@c,@EACH([left,B],x->@'in_@x'),- -1 from @s.t");
         let expected = "SELECT\n  a_@{X}_b,\n  total_@c,\n  @EACH([left, B], x -> @'in_@x'),\n  - -1\nFROM @s.t";
-        assert_eq!(laid_out(&sql, Style { normalize: true, ..STYLE }), format!("{jinja}\n\n{expected}"));
+        assert_eq!(laid_out(&sql, FormatStyle { normalize: true, ..STYLE }), format!("{jinja}\n\n{expected}"));
     }
 
     #[test]
@@ -143,7 +143,7 @@ LIMIT 3";
         for entry in std::fs::read_dir(folder).unwrap() {
             for line in std::fs::read_to_string(entry.unwrap().path()).unwrap().lines() {
                 if line.starts_with("SELECT") && line.matches('(').count() == line.matches(')').count() {
-                    laid_out(line, Style { max_text_width: 30, leading_comma: count % 2 == 0, ..STYLE });
+                    laid_out(line, FormatStyle { max_text_width: 30, leading_comma: count % 2 == 0, ..STYLE });
                     count += 1;
                 }
             }

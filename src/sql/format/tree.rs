@@ -1,7 +1,7 @@
 //! Nests the lexemes by their brackets, and settles each one's case and the space before it.
 
 use super::lexemes::{Lexeme, LexemeKind};
-use super::{Case, Style};
+use super::{FormatStyle, LetterCase};
 use crate::error::{Error, Result};
 
 /// Words that an operand or a bracket follows.
@@ -34,7 +34,7 @@ pub fn is_header(keyword: &Lexeme, open: &Lexeme) -> bool {
     keyword.is_any("model audit") && open.is("(")
 }
 
-pub fn nest(mut lexemes: Vec<Lexeme>, style: &Style) -> Result<Vec<LayoutNode>> {
+pub fn nest(mut lexemes: Vec<Lexeme>, style: &FormatStyle) -> Result<Vec<LayoutNode>> {
     set_case_and_spacing(&mut lexemes, style);
     let mut nodes: Vec<LayoutNode> = Vec::new();
     let mut outer: Vec<(Lexeme, Vec<LayoutNode>)> = Vec::new();
@@ -70,7 +70,7 @@ pub fn nest(mut lexemes: Vec<Lexeme>, style: &Style) -> Result<Vec<LayoutNode>> 
 }
 
 /// A header's words and a macro's arguments may be read as text, so they keep their case.
-fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &Style) {
+fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &FormatStyle) {
     let mut depth = 0usize;
     // The depths at which the header and the macro call that we are in began.
     let mut header = None;
@@ -95,8 +95,8 @@ fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &Style) {
             header = Some(depth);
         } else if lexeme.kind == LexemeKind::Word && header.is_none() && call.is_none() {
             match wanted_case(last, lexeme, next, style) {
-                Some(Case::Upper) => lexeme.text.make_ascii_uppercase(),
-                Some(Case::Lower) => lexeme.text.make_ascii_lowercase(),
+                Some(LetterCase::Upper) => lexeme.text.make_ascii_uppercase(),
+                Some(LetterCase::Lower) => lexeme.text.make_ascii_lowercase(),
                 None => {}
             }
         }
@@ -104,17 +104,17 @@ fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &Style) {
 }
 
 /// For an unquoted word. `None` if it stays as it is written.
-fn wanted_case(last: Option<&Lexeme>, word: &Lexeme, next: Option<&Lexeme>, style: &Style) -> Option<Case> {
+fn wanted_case(last: Option<&Lexeme>, word: &Lexeme, next: Option<&Lexeme>, style: &FormatStyle) -> Option<LetterCase> {
     let is_name = last
         .is_some_and(|last| last.is(".") || last.is("as") && !word.is_any("select with not materialized"))
         || next.is_some_and(|next| next.is("."));
     let is_called = next.is_some_and(|next| next.is("(") && next.touches);
     if !is_name && (word.is_any(LEADING) || word.is_any(OTHER_KEYWORDS)) {
-        Some(Case::Upper)
+        Some(LetterCase::Upper)
     } else if !is_name && is_called {
         style.normalize_functions
     } else if style.normalize && !word.text.to_uppercase().starts_with("ON_VIRTUAL_") {
-        Some(Case::Lower)
+        Some(LetterCase::Lower)
     } else {
         None
     }

@@ -12,7 +12,7 @@ use crate::sql::{Tokens, bracketed, closing, span_of, split, starts_query, word}
 
 pub type Argument<'t> = &'t [TokenWithSpan];
 
-pub struct Call<'t> {
+pub struct MacroCall<'t> {
     /// In lower case.
     pub name: String,
     /// Not yet expanded.
@@ -36,7 +36,7 @@ pub struct NamedArguments<'t> {
     pub by_name: HashMap<&'static str, Argument<'t>>,
 }
 
-impl<'t> Call<'t> {
+impl<'t> MacroCall<'t> {
     pub fn at(tokens: &'t [TokenWithSpan]) -> Option<Self> {
         let name = variable(tokens)?.to_lowercase();
         let close = tokens.get(2).filter(|open| open.token == Token::LParen).and_then(|_| closing(&tokens[2..]))? + 2;
@@ -109,7 +109,7 @@ impl Lambda {
 impl Expander<'_> {
     /// What one argument gives: several values if it is a call such as `@EACH`, or none.
     pub fn results(&mut self, argument: Argument) -> Result<Vec<Tokens>> {
-        match Call::at(argument).filter(|call| call.length == argument.len() && self.is_macro(&call.name)) {
+        match MacroCall::at(argument).filter(|call| call.length == argument.len() && self.is_macro(&call.name)) {
             Some(call) => self.call(&call).map_err(|error| error.at(call.span)),
             None => {
                 let tokens = self.expand(argument)?;

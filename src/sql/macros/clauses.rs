@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::arguments::Call;
+use super::arguments::MacroCall;
 use super::expander::Expander;
 use crate::error::Result;
 use crate::sql::{Tokens, closing, is_any, starts_with_word};
@@ -30,7 +30,7 @@ pub fn is_clause(name: &str) -> bool {
 }
 
 /// Writes the clause's keyword, or says how many of the tokens `after` the call are to go with it.
-pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out: &mut Tokens) -> Result<usize> {
+pub fn switch(expander: &mut Expander, call: &MacroCall, after: &[TokenWithSpan], out: &mut Tokens) -> Result<usize> {
     let [condition] = call.arguments[..] else { return Err(call.misused("condition")) };
     let is_kept = expander.holds(condition)?;
     // Each CTE may have a condition of its own.
@@ -47,7 +47,7 @@ pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out
             (false, true) => {
                 out.pop();
             }
-            (true, false) if Call::at(&after[length + 1..]).is_none() => {
+            (true, false) if MacroCall::at(&after[length + 1..]).is_none() => {
                 out.push(TokenWithSpan::new(Token::make_word("with", None), call.span));
             }
             _ => {}
@@ -85,7 +85,7 @@ pub fn close_gap(after: &[TokenWithSpan], out: &mut Tokens) -> usize {
 
 fn starts_clause(tokens: &[TokenWithSpan]) -> bool {
     tokens.first().is_some_and(|first| is_any(first, &LATER_CLAUSES))
-        || Call::at(tokens).is_some_and(|call| is_clause(&call.name))
+        || MacroCall::at(tokens).is_some_and(|call| is_clause(&call.name))
 }
 
 /// The number of tokens before `ends` holds outside all brackets, or before the query around them ends.

@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::arguments::Call;
+use super::arguments::MacroCall;
 use super::jinja::{Block, pattern};
-use super::{Role, Value, braced, helpers, jinja, mentioned, reach};
+use super::{RoutineRole, Value, braced, helpers, jinja, mentioned, reach};
 
 /// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
 static PRINTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
@@ -33,8 +33,8 @@ pub fn may_decide(
             let is_helper = |name: regex::Match| helpers::NAMES.contains(&name.as_str().to_lowercase().as_str());
             let only_prints = CAPTURES.captures_iter(block.text).all(|found| found.get(1).is_some_and(is_helper));
             reaches(jinja::mentioned(if only_prints { &unprinted } else { block.text }))
-        } else if let Some(call) = Call::at(rest) {
-            let is_python = variables.contains_key(&Role::Macro.key(&call.name));
+        } else if let Some(call) = MacroCall::at(rest) {
+            let is_python = variables.contains_key(&RoutineRole::Macro.key(&call.name));
             let computed = match (call.name.as_str(), &call.arguments[..]) {
                 _ if is_python => &rest[..call.length],
                 ("def", _) => {

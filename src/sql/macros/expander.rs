@@ -3,7 +3,7 @@
 use regex::Captures;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::arguments::{Call, Lambda};
+use super::arguments::{Lambda, MacroCall};
 use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
 use crate::error::{Error, Result};
 use crate::sql::{Syntax, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written};
@@ -94,7 +94,7 @@ impl<'v> Expander<'v> {
         if let Some((pieces, used)) = glued_name(rest) {
             return (used, self.join(&pieces).map(|name| out.push(name_token(&name, span_of(&rest[..used])))));
         }
-        if let Some(call) = Call::at(rest) {
+        if let Some(call) = MacroCall::at(rest) {
             return self.place_call(&call, rest, out);
         }
         if let Some(name) = variable(rest) {
@@ -137,7 +137,7 @@ impl<'v> Expander<'v> {
         Ok(())
     }
 
-    fn place_call(&mut self, call: &Call, rest: &[TokenWithSpan], out: &mut Tokens) -> (usize, Result<()>) {
+    fn place_call(&mut self, call: &MacroCall, rest: &[TokenWithSpan], out: &mut Tokens) -> (usize, Result<()>) {
         let after = &rest[call.length..];
         if clauses::is_clause(&call.name) {
             return match clauses::switch(self, call, after, out) {
@@ -296,7 +296,7 @@ fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<NamePiece<'_>>, usize)> {
         let rest = &tokens[used..];
         let (piece, length) = match (braced(rest), variable(rest), &next.token) {
             (Some(name), ..) => (NamePiece::Variable(name), 4),
-            (_, Some(name), _) if Call::at(rest).is_none() => (NamePiece::Variable(name), 2),
+            (_, Some(name), _) if MacroCall::at(rest).is_none() => (NamePiece::Variable(name), 2),
             (.., Token::Number(digits, _)) if used > 0 => (NamePiece::Literal(digits.clone()), 1),
             _ => match word(next) {
                 Some(text) => (NamePiece::Literal(text.to_owned()), 1),

@@ -2,10 +2,10 @@
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::arguments::{Argument, Call};
+use super::arguments::{Argument, MacroCall};
 use super::constant::Constant;
 use super::expander::{Expander, name_token, text_of};
-use super::{Table, constant};
+use super::{MacroTable, constant};
 use crate::error::{Error, Result};
 use crate::sql::{Tokens, span_of, split};
 
@@ -28,7 +28,7 @@ const DATE_PARTS: [(&str, &str); 5] =
     [("day", "1 day"), ("week", "7 days"), ("month", "1 month"), ("quarter", "3 months"), ("year", "1 year")];
 
 impl Expander<'_> {
-    pub fn helper(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    pub fn helper(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         Ok(vec![match call.name.as_str() {
             "star" => return self.star(call),
             "pivot" => return self.pivot(call),
@@ -53,7 +53,7 @@ impl Expander<'_> {
 
     fn required<const N: usize>(
         &mut self,
-        call: &Call,
+        call: &MacroCall,
         names: [&'static str; N],
         optional: &[&'static str],
     ) -> Result<Vec<Tokens>> {
@@ -61,12 +61,12 @@ impl Expander<'_> {
         names.iter().map(|name| self.expand(args[name])).collect()
     }
 
-    fn table(&self, relation: &[TokenWithSpan]) -> Table {
+    fn table(&self, relation: &[TokenWithSpan]) -> MacroTable {
         let parts: Vec<String> = split(relation, &Token::Period).into_iter().map(text_of).collect();
         self.variables.table(&parts)
     }
 
-    fn star(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    fn star(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let args = call.named(&["relation", "alias", "exclude", "prefix", "suffix", "quote_identifiers"], 1)?.by_name;
         let relation = self.expand(args["relation"])?;
         let alias =
@@ -76,12 +76,12 @@ impl Expander<'_> {
         let suffix = self.text_or(args.get("suffix"), "")?;
         let quoted = self.flag_or(args.get("quote_identifiers"), true)?;
         let columns = match self.table(&relation) {
-            Table::Columns(columns) => columns,
-            Table::Unknown if !prefix.is_empty() || !suffix.is_empty() => return Err(no_model(&relation)),
-            Table::Unknown if !excluded.is_empty() => {
+            MacroTable::Columns(columns) => columns,
+            MacroTable::Unknown if !prefix.is_empty() || !suffix.is_empty() => return Err(no_model(&relation)),
+            MacroTable::Unknown if !excluded.is_empty() => {
                 return Ok(vec![self.fill("?.* EXCLUDE (?)", &[alias, with_commas(&excluded)])?]);
             }
-            Table::Unknown | Table::NotYetKnown => return Ok(vec![self.fill("?.*", &[alias])?]),
+            MacroTable::Unknown | MacroTable::NotYetKnown => return Ok(vec![self.fill("?.*", &[alias])?]),
         };
         let is_kept = |name: &String| !excluded.iter().any(|other| text_of(other).eq_ignore_ascii_case(name));
         let select = |name: String| {
@@ -94,7 +94,7 @@ impl Expander<'_> {
     }
 
     /// The columns that all tables have with one type.
-    fn union(&mut self, call: &Call) -> Result<Tokens> {
+    fn union(&mut self, call: &MacroCall) -> Result<Tokens> {
         let mut tables = self.all_results(&call.arguments)?;
         let mut leading = |is_it: fn(&Constant) -> bool| {
             let value = constant::evaluate(tables.first()?.clone(), self.syntax).ok().filter(is_it)?;
@@ -113,11 +113,11 @@ impl Expander<'_> {
         let mut shared: Option<Vec<(String, String)>> = None;
         for table in &tables {
             match self.table(table) {
-                Table::Columns(columns) => {
+                MacroTable::Columns(columns) => {
                     shared.get_or_insert(columns.clone()).retain(|column| columns.contains(column))
                 }
-                Table::Unknown => return Err(no_model(table)),
-                Table::NotYetKnown => {}
+                MacroTable::Unknown => return Err(no_model(table)),
+                MacroTable::NotYetKnown => {}
             }
         }
         // Until the columns are known every table is named, so that each becomes a parent and gets typed first.
@@ -133,7 +133,7 @@ impl Expander<'_> {
         self.fill(&sql, &tables.into_iter().flat_map(|table| [list.clone(), table]).collect::<Vec<_>>())
     }
 
-    fn pivot(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    fn pivot(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let parameters = [
             "column",
             "values",
@@ -178,7 +178,7 @@ impl Expander<'_> {
         values.into_iter().map(pivoted).collect()
     }
 
-    fn deduplicate(&mut self, call: &Call) -> Result<Tokens> {
+    fn deduplicate(&mut self, call: &MacroCall) -> Result<Tokens> {
         let args = call.named(&["relation", "partition_by", "order_by"], 2)?.by_name;
         let relation = self.expand(args["relation"])?;
         let keys = self.list(&[args["partition_by"]])?;
@@ -191,7 +191,7 @@ impl Expander<'_> {
         self.fill(&sql, &[relation, with_commas(&keys), with_commas(&order)])
     }
 
-    fn date_spine(&mut self, call: &Call) -> Result<Tokens> {
+    fn date_spine(&mut self, call: &MacroCall) -> Result<Tokens> {
         let args = self.required(call, ["datepart", "start_date", "end_date"], &[])?;
         let part = text_of(&args[0]).to_lowercase();
         let (part, step) = DATE_PARTS.into_iter().find(|(name, _)| *name == part).ok_or_else(|| {
@@ -203,7 +203,7 @@ impl Expander<'_> {
         self.fill(&format!("SELECT CAST(moment AS DATE) AS date_{part} FROM {series}"), &args[1..])
     }
 
-    fn surrogate_key(&mut self, call: &Call) -> Result<Tokens> {
+    fn surrogate_key(&mut self, call: &MacroCall) -> Result<Tokens> {
         let (fields, function) = call.apart_from("hash_function");
         let fields = self.operands(call, &fields)?;
         let function = self.text_or(function.as_ref(), "md5")?;
@@ -211,7 +211,7 @@ impl Expander<'_> {
         self.fill(&format!("?({joined})"), &[vec![named(&function, false)], fields].concat())
     }
 
-    fn distance(&mut self, call: &Call) -> Result<Tokens> {
+    fn distance(&mut self, call: &MacroCall) -> Result<Tokens> {
         const POINTS: [&str; 4] = ["lat1", "lon1", "lat2", "lon2"];
         let points = self.required(call, POINTS, &["unit"])?;
         let unit = call.named(&[&POINTS[..], &["unit"]].concat(), 0)?.by_name.remove("unit");
@@ -228,7 +228,7 @@ impl Expander<'_> {
     }
 
     /// NULL counts as 0, unless every operand is NULL.
-    fn sum_of_known(&mut self, call: &Call, sign: &str) -> Result<Tokens> {
+    fn sum_of_known(&mut self, call: &MacroCall, sign: &str) -> Result<Tokens> {
         let operands = self.operands(call, &call.arguments)?;
         let each = |sql: &str, between: &str| vec![sql; operands.len()].join(between);
         let sql =
@@ -236,7 +236,7 @@ impl Expander<'_> {
         self.fill(&sql, &[&operands[..], &operands].concat())
     }
 
-    fn operands(&mut self, call: &Call, arguments: &[Argument]) -> Result<Vec<Tokens>> {
+    fn operands(&mut self, call: &MacroCall, arguments: &[Argument]) -> Result<Vec<Tokens>> {
         let operands = self.all_results(arguments)?;
         if operands.is_empty() {
             return Err(call.misused("a, b, ..."));

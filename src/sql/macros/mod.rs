@@ -26,7 +26,7 @@ pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
 use regex::Regex;
 pub use routines::{
-    Arguments, Expansion, MacroOutput, MacroRunner, Question, Role, Routine, RunnerHandle, as_argument,
+    Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine, RoutineRole, RunnerHandle, as_argument,
 };
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -79,13 +79,13 @@ impl Value {
         }
     }
 
-    pub fn of_json(value: &serde_json::Value) -> Self {
+    pub fn from_json(value: &serde_json::Value) -> Self {
         use serde_json::Value as Json;
         match value {
             Json::String(text) => Self::Text(text.clone()),
-            Json::Array(items) => Self::List(items.iter().map(Self::of_json).collect()),
+            Json::Array(items) => Self::List(items.iter().map(Self::from_json).collect()),
             Json::Object(fields) => {
-                Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::of_json(value))).collect())
+                Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::from_json(value))).collect())
             }
             Json::Number(number) => Self::Sql(number_text(number)),
             Json::Null | Json::Bool(_) => Self::Sql(value.to_string()),
@@ -102,7 +102,7 @@ impl Value {
 }
 
 /// What a macro knows of a table.
-pub enum Table {
+pub enum MacroTable {
     /// Its columns' names, each with its type.
     Columns(Vec<(String, String)>),
     /// Nothing is typed yet: the query is wanted only for the tables that it names.
@@ -116,8 +116,8 @@ pub trait Variables {
     fn get(&self, name: &str) -> Option<Value>;
     fn names(&self) -> Vec<String>;
 
-    fn table(&self, _name: &[String]) -> Table {
-        Table::NotYetKnown
+    fn table(&self, _name: &[String]) -> MacroTable {
+        MacroTable::NotYetKnown
     }
 
     /// Hears of the SQL that the routine under `key` gave, if it is such as a plan stores.
@@ -154,7 +154,7 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
                 });
             }
             if rest.get(2).is_some_and(|open| open.token == Token::LParen) {
-                names.insert(Role::Macro.key(&name));
+                names.insert(RoutineRole::Macro.key(&name));
             }
             names.insert(name);
         }

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::arguments::{Call, Lambda};
+use super::arguments::{Lambda, MacroCall};
 use super::expander::{Definition, Expander, text_of};
 use super::{Value, blueprint_key, clauses, helpers};
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ impl Expander<'_> {
     }
 
     /// What the call gives: one piece of SQL, a list of them, or nothing.
-    pub fn call(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    pub fn call(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let mut results = self.dispatch(call)?;
         // What the macro added itself has no place of its own.
         for token in results.iter_mut().flatten().filter(|token| token.span.start.line == 0) {
@@ -29,7 +29,7 @@ impl Expander<'_> {
         Ok(results)
     }
 
-    fn dispatch(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    fn dispatch(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         if let Some(Definition::Function(function)) = self.defined(&call.name).cloned() {
             return self.call_defined(&function, call);
         }
@@ -84,7 +84,7 @@ impl Expander<'_> {
     }
 
     /// Its body sees the definitions and its own parameters, but not those of the lambdas around the call.
-    fn call_defined(&mut self, function: &Lambda, call: &Call) -> Result<Vec<Tokens>> {
+    fn call_defined(&mut self, function: &Lambda, call: &MacroCall) -> Result<Vec<Tokens>> {
         let values = call.arguments.iter().map(|argument| self.expand(argument)).collect::<Result<_>>()?;
         let outer = std::mem::take(&mut self.parameters);
         let results = self.apply(function, values);
@@ -92,7 +92,7 @@ impl Expander<'_> {
         results
     }
 
-    fn variable_or_default(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    fn variable_or_default(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let named = call.named(&["name", "default"], 1)?.by_name;
         let name = self.text_or(named.get("name"), "")?.to_lowercase();
         let key = if call.name == "var" { name } else { blueprint_key(&name) };
@@ -108,7 +108,7 @@ impl Expander<'_> {
     }
 
     /// Only the branch that is taken is expanded.
-    fn choose(&mut self, call: &Call) -> Result<Vec<Tokens>> {
+    fn choose(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let (condition, then, otherwise) = match call.arguments[..] {
             [condition, then, ref rest @ ..] if is_statement(then) => {
                 let own =

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::arguments::{Call, keyword};
+use super::arguments::{MacroCall, keyword};
 use super::expander::Expander;
-use super::{Table, Value};
+use super::{MacroTable, Value};
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::sql::{Syntax, Tokens, unplaced, written};
@@ -19,7 +19,7 @@ use crate::sql::{Syntax, Tokens, unplaced, written};
 /// A Python function, with all the project's code that it imports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Routine {
-    pub role: Role,
+    pub role: RoutineRole,
     pub name: String,
     /// The one of `modules` that defines it.
     pub module: String,
@@ -45,8 +45,8 @@ pub struct Routine {
 /// One call of a macro. It holds wherever the arguments are the same, and the questions get the same answers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expansion {
-    pub arguments: Arguments,
-    pub asked: Vec<(Question, Option<Json>)>,
+    pub arguments: MacroArguments,
+    pub asked: Vec<(PythonRequest, Option<Json>)>,
     pub pieces: Vec<String>,
 }
 
@@ -57,11 +57,11 @@ pub struct MacroOutput {
 }
 
 impl Expansion {
-    pub fn holds(&self, answer: &dyn Fn(&Question) -> Result<Json>) -> bool {
+    pub fn holds(&self, answer: &dyn Fn(&PythonRequest) -> Result<Json>) -> bool {
         self.asked.iter().all(|(question, reply)| answer(question).ok() == *reply)
     }
 
-    fn answer(&self, question: &Question) -> Result<Json> {
+    fn answer(&self, question: &PythonRequest) -> Result<Json> {
         let reply = self.asked.iter().find(|(asked, _)| asked == question).and_then(|(_, reply)| reply.clone());
         reply.ok_or_else(|| Error::invalid("the plan has no answer to that"))
     }
@@ -69,7 +69,7 @@ impl Expansion {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum RoutineRole {
     Model,
     Macro,
     Signal,
@@ -85,7 +85,7 @@ pub struct Module {
 /// What Python asks while it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Question {
+pub enum PythonRequest {
     Variable(String),
     Variables(String),
     Columns(String),
@@ -94,7 +94,7 @@ pub enum Question {
 }
 
 /// Each as SQL, and with its name if it is given by name.
-pub type Arguments = Vec<(Option<String>, String)>;
+pub type MacroArguments = Vec<(Option<String>, String)>;
 
 /// Runs a project's Python macros.
 pub trait MacroRunner: Send + Sync {
@@ -102,9 +102,9 @@ pub trait MacroRunner: Send + Sync {
     fn expand(
         &self,
         routine: &Routine,
-        arguments: &Arguments,
+        arguments: &MacroArguments,
         syntax: &'static Syntax,
-        answer: &dyn Fn(&Question) -> Result<Json>,
+        answer: &dyn Fn(&PythonRequest) -> Result<Json>,
     ) -> Result<MacroOutput>;
 }
 
@@ -144,7 +144,7 @@ impl RunnerHandle {
     }
 }
 
-impl Role {
+impl RoutineRole {
     /// Where a routine stands among the variables. A model's own function is called as a macro is.
     pub fn key(self, name: &str) -> String {
         format!("{}:{}", if self == Self::Signal { "signal" } else { "python" }, name.to_lowercase())
@@ -180,11 +180,11 @@ pub fn as_argument(tokens: &[TokenWithSpan]) -> String {
 
 impl Expander<'_> {
     pub fn routine(&self, name: &str) -> Option<Arc<Routine>> {
-        self.variables.get(&Role::Macro.key(name)).as_ref().and_then(Value::routine).cloned()
+        self.variables.get(&RoutineRole::Macro.key(name)).as_ref().and_then(Value::routine).cloned()
     }
 
-    pub fn call_routine(&mut self, routine: &Routine, call: &Call) -> Result<Vec<Tokens>> {
-        let mut arguments = Arguments::new();
+    pub fn call_routine(&mut self, routine: &Routine, call: &MacroCall) -> Result<Vec<Tokens>> {
+        let mut arguments = MacroArguments::new();
         for argument in &call.arguments {
             let name = keyword(argument);
             let values = self.results(&argument[if name.is_some() { 2 } else { 0 }..])?;
@@ -206,8 +206,8 @@ impl Expander<'_> {
     }
 
     /// The SQL that the plan stored for this call, or else what Python gives now.
-    fn pieces(&self, routine: &Routine, name: &str, arguments: &Arguments) -> Result<Vec<String>> {
-        let answer = |question: &Question| self.answer(question);
+    fn pieces(&self, routine: &Routine, name: &str, arguments: &MacroArguments) -> Result<Vec<String>> {
+        let answer = |question: &PythonRequest| self.answer(question);
         let is_this_call = |planned: &&Expansion| planned.arguments == *arguments && planned.holds(&answer);
         if let Some(planned) = routine.planned.iter().find(is_this_call) {
             return Ok(planned.pieces.clone());
@@ -223,27 +223,27 @@ impl Expander<'_> {
             }
         }
         // What follows from a parent's columns is the parent's change, not the model's own.
-        let follows_parent = expansion.asked.iter().any(|(question, _)| matches!(question, Question::Columns(_)));
+        let follows_parent = expansion.asked.iter().any(|(question, _)| matches!(question, PythonRequest::Columns(_)));
         if routine.is_storable == Some(true) && (is_from_outside || !follows_parent) {
-            self.variables.note(Role::Macro.key(name), expansion.clone());
+            self.variables.note(RoutineRole::Macro.key(name), expansion.clone());
         }
         Ok(expansion.pieces)
     }
 
-    fn answer(&self, question: &Question) -> Result<Json> {
+    fn answer(&self, question: &PythonRequest) -> Result<Json> {
         match question {
-            Question::Variable(name) => Ok(json!(self.lookup(name)?.map(|tokens| as_argument(&tokens)))),
-            Question::Variables(_) => Ok(json!(self.variables.names())),
-            Question::Columns(table) => {
+            PythonRequest::Variable(name) => Ok(json!(self.lookup(name)?.map(|tokens| as_argument(&tokens)))),
+            PythonRequest::Variables(_) => Ok(json!(self.variables.names())),
+            PythonRequest::Columns(table) => {
                 let parts: Vec<String> = table.split('.').map(|part| part.trim_matches('"').to_owned()).collect();
                 match self.variables.table(&parts) {
-                    Table::Columns(columns) => Ok(json!(columns)),
-                    Table::NotYetKnown => Ok(Json::Null),
-                    Table::Unknown => Err(Error::not_found(format!("{table} is no model that this query reads"))
+                    MacroTable::Columns(columns) => Ok(json!(columns)),
+                    MacroTable::NotYetKnown => Ok(Json::Null),
+                    MacroTable::Unknown => Err(Error::not_found(format!("{table} is no model that this query reads"))
                         .hint("select from it, or name it in `depends_on`")),
                 }
             }
-            Question::Table(_) | Question::Query(_) => Err(Error::invalid("a macro cannot run queries")),
+            PythonRequest::Table(_) | PythonRequest::Query(_) => Err(Error::invalid("a macro cannot run queries")),
         }
     }
 }

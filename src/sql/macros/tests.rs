@@ -14,13 +14,13 @@ impl Variables for Fixed {
         self.0.keys().cloned().collect()
     }
 
-    fn table(&self, name: &[String]) -> Table {
+    fn table(&self, name: &[String]) -> MacroTable {
         let columns =
             |types: [&str; 3]| ["a", "b", "c"].into_iter().zip(types).map(|(n, t)| (n.into(), t.into())).collect();
         match name.join(".").as_str() {
-            "x.one" => Table::Columns(columns(["INT", "TEXT", "TEXT"])),
-            "x.two" => Table::Columns(columns(["INT", "INT", "TEXT"])),
-            _ => Table::Unknown,
+            "x.one" => MacroTable::Columns(columns(["INT", "TEXT", "TEXT"])),
+            "x.two" => MacroTable::Columns(columns(["INT", "INT", "TEXT"])),
+            _ => MacroTable::Unknown,
         }
     }
 }
@@ -29,7 +29,7 @@ fn variables() -> BTreeMap<String, Value> {
     let given = serde_json::json!({"who": "o'neil", "year": 2026, "zone": "eu", "sizes": ["s", "m"], "on": true});
     let macros = "{# {% macro gone() %} #}\n{% macro twice(x) %}{{ once(x) }} * 2{% endmacro %}\n\
                   {% macro once(x) -%}\n({{ x }} + {{ var('year') }}){%- endmacro %}\n{% macro bad() %}\n{{ nope }}{% endmacro %}";
-    let given = given.as_object().unwrap().iter().map(|(name, value)| (name.clone(), Value::of_json(value)));
+    let given = given.as_object().unwrap().iter().map(|(name, value)| (name.clone(), Value::from_json(value)));
     given.chain(read_definitions(&Fragment::whole("macros/m.sql", macros)).unwrap()).collect()
 }
 

@@ -16,7 +16,7 @@ use super::arrow_hints::{Hint, hints};
 const MEANING_KEY: &str = "vulcan.meaning";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Meaning {
+pub enum ColumnMeaning {
     Uuid,
     /// Bytes that are text, as the names of an enum are.
     Text,
@@ -38,7 +38,7 @@ pub enum Meaning {
     Geometry,
 }
 
-impl Meaning {
+impl ColumnMeaning {
     const ALL: [Self; 11] = [
         Self::Uuid,
         Self::Text,
@@ -117,27 +117,27 @@ impl Leaves<'_> {
         }
     }
 
-    fn meaning(&self, of: &DataType) -> Option<Meaning> {
+    fn meaning(&self, of: &DataType) -> Option<ColumnMeaning> {
         let column = self.written.file_metadata().schema_descr().column(self.next);
         let logical = column.logical_type_ref();
         let converted = column.converted_type();
         Some(match (of, self.hint()) {
-            (DataType::FixedSizeBinary(16), _) if logical == Some(&LogicalType::Uuid) => Meaning::Uuid,
-            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: true })) => Meaning::Int128,
-            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: false })) => Meaning::UInt128,
-            (DataType::FixedSizeBinary(12), Some(Hint::Type(DataType::Interval(_)))) => Meaning::SignedInterval,
-            (DataType::FixedSizeBinary(12), _) if converted == ConvertedType::INTERVAL => Meaning::Interval,
-            (DataType::Binary, Some(Hint::Type(DataType::Utf8))) => Meaning::Text,
-            (DataType::Binary, _) if converted == ConvertedType::ENUM => Meaning::Text,
-            (DataType::Timestamp(..), _) if self.reaches_infinity() => Meaning::Unbounded,
-            (DataType::Timestamp(TimeUnit::Nanosecond, _), _) if self.may_be_negative() => Meaning::BeforeEpoch,
-            (DataType::Utf8, _) if converted == ConvertedType::JSON => Meaning::Json,
-            _ if matches!(logical, Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c) => Meaning::InUtc,
+            (DataType::FixedSizeBinary(16), _) if logical == Some(&LogicalType::Uuid) => ColumnMeaning::Uuid,
+            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: true })) => ColumnMeaning::Int128,
+            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: false })) => ColumnMeaning::UInt128,
+            (DataType::FixedSizeBinary(12), Some(Hint::Type(DataType::Interval(_)))) => ColumnMeaning::SignedInterval,
+            (DataType::FixedSizeBinary(12), _) if converted == ConvertedType::INTERVAL => ColumnMeaning::Interval,
+            (DataType::Binary, Some(Hint::Type(DataType::Utf8))) => ColumnMeaning::Text,
+            (DataType::Binary, _) if converted == ConvertedType::ENUM => ColumnMeaning::Text,
+            (DataType::Timestamp(..), _) if self.reaches_infinity() => ColumnMeaning::Unbounded,
+            (DataType::Timestamp(TimeUnit::Nanosecond, _), _) if self.may_be_negative() => ColumnMeaning::BeforeEpoch,
+            (DataType::Utf8, _) if converted == ConvertedType::JSON => ColumnMeaning::Json,
+            _ if matches!(logical, Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c) => ColumnMeaning::InUtc,
             (DataType::Binary, _)
                 if matches!(logical, Some(LogicalType::Geometry(_)))
                     || self.is_listed_as_geometry(column.path().parts()) =>
             {
-                Meaning::Geometry
+                ColumnMeaning::Geometry
             }
             _ => return None,
         })

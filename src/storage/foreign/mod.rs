@@ -8,7 +8,7 @@ mod panics;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use meanings::Meaning;
+pub use meanings::ColumnMeaning;
 pub use panics::{is_decoding, without_panic};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{ColumnOrder, ConvertedType, SortOrder, Type as Physical};

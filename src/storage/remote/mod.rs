@@ -17,7 +17,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
 use tokio::runtime::Runtime;
 
 use self::stores::Bucket;
-use super::address::{Listed, Seen, unless_missing};
+use super::address::{FileVersion, ListedFile, unless_missing};
 use crate::error::{Code, Error, Result};
 use crate::time::Timestamp;
 
@@ -56,15 +56,15 @@ impl RemoteObject {
         Self { etag, ..self }
     }
 
-    pub(super) fn describe(&self) -> Result<Listed> {
+    pub(super) fn describe(&self) -> Result<ListedFile> {
         Ok(listed(String::new(), self.wait("read", async |store, path| store.head(&path).await)?))
     }
 
-    pub(super) fn read_small(&self) -> Result<Seen> {
+    pub(super) fn read_small(&self) -> Result<FileVersion> {
         self.wait("read", async |store, path| {
             let reply = store.get(&path).await?;
             let tag = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
-            Ok(Seen { content: reply.bytes().await?, tag })
+            Ok(FileVersion { content: reply.bytes().await?, tag })
         })
     }
 
@@ -91,12 +91,12 @@ impl RemoteObject {
         self.wait("write", async move |store, path| store.put(&path, content.into()).await).map(drop)
     }
 
-    pub(super) fn swap(&self, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
+    pub(super) fn swap(&self, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
         let mode = seen.map_or(PutMode::Create, |seen| PutMode::Update(seen.tag.clone()));
         let sent = content.clone();
         let put = self.wait("write", async move |store, path| store.put_opts(&path, sent.into(), mode.into()).await);
         let error = match put {
-            Ok(put) => return Ok(Some(Seen { content, tag: put.into() })),
+            Ok(put) => return Ok(Some(FileVersion { content, tag: put.into() })),
             Err(error) => error,
         };
         // The write may have been taken although its reply was lost. Its repetition is then refused.
@@ -136,7 +136,7 @@ impl RemoteObject {
         })
     }
 
-    pub(super) fn list(&self, depth: usize) -> Result<Vec<Listed>> {
+    pub(super) fn list(&self, depth: usize) -> Result<Vec<ListedFile>> {
         let found: Vec<ObjectMeta> = self.wait("list", async move |store, path| match depth {
             1 => Ok(store.list_with_delimiter(Some(&path)).await?.objects),
             _ => store.list(Some(&path)).try_collect().await,
@@ -211,9 +211,9 @@ fn could_not_run(cause: impl fmt::Display) -> Error {
     Error::bug(format!("a request to the store could not run: {cause}"))
 }
 
-fn listed(path: String, object: ObjectMeta) -> Listed {
+fn listed(path: String, object: ObjectMeta) -> ListedFile {
     let modified = Timestamp::from_second(object.last_modified.timestamp()).unwrap_or(Timestamp::MAX);
-    Listed { path, bytes: object.size, modified, etag: object.e_tag }
+    ListedFile { path, bytes: object.size, modified, etag: object.e_tag }
 }
 
 async fn fetch(store: Store, path: Path, etag: Option<String>, range: Range<u64>) -> object_store::Result<Bytes> {

@@ -7,8 +7,8 @@ use super::late_data::Finding;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::plan::{Plan, Task};
-use crate::snapshot::{Cadence, Manifest, OperationKind, Read, StateView};
-use crate::state::Reader;
+use crate::snapshot::{Cadence, Manifest, OperationKind, ParentRead, StateView};
+use crate::state::StateReader;
 
 /// Hides from later planning each version of a failed plan that `plan` reuses, if its input has changed by more than
 /// late rows. No environment has served it, so it holds no row that anyone could miss. Returns whether there was one.
@@ -17,7 +17,7 @@ pub fn forget_outdated(
     findings: &[Finding],
     state: &mut StateView,
     engine: &Engine,
-    reader: &dyn Fn() -> Result<Reader>,
+    reader: &dyn Fn() -> Result<StateReader>,
 ) -> Result<bool> {
     let served: HashSet<_> = state.environments.values().flat_map(|environment| environment.versions()).collect();
     let is_reused_leftover = |task: &&Task| task.create.is_none() && !served.contains(&task.version);
@@ -32,7 +32,7 @@ pub fn forget_outdated(
             _ => findings.iter().any(|finding| finding.casts_doubt_on(&task.version)),
         };
         // A look-up's change would not reach its finished intervals.
-        let has_moved = |name, read: &Read| {
+        let has_moved = |name, read: &ParentRead| {
             let planned = task.reads.as_ref().and_then(|reads| reads.get(name)?.as_ref());
             let is_whole = state.ledger.get(&read.version).is_ok_and(|parent| parent.cadence == Cadence::Whole);
             is_whole && (read.behind.is_some() || planned.is_some_and(|version| *version != read.version))

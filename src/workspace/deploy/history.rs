@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::str::FromStr;
 
 use super::late_data;
-use crate::apply::{EngineAnalyzer, Report};
+use crate::apply::{EngineAnalyzer, OperationReport};
 use crate::engine::Models;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
@@ -12,7 +12,7 @@ use crate::plan;
 use crate::plan::{Revert, RevertTarget, past_retention};
 use crate::project::Selection;
 use crate::snapshot::{OpId, Operation, no_environment};
-use crate::state::{Reader, WriterLock};
+use crate::state::{StateReader, WriterLock};
 use crate::time::{TimeSpec, Timestamp};
 use crate::workspace::Workspace;
 
@@ -33,7 +33,7 @@ impl FromStr for AsOf {
 
 impl AsOf {
     /// For a time, the last operation that had ended by then. A date means the end of that day.
-    pub fn operation(&self, reader: &Reader) -> Result<Operation> {
+    pub fn operation(&self, reader: &StateReader) -> Result<Operation> {
         let found = match self {
             Self::Operation(id) => reader.operation(*id)?.ok_or_else(|| format!("there is no operation {id}")),
             Self::Time(time) => {
@@ -107,7 +107,7 @@ impl Workspace {
         Ok(PlannedRevert { revert, lock })
     }
 
-    pub fn revert(&self, planned: PlannedRevert) -> Result<Report> {
+    pub fn revert(&self, planned: PlannedRevert) -> Result<OperationReport> {
         let writer = self.writer(match planned.lock {
             Some(lock) => lock,
             None => self.lock("revert")?,
@@ -128,7 +128,7 @@ impl Workspace {
 
 /// The environment as operation `to` left it, and what has happened to it since.
 fn read_revert_target(
-    reader: &Reader,
+    reader: &StateReader,
     env: &EnvName,
     to: OpId,
     allow_destructive: BTreeSet<ModelName>,

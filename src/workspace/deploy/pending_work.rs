@@ -15,7 +15,7 @@ use crate::name::{EnvName, ModelName};
 use crate::plan::{self, Build, Outlook, RunOptions, RunPlan, Task, Wait};
 use crate::project::Selection;
 use crate::snapshot::{Environment, Snapshot, StateView};
-use crate::state::{Leased, Reader};
+use crate::state::{Leased, StateReader};
 use crate::time::{IntervalSet, Timestamp};
 use crate::workspace::inspect::catalogs::AppliedCatalog;
 use crate::workspace::{RunRequest, Workspace};
@@ -73,7 +73,7 @@ impl Workspace {
         &self,
         request: &RunRequest,
         resting: &BTreeSet<ModelName>,
-        reader: Reader,
+        reader: StateReader,
         engine: &Engine,
     ) -> Result<Survey> {
         let env = self.env_or_default(request.env.clone());
@@ -119,7 +119,7 @@ impl Workspace {
         request: &RunRequest,
         env: &EnvName,
         snapshots: &BTreeMap<ModelName, Arc<Snapshot>>,
-        reader: &Reader,
+        reader: &StateReader,
         now: Timestamp,
     ) -> Result<RunOptions> {
         let (start, end) = request.span.bounds(now)?;

@@ -14,7 +14,7 @@ use crate::plan::{Plan, PlanOptions};
 use crate::project::{Definitions, KnownColumns, Project, Selection, in_order};
 use crate::secrets;
 use crate::snapshot::{Environment, Snapshot, StateView, no_environment};
-use crate::state::Reader;
+use crate::state::StateReader;
 use crate::workspace::Workspace;
 
 /// What a project is planned against.
@@ -41,7 +41,7 @@ impl Workspace {
         &self,
         request: &PlanRequest,
         files: Result<Remarked<Definitions>>,
-        reader: Reader,
+        reader: StateReader,
         baseline: &Baseline,
     ) -> Result<LoadedProject> {
         if request.only_restates() {
@@ -97,7 +97,7 @@ impl Workspace {
         &self,
         request: &PlanRequest,
         definitions: &mut Definitions,
-        reader: &Reader,
+        reader: &StateReader,
         baseline: &Baseline,
     ) -> Result<Option<BTreeSet<ModelName>>> {
         let deployed = baseline.deployed;

@@ -7,7 +7,7 @@ use super::late_data::{self, Finding, LateData};
 use super::plan_project::{Baseline, LoadedProject};
 use super::plan_request::PlanRequest;
 use super::{failed_plans, left_out};
-use crate::apply::{Context, EngineAnalyzer, Report, catalog_files};
+use crate::apply::{ApplyContext, EngineAnalyzer, OperationReport, catalog_files};
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
 use crate::name::{EnvName, ModelName};
@@ -133,13 +133,13 @@ impl Workspace {
     }
 
     /// `None` if the plan is empty. A failed build is in the report.
-    pub fn apply(&self, mut planned: Planned) -> Result<Option<Report>> {
+    pub fn apply(&self, mut planned: Planned) -> Result<Option<OperationReport>> {
         let report = self.carry_out(&mut planned);
         drop_later((planned.plan, planned.project, planned.state));
         report
     }
 
-    fn carry_out(&self, planned: &mut Planned) -> Result<Option<Report>> {
+    fn carry_out(&self, planned: &mut Planned) -> Result<Option<OperationReport>> {
         let Planned { plan, late_data, project, state, engine, lock, .. } = planned;
         if plan.is_empty() && !catalog_files::are_outdated(state, &engine.warehouse, &self.config.root)? {
             return Ok(None);
@@ -163,7 +163,7 @@ impl Workspace {
             return Ok(None);
         }
         let corrections = late_data::new_corrections(late_data);
-        let context = Context { late_data: &corrections, ..self.context(engine, &writer, state) };
+        let context = ApplyContext { late_data: &corrections, ..self.context(engine, &writer, state) };
         context.apply(plan, &project.seeds).map(Some)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::late_data::{self, LateData};
 use super::pending_work::{PendingWork, Survey};
-use crate::apply::{Context, Notifier, Report};
+use crate::apply::{ApplyContext, Notifier, OperationReport};
 use crate::config::targets::Topic;
 use crate::engine::Engine;
 use crate::error::{Remark, Result};
@@ -30,7 +30,7 @@ pub struct RunRequest {
 
 pub struct RunOutcome {
     /// `None` if it was not worth recording.
-    pub report: Option<Report>,
+    pub report: Option<OperationReport>,
     pub pending: PendingWork,
     /// The plan or revert whose models it ran.
     pub applied_by: OpId,
@@ -54,12 +54,12 @@ struct RunProgress {
     /// With those that have failed in this run.
     resting: BTreeSet<ModelName>,
     /// Of all its operations so far.
-    report: Option<Report>,
+    report: Option<OperationReport>,
     applied_by: Option<OpId>,
 }
 
 impl RunProgress {
-    fn add(&mut self, latest: Report) {
+    fn add(&mut self, latest: OperationReport) {
         self.resting.extend(latest.failed.iter().cloned());
         self.report = Some(match self.report.take() {
             Some(earlier) => earlier.followed_by(latest),
@@ -139,7 +139,7 @@ impl Workspace {
             has_yielded.load(Ordering::Relaxed) || pass.stop.load(Ordering::Relaxed)
         };
         let context =
-            Context { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
+            ApplyContext { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
         if has_work || (is_first && pass.records_idle) {
             if is_first {
                 self.remark(pending.late_data.iter().map(LateData::remark));
@@ -168,7 +168,7 @@ impl Workspace {
         Ok(Some(RunOutcome { report, pending, applied_by: environment.op, stopped_by_update }))
     }
 
-    fn tidy_after_run(&self, context: &Context) {
+    fn tidy_after_run(&self, context: &ApplyContext) {
         if let Err(error) = context.tidy_after_run(self.config.retention) {
             self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
         }

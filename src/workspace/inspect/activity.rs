@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::snapshot::OpId;
-use crate::state::{OperationDetails, Reader, Standing};
+use crate::state::{OperationDetails, RunningOperation, StateReader};
 use crate::workspace::{AsOf, Workspace};
 
 impl Workspace {
@@ -12,7 +12,7 @@ impl Workspace {
         OperationDetails::read(&reader, &self.standing(&reader)?, operation)
     }
 
-    pub(in crate::workspace) fn standing(&self, reader: &Reader) -> Result<Standing> {
-        Standing::find(reader, &self.config.state, || self.reader())
+    pub(in crate::workspace) fn standing(&self, reader: &StateReader) -> Result<RunningOperation> {
+        RunningOperation::find(reader, &self.config.state, || self.reader())
     }
 }

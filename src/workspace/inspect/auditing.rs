@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::catalogs::AppliedCatalog;
 use crate::apply::failing_rows;
-use crate::engine::{Catalog, Engine, Relation, Sample};
+use crate::engine::{Catalog, Engine, ResolvedTable, Sample};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, BATCH_SCHEMA, Model, Window};
@@ -78,12 +78,12 @@ impl AuditCatalog<'_> {
 }
 
 impl Catalog for AuditCatalog<'_> {
-    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable> {
         if name.schema() != Some(BATCH_SCHEMA) {
             return self.applied.resolve(name, scope);
         }
         Ok(match (self.applied.resolve(&self.model.name, scope)?, self.times) {
-            (Relation::Stored(table), Some(times)) => Relation::Within(table, self.model.kind.clone(), times),
+            (ResolvedTable::Stored(table), Some(times)) => ResolvedTable::Within(table, self.model.kind.clone(), times),
             (whole, _) => whole,
         })
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::engine::{Catalog, Engine, Relation};
+use crate::engine::{Catalog, Engine, ResolvedTable};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::Window;
@@ -15,15 +15,15 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::past_retention;
 use crate::project::{Definitions, Project};
 use crate::serving::{QUERY_TABLES, STATE_TABLES};
-use crate::snapshot::{Entry, Environment, Manifest, OpId, StateView, VersionId, no_environment};
-use crate::state::{Reader, read_serve_log};
+use crate::snapshot::{Environment, EnvironmentEntry, Manifest, OpId, StateView, VersionId, no_environment};
+use crate::state::{StateReader, read_serve_log};
 use crate::workspace::{Span, Workspace};
 
 /// The environments as of one commit. It reads from the state only what a query names.
 pub struct AppliedCatalog<'a> {
     workspace: &'a Workspace,
     engine: &'a Engine,
-    pub reader: Arc<Reader>,
+    pub reader: Arc<StateReader>,
     env: EnvName,
     /// Reads the past, as this operation left it.
     as_of: Option<OpId>,
@@ -39,7 +39,7 @@ impl<'a> AppliedCatalog<'a> {
     pub fn new(
         workspace: &'a Workspace,
         engine: &'a Engine,
-        reader: impl Into<Arc<Reader>>,
+        reader: impl Into<Arc<StateReader>>,
         env: EnvName,
         as_of: Option<OpId>,
     ) -> Self {
@@ -83,7 +83,7 @@ impl<'a> AppliedCatalog<'a> {
     }
 
     /// The model that a name means in `env`, or else in the environment that its schema's suffix names.
-    pub fn entry(&self, name: &ModelName, env: &EnvName) -> Result<Option<(Entry, EnvName)>> {
+    pub fn entry(&self, name: &ModelName, env: &EnvName) -> Result<Option<(EnvironmentEntry, EnvName)>> {
         for (name, env) in [(name.clone(), env.clone())].into_iter().chain(name.without_env_suffixes()) {
             if let Some(entry) = self
                 .environment(&env)?
@@ -100,17 +100,19 @@ impl<'a> AppliedCatalog<'a> {
         self.reader.manifest_as_of(version, op)?.map(Arc::new).ok_or_else(|| past_retention(env, op))
     }
 
-    fn state_table(&self, name: &ModelName) -> Result<Option<Relation>> {
+    fn state_table(&self, name: &ModelName) -> Result<Option<ResolvedTable>> {
         let in_schema = name.schema().map(|schema| schema == self.workspace.config.state_schema);
         if let Some((_, table)) =
             QUERY_TABLES.iter().find(|(known, _)| *known == name.table() && in_schema != Some(false))
         {
-            return table(&read_serve_log(&self.workspace.config.state)?, &self.reader).map(Relation::Values).map(Some);
+            return table(&read_serve_log(&self.workspace.config.state)?, &self.reader)
+                .map(ResolvedTable::Values)
+                .map(Some);
         }
         let found = STATE_TABLES.iter().find(|(known, _)| *known == name.table());
         match (found, in_schema) {
             (Some((_, table)), None | Some(true)) => {
-                table(&self.reader, &self.workspace.standing(&self.reader)?).map(Relation::Values).map(Some)
+                table(&self.reader, &self.workspace.standing(&self.reader)?).map(ResolvedTable::Values).map(Some)
             }
             (None, Some(true)) if name.table().starts_with('_') => {
                 let error = Error::not_found(format!("the state has no table {name}"));
@@ -122,13 +124,13 @@ impl<'a> AppliedCatalog<'a> {
     }
 
     /// An external model that no plan has applied yet.
-    fn local_external(&self, name: &ModelName) -> Result<Option<Relation>> {
+    fn local_external(&self, name: &ModelName) -> Result<Option<ResolvedTable>> {
         let mut externals = Definitions::read_externals(&self.workspace.config)?;
         let Some(name) = NameIndex::new(externals.models.keys()).find(name).cloned() else { return Ok(None) };
         externals.keep_ancestry_of(&name);
         let project = Project::without_hooks(externals, &StateView::default(), self.engine)?;
         let window = Window::since(self.engine.now, self.engine.now);
-        Ok(project.snapshots.get(&name).map(|snapshot| Relation::Computed {
+        Ok(project.snapshots.get(&name).map(|snapshot| ResolvedTable::Computed {
             snapshot: snapshot.clone(),
             window,
             scope: None,
@@ -137,18 +139,22 @@ impl<'a> AppliedCatalog<'a> {
 }
 
 impl Catalog for AppliedCatalog<'_> {
-    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable> {
         let env = scope.unwrap_or(&self.env);
         if let Some((entry, env)) = self.entry(name, env)? {
             let snapshot = self.reader.snapshot(entry.snapshot)?;
             return Ok(if snapshot.model.kind.is_stored() {
-                Relation::Stored(self.manifest(&entry.version, &env)?)
+                ResolvedTable::Stored(self.manifest(&entry.version, &env)?)
             } else {
-                Relation::Computed { snapshot, window: Window::since(entry.start, self.engine.now), scope: Some(env) }
+                ResolvedTable::Computed {
+                    snapshot,
+                    window: Window::since(entry.start, self.engine.now),
+                    scope: Some(env),
+                }
             });
         }
         if let Some(version) = crate::snapshot::plain_tables_in(&self.reader.plain_tables()?, env).get(name) {
-            return self.manifest(version, env).map(Relation::Stored);
+            return self.manifest(version, env).map(ResolvedTable::Stored);
         }
         if let Some(relation) = self.state_table(name)? {
             return Ok(relation);
@@ -175,9 +181,9 @@ pub struct LocalCatalog<'a> {
 }
 
 impl Catalog for LocalCatalog<'_> {
-    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<ResolvedTable> {
         if let Some(version) = self.state.plain_tables.get(reference) {
-            return self.state.ledger.get(version).cloned().map(Relation::Stored);
+            return self.state.ledger.get(version).cloned().map(ResolvedTable::Stored);
         }
         let snapshot = &self.project.snapshots[NameIndex::new(self.project.snapshots.keys()).require(reference)?];
         let content = snapshot.content_id();
@@ -188,10 +194,10 @@ impl Catalog for LocalCatalog<'_> {
             .filter(|_| snapshot.model.kind.is_stored())
             .max_by_key(|manifest| (prod_versions.contains(&manifest.version), manifest.built_until()));
         if let Some(manifest) = best {
-            return Ok(Relation::Stored(manifest.clone()));
+            return Ok(ResolvedTable::Stored(manifest.clone()));
         }
         let window = Span::default().window(&snapshot.model, self.engine.now)?;
-        Ok(Relation::Computed { snapshot: snapshot.clone(), window, scope: None })
+        Ok(ResolvedTable::Computed { snapshot: snapshot.clone(), window, scope: None })
     }
 
     fn seed(&self, content: Digest) -> Result<Bytes> {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::model::Column;
 use crate::project::Selection;
-use crate::snapshot::{Input, Snapshot, Trace};
+use crate::snapshot::{InputColumn, Snapshot, Trace};
 use crate::workspace::Workspace;
 
 /// The layout makes a node of an edge for each rank that it crosses, so longer edges have no say in it.
@@ -66,7 +66,7 @@ impl Graph {
         let all = models.chain(files.iter().map(|(name, columns)| (name.as_str(), *columns)));
         let places: HashMap<&str, (usize, &[Column])> =
             all.enumerate().map(|(position, (name, columns))| (name, (position, columns))).collect();
-        let place = |Input(table, column): &Input| {
+        let place = |InputColumn(table, column): &InputColumn| {
             let (node, columns) = places.get(table.as_str())?;
             Some((*node, columns.iter().position(|own| own.name == *column)?))
         };

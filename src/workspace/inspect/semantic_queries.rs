@@ -5,7 +5,7 @@ use crate::engine::Rows;
 use crate::error::{Error, Result};
 use crate::name::EnvName;
 use crate::serving::{EmptyQueries, QueryService, ServedEnvironment};
-use crate::snapshot::serving::Ask;
+use crate::snapshot::serving::QueryRequest;
 use crate::sql::with_values;
 use crate::time::TimeSpec;
 use crate::workspace::Workspace;
@@ -20,7 +20,7 @@ impl Workspace {
     /// Hands over the rows of a semantic query.
     pub fn semantic_query<T>(
         &self,
-        ask: &Ask,
+        ask: &QueryRequest,
         env: Option<EnvName>,
         time: Option<&TimeSpec>,
         with: impl FnOnce(Rows) -> Result<T>,
@@ -35,7 +35,7 @@ impl Workspace {
     }
 
     /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
-    pub fn transpile(&self, ask: &Ask, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
+    pub fn transpile(&self, ask: &QueryRequest, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
         let served = ServedEnvironment::read(&self.reader()?, &self.env_or_default(env), None)?;
         let engine = self.engine(Self::clock(time));
         let query = served.compile(ask, engine.now, &|_| false)?;

@@ -7,26 +7,26 @@ use crate::config::clone_folder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::name::EnvName;
 use crate::snapshot::{Manifest, Operation, OperationKind, Outcome, no_environment};
-use crate::state::{Export, NewStateFile, Ownership, Writer};
+use crate::state::{NewStateFile, Ownership, StateExport, Writer};
 use crate::storage::{Address, Warehouse, create_folder};
 use crate::workspace::Workspace;
 
 impl Workspace {
-    pub fn export_state(&self, only: &[EnvName]) -> Result<Export> {
+    pub fn export_state(&self, only: &[EnvName]) -> Result<StateExport> {
         let reader = self.reader()?;
         if reader.exists() { reader.export(only) } else { Err(no_environment(&EnvName::prod(), [].iter())) }
     }
 
     /// The snapshots of the local files, for other tools to read.
-    pub fn export_local(&self) -> Result<Export> {
+    pub fn export_local(&self) -> Result<StateExport> {
         let project = self.local_project()?;
-        Ok(Export::of_snapshots(project.snapshots.into_values().collect()))
+        Ok(StateExport::of_snapshots(project.snapshots.into_values().collect()))
     }
 
     /// An export holds no rows, so the files that it names must be in the warehouse already.
     pub fn import_state(&self, file: &Path, replace: bool) -> Result<Vec<EnvName>> {
         let bytes = std::fs::read(file).map_err(|cause| Error::io("read", file, cause))?;
-        let mut export = Export::read(&bytes).map_err(|error| error.in_file(&file.display().to_string(), ""))?;
+        let mut export = StateExport::read(&bytes).map_err(|error| error.in_file(&file.display().to_string(), ""))?;
         let lock = self.lock("state import")?;
         let ownership = Ownership::read(&self.config.warehouse)?;
         let is_replacing = replace || self.reader()?.last_operation()?.is_none();
@@ -126,7 +126,7 @@ impl Workspace {
     }
 
     /// Drops what has lost its files since the export, and fails if an environment needs any of that.
-    fn keep_usable(&self, export: &mut Export, is_replacing: bool) -> Result<()> {
+    fn keep_usable(&self, export: &mut StateExport, is_replacing: bool) -> Result<()> {
         let warehouse = &self.config.warehouse;
         let state = self.reader()?.view()?;
         let gone = warehouse.missing(export.files())?;
@@ -149,7 +149,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn merge_environments(writer: &Writer, export: &Export) -> Result<()> {
+    fn merge_environments(writer: &Writer, export: &StateExport) -> Result<()> {
         let wall = Self::wall();
         for environment in &export.environments {
             let begun = Operation::begin(

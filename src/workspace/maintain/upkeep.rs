@@ -12,7 +12,7 @@ use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
 use crate::project::Selection;
 use crate::serving::sweep_results;
-use crate::state::{Export, ServeLog, release_reserve, serve_path};
+use crate::state::{ServeLog, StateExport, release_reserve, serve_path};
 use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE};
 use crate::workspace::Workspace;
 
@@ -99,7 +99,7 @@ impl Workspace {
         let held = self.holdings()?;
         let id = writer.read()?.id()?;
         // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
-        writer.replace_with(&Export::empty(id))?;
+        writer.replace_with(&StateExport::empty(id))?;
         writer.update_copy()?;
         let data = warehouse.data_files()?.into_iter().chain(warehouse.result_files()?).map(|file| file.path);
         warehouse.remove(&warehouse.catalog_files(&[])?.into_iter().chain(data).collect::<Vec<_>>())?;

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Cadence, DataFile, Manifest, Operation, OperationKind, Outcome, StateView, VersionId};
 use crate::state::{Commit, Writer};
-use crate::storage::{Checksummed, side_by_side};
+use crate::storage::{Checksummed, map_concurrently};
 use crate::time::IntervalSet;
 use crate::workspace::Workspace;
 use crate::workspace::deploy::late_data;
@@ -89,7 +89,7 @@ impl Workspace {
         let files: BTreeMap<&str, &DataFile> =
             state.ledger.iter().flat_map(|each| &each.files).map(|file| (&*file.path, file)).collect();
         let files: Vec<&DataFile> = files.into_values().collect();
-        let faults = side_by_side(&files, |file| Ok(self.fault_of(file)?.map(|fault| (file.path.clone(), fault))))?;
+        let faults = map_concurrently(&files, |file| Ok(self.fault_of(file)?.map(|fault| (file.path.clone(), fault))))?;
         let faults = faults.into_iter().flatten().collect();
         drop(reader);
 
@@ -191,7 +191,7 @@ impl Workspace {
             ..Operation::begin(state.next_op, OperationKind::Repair, EnvName::prod(), wall, wall)
         };
         writer.commit(&[&Commit { manifests: mended.to_vec(), ..Commit::default() }], &operation, wall)?;
-        writer.copy_anew();
+        writer.require_full_copy();
         writer.update_copy()?;
         catalog_files::publish(&*writer.read()?.view()?, &self.engine(wall), &self.config.root)
     }

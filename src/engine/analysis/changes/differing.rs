@@ -12,8 +12,8 @@ use bytes::Bytes;
 
 use super::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::{Input, Models};
-use crate::engine::{Catalog, EarlierFiles, Relation};
+use crate::engine::analysis::conditions::models::{ModelInput, Models};
+use crate::engine::{Catalog, EarlierFiles, ResolvedTable};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Kind, Window};
@@ -102,16 +102,16 @@ impl<'c> FileTrial<'c> {
         let mut earlier = HashMap::new();
         let mut has_other_changes = table.changed_parents().next().is_some();
         for (source, listing) in table.inputs.sources.iter().zip(listings).filter(|(_, now)| !now.is_unchanged()) {
-            let input = Input::Files(source.paths.clone());
+            let input = ModelInput::Files(source.paths.clone());
             let is_timed = source.batch.is_none() && !conditions.is_look_up(&input, &table.done);
-            if is_timed && conditions.is_vague(&input, &table.done) {
+            if is_timed && conditions.has_untested_scan(&input, &table.done) {
                 earlier.insert(source.paths.clone(), without_late_rows(listing.clone())?);
             } else {
                 has_other_changes = true;
             }
         }
         // Two changes that each make no difference beside the other may make one together.
-        let is_looked_up = |name: &ModelName| conditions.is_look_up(&Input::Table(name.clone()), &table.done);
+        let is_looked_up = |name: &ModelName| conditions.is_look_up(&ModelInput::Table(name.clone()), &table.done);
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
@@ -139,7 +139,7 @@ impl<'c> FileTrial<'c> {
         let mut in_doubt = reached.intersect(&inputs.irreplaceable());
         let has_lost_others = inputs.all_sources().any(|source| source.paths != paths && !source.gone.is_empty());
         let is_only_loss = inputs.joined.is_empty() && !has_lost_others;
-        let find = || conditions.shows_each_row_of(&Input::Files(paths.to_vec()));
+        let find = || conditions.shows_each_row_of(&ModelInput::Files(paths.to_vec()));
         if !in_doubt.is_empty() && is_only_loss && *self.shows_each_row.entry(paths.to_vec()).or_insert_with(find) {
             in_doubt = IntervalSet::default();
         }
@@ -211,16 +211,19 @@ impl<'a> TableInput<'a> {
 }
 
 impl Catalog for TableInput<'_> {
-    fn resolve(&self, name: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, name: &ModelName, _: Option<&EnvName>) -> Result<ResolvedTable> {
         let unknown = || Error::not_found(format!("{name} is not as {} has read it", self.table.model));
         let Some(snapshot) = self.models.get(name) else {
-            return self.models.plain_table(name).cloned().map(Relation::Stored).ok_or_else(unknown);
+            return self.models.plain_table(name).cloned().map(ResolvedTable::Stored).ok_or_else(unknown);
         };
         let relation = match self.table.reads.get(snapshot.name()).ok_or_else(unknown)? {
-            Some(read) => {
-                self.models.table(name).filter(|table| table.version == read.version).cloned().map(Relation::Stored)
-            }
-            None => self.models.start(name).map(|start| Relation::Computed {
+            Some(read) => self
+                .models
+                .table(name)
+                .filter(|table| table.version == read.version)
+                .cloned()
+                .map(ResolvedTable::Stored),
+            None => self.models.start(name).map(|start| ResolvedTable::Computed {
                 snapshot: snapshot.clone(),
                 window: Window::since(start, self.now),
                 scope: None,

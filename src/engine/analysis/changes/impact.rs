@@ -7,12 +7,12 @@ use arrow::array::RecordBatch;
 use super::delta::{Delta, DeltaOptions, net_rows};
 use super::differing::Differing;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Change, Losses, Manifest, Snapshot, SourceRead};
+use crate::snapshot::{InputChange, Losses, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet};
 
 /// The intervals that read a row of a delta.
@@ -32,7 +32,7 @@ pub struct Impact {
 
 /// A delta of one input, with the columns of it that count.
 pub struct InputDelta<'a> {
-    pub input: &'a Input,
+    pub input: &'a ModelInput,
     pub delta: Delta<'a>,
     pub columns: &'a [Column],
 }
@@ -61,7 +61,7 @@ impl Conditions<'_> {
     ) -> IntervalSet {
         let ParentChange { old, new, written, .. } = *parent;
         let model = &self.snapshot.model;
-        let input = Input::Table(new.model.clone());
+        let input = ModelInput::Table(new.model.clone());
         let done = table.done.clone();
         if self.keeps_history_from(&new.model) {
             return IntervalSet::default();
@@ -99,13 +99,13 @@ impl Conditions<'_> {
     }
 
     /// The parent's change with its reason and its gap, but not yet the intervals that it reaches.
-    fn unplaced_change(&self, parent: &ParentChange) -> Change {
+    fn unplaced_change(&self, parent: &ParentChange) -> InputChange {
         let ParentChange { old, new, .. } = *parent;
         let why = match old {
             Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
             _ => format!("rows of {} changed", new.model),
         };
-        let mut change = Change { why, ..Change::default() };
+        let mut change = InputChange { why, ..InputChange::default() };
         if let Some(old) = old
             && self.has_time_column(&new.model)
         {
@@ -115,7 +115,7 @@ impl Conditions<'_> {
     }
 
     fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) {
-        let input = Input::Table(parent.new.model.clone());
+        let input = ModelInput::Table(parent.new.model.clone());
         let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else { return };
         let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
         self.follow_latest_row(table, &input, time, || Some([span(parent.old?)?, span(parent.new)?]));
@@ -124,7 +124,7 @@ impl Conditions<'_> {
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let new = parent.new;
-        let input = Input::Table(parent.new.model.clone());
+        let input = ModelInput::Table(parent.new.model.clone());
         let Some(old) = parent.old else { return Ok(IntervalSet::default()) };
         let can_tell = old.version == new.version
             && self.keeps_history_from(&new.model)
@@ -146,7 +146,7 @@ impl Conditions<'_> {
         written: Option<Interval>,
         among: &IntervalSet,
     ) -> Result<Impact> {
-        let input = Input::Table(new.model.clone());
+        let input = ModelInput::Table(new.model.clone());
         let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns };
         self.impact(&changed, among, true)
@@ -166,7 +166,7 @@ impl Conditions<'_> {
 
     /// The part of `among` that may read a parent's rows of the times in `span`.
     pub fn reach_in_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
-        let input = Input::Table(parent.clone());
+        let input = ModelInput::Table(parent.clone());
         let Some(parent) = self.models.get(parent) else {
             return among.clone();
         };
@@ -192,7 +192,7 @@ impl Conditions<'_> {
     /// give the same rows.
     pub fn note_look_up(&self, table: &mut Manifest) {
         let inputs = &mut table.inputs;
-        let marks = if self.keeps_copies(&table.done) { &mut inputs.overwritten } else { &mut inputs.outdated };
+        let marks = if self.is_daily_copy(&table.done) { &mut inputs.overwritten } else { &mut inputs.outdated };
         *marks = table.done.clone();
     }
 
@@ -201,13 +201,13 @@ impl Conditions<'_> {
     fn compare(
         &self,
         table: &mut Manifest,
-        change: &mut Change,
+        change: &mut InputChange,
         old: &Manifest,
         parent: &ParentChange,
         differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> Result<IntervalSet> {
         let new = parent.new;
-        let input = Input::Table(new.model.clone());
+        let input = ModelInput::Table(new.model.clone());
         let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
         let timed = self.columns(&input, &table.done);
@@ -217,7 +217,7 @@ impl Conditions<'_> {
             return Err(Error::not_found(format!("it had no column `{name}`")));
         }
         let mut impact = self.impact(&changed, &table.done, false)?;
-        if !impact.reached.is_empty() && self.is_vague(&input, &table.done) {
+        if !impact.reached.is_empty() && self.has_untested_scan(&input, &table.done) {
             let tried = impact.reached.without(&table.stale);
             let found = differing(&tried);
             impact.gaining_nothing = tried.without(&found.gaining);

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::model::Window;
 use crate::snapshot::{Inputs, Losses, OpId, SourceRead};
@@ -39,7 +39,7 @@ impl<'a> Conditions<'a> {
 
     /// Records what is kept of each file: its times, and its row counts or keys.
     fn summarize_files(&self, source: &mut SourceRead, batch: &IntervalSet) {
-        if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), batch) {
+        if source.batch.is_none() && self.is_look_up(&ModelInput::Files(source.paths.clone()), batch) {
             let readers = self.models.with_views(self.snapshot);
             self.date_look_up(&readers, None, source);
             self.note_keys(&readers, None, source);
@@ -55,7 +55,7 @@ impl<'a> Conditions<'a> {
             } else if let Some(time) = reader.time
                 && let Ok(rows) = engine.file_rows(reader.planned, file, reader.dialect)
             {
-                _ = engine.take_census(&rows, time, unit, file, None);
+                _ = engine.summarize_rows(&rows, time, unit, file, None);
             }
         });
         if let [file] = &mut source.files[..] {

@@ -2,8 +2,8 @@
 //! or an extract of other rows. Its old rows are known only by their counts and a few ids.
 
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::lost_input::grouping::Grouping;
-use crate::snapshot::{Change, FileStamp, Manifest};
+use crate::engine::analysis::lost_input::grouping::RowGrouping;
+use crate::snapshot::{FileStamp, InputChange, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Gives the finished intervals that read a source's rows of a span of time. For `None`, it gives
@@ -29,7 +29,7 @@ pub fn reach_of_all(reach: ReachOfTimes, times: &IntervalSet) -> IntervalSet {
 impl Conditions<'_> {
     /// Whether each source row only replaces the stored row with its key, and changes no other.
     pub fn merges_row_by_row(&self) -> bool {
-        self.snapshot.model.kind.replaces_by_key() && (self.grouping() == Grouping::None || self.gathers_versions())
+        self.snapshot.model.kind.replaces_by_key() && (self.grouping() == RowGrouping::None || self.gathers_versions())
     }
 
     /// Marks in `table` what follows from the rewrite. Returns whether there is something to report.
@@ -49,7 +49,10 @@ impl Conditions<'_> {
         table.inputs.lose(lost_times.span());
         table.inputs.overwritten = table.inputs.overwritten.union(&reach_of_all(reach, &lost_times));
         if model.restates_late_data {
-            table.take_in(&Change { why, reached, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
+            table.take_in(
+                &InputChange { why, reached, takes_keys: model.kind.is_merged(), ..InputChange::default() },
+                model,
+            );
             return is_news;
         }
 
@@ -71,7 +74,7 @@ impl Conditions<'_> {
         let corrected = reached.without(&late_rows.without(&fewer)).without(&beside_lost);
         table.mark_corrected(&corrected, &fewer, &why);
         let why = format!("late rows in {}", new.path);
-        table.take_in(&Change { why, reached: late_rows.union(&beside_lost), ..Change::default() }, model);
+        table.take_in(&InputChange { why, reached: late_rows.union(&beside_lost), ..InputChange::default() }, model);
         is_news
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::dialect::Dialect;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::planned_source;
 use crate::model::{Column, Source};
 use crate::snapshot::{Inputs, Manifest, Snapshot, SourceRead};
@@ -11,7 +11,7 @@ use crate::time::{Interval, IntervalSet};
 /// How a model reads one source.
 #[derive(Clone)]
 pub struct SourceReader<'a> {
-    pub input: Input,
+    pub input: ModelInput,
     pub planned: &'a (Source, Vec<Column>),
     pub dialect: Dialect,
     /// The date or timestamp column by which its rows are chosen, if there is just one.
@@ -36,13 +36,13 @@ impl<'a> Conditions<'a> {
         among: &IntervalSet,
     ) -> Option<SourceReader<'a>> {
         let (planned, dialect) = planned_source(models, paths)?;
-        let input = Input::Files(paths.to_vec());
+        let input = ModelInput::Files(paths.to_vec());
         let time = self.time_column(&input, &planned.1, among);
         Some(SourceReader { input, planned, dialect, time })
     }
 
     /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
-    pub fn timed_sources(&self, table: &Manifest) -> Vec<(Input, Option<&'a Column>)> {
+    pub fn timed_sources(&self, table: &Manifest) -> Vec<(ModelInput, Option<&'a Column>)> {
         let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
         let timed = readers.filter(|reader| !self.is_look_up(&reader.input, &table.done));
         timed.map(|reader| (reader.input, reader.time)).collect()

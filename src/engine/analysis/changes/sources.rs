@@ -15,11 +15,11 @@ use super::rewrites::reach_of_all;
 use super::source_readers::SourceReader;
 use crate::engine::Engine;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::lost_input::look_ups::files_not_in;
 use crate::error::Result;
 use crate::secrets::hide;
-use crate::snapshot::{Change, FileStamp, Manifest, SourceRead};
+use crate::snapshot::{FileStamp, InputChange, Manifest, SourceRead};
 use crate::time::IntervalSet;
 
 /// The files that differ from those that finished intervals were built from.
@@ -94,7 +94,7 @@ impl<'a> Conditions<'a> {
             table.inputs.late = table.inputs.late.without(&pending);
             let why = "its input was corrected".to_owned();
             let takes_keys = model.kind.is_merged();
-            table.take_in(&Change { why, reached: pending, takes_keys, ..Change::default() }, model);
+            table.take_in(&InputChange { why, reached: pending, takes_keys, ..InputChange::default() }, model);
         }
     }
 
@@ -113,7 +113,7 @@ impl<'a> Conditions<'a> {
             table.inputs.missed = table.inputs.missed.union(&changes.missed);
             return Ok(());
         }
-        if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &done) {
+        if source.batch.is_none() && self.is_look_up(&ModelInput::Files(source.paths.clone()), &done) {
             self.follow_looked_up_files(table, source, listing, changes);
             return Ok(());
         }
@@ -153,7 +153,7 @@ impl<'a> Conditions<'a> {
         done: &IntervalSet,
         changes: &mut FileChanges,
     ) -> Result<()> {
-        if source.batch.is_none() && !self.has_exact_condition(&Input::Files(source.paths.clone()), done) {
+        if source.batch.is_none() && !self.has_exact_condition(&ModelInput::Files(source.paths.clone()), done) {
             return Ok(());
         }
         let reader = self.reader(source, done);
@@ -162,7 +162,7 @@ impl<'a> Conditions<'a> {
             let reached = match (&reader, &*status) {
                 (Some(reader @ SourceReader { time: Some(time), .. }), FileStatus::Rewritten(old)) => {
                     let rows = self.engine.file_rows(reader.planned, file, reader.dialect)?;
-                    self.engine.take_census(&rows, time, self.snapshot.model.unit, file, Some(old))?;
+                    self.engine.summarize_rows(&rows, time, self.snapshot.model.unit, file, Some(old))?;
                     let gained = old.fewer_than(file).unwrap_or_default();
                     reach_of_all(&|days| self.reach_of_file(Some(reader), days, done), &gained)
                 }
@@ -186,19 +186,19 @@ impl<'a> Conditions<'a> {
         status: &FileStatus,
         done: &IntervalSet,
         changes: &mut FileChanges,
-    ) -> Result<Change> {
+    ) -> Result<InputChange> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
             if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
                 let has_undated_rows =
-                    self.engine.take_census(&new, column, self.snapshot.model.unit, file, status.rewritten())?;
+                    self.engine.summarize_rows(&new, column, self.snapshot.model.unit, file, status.rewritten())?;
                 if has_undated_rows {
                     changes.undated.push(hide(&file.path));
                 }
             }
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
-                return Ok(Change::default());
+                return Ok(InputChange::default());
             }
         }
         // A file that was cut in mid-row cannot be read as it was, so all its rows count.
@@ -208,6 +208,6 @@ impl<'a> Conditions<'a> {
         columns.retain(|column| in_file.contains(column) || self.columns(&reader.input, done).contains(&column.name));
         let changed = InputDelta { input: &reader.input, delta: Delta { old, new: Some(new) }, columns: &columns };
         let reached = self.impact(&changed, done, false)?.reached;
-        Ok(Change { takes_keys: self.takes_keys(&changed, &reached)?, reached, ..Change::default() })
+        Ok(InputChange { takes_keys: self.takes_keys(&changed, &reached)?, reached, ..InputChange::default() })
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::analysis::conditions::reach::union_all;
 use crate::engine::analysis::lost_input::dating::RowDating;
 use crate::error::Result;
 use crate::secrets::hide;
-use crate::snapshot::{Change, FileStamp, Manifest, SourceRead};
+use crate::snapshot::{FileStamp, InputChange, Manifest, SourceRead};
 use crate::time::{Interval, IntervalSet};
 
 /// One changed source that is read by time, while its files are being followed.
@@ -179,14 +179,14 @@ impl<'a> Conditions<'a> {
         file: &mut FileStamp,
         status: &FileStatus,
         changes: &mut FileChanges,
-    ) -> Result<(Change, bool)> {
+    ) -> Result<(InputChange, bool)> {
         if let Some(dating) = &timed.dating
             && file.rows.is_none()
         {
             dating.count(file, status.rewritten());
         }
         let Some(reader) = &timed.reader else {
-            return Ok((Change { reached: timed.done.clone(), ..Change::default() }, false));
+            return Ok((InputChange { reached: timed.done.clone(), ..InputChange::default() }, false));
         };
         let change = self.late_rows(reader, file, status, timed.done, changes)?;
         let has_all_rows =
@@ -202,7 +202,7 @@ impl<'a> Conditions<'a> {
         file: &FileStamp,
         status: &FileStatus,
         exported_again: Option<&IntervalSet>,
-        change: &mut Change,
+        change: &mut InputChange,
     ) {
         let is_merged = self.snapshot.model.kind.is_merged();
         if let FileStatus::Moved(old) = status {
@@ -226,7 +226,7 @@ impl<'a> Conditions<'a> {
         source: &mut SourceRead,
         timed: &TimedSource,
         file: &FileStamp,
-        change: &mut Change,
+        change: &mut InputChange,
     ) {
         let Some(gone) = take_same(&mut source.gone, file) else { return };
         let is_merged = self.snapshot.model.kind.is_merged();
@@ -256,7 +256,7 @@ impl<'a> Conditions<'a> {
             return Ok(None);
         }
         let rows = self.engine.file_rows(reader.planned, new, reader.dialect)?;
-        self.engine.take_census(&rows, time, self.snapshot.model.unit, new, Some(old))?;
+        self.engine.summarize_rows(&rows, time, self.snapshot.model.unit, new, Some(old))?;
         Ok(if new.continues(old) { new.fewer_than(old) } else { None })
     }
 }

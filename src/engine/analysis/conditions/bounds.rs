@@ -46,7 +46,7 @@ impl LiteralCounts {
 
     /// The literals that stand here more often than in `other`, which is the same query for another
     /// batch.
-    pub fn beyond(self, other: &Self) -> BatchTime {
+    pub fn except_all(self, other: &Self) -> BatchTime {
         let is_extra = |(value, count): &(ScalarValue, usize)| other.0.get(value).is_none_or(|known| known < count);
         BatchTime(self.0.into_iter().filter(is_extra).map(|(value, _)| value).collect())
     }
@@ -55,7 +55,7 @@ impl LiteralCounts {
 impl BatchTime {
     /// The literals that `plan` has beyond `other`, which is the same query at another time.
     pub fn between(plan: &LogicalPlan, other: &LogicalPlan) -> Self {
-        LiteralCounts::in_plan(plan).beyond(&LiteralCounts::in_plan(other))
+        LiteralCounts::in_plan(plan).except_all(&LiteralCounts::in_plan(other))
     }
 
     /// Keeps the literals that look like a time or a year. The branches of a query differ in other

@@ -11,7 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Conditions;
 use super::bounds::BatchTime;
-use super::models::Input;
+use super::models::ModelInput;
 use super::outline::{Outline, planned_source};
 use super::pushdown::{CalendarKeys, TimeColumns, TimeKey, is_name_of_time, may_be_key};
 use crate::engine::Rows;
@@ -46,11 +46,13 @@ impl Conditions<'_> {
     }
 
     /// Whether `input` is a calendar of which the model reads nothing but times and flags.
-    pub fn is_list_of_days(&self, input: &Input) -> bool {
+    pub fn is_plain_calendar(&self, input: &ModelInput) -> bool {
         let readers = self.models.with_views(self.snapshot);
         let named = match input {
-            Input::Table(name) => self.models.get(name).map(|parent| (name.as_str().to_owned(), &parent.columns)),
-            Input::Files(paths) => planned_source(&readers, paths).map(|((source, all), _)| (source.to_string(), all)),
+            ModelInput::Table(name) => self.models.get(name).map(|parent| (name.as_str().to_owned(), &parent.columns)),
+            ModelInput::Files(paths) => {
+                planned_source(&readers, paths).map(|((source, all), _)| (source.to_string(), all))
+            }
         };
         let Some((label, columns)) = named else { return false };
         let read: Vec<_> = readers.iter().flat_map(|reader| reader.lineage.inputs()).collect();
@@ -61,7 +63,7 @@ impl Conditions<'_> {
     }
 
     /// `None` if the input is no calendar, or cannot be read. The build reports the latter.
-    fn keys_of_input(&self, input: &Input) -> Option<CalendarKeys> {
+    fn keys_of_input(&self, input: &ModelInput) -> Option<CalendarKeys> {
         let applied = |name: &_| self.models.table(name).cloned().ok_or_else(|| Error::not_found("it is not built"));
         self.models.calendar_keys(input, || calendar_keys_in(&self.rows_of(input, &applied).ok()?).ok()?)
     }

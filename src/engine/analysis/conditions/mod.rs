@@ -34,7 +34,7 @@ use std::rc::Rc;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use self::bounds::{BatchTime, BoundSide, LiteralCounts};
-use self::models::{Input, Models};
+use self::models::{ModelInput, Models};
 use self::outline::{Outline, empty_table};
 use self::pushdown::{CalendarKeys, RowFilter, TimeColumns, push_down};
 use self::watermarks::with_watermarks;
@@ -58,7 +58,7 @@ pub struct Conditions<'a> {
     pub snapshot: &'a Snapshot,
     mode: OutlineMode,
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
-    made_up: OnceCell<Option<(LiteralCounts, HashSet<Input>)>>,
+    made_up: OnceCell<Option<(LiteralCounts, HashSet<ModelInput>)>>,
     reads_by_interval: RefCell<HashMap<(Timestamp, Timestamp), Rc<BatchReads>>>,
     /// Caches the calendar keys of the parts of the query that make their own rows, such as a
     /// series.
@@ -79,7 +79,7 @@ enum OutlineMode {
 /// What one interval reads.
 #[derive(Default)]
 struct BatchReads {
-    scans: HashMap<Input, Vec<RowFilter>>,
+    scans: HashMap<ModelInput, Vec<RowFilter>>,
     time: BatchTime,
     /// False if the query could not be bound.
     is_known: bool,
@@ -115,7 +115,7 @@ impl BatchReads {
     ///
     /// If another scan of the same input does not, as for a customer's first order, that one counts
     /// as reading all earlier rows. So only the upper bounds are kept.
-    fn timed_scans(&self, input: &Input) -> Vec<Vec<Expr>> {
+    fn timed_scans(&self, input: &ModelInput) -> Vec<Vec<Expr>> {
         let is_timed = |scan: &&RowFilter| !scan.tests.is_empty() || !scan.timed.is_empty();
         let (timed, others): (Vec<_>, Vec<_>) = self.scans.get(input).into_iter().flatten().partition(is_timed);
         let tests = |scan: &RowFilter| {
@@ -158,31 +158,31 @@ impl<'a> Conditions<'a> {
     }
 
     /// Whether the input is read with no condition that holds the batch's time.
-    pub fn is_look_up(&self, input: &Input, among: &IntervalSet) -> bool {
+    pub fn is_look_up(&self, input: &ModelInput, among: &IntervalSet) -> bool {
         self.at_edges(input, among).is_empty()
     }
 
     /// Whether some scan of the input has no condition that could be carried down to it.
-    pub fn is_vague(&self, input: &Input, among: &IntervalSet) -> bool {
+    pub fn has_untested_scan(&self, input: &ModelInput, among: &IntervalSet) -> bool {
         let Some(span) = among.span() else { return false };
         self.batch(self.last_of(span)).scans.get(input).into_iter().flatten().any(|scan| scan.tests.is_empty())
     }
 
-    pub fn has_exact_condition(&self, input: &Input, among: &IntervalSet) -> bool {
-        !self.is_look_up(input, among) && !self.is_vague(input, among)
+    pub fn has_exact_condition(&self, input: &ModelInput, among: &IntervalSet) -> bool {
+        !self.is_look_up(input, among) && !self.has_untested_scan(input, among)
     }
 
     /// Whether the model is a daily copy: all its inputs are look-ups, so each interval records how
     /// they stood when it was built.
-    pub fn keeps_copies(&self, among: &IntervalSet) -> bool {
+    pub fn is_daily_copy(&self, among: &IntervalSet) -> bool {
         let Some(last) = among.span().map(|span| self.last_of(span)) else { return false };
         let batch = self.batch(last);
         let Some((_, at_any_time)) = self.made_up() else { return false };
-        let is_looked_up = |input: &Input| at_any_time.contains(input) && self.at(input, last).is_none();
+        let is_looked_up = |input: &ModelInput| at_any_time.contains(input) && self.at(input, last).is_none();
         batch.is_known && batch.scans.keys().all(is_looked_up)
     }
 
-    fn made_up(&self) -> Option<&(LiteralCounts, HashSet<Input>)> {
+    fn made_up(&self) -> Option<&(LiteralCounts, HashSet<ModelInput>)> {
         let bind = || {
             let outline = self.outline(Window::made_up(0).interval).ok()?;
             Some((LiteralCounts::in_plan(&outline.plan), outline.inputs.into_values().collect()))
@@ -191,7 +191,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// The columns that the conditions on `input` read.
-    pub fn columns(&self, input: &Input, among: &IntervalSet) -> BTreeSet<String> {
+    pub fn columns(&self, input: &ModelInput, among: &IntervalSet) -> BTreeSet<String> {
         let conditions = self.at_edges(input, among);
         conditions
             .iter()
@@ -201,7 +201,12 @@ impl<'a> Conditions<'a> {
     }
 
     /// The date or timestamp among `columns` by which the rows of `input` are chosen, if the conditions read no other.
-    pub fn time_column<'c>(&self, input: &Input, columns: &'c [Column], among: &IntervalSet) -> Option<&'c Column> {
+    pub fn time_column<'c>(
+        &self,
+        input: &ModelInput,
+        columns: &'c [Column],
+        among: &IntervalSet,
+    ) -> Option<&'c Column> {
         let timed = self.columns(input, among);
         if timed.len() != 1 {
             return None;
@@ -211,7 +216,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// The columns of `input` that decide which keys a merged model gets. `None` if any change may take a key away.
-    pub fn deciding(&self, input: &Input, interval: Interval) -> Option<BTreeSet<String>> {
+    pub fn deciding(&self, input: &ModelInput, interval: Interval) -> Option<BTreeSet<String>> {
         let model = &self.snapshot.model;
         let outline = self.outline(interval).ok()?;
         let positions =
@@ -223,23 +228,28 @@ impl<'a> Conditions<'a> {
         Some(scans_of_input.flat_map(|(_, columns)| columns).collect())
     }
 
-    /// The conditions of the last interval of each run in the span of `among`, latest first.
-    fn at_edges(&self, input: &Input, among: &IntervalSet) -> Vec<ReadCondition> {
-        let runs = self.runs(&among.span().into_iter().collect());
-        runs.into_iter().rev().take(MAX_INTERVALS_BOUND).filter_map(|run| self.at(input, self.last_of(run))).collect()
+    /// The conditions of the last interval of each segment in the span of `among`, latest first.
+    fn at_edges(&self, input: &ModelInput, among: &IntervalSet) -> Vec<ReadCondition> {
+        let segments = self.segments(&among.span().into_iter().collect());
+        segments
+            .into_iter()
+            .rev()
+            .take(MAX_INTERVALS_BOUND)
+            .filter_map(|segment| self.at(input, self.last_of(segment)))
+            .collect()
     }
 
     /// The condition by which `interval` reads `input`. `None` for a look-up.
-    pub fn at(&self, input: &Input, interval: Interval) -> Option<ReadCondition> {
+    pub fn at(&self, input: &ModelInput, interval: Interval) -> Option<ReadCondition> {
         let batch = self.batch(interval);
         if let Some(condition) = ReadCondition::for_scans(&batch.timed_scans(input), &batch.time) {
             return Some(condition);
         }
         match input {
-            Input::Table(name) => self.assumed_condition(name, &batch, interval),
-            Input::Files(_) if batch.is_known => None,
+            ModelInput::Table(name) => self.assumed_condition(name, &batch, interval),
+            ModelInput::Files(_) if batch.is_known => None,
             // With no plan to go by, every row counts as read.
-            Input::Files(_) => ReadCondition::for_scans(&[Vec::new()], &batch.time),
+            ModelInput::Files(_) => ReadCondition::for_scans(&[Vec::new()], &batch.time),
         }
     }
 
@@ -251,7 +261,7 @@ impl<'a> Conditions<'a> {
     fn assumed_condition(&self, name: &ModelName, batch: &BatchReads, interval: Interval) -> Option<ReadCondition> {
         let model = &self.snapshot.model;
         let parent = self.models.get(name)?;
-        let is_in_plan = batch.scans.contains_key(&Input::Table(name.clone()));
+        let is_in_plan = batch.scans.contains_key(&ModelInput::Table(name.clone()));
         let has_time_column = || model.kind.time_column().and_then(|time| find_column(&parent.columns, time)).is_some();
         let kind = match parent.model.kind {
             Kind::TimeRange { .. } if !is_in_plan || model.kind.is_merged() || batch.has_timed_input() => {
@@ -263,7 +273,7 @@ impl<'a> Conditions<'a> {
         let start = model.unit.add(interval.start(), if is_in_plan { 0 } else { -i64::from(model.lookback) });
         let table = Rows::named_by_schema(self.engine, empty_table("parent", &parent.columns).ok()?, 0);
         let plan = table.within(kind, Interval::new(start, interval.end())?).ok()?.plan;
-        let time = LiteralCounts::in_plan(&plan).beyond(&LiteralCounts::default());
+        let time = LiteralCounts::in_plan(&plan).except_all(&LiteralCounts::default());
         let (_, scan) = push_down(&plan, &time, &TimeColumns::default()).pop()?;
         if !is_in_plan {
             return ReadCondition::for_scans(&[scan.tests], &time);
@@ -280,7 +290,7 @@ impl<'a> Conditions<'a> {
 
     fn find_reads(&self, interval: Interval) -> Option<BatchReads> {
         let (outline, time) = self.outline_with_time(interval)?;
-        let mut scans: HashMap<Input, Vec<RowFilter>> = HashMap::new();
+        let mut scans: HashMap<ModelInput, Vec<RowFilter>> = HashMap::new();
         for (name, filter) in push_down(&outline.plan, &time, &self.time_columns(&outline, &time)) {
             if let Some(input) = outline.inputs.get(&name) {
                 scans.entry(input.clone()).or_default().push(filter);
@@ -293,7 +303,7 @@ impl<'a> Conditions<'a> {
     pub fn outline_with_time(&self, interval: Interval) -> Option<(Outline, BatchTime)> {
         let (literals, _) = self.made_up()?;
         let outline = self.outline(interval).ok()?;
-        let time = LiteralCounts::in_plan(&outline.plan).beyond(literals);
+        let time = LiteralCounts::in_plan(&outline.plan).except_all(literals);
         let has_branches = self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time());
         Some((outline, if has_branches { time.without_constants() } else { time }))
     }
@@ -321,11 +331,11 @@ impl<'a> Conditions<'a> {
         with_watermarks(outline, &mut |_, _| Some(made_up.now))
     }
 
-    /// Cuts `among` into *runs*: ranges within which the query has one shape, whatever its branches
+    /// Cuts `among` into *segments*: ranges within which the query has one shape, whatever its branches
     /// on the date.
-    fn runs(&self, among: &IntervalSet) -> Vec<Interval> {
+    fn segments(&self, among: &IntervalSet) -> Vec<Interval> {
         let model = &self.snapshot.model;
-        let cut = |range: Interval| model.runs(range, self.engine.now).unwrap_or_else(|_| vec![range]);
+        let cut = |range: Interval| model.segments(range, self.engine.now).unwrap_or_else(|_| vec![range]);
         among.widen(model.unit).iter().flat_map(cut).collect()
     }
 

@@ -12,7 +12,7 @@ use crate::time::Timestamp;
 
 /// What a model can read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Input {
+pub enum ModelInput {
     Table(ModelName),
     /// A source, by its paths or globs.
     Files(Vec<String>),
@@ -25,7 +25,7 @@ pub struct Models {
     plain_tables: HashMap<ModelName, Arc<Manifest>>,
     /// Each model's table and start, in this environment or else in prod.
     applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
-    calendar_keys: Mutex<HashMap<Input, Option<CalendarKeys>>>,
+    calendar_keys: Mutex<HashMap<ModelInput, Option<CalendarKeys>>>,
     above_incremental: OnceLock<HashSet<ModelName>>,
 }
 
@@ -65,7 +65,11 @@ impl Models {
     }
 
     /// The input's calendar keys. `find` runs once for all the input's readers.
-    pub fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Option<CalendarKeys>) -> Option<CalendarKeys> {
+    pub fn calendar_keys(
+        &self,
+        input: &ModelInput,
+        find: impl FnOnce() -> Option<CalendarKeys>,
+    ) -> Option<CalendarKeys> {
         let known = self.calendar_keys.lock().get(input).cloned();
         let keys = known.unwrap_or_else(find);
         self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_e
 
 use super::Conditions;
 use super::bounds::{BatchTime, BoundSide};
-use super::models::{Input, Models};
+use super::models::{ModelInput, Models};
 use super::outline::Outline;
 use super::pushdown::push_down_bounds;
 use super::reach::{compile, union_all};
@@ -17,7 +17,7 @@ use super::watermarks::{TableOf, with_watermarks};
 use crate::engine::analysis::plans::{for_each_node, is_date_or_timestamp};
 use crate::error::Result;
 use crate::model::{Bindings, Column, Window};
-use crate::snapshot::{Change, Manifest, Snapshot};
+use crate::snapshot::{InputChange, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 /// How far a bound is looked for, since the latest row may be of the year 9999.
@@ -134,7 +134,7 @@ impl Conditions<'_> {
     pub fn follow_latest_row(
         &self,
         table: &mut Manifest,
-        input: &Input,
+        input: &ModelInput,
         time: &Column,
         spans: impl FnOnce() -> Option<[Interval; 2]>,
     ) {
@@ -196,16 +196,16 @@ impl Conditions<'_> {
         self.inputs_under_clock(table).iter().any(|(input, _)| self.moving_test(input, &now).is_some())
     }
 
-    fn inputs_under_clock(&self, table: &Manifest) -> Vec<(Input, Column)> {
+    fn inputs_under_clock(&self, table: &Manifest) -> Vec<(ModelInput, Column)> {
         if self.models.follows_clock(self.snapshot) { self.inputs_by_time(table) } else { Vec::new() }
     }
 
-    fn inputs_by_time(&self, table: &Manifest) -> Vec<(Input, Column)> {
+    fn inputs_by_time(&self, table: &Manifest) -> Vec<(ModelInput, Column)> {
         let still = self.held_still();
         still.timed_inputs(table).into_iter().filter_map(|(input, time)| Some((input, time?.clone()))).collect()
     }
 
-    fn note_shut_out(&self, table: &mut Manifest, input: &Input, time: &Column, horizon: &Horizon) {
+    fn note_shut_out(&self, table: &mut Manifest, input: &ModelInput, time: &Column, horizon: &Horizon) {
         if self.snapshot.model.kind.has_history() {
             return;
         }
@@ -220,7 +220,7 @@ impl Conditions<'_> {
     fn take_in_let_through(
         &self,
         table: &mut Manifest,
-        input: &Input,
+        input: &ModelInput,
         time: &Column,
         [then, now]: &[Horizon; 2],
         why: &str,
@@ -232,13 +232,18 @@ impl Conditions<'_> {
         if model.kind.has_history() {
             return reached;
         }
-        table.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
+        table.take_in(&InputChange { why: why.to_owned(), reached, ..InputChange::default() }, model);
         IntervalSet::default()
     }
 
     /// The horizon of each anchor, from the table's first interval on. `None` if there is no such
     /// bound, or it cannot be worked out.
-    fn horizons<const N: usize>(&self, table: &Manifest, input: &Input, anchors: [Anchor; N]) -> Option<[Horizon; N]> {
+    fn horizons<const N: usize>(
+        &self,
+        table: &Manifest,
+        input: &ModelInput,
+        anchors: [Anchor; N],
+    ) -> Option<[Horizon; N]> {
         let tests: Vec<_> = anchors.iter().map(|anchor| self.moving_test(input, anchor)).collect::<Option<_>>()?;
         let unit = self.snapshot.model.unit.clamp(Unit::Hour, Unit::Day);
         let done = table.done.span()?;
@@ -250,7 +255,7 @@ impl Conditions<'_> {
     }
 
     /// `None` unless every scan of the input has a bound that moves with the anchor.
-    fn moving_test(&self, input: &Input, anchor: &Anchor) -> Option<MovingTest> {
+    fn moving_test(&self, input: &ModelInput, anchor: &Anchor) -> Option<MovingTest> {
         let outline = self.outline_at(input, anchor).ok()?;
         let elsewhere = self.outline_at(input, &anchor.moved_to(Window::made_up(0).now)).ok()?;
         let moving = BatchTime::between(&outline.plan, &elsewhere.plan);
@@ -275,7 +280,7 @@ impl Conditions<'_> {
         Some(MovingTest { test, columns })
     }
 
-    fn outline_at(&self, input: &Input, anchor: &Anchor) -> Result<Outline> {
+    fn outline_at(&self, input: &ModelInput, anchor: &Anchor) -> Result<Outline> {
         let now = if let Anchor::Clock(at) = anchor { *at } else { self.engine.now };
         let outline = Outline::new(self.engine, self.models, self.snapshot, Window { now, ..Window::made_up(0) })?;
         match anchor {

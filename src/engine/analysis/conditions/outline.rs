@@ -9,8 +9,8 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
 use sqlparser::ast::FunctionArg;
 
-use super::models::{Input, Models};
-use crate::binder::{Clock, Table, Tables};
+use super::models::{ModelInput, Models};
+use crate::binder::{ClockDependence, TablePlan, TableResolver};
 use crate::dialect::Dialect;
 use crate::engine::analysis::plans::{is_leaf, nodes_where};
 use crate::engine::rows::Fit;
@@ -29,7 +29,7 @@ const MAX_SCANS_OPENED: usize = 100;
 pub struct Outline {
     pub plan: LogicalPlan,
     /// The input behind each scan, by the scan's name.
-    pub inputs: HashMap<String, Input>,
+    pub inputs: HashMap<String, ModelInput>,
     pub reads_clock: bool,
 }
 
@@ -41,7 +41,7 @@ struct EmptyTables<'a> {
     reader: &'a Snapshot,
     window: Window,
     opens_full_models: bool,
-    inputs: &'a RefCell<HashMap<String, Input>>,
+    inputs: &'a RefCell<HashMap<String, ModelInput>>,
     reads_clock: &'a Cell<bool>,
 }
 
@@ -56,12 +56,12 @@ impl Outline {
     }
 
     /// The input of each leaf below a node of the plan. A leaf that makes its own rows has none.
-    pub fn scans_below(&self, node: &LogicalPlan) -> Vec<Option<&Input>> {
+    pub fn scans_below(&self, node: &LogicalPlan) -> Vec<Option<&ModelInput>> {
         nodes_where(node, is_leaf).iter().map(|leaf| self.scanned_input(leaf)).collect()
     }
 
     /// The input that `node` reads, if it is a scan of one.
-    pub fn scanned_input(&self, node: &LogicalPlan) -> Option<&Input> {
+    pub fn scanned_input(&self, node: &LogicalPlan) -> Option<&ModelInput> {
         let LogicalPlan::TableScan(scan) = node else { return None };
         self.inputs.get(scan.table_name.table())
     }
@@ -107,26 +107,26 @@ impl EmptyTables<'_> {
     fn bind(&self) -> Result<LogicalPlan> {
         let model = &self.reader.model;
         let bound = self.engine.binder(model.dialect, self, self.window.now)?.query(&model.render(self.window)?)?;
-        self.reads_clock.update(|reads| reads || bound.clock != Clock::Unread);
+        self.reads_clock.update(|reads| reads || bound.clock != ClockDependence::Unread);
         let rows = Rows::bound(self.engine, bound, 0);
         let rows = rows.with_columns_of(self.reader, Fit::Cast(model.dialect))?;
         Ok(rows.within(&model.kind, self.window.interval)?.plan)
     }
 
-    fn scan(&self, input: Input, columns: &[Column]) -> Result<LogicalPlan> {
+    fn scan(&self, input: ModelInput, columns: &[Column]) -> Result<LogicalPlan> {
         let name = format!("input {}", self.inputs.borrow().len());
         self.inputs.borrow_mut().insert(name.clone(), input);
         empty_table(&name, columns)
     }
 }
 
-impl Tables for EmptyTables<'_> {
-    fn table(&self, name: &[String]) -> Result<Table> {
+impl TableResolver for EmptyTables<'_> {
+    fn table(&self, name: &[String]) -> Result<TablePlan> {
         let name = ModelName::from_parts(name)?;
         let Some(parent) = self.models.get(&name) else {
             let table = self.models.plain_table(&name);
             let table = table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?;
-            return Ok(Table::new(empty_table("plain", &table.columns)?, &table.columns));
+            return Ok(TablePlan::new(empty_table("plain", &table.columns)?, &table.columns));
         };
         let is_opened = self.opens_full_models
             && parent.model.kind == Kind::Full
@@ -135,19 +135,19 @@ impl Tables for EmptyTables<'_> {
         let plan = match parent.model.kind {
             _ if parent.name() == self.reader.name() => empty_table("own", &parent.columns),
             _ if parent.model.kind.is_stored() && !is_opened => {
-                self.scan(Input::Table(parent.name().clone()), &parent.columns)
+                self.scan(ModelInput::Table(parent.name().clone()), &parent.columns)
             }
             Kind::Embedded => EmptyTables { reader: parent, ..*self }.bind(),
             _ => EmptyTables { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }
                 .bind(),
         };
-        Ok(Table::new(plan?, &parent.columns))
+        Ok(TablePlan::new(plan?, &parent.columns))
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         let source = Source::from_call(function, arguments)?;
         let columns = self.reader.planned_columns(&source);
         let columns = columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
-        Ok(Table::new(self.scan(Input::Files(source.paths.clone()), columns)?, columns))
+        Ok(TablePlan::new(self.scan(ModelInput::Files(source.paths.clone()), columns)?, columns))
     }
 }

@@ -14,7 +14,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::PhysicalExpr;
 
-use super::models::Input;
+use super::models::ModelInput;
 use super::{Conditions, MAX_INTERVALS_BOUND};
 use crate::error::{Error, Result};
 use crate::functions::nested::lambda::physical;
@@ -27,20 +27,20 @@ const MAX_ROWS_TRIED_ALONE: usize = 100_000;
 impl<'a> Conditions<'a> {
     /// One condition that covers every row which any interval of `among` reads. `None` if the query
     /// changes its shape within them.
-    pub fn hull(&self, input: &Input, among: &IntervalSet) -> Option<Expr> {
-        let [run] = self.runs(&among.span()?.into())[..] else { return None };
-        Some(self.at(input, self.first_of(run))?.lower.and(self.at(input, self.last_of(run))?.upper))
+    pub fn hull(&self, input: &ModelInput, among: &IntervalSet) -> Option<Expr> {
+        let [segment] = self.segments(&among.span()?.into())[..] else { return None };
+        Some(self.at(input, self.first_of(segment))?.lower.and(self.at(input, self.last_of(segment))?.upper))
     }
 
     /// Calls `found` with each part of `among` that reads some of `rows`, and with those rows.
     pub fn search(
         &self,
-        input: &Input,
+        input: &ModelInput,
         rows: &RecordBatch,
         among: &IntervalSet,
         found: &mut dyn FnMut(Interval, &RecordBatch),
     ) {
-        let mut pending: Vec<_> = self.runs(among).into_iter().map(|run| (run, rows.clone())).collect();
+        let mut pending: Vec<_> = self.segments(among).into_iter().map(|segment| (segment, rows.clone())).collect();
         while let Some((range, rows)) = pending.pop() {
             if rows.num_rows() == 0 {
                 continue;
@@ -68,14 +68,20 @@ impl<'a> Conditions<'a> {
     }
 
     /// The part of `among` that may read a row of `input` whose `column` lies in `span`.
-    pub fn reach_of_span(&self, input: &Input, column: &Column, span: Interval, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_of_span(
+        &self,
+        input: &ModelInput,
+        column: &Column,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         self.reach_by(input, column, span, among, &Expr::clone)
     }
 
     /// As `reach_of_span`, where `adapted` first rewrites each condition to read `column`.
     pub fn reach_by(
         &self,
-        input: &Input,
+        input: &ModelInput,
         column: &Column,
         span: Interval,
         among: &IntervalSet,
@@ -86,7 +92,7 @@ impl<'a> Conditions<'a> {
         else {
             return IntervalSet::from(span).widen(unit).intersect(among);
         };
-        let mut pending = self.runs(among);
+        let mut pending = self.segments(among);
         let mut reached = Vec::new();
         let is_not_later =
             |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &adapted(&at.upper)));

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 
 use super::Conditions;
-use super::models::{Input, Models};
+use super::models::{ModelInput, Models};
 use super::outline::{Outline, planned_source};
 use crate::engine::Rows;
 use crate::engine::analysis::plans::{columns_of, definition, for_each_node, is_date_or_timestamp, replace};
@@ -28,7 +28,7 @@ pub struct Watermark {
 }
 
 impl Watermark {
-    pub fn reads(&self, input: &Input, inputs: &HashMap<String, Input>) -> bool {
+    pub fn reads(&self, input: &ModelInput, inputs: &HashMap<String, ModelInput>) -> bool {
         let is_scan = |node: &LogicalPlan| {
             Ok(matches!(node, LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input)))
         };
@@ -53,7 +53,7 @@ impl Conditions<'_> {
             return values;
         }
         if let Ok(outline) = self.made_up_outline() {
-            let mut read = |watermark: &Watermark, inputs: &HashMap<String, Input>| {
+            let mut read = |watermark: &Watermark, inputs: &HashMap<String, ModelInput>| {
                 let value = self.read_watermark(watermark, inputs, table_of).ok();
                 values.push(value);
                 value
@@ -66,7 +66,7 @@ impl Conditions<'_> {
     fn read_watermark(
         &self,
         watermark: &Watermark,
-        inputs: &HashMap<String, Input>,
+        inputs: &HashMap<String, ModelInput>,
         table_of: &TableOf,
     ) -> Result<Timestamp> {
         let mut scans = HashMap::new();
@@ -96,10 +96,10 @@ impl Conditions<'_> {
     }
 
     /// The rows that `input` has now.
-    pub fn rows_of(&self, input: &Input, table_of: &TableOf) -> Result<Rows<'_>> {
+    pub fn rows_of(&self, input: &ModelInput, table_of: &TableOf) -> Result<Rows<'_>> {
         match input {
-            Input::Table(name) => table_of(name).and_then(|table| self.engine.scan(&table, &table.files)),
-            Input::Files(paths) => {
+            ModelInput::Table(name) => table_of(name).and_then(|table| self.engine.scan(&table, &table.files)),
+            ModelInput::Files(paths) => {
                 let planned = planned_source(&self.models.with_views(self.snapshot), paths);
                 let ((source, columns), dialect) = planned.ok_or_else(|| Error::not_found("its path holds a time"))?;
                 self.engine.planned_source_rows(source, dialect, columns)
@@ -110,7 +110,7 @@ impl Conditions<'_> {
 
 /// Gives a parent's table as it is now.
 pub type TableOf<'t> = dyn Fn(&ModelName) -> Result<Arc<Manifest>> + 't;
-type ValueOf<'v> = dyn FnMut(&Watermark, &HashMap<String, Input>) -> Option<Timestamp> + 'v;
+type ValueOf<'v> = dyn FnMut(&Watermark, &HashMap<String, ModelInput>) -> Option<Timestamp> + 'v;
 
 /// The outline with a literal in the place of each watermark for which `value_of` gives a time.
 pub fn with_watermarks(outline: Outline, value_of: &mut ValueOf) -> Result<Outline> {

@@ -37,7 +37,7 @@ use self::unions::{UnionBranch, branches};
 use self::version_order::{VersionOrder, aliased, all_qualified, qualified, selected_key, without_rows_like};
 use super::conditions::Conditions;
 use super::conditions::bounds::{BatchTime, bound};
-use super::conditions::models::Input;
+use super::conditions::models::ModelInput;
 use super::conditions::outline::Outline;
 use super::lost_input::key_sets::{SortedKeys, combined_numbers};
 use super::lost_input::shortfall::times_in;
@@ -91,9 +91,9 @@ impl Conditions<'_> {
         let batch_time = BatchTime::between(&outline.plan, &other_batch.plan);
         // A choice among one batch's rows never meets a version of another batch.
         choices.retain(|choice| !batch_time.is_in_plan(&choice.winners));
-        let paths_at_any_time = |input: &Input| match input {
-            Input::Files(paths) => other_batch.inputs.values().any(|known| known == input).then(|| paths.clone()),
-            Input::Table(_) => None,
+        let paths_at_any_time = |input: &ModelInput| match input {
+            ModelInput::Files(paths) => other_batch.inputs.values().any(|known| known == input).then(|| paths.clone()),
+            ModelInput::Table(_) => None,
         };
         let inputs = choices.iter().flat_map(|choice| outline.scans_below(&choice.winners)).flatten();
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();

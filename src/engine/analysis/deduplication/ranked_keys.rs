@@ -9,9 +9,9 @@ use super::unions::{UnionBranch, branches};
 use super::version_order::{VersionOrder, selected_key};
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::bounds::BatchTime;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
-use crate::engine::analysis::lost_input::grouping::Grouping;
+use crate::engine::analysis::lost_input::grouping::RowGrouping;
 use crate::engine::analysis::plans::{contains, is_time};
 use crate::model::{Column, Source, Window};
 use crate::time::Interval;
@@ -49,7 +49,7 @@ impl Conditions<'_> {
     /// The rankings of a model by key that leave tombstones.
     pub fn rankings_with_tombstones(&self, batch: Interval) -> Vec<Ranking> {
         let mut rankings = self.rankings_within_unique_key(batch);
-        rankings.retain(|ranking| ranking.has_deletions || ranking.needs_all_noted);
+        rankings.retain(|ranking| ranking.has_deletions || ranking.all_leave_tombstones);
         // A unique key with the day in it is left to `Versions`. A wider key with no time may
         // gather history in its other parts.
         let is_by_day = rankings.iter().any(|ranking| !ranking.is_by_unique_key) && self.versions(batch).is_some();
@@ -119,7 +119,7 @@ impl Conditions<'_> {
         // A row that replaces those of earlier days falls back on them when it is deleted.
         let has_time = choice.rule.key.iter().any(|part| is_time(part, &choice.winners));
         let is_whole = (rest.is_empty() && !has_time) || self.holds_whole_key(choice);
-        (is_whole && self.grouping() != Grouping::Sums).then_some(rest)
+        (is_whole && self.grouping() != RowGrouping::Sums).then_some(rest)
     }
 
     /// Whether the model's unique key is made of each part of the versions' key, as a hash of them is.
@@ -171,7 +171,7 @@ impl Conditions<'_> {
             is_live.as_ref().zip(first_sort).is_some_and(|(test, sort)| contains(test, |part| *part == sort.expr));
         let has_glob = outline.scans_below(&choice.winners).into_iter().flatten().any(is_glob);
         Some(Ranking {
-            needs_all_noted: has_glob && !is_timed && choice.rule.has_winner() && !order.is_complete,
+            all_leave_tombstones: has_glob && !is_timed && choice.rule.has_winner() && !order.is_complete,
             columns: columns.to_vec(),
             key,
             rest,
@@ -202,12 +202,12 @@ impl Conditions<'_> {
 
     /// Whether the unique key holds the rows' day. Such a model is left to `Versions`.
     fn has_day_in_key(&self, batch: Interval) -> bool {
-        !self.keeps_copies(&batch.into()) && (self.placing_column().is_some() || self.versions(batch).is_some())
+        !self.is_daily_copy(&batch.into()) && (self.placing_column().is_some() || self.versions(batch).is_some())
     }
 }
 
-fn is_glob(input: &Input) -> bool {
-    matches!(input, Input::Files(paths) if paths.iter().any(|path| path.contains(Source::WILDCARDS)))
+fn is_glob(input: &ModelInput) -> bool {
+    matches!(input, ModelInput::Files(paths) if paths.iter().any(|path| path.contains(Source::WILDCARDS)))
 }
 
 /// The positions of the columns that come from the choice, and can be compared for equality.

@@ -51,7 +51,7 @@ pub struct Ranking {
     pub is_timed: bool,
     /// Every winner must leave a tombstone: its files may go one by one, and neither the batch's
     /// time nor a stored row tells which version wins.
-    pub needs_all_noted: bool,
+    pub all_leave_tombstones: bool,
 }
 
 /// The one of `positions` whose value the most choices decide, with those choices. If there is
@@ -140,7 +140,7 @@ impl Ranking {
             are_of_batch: self.is_within_batch,
         };
         let mut winners = Winners::new(query, &spec)?;
-        winners.are_all_noted = self.needs_all_noted;
+        winners.all_leave_tombstones = self.all_leave_tombstones;
         Some(winners)
     }
 

@@ -62,7 +62,7 @@ pub struct Winners<'e> {
     /// They were chosen among one batch's rows.
     pub are_of_batch: bool,
     /// The live ones leave tombstones too.
-    pub are_all_noted: bool,
+    pub all_leave_tombstones: bool,
 }
 
 /// Where the winners are chosen, and how the model's rows show them.
@@ -138,13 +138,13 @@ impl<'e> Winners<'e> {
             identity: identity.iter().map(|at| columns[*at].clone()).collect(),
             has_order,
             are_of_batch,
-            are_all_noted: false,
+            all_leave_tombstones: false,
         })
     }
 
     /// `sets`, with the tombstones that these winners leave.
     pub fn with_tombstones(&self, sets: &[KeySet]) -> Result<Vec<KeySet>> {
-        let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.are_all_noted)))?;
+        let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.all_leave_tombstones)))?;
         let noted = noted.padded_to(&self.recorded, Dialect::DuckDb)?.limit(MAX_TOMBSTONES + 1)?.in_memory()?;
         match noted.clone().sample(0)?.total as usize {
             0 => return Ok(sets.to_vec()),

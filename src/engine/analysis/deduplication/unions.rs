@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
 use super::choices::Choice;
 use crate::engine::analysis::conditions::bounds::BatchTime;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::lost_input::key_sets::hash;
 use crate::engine::analysis::plans::{columns_of, definition, is_in_schema};
@@ -25,9 +25,9 @@ pub struct UnionBranch {
 
 pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -> Vec<UnionBranch> {
     let names = |choice: &Choice| {
-        let name = |input: &Input| match input {
-            Input::Table(name) => name.to_string(),
-            Input::Files(paths) => paths.join("\n"),
+        let name = |input: &ModelInput| match input {
+            ModelInput::Table(name) => name.to_string(),
+            ModelInput::Files(paths) => paths.join("\n"),
         };
         Vec::from_iter(outline.scans_below(&choice.winners).into_iter().flatten().map(name)).join("\n")
     };

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, Volatility};
 
 use super::trace_builder::TraceBuilder;
 use super::{Scope, Tracer};
-use crate::binder::Dependence;
+use crate::binder::OrderDependence;
 use crate::functions;
 use crate::functions::is_cast_kernel;
 use crate::snapshot::Trace;
@@ -53,10 +53,10 @@ impl<'a> Tracer<'a> {
         if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
             trace.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
         }
-        let dependence = Dependence::of(expr);
-        if dependence != Dependence::None {
+        let dependence = OrderDependence::of(expr);
+        if dependence != OrderDependence::None {
             trace.in_order(scope.order);
-            trace.arbitrary |= dependence == Dependence::Whole;
+            trace.arbitrary |= dependence == OrderDependence::Whole;
         }
         if let Some(subquery) = subquery {
             let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;

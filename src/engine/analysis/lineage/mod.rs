@@ -22,27 +22,27 @@ use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, JoinType, Logica
 
 use self::trace_builder::TraceBuilder;
 use crate::binder::unsealed;
-use crate::engine::Shape;
+use crate::engine::TableShape;
 use crate::hash::Digest;
-use crate::snapshot::{Input, Lineage, Trace};
+use crate::snapshot::{InputColumn, Lineage, Trace};
 use crate::{binder, functions};
 
 /// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
-pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
+pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>, code: Digest) -> Lineage {
     let mut tracer = Tracer::new(scanned, true);
     tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
 }
 
 /// The columns' digests, leaving out which rows an aggregate is computed over. They tell a column
 /// that holds the batch's time from a sum of rows that were only chosen by it.
-pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>) -> Option<Vec<Digest>> {
+pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>) -> Option<Vec<Digest>> {
     let lineage = Tracer::new(scanned, false).root(plan)?;
     Some(lineage.columns.iter().map(|trace| trace.digest).collect())
 }
 
 /// The lineage of a plan that cannot be traced: everything depends on the code and on all inputs.
-fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
-    let mut shapes: Vec<&Arc<Shape>> = scanned.values().collect();
+fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>, code: Digest) -> Lineage {
+    let mut shapes: Vec<&Arc<TableShape>> = scanned.values().collect();
     shapes.sort_by_key(|shape| (&shape.name, shape.rows));
     let mut all = TraceBuilder::new("opaque");
     all.hasher.digest(code);
@@ -55,10 +55,10 @@ fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Diges
     Lineage::new(rows, columns)
 }
 
-fn table_lineage(shape: &Shape) -> Lineage {
+fn table_lineage(shape: &TableShape) -> Lineage {
     let column = |(column, digest): (&crate::model::Column, &Digest)| Trace {
         digest: *digest,
-        inputs: [Input(shape.name.clone(), column.name.clone())].into(),
+        inputs: [InputColumn(shape.name.clone(), column.name.clone())].into(),
         is_copy: true,
         ..Trace::default()
     };
@@ -81,7 +81,7 @@ impl Scope {
 }
 
 struct Tracer<'a> {
-    scanned: &'a HashMap<String, Arc<Shape>>,
+    scanned: &'a HashMap<String, Arc<TableShape>>,
     /// The scopes of the queries around a subquery, the innermost last.
     outer: Vec<Scope>,
     /// Whether an aggregate's digest includes the rows that it is computed over.
@@ -91,7 +91,7 @@ struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    fn new(scanned: &'a HashMap<String, Arc<Shape>>, counts_grouped_rows: bool) -> Self {
+    fn new(scanned: &'a HashMap<String, Arc<TableShape>>, counts_grouped_rows: bool) -> Self {
         Self { scanned, outer: Vec::new(), counts_grouped_rows, sealed: HashMap::new() }
     }
 
@@ -169,7 +169,7 @@ impl<'a> Tracer<'a> {
             }
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
-                order = binder::of_all(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
+                order = binder::combined_order(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
                 let (rows, columns): (Vec<_>, Vec<_>) =
                     inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
                 (TraceBuilder::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
@@ -260,7 +260,7 @@ impl<'a> Tracer<'a> {
         let both = Scope {
             schema: Arc::new(left.schema.join(&right.schema).ok()?),
             columns: [left.columns.clone(), right.columns.clone()].concat(),
-            order: binder::of_all(&[left.order, right.order]),
+            order: binder::combined_order(&[left.order, right.order]),
         };
         let mut rows = TraceBuilder::new("join");
         rows.text(functions::join(join)?).add(&left_rows).add(&right_rows);

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::hash::{Digest, Hasher};
-use crate::snapshot::{Input, Trace};
+use crate::snapshot::{InputColumn, Trace};
 
 pub struct TraceBuilder {
     pub hasher: Hasher,
-    inputs: BTreeSet<Input>,
+    inputs: BTreeSet<InputColumn>,
     volatile: bool,
     pub arbitrary: bool,
 }

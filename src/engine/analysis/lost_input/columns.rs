@@ -3,12 +3,12 @@
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
-use super::grouping::Grouping;
+use super::grouping::RowGrouping;
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::batch_time::constants;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::plans::{
     columns_of, definition, for_each_node, for_each_part_in_node, is_in_schema, substitute,
@@ -92,7 +92,7 @@ impl Conditions<'_> {
 
     /// The columns that read a look-up.
     pub fn looked_up_columns(&self, table: &Manifest) -> Vec<Column> {
-        let is_looked_up = |input: &Input| self.is_look_up(input, &table.done);
+        let is_looked_up = |input: &ModelInput| self.is_look_up(input, &table.done);
         self.stored_columns(table, |trace| self.inputs_of(self.snapshot, trace).iter().any(is_looked_up))
     }
 
@@ -139,7 +139,7 @@ impl Conditions<'_> {
         }
         others.retain(|column| !is_label(column));
         // Where a lost row has taken another's place, the sums may be the same.
-        let is_summed = self.grouping() == Grouping::Sums && self.scans_unless_picking().is_some();
+        let is_summed = self.grouping() == RowGrouping::Sums && self.scans_unless_picking().is_some();
         let differing = if is_summed && others.iter().any(is_number) {
             engine.sums(&model, old, &others)?.differing_from(&engine.sums(&model, new, &others)?)
         } else {
@@ -173,14 +173,14 @@ impl Conditions<'_> {
 
     /// The tables and files that a column of `reader` is made from, through views.
     #[recursive::recursive]
-    pub fn inputs_of(&self, reader: &Snapshot, trace: &Trace) -> Vec<Input> {
+    pub fn inputs_of(&self, reader: &Snapshot, trace: &Trace) -> Vec<ModelInput> {
         let mut inputs = Vec::new();
-        for crate::snapshot::Input(table, column) in &trace.inputs {
+        for crate::snapshot::InputColumn(table, column) in &trace.inputs {
             let sources = reader.sources.iter().filter(|(source, _)| source.to_string() == *table);
-            inputs.extend(sources.map(|(source, _)| Input::Files(source.paths.clone())));
+            inputs.extend(sources.map(|(source, _)| ModelInput::Files(source.paths.clone())));
             let Some(parent) = self.models.parent_named(reader, table) else { continue };
             if parent.model.kind.is_stored() {
-                inputs.push(Input::Table(parent.name().clone()));
+                inputs.push(ModelInput::Table(parent.name().clone()));
             } else if let Some(trace) =
                 find_column(&parent.columns, column).and_then(|at| parent.lineage.columns.get(at))
             {

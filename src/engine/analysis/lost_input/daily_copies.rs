@@ -15,7 +15,7 @@ impl Conditions<'_> {
     /// batch or a calendar. A column that reads no input counts too, since it may be a `count(*)`.
     pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
         let is_of_batch_or_calendar =
-            |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
+            |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_plain_calendar(input));
         let reads_no_column = |trace: &Trace| trace.inputs.is_empty() && !trace.volatile && !trace.arbitrary;
         match self.time_trace() {
             Some(time) if self.has_branch_of_look_ups(table, time) => self.steady_columns(table),
@@ -70,12 +70,12 @@ impl Conditions<'_> {
         !nodes_where(&outline.plan, is_mixed).is_empty()
             && (!self.snapshot.model.kind.is_merged()
                 || self.batch_times(window.interval).is_some_and(|times| !times.is_empty())
-                || self.inputs_of(self.snapshot, time).iter().any(|input| self.is_list_of_days(input)))
+                || self.inputs_of(self.snapshot, time).iter().any(|input| self.is_plain_calendar(input)))
     }
 
     fn reads_only_look_ups(&self, table: &Manifest, outline: &Outline, node: &LogicalPlan) -> bool {
         let mut inputs: Vec<_> = outline.scans_below(node).into_iter().flatten().collect();
-        inputs.retain(|input| !self.is_list_of_days(input));
+        inputs.retain(|input| !self.is_plain_calendar(input));
         !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
     }
 }

@@ -140,7 +140,7 @@ impl RowDating<'_> {
     /// computed, as on a row that the query leaves out.
     pub fn count(&self, file: &mut FileStamp, earlier: Option<&FileStamp>) {
         if let Ok(rows) = self.dated_rows(file) {
-            _ = self.engine.take_census(&rows, &time_column(), self.unit, file, earlier);
+            _ = self.engine.summarize_rows(&rows, &time_column(), self.unit, file, earlier);
         }
     }
 

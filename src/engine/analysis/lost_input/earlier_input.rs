@@ -7,7 +7,7 @@ use super::look_ups::{files_not_in, known_times, rolled_on_to};
 use crate::engine::EarlierFiles;
 use crate::engine::analysis::changes::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::name::ModelName;
 use crate::snapshot::{FileStamp, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -86,7 +86,7 @@ impl Conditions<'_> {
     pub fn earlier_input(&self, table: &Manifest) -> EarlierInput {
         let mut input = EarlierInput::default();
         for source in table.inputs.sources.iter().filter(|source| source.batch.is_none()) {
-            let is_joined = self.is_look_up(&Input::Files(source.paths.clone()), &table.done);
+            let is_joined = self.is_look_up(&ModelInput::Files(source.paths.clone()), &table.done);
             self.add_source(&mut input, None, source, is_joined);
         }
         let has_changed = |source: &SourceRead| {
@@ -103,7 +103,7 @@ impl Conditions<'_> {
         let stored =
             table.reads.iter().filter(|(name, read)| read.is_some() && !table.inputs.counted.contains_key(name));
         input.other_look_ups =
-            stored.filter(|(name, _)| self.is_look_up(&Input::Table(ModelName::clone(name)), &table.done)).count();
+            stored.filter(|(name, _)| self.is_look_up(&ModelInput::Table(ModelName::clone(name)), &table.done)).count();
         input
     }
 
@@ -152,7 +152,7 @@ impl Conditions<'_> {
     /// The source's files as they are now, with their times, and with their keys if it is joined.
     fn source_now(&self, parent: Option<&ModelName>, before: &SourceRead, is_joined: bool) -> SourceRead {
         let readers: Vec<&Snapshot> = match parent {
-            Some(parent) => self.keeping_nothing(parent),
+            Some(parent) => self.non_incremental_from(parent),
             None => self.models.with_views(self.snapshot),
         };
         let files = self.engine.sources.stamps(&before.paths).unwrap_or_default();

@@ -17,7 +17,7 @@ use crate::engine::analysis::conditions::outline::planned_source;
 use crate::engine::analysis::plans::{conditions_of, for_each_node};
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
-use crate::snapshot::{FileStamp, Input, KeySet, Snapshot, SourceRead};
+use crate::snapshot::{FileStamp, InputColumn, KeySet, Snapshot, SourceRead};
 
 impl Conditions<'_> {
     /// Records the keys of each file of `now`. If the new files lack a key of a file that they
@@ -94,7 +94,7 @@ impl Conditions<'_> {
         let mut found = HashSet::new();
         let mut seen = BTreeSet::new();
         while let Some((reader, trace)) = pending.pop() {
-            for Input(table, column) in trace.inputs.iter().filter(|input| seen.insert(*input)) {
+            for InputColumn(table, column) in trace.inputs.iter().filter(|input| seen.insert(*input)) {
                 if *table == label {
                     found.insert(column.as_str());
                 }

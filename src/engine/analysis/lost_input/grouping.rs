@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::aggregates::is_having;
 use crate::engine::analysis::conditions::bounds::BatchTime;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::deduplication::blends::blends;
 use crate::engine::analysis::plans::{
@@ -20,7 +20,7 @@ use crate::time::Interval;
 
 /// How a model's rows come from those of its sources.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grouping {
+pub enum RowGrouping {
     /// One by one.
     None,
     /// A row may stand for others, as the latest of a key does.
@@ -32,12 +32,12 @@ pub enum Grouping {
 impl Conditions<'_> {
     /// Whether a new row of `input` that changes the result would do so even without the input's
     /// other rows.
-    pub fn shows_each_row_of(&self, input: &Input) -> bool {
+    pub fn shows_each_row_of(&self, input: &ModelInput) -> bool {
         self.scans_unless_picking().is_some_and(|scans| scans.iter().filter(|scan| *scan == input).count() == 1)
     }
 
     /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
-    pub fn scans_unless_picking(&self) -> Option<Vec<Input>> {
+    pub fn scans_unless_picking(&self) -> Option<Vec<ModelInput>> {
         let outline = self.made_up_outline_through_full_models().ok()?;
         let has_subquery = |node: &LogicalPlan| match node {
             LogicalPlan::Filter(filter) => contains(&filter.predicate, is_subquery),
@@ -48,15 +48,15 @@ impl Conditions<'_> {
     }
 
     /// The strongest grouping in the model or in one of its `non_incremental_ancestors`.
-    pub fn grouping(&self) -> Grouping {
+    pub fn grouping(&self) -> RowGrouping {
         let in_model = |model: &Snapshot| match Outline::new(self.engine, self.models, model, Window::made_up(0)) {
             Ok(outline) => grouping_in(&outline.plan),
-            Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
-            Err(_) => Grouping::Sums,
+            Err(_) if model.model.kind.seed_content().is_some() => RowGrouping::None,
+            Err(_) => RowGrouping::Sums,
         };
         let above = self.non_incremental_ancestors();
-        match above.map(in_model).fold(in_model(self.snapshot), Grouping::max) {
-            Grouping::Picks if self.blends_all_days() == Some(true) => Grouping::Sums,
+        match above.map(in_model).fold(in_model(self.snapshot), RowGrouping::max) {
+            RowGrouping::Picks if self.blends_all_days() == Some(true) => RowGrouping::Sums,
             grouping => grouping,
         }
     }
@@ -85,7 +85,7 @@ impl Conditions<'_> {
     }
 
     /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a customer's lifetime total.
-    pub(super) fn sums_all_days(&self, input: &Input, batch: Interval) -> Option<bool> {
+    pub(super) fn sums_all_days(&self, input: &ModelInput, batch: Interval) -> Option<bool> {
         let outline = |interval| {
             Outline::new(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now }).ok()
         };
@@ -103,7 +103,7 @@ impl Conditions<'_> {
             Ok(found)
         };
         let blends = blends(&plan);
-        let is_sum = |node: &LogicalPlan| grouping_of(node) == Grouping::Sums || blends.contains(node);
+        let is_sum = |node: &LogicalPlan| grouping_of(node) == RowGrouping::Sums || blends.contains(node);
         plan.exists(|node| if is_sum(node) { takes_all(node) } else { Ok(false) }).ok()
     }
 }
@@ -113,12 +113,12 @@ pub fn picks_rows(node: &LogicalPlan) -> bool {
     match node {
         LogicalPlan::Limit(_) => true,
         LogicalPlan::Filter(filter) => is_having(filter),
-        _ => grouping_of(node) == Grouping::Picks,
+        _ => grouping_of(node) == RowGrouping::Picks,
     }
 }
 
-fn grouping_in(plan: &LogicalPlan) -> Grouping {
-    let mut found = Grouping::None;
+fn grouping_in(plan: &LogicalPlan) -> RowGrouping {
+    let mut found = RowGrouping::None;
     // The visitor cannot fail.
     _ = plan.apply(|node| {
         found = found.max(grouping_of(node));
@@ -127,15 +127,15 @@ fn grouping_in(plan: &LogicalPlan) -> Grouping {
     found
 }
 
-pub fn grouping_of(node: &LogicalPlan) -> Grouping {
+pub fn grouping_of(node: &LogicalPlan) -> RowGrouping {
     let picks = |function: &Expr| match function.clone().unalias() {
         Expr::AggregateFunction(call) => ["max", "first_value", "last_value"].contains(&call.func.name()),
         _ => false,
     };
     match node {
-        LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => Grouping::Sums,
-        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
-        _ => Grouping::None,
+        LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => RowGrouping::Sums,
+        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => RowGrouping::Picks,
+        _ => RowGrouping::None,
     }
 }
 

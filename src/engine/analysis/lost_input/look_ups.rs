@@ -8,13 +8,13 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::grouping::Grouping;
+use super::grouping::RowGrouping;
 use crate::engine::analysis::changes::impact::ParentChange;
 use crate::engine::analysis::changes::listing::still_gone;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::outline::planned_source;
 use crate::model::Kind;
-use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
+use crate::snapshot::{FileStamp, InputChange, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 impl Conditions<'_> {
@@ -58,7 +58,7 @@ impl Conditions<'_> {
         let model = &self.snapshot.model;
         let already_lost = table.inputs.irreplaceable();
         let gone = files_not_in(&now.gone, &before.gone);
-        if model.kind.has_history() || (self.keeps_copies(&table.done) && !self.gathers_all_files(before, &gone)) {
+        if model.kind.has_history() || (self.is_daily_copy(&table.done) && !self.gathers_all_files(before, &gone)) {
             return IntervalSet::default();
         }
         self.free_for_returned_files(table, before, now);
@@ -99,7 +99,7 @@ impl Conditions<'_> {
         let why = "its files are back".to_owned();
         let reached = freed.intersect(&table.inputs.late);
         table.inputs.joined = table.inputs.joined.without(&reached);
-        table.take_in(&Change { why, reached, ..Change::default() }, &self.snapshot.model);
+        table.take_in(&InputChange { why, reached, ..InputChange::default() }, &self.snapshot.model);
     }
 
     /// The finished intervals that count as having read one of `files`.
@@ -117,7 +117,7 @@ impl Conditions<'_> {
     fn gathers_all_files(&self, before: &SourceRead, gone: &[&FileStamp]) -> bool {
         let kind = &self.snapshot.model.kind;
         let has_lost_some = gone.len() < before.files.len() && !(gone.is_empty() && before.gone.is_empty());
-        has_lost_some && kind.is_merged() && (*kind == Kind::Partition || self.grouping() == Grouping::Sums)
+        has_lost_some && kind.is_merged() && (*kind == Kind::Partition || self.grouping() == RowGrouping::Sums)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::aggregates::is_greatest;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::plans::columns_of;
 use crate::model::{Column, Kind, Model, Type, find_column};
 use crate::name::ModelName;
@@ -48,7 +48,7 @@ impl Conditions<'_> {
 
     /// The model's column that copies the input's column `time`, or else holds its latest value in
     /// each group.
-    fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {
+    fn copy_of(&self, time: &Column, timed: &[(ModelInput, Option<&Column>)], last: Interval) -> Option<TimeCopy> {
         let snapshot = self.snapshot;
         let holds_time =
             |candidate: &Column| candidate.of.is_temporal() || (candidate.of == Type::Text && time.of == Type::Date);
@@ -59,7 +59,7 @@ impl Conditions<'_> {
             return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
         };
         let around = IntervalSet::from(last).extend(snapshot.model.unit, 1, 1);
-        let is_read_once = |input: &Input| {
+        let is_read_once = |input: &ModelInput| {
             let time = timed.iter().find(|(timed, _)| timed == input).and_then(|(_, time)| *time);
             time.is_some_and(|time| self.reach_of_span(input, time, last, &around) == last.into())
         };
@@ -110,7 +110,7 @@ impl Conditions<'_> {
     /// Whether the traced column is the one called `name` in a source or a table, through views.
     #[recursive::recursive]
     fn copies(&self, reader: &Snapshot, trace: &Trace, name: &str) -> bool {
-        let is_named_column = |crate::snapshot::Input(table, column): &crate::snapshot::Input| match self
+        let is_named_column = |crate::snapshot::InputColumn(table, column): &crate::snapshot::InputColumn| match self
             .models
             .parent_named(reader, table)
             .filter(|view| !view.model.kind.is_stored())
@@ -125,24 +125,24 @@ impl Conditions<'_> {
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
     pub fn reads_before(&self, table: &Manifest, batch: Interval, until: Timestamp) -> Option<bool> {
-        if !table.inputs.orphaned.is_empty() && self.keeps_copies(&table.done) {
+        if !table.inputs.orphaned.is_empty() && self.is_daily_copy(&table.done) {
             return Some(true);
         }
         let mut inputs = self.timed_inputs(table);
         inputs.retain(|(input, _)| match input {
-            Input::Table(name) => !self.keeping_nothing(name).is_empty(),
-            Input::Files(_) => true,
+            ModelInput::Table(name) => !self.non_incremental_from(name).is_empty(),
+            ModelInput::Files(_) => true,
         });
         let earlier = Interval::new(Timestamp::UNIX_EPOCH, until)?;
         let behind = self.down_to_sources();
-        let reads = |(input, time): &(Input, Option<&Column>)| {
-            if let Input::Table(name) = input {
+        let reads = |(input, time): &(ModelInput, Option<&Column>)| {
+            if let ModelInput::Table(name) = input {
                 let mut sources = table.inputs.counted.get(name).into_iter().flatten();
                 if sources.any(|source| !behind.reach_behind(name, &source.paths, earlier, &batch.into()).is_empty()) {
                     return Some(true);
                 }
             }
-            if self.is_vague(input, &table.done) {
+            if self.has_untested_scan(input, &table.done) {
                 return self.sums_all_days(input, batch)?.then_some(true);
             }
             Some(!self.reach_of_span(input, (*time)?, earlier, &batch.into()).is_empty())
@@ -156,10 +156,10 @@ impl Conditions<'_> {
 
     /// The sources and stored parents that are no look-ups, each with the one date or timestamp
     /// column that chooses its rows.
-    pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
+    pub fn timed_inputs(&self, table: &Manifest) -> Vec<(ModelInput, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
             let parent = self.models.get(name)?;
-            let input = Input::Table(name.clone());
+            let input = ModelInput::Table(name.clone());
             let time = self.time_column(&input, &parent.columns, &table.done);
             (!self.is_look_up(&input, &table.done)).then_some((input, time))
         };

@@ -8,7 +8,7 @@ use super::key_sets::SortedKeys;
 use crate::engine::analysis::changes::source_readers::SourceReader;
 use crate::engine::analysis::conditions::Conditions;
 use crate::model::Column;
-use crate::snapshot::{FileStamp, Succession};
+use crate::snapshot::{FileStamp, FileSuccession};
 use crate::time::{Timestamp, Unit};
 
 /// The ids are held in memory, and in the state for each export that is retained.
@@ -24,11 +24,11 @@ impl<'a> Conditions<'a> {
         earlier: Option<&FileStamp>,
     ) -> bool {
         // The time is tested only once the rows are deduplicated, or in some other way that reaches no scan.
-        let is_vague = dating.is_some_and(|dating| !dating.is_exact);
+        let has_untested_scan = dating.is_some_and(|dating| !dating.is_exact);
         let model = &self.snapshot.model;
         let follows_corrections = model.restates_late_data && model.grain.is_empty() && !model.kind.is_merged();
         let mut id = self.grain_in(reader);
-        if id.is_none() && (is_vague || follows_corrections) {
+        if id.is_none() && (has_untested_scan || follows_corrections) {
             id = file.ids.as_ref().and_then(|sample| sample.column_in(&reader.planned.1));
         }
         let Some(ids) = id.and_then(|id| self.unique_ids(reader, file, id)) else { return false };
@@ -38,11 +38,11 @@ impl<'a> Conditions<'a> {
         let (Some(before), Some(now)) = (old.time, file.time) else { return false };
         // Each day's extract has the same ids too. The first rows of a deduplicated export may have later versions.
         let is_whole =
-            if is_vague { now.start() < before.end() } else { Unit::Day.floor(now.start()) <= before.start() };
+            if has_untested_scan { now.start() < before.end() } else { Unit::Day.floor(now.start()) <= before.start() };
         let are_back = |old_ids| self.engine.load_keys(old_ids).is_ok_and(|old_ids| old_ids.are_among(&ids));
         let has_all_rows = is_whole && old.key_set.as_ref().is_some_and(are_back);
         if has_all_rows {
-            file.succession = old.content.map(Succession::Redates);
+            file.succession = old.content.map(FileSuccession::Redates);
         }
         has_all_rows
     }

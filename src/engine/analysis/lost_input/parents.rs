@@ -6,7 +6,7 @@
 
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 
-use super::grouping::Grouping;
+use super::grouping::RowGrouping;
 use super::suspects::SuspectedLosses;
 use crate::dialect::Dialect;
 use crate::engine::Rows;
@@ -16,7 +16,7 @@ use crate::engine::analysis::changes::listing::is_among;
 use crate::engine::analysis::conditions::Conditions;
 use crate::error::Result;
 use crate::model::Column;
-use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
+use crate::snapshot::{FileStamp, InputChange, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// So many ranges of time are checked for moved rows. Each takes a pass over the delta.
@@ -82,7 +82,7 @@ impl Conditions<'_> {
         }
         let all = orphaned.union(&overwritten);
         table.inputs.lose(all.span().map(|all| times.span().unwrap_or(all)));
-        let takes_no_rows = model.kind.is_merged() && self.grouping() == Grouping::Sums;
+        let takes_no_rows = model.kind.is_merged() && self.grouping() == RowGrouping::Sums;
         let unbuilt = if takes_no_rows {
             all.clone()
         } else {
@@ -97,7 +97,7 @@ impl Conditions<'_> {
             above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
         };
         old.inputs.losses.overwritten != new.inputs.losses.overwritten
-            && self.keeping_nothing(&new.model).into_iter().any(moves_on)
+            && self.non_incremental_from(&new.model).into_iter().any(moves_on)
     }
 
     /// Whether a version that had lost to one in the `orphaned` intervals may come back on its own day.
@@ -146,7 +146,10 @@ impl Conditions<'_> {
         // No delta shows a change to a row that the parent lacked.
         let why = "its files are back".to_owned();
         let model = &self.snapshot.model;
-        table.take_in(&Change { why, reached: freed, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
+        table.take_in(
+            &InputChange { why, reached: freed, takes_keys: model.kind.is_merged(), ..InputChange::default() },
+            model,
+        );
     }
 
     /// The part of `suspected` from which rows have only gone to other intervals, as after a date was put right.

@@ -14,12 +14,12 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit, when};
 
-use super::grouping::{Grouping, grouping_of, picks_rows};
+use super::grouping::{RowGrouping, grouping_of, picks_rows};
 use crate::dialect::Dialect;
 use crate::engine::analysis::changes::differing::without_late_rows;
 use crate::engine::analysis::changes::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::plans::{
     aggregate_values, columns_of, contains, definition, is_grouping_set, named, nodes_where, substitute,
 };
@@ -36,7 +36,7 @@ const NET: &str = "net rows";
 const PARTS: &str = "row parts";
 
 /// What the query makes of the rows that it has joined to its look-ups.
-pub enum Layout {
+pub enum PatchLayout {
     /// Each joined row stays a row.
     Rows,
     Groups(Groups),
@@ -60,7 +60,7 @@ pub struct BeforeLateRows {
 
 impl Conditions<'_> {
     /// `None` unless each late row counts by itself, whatever the other rows are.
-    pub fn layout(&self, table: &Manifest) -> Option<Layout> {
+    pub fn layout(&self, table: &Manifest) -> Option<PatchLayout> {
         let mut above = self.non_incremental_ancestors();
         if !self.can_be_tried(table) || above.any(|model| model.model.routine().is_some()) {
             return None;
@@ -68,7 +68,7 @@ impl Conditions<'_> {
 
         // A late row that replaces or joins an earlier one may change a row that the look-up now hides.
         let outline = self.made_up_outline().ok()?;
-        let is_of_facts = |input: &Input| !self.is_look_up(input, &table.done) && !self.is_list_of_days(input);
+        let is_of_facts = |input: &ModelInput| !self.is_look_up(input, &table.done) && !self.is_plain_calendar(input);
         let reads_facts = |node: &LogicalPlan| outline.scans_below(node).into_iter().flatten().any(is_of_facts);
         let picks = |node: &LogicalPlan| picks_rows(node) && reads_facts(node);
         let facts = outline.scans_below(&outline.plan).into_iter().flatten().filter(|input| is_of_facts(input));
@@ -78,13 +78,14 @@ impl Conditions<'_> {
         let down_to_sources = self.made_up_outline_through_full_models().ok()?;
         let behind = self.down_to_sources();
         let reads_both = |node: &LogicalPlan| {
-            let is_look_up = |input: Option<&Input>| input.is_some_and(|input| behind.is_look_up(input, &table.done));
+            let is_look_up =
+                |input: Option<&ModelInput>| input.is_some_and(|input| behind.is_look_up(input, &table.done));
             down_to_sources.scans_below(node).into_iter().map(is_look_up).collect::<HashSet<_>>().len() > 1
         };
-        let blends = |node: &LogicalPlan| picks_rows(node) || grouping_of(node) == Grouping::Sums;
+        let blends = |node: &LogicalPlan| picks_rows(node) || grouping_of(node) == RowGrouping::Sums;
         match &nodes_where(&down_to_sources.plan, |node| blends(node) && reads_both(node))[..] {
-            [] => Some(Layout::Rows),
-            [node] => self.groups(table, &down_to_sources.plan, node).map(Layout::Groups),
+            [] => Some(PatchLayout::Rows),
+            [node] => self.groups(table, &down_to_sources.plan, node).map(PatchLayout::Groups),
             _ => None,
         }
     }
@@ -155,7 +156,7 @@ impl Conditions<'_> {
     }
 
     fn is_looked_up_source(&self, table: &Manifest, source: &SourceRead) -> bool {
-        source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &table.done)
+        source.batch.is_none() && self.is_look_up(&ModelInput::Files(source.paths.clone()), &table.done)
     }
 
     fn has_lost_joined_files(&self, table: &Manifest) -> bool {
@@ -173,7 +174,7 @@ impl Conditions<'_> {
 
 impl<'e> Rows<'e> {
     /// As `EXCEPT ALL`, where two rows count as equal if their `compared` columns are.
-    pub fn beyond(self, other: Self, compared: &[Column]) -> Result<Self> {
+    pub fn except_all(self, other: Self, compared: &[Column]) -> Result<Self> {
         let engine = self.engine;
         let bytes = self.input_bytes + other.input_bytes;
         let columns = self.columns()?;

@@ -12,7 +12,7 @@ use crate::dialect::Dialect;
 use crate::engine::analysis::changes::listing::still_gone;
 use crate::engine::analysis::changes::source_readers::SourceReader;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
@@ -69,11 +69,11 @@ impl<'a> Conditions<'a> {
         let mut sources = sources_behind(parent, manifests)?;
         let counted = table.inputs.counted.get(&parent.model);
         let before = |source: &SourceRead| counted?.iter().find(|known| known.paths == source.paths);
-        if !sources.is_empty() && self.is_look_up(&Input::Table(parent.model.clone()), &table.done) {
+        if !sources.is_empty() && self.is_look_up(&ModelInput::Table(parent.model.clone()), &table.done) {
             if table.done.is_empty() {
                 return None;
             }
-            let readers = self.keeping_nothing(&parent.model);
+            let readers = self.non_incremental_from(&parent.model);
             for source in &mut sources {
                 self.date_look_up(&readers, before(source), source);
                 self.note_keys(&readers, before(source), source);
@@ -90,7 +90,7 @@ impl<'a> Conditions<'a> {
             let uncounted = |file: &FileStamp| FileStamp { rows: None, key_set: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, is_continued, uncounted)).unwrap_or_default();
             if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
-                self.note_keys(&self.keeping_nothing(&parent.model), before, source);
+                self.note_keys(&self.non_incremental_from(&parent.model), before, source);
             }
         }
         Some(sources)
@@ -125,7 +125,7 @@ impl<'a> Conditions<'a> {
             match counter {
                 RowCounter::Column(TimeOrigin { planned: (planned, columns), dialect, column, .. }) => {
                     let planned = (Source { paths: paths.clone(), ..planned.clone() }, columns.clone());
-                    engine.take_census(&engine.file_rows(&planned, file, *dialect)?, column, unit, file, old)?;
+                    engine.summarize_rows(&engine.file_rows(&planned, file, *dialect)?, column, unit, file, old)?;
                 }
                 RowCounter::Dates(dating) => dating.count(file, old),
             }
@@ -141,7 +141,8 @@ impl<'a> Conditions<'a> {
         origins.retain(|(reader, origin)| is_source_at(reader, &origin.planned.0, paths));
         let by_dates = || {
             let behind = self.down_to_sources();
-            let reader = SourceReader { time: None, ..behind.reader_in(&self.keeping_nothing(parent), paths, among)? };
+            let reader =
+                SourceReader { time: None, ..behind.reader_in(&self.non_incremental_from(parent), paths, among)? };
             Some(RowCounter::Dates(behind.dating(&reader, among)?.into()))
         };
         if let Some((_, last)) = origins.pop() {
@@ -159,7 +160,7 @@ impl<'a> Conditions<'a> {
             }))
         };
         let dated = if is_traced { None } else { by_dates() };
-        dated.or_else(|| self.keeping_nothing(parent).into_iter().find_map(by_first_time))
+        dated.or_else(|| self.non_incremental_from(parent).into_iter().find_map(by_first_time))
     }
 
     /// Whether the time that chooses the rows of `parent` comes from another source.
@@ -176,7 +177,7 @@ impl<'a> Conditions<'a> {
         span: Interval,
         among: &IntervalSet,
     ) -> IntervalSet {
-        let reader = self.reader_in(&self.keeping_nothing(parent), paths, among);
+        let reader = self.reader_in(&self.non_incremental_from(parent), paths, among);
         reader.map(|reader| self.reach_of_rows(&reader, span, among)).unwrap_or_default()
     }
 
@@ -184,7 +185,7 @@ impl<'a> Conditions<'a> {
     /// model that reads its source.
     fn time_origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, TimeOrigin<'a>)> {
         let Some(parent) = self.models.get(parent) else { return Vec::new() };
-        let Some(time) = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among) else {
+        let Some(time) = self.time_column(&ModelInput::Table(parent.name().clone()), &parent.columns, among) else {
             return Vec::new();
         };
         let mut pending: Vec<(&'a Snapshot, &str, bool)> = vec![(parent.as_ref(), time.name.as_str(), true)];
@@ -197,7 +198,7 @@ impl<'a> Conditions<'a> {
             let trace = find_column(&reader.columns, name).and_then(|position| reader.lineage.columns.get(position));
             let Some(trace) = trace else { continue };
             let is_copy = is_copy && trace.is_copy;
-            for crate::snapshot::Input(table, name) in &trace.inputs {
+            for crate::snapshot::InputColumn(table, name) in &trace.inputs {
                 if let Some(planned) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)
                     && let Some(position) = find_column(&planned.1, name)
                 {
@@ -223,7 +224,7 @@ impl<'a> Conditions<'a> {
 
     /// The model `name` and its ancestors, up to the first incremental ones. These models keep no rows
     /// whose input has gone, so a loss passes through them.
-    pub fn keeping_nothing(&self, name: &ModelName) -> Vec<&'a Snapshot> {
+    pub fn non_incremental_from(&self, name: &ModelName) -> Vec<&'a Snapshot> {
         let mut found = Vec::new();
         let mut pending = vec![name];
         let mut seen = HashSet::new();
@@ -237,9 +238,9 @@ impl<'a> Conditions<'a> {
         found
     }
 
-    /// `keeping_nothing` for each parent of this model.
+    /// `non_incremental_from` for each parent of this model.
     pub(super) fn non_incremental_ancestors(&self) -> impl Iterator<Item = &'a Snapshot> {
-        self.snapshot.parents.iter().flat_map(move |parent| self.keeping_nothing(parent))
+        self.snapshot.parents.iter().flat_map(move |parent| self.non_incremental_from(parent))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::snapshot::{FileStamp, IdSample, RowCounts, Succession};
+use crate::snapshot::{FileStamp, FileSuccession, IdSample, RowCounts};
 use crate::time::{Interval, Timestamp, Unit};
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
@@ -46,7 +46,7 @@ impl Engine {
     /// Records in `file` the span of its `rows` by `time`, their counts, a sample of ids, and how
     /// it relates to the `earlier` file whose place it took. Returns whether some rows have no
     /// time.
-    pub fn take_census(
+    pub fn summarize_rows(
         &self,
         rows: &Rows,
         time: &Column,
@@ -85,10 +85,10 @@ fn note_succession(file: &mut FileStamp, old: &FileStamp, found: &HashSet<(i64, 
     let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old)) else { return };
     // A file that covers the times that it did before was corrected, whatever its ids.
     let is_possible =
-        |succession: &Succession| matches!(succession, Succession::Continues(_)) || file.has_moved_on_from(old);
+        |succession: &FileSuccession| matches!(succession, FileSuccession::Continues(_)) || file.has_moved_on_from(old);
     file.succession = ids.succession(content, found, &fewer).filter(is_possible);
     if file.continues(old) && file.begins_later_with_as_many_rows_as(old) && ids.has_first_day_moved(found) {
-        file.succession = Some(Succession::Redates(content));
+        file.succession = Some(FileSuccession::Redates(content));
     }
 }
 

@@ -6,7 +6,7 @@ use crate::engine::analysis::changes::impact::{Impact, InputDelta, ParentChange}
 use crate::engine::analysis::changes::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::changes::rewrites::times_with_lost_rows;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::reach::union_all;
 use crate::model::{Column, Source};
 use crate::name::ModelName;
@@ -39,7 +39,7 @@ struct SourceBehindParent<'s> {
     behind: &'s Conditions<'s>,
     parent: &'s ModelName,
     /// The parent, as the model's input.
-    input: &'s Input,
+    input: &'s ModelInput,
     /// The parent's column by which the model chooses its rows.
     time: Option<&'s Column>,
     impact: &'s Impact,
@@ -71,7 +71,9 @@ impl Conditions<'_> {
             found.orphaned = impact.reached.clone();
         }
         let reads_outside = || {
-            self.keeping_nothing(name).iter().any(|above| above.model.routine().is_some() && above.parents.is_empty())
+            self.non_incremental_from(name)
+                .iter()
+                .any(|above| above.model.routine().is_some() && above.parents.is_empty())
         };
         if before.overwritten != now.overwritten && (counted.is_none() || reads_outside()) {
             found.overwritten = impact.shrunk.clone();

@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, Subquery, lit};
 use datafusion::optimizer::Optimizer;
 
-use crate::binder::is_total;
+use crate::binder::is_ungrouped_aggregate;
 use crate::engine::optimizer::rules::{column_pruning, rewrite_expressions};
 use crate::functions::copy_size::has_lists;
 use crate::functions::unmovable;
@@ -48,7 +48,7 @@ pub fn keep_single(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn is_one_row_of_lists(plan: &LogicalPlan) -> bool {
-    is_total(plan)
+    is_ungrouped_aggregate(plan)
         && plan.schema().fields().iter().any(|field| has_lists(field.data_type()))
         && plan.all_out_ref_exprs().is_empty()
 }

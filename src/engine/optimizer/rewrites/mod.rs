@@ -20,7 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::rules;
 use crate::error::Result;
-use crate::functions::{Halt, giving_way};
+use crate::functions::{QueryDeadline, with_yield_points};
 
 pub use input_order::as_one;
 pub use wide_rows::FittingRows;
@@ -36,7 +36,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
 pub async fn physical_plan(
     plan: &LogicalPlan,
     state: &SessionState,
-    halt: Option<&Halt>,
+    halt: Option<&QueryDeadline>,
     fitting: &FittingRows,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let (plan, shared) = shared::extract(plan)?;
@@ -54,7 +54,7 @@ pub async fn physical_plan(
     lower(&plan, state, halt, fitting).await
 }
 
-fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<LogicalPlan> {
+fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&QueryDeadline>) -> Result<LogicalPlan> {
     let plan = short_circuits::before_optimizing(constants::keep_single(plan)?)?;
     let mut plan = constants::keep_out_of_columns(state.optimize(&fences::add(plan)?)?, state)?;
     if state.config().target_partitions() == 1 {
@@ -71,7 +71,7 @@ fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Res
 async fn lower(
     plan: &LogicalPlan,
     state: &SessionState,
-    halt: Option<&Halt>,
+    halt: Option<&QueryDeadline>,
     fitting: &FittingRows,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut plan = state.query_planner().create_physical_plan(plan, state).await?;
@@ -79,5 +79,5 @@ async fn lower(
         plan = input_order::restore(plan)?;
     }
     let plan = wide_rows::check_repeats(plan, fitting)?;
-    if halt.is_some() { giving_way(plan) } else { Ok(plan) }
+    if halt.is_some() { with_yield_points(plan) } else { Ok(plan) }
 }

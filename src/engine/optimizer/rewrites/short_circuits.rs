@@ -16,7 +16,7 @@ use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::binder::{guarded, lazy_case, may_fail};
 use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, rewrite_expressions};
-use crate::functions::nested::lambda::Lambda;
+use crate::functions::nested::lambda::BoundLambda;
 
 /// For what DataFusion would compute ahead of the test that protects it.
 pub fn before_optimizing(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -95,7 +95,7 @@ fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
             let known = Expr::Column(Column::new_unqualified("left side"));
             let decides = if op == Operator::And { known.clone().is_false() } else { known.clone().is_true() };
             let body = lazy_case([(decides, known.clone())], Some(binary_expr(known.clone(), op, *right)));
-            Ok(Transformed::yes(Lambda::new(&[known], body)?.call(vec![*left], DataType::Boolean)))
+            Ok(Transformed::yes(BoundLambda::new(&[known], body)?.call(vec![*left], DataType::Boolean)))
         }
         other => Ok(Transformed::no(other)),
     }

@@ -18,7 +18,7 @@ use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapter
 use super::values::convert;
 use crate::functions::external;
 use crate::model::Type;
-use crate::storage::{LABEL_KEY, Meaning, has_leaf};
+use crate::storage::{ColumnMeaning, LABEL_KEY, has_leaf};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
@@ -86,7 +86,7 @@ impl Adapter {
 /// Whether Arrow's cast gives the right values, and keeps their order.
 fn is_plain(field: &Field, to: &DataType) -> bool {
     use DataType::*;
-    if has_leaf(field, &|leaf| leaf.data_type().is_floating() || Meaning::of(leaf).is_some()) {
+    if has_leaf(field, &|leaf| leaf.data_type().is_floating() || ColumnMeaning::of(leaf).is_some()) {
         return false;
     }
     let from = field.data_type();

@@ -17,7 +17,7 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::TIMESTAMP_NS;
 use crate::functions::{cast_array, to_canonical};
-use crate::storage::{Meaning, convert_parts};
+use crate::storage::{ColumnMeaning, convert_parts};
 
 pub fn convert(array: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
     if let Some(nested) = convert_parts(array, to, &convert)? {
@@ -48,15 +48,15 @@ pub fn convert(array: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRe
 
 /// The values that a leaf column stands for, in a type of the engine or as 256-bit decimals.
 pub fn decoded(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    match (Meaning::of(field), array.data_type()) {
-        (Some(Meaning::Text), _) => cast(array, &DataType::Utf8View),
-        (Some(Meaning::Uuid), _) => Ok(Arc::new(each::<16, _, StringViewArray>(array, uuid))),
-        (Some(meaning @ (Meaning::Interval | Meaning::SignedInterval)), _) => {
+    match (ColumnMeaning::of(field), array.data_type()) {
+        (Some(ColumnMeaning::Text), _) => cast(array, &DataType::Utf8View),
+        (Some(ColumnMeaning::Uuid), _) => Ok(Arc::new(each::<16, _, StringViewArray>(array, uuid))),
+        (Some(meaning @ (ColumnMeaning::Interval | ColumnMeaning::SignedInterval)), _) => {
             Ok(Arc::new(each::<12, _, IntervalMonthDayNanoArray>(array, |bytes| interval(bytes, meaning))))
         }
-        (Some(meaning @ (Meaning::Int128 | Meaning::UInt128)), _) => {
+        (Some(meaning @ (ColumnMeaning::Int128 | ColumnMeaning::UInt128)), _) => {
             let integers: Decimal256Array = each(array, |bytes| match meaning {
-                Meaning::Int128 => i256::from_i128(i128::from_le_bytes(bytes)),
+                ColumnMeaning::Int128 => i256::from_i128(i128::from_le_bytes(bytes)),
                 _ => i256::from_parts(u128::from_le_bytes(bytes), 0),
             });
             Ok(Arc::new(integers.with_precision_and_scale(DECIMAL256_MAX_PRECISION, 0)?))
@@ -86,9 +86,10 @@ fn uuid(bytes: [u8; 16]) -> String {
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]).join("-")
 }
 
-fn interval(bytes: [u8; 12], meaning: Meaning) -> IntervalMonthDayNano {
+fn interval(bytes: [u8; 12], meaning: ColumnMeaning) -> IntervalMonthDayNano {
     let [months, days, millis] = [0, 1, 2].map(|part| i32::from_le_bytes(bytes.as_chunks().0[part]));
-    let millis = if meaning == Meaning::SignedInterval { i64::from(millis) } else { millis.cast_unsigned().into() };
+    let millis =
+        if meaning == ColumnMeaning::SignedInterval { i64::from(millis) } else { millis.cast_unsigned().into() };
     IntervalMonthDayNano::new(months, days, millis * 1_000_000)
 }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Search, mentions};
-use crate::engine::Shape;
+use crate::engine::TableShape;
 use crate::model::{Type, Window, find_column};
 use crate::name::{ModelName, NameIndex};
 use crate::plan::Task;
-use crate::snapshot::{Input, Snapshot};
+use crate::snapshot::{InputColumn, Snapshot};
 use crate::time::Interval;
 
 impl<'a> Search<'a> {
@@ -18,15 +18,15 @@ impl<'a> Search<'a> {
         let variable = ["end_ds", "end_date", "end_dt::date", "end_ts::date"];
         let variable = variable.into_iter().find(|name| mentions(model, &[*name]))?;
         let inputs = &snapshot.lineage.rows.inputs;
-        let type_of = |input: &Input| self.column(snapshot, input).map(|column| &column.of);
-        let is_text = |input: &Input| type_of(input) == Some(&Type::Text);
+        let type_of = |input: &InputColumn| self.column(snapshot, input).map(|column| &column.of);
+        let is_text = |input: &InputColumn| type_of(input) == Some(&Type::Text);
         let is_parsed = mentions(model, &["timestamp", "strptime"]);
         let has_timestamps = is_parsed || inputs.iter().any(|input| type_of(input).is_some_and(|of| of.is_timestamp()));
         if !has_timestamps && !inputs.iter().any(is_text) {
             return None;
         }
         let names = NameIndex::new(snapshot.parents.iter().chain([&model.name]));
-        let shapes = |name: &ModelName| Ok(Arc::new(Shape::of(&project.snapshots[names.require(name)?])));
+        let shapes = |name: &ModelName| Ok(Arc::new(TableShape::of(&project.snapshots[names.require(name)?])));
         let bounded = |window| self.local.engine.timestamps_bounded_by_end_date(model, window, &shapes);
         // A path that holds a date names no file at a made-up time.
         let first = Window {
@@ -48,7 +48,7 @@ impl<'a> Search<'a> {
     }
 
     /// For a column of text, by the source that it is a copy of.
-    fn holds_times_of_day(&self, reader: &Snapshot, input: &Input) -> bool {
+    fn holds_times_of_day(&self, reader: &Snapshot, input: &InputColumn) -> bool {
         if let Some((parent, trace)) = self.parent(reader, input) {
             return trace.is_copy && trace.inputs.iter().any(|above| self.holds_times_of_day(parent, above));
         }
@@ -59,7 +59,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether a model above seems to have cut the column down to whole days.
-    fn is_truncated(&self, reader: &Snapshot, input: &Input) -> bool {
+    fn is_truncated(&self, reader: &Snapshot, input: &InputColumn) -> bool {
         let Some((parent, trace)) = self.parent(reader, input) else { return false };
         match trace.inputs.first() {
             Some(above) if trace.is_copy => self.is_truncated(parent, above),

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::engine::{Catalog, Engine, LeftOut, Relation};
+use crate::engine::{Catalog, Engine, LeftOut, ResolvedTable};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Column, Model, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
 use crate::project::Project;
-use crate::snapshot::{Input, Snapshot, StateView, Trace};
+use crate::snapshot::{InputColumn, Snapshot, StateView, Trace};
 use crate::time::{Timestamp, show};
 use crate::workspace::inspect::catalogs::LocalCatalog;
 
@@ -30,7 +30,7 @@ const TABLES_READ: usize = 12;
 struct Search<'a> {
     local: LocalCatalog<'a>,
     /// For a column of a model or a source, and a start.
-    known: Mutex<BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>>,
+    known: Mutex<BTreeMap<(&'a InputColumn, Timestamp), Option<LeftOut>>>,
 }
 
 pub fn warnings(
@@ -159,7 +159,7 @@ impl<'a> Search<'a> {
 
     /// A kind with no time column takes its interval by the only time that decides its rows, if there is one.
     fn in_filter(&self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
-        let is_time = |input: &&Input| self.column(snapshot, input).is_some_and(|column| column.of.is_temporal());
+        let is_time = |input: &&InputColumn| self.column(snapshot, input).is_some_and(|column| column.of.is_temporal());
         match snapshot.lineage.rows.inputs.iter().filter(is_time).collect::<Vec<_>>()[..] {
             [time] if mentions(&snapshot.model, &["@start_"]) => self.in_input(snapshot, time, start),
             _ => None,
@@ -179,11 +179,11 @@ impl<'a> Search<'a> {
         Some(all)
     }
 
-    fn in_input(&self, reader: &'a Snapshot, input: &'a Input, start: Timestamp) -> Option<LeftOut> {
+    fn in_input(&self, reader: &'a Snapshot, input: &'a InputColumn, start: Timestamp) -> Option<LeftOut> {
         if let Some(known) = self.known.lock().get(&(input, start)) {
             return *known;
         }
-        let Input(table, name) = input;
+        let InputColumn(table, name) = input;
         let found = match self.parent(reader, input) {
             // It has its own warnings.
             Some((parent, _))
@@ -204,13 +204,13 @@ impl<'a> Search<'a> {
         found
     }
 
-    fn parent(&self, reader: &Snapshot, Input(table, name): &Input) -> Option<(&'a Snapshot, &'a Trace)> {
+    fn parent(&self, reader: &Snapshot, InputColumn(table, name): &InputColumn) -> Option<(&'a Snapshot, &'a Trace)> {
         let parent =
             self.local.project.snapshots.get(reader.parents.iter().find(|parent| parent.as_str() == table)?)?;
         Some((parent, parent.lineage.columns.get(find_column(&parent.columns, name)?)?))
     }
 
-    fn column(&self, reader: &'a Snapshot, input: &Input) -> Option<&'a Column> {
+    fn column(&self, reader: &'a Snapshot, input: &InputColumn) -> Option<&'a Column> {
         let of_source = || reader.sources.iter().find(|(source, _)| source.to_string() == input.0).map(|(_, all)| all);
         let columns = self.parent(reader, input).map(|(parent, _)| &parent.columns).or_else(of_source)?;
         columns.get(find_column(columns, &input.1)?)
@@ -225,10 +225,10 @@ struct CheapCatalog<'a> {
 }
 
 impl Catalog for CheapCatalog<'_> {
-    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<ResolvedTable> {
         let count = self.tables_read.replace(self.tables_read.get() + 1);
         match self.local.resolve(name, scope)? {
-            Relation::Computed { snapshot, .. }
+            ResolvedTable::Computed { snapshot, .. }
                 if count >= TABLES_READ || makes_up_rows(&snapshot.model) || snapshot.name() == self.reader =>
             {
                 Err(Error::invalid(format!("{name} is not built yet")))

@@ -24,20 +24,20 @@ struct RenderedInterval {
 }
 
 impl Model {
-    /// False if `runs` never cuts.
-    pub fn may_have_runs(&self) -> bool {
+    /// False if `segments` never cuts.
+    pub fn may_have_segments(&self) -> bool {
         self.has_batches() && (!self.embedded.is_empty() || self.varies_with_time())
     }
 
-    /// The batches of `times`, each cut into its runs where that can be done.
+    /// The batches of `times`, each cut into its segments where that can be done.
     pub fn batches(&self, times: &IntervalSet, now: Timestamp) -> Vec<Interval> {
-        let runs = |batch| self.runs(batch, now).unwrap_or_else(|_| vec![batch]);
-        times.batches(self.unit, self.batch_size).flat_map(runs).collect()
+        let segments = |batch| self.segments(batch, now).unwrap_or_else(|_| vec![batch]);
+        times.batches(self.unit, self.batch_size).flat_map(segments).collect()
     }
 
-    /// Cuts `interval` into the runs for each of which one rendering of the query is right.
-    pub fn runs(&self, interval: Interval, now: Timestamp) -> Result<Vec<Interval>> {
-        if self.unit.count(interval) < 2 || !self.may_have_runs() {
+    /// Cuts `interval` into the segments for each of which one rendering of the query is right.
+    pub fn segments(&self, interval: Interval, now: Timestamp) -> Result<Vec<Interval>> {
+        if self.unit.count(interval) < 2 || !self.may_have_segments() {
             return Ok(vec![interval]);
         }
         let mut models: Vec<&Model> = self.embedded.iter().collect();
@@ -48,11 +48,11 @@ impl Model {
         let cutter = Cutter { models, renderers, unit: self.unit, now };
         let edges: Vec<Timestamp> =
             [interval.start()].into_iter().chain(cutter.changes(interval)).chain([interval.end()]).collect();
-        let mut runs = Vec::new();
-        for run in edges.windows(2).filter_map(|pair| Interval::new(pair[0], pair[1])) {
-            cutter.add_run(run, &mut runs);
+        let mut segments = Vec::new();
+        for segment in edges.windows(2).filter_map(|pair| Interval::new(pair[0], pair[1])) {
+            cutter.add_segment(segment, &mut segments);
         }
-        Ok(runs)
+        Ok(segments)
     }
 }
 
@@ -125,17 +125,18 @@ impl Cutter<'_> {
         self.search(&middle, later, changes);
     }
 
-    /// Halves a run until it is rendered as its first interval is. A condition such as `@start_ds = @end_ds` needs that.
-    fn add_run(&self, run: Interval, runs: &mut Vec<Interval>) {
-        let count = self.unit.count(run) as i64;
+    /// Halves a segment until it is rendered as its first interval is. A condition such as `@start_ds = @end_ds` needs that.
+    fn add_segment(&self, segment: Interval, segments: &mut Vec<Interval>) {
+        let count = self.unit.count(segment) as i64;
         let shapes = |renderings: Vec<Rendering>| renderings.into_iter().map(|rendering| rendering.shape);
-        if count < 2 || shapes(self.render(run)).eq(shapes(self.sample(run.start()).renderings)) {
-            runs.push(run);
+        if count < 2 || shapes(self.render(segment)).eq(shapes(self.sample(segment.start()).renderings)) {
+            segments.push(segment);
             return;
         }
-        let middle = self.unit.add(run.start(), count / 2);
-        for half in [Interval::new(run.start(), middle), Interval::new(middle, run.end())].into_iter().flatten() {
-            self.add_run(half, runs);
+        let middle = self.unit.add(segment.start(), count / 2);
+        for half in [Interval::new(segment.start(), middle), Interval::new(middle, segment.end())].into_iter().flatten()
+        {
+            self.add_segment(half, segments);
         }
     }
 }
@@ -159,8 +160,8 @@ mod tests {
         let defaults = Defaults::new(Default::default()).unwrap();
         let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[]).unwrap().models.remove(0);
         let [start, end] = ["2026-01-01T00:00:00Z", "2026-04-01T00:00:00Z"].map(|time| time.parse().unwrap());
-        let runs = model.runs(Interval::new(start, end).unwrap(), end).unwrap();
-        runs[1..].iter().map(|run| run.start().strftime("%m-%d %H:%M").to_string()).collect()
+        let segments = model.segments(Interval::new(start, end).unwrap(), end).unwrap();
+        segments[1..].iter().map(|segment| segment.start().strftime("%m-%d %H:%M").to_string()).collect()
     }
 
     #[test]
