@@ -189,10 +189,16 @@ impl Error {
     /// `action` completes "cannot ... PATH".
     pub fn io(action: &str, path: &Path, cause: std::io::Error) -> Self {
         use std::io::ErrorKind as Cause;
-        let code = if cause.kind() == Cause::NotFound { Code::NotFound } else { Code::Unavailable };
+        let code = if cause.kind() == Cause::NotFound {
+            Code::NotFound
+        } else {
+            Code::Unavailable
+        };
         let error = Self::new(code, format!("cannot {action} {}: {cause}", path.display()));
         match cause.kind() {
-            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => error.hint("give this user access to it"),
+            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => {
+                error.hint("give this user access to it")
+            }
             Cause::StorageFull | Cause::QuotaExceeded => {
                 error.hint("free some space, as `vulcan janitor` may, then try again")
             }
@@ -207,13 +213,20 @@ impl Error {
         problems.dedup_by(|next, kept| {
             (&next.message, &next.place, &next.detail) == (&kept.message, &kept.place, &kept.detail)
         });
-        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(problems))
+        }
     }
 
     /// All the values, or all the errors.
     pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
         let mut errors = Vec::new();
-        let values = results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+        let values = results
+            .into_iter()
+            .filter_map(|result| result.map_err(|error| errors.push(error)).ok())
+            .collect();
         Self::all(errors).map(|()| values)
     }
 
@@ -232,7 +245,9 @@ impl Error {
 
     /// Whether all that is wrong is that a source has no file.
     pub fn is_missing_file(&self) -> bool {
-        self.0.iter().all(|problem| problem.code == Code::MissingFile)
+        self.0
+            .iter()
+            .all(|problem| problem.code == Code::MissingFile)
     }
 
     pub fn problems(&self) -> &[Problem] {
@@ -271,11 +286,16 @@ impl Error {
     /// For those who may not see rows. Any message about wrong data may quote some, so only its place is told.
     pub fn without_cells(&self) -> String {
         let line = |problem: &Problem| {
-            if problem.quotes_no_cell || !matches!(problem.code.kind(), ErrorKind::Invalid | ErrorKind::Bug) {
+            if problem.quotes_no_cell
+                || !matches!(problem.code.kind(), ErrorKind::Invalid | ErrorKind::Bug)
+            {
                 return problem.to_string();
             }
             let place = problem.place.as_ref().map(|place| format!(" at {place}"));
-            format!("an error{}, whose text is left out as it may quote rows", place.unwrap_or_default())
+            format!(
+                "an error{}, whose text is left out as it may quote rows",
+                place.unwrap_or_default()
+            )
         };
         self.0.iter().map(line).collect::<Vec<_>>().join("\n")
     }
@@ -311,8 +331,11 @@ impl Error {
         if span.start.line == 0 {
             return self;
         }
-        let width =
-            if span.end.line == span.start.line { span.end.column.saturating_sub(span.start.column) } else { 1 };
+        let width = if span.end.line == span.start.line {
+            span.end.column.saturating_sub(span.start.column)
+        } else {
+            1
+        };
         let place = Place {
             line: span.start.line as usize,
             column: span.start.column as usize,
@@ -323,7 +346,12 @@ impl Error {
     }
 
     pub fn at_line(self, line: usize) -> Self {
-        self.each(|problem| _ = problem.place.get_or_insert_with(|| Place { line, ..Place::default() }))
+        self.each(|problem| {
+            _ = problem.place.get_or_insert_with(|| Place {
+                line,
+                ..Place::default()
+            })
+        })
     }
 
     /// Forgets places that are in no file yet, for SQL that we wrote and the user never saw.
@@ -334,8 +362,15 @@ impl Error {
     /// For faults in SQL that we made of `file`, line by line. `text` is what the user wrote there.
     pub fn on_lines_of(self, file: &str, text: &str) -> Self {
         self.each(|problem| {
-            for place in problem.place.iter_mut().filter(|place| place.file.as_deref() == Some(file)) {
-                *place = Place { line: place.line, ..Place::default() };
+            for place in problem
+                .place
+                .iter_mut()
+                .filter(|place| place.file.as_deref() == Some(file))
+            {
+                *place = Place {
+                    line: place.line,
+                    ..Place::default()
+                };
             }
         })
         .in_file(file, text)
@@ -347,7 +382,11 @@ impl Error {
             let place = problem.place.get_or_insert_with(Place::default);
             if place.file.is_none() {
                 place.file = Some(hide(file));
-                place.source = place.line.checked_sub(1).and_then(|index| text.lines().nth(index)).map(hide);
+                place.source = place
+                    .line
+                    .checked_sub(1)
+                    .and_then(|index| text.lines().nth(index))
+                    .map(hide);
             }
         })
     }
@@ -368,9 +407,11 @@ pub fn nearest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
         .filter_map(|name| {
             let lower = name.as_ref().to_lowercase();
             let distance = strsim::damerau_levenshtein(&wrong, &lower);
-            let overlaps = wrong.len().min(lower.len()) > 3 && (lower.contains(&wrong) || wrong.contains(&lower));
+            let overlaps = wrong.len().min(lower.len()) > 3
+                && (lower.contains(&wrong) || wrong.contains(&lower));
             let starts_otherwise = lower.chars().next() != wrong.chars().next();
-            (distance <= tolerated || overlaps).then(|| (distance, starts_otherwise, name.as_ref().to_owned()))
+            (distance <= tolerated || overlaps)
+                .then(|| (distance, starts_otherwise, name.as_ref().to_owned()))
         });
     candidates.min().map(|(.., name)| name)
 }
@@ -378,7 +419,10 @@ pub fn nearest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.file.as_deref().unwrap_or("query"))?;
-        [self.line, self.column].iter().take_while(|number| **number > 0).try_for_each(|number| write!(f, ":{number}"))
+        [self.line, self.column]
+            .iter()
+            .take_while(|number| **number > 0)
+            .try_for_each(|number| write!(f, ":{number}"))
     }
 }
 

@@ -22,7 +22,9 @@ impl Hasher {
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
+        self.0
+            .update(&(bytes.len() as u64).to_le_bytes())
+            .update(bytes);
         self
     }
 
@@ -56,7 +58,12 @@ pub fn random_id() -> Result<String> {
 
 impl From<blake3::Hash> for Digest {
     fn from(hash: blake3::Hash) -> Self {
-        Self(hash.as_bytes().iter().take(16).fold(0, |bits, byte| bits << 8 | u128::from(*byte)))
+        Self(
+            hash.as_bytes()
+                .iter()
+                .take(16)
+                .fold(0, |bits, byte| bits << 8 | u128::from(*byte)),
+        )
     }
 }
 
@@ -80,6 +87,8 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u128::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(serde::de::Error::custom)
+        u128::from_str_radix(&String::deserialize(deserializer)?, 16)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }

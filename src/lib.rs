@@ -88,7 +88,6 @@ mod library;
 
 /// The version of Arrow that [`Project::query`] gives its rows in. It moves with the engine's, so name it from here.
 pub use arrow;
-pub use library::{Error, ErrorKind, Plan, Project, Report};
-
 #[doc(hidden)]
 pub use cli::main;
+pub use library::{Error, ErrorKind, Plan, Project, Report};

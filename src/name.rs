@@ -21,11 +21,16 @@ impl ModelName {
         let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
         let name = parts.join(".").to_lowercase();
         if name.len() > MAX_MODEL_LENGTH {
-            return Err(Error::invalid(format!("a model's name may have at most {MAX_MODEL_LENGTH} bytes")));
+            return Err(Error::invalid(format!(
+                "a model's name may have at most {MAX_MODEL_LENGTH} bytes"
+            )));
         }
-        let is_part = |part: &&str| !part.is_empty() && !part.contains(|ch: char| ch == '.' || ch.is_control());
+        let is_part = |part: &&str| {
+            !part.is_empty() && !part.contains(|ch: char| ch == '.' || ch.is_control())
+        };
         if !(1..=3).contains(&parts.len()) || !parts.iter().all(is_part) {
-            return Err(Error::invalid(format!("`{name}` is not a model name")).hint("write it as schema.table"));
+            return Err(Error::invalid(format!("`{name}` is not a model name"))
+                .hint("write it as schema.table"));
         }
         Ok(Self(name.into()))
     }
@@ -67,7 +72,11 @@ impl ModelName {
     /// The schema under which `env` exposes this model: `shop` in prod, `shop__dev` in dev.
     pub fn schema_in(&self, env: &EnvName) -> String {
         let schema = self.schema().unwrap_or("main");
-        if env.is_prod() { schema.to_owned() } else { format!("{schema}__{env}") }
+        if env.is_prod() {
+            schema.to_owned()
+        } else {
+            format!("{schema}__{env}")
+        }
     }
 }
 
@@ -75,7 +84,12 @@ impl FromStr for ModelName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::from_parts(&text.split('.').map(|part| part.trim().trim_matches(['"', '`'])).collect::<Vec<_>>())
+        Self::from_parts(
+            &text
+                .split('.')
+                .map(|part| part.trim().trim_matches(['"', '`']))
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -99,7 +113,11 @@ impl NameIndex {
     pub fn new<'a>(names: impl IntoIterator<Item = &'a ModelName>) -> Self {
         let mut index = Self::default();
         for name in names {
-            index.0.entry(Self::key(name).to_owned()).or_default().insert(name.clone());
+            index
+                .0
+                .entry(Self::key(name).to_owned())
+                .or_default()
+                .insert(name.clone());
         }
         index
     }
@@ -116,7 +134,9 @@ impl NameIndex {
             return Some(exact);
         }
         let has_catalog = |name: &ModelName| name.without_catalog() != name.as_str();
-        let mut fitting = candidates.iter().filter(|name| !(has_catalog(name) && has_catalog(reference)));
+        let mut fitting = candidates
+            .iter()
+            .filter(|name| !(has_catalog(name) && has_catalog(reference)));
         match (fitting.next(), fitting.next()) {
             (Some(only), None) => Some(only),
             _ => None,
@@ -129,8 +149,11 @@ impl NameIndex {
     }
 
     pub fn unknown(&self, reference: &ModelName) -> Error {
-        Error::new(Code::UnknownTable, format!("there is no model or table named `{reference}`"))
-            .suggest(reference.as_str(), self.0.values().flatten())
+        Error::new(
+            Code::UnknownTable,
+            format!("there is no model or table named `{reference}`"),
+        )
+        .suggest(reference.as_str(), self.0.values().flatten())
     }
 }
 
@@ -157,11 +180,22 @@ impl FromStr for EnvName {
     /// Anything but letters and digits becomes `_`, so that a branch name can name an environment.
     fn from_str(text: &str) -> Result<Self> {
         if text.len() > MAX_ENV_LENGTH || !text.contains(|ch: char| ch.is_ascii_alphanumeric()) {
-            return Err(Error::invalid(format!("`{text}` cannot name an environment"))
-                .hint(format!("use up to {MAX_ENV_LENGTH} letters, digits and underscores")));
+            return Err(
+                Error::invalid(format!("`{text}` cannot name an environment")).hint(format!(
+                    "use up to {MAX_ENV_LENGTH} letters, digits and underscores"
+                )),
+            );
         }
         Ok(Self(
-            text.chars().map(|ch| if ch.is_ascii_alphanumeric() { ch.to_ascii_lowercase() } else { '_' }).collect(),
+            text.chars()
+                .map(|ch| {
+                    if ch.is_ascii_alphanumeric() {
+                        ch.to_ascii_lowercase()
+                    } else {
+                        '_'
+                    }
+                })
+                .collect(),
         ))
     }
 }
@@ -178,7 +212,8 @@ mod tests {
 
     #[test]
     fn a_catalog_is_optional_on_either_side_unless_that_is_ambiguous() {
-        let names = ["shop.orders", "lake.raw.events", "a.x.twin", "b.x.twin"].map(|name| name.parse().unwrap());
+        let names = ["shop.orders", "lake.raw.events", "a.x.twin", "b.x.twin"]
+            .map(|name| name.parse().unwrap());
         let index = NameIndex::new(&names);
         let find = |text: &str| index.find(&text.parse().unwrap()).map(ModelName::as_str);
         assert_eq!(find("db.Shop.ORDERS"), Some("shop.orders"));
@@ -190,7 +225,10 @@ mod tests {
 
     #[test]
     fn an_environment_name_cannot_hold_a_path() {
-        assert_eq!("../Feature/X".parse::<EnvName>().unwrap().as_str(), "___feature_x");
+        assert_eq!(
+            "../Feature/X".parse::<EnvName>().unwrap().as_str(),
+            "___feature_x"
+        );
         assert!("..".parse::<EnvName>().is_err());
     }
 }

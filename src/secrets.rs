@@ -67,7 +67,10 @@ pub fn hide_change(old: &str, new: &str) -> [String; 2] {
     let old_shown = hide_all(old);
     let new_shown = hide_all(new);
     if old != new && old_shown == new_shown {
-        return [old_shown, format!("{} (another value)", new_shown.trim_end())];
+        return [
+            old_shown,
+            format!("{} (another value)", new_shown.trim_end()),
+        ];
     }
     // The old text may hold the same secret as it once was, or as it was written out.
     if new_shown != new && old_shown == old {
@@ -87,7 +90,10 @@ pub fn disguise(text: &str) -> String {
         _ => ch,
     };
     let mut disguised = text.to_owned();
-    for value in found_in(text).into_keys().filter(|value| is_distinctive(value)) {
+    for value in found_in(text)
+        .into_keys()
+        .filter(|value| is_distinctive(value))
+    {
         disguised = disguised.replace(&value, &value.chars().map(other).collect::<String>());
     }
     disguised
@@ -97,7 +103,10 @@ pub fn disguise(text: &str) -> String {
 pub fn hide_other_words(text: &str, harmless: &[String]) -> String {
     let is_break = |ch: char| !ch.is_alphanumeric();
     let known = KNOWN.read();
-    let words = harmless.iter().chain(known.values()).flat_map(|text| text.split(is_break));
+    let words = harmless
+        .iter()
+        .chain(known.values())
+        .flat_map(|text| text.split(is_break));
     let words: HashSet<String> = words.map(str::to_lowercase).collect();
     let shown = |piece: &str| match piece.trim_end_matches(is_break) {
         word if word.is_empty() || words.contains(&word.to_lowercase()) => piece.to_owned(),
@@ -120,13 +129,16 @@ fn replace(text: &str, kind: TextKind, found: &mut Secrets) -> String {
         let matched = |(value, name)| {
             let length = spelling_at(rest, value)?;
             let is_whole_word = !follows_word && !rest[length..].starts_with(char::is_alphanumeric);
-            let is_hidden = is_distinctive(value) || (is_whole_word && (kind == TextKind::FilledIn || quote.is_some()));
+            let is_hidden = is_distinctive(value)
+                || (is_whole_word && (kind == TextKind::FilledIn || quote.is_some()));
             is_hidden.then_some((length, value, name))
         };
         let length = if let Some(length) = placeholder_at(rest, &known) {
             shown += &rest[..length];
             length
-        } else if let Some((length, value, name)) = known.iter().map(as_texts).filter_map(matched).max() {
+        } else if let Some((length, value, name)) =
+            known.iter().map(as_texts).filter_map(matched).max()
+        {
             found.insert(value.to_owned(), name.to_owned());
             shown += &format!("${{{name}}}");
             length
@@ -183,32 +195,54 @@ fn quoted_part_at<'k>(text: &str, known: &'k Secrets) -> Option<(usize, &'k str)
         return None;
     }
     // A whole value may hold a quote, so it is left to be matched as a whole.
-    if known.keys().any(|value| spelling_at(&text[1..], value).is_some()) {
+    if known
+        .keys()
+        .any(|value| spelling_at(&text[1..], value).is_some())
+    {
         return None;
     }
     let decoded = decodings(part);
-    let is_encoded = |value: &str| is_distinctive(value) && decoded.iter().any(|text| text.contains(value));
-    let (_, name) = known.iter().find(|(value, _)| value.contains(part) || is_encoded(value))?;
+    let is_encoded =
+        |value: &str| is_distinctive(value) && decoded.iter().any(|text| text.contains(value));
+    let (_, name) = known
+        .iter()
+        .find(|(value, _)| value.contains(part) || is_encoded(value))?;
     Some((part.len() + 2, name))
 }
 
 /// What a text stands for if it is part of a URL, or if one of its words is in Base64 or hex.
 fn decodings(text: &str) -> Vec<String> {
     let from_hex = |word: &str| -> Option<Vec<u8>> {
-        (0..word.len()).step_by(2).map(|at| u8::from_str_radix(word.get(at..at + 2)?, 16).ok()).collect()
+        (0..word.len())
+            .step_by(2)
+            .map(|at| u8::from_str_radix(word.get(at..at + 2)?, 16).ok())
+            .collect()
     };
-    let from_base64 = |word: &str| STANDARD_NO_PAD.decode(word.replace('-', "+").replace('_', "/")).ok();
+    let from_base64 = |word: &str| {
+        STANDARD_NO_PAD
+            .decode(word.replace('-', "+").replace('_', "/"))
+            .ok()
+    };
     let words = text.split(|ch: char| !ch.is_ascii_alphanumeric() && !"+/-_".contains(ch));
-    let from_url = [text, &text.replace('+', " ")].map(|text| percent_decode_str(text).collect::<Vec<u8>>());
-    let all = words.flat_map(|word| [from_hex(word), from_base64(word)]).flatten().chain(from_url);
-    all.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).filter(|decoded| decoded != text).collect()
+    let from_url =
+        [text, &text.replace('+', " ")].map(|text| percent_decode_str(text).collect::<Vec<u8>>());
+    let all = words
+        .flat_map(|word| [from_hex(word), from_base64(word)])
+        .flatten()
+        .chain(from_url);
+    all.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .filter(|decoded| decoded != text)
+        .collect()
 }
 
 /// The length of a `${NAME}` at the start of `text`. It must stay as it is: text may be hidden twice, and a name may
 /// hold its own value.
 fn placeholder_at(text: &str, known: &Secrets) -> Option<usize> {
     let (name, _) = text.strip_prefix("${")?.split_once('}')?;
-    known.values().any(|known| known == name).then_some(name.len() + 3)
+    known
+        .values()
+        .any(|known| known == name)
+        .then_some(name.len() + 3)
 }
 
 #[cfg(test)]
@@ -219,12 +253,21 @@ mod tests {
     fn a_plain_word_is_hidden_only_where_it_is_quoted() {
         remember("it's-0-secret", "KEY");
         remember("zq", "ZQ");
-        assert_eq!(hide("xIT''S-0-SECRETx in zq, 'zq/a', 'zqa'"), "x${KEY}x in zq, '${ZQ}/a', 'zqa'");
+        assert_eq!(
+            hide("xIT''S-0-SECRETx in zq, 'zq/a', 'zqa'"),
+            "x${KEY}x in zq, '${ZQ}/a', 'zqa'"
+        );
         assert_eq!(hide_all(&hide_all("zq")), "${ZQ}");
         remember(r#"a1\b"c'd"#, "PW");
-        assert_eq!(hide(r#"a1\b"c'd a1\\b\"c'd a1\\b"c\'d"#), "${PW} ${PW} ${PW}");
+        assert_eq!(
+            hide(r#"a1\b"c'd a1\\b\"c'd a1\\b"c\'d"#),
+            "${PW} ${PW} ${PW}"
+        );
         remember("svc:Pa55w0rd@db", "URL");
-        assert_eq!(hide("cannot convert 'Pa55w0rd' or 'svc'"), "cannot convert '${URL}' or 'svc'");
+        assert_eq!(
+            hide("cannot convert 'Pa55w0rd' or 'svc'"),
+            "cannot convert '${URL}' or 'svc'"
+        );
         remember("ab12'cd", "QUOTED");
         assert_eq!(hide("'ab12''cd'"), "'${QUOTED}'");
         assert_eq!(hide_change("'older'", "'zq'"), [NOT_SHOWN, "'${ZQ}'"]);
@@ -233,9 +276,20 @@ mod tests {
     #[test]
     fn an_encoded_value_is_hidden() {
         remember("k3y/w0rd", "WORD");
-        for encoded in ["azN5L3cwcmQ=", "Basic YW5uOmszeS93MHJk", "6B33792F77307264", "to=k3y%2Fw0rd"] {
-            assert_eq!(hide(&format!("cannot convert '{encoded}'")), "cannot convert '${WORD}'");
+        for encoded in [
+            "azN5L3cwcmQ=",
+            "Basic YW5uOmszeS93MHJk",
+            "6B33792F77307264",
+            "to=k3y%2Fw0rd",
+        ] {
+            assert_eq!(
+                hide(&format!("cannot convert '{encoded}'")),
+                "cannot convert '${WORD}'"
+            );
         }
-        assert_eq!(hide("'in/k3y/w0rd.csv' or 'b3RoZXI='"), "'in/${WORD}.csv' or 'b3RoZXI='");
+        assert_eq!(
+            hide("'in/k3y/w0rd.csv' or 'b3RoZXI='"),
+            "'in/${WORD}.csv' or 'b3RoZXI='"
+        );
     }
 }

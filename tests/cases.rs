@@ -80,7 +80,11 @@ case_files!(
 #[test]
 fn semantic_dialects() {
     let story = include_str!("cases/semantic_dialects.cases");
-    play_file(&["duckdb", "postgres", "datafusion"].map(|dialect| story.replace("DIALECT", dialect)).join("\n"));
+    play_file(
+        &["duckdb", "postgres", "datafusion"]
+            .map(|dialect| story.replace("DIALECT", dialect))
+            .join("\n"),
+    );
 }
 
 #[test]
@@ -93,7 +97,11 @@ fn python() {
 #[test]
 fn a_failure_must_be_named() {
     for body in ["", "!panicked\n"] {
-        assert!(step(&Project::empty(), "fails run", body).unwrap_err().contains("any failure would pass"));
+        assert!(
+            step(&Project::empty(), "fails run", body)
+                .unwrap_err()
+                .contains("any failure would pass")
+        );
     }
 }
 
@@ -103,12 +111,18 @@ fn play_file(text: &str) {
     assert!(!stories.is_empty());
     let play = |(name, story): &(&str, String)| {
         let project = Project::empty();
-        sections(story, "--- ")
-            .iter()
-            .find_map(|(head, body)| Some(format!("=== {name}\n--- {head}\n{}", step(&project, head, body).err()?)))
+        sections(story, "--- ").iter().find_map(|(head, body)| {
+            Some(format!(
+                "=== {name}\n--- {head}\n{}",
+                step(&project, head, body).err()?
+            ))
+        })
     };
-    let failures: Vec<String> =
-        stories.par_iter().filter(|(name, _)| name.contains(&wanted)).filter_map(play).collect();
+    let failures: Vec<String> = stories
+        .par_iter()
+        .filter(|(name, _)| name.contains(&wanted))
+        .filter_map(play)
+        .collect();
     assert!(
         failures.is_empty(),
         "{} of {} stories failed:\n\n{}",
@@ -137,7 +151,10 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
     let mut lines: Vec<&str> = body.lines().filter(|line| !line.is_empty()).collect();
     let output = |line: String, statuses: &[i32]| {
         let ended = project.call(&line);
-        if ended.status.is_some_and(|status| statuses.contains(&status)) {
+        if ended
+            .status
+            .is_some_and(|status| statuses.contains(&status))
+        {
             Ok(ended)
         } else {
             Err(format!("exit status {:?}\n{}", ended.status, ended.text()))
@@ -150,14 +167,26 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         "bytes" => project.write(rest, BASE64_STANDARD.decode(lines.concat()).unwrap()),
         "age" => project.age(rest),
         "remove" => std::fs::remove_file(project.path(rest)).unwrap(),
-        "edit" => {
-            body.trim_end_matches('\n').split_once(" => ").map(|(old, new)| project.edit(rest, old, new)).unwrap()
-        }
+        "edit" => body
+            .trim_end_matches('\n')
+            .split_once(" => ")
+            .map(|(old, new)| project.edit(rest, old, new))
+            .unwrap(),
         "ok" | "fails" | "try" => {
-            if verb == "fails" && lines.iter().all(|line| line.starts_with('!') || line.trim().is_empty()) {
-                return Err("any failure would pass: add a line that the output must mention".to_owned());
+            if verb == "fails"
+                && lines
+                    .iter()
+                    .all(|line| line.starts_with('!') || line.trim().is_empty())
+            {
+                return Err(
+                    "any failure would pass: add a line that the output must mention".to_owned(),
+                );
             }
-            let flags = if rest.starts_with("plan") { "--auto-apply --no-prompts" } else { "" };
+            let flags = if rest.starts_with("plan") {
+                "--auto-apply --no-prompts"
+            } else {
+                ""
+            };
             let statuses: &[i32] = match verb {
                 "ok" => &[0],
                 "fails" => &[1],
@@ -167,17 +196,26 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
             let mentions = |words: &str| text.to_lowercase().contains(&words.to_lowercase());
             for line in lines {
                 match line.strip_prefix('!') {
-                    Some(words) if mentions(words) => return Err(format!("the output mentions {words:?}\n{text}")),
-                    None if !mentions(line) => return Err(format!("the output does not mention {line:?}\n{text}")),
+                    Some(words) if mentions(words) => {
+                        return Err(format!("the output mentions {words:?}\n{text}"));
+                    }
+                    None if !mentions(line) => {
+                        return Err(format!("the output does not mention {line:?}\n{text}"));
+                    }
                     _ => {}
                 }
             }
         }
         "builds" => {
             let plan: serde_json::Value =
-                serde_json::from_str(&output(format!("{rest} --explain --format json"), &[0])?.out).unwrap();
-            let mut built: Vec<&str> =
-                plan["backfill"].as_array().unwrap().iter().map(|step| step["model"].as_str().unwrap()).collect();
+                serde_json::from_str(&output(format!("{rest} --explain --format json"), &[0])?.out)
+                    .unwrap();
+            let mut built: Vec<&str> = plan["backfill"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|step| step["model"].as_str().unwrap())
+                .collect();
             built.sort_unstable();
             lines.sort_unstable();
             if built != lines {
@@ -186,7 +224,11 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         }
         "rows" | "answers" => {
             let command = if verb == "rows" { "fetchdf" } else { "query" };
-            let csv = output(format!("{command} {} --format csv", shlex::try_quote(rest).unwrap()), &[0])?.out;
+            let csv = output(
+                format!("{command} {} --format csv", shlex::try_quote(rest).unwrap()),
+                &[0],
+            )?
+            .out;
             if !csv.lines().skip(1).eq(lines) {
                 return Err(format!("got\n{csv}"));
             }

@@ -19,12 +19,20 @@ pub struct Running(Child);
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let child = command.spawn();
-        Self(child.unwrap_or_else(|cause| panic!("cannot start {}: {cause}", command.get_program().display())))
+        Self(child.unwrap_or_else(|cause| {
+            panic!("cannot start {}: {cause}", command.get_program().display())
+        }))
     }
 
     /// `name` is as in `TERM`.
     pub fn signal(&self, name: &str) {
-        assert!(command("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+        assert!(
+            command("sh")
+                .args(["-c", &format!("kill -{name} {}", self.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }
 
@@ -65,14 +73,26 @@ mod unix {
     pub static WATCHDOG: LazyLock<Child> = LazyLock::new(|| {
         catch_interrupts();
         let mut shell = Command::new("sh");
-        shell.args(["-c", "read line; kill -KILL 0"]).process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        shell
+            .args(["-c", "read line; kill -KILL 0"])
+            .process_group(0);
+        shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
     });
 
     /// A script's background job ignores SIGINT, and its children would too. One that is caught is not handed down.
     fn catch_interrupts() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()) }).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let mut interrupts = runtime
+            .block_on(async { signal(SignalKind::interrupt()) })
+            .unwrap();
         std::thread::spawn(move || {
             runtime.block_on(interrupts.recv());
             std::process::exit(130)
@@ -85,14 +105,25 @@ mod unix {
         if std::env::var_os("VULCAN_AWAIT_KILL").is_some() {
             let interrupted = command("sh").args(["-c", "kill -INT $$"]).status().unwrap();
             assert_eq!(interrupted.code(), None);
-            command("sh").args(["-c", "sleep 600 & echo started >&2; wait"]).status().unwrap();
+            command("sh")
+                .args(["-c", "sleep 600 & echo started >&2; wait"])
+                .status()
+                .unwrap();
             return;
         }
         let mut tests = command("sh");
-        tests.args(["-c", "trap '' INT; exec \"$0\" a_child_can_be_interrupted"]).arg(std::env::current_exe().unwrap());
-        let mut tests =
-            Running::start(tests.env("VULCAN_AWAIT_KILL", "1").stdout(Stdio::null()).stderr(Stdio::piped()));
-        let mut lines = BufReader::new(tests.stderr.take().unwrap()).lines().map_while(Result::ok);
+        tests
+            .args(["-c", "trap '' INT; exec \"$0\" a_child_can_be_interrupted"])
+            .arg(std::env::current_exe().unwrap());
+        let mut tests = Running::start(
+            tests
+                .env("VULCAN_AWAIT_KILL", "1")
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped()),
+        );
+        let mut lines = BufReader::new(tests.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         assert!(lines.any(|line| line == "started"));
         drop(tests);
         // The pipe ends only once all who share it are gone.

@@ -3,10 +3,8 @@
 use crate::project::Project;
 
 const HEADER: &str = "id,made,paid,made_at,ds,amount\n";
-const FIRST: &str =
-    "1,2026-01-01,2026-01-03,2026-01-01 10:00:00,20260101,10\n2,2026-01-04,,2026-01-04 23:30:00,20260104,20\n";
-const LATE: &str =
-    "3,2026-01-02,2026-01-05,2026-01-02 23:30:00,20260102,400\n4,2026-01-03,,2026-01-03 00:30:00,20260103,800\n";
+const FIRST: &str = "1,2026-01-01,2026-01-03,2026-01-01 10:00:00,20260101,10\n2,2026-01-04,,2026-01-04 23:30:00,20260104,20\n";
+const LATE: &str = "3,2026-01-02,2026-01-05,2026-01-02 23:30:00,20260102,400\n4,2026-01-03,,2026-01-03 00:30:00,20260103,800\n";
 
 /// Each is the day of an order.
 const DAYS: [&str; 12] = [
@@ -118,13 +116,26 @@ const BY_OTHER_NAMES: [&str; 15] = [
 
 fn queries() -> Vec<String> {
     let batch = "BETWEEN @start_date AND @end_date";
-    let days = DAYS.map(|day| format!("SELECT {day} AS day, amount AS n FROM s.o WHERE {day} {batch}"));
+    let days =
+        DAYS.map(|day| format!("SELECT {day} AS day, amount AS n FROM s.o WHERE {day} {batch}"));
     let links = LINKS.map(|link| {
         format!("SELECT c.day, count(amount) AS n FROM s.calendar AS c LEFT JOIN s.o AS o ON {link} WHERE c.day {batch} GROUP BY 1")
     });
-    let filters = TESTS.map(|test| format!("SELECT c.day, 1 AS n FROM s.calendar AS c WHERE c.day {batch} AND {test}"));
-    let values = TESTS.map(|test| format!("SELECT c.day, ({test})::INT AS n FROM s.calendar AS c WHERE c.day {batch}"));
-    [&days[..], &links, &filters, &values, &QUERIES.map(str::to_owned), &BY_OTHER_NAMES.map(str::to_owned)].concat()
+    let filters = TESTS.map(|test| {
+        format!("SELECT c.day, 1 AS n FROM s.calendar AS c WHERE c.day {batch} AND {test}")
+    });
+    let values = TESTS.map(|test| {
+        format!("SELECT c.day, ({test})::INT AS n FROM s.calendar AS c WHERE c.day {batch}")
+    });
+    [
+        &days[..],
+        &links,
+        &filters,
+        &values,
+        &QUERIES.map(str::to_owned),
+        &BY_OTHER_NAMES.map(str::to_owned),
+    ]
+    .concat()
 }
 
 fn project(kind_of_orders: &str, files: &[&str]) -> Project {
@@ -132,18 +143,26 @@ fn project(kind_of_orders: &str, files: &[&str]) -> Project {
     let calendar =
         "SELECT DATE '2026-01-01' + n::INT AS day, 20260101 + n AS date_key, date_key AS id, week(day) AS week,
         md5(id::TEXT) AS code, id // 3 AS m FROM range(31) AS days(n)";
-    project.write("models/calendar.sql", format!("MODEL (name s.calendar, kind FULL); {calendar}"));
-    project
-        .write("models/o.sql", format!("MODEL (name s.o, kind {kind_of_orders}); SELECT * FROM read_csv('in/*.csv')"));
+    project.write(
+        "models/calendar.sql",
+        format!("MODEL (name s.calendar, kind FULL); {calendar}"),
+    );
+    project.write(
+        "models/o.sql",
+        format!("MODEL (name s.o, kind {kind_of_orders}); SELECT * FROM read_csv('in/*.csv')"),
+    );
     project.write(
         "models/keyed.sql",
         format!("MODEL (name s.keyed, kind {kind_of_orders}); SELECT ds AS k, amount FROM s.o"),
     );
-    let days: String = (1..=31).map(|day| format!("{},2026-01-{day:02}\n", 20260100 + day)).collect();
+    let days: String = (1..=31)
+        .map(|day| format!("{},2026-01-{day:02}\n", 20260100 + day))
+        .collect();
     project.write("calendar.csv", format!("id,day\n-1,\n{days}"));
     for (number, query) in queries().iter().enumerate() {
-        let header =
-            format!("MODEL (name s.m{number}, kind INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size 1));");
+        let header = format!(
+            "MODEL (name s.m{number}, kind INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size 1));"
+        );
         project.write(format!("models/m{number}.sql"), format!("{header} {query}"));
     }
     for (number, rows) in files.iter().enumerate() {
@@ -153,8 +172,11 @@ fn project(kind_of_orders: &str, files: &[&str]) -> Project {
 }
 
 fn rows_by_model(project: &Project) -> Vec<String> {
-    let list =
-        |number| format!("SELECT {number} AS m, string_agg(concat(day, '=', n), ' ' ORDER BY day, n) FROM s.m{number}");
+    let list = |number| {
+        format!(
+            "SELECT {number} AS m, string_agg(concat(day, '=', n), ' ' ORDER BY day, n) FROM s.m{number}"
+        )
+    };
     let all: Vec<String> = (0..queries().len()).map(list).collect();
     project.rows(&format!("{} ORDER BY m", all.join(" UNION ALL ")))
 }
@@ -166,8 +188,12 @@ fn late_rows_reach_every_query(kind_of_orders: &str) {
     late.write("in/1.csv", format!("{HEADER}{LATE}"));
     late.ok("run @2026-01-07");
     fresh.ok("plan @2026-01-07 --auto-apply");
-    let results = queries().into_iter().zip(rows_by_model(&late).into_iter().zip(rows_by_model(&fresh)));
-    let wrong: Vec<_> = results.filter(|(_, (found, expected))| found != expected).collect();
+    let results = queries()
+        .into_iter()
+        .zip(rows_by_model(&late).into_iter().zip(rows_by_model(&fresh)));
+    let wrong: Vec<_> = results
+        .filter(|(_, (found, expected))| found != expected)
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 

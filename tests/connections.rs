@@ -25,7 +25,9 @@ fn message(tag: &[u8], body: &[u8]) -> Vec<u8> {
 
 fn logged_in(server: &Server) -> TcpStream {
     let mut socket = TcpStream::connect(address(server.postgres.as_ref().unwrap())).unwrap();
-    socket.write_all(&message(b"", b"\0\x03\0\0user\0x\0\0")).unwrap();
+    socket
+        .write_all(&message(b"", b"\0\x03\0\0user\0x\0\0"))
+        .unwrap();
     until_ready(&mut socket);
     socket
 }
@@ -52,9 +54,15 @@ fn a_postgres_client_that_hangs_up_cancels_its_query() {
         message(b"S", b""),
     ];
     let count = |status: &str| {
-        project.rows(&format!("SELECT count(*) FROM _query_requests WHERE execution_status = '{status}'"))
+        project.rows(&format!(
+            "SELECT count(*) FROM _query_requests WHERE execution_status = '{status}'"
+        ))
     };
-    let clients = [(simple.clone(), Vec::new()), (simple, message(b"X", b"")), (extended.concat(), Vec::new())];
+    let clients = [
+        (simple.clone(), Vec::new()),
+        (simple, message(b"X", b"")),
+        (extended.concat(), Vec::new()),
+    ];
     for (before, (query, farewell)) in clients.into_iter().enumerate() {
         let mut socket = logged_in(&server);
         socket.write_all(&query).unwrap();
@@ -63,7 +71,11 @@ fn a_postgres_client_that_hangs_up_cancels_its_query() {
         drop(socket);
         eventually(|| (count("CANCELLED") == [(before + 1).to_string()]).then_some(()));
     }
-    assert_eq!(server.ended(&server.sql("SELECT 1"))["status"], "SUCCESS", "the only worker is free");
+    assert_eq!(
+        server.ended(&server.sql("SELECT 1"))["status"],
+        "SUCCESS",
+        "the only worker is free"
+    );
 }
 
 #[test]
@@ -71,7 +83,12 @@ fn a_thousand_half_sent_requests_lock_nobody_out() {
     rlimit::increase_nofile_limit(4096).unwrap();
     let project = store();
     let mut limited = children::command("sh");
-    limited.args(["-c", "ulimit -n 128 && exec \"$0\" api --port 0 --pg-port 0"]).arg(binary());
+    limited
+        .args([
+            "-c",
+            "ulimit -n 128 && exec \"$0\" api --port 0 --pg-port 0",
+        ])
+        .arg(binary());
     let server = Server::of(limited.current_dir(project.path("")));
     let mut session = logged_in(&server);
     let halves: [(&str, &[u8]); 4] = [
@@ -91,7 +108,9 @@ fn a_thousand_half_sent_requests_lock_nobody_out() {
     let alone = |line: &str| server.send(line, &[("connection", "close")], "").status;
     assert_eq!([alone("GET /livez"), alone("GET /readyz")], [200, 200]);
     for socket in [&mut session, &mut logged_in(&server)] {
-        socket.write_all(&message(b"Q", b"SELECT 'all ' || 'well'\0")).unwrap();
+        socket
+            .write_all(&message(b"Q", b"SELECT 'all ' || 'well'\0"))
+            .unwrap();
         assert!(until_ready(socket).contains("all well"));
     }
 }

@@ -7,8 +7,7 @@ use serde_json::json;
 use crate::children;
 use crate::project::Project;
 
-const ROWS: &str =
-    "SELECT (SELECT sum(hash_of) FROM x.days), (SELECT sum(n) FROM x.total), (SELECT count(*) FROM x.keyed)";
+const ROWS: &str = "SELECT (SELECT sum(hash_of) FROM x.days), (SELECT sum(n) FROM x.total), (SELECT count(*) FROM x.keyed)";
 
 /// A day's file is large enough to be checked by blocks.
 fn project() -> Project {
@@ -18,14 +17,20 @@ fn project() -> Project {
         "MODEL (name x.days, kind INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1));
         SELECT @start_date AS d, n * n * n % 1000000000039 AS hash_of FROM range(100000) AS t(n)",
     );
-    project.write("models/total.sql", "MODEL (name x.total, kind FULL); SELECT count(*) AS n FROM x.days");
+    project.write(
+        "models/total.sql",
+        "MODEL (name x.total, kind FULL); SELECT count(*) AS n FROM x.days",
+    );
     project.write("models/keyed.sql", "MODEL (name x.keyed, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key d)); SELECT DISTINCT d FROM x.days WHERE d BETWEEN @start_date AND @end_date");
     project.ok("plan --auto-apply @2026-01-04");
     project
 }
 
 fn file_of(project: &Project, model: &str, position: usize) -> PathBuf {
-    project.json(&format!("table_name {model}"))["files"][position].as_str().unwrap().into()
+    project.json(&format!("table_name {model}"))["files"][position]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 fn change(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -45,10 +50,16 @@ fn a_damaged_file_is_named_and_never_read_as_rows_and_a_repair_builds_it_again()
     assert_eq!(whole.json("verify")["damaged"], json!([]));
     type Harm = fn(&Path);
     let harms: [(&str, usize, &str, Harm); 6] = [
-        ("x.days", 1, "wrong_checksum", |path| change(path, |bytes| bytes[200_000] ^= 1)),
+        ("x.days", 1, "wrong_checksum", |path| {
+            change(path, |bytes| bytes[200_000] ^= 1)
+        }),
         ("x.days", 1, "wrong_checksum", flip_middle),
-        ("x.days", 1, "wrong_size", |path| change(path, |bytes| bytes.truncate(1000))),
-        ("x.days", 1, "missing", |path| std::fs::remove_file(path).unwrap()),
+        ("x.days", 1, "wrong_size", |path| {
+            change(path, |bytes| bytes.truncate(1000))
+        }),
+        ("x.days", 1, "missing", |path| {
+            std::fs::remove_file(path).unwrap()
+        }),
         ("x.total", 0, "wrong_checksum", flip_middle),
         ("x.keyed", 0, "wrong_size", |path| change(path, Vec::clear)),
     ];
@@ -57,14 +68,28 @@ fn a_damaged_file_is_named_and_never_read_as_rows_and_a_repair_builds_it_again()
         let file = file_of(&project, model, position);
         harm(&file);
         let query = ROWS.replace("count(*) FROM x.keyed", "sum(day(d) % 2) FROM x.keyed");
-        project.fails(&format!("fetchdf '{query}'"), &[file.to_str().unwrap(), "vulcan verify"]);
+        project.fails(
+            &format!("fetchdf '{query}'"),
+            &[file.to_str().unwrap(), "vulcan verify"],
+        );
 
         let found = project.call("verify --format json");
         let damage = &serde_json::from_str::<serde_json::Value>(&found.out).unwrap()["damaged"];
-        assert_eq!((found.status, &damage[0]["files"]), (Some(1), &json!([{"path": file, "fault": fault}])));
-        let first = if model == "x.days" { "2026-01-02T00:00:00Z" } else { "2026-01-01T00:00:00Z" };
+        assert_eq!(
+            (found.status, &damage[0]["files"]),
+            (Some(1), &json!([{"path": file, "fault": fault}]))
+        );
+        let first = if model == "x.days" {
+            "2026-01-02T00:00:00Z"
+        } else {
+            "2026-01-01T00:00:00Z"
+        };
         assert_eq!(damage[0]["intervals"][0][0], first);
-        assert!(project.ok("verify --repair --yes").contains("now counts as missing"));
+        assert!(
+            project
+                .ok("verify --repair --yes")
+                .contains("now counts as missing")
+        );
         project.ok("verify");
         let built = project.json("run @2026-01-04");
         assert_eq!(built["built"][0]["model"], model);
@@ -74,15 +99,24 @@ fn a_damaged_file_is_named_and_never_read_as_rows_and_a_repair_builds_it_again()
 
 #[test]
 fn a_repair_never_throws_history_away() {
-    for kind in ["INCREMENTAL_UNMANAGED", "INCREMENTAL_BY_UNIQUE_KEY (unique_key d), forward_only true"] {
+    for kind in [
+        "INCREMENTAL_UNMANAGED",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key d), forward_only true",
+    ] {
         let project = Project::empty();
-        project.write("models/log.sql", format!("MODEL (name x.log, kind {kind}); SELECT 1 AS n, @start_date AS d"));
+        project.write(
+            "models/log.sql",
+            format!("MODEL (name x.log, kind {kind}); SELECT 1 AS n, @start_date AS d"),
+        );
         project.ok("plan --auto-apply @2026-01-02");
         project.ok("run @2026-01-03");
         let file = file_of(&project, "x.log", 0);
         let backup = std::fs::read(&file).unwrap();
         flip_middle(&file);
-        project.fails("verify --repair --yes", &["no build can bring these rows back"]);
+        project.fails(
+            "verify --repair --yes",
+            &["no build can bring these rows back"],
+        );
         std::fs::write(file, backup).unwrap();
         assert_eq!(project.rows("SELECT sum(n) FROM x.log"), ["2"]);
     }
@@ -94,14 +128,20 @@ fn a_repair_asks_and_spares_the_rows_of_archived_files() {
     project.write("in/a.csv", "d,n\n2026-01-01,1\n");
     project.write("in/b.csv", "d,n\n2026-01-02,2\n");
     let kind = "INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1)";
-    project.write("models/days.sql", format!("MODEL (name x.days, kind {kind}); SELECT * FROM read_csv('in/*.csv')"));
+    project.write(
+        "models/days.sql",
+        format!("MODEL (name x.days, kind {kind}); SELECT * FROM read_csv('in/*.csv')"),
+    );
     project.ok("plan --auto-apply @2026-01-03");
     flip_middle(&file_of(&project, "x.days", 0));
     project.fails("verify --repair", &["--yes"]);
     project.fails("verify", &["x.days"]);
 
     std::fs::remove_file(project.path("in/a.csv")).unwrap();
-    project.fails("verify --repair --yes", &["no build can bring these rows back"]);
+    project.fails(
+        "verify --repair --yes",
+        &["no build can bring these rows back"],
+    );
     project.ok("verify --repair --yes --allow-destructive-model x.days");
     assert_eq!(project.rows("SELECT n FROM x.days"), ["2"]);
 }
@@ -120,7 +160,10 @@ fn a_repair_spares_the_rows_that_were_joined_to_an_archived_file() {
     project.ok("plan --auto-apply @2026-01-02");
     flip_middle(&file_of(&project, "x.days", 0));
     std::fs::remove_file(project.path("in/orders/a.csv")).unwrap();
-    project.fails("verify --repair --yes", &["no build can bring these rows back"]);
+    project.fails(
+        "verify --repair --yes",
+        &["no build can bring these rows back"],
+    );
 }
 
 #[test]
@@ -128,7 +171,9 @@ fn a_damaged_state_is_refused_and_restored() {
     let whole = project();
     let expected = whole.rows(ROWS);
     let in_records = |bytes: &mut Vec<u8>| {
-        let places: Vec<usize> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"\"rows\":100000")).collect();
+        let places: Vec<usize> = (0..bytes.len())
+            .filter(|at| bytes[*at..].starts_with(b"\"rows\":100000"))
+            .collect();
         for at in places {
             bytes[at + 7] = b'2';
         }
@@ -144,11 +189,28 @@ fn a_damaged_state_is_refused_and_restored() {
         let project = whole.copy();
         change(&project.path(".vulcan/state.redb"), harm);
         let files = project.parquet_files();
-        for line in ["fetchdf 'FROM x.days'", "plan --auto-apply", "run", "janitor --ignore-ttl", "verify"] {
-            assert!(!project.fails(line, &["the state is damaged", "vulcan state restore"]).contains("panicked"));
+        for line in [
+            "fetchdf 'FROM x.days'",
+            "plan --auto-apply",
+            "run",
+            "janitor --ignore-ttl",
+            "verify",
+        ] {
+            assert!(
+                !project
+                    .fails(line, &["the state is damaged", "vulcan state restore"])
+                    .contains("panicked")
+            );
         }
         assert_eq!(project.parquet_files(), files);
-        assert!(Path::new(project.json("state restore")["moved_aside"].as_str().unwrap()).exists());
+        assert!(
+            Path::new(
+                project.json("state restore")["moved_aside"]
+                    .as_str()
+                    .unwrap()
+            )
+            .exists()
+        );
         assert_eq!(project.rows(ROWS), expected);
     }
 }
@@ -165,7 +227,10 @@ fn a_damaged_copy_restores_nothing_and_a_repair_writes_it_again() {
     };
     flip_middle(&part());
     let other = Project::empty();
-    let clone = format!("state clone {}", project.path(".vulcan/warehouse").display());
+    let clone = format!(
+        "state clone {}",
+        project.path(".vulcan/warehouse").display()
+    );
     other.fails(&clone, &["the state's copy is damaged"]);
     assert!(!other.path(".vulcan/state.redb").exists());
     project.fails("verify", &["the state's copy is damaged"]);
@@ -191,10 +256,13 @@ fn a_read_only_directory_can_be_read_and_refuses_a_writer() {
         .or_else(|_| std::fs::copy(crate::project::binary(), &binary).map(drop))
         .unwrap();
     let allow = |folder: &str, write: u32| {
-        for entry in
-            walkdir::WalkDir::new(project.path(folder)).into_iter().flatten().filter(|entry| entry.path() != binary)
+        for entry in walkdir::WalkDir::new(project.path(folder))
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.path() != binary)
         {
-            std::fs::set_permissions(entry.path(), PermissionsExt::from_mode(0o555 | write)).unwrap();
+            std::fs::set_permissions(entry.path(), PermissionsExt::from_mode(0o555 | write))
+                .unwrap();
         }
     };
     let call = |arguments: &[&str]| {
@@ -209,12 +277,19 @@ fn a_read_only_directory_can_be_read_and_refuses_a_writer() {
         allow(folder, 0);
         let run = call(&["run", "--execution-time", "2026-01-05"]);
         assert!(
-            run.status == Some(1) && run.err.contains("Permission denied") && run.err.contains(folder),
+            run.status == Some(1)
+                && run.err.contains("Permission denied")
+                && run.err.contains(folder),
             "{}",
             run.text()
         );
         let read = call(&["fetchdf", ROWS, "--format", "csv"]);
-        assert_eq!(read.out.lines().skip(1).collect::<Vec<_>>(), expected, "{}", read.err);
+        assert_eq!(
+            read.out.lines().skip(1).collect::<Vec<_>>(),
+            expected,
+            "{}",
+            read.err
+        );
     }
     allow("", 0o222);
     project.ok("run @2026-01-05");

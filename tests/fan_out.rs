@@ -11,9 +11,22 @@ use crate::project::{Project, setting};
 use crate::server::Server;
 
 /// Each with the table that its `parent` column points at. Orders and refunds share customers.
-const TABLES: [(&str, Option<usize>); 5] =
-    [("regions", None), ("customers", Some(0)), ("orders", Some(1)), ("lines", Some(2)), ("refunds", Some(1))];
-const MEASURES: [&str; 7] = ["count", "sum", "avg", "min", "max", "count_distinct", "filtered"];
+const TABLES: [(&str, Option<usize>); 5] = [
+    ("regions", None),
+    ("customers", Some(0)),
+    ("orders", Some(1)),
+    ("lines", Some(2)),
+    ("refunds", Some(1)),
+];
+const MEASURES: [&str; 7] = [
+    "count",
+    "sum",
+    "avg",
+    "min",
+    "max",
+    "count_distinct",
+    "filtered",
+];
 const OPERATORS: [&str; 6] = ["equals", "notEquals", "gt", "lte", "set", "notSet"];
 
 /// Rows may be equal, and `parent` may be NULL or point at nothing.
@@ -25,7 +38,11 @@ struct Row {
 }
 
 enum Filter {
-    Test { table: usize, operator: &'static str, than: u64 },
+    Test {
+        table: usize,
+        operator: &'static str,
+        than: u64,
+    },
     All(Vec<Filter>),
     Any(Vec<Filter>),
 }
@@ -49,7 +66,11 @@ impl Star {
             kind: some(3),
             value: some(5),
         };
-        Self((0..TABLES.len()).map(|table| (0..sizes[table]).map(|id| row(table, id)).collect()).collect())
+        Self(
+            (0..TABLES.len())
+                .map(|table| (0..sizes[table]).map(|id| row(table, id)).collect())
+                .collect(),
+        )
     }
 
     /// As in a table of versions. The joins still say `many_to_one`.
@@ -63,10 +84,19 @@ impl Star {
         let mut models = serde_json::Map::new();
         for (table, ((name, parent), rows)) in TABLES.iter().zip(&self.0).enumerate() {
             let cell = |value: Option<u64>| value.map_or(String::new(), |value| value.to_string());
-            let lines = rows
-                .iter()
-                .map(|row| format!("{},{},{},{}\n", row.id, cell(row.parent), cell(row.kind), cell(row.value)));
-            project.write(format!("{name}.csv"), format!("id,parent,kind,value\n{}", lines.collect::<String>()));
+            let lines = rows.iter().map(|row| {
+                format!(
+                    "{},{},{},{}\n",
+                    row.id,
+                    cell(row.parent),
+                    cell(row.kind),
+                    cell(row.value)
+                )
+            });
+            project.write(
+                format!("{name}.csv"),
+                format!("id,parent,kind,value\n{}", lines.collect::<String>()),
+            );
             let columns = "columns (id INT, parent INT, kind INT, value INT)";
             project.write(
                 format!("models/{name}.sql"),
@@ -74,13 +104,14 @@ impl Star {
             );
             let mut model = json!({"measures": {}});
             for of in &MEASURES[1..6] {
-                model["measures"][of] = json!({"type": of, "expression": format!("{{{name}.value}}")});
+                model["measures"][of] =
+                    json!({"type": of, "expression": format!("{{{name}.value}}")});
             }
             let filter = format!("{{{}.kind}} = 1", TABLES[watched(table)].0);
-            model["measures"]["filtered"] = json!({"type": "sum", "expression": "value", "filters": [filter]});
+            model["measures"]["filtered"] =
+                json!({"type": "sum", "expression": "value", "filters": [filter]});
             if let Some((other, _)) = parent.map(|parent| TABLES[parent]) {
-                model["joins"][other] =
-                    json!({"type": "many_to_one", "expression": format!("{{{name}.parent}} = {{{other}.id}}")});
+                model["joins"][other] = json!({"type": "many_to_one", "expression": format!("{{{name}.parent}} = {{{other}.id}}")});
             }
             models.insert(format!("x.{name}"), model);
         }
@@ -94,9 +125,12 @@ impl Star {
         let is_next = |reached: &[usize], from: usize, to: usize| {
             !reached.contains(&to) && (TABLES[from].1 == Some(to) || TABLES[to].1 == Some(from))
         };
-        while let Some((from, to)) =
-            reached.iter().find_map(|from| Some((*from, (0..TABLES.len()).find(|to| is_next(&reached, *from, *to))?)))
-        {
+        while let Some((from, to)) = reached.iter().find_map(|from| {
+            Some((
+                *from,
+                (0..TABLES.len()).find(|to| is_next(&reached, *from, *to))?,
+            ))
+        }) {
             let pairs = |own: usize, other: usize| {
                 if TABLES[from].1 == Some(to) {
                     self.0[from][own].parent == Some(self.0[to][other].id)
@@ -109,8 +143,16 @@ impl Star {
                     .filter(|other| joined[from].is_some_and(|own| pairs(own, *other)))
                     .map(Some)
                     .collect();
-                let with = move |partner| std::array::from_fn(|each| if each == to { partner } else { joined[each] });
-                if partners.is_empty() { vec![None] } else { partners }.into_iter().map(with)
+                let with = move |partner| {
+                    std::array::from_fn(|each| if each == to { partner } else { joined[each] })
+                };
+                if partners.is_empty() {
+                    vec![None]
+                } else {
+                    partners
+                }
+                .into_iter()
+                .map(with)
             };
             all = all.into_iter().flat_map(extend).collect();
             reached.push(to);
@@ -126,7 +168,11 @@ impl Star {
         match filter {
             Filter::All(parts) => parts.iter().all(|part| self.passes(joined, part)),
             Filter::Any(parts) => parts.iter().any(|part| self.passes(joined, part)),
-            Filter::Test { table, operator, than } => match (*operator, self.kind(joined, *table)) {
+            Filter::Test {
+                table,
+                operator,
+                than,
+            } => match (*operator, self.kind(joined, *table)) {
                 ("equals", kind) => kind == Some(*than),
                 ("notEquals", kind) => kind != Some(*than),
                 ("gt", kind) => kind.is_some_and(|kind| kind > *than),
@@ -136,23 +182,50 @@ impl Star {
         }
     }
 
-    fn answer(&self, measures: &[(usize, &str)], dimensions: &[usize], filter: &Filter) -> Vec<Vec<Option<f64>>> {
+    fn answer(
+        &self,
+        measures: &[(usize, &str)],
+        dimensions: &[usize],
+        filter: &Filter,
+    ) -> Vec<Vec<Option<f64>>> {
         // For each group and measure, the rows that count.
         let mut groups: BTreeMap<Vec<Option<u64>>, Vec<BTreeSet<usize>>> = BTreeMap::new();
-        groups.extend(dimensions.is_empty().then(|| (Vec::new(), vec![BTreeSet::new(); measures.len()])));
+        groups.extend(
+            dimensions
+                .is_empty()
+                .then(|| (Vec::new(), vec![BTreeSet::new(); measures.len()])),
+        );
         for (position, (table, of)) in measures.iter().copied().enumerate() {
             for row in 0..self.0[table].len() {
-                for joined in self.around(table, row).iter().filter(|joined| self.passes(joined, filter)) {
-                    let key = dimensions.iter().map(|table| self.kind(joined, *table)).collect();
-                    let counted =
-                        &mut groups.entry(key).or_insert_with(|| vec![BTreeSet::new(); measures.len()])[position];
-                    counted.extend((of != "filtered" || self.kind(joined, watched(table)) == Some(1)).then_some(row));
+                for joined in self
+                    .around(table, row)
+                    .iter()
+                    .filter(|joined| self.passes(joined, filter))
+                {
+                    let key = dimensions
+                        .iter()
+                        .map(|table| self.kind(joined, *table))
+                        .collect();
+                    let counted = &mut groups
+                        .entry(key)
+                        .or_insert_with(|| vec![BTreeSet::new(); measures.len()])[position];
+                    counted.extend(
+                        (of != "filtered" || self.kind(joined, watched(table)) == Some(1))
+                            .then_some(row),
+                    );
                 }
             }
         }
         let measure = |(&(table, of), rows): (&(usize, &str), BTreeSet<usize>)| {
-            let values: Vec<u64> = rows.iter().filter_map(|row| self.0[table][*row].value).collect();
-            let sum = values.iter().copied().reduce(|sum, next| sum + next).map(|sum| sum as f64);
+            let values: Vec<u64> = rows
+                .iter()
+                .filter_map(|row| self.0[table][*row].value)
+                .collect();
+            let sum = values
+                .iter()
+                .copied()
+                .reduce(|sum, next| sum + next)
+                .map(|sum| sum as f64);
             match of {
                 "count" => Some(rows.len() as f64),
                 "count_distinct" => Some(BTreeSet::from_iter(values).len() as f64),
@@ -183,14 +256,22 @@ impl Filter {
             };
         }
         let parts = (0..2).map(|_| Self::random(random, depth - 1)).collect();
-        if choice == 2 { Self::All(parts) } else { Self::Any(parts) }
+        if choice == 2 {
+            Self::All(parts)
+        } else {
+            Self::Any(parts)
+        }
     }
 
     fn json(&self) -> Value {
         match self {
             Self::All(parts) => json!({"and": parts.iter().map(Self::json).collect::<Value>()}),
             Self::Any(parts) => json!({"or": parts.iter().map(Self::json).collect::<Value>()}),
-            Self::Test { table, operator, than } => {
+            Self::Test {
+                table,
+                operator,
+                than,
+            } => {
                 json!({"member": format!("{}.kind", TABLES[*table].0), "operator": operator, "values": [than.to_string()]})
             }
         }
@@ -209,25 +290,40 @@ fn every_measure_counts_each_of_its_rows_once_in_a_group() {
     let queries = setting("VULCAN_QUERIES", 120);
     for number in 0..queries {
         // Under the running server, which has found these keys to be unique.
-        if let Some(table) = [1, 2].into_iter().find(|table| number == queries * *table as u64 / 3) {
+        if let Some(table) = [1, 2]
+            .into_iter()
+            .find(|table| number == queries * *table as u64 / 3)
+        {
             star.repeat_ids(table);
             star.write(&project);
             project.ok("plan --auto-apply");
         }
-        let measures: BTreeSet<_> =
-            (0..=random.below(3)).map(|_| (random.below(5) as usize, random.pick(&MEASURES))).collect();
-        let dimensions: BTreeSet<_> = (0..random.below(3)).map(|_| random.below(5) as usize).collect();
+        let measures: BTreeSet<_> = (0..=random.below(3))
+            .map(|_| (random.below(5) as usize, random.pick(&MEASURES)))
+            .collect();
+        let dimensions: BTreeSet<_> = (0..random.below(3))
+            .map(|_| random.below(5) as usize)
+            .collect();
         let measures = Vec::from_iter(measures);
         let dimensions = Vec::from_iter(dimensions);
-        let filter = Filter::All((0..random.below(2)).map(|_| Filter::random(&mut random, 2)).collect());
+        let filter = Filter::All(
+            (0..random.below(2))
+                .map(|_| Filter::random(&mut random, 2))
+                .collect(),
+        );
         let query = json!({
             "measures": measures.iter().map(|(table, of)| format!("{}.{of}", TABLES[*table].0)).collect::<Value>(),
             "dimensions": dimensions.iter().map(|table| format!("{}.kind", TABLES[*table].0)).collect::<Value>(),
             "filters": [filter.json()],
         });
-        let mut found: Vec<Vec<Option<f64>>> = serde_json::from_value(server.rows(&server.ask(&query))).unwrap();
+        let mut found: Vec<Vec<Option<f64>>> =
+            serde_json::from_value(server.rows(&server.ask(&query))).unwrap();
         found.sort_by(|left, right| left.partial_cmp(right).unwrap());
-        assert_eq!(found, star.answer(&measures, &dimensions, &filter), "VULCAN_SEED={seed}\n{query}");
+        assert_eq!(
+            found,
+            star.answer(&measures, &dimensions, &filter),
+            "VULCAN_SEED={seed}\n{query}"
+        );
     }
 }
 
@@ -235,15 +331,22 @@ fn every_measure_counts_each_of_its_rows_once_in_a_group() {
 fn a_key_that_begins_to_repeat_in_a_run_inflates_nothing() {
     let project = Project::empty();
     project.write("customers.csv", "id,region\n1,north\n");
-    project.write("models/customers.sql", "MODEL (name x.customers, kind FULL); FROM 'customers.csv'");
-    project.write("models/orders.sql", "MODEL (name x.orders, kind FULL); SELECT 1 AS customer");
+    project.write(
+        "models/customers.sql",
+        "MODEL (name x.customers, kind FULL); FROM 'customers.csv'",
+    );
+    project.write(
+        "models/orders.sql",
+        "MODEL (name x.orders, kind FULL); SELECT 1 AS customer",
+    );
     let join = json!({"type": "many_to_one", "expression": "{orders.customer} = {customers.id}"});
     let models = json!({"x.customers": {}, "x.orders": {"joins": {"customers": join}}});
     project.write("semantics/x.yml", json!({"models": models}).to_string());
     project.ok("plan --auto-apply @2026-01-02");
     let server = Server::start(&project, "");
     let ask = || {
-        let statement = server.ask(&json!({"measures": ["orders.count"], "dimensions": ["customers.region"]}));
+        let statement =
+            server.ask(&json!({"measures": ["orders.count"], "dimensions": ["customers.region"]}));
         assert_eq!(server.rows(&statement), json!([["north", 1]]));
         server.ended(&statement).to_string().contains("row_number")
     };

@@ -13,8 +13,14 @@ const TABLES: [(&str, &str); 3] = [
         "t",
         "FROM (VALUES (1, 1, 10), (2, 1, NULL), (3, 2, 30), (4, 2, 5), (5, NULL, 7), (6, 3, NULL), (7, 3, 2), (8, NULL, 10)) v(id, g, v)",
     ),
-    ("u", "FROM (VALUES (1, 1, 100), (2, 1, NULL), (3, NULL, 300), (4, 4, 5), (9, 2, 10)) v(id, g, w)"),
-    ("big", "SELECT id, id % 7 AS g, md5(id::TEXT) AS s FROM range(300000) v(id)"),
+    (
+        "u",
+        "FROM (VALUES (1, 1, 100), (2, 1, NULL), (3, NULL, 300), (4, 4, 5), (9, 2, 10)) v(id, g, w)",
+    ),
+    (
+        "big",
+        "SELECT id, id % 7 AS g, md5(id::TEXT) AS s FROM range(300000) v(id)",
+    ),
 ];
 
 const FIELDS: &str = "MODEL (name a.fields, dialect datafusion);
@@ -131,11 +137,21 @@ const QUERIES: &[(&str, &str, &str)] = &[
 ];
 
 fn rows_without(project: &Project, guard: &str, sql: &str) -> Ended {
-    Ended::of(project.command("fetchdf --format csv").arg(sql).env("VULCAN_DISABLE", guard))
+    Ended::of(
+        project
+            .command("fetchdf --format csv")
+            .arg(sql)
+            .env("VULCAN_DISABLE", guard),
+    )
 }
 
 fn hangs_without(project: &Project, guard: &str, sql: &str) -> bool {
-    let mut query = Running::start(project.command("fetchdf").arg(sql).env("VULCAN_DISABLE", guard));
+    let mut query = Running::start(
+        project
+            .command("fetchdf")
+            .arg(sql)
+            .env("VULCAN_DISABLE", guard),
+    );
     std::thread::sleep(Duration::from_secs(15));
     query.try_wait().unwrap().is_none()
 }
@@ -144,16 +160,27 @@ fn hangs_without(project: &Project, guard: &str, sql: &str) -> bool {
 fn each_guard_is_needed_and_is_enough() {
     let project = Project::empty();
     for (name, query) in TABLES {
-        project.write(format!("models/{name}.sql"), format!("MODEL (name a.{name}, kind FULL); {query}"));
+        project.write(
+            format!("models/{name}.sql"),
+            format!("MODEL (name a.{name}, kind FULL); {query}"),
+        );
     }
     project.write("models/fields.sql", FIELDS);
     project.connect(&json!({"threads": 2}));
     project.ok("plan --auto-apply");
     let mut faults = Vec::new();
     for (guard, sql, expected) in QUERIES {
-        let limit = if *expected == OUT_OF_MEMORY { "16MiB" } else { "1GiB" };
+        let limit = if *expected == OUT_OF_MEMORY {
+            "16MiB"
+        } else {
+            "1GiB"
+        };
         project.connect(&json!({"threads": 2, "memory_limit": limit}));
-        let joins = if IN_MERGE_JOINS.contains(guard) { "hash_joins" } else { "" };
+        let joins = if IN_MERGE_JOINS.contains(guard) {
+            "hash_joins"
+        } else {
+            ""
+        };
         let rows = |guard| match rows_without(&project, &format!("{joins},{guard}"), sql) {
             ended if ended.err.contains(OUT_OF_MEMORY) => OUT_OF_MEMORY.to_owned(),
             ended => ended.out.lines().skip(1).collect::<Vec<_>>().join("|"),
@@ -175,5 +202,11 @@ fn each_guard_is_needed_and_is_enough() {
 
     let guards: Vec<&str> = QUERIES.iter().map(|(guard, ..)| *guard).collect();
     let refusal = rows_without(&project, "no_such_part", "SELECT 1").text();
-    assert!(refusal.contains(&format!("the parts are optimizer, hash_joins, {}\n", guards.join(", "))), "{refusal}");
+    assert!(
+        refusal.contains(&format!(
+            "the parts are optimizer, hash_joins, {}\n",
+            guards.join(", ")
+        )),
+        "{refusal}"
+    );
 }

@@ -13,7 +13,9 @@ fn id(number: u32) -> String {
 }
 
 fn export(project: &Project, products: impl Iterator<Item = u32>, price: u32) {
-    let rows: String = products.map(|number| format!("{},{price}\n", id(number))).collect();
+    let rows: String = products
+        .map(|number| format!("{},{price}\n", id(number)))
+        .collect();
     project.write("products.csv", format!("product,price\n{rows}"));
 }
 
@@ -21,13 +23,19 @@ fn export(project: &Project, products: impl Iterator<Item = u32>, price: u32) {
 fn shop() -> Project {
     let project = Project::empty();
     project.write("models/daily.sql", MODEL);
-    project.write("orders/1.csv", format!("product,day\n{},2026-01-01\n{},2026-01-01\n", id(7), id(8)));
+    project.write(
+        "orders/1.csv",
+        format!("product,day\n{},2026-01-01\n{},2026-01-01\n", id(7), id(8)),
+    );
     export(&project, 0..3000, 10);
     project.ok("plan @2026-01-02 --auto-apply");
     export(&project, 0..4000, 10);
     project.ok("run @2026-01-03");
     project.ok("janitor --ignore-ttl");
-    project.write("orders/late.csv", format!("product,day\n{},2026-01-01\n", id(7)));
+    project.write(
+        "orders/late.csv",
+        format!("product,day\n{},2026-01-01\n", id(7)),
+    );
     project
 }
 
@@ -36,7 +44,11 @@ fn a_key_that_leaves_takes_no_stored_rows_along() {
     let project = shop();
     export(&project, (0..8000).filter(|number| *number != 8), 10);
     let ended = project.call("run @2026-01-03");
-    assert!(ended.err.contains("s.daily keeps its rows of 2026-01-01"), "{}", ended.err);
+    assert!(
+        ended.err.contains("s.daily keeps its rows of 2026-01-01"),
+        "{}",
+        ended.err
+    );
     assert_eq!(project.rows("SELECT total FROM s.daily"), ["30"]);
 }
 
@@ -45,7 +57,10 @@ fn the_janitor_removes_the_keys_of_files_that_are_replaced() {
     let project = shop();
     let key_sets = || {
         let state = redb::ReadOnlyDatabase::open(project.path(".vulcan/state.redb")).unwrap();
-        let blobs = state.begin_read().unwrap().open_table(TableDefinition::<&str, &[u8]>::new("blobs"));
+        let blobs = state
+            .begin_read()
+            .unwrap()
+            .open_table(TableDefinition::<&str, &[u8]>::new("blobs"));
         blobs.unwrap().len().unwrap()
     };
     assert_eq!(key_sets(), 1);

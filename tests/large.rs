@@ -19,14 +19,20 @@ const QUESTIONS: [&str; 7] = [
 ];
 
 /// For each tuning rule, a question and what the rule puts in its plan.
-const TUNED: [(&str, &str); 3] =
-    [(QUESTIONS[0], "DenseGroupsExec"), (QUESTIONS[1], "count_distinct"), (QUESTIONS[6], "mode=CollectLeft")];
+const TUNED: [(&str, &str); 3] = [
+    (QUESTIONS[0], "DenseGroupsExec"),
+    (QUESTIONS[1], "count_distinct"),
+    (QUESTIONS[6], "mode=CollectLeft"),
+];
 
 /// One thread takes none of the tuned paths, and the view's rows never were in a file.
 #[test]
 fn tuned_plans_over_stored_rows_answer_as_plain_ones_do() {
     let project = Project::empty();
-    project.write("models/view.sql", format!("MODEL (name x.view, kind VIEW); {ROWS}"));
+    project.write(
+        "models/view.sql",
+        format!("MODEL (name x.view, kind VIEW); {ROWS}"),
+    );
     project.write(
         "models/table.sql",
         "MODEL (name x.stored, kind INCREMENTAL_BY_TIME_RANGE (time_column day)); FROM x.view",
@@ -36,17 +42,27 @@ fn tuned_plans_over_stored_rows_answer_as_plain_ones_do() {
     assert!(project.parquet_files().len() > 4);
     let answers = |table: &str, connection| {
         project.connect(&connection);
-        QUESTIONS
-            .map(|question| project.rows(&format!("{} ORDER BY ALL", question.replace(" T ", &format!(" {table} ")))))
+        QUESTIONS.map(|question| {
+            project.rows(&format!(
+                "{} ORDER BY ALL",
+                question.replace(" T ", &format!(" {table} "))
+            ))
+        })
     };
     project.connect(&json!({"threads": 2}));
     for (question, tuned) in TUNED {
-        let plan = project.ok(&format!("fetchdf --explain '{}'", question.replace(" T ", " x.stored ")));
+        let plan = project.ok(&format!(
+            "fetchdf --explain '{}'",
+            question.replace(" T ", " x.stored ")
+        ));
         assert!(plan.contains(tuned), "{question}\n{plan}");
     }
     let expected = answers("x.view", json!({"threads": 1}));
     assert!(expected.iter().all(|rows| rows.len() > 5));
-    for connection in [json!({"threads": 2}), json!({"threads": 3, "memory_limit": "24MiB"})] {
+    for connection in [
+        json!({"threads": 2}),
+        json!({"threads": 3, "memory_limit": "24MiB"}),
+    ] {
         let found = answers("x.stored", connection);
         for ((question, found), expected) in QUESTIONS.iter().zip(found).zip(&expected) {
             assert!(found == *expected, "{question}");

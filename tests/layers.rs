@@ -38,10 +38,14 @@ const CONFINED: [(&str, &[&str]); 5] = [
     ("axum::", &["server/"]),
     ("hyper::", &["server/"]),
     ("redb::", &["state/"]),
-    ("datafusion::", &["functions/", "binder/", "sources/", "engine/"]),
+    (
+        "datafusion::",
+        &["functions/", "binder/", "sources/", "engine/"],
+    ),
     ("serde_yaml::", &["config/yaml/mod.rs"]),
 ];
-const IMPURE: &str = r"std::fs|::now\(\)|println!|crate::(state|storage|python|functions|binder|sources|engine)\b";
+const IMPURE: &str =
+    r"std::fs|::now\(\)|println!|crate::(state|storage|python|functions|binder|sources|engine)\b";
 
 /// Each file's path below `src/`, with its text.
 fn sources() -> Vec<(String, String)> {
@@ -50,7 +54,11 @@ fn sources() -> Vec<(String, String)> {
     for entry in walkdir::WalkDir::new(&root) {
         let path = entry.unwrap().into_path();
         if path.extension().is_some_and(|end| end == "rs") {
-            let name = path.strip_prefix(&root).unwrap().to_string_lossy().replace('\\', "/");
+            let name = path
+                .strip_prefix(&root)
+                .unwrap()
+                .to_string_lossy()
+                .replace('\\', "/");
             sources.push((name, std::fs::read_to_string(&path).unwrap()));
         }
     }
@@ -60,7 +68,12 @@ fn sources() -> Vec<(String, String)> {
 #[test]
 fn a_module_imports_only_from_those_above_it() {
     let import = Regex::new(r"\bcrate::(\w+)").unwrap();
-    let layer = |module: &str| ORDER.iter().position(|known| *known == module).unwrap_or(ORDER.len());
+    let layer = |module: &str| {
+        ORDER
+            .iter()
+            .position(|known| *known == module)
+            .unwrap_or(ORDER.len())
+    };
     for (path, text) in sources() {
         let own = layer(path.split(['/', '.']).next().unwrap());
         for found in import.captures_iter(&text) {
@@ -76,10 +89,17 @@ fn dependencies_stay_in_their_modules_and_planning_stays_pure() {
         for (name, homes) in CONFINED {
             // `dialect/datafusion.rs` has the name of the crate.
             let uses_it = text.replace(&format!("self::{name}"), "").contains(name);
-            assert!(homes.iter().any(|home| path.starts_with(home)) || !uses_it, "{path} uses {name}");
+            assert!(
+                homes.iter().any(|home| path.starts_with(home)) || !uses_it,
+                "{path} uses {name}"
+            );
         }
         if path.starts_with("plan/") || path.starts_with("semantic/") {
-            assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{path}");
+            assert_eq!(
+                impure.find(&text).map(|found| found.as_str()),
+                None,
+                "{path}"
+            );
         }
     }
 }
@@ -87,7 +107,9 @@ fn dependencies_stay_in_their_modules_and_planning_stays_pure() {
 /// A test for one dialect would give each new dialect the other branch in silence.
 #[test]
 fn code_asks_for_a_rule_and_never_for_the_dialect() {
-    let test = Regex::new(r"[=!]= (\w+::)*Dialect::|Dialect::\w+ (==|!=|=>|\|)|matches!\([\w.]*dialect,").unwrap();
+    let test =
+        Regex::new(r"[=!]= (\w+::)*Dialect::|Dialect::\w+ (==|!=|=>|\|)|matches!\([\w.]*dialect,")
+            .unwrap();
     for (path, text) in sources() {
         if !path.starts_with("engine/sql_tests/") {
             let text = text.replace("ParserDialect", "");

@@ -13,14 +13,20 @@ fn open(project: &Project) -> Library {
 }
 
 fn number(library: &Library, environment: &str, sql: &str) -> i64 {
-    library.query(environment, sql).unwrap()[0].column(0).as_primitive::<Int64Type>().value(0)
+    library.query(environment, sql).unwrap()[0]
+        .column(0)
+        .as_primitive::<Int64Type>()
+        .value(0)
 }
 
 #[test]
 fn it_shares_a_project_with_the_command_line() {
     let project = Project::of("store");
     let library = open(&project);
-    assert_eq!(library.plan("prod").unwrap().apply().unwrap().built.len(), 4);
+    assert_eq!(
+        library.plan("prod").unwrap().apply().unwrap().built.len(),
+        4
+    );
     assert!(project.ok("plan @2026-01-05").contains("No changes"));
 
     project.edit("models/orders.sql", "WHERE", "WHERE id > 1 AND");
@@ -28,38 +34,74 @@ fn it_shares_a_project_with_the_command_line() {
     let in_dev = library.plan("dev").unwrap();
     assert_eq!(in_dev.changed_models(), ["store.orders"]);
     in_dev.apply().unwrap();
-    assert_eq!(["prod", "dev"].map(|env| number(&library, env, "SELECT count(*) FROM store.orders")), [4, 3]);
+    assert_eq!(
+        ["prod", "dev"].map(|env| number(&library, env, "SELECT count(*) FROM store.orders")),
+        [4, 3]
+    );
     project.ok("plan --auto-apply @2026-01-05");
     assert_eq!(outdated.apply().unwrap_err().kind(), ErrorKind::Conflict);
-    assert!(library.plan("prod").unwrap().is_empty() && library.run("prod").unwrap().built.is_empty());
+    assert!(
+        library.plan("prod").unwrap().is_empty() && library.run("prod").unwrap().built.is_empty()
+    );
 }
 
 #[test]
 fn failures_and_warnings_reach_the_caller() {
     let project = Project::empty();
-    project
-        .write("models/m.sql", "MODEL (name x.m, kind FULL, audits (not_null(columns := (n)))); SELECT NULL::INT AS n");
+    project.write(
+        "models/m.sql",
+        "MODEL (name x.m, kind FULL, audits (not_null(columns := (n)))); SELECT NULL::INT AS n",
+    );
     let library = open(&project);
     assert!(library.take_warnings()[0].contains("duckdb") && library.take_warnings().is_empty());
     let failure = library.plan("prod").unwrap().apply().unwrap_err();
-    assert!(failure.to_string().contains("not_null failed on x.m"), "{failure}");
-    assert_eq!(library.query("prod", "FROM x.m").unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(
+        failure.to_string().contains("not_null failed on x.m"),
+        "{failure}"
+    );
+    assert_eq!(
+        library.query("prod", "FROM x.m").unwrap_err().kind(),
+        ErrorKind::NotFound
+    );
 }
 
 #[test]
 fn it_works_on_a_small_stack_and_inside_an_async_runtime() {
     let project = Project::of("store");
     let work = move || {
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            let library = open(&project);
-            drop(library.plan("prod").unwrap());
-            library.plan("prod").unwrap().apply().unwrap();
-            assert_eq!(number(&library, "prod", &format!("SELECT 0::BIGINT{}", " + 1".repeat(150))), 150);
-            let none = library.query("prod", "SELECT id, id FROM store.orders WHERE false").unwrap();
-            assert_eq!((none[0].num_rows(), none[0].schema().field(1).name().as_str()), (0, "id_1"));
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(async {
+                let library = open(&project);
+                drop(library.plan("prod").unwrap());
+                library.plan("prod").unwrap().apply().unwrap();
+                assert_eq!(
+                    number(
+                        &library,
+                        "prod",
+                        &format!("SELECT 0::BIGINT{}", " + 1".repeat(150))
+                    ),
+                    150
+                );
+                let none = library
+                    .query("prod", "SELECT id, id FROM store.orders WHERE false")
+                    .unwrap();
+                assert_eq!(
+                    (
+                        none[0].num_rows(),
+                        none[0].schema().field(1).name().as_str()
+                    ),
+                    (0, "id_1")
+                );
+            })
     };
-    std::thread::Builder::new().stack_size(256 << 10).spawn(work).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(256 << 10)
+        .spawn(work)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[test]
@@ -71,7 +113,10 @@ fn two_projects_keep_their_own_macros() {
             "macros/own.py",
             format!("from vulcan import macro\n@macro()\ndef own(evaluator):\n    return {n}\n"),
         );
-        project.write("models/m.sql", "MODEL (name x.m, kind VIEW); SELECT CAST(@own() AS BIGINT) AS n");
+        project.write(
+            "models/m.sql",
+            "MODEL (name x.m, kind VIEW); SELECT CAST(@own() AS BIGINT) AS n",
+        );
         (open(&project), project)
     });
     let [(first, _kept), second] = projects;
@@ -92,10 +137,15 @@ fn two_projects_run_their_own_macros_side_by_side() {
         let body = format!("time.time()\n    return {n}00 + int(open('n.txt').read())");
         project.write(
             "macros/own.py",
-            format!("import time\nfrom vulcan import macro\n@macro()\ndef own(evaluator):\n    {body}\n"),
+            format!(
+                "import time\nfrom vulcan import macro\n@macro()\ndef own(evaluator):\n    {body}\n"
+            ),
         );
         project.write("n.txt", n.to_string());
-        project.write("models/m.sql", "MODEL (name x.m, kind VIEW); SELECT CAST(@own() AS BIGINT) AS n");
+        project.write(
+            "models/m.sql",
+            "MODEL (name x.m, kind VIEW); SELECT CAST(@own() AS BIGINT) AS n",
+        );
         project
     });
     let libraries = projects.each_ref().map(open);

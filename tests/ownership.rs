@@ -22,15 +22,25 @@ fn production_and_checkout() -> (Project, Project) {
 }
 
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.map(|file| (file.path().to_owned(), std::fs::read(file.path()).unwrap())).collect()
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .map(|file| (file.path().to_owned(), std::fs::read(file.path()).unwrap()))
+        .collect()
 }
 
 fn assert_refused(project: &Project, lake: &Path, why: &str) {
     let before = contents(lake);
-    for line in
-        ["plan dev --auto-apply", "run", "janitor --ignore-ttl", "info", "verify --repair --yes", "api --port 0"]
-    {
+    for line in [
+        "plan dev --auto-apply",
+        "run",
+        "janitor --ignore-ttl",
+        "info",
+        "verify --repair --yes",
+        "api --port 0",
+    ] {
         project.fails(line, &[why, "vulcan state restore"]);
     }
     assert!(contents(lake) == before);
@@ -40,7 +50,11 @@ fn assert_refused(project: &Project, lake: &Path, why: &str) {
 fn a_lost_machine_comes_back_with_its_history_and_the_old_one_is_then_refused() {
     let (old, new) = production_and_checkout();
     old.edit("models/orders.sql", "amount", "amount * 2 AS amount");
-    for line in ["plan --auto-apply @2026-01-03", "run @2026-01-04", "pause shop.daily"] {
+    for line in [
+        "plan --auto-apply @2026-01-03",
+        "run @2026-01-04",
+        "pause shop.daily",
+    ] {
         old.ok(line);
     }
     assert_refused(&new, &old.path("lake"), "belongs to another state");
@@ -50,20 +64,33 @@ fn a_lost_machine_comes_back_with_its_history_and_the_old_one_is_then_refused() 
     for line in ["history", "environments"] {
         assert_eq!(new.json(line), old.json(line));
     }
-    assert_eq!(new.json("check_intervals @2026-01-05")["models"][0]["missing"][0]["waits"]["for"], "resume");
+    assert_eq!(
+        new.json("check_intervals @2026-01-05")["models"][0]["missing"][0]["waits"]["for"],
+        "resume"
+    );
     assert_eq!(new.rows(ORDERS), old.rows(ORDERS));
     assert_refused(&old, &old.path("lake"), "this state is outdated");
     new.ok("revert --auto-apply");
-    assert_eq!(new.json("plan --auto-apply @2026-01-03")["changes"], json!([]));
+    assert_eq!(
+        new.json("plan --auto-apply @2026-01-03")["changes"],
+        json!([])
+    );
 }
 
 #[test]
 fn a_backup_of_the_state_is_refused_once_the_state_has_gone_on() {
     let (production, twin) = production_and_checkout();
-    twin.write(".vulcan/state.redb", std::fs::read(production.path(".vulcan/state.redb")).unwrap());
+    twin.write(
+        ".vulcan/state.redb",
+        std::fs::read(production.path(".vulcan/state.redb")).unwrap(),
+    );
     production.ok("state export -o old.json");
     twin.ok("run @2026-01-04");
-    assert_refused(&production, &production.path("lake"), "this state is outdated");
+    assert_refused(
+        &production,
+        &production.path("lake"),
+        "this state is outdated",
+    );
     std::fs::remove_file(production.path(".vulcan/state.redb")).unwrap();
     production.fails("state import -i old.json", &["the export is older"]);
     production.ok("state restore");
@@ -98,7 +125,9 @@ fn the_copy_costs_what_changed_however_long_the_history() {
     for _ in 0..60 {
         let before = contents(&folder);
         production.ok("run @2026-01-03");
-        let new = contents(&folder).into_iter().filter(|(path, _)| !before.contains_key(path));
+        let new = contents(&folder)
+            .into_iter()
+            .filter(|(path, _)| !before.contains_key(path));
         written.push(new.map(|(_, bytes)| bytes.len()).sum::<usize>());
     }
     let [early, late] = [0, 40].map(|from| {
@@ -106,7 +135,10 @@ fn the_copy_costs_what_changed_however_long_the_history() {
         written[from + 10]
     });
     let whole: usize = contents(&folder).values().map(Vec::len).sum();
-    assert!(late < 2 * early && late < whole / 10 && contents(&folder).len() < 8, "{written:?} of {whole}");
+    assert!(
+        late < 2 * early && late < whole / 10 && contents(&folder).len() < 8,
+        "{written:?} of {whole}"
+    );
 }
 
 #[test]
@@ -121,21 +153,42 @@ fn a_clone_builds_only_what_a_change_reaches_and_cannot_touch_production() {
     checkout.ok(&clone);
     checkout.edit("models/daily.sql", "COUNT(id)", "COUNT(id) + 1");
     let plan = checkout.json("plan pr_123 --auto-apply @2026-01-03");
-    assert_eq!((plan["built"].as_array().unwrap().len(), &plan["built"][0]["model"]), (1, &json!("shop.daily")));
+    assert_eq!(
+        (
+            plan["built"].as_array().unwrap().len(),
+            &plan["built"][0]["model"]
+        ),
+        (1, &json!("shop.daily"))
+    );
     assert_eq!(checkout.rows(&ORDERS.replace("shop", "shop__pr_123")), rows);
-    assert!(checkout.json("table_name shop.orders")["files"][0].as_str().unwrap().starts_with(lake.to_str().unwrap()));
+    assert!(
+        checkout.json("table_name shop.orders")["files"][0]
+            .as_str()
+            .unwrap()
+            .starts_with(lake.to_str().unwrap())
+    );
 
-    assert!(checkout.ok("table_name shop.orders").starts_with(lake.to_str().unwrap()));
+    assert!(
+        checkout
+            .ok("table_name shop.orders")
+            .starts_with(lake.to_str().unwrap())
+    );
     let config = checkout.read("config.yaml");
     checkout.write(
         "config.yaml",
         config.replacen(
             '{',
-            &format!("{{after_all: [\"COPY shop.daily TO '{}/@{{this_env}}.csv'\"],", lake.display()),
+            &format!(
+                "{{after_all: [\"COPY shop.daily TO '{}/@{{this_env}}.csv'\"],",
+                lake.display()
+            ),
             1,
         ),
     );
-    checkout.fails("plan pr_124 --auto-apply @2026-01-03", &["the warehouse of another state"]);
+    checkout.fails(
+        "plan pr_124 --auto-apply @2026-01-03",
+        &["the warehouse of another state"],
+    );
     checkout.write("config.yaml", config);
 
     let all = [
@@ -156,22 +209,49 @@ fn a_clone_builds_only_what_a_change_reaches_and_cannot_touch_production() {
 #[test]
 fn names_cannot_leave_the_warehouse_or_collide_on_any_disk() {
     let project = Project::empty();
-    let names = ["owner.pets", "\"a/b\".\"c\\d\"", "catalog.prod", "results.x", "x.\"é\"", "x.\"è\"", "x.\"/\""];
+    let names = [
+        "owner.pets",
+        "\"a/b\".\"c\\d\"",
+        "catalog.prod",
+        "results.x",
+        "x.\"é\"",
+        "x.\"è\"",
+        "x.\"/\"",
+    ];
     for (index, name) in names.iter().enumerate() {
-        project.write(format!("models/{index}.sql"), format!("MODEL (name {name}, kind FULL); SELECT {index} AS n"));
+        project.write(
+            format!("models/{index}.sql"),
+            format!("MODEL (name {name}, kind FULL); SELECT {index} AS n"),
+        );
     }
-    ["plan --auto-apply", "plan ../../Up --auto-apply", "janitor --ignore-ttl"]
-        .into_iter()
-        .for_each(|line| _ = project.ok(line));
+    [
+        "plan --auto-apply",
+        "plan ../../Up --auto-apply",
+        "janitor --ignore-ttl",
+    ]
+    .into_iter()
+    .for_each(|line| _ = project.ok(line));
     for (index, name) in (0..).zip(names) {
         assert_eq!(project.rows(&format!("FROM {name}")), [format!("{index}")]);
     }
     for path in contents(&project.path(".vulcan")).into_keys() {
-        let path = path.strip_prefix(project.path("")).unwrap().to_str().unwrap().to_owned();
-        assert!(path.chars().all(|ch| matches!(ch, 'a'..='z' | '0'..='9' | '_' | '-' | '.' | '/')), "{path}");
+        let path = path
+            .strip_prefix(project.path(""))
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned();
+        assert!(
+            path.chars()
+                .all(|ch| matches!(ch, 'a'..='z' | '0'..='9' | '_' | '-' | '.' | '/')),
+            "{path}"
+        );
     }
     assert_eq!(project.parquet_files().len(), names.len());
-    project.write("models/twin.sql", "MODEL (name \"Owner\".\"PETS\"); SELECT 1 AS n");
+    project.write(
+        "models/twin.sql",
+        "MODEL (name \"Owner\".\"PETS\"); SELECT 1 AS n",
+    );
     project.fails("plan", &["owner.pets is also defined"]);
 }
 
@@ -180,15 +260,33 @@ fn names_cannot_leave_the_warehouse_or_collide_on_any_disk() {
 fn the_recipe_in_the_docs_makes_a_comment() {
     let (production, checkout) = production_and_checkout();
     checkout.edit("models/daily.sql", "COUNT(id)", "COUNT(id) + 1");
-    let script = include_str!("../docs/storage.md").split("run: |\n").nth(1).unwrap().split("- name").next().unwrap();
+    let script = include_str!("../docs/storage.md")
+        .split("run: |\n")
+        .nth(1)
+        .unwrap()
+        .split("- name")
+        .next()
+        .unwrap();
     let mut shell = children::command("sh");
     shell
         .args(["-ec", &script.replace("vulcan ", "\"$0\" ")])
         .arg(crate::project::binary())
         .current_dir(checkout.path(""));
-    assert!(shell.env("WAREHOUSE", production.path("lake")).env("PR", "7").output().unwrap().status.success());
+    assert!(
+        shell
+            .env("WAREHOUSE", production.path("lake"))
+            .env("PR", "7")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let comment = checkout.read("comment.md");
-    assert!(comment.starts_with("### Plan for `pr_7`") && comment.contains("`shop__pr_7.daily` (target)"), "{comment}");
+    assert!(
+        comment.starts_with("### Plan for `pr_7`")
+            && comment.contains("`shop__pr_7.daily` (target)"),
+        "{comment}"
+    );
 }
 
 #[cfg(unix)]
@@ -201,15 +299,30 @@ fn the_state_its_copy_and_its_export_are_for_their_owner_alone() {
         let parts = contents(&project.path(".vulcan/warehouse/state.copy")).into_keys();
         let parts = parts.filter(|path| path.extension().is_some_and(|end| end == "records"));
         let files = parts.chain([project.path(".vulcan/state.redb")]);
-        Vec::from_iter(BTreeSet::from_iter(files.map(|path| path.metadata().unwrap().permissions().mode() & 0o777)))
+        Vec::from_iter(BTreeSet::from_iter(
+            files.map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        ))
     };
     project.ok("plan --auto-apply @2026-01-03");
     assert_eq!(modes(), [0o600]);
     for (given, kept, day) in [(0o660, 0o660, 4), (0o644, 0o600, 5)] {
-        std::fs::set_permissions(project.path(".vulcan/state.redb"), PermissionsExt::from_mode(given)).unwrap();
+        std::fs::set_permissions(
+            project.path(".vulcan/state.redb"),
+            PermissionsExt::from_mode(given),
+        )
+        .unwrap();
         project.ok(&format!("run @2026-01-0{day}"));
         assert_eq!(modes(), [kept]);
     }
     project.ok("state export -o state.json");
-    assert_eq!(project.path("state.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        project
+            .path("state.json")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 }

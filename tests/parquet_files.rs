@@ -19,7 +19,8 @@ const UUID: &str = "a3bb189e-8bf9-4888-9912-ace4e6543002";
 
 fn written(columns: Vec<(&str, ArrayRef)>, options: ArrowWriterOptions) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options).unwrap();
+    let mut writer =
+        ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -37,7 +38,9 @@ type RowGroup<'a> = SerializedRowGroupWriter<'a, Vec<u8>>;
 /// For what Arrow cannot write.
 fn raw_file(schema: &str, entries: Vec<KeyValue>, fill: impl Fn(&mut RowGroup)) -> Vec<u8> {
     let schema = Arc::new(parse_message_type(&format!("message m {{ {schema} }}")).unwrap());
-    let properties = WriterProperties::builder().set_key_value_metadata(Some(entries)).build();
+    let properties = WriterProperties::builder()
+        .set_key_value_metadata(Some(entries))
+        .build();
     let mut writer = SerializedFileWriter::new(Vec::new(), schema, properties.into()).unwrap();
     let mut group = writer.next_row_group().unwrap();
     fill(&mut group);
@@ -50,44 +53,78 @@ fn put<T: physical::DataType>(group: &mut RowGroup, values: &[T::T], depth: i16)
     let mut column = group.next_column().unwrap().unwrap();
     let defined = vec![depth; values.len()];
     let repeated = vec![0; values.len()];
-    column.typed::<T>().write_batch(values, Some(&defined), Some(&repeated)).unwrap();
+    column
+        .typed::<T>()
+        .write_batch(values, Some(&defined), Some(&repeated))
+        .unwrap();
     column.close().unwrap();
 }
 
 fn put_bytes(group: &mut RowGroup, value: &[u8], depth: i16) {
-    put::<physical::FixedLenByteArrayType>(group, &[FixedLenByteArray::from(value.to_vec())], depth);
+    put::<physical::FixedLenByteArrayType>(
+        group,
+        &[FixedLenByteArray::from(value.to_vec())],
+        depth,
+    );
 }
 
 /// A UUID, an INTERVAL and an INT96: alone, in a struct and in a list.
 fn odd_types(day: i32) -> Vec<u8> {
-    let leaves = ["fixed_len_byte_array(16) id (UUID)", "fixed_len_byte_array(12) term (INTERVAL)", "int96 until"];
+    let leaves = [
+        "fixed_len_byte_array(16) id (UUID)",
+        "fixed_len_byte_array(12) term (INTERVAL)",
+        "int96 until",
+    ];
     let fields = leaves.map(|leaf| format!("optional {leaf};")).concat();
-    let lists =
-        format!("optional group l (LIST) {{ repeated group list {{ optional group element {{ {fields} }} }} }}");
-    raw_file(&format!("optional int32 day (DATE); {fields} optional group s {{ {fields} }} {lists}"), vec![], |group| {
-        put::<physical::Int32Type>(group, &[20453 + day], 1);
-        for depth in [1, 2, 4] {
-            put_bytes(group, &u128::from_str_radix(&UUID.replace('-', ""), 16).unwrap().to_be_bytes(), depth);
-            put_bytes(group, &[14, 2, 3_600_000_000_u32].map(u32::to_le_bytes).concat(), depth);
-            put::<physical::Int96Type>(group, &[Int96::from(vec![0, 0, 5_373_484])], depth);
-        }
-    })
+    let lists = format!(
+        "optional group l (LIST) {{ repeated group list {{ optional group element {{ {fields} }} }} }}"
+    );
+    raw_file(
+        &format!("optional int32 day (DATE); {fields} optional group s {{ {fields} }} {lists}"),
+        vec![],
+        |group| {
+            put::<physical::Int32Type>(group, &[20453 + day], 1);
+            for depth in [1, 2, 4] {
+                put_bytes(
+                    group,
+                    &u128::from_str_radix(&UUID.replace('-', ""), 16)
+                        .unwrap()
+                        .to_be_bytes(),
+                    depth,
+                );
+                put_bytes(
+                    group,
+                    &[14, 2, 3_600_000_000_u32].map(u32::to_le_bytes).concat(),
+                    depth,
+                );
+                put::<physical::Int96Type>(group, &[Int96::from(vec![0, 0, 5_373_484])], depth);
+            }
+        },
+    )
 }
 
 #[test]
 fn uuids_intervals_and_int96_keep_their_values_at_any_depth_and_when_stored() {
     let project = Project::empty();
     project.write("in/1.parquet", odd_types(1));
-    project.write("external_models.yaml", "- name: raw.deals\n  path: in/*.parquet\n");
+    project.write(
+        "external_models.yaml",
+        "- name: raw.deals\n  path: in/*.parquet\n",
+    );
     let kind = "INCREMENTAL_BY_TIME_RANGE (time_column day)";
-    project.write("models/deals.sql", format!("MODEL (name s.deals, kind {kind}); SELECT * FROM raw.deals"));
+    project.write(
+        "models/deals.sql",
+        format!("MODEL (name s.deals, kind {kind}); SELECT * FROM raw.deals"),
+    );
     project.ok("plan --auto-apply @2026-01-02");
     project.write("in/2.parquet", odd_types(2));
     project.ok("run @2026-01-03");
     let expected = format!("{UUID},1 year 2 months 2 days 1000:00:00,9999-12-31 00:00:00");
     for table in ["'in/*.parquet'", "raw.deals", "s.deals"] {
         for at in ["", "s.", "l[1]."] {
-            let filter = format!("{at}id = '{UUID}' AND {at}term > INTERVAL 1 YEAR AND {at}until > '9000-01-01'");
+            let filter = format!(
+                "{at}id = '{UUID}' AND {at}term > INTERVAL 1 YEAR AND {at}until > '9000-01-01'"
+            );
             let query = format!("SELECT {at}id, {at}term, {at}until FROM {table} WHERE {filter}");
             assert_eq!(project.rows(&query), [expected.as_str(); 2], "{query}");
         }
@@ -98,20 +135,31 @@ fn uuids_intervals_and_int96_keep_their_values_at_any_depth_and_when_stored() {
 fn a_column_that_was_applied_as_bytes_stays_so_until_the_model_is_edited() {
     let project = Project::empty();
     let ids = |mark: &str| {
-        raw_file(&format!("optional fixed_len_byte_array(16) id {mark};"), vec![], |group| {
-            put_bytes(group, &[97; 16], 1)
-        })
+        raw_file(
+            &format!("optional fixed_len_byte_array(16) id {mark};"),
+            vec![],
+            |group| put_bytes(group, &[97; 16], 1),
+        )
     };
     project.write("a.parquet", ids(""));
-    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT id FROM 'a.parquet'");
+    project.write(
+        "models/a.sql",
+        "MODEL (name s.a, kind FULL); SELECT id FROM 'a.parquet'",
+    );
     project.ok("plan --auto-apply @2026-01-02");
     project.write("a.parquet", ids("(UUID)"));
-    assert_eq!(project.json("plan --explain @2026-01-02")["changes"], serde_json::json!([]));
+    assert_eq!(
+        project.json("plan --explain @2026-01-02")["changes"],
+        serde_json::json!([])
+    );
     project.ok("run @2026-01-03");
     assert_eq!(project.rows("FROM s.a"), ["a".repeat(16)]);
     project.edit("models/a.sql", "SELECT id", "SELECT id, 1 AS n");
     project.ok("plan --auto-apply @2026-01-03");
-    assert_eq!(project.rows("FROM s.a"), ["61616161-6161-6161-6161-616161616161,1"]);
+    assert_eq!(
+        project.rows("FROM s.a"),
+        ["61616161-6161-6161-6161-616161616161,1"]
+    );
 }
 
 #[test]
@@ -125,14 +173,20 @@ fn the_128_bit_integers_of_polars_are_numbers() {
     let schema = "optional int64 id; optional fixed_len_byte_array(16) h;
         optional group l (LIST) { repeated group list { optional fixed_len_byte_array(16) element; } }";
     for value in [-5, 10_i128.pow(30) + 1, i128::MAX] {
-        let entries = vec![KeyValue::new("ARROW:schema".to_owned(), ARROW_SCHEMA.to_owned())];
+        let entries = vec![KeyValue::new(
+            "ARROW:schema".to_owned(),
+            ARROW_SCHEMA.to_owned(),
+        )];
         let bytes = raw_file(schema, entries, |group| {
             put::<physical::Int64Type>(group, &[1], 1);
             put_bytes(group, &value.to_le_bytes(), 1);
             put_bytes(group, &(-2_i128).to_le_bytes(), 3);
         });
         project.write("a.parquet", bytes);
-        assert_eq!(project.rows("SELECT h, l[1] + 1 FROM 'a.parquet'"), [format!("{value},-1")]);
+        assert_eq!(
+            project.rows("SELECT h, l[1] + 1 FROM 'a.parquet'"),
+            [format!("{value},-1")]
+        );
     }
 }
 
@@ -146,19 +200,39 @@ fn a_wide_decimal_gets_a_type_that_keeps_its_digits() {
         ("12345678901234567890.123", (76, 38), "DECIMAL(38,3)"),
         (&long, (50, 2), "VARCHAR"),
     ] {
-        project.write("a.parquet", file(vec![("x", typed(&[value], DataType::Decimal256(precision, scale)))]));
+        project.write(
+            "a.parquet",
+            file(vec![(
+                "x",
+                typed(&[value], DataType::Decimal256(precision, scale)),
+            )]),
+        );
         let rows = project.rows("SELECT x, typeof(x) FROM 'a.parquet'");
         assert_eq!(rows[0].replace('"', ""), format!("{value},{of}"));
     }
-    let write = |name, value| project.write(name, file(vec![("x", typed(&[value], DataType::Decimal256(76, 38)))]));
+    let write = |name, value| {
+        project.write(
+            name,
+            file(vec![("x", typed(&[value], DataType::Decimal256(76, 38)))]),
+        )
+    };
     write("in/1.parquet", "1.5");
-    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT x FROM 'in/*.parquet'");
+    project.write(
+        "models/a.sql",
+        "MODEL (name s.a, kind FULL); SELECT x FROM 'in/*.parquet'",
+    );
     project.ok("plan --auto-apply @2026-01-02");
     write("in/2.parquet", "1.00000000000000000001");
-    project.fails("run @2026-01-03", &["in/2.parquet", "would lose digits as a DOUBLE"]);
+    project.fails(
+        "run @2026-01-03",
+        &["in/2.parquet", "would lose digits as a DOUBLE"],
+    );
     project.ok("plan --auto-apply @2026-01-03");
     project.ok("run @2026-01-03");
-    assert_eq!(project.rows("SELECT min(x) FROM s.a"), ["1.00000000000000000001"]);
+    assert_eq!(
+        project.rows("SELECT min(x) FROM s.a"),
+        ["1.00000000000000000001"]
+    );
 }
 
 #[test]
@@ -168,17 +242,38 @@ fn arrows_layouts_and_zones_change_no_value() {
     let item = Arc::new(Field::new_list_field(DataType::Int64, true));
     let labels: DictionaryArray<Int64Type> = ["a"].into_iter().collect();
     let columns: Vec<(&str, ArrayRef)> = vec![
-        ("view", cast(&lists, &DataType::ListView(item.clone())).unwrap()),
-        ("large", cast(&lists, &DataType::LargeListView(item)).unwrap()),
+        (
+            "view",
+            cast(&lists, &DataType::ListView(item.clone())).unwrap(),
+        ),
+        (
+            "large",
+            cast(&lists, &DataType::LargeListView(item)).unwrap(),
+        ),
         ("label", Arc::new(labels)),
-        ("zoned", Arc::new(TimestampSecondArray::from(vec![60]).with_timezone("Nowhere/Known"))),
-        ("never", Arc::new(TimestampNanosecondArray::from(vec![i64::MAX]))),
-        ("took", cast(&Int64Array::from(vec![90]), &DataType::Duration(TimeUnit::Second)).unwrap()),
+        (
+            "zoned",
+            Arc::new(TimestampSecondArray::from(vec![60]).with_timezone("Nowhere/Known")),
+        ),
+        (
+            "never",
+            Arc::new(TimestampNanosecondArray::from(vec![i64::MAX])),
+        ),
+        (
+            "took",
+            cast(
+                &Int64Array::from(vec![90]),
+                &DataType::Duration(TimeUnit::Second),
+            )
+            .unwrap(),
+        ),
         ("LABEL", typed(&["7"], DataType::Int8)),
     ];
     project.write("a.parquet", file(columns));
     assert_eq!(
-        project.rows("FROM 'a.parquet' WHERE zoned < '1970-01-02' AND never > '9999-01-01' AND label_1 = 7"),
+        project.rows(
+            "FROM 'a.parquet' WHERE zoned < '1970-01-02' AND never > '9999-01-01' AND label_1 = 7"
+        ),
         ["\"[1, NULL]\",\"[1, NULL]\",a,1970-01-01 00:01:00+00,infinity,00:01:30,7"]
     );
 }
@@ -186,13 +281,20 @@ fn arrows_layouts_and_zones_change_no_value() {
 #[test]
 fn zoned_nanoseconds_before_1970_are_rounded_down() {
     let project = Project::empty();
-    let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![-100]).with_timezone("+00:00"));
+    let times: ArrayRef =
+        Arc::new(TimestampNanosecondArray::from(vec![-100]).with_timezone("+00:00"));
     project.write("a.parquet", file(vec![("seen", times)]));
-    assert_eq!(project.rows("FROM 'a.parquet' WHERE seen < '1970-01-01'"), ["1969-12-31 23:59:59.999999+00"]);
+    assert_eq!(
+        project.rows("FROM 'a.parquet' WHERE seen < '1970-01-01'"),
+        ["1969-12-31 23:59:59.999999+00"]
+    );
 }
 
 fn ticks(times: &[&str]) -> Vec<u8> {
-    file(vec![("seen", typed(times, DataType::Timestamp(TimeUnit::Nanosecond, None)))])
+    file(vec![(
+        "seen",
+        typed(times, DataType::Timestamp(TimeUnit::Nanosecond, None)),
+    )])
 }
 
 #[test]
@@ -208,7 +310,10 @@ fn nanoseconds_stay_apart_and_none_falls_between_two_batches() {
     project.write("in/1.parquet", ticks(&times));
     let header = "kind INCREMENTAL_BY_TIME_RANGE (time_column seen, batch_size 1)";
     let query = "FROM 'in/*.parquet' WHERE seen BETWEEN @start_dt AND @end_dt AND seen <= @end_ts AND @end_ts::TIMESTAMP_NS >= seen";
-    project.write("models/ticks.sql", format!("MODEL (name x.ticks, {header}); {query}"));
+    project.write(
+        "models/ticks.sql",
+        format!("MODEL (name x.ticks, {header}); {query}"),
+    );
     for dialect in ["duckdb", "postgres", "datafusion"] {
         let query = "SELECT DISTINCT a.seen FROM x.ticks AS a JOIN x.ticks AS b ON a.seen = b.seen";
         project.write(
@@ -218,38 +323,78 @@ fn nanoseconds_stay_apart_and_none_falls_between_two_batches() {
     }
     project.ok("plan --auto-apply @2026-01-03");
     for table in ["x.ticks", "duckdb.keys", "postgres.keys", "datafusion.keys"] {
-        assert_eq!(project.rows(&format!("FROM {table} ORDER BY 1")), times, "{table}");
+        assert_eq!(
+            project.rows(&format!("FROM {table} ORDER BY 1")),
+            times,
+            "{table}"
+        );
     }
 
     project.write("in/2.parquet", ticks(&["2026-01-02 23:59:59.9999995"]));
     project.ok("run @2026-01-04");
-    assert_eq!(project.rows("SELECT count(*), max(seen) FROM duckdb.keys"), ["6,2026-01-02 23:59:59.9999995"]);
+    assert_eq!(
+        project.rows("SELECT count(*), max(seen) FROM duckdb.keys"),
+        ["6,2026-01-02 23:59:59.9999995"]
+    );
 }
 
 #[test]
 fn a_column_is_a_timestamp_until_a_file_has_nanoseconds() {
     let project = Project::empty();
     project.write("in/1.parquet", ticks(&["2026-01-01 00:00:00.000001"]));
-    project.write("models/ticks.sql", "MODEL (name x.ticks, kind FULL); FROM 'in/*.parquet'");
-    project.write("external_models.yaml", "- {name: raw.cut, path: in/*.parquet, columns: {seen: TIMESTAMP}}");
+    project.write(
+        "models/ticks.sql",
+        "MODEL (name x.ticks, kind FULL); FROM 'in/*.parquet'",
+    );
+    project.write(
+        "external_models.yaml",
+        "- {name: raw.cut, path: in/*.parquet, columns: {seen: TIMESTAMP}}",
+    );
     project.ok("plan --auto-apply @2026-01-02");
-    assert_eq!(project.rows("SELECT typeof(seen) FROM x.ticks"), ["TIMESTAMP"]);
+    assert_eq!(
+        project.rows("SELECT typeof(seen) FROM x.ticks"),
+        ["TIMESTAMP"]
+    );
 
-    project
-        .write("in/2.parquet", ticks(&["2026-01-01 09:00:00", "2026-01-02 00:00:00.000000001", "2026-01-02 09:00:00"]));
-    project.fails("run @2026-01-03", &["2.parquet", "TIMESTAMP_NS does not fit the column `seen`"]);
+    project.write(
+        "in/2.parquet",
+        ticks(&[
+            "2026-01-01 09:00:00",
+            "2026-01-02 00:00:00.000000001",
+            "2026-01-02 09:00:00",
+        ]),
+    );
+    project.fails(
+        "run @2026-01-03",
+        &["2.parquet", "TIMESTAMP_NS does not fit the column `seen`"],
+    );
     project.ok("plan --auto-apply @2026-01-03");
-    assert_eq!(project.rows("FROM x.ticks WHERE hour(seen) = 0 AND day(seen) = 2"), ["2026-01-02 00:00:00.000000001"]);
-    assert_eq!(project.rows("FROM raw.cut WHERE hour(seen) = 0 AND day(seen) = 2"), ["2026-01-02 00:00:00"]);
+    assert_eq!(
+        project.rows("FROM x.ticks WHERE hour(seen) = 0 AND day(seen) = 2"),
+        ["2026-01-02 00:00:00.000000001"]
+    );
+    assert_eq!(
+        project.rows("FROM raw.cut WHERE hour(seen) = 0 AND day(seen) = 2"),
+        ["2026-01-02 00:00:00"]
+    );
 }
 
 #[test]
 fn a_decimal_of_38_digits_is_no_integer_also_once_stored() {
     let project = Project::empty();
-    project.write("a.parquet", file(vec![("n", typed(&["7"], DataType::Decimal128(38, 0)))]));
-    project.write("models/a.sql", "MODEL (name x.a, kind FULL); SELECT n, sum(7) AS whole FROM 'a.parquet' GROUP BY n");
+    project.write(
+        "a.parquet",
+        file(vec![("n", typed(&["7"], DataType::Decimal128(38, 0)))]),
+    );
+    project.write(
+        "models/a.sql",
+        "MODEL (name x.a, kind FULL); SELECT n, sum(7) AS whole FROM 'a.parquet' GROUP BY n",
+    );
     project.ok("plan --auto-apply");
-    assert_eq!(project.rows("SELECT n // 2, whole // 2 FROM x.a"), ["3.5,3"]);
+    assert_eq!(
+        project.rows("SELECT n // 2, whole // 2 FROM x.a"),
+        ["3.5,3"]
+    );
 }
 
 #[test]
@@ -263,7 +408,10 @@ fn a_variant_fails_only_the_queries_that_read_it() {
     });
     project.write("a.parquet", bytes);
     assert_eq!(project.rows("SELECT id FROM 'a.parquet'"), ["1"]);
-    project.fails("fetchdf \"FROM 'a.parquet'\"", &["a.parquet", "`v` holds a VARIANT"]);
+    project.fails(
+        "fetchdf \"FROM 'a.parquet'\"",
+        &["a.parquet", "`v` holds a VARIANT"],
+    );
 }
 
 #[test]
@@ -271,11 +419,18 @@ fn rows_are_counted_by_the_row_groups_and_not_by_the_total() {
     let project = Project::empty();
     let mut bytes = file(vec![("n", typed(&["1", "2", "3"], DataType::Int32))]);
     // In Thrift: the total of 3, between the schema and a list of one row group.
-    let total = bytes.windows(4).position(|window| window == [0x16, 6, 0x19, 0x1c]).unwrap() + 1;
+    let total = bytes
+        .windows(4)
+        .position(|window| window == [0x16, 6, 0x19, 0x1c])
+        .unwrap()
+        + 1;
     for wrong in [0, 2, 100] {
         bytes[total] = wrong;
         project.write("a.parquet", &bytes);
-        assert_eq!(project.rows("SELECT (SELECT count(*) FROM 'a.parquet'), sum(n) FROM 'a.parquet'"), ["3,6"]);
+        assert_eq!(
+            project.rows("SELECT (SELECT count(*) FROM 'a.parquet'), sum(n) FROM 'a.parquet'"),
+            ["3,6"]
+        );
     }
 }
 
@@ -291,8 +446,15 @@ fn damage_anywhere_in_a_file_is_no_panic_and_an_error_names_the_file() {
         project.age("a.parquet");
         let ended = project.call("fetchdf \"FROM 'a.parquet'\"");
         let is_named = ended.status == Some(1)
-            && ended.err.lines().any(|line| line.starts_with("error") && line.contains("a.parquet"));
-        assert!(!ended.err.contains("panicked") && (ended.status == Some(0) || is_named), "{at}: {}", ended.err);
+            && ended
+                .err
+                .lines()
+                .any(|line| line.starts_with("error") && line.contains("a.parquet"));
+        assert!(
+            !ended.err.contains("panicked") && (ended.status == Some(0) || is_named),
+            "{at}: {}",
+            ended.err
+        );
         refused += usize::from(is_named);
     }
     assert!(refused > 5);
@@ -301,27 +463,49 @@ fn damage_anywhere_in_a_file_is_no_panic_and_an_error_names_the_file() {
 #[test]
 fn files_of_differing_types_give_the_same_in_any_order_and_lose_no_digit() {
     let project = Project::empty();
-    let write = |name: &str, column, value, of| project.write(name, file(vec![(column, typed(&[value], of))]));
+    let write = |name: &str, column, value, of| {
+        project.write(name, file(vec![(column, typed(&[value], of))]))
+    };
     write("decimal", "x", "1.25", DataType::Decimal128(30, 2));
     write("double", "X", "0.125", DataType::Float64);
     write("int", "x", "7", DataType::Int64);
     write("text", "x", "seven", DataType::Utf8);
-    write("long_decimal", "x", "12345678901234567.89", DataType::Decimal128(30, 2));
+    write(
+        "long_decimal",
+        "x",
+        "12345678901234567.89",
+        DataType::Decimal128(30, 2),
+    );
     write("long_int", "x", "9007199254740993", DataType::Int64);
     let query = |files: &[&str], options: &str| {
-        format!("SELECT string_agg(x::TEXT, ' ' ORDER BY x) FROM read_parquet({files:?}{options})").replace('"', "'")
+        format!("SELECT string_agg(x::TEXT, ' ' ORDER BY x) FROM read_parquet({files:?}{options})")
+            .replace('"', "'")
     };
-    for files in [["decimal", "double", "int"], ["int", "decimal", "double"], ["double", "int", "decimal"]] {
+    for files in [
+        ["decimal", "double", "int"],
+        ["int", "decimal", "double"],
+        ["double", "int", "decimal"],
+    ] {
         assert_eq!(project.rows(&query(&files, "")), ["0.125 1.25 7.0"]);
     }
-    assert_eq!(project.rows(&query(&["int", "text"], ", union_by_name = true")), ["7 seven"]);
+    assert_eq!(
+        project.rows(&query(&["int", "text"], ", union_by_name = true")),
+        ["7 seven"]
+    );
     for (one, other, cause) in [
-        ("long_decimal", "double", "12345678901234567.89 would lose digits"),
+        (
+            "long_decimal",
+            "double",
+            "12345678901234567.89 would lose digits",
+        ),
         ("long_int", "double", "9007199254740993 would lose digits"),
         ("text", "int", "union_by_name"),
     ] {
         for files in [[one, other], [other, one]] {
-            project.fails(&format!("fetchdf \"{}\"", query(&files, "")), &[&format!("in {one}"), cause]);
+            project.fails(
+                &format!("fetchdf \"{}\"", query(&files, "")),
+                &[&format!("in {one}"), cause],
+            );
         }
     }
 }
@@ -349,13 +533,24 @@ fn nan_is_found_whatever_the_statistics_say() {
         .set_data_page_row_count_limit(10)
         .set_write_batch_size(10)
         .set_bloom_filter_enabled(true);
-    project.write("a.parquet", written(columns, ArrowWriterOptions::new().with_properties(properties.build())));
-    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT * FROM 'a.parquet'");
+    project.write(
+        "a.parquet",
+        written(
+            columns,
+            ArrowWriterOptions::new().with_properties(properties.build()),
+        ),
+    );
+    project.write(
+        "models/a.sql",
+        "MODEL (name s.a, kind FULL); SELECT * FROM 'a.parquet'",
+    );
     project.ok("plan --auto-apply @2026-01-02");
     for table in ["'a.parquet'", "s.a"] {
         for x in ["x", "f", "s.x"] {
             let ids = |rest: &str| {
-                format!("(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM (SELECT id FROM {table} t {rest}))")
+                format!(
+                    "(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM (SELECT id FROM {table} t {rest}))"
+                )
             };
             let answers = [
                 ids(&format!("WHERE {x} > 10")),
@@ -363,11 +558,17 @@ fn nan_is_found_whatever_the_statistics_say() {
                 ids(&format!("ORDER BY {x} DESC LIMIT 2")),
                 ids(&format!("JOIN (SELECT 'nan'::DOUBLE AS k) ON k = {x}")),
                 ids(&format!("WHERE {x} = 0")),
-                format!("(SELECT max({x}) FROM (SELECT * FROM {table} WHERE {x} < 10 LIMIT 99)) < 10"),
+                format!(
+                    "(SELECT max({x}) FROM (SELECT * FROM {table} WHERE {x} < 10 LIMIT 99)) < 10"
+                ),
                 format!("(SELECT max({x}) FROM {table})"),
             ];
             let rows = project.rows(&format!("SELECT {}", answers.join(", ")));
-            assert_eq!(rows, ["3 250,3 250,3 250,3 250,399,true,nan"], "{x} of {table}");
+            assert_eq!(
+                rows,
+                ["3 250,3 250,3 250,3 250,399,true,nan"],
+                "{x} of {table}"
+            );
         }
     }
 }

@@ -31,7 +31,9 @@ pub struct Ended {
 
 /// `VULCAN_BINARY` names another, such as a release build for the long modes.
 pub fn binary() -> PathBuf {
-    std::env::var_os("VULCAN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_vulcan").into()).into()
+    std::env::var_os("VULCAN_BINARY")
+        .unwrap_or(env!("CARGO_BIN_EXE_vulcan").into())
+        .into()
 }
 
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -42,7 +44,11 @@ impl Ended {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            status: output.status.code(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     pub fn text(&self) -> String {
@@ -66,27 +72,47 @@ impl Project {
     /// With its state and its warehouse.
     pub fn copy(&self) -> Self {
         let copy = Self::empty();
-        for file in
-            walkdir::WalkDir::new(self.path("")).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+        for file in walkdir::WalkDir::new(self.path(""))
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
         {
             let relative = file.path().strip_prefix(self.path("")).unwrap();
             copy.write(relative, std::fs::read(file.path()).unwrap());
-            let written = std::fs::File::options().append(true).open(copy.path(relative)).unwrap();
-            written.set_modified(file.metadata().unwrap().modified().unwrap()).unwrap();
+            let written = std::fs::File::options()
+                .append(true)
+                .open(copy.path(relative))
+                .unwrap();
+            written
+                .set_modified(file.metadata().unwrap().modified().unwrap())
+                .unwrap();
         }
         copy
     }
 
     pub fn connect(&self, connection: &Value) {
         let config = serde_json::json!({"gateways": {"local": {"connection": connection}}, "model_defaults": {"start": "2026-01-01"}});
-        self.write("config.yaml", serde_json::to_string_pretty(&config).unwrap());
+        self.write(
+            "config.yaml",
+            serde_json::to_string_pretty(&config).unwrap(),
+        );
     }
 
     pub fn copy_fixture(&self, name: &str) {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name);
-        let entries = walkdir::WalkDir::new(&root).into_iter().filter_entry(|entry| entry.file_name() != ".vulcan");
-        for file in entries.map(Result::unwrap).filter(|entry| entry.file_type().is_file()) {
-            self.write(file.path().strip_prefix(&root).unwrap(), std::fs::read(file.path()).unwrap());
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("fixtures")
+            .join(name);
+        let entries = walkdir::WalkDir::new(&root)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".vulcan");
+        for file in entries
+            .map(Result::unwrap)
+            .filter(|entry| entry.file_type().is_file())
+        {
+            self.write(
+                file.path().strip_prefix(&root).unwrap(),
+                std::fs::read(file.path()).unwrap(),
+            );
         }
     }
 
@@ -105,15 +131,24 @@ impl Project {
     }
 
     pub fn age(&self, relative: &str) {
-        let file = std::fs::File::options().append(true).open(self.path(relative)).unwrap();
-        file.set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+        let file = std::fs::File::options()
+            .append(true)
+            .open(self.path(relative))
+            .unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(3600))
+            .unwrap();
     }
 
     /// As `rsync -t` or an unpacked archive does.
     pub fn replace_keeping_time(&self, relative: &str, content: &str) {
         let modified = self.path(relative).metadata().unwrap().modified().unwrap();
         self.write(relative, content);
-        std::fs::File::options().append(true).open(self.path(relative)).unwrap().set_modified(modified).unwrap();
+        std::fs::File::options()
+            .append(true)
+            .open(self.path(relative))
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
     }
 
     pub fn edit(&self, relative: &str, old: &str, new: &str) {
@@ -126,7 +161,10 @@ impl Project {
     pub fn command(&self, line: &str) -> Command {
         let mut command = children::command(binary());
         for word in shlex::split(line).unwrap() {
-            match word.strip_prefix('@').filter(|time| time.starts_with(|ch: char| ch.is_ascii_digit())) {
+            match word
+                .strip_prefix('@')
+                .filter(|time| time.starts_with(|ch: char| ch.is_ascii_digit()))
+            {
                 Some(time) => command.args(["--execution-time", time]),
                 None => command.arg(word),
             };
@@ -139,9 +177,11 @@ impl Project {
             .env_remove("CLICOLOR_FORCE")
             .env("NO_PROXY", "127.0.0.1");
         // A developer's own keys and endpoints stay out.
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|store| name.starts_with(store)))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["AWS_", "AZURE_", "GOOGLE_"]
+                .iter()
+                .any(|store| name.starts_with(store))
+        }) {
             command.env_remove(name);
         }
         command
@@ -175,15 +215,20 @@ impl Project {
 
     /// The rows as CSV lines, without the header.
     pub fn rows(&self, sql: &str) -> Vec<String> {
-        self.ok(&format!("fetchdf {} --format csv", shlex::try_quote(sql).unwrap()))
-            .lines()
-            .skip(1)
-            .map(str::to_owned)
-            .collect()
+        self.ok(&format!(
+            "fetchdf {} --format csv",
+            shlex::try_quote(sql).unwrap()
+        ))
+        .lines()
+        .skip(1)
+        .map(str::to_owned)
+        .collect()
     }
 
     pub fn parquet_files(&self) -> Vec<PathBuf> {
-        let entries = walkdir::WalkDir::new(self.path(".vulcan")).into_iter().flatten();
+        let entries = walkdir::WalkDir::new(self.path(".vulcan"))
+            .into_iter()
+            .flatten();
         entries
             .map(walkdir::DirEntry::into_path)
             .filter(|path| path.extension().is_some_and(|end| end == "parquet"))

@@ -52,7 +52,9 @@ impl S3 {
         let address = back.local_addr().unwrap();
         drop(back);
         let mut minio = children::command("minio");
-        minio.args(["server", "--quiet", "--address", &address.to_string()]).arg(data.path());
+        minio
+            .args(["server", "--quiet", "--address", &address.to_string()])
+            .arg(data.path());
         minio.envs([
             ("MINIO_ROOT_USER", KEY),
             ("MINIO_ROOT_PASSWORD", SECRET),
@@ -60,9 +62,18 @@ impl S3 {
             ("MINIO_UPDATE", "off"),
             ("MINIO_CI_CD", "on"),
         ]);
-        let child =
-            Running::start(minio.env("HOME", data.path().join(".home")).stdout(Stdio::null()).stderr(Stdio::null()));
-        let server = Self { _child: child, _data: data, endpoint, relay: Arc::default() };
+        let child = Running::start(
+            minio
+                .env("HOME", data.path().join(".home"))
+                .stdout(Stdio::null())
+                .stderr(Stdio::null()),
+        );
+        let server = Self {
+            _child: child,
+            _data: data,
+            endpoint,
+            relay: Arc::default(),
+        };
         let relay = server.relay.clone();
         std::thread::spawn(move || {
             for client in front.incoming().flatten() {
@@ -89,29 +100,67 @@ impl S3 {
     }
 
     pub fn put(&self, key: &str, content: &[u8]) {
-        Runtime::new().unwrap().block_on(self.client().put(&key.into(), content.to_vec().into())).unwrap();
+        Runtime::new()
+            .unwrap()
+            .block_on(self.client().put(&key.into(), content.to_vec().into()))
+            .unwrap();
     }
 
     pub fn remove(&self, key: &str) {
-        Runtime::new().unwrap().block_on(self.client().delete(&key.into())).unwrap();
+        Runtime::new()
+            .unwrap()
+            .block_on(self.client().delete(&key.into()))
+            .unwrap();
     }
 
     fn client(&self) -> AmazonS3 {
-        let builder = AmazonS3Builder::new().with_endpoint(&self.endpoint).with_allow_http(true);
-        builder.with_access_key_id(KEY).with_secret_access_key(SECRET).with_bucket_name("lake").build().unwrap()
+        let builder = AmazonS3Builder::new()
+            .with_endpoint(&self.endpoint)
+            .with_allow_http(true);
+        builder
+            .with_access_key_id(KEY)
+            .with_secret_access_key(SECRET)
+            .with_bucket_name("lake")
+            .build()
+            .unwrap()
     }
 }
 
 pub fn download(url: &str) -> Option<Vec<u8>> {
-    ureq::Agent::config_builder().proxy(None).build().new_agent().get(url).call().ok()?.into_body().read_to_vec().ok()
+    ureq::Agent::config_builder()
+        .proxy(None)
+        .build()
+        .new_agent()
+        .get(url)
+        .call()
+        .ok()?
+        .into_body()
+        .read_to_vec()
+        .ok()
 }
 
 /// One request on each connection.
-fn pass_on(mut client: TcpStream, mut store: TcpStream, relay: &Mutex<Relay>) -> std::io::Result<()> {
+fn pass_on(
+    mut client: TcpStream,
+    mut store: TcpStream,
+    relay: &Mutex<Relay>,
+) -> std::io::Result<()> {
     let mut reader = BufReader::new(client.try_clone()?);
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let Some(first) = head.first() else { return Ok(()) };
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let Some(first) = head.first() else {
+        return Ok(());
+    };
+    let length = head.iter().find_map(|line| {
+        line.to_lowercase()
+            .strip_prefix("content-length: ")?
+            .parse()
+            .ok()
+    });
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let trouble = {
@@ -120,17 +169,24 @@ fn pass_on(mut client: TcpStream, mut store: TcpStream, relay: &Mutex<Relay>) ->
         relay.spoiler.as_mut().and_then(|spoiler| spoiler(first))
     };
     match trouble {
-        Some(Trouble::ServerError) => {
-            client.write_all(b"HTTP/1.1 503 Slow Down\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-        }
+        Some(Trouble::ServerError) => client
+            .write_all(b"HTTP/1.1 503 Slow Down\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"),
         Some(Trouble::Silence) => reader.read_to_end(&mut body).map(drop),
         _ => {
             store.write_all(
-                &[format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).into_bytes(), body].concat(),
+                &[
+                    format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).into_bytes(),
+                    body,
+                ]
+                .concat(),
             )?;
             let mut reply = Vec::new();
             store.read_to_end(&mut reply)?;
-            if trouble.is_none() { client.write_all(&reply) } else { Ok(()) }
+            if trouble.is_none() {
+                client.write_all(&reply)
+            } else {
+                Ok(())
+            }
         }
     }
 }

@@ -43,25 +43,58 @@ impl Server {
 
     pub fn of(command: &mut Command) -> Self {
         let mut child = Running::start(command.stdout(Stdio::null()).stderr(Stdio::piped()));
-        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let mut postgres = None;
         let url = lines.find_map(|line| {
-            postgres = postgres.take().or(line.find("postgresql://").map(|start| line[start..].to_owned()));
-            Some(line.split_once(" on ").filter(|_| line.starts_with("Serving"))?.1.to_owned())
+            postgres = postgres.take().or(line
+                .find("postgresql://")
+                .map(|start| line[start..].to_owned()));
+            Some(
+                line.split_once(" on ")
+                    .filter(|_| line.starts_with("Serving"))?
+                    .1
+                    .to_owned(),
+            )
         });
         std::thread::spawn(|| lines.count());
-        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
-        Self { child, url: url.expect("the server did not start"), postgres, agent: config.build().new_agent() }
+        let config = ureq::Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .max_redirects(0);
+        Self {
+            child,
+            url: url.expect("the server did not start"),
+            postgres,
+            agent: config.build().new_agent(),
+        }
     }
 
     /// `line` is as in "GET /livez". A path with no slash before it is under /api/v1.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Reply {
         let (method, path) = line.split_once(' ').unwrap();
-        let base = if path.starts_with('/') { "" } else { "/api/v1/" };
-        let request = Request::builder().method(method).uri(format!("{}{base}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let (head, mut body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
-        Reply { status: head.status.as_u16(), headers: head.headers, body: body.read_to_vec().unwrap() }
+        let base = if path.starts_with('/') {
+            ""
+        } else {
+            "/api/v1/"
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{base}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let (head, mut body) = self
+            .agent
+            .run(request.body(body).unwrap())
+            .unwrap()
+            .into_parts();
+        Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: body.read_to_vec().unwrap(),
+        }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -73,7 +106,8 @@ impl Server {
     }
 
     pub fn ask(&self, query: &Value) -> Value {
-        self.post("query/semantic/rest", &json!({"query": query})).json(202)
+        self.post("query/semantic/rest", &json!({"query": query}))
+            .json(202)
     }
 
     pub fn sql(&self, sql: &str) -> Value {
@@ -83,8 +117,12 @@ impl Server {
     /// Polls until the statement has one of the `statuses`.
     pub fn until(&self, statement: &Value, statuses: &str) -> Value {
         eventually(|| {
-            let polled = self.get(statement["_links"]["self"]["href"].as_str().unwrap()).json(200);
-            statuses.contains(polled["status"].as_str().unwrap()).then_some(polled)
+            let polled = self
+                .get(statement["_links"]["self"]["href"].as_str().unwrap())
+                .json(200);
+            statuses
+                .contains(polled["status"].as_str().unwrap())
+                .then_some(polled)
         })
     }
 
@@ -93,7 +131,12 @@ impl Server {
     }
 
     pub fn result(&self, statement: &Value, query: &str) -> Reply {
-        self.get(&format!("{}?{query}", self.ended(statement)["_links"]["result"]["href"].as_str().unwrap()))
+        self.get(&format!(
+            "{}?{query}",
+            self.ended(statement)["_links"]["result"]["href"]
+                .as_str()
+                .unwrap()
+        ))
     }
 
     pub fn rows(&self, statement: &Value) -> Value {

@@ -15,8 +15,14 @@ fn keys_in_the_config_are_never_sent_with_the_shells_session_token() {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            _ = sender.send(lines.take_while(|line| !line.is_empty()).collect::<String>());
-            _ = stream.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+            _ = sender.send(
+                lines
+                    .take_while(|line| !line.is_empty())
+                    .collect::<String>(),
+            );
+            _ = stream.write_all(
+                b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\nconnection: close\r\n\r\n",
+            );
         }
     });
     let own = json!({"access_key_id": "OWNKEY", "secret_access_key": "own-secret"});
@@ -54,7 +60,8 @@ fn time_zones_need_no_files_on_the_host() {
     );
     // A database that is there, and lacks the zones.
     project.write("zones/Other", "TZif");
-    let call = |line: &str| Ended::of(project.command(line).env("TZDIR", project.path("zones"))).text();
+    let call =
+        |line: &str| Ended::of(project.command(line).env("TZDIR", project.path("zones"))).text();
     call("plan --auto-apply @2026-01-10");
     assert!(call("fetchdf 'FROM store.local'").contains("2026-01-01 09:00:00"));
     let query = json!({"measures": ["orders.count"], "timezone": "Asia/Tokyo"});
@@ -65,12 +72,21 @@ fn time_zones_need_no_files_on_the_host() {
 fn the_environment_wins_over_dotenv_and_is_named_where_it_overrides_a_key() {
     let project = Project::empty();
     project.write(".env", "SHOP_A=file\r\nSHOP_B=${SHOP_A}/b\r\n");
-    project.write("config.yaml", "variables: {b: \"{{ env_var('SHOP_B') }}\"}\nvde: true\n");
-    project.write("models/m.sql", "MODEL (name s.m, kind FULL); SELECT @b AS b");
+    project.write(
+        "config.yaml",
+        "variables: {b: \"{{ env_var('SHOP_B') }}\"}\nvde: true\n",
+    );
+    project.write(
+        "models/m.sql",
+        "MODEL (name s.m, kind FULL); SELECT @b AS b",
+    );
     Ended::of(project.command("plan --auto-apply").env("SHOP_A", "shell"));
     assert_eq!(project.rows("FROM s.m"), ["shell/b"]);
     let refused = Ended::of(project.command("plan").env("VULCAN__VDE", "maybe")).err;
-    assert!(refused.contains("as VULCAN__VDE sets it") && !refused.contains("config.yaml:2"), "{refused}");
+    assert!(
+        refused.contains("as VULCAN__VDE sets it") && !refused.contains("config.yaml:2"),
+        "{refused}"
+    );
 }
 
 #[test]

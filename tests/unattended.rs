@@ -19,12 +19,19 @@ impl Watcher {
     fn start(project: &Project, flags: &str) -> Self {
         let mut command = project.command(&format!("run --watch --format json {flags}"));
         let mut child = Running::start(command.stdout(Stdio::piped()).stderr(Stdio::null()));
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
-        Self { child, passes: Box::new(lines.map(|line| serde_json::from_str(&line).unwrap())) }
+        let lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        Self {
+            child,
+            passes: Box::new(lines.map(|line| serde_json::from_str(&line).unwrap())),
+        }
     }
 
     fn until(&mut self, outcome: &str) -> Value {
-        self.passes.find(|pass| pass["outcome"] == outcome).expect("the scheduler ended")
+        self.passes
+            .find(|pass| pass["outcome"] == outcome)
+            .expect("the scheduler ended")
     }
 
     fn terminate(mut self) -> Option<i32> {
@@ -40,14 +47,21 @@ pub fn terminate(child: &mut Running) -> Option<i32> {
 #[test]
 fn the_scheduler_wakes_for_the_clock_for_a_signal_and_for_a_plan() {
     let project = Project::of("shop");
-    project.edit("models/daily.sql", "order_date))", "order_date), signals (file_exists(path := 'go')))");
+    project.edit(
+        "models/daily.sql",
+        "order_date))",
+        "order_date), signals (file_exists(path := 'go')))",
+    );
     project.ok("plan --auto-apply @2026-01-04");
     let mut watcher = Watcher::start(&project, "@2026-01-04T23:59:58");
     assert_eq!(watcher.until("success")["built"][0]["model"], "shop.orders");
     project.write("go", "");
     assert_eq!(watcher.until("success")["built"][0]["model"], "shop.daily");
 
-    project.write("models/one.sql", "MODEL (name shop.one, kind FULL); SELECT 1 AS n");
+    project.write(
+        "models/one.sql",
+        "MODEL (name shop.one, kind FULL); SELECT 1 AS n",
+    );
     project.ok("plan --auto-apply --skip-backfill @2026-01-05");
     assert_eq!(watcher.until("success")["built"][0]["model"], "shop.one");
     assert_eq!(watcher.terminate(), Some(0));
@@ -99,7 +113,11 @@ fn a_run_lets_a_plan_in_and_goes_on_with_what_it_applied() {
         let (mut run, lines) = start(&project, &format!("run @2036-01-01 {flags}"), 1);
         let drain = std::thread::spawn(|| lines.count());
         // Were the lock not given up, the run would go on to 2036.
-        project.edit("models/days.sql", "name x.days,", "name x.days, end '2026-01-10',");
+        project.edit(
+            "models/days.sql",
+            "name x.days,",
+            "name x.days, end '2026-01-10',",
+        );
         project.edit("models/days.sql", "1 AS n", "2 AS n");
         project.ok("plan --auto-apply @2026-01-02");
         assert_eq!(run.wait().unwrap().code(), Some(status));
@@ -115,10 +133,20 @@ fn a_late_parquet_file_is_placed_by_its_statistics() {
     let project = Project::empty();
     let save = |name: &str, days: &str| {
         let sql = format!("SELECT CAST(unnest([{days}]) AS DATE) AS seen");
-        project.write(name, project.command(&format!("fetchdf \"{sql}\" --format parquet")).output().unwrap().stdout);
+        project.write(
+            name,
+            project
+                .command(&format!("fetchdf \"{sql}\" --format parquet"))
+                .output()
+                .unwrap()
+                .stdout,
+        );
     };
     save("in/a.parquet", "'2026-01-01', '2026-01-05'");
-    project.write("external_models.yaml", "- name: raw.visits\n  path: in/*.parquet\n");
+    project.write(
+        "external_models.yaml",
+        "- name: raw.visits\n  path: in/*.parquet\n",
+    );
     project.write(
         "models/visits.sql",
         "MODEL (name x.visits, kind INCREMENTAL_BY_TIME_RANGE (time_column day), on_late_data warn); SELECT seen AS day FROM raw.visits",
@@ -128,5 +156,8 @@ fn a_late_parquet_file_is_placed_by_its_statistics() {
     save("in/late.parquet", "'2026-01-02', '2026-01-03'");
     let late = &project.json("run @2026-01-06")["late_data"][0];
     assert_eq!(late["files"], json!(["in/late.parquet"]));
-    assert_eq!(late["command"], "vulcan plan --restate-model x.visits --start 2026-01-02 --end 2026-01-03");
+    assert_eq!(
+        late["command"],
+        "vulcan plan --restate-model x.visits --start 2026-01-02 --end 2026-01-03"
+    );
 }

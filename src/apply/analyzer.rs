@@ -22,11 +22,21 @@ impl QueryAnalysis for Conditions<'_> {
         self.is_look_up(&ModelInput::Table(parent.clone()), among)
     }
 
-    fn intervals_reading_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
+    fn intervals_reading_parent(
+        &self,
+        parent: &ModelName,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         self.reach_in_parent(parent, span, among)
     }
 
-    fn intervals_reading_sources(&self, inputs: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
+    fn intervals_reading_sources(
+        &self,
+        inputs: &Inputs,
+        times: &IntervalSet,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         self.reach_in_sources(inputs, times, among)
     }
 

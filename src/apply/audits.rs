@@ -19,9 +19,12 @@ pub fn failing_rows(
     window: Window,
     catalog: &dyn Catalog,
 ) -> Result<Sample> {
-    let rows = audit.render(model, window).and_then(|query| engine.query(&query, audit.dialect, catalog));
-    let mut sample =
-        rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
+    let rows = audit
+        .render(model, window)
+        .and_then(|query| engine.query(&query, audit.dialect, catalog));
+    let mut sample = rows
+        .and_then(|rows| rows.sample(FAILING_ROWS_SHOWN))
+        .map_err(|error| audit.locate(model, error))?;
     for cell in sample.rows.iter_mut().flatten().flatten() {
         *cell = hide(cell);
     }
@@ -50,15 +53,23 @@ impl Work<'_> {
                 continue;
             }
             let positions = task.snapshot.late_audits.iter().copied();
-            let ran = self.stored_window(task).and_then(|window| self.run_audits(task, positions, window, None));
-            let logged = self.log_run(task, |run| run.error = ran.as_ref().err().map(Error::to_string));
+            let ran = self
+                .stored_window(task)
+                .and_then(|window| self.run_audits(task, positions, window, None));
+            let logged = self.log_run(task, |run| {
+                run.error = ran.as_ref().err().map(Error::to_string)
+            });
             errors.extend(ran.and(logged).err());
         }
         Error::all(errors)
     }
 
     pub(super) fn stored_window(&self, task: &Task) -> Result<Window> {
-        Ok(Window::of_rows(self.staging.manifest(&task.version)?.done.span(), task.start, self.context.engine.now))
+        Ok(Window::of_rows(
+            self.staging.manifest(&task.version)?.done.span(),
+            task.start,
+            self.context.engine.now,
+        ))
     }
 
     /// Runs them all, even after one has failed, so that the error names every fault.
@@ -71,13 +82,27 @@ impl Work<'_> {
     ) -> Result<()> {
         let mut catalog = self.staging.catalog(Some(task.snapshot.name()));
         catalog.candidate = candidate;
-        Error::all(positions.filter_map(|position| self.run_audit(task, position, window, &catalog).err()))
+        Error::all(
+            positions.filter_map(|position| self.run_audit(task, position, window, &catalog).err()),
+        )
     }
 
-    fn run_audit(&self, task: &Task, position: usize, window: Window, catalog: &StagedCatalog) -> Result<()> {
+    fn run_audit(
+        &self,
+        task: &Task,
+        position: usize,
+        window: Window,
+        catalog: &StagedCatalog,
+    ) -> Result<()> {
         let model = &task.snapshot.model;
-        let Some(audit) = model.audits.get(position) else { return Ok(()) };
-        if catalog.candidate.as_ref().is_some_and(|candidate| passes_by_statistics(audit, &candidate.batch)) {
+        let Some(audit) = model.audits.get(position) else {
+            return Ok(());
+        };
+        if catalog
+            .candidate
+            .as_ref()
+            .is_some_and(|candidate| passes_by_statistics(audit, &candidate.batch))
+        {
             self.note_audit(task, position, audit, &Sample::default());
             return Ok(());
         }
@@ -88,16 +113,24 @@ impl Work<'_> {
         }
         let batch = task.batch_suffix(window.interval);
         let rows = if failing.total == 1 { "row" } else { "rows" };
-        let message =
-            format!("the audit {} failed on {}{batch}: it found {} {rows}", audit.name, model.name, failing.total);
+        let message = format!(
+            "the audit {} failed on {}{batch}: it found {} {rows}",
+            audit.name, model.name, failing.total
+        );
         if audit.blocking {
-            let error = Error::invalid(message).quoting_no_cell().at_line(audit.line).detail(failing.to_string());
+            let error = Error::invalid(message)
+                .quoting_no_cell()
+                .at_line(audit.line)
+                .detail(failing.to_string());
             return Err(model
                 .definition
                 .locate(error)
                 .hint("mend these rows at their source, or change the query or the audit"));
         }
-        self.warn(format!("{message}, and does not block\n{}", failing.to_string().trim_end()));
+        self.warn(format!(
+            "{message}, and does not block\n{}",
+            failing.to_string().trim_end()
+        ));
         Ok(())
     }
 
@@ -108,9 +141,17 @@ impl Work<'_> {
         }
         let table = self.staging.manifest(&task.version)?;
         let window = self.stored_window(task)?;
-        let stored = task.snapshot.model.kind.is_stored().then(|| Candidate::whole(table));
+        let stored = task
+            .snapshot
+            .model
+            .kind
+            .is_stored()
+            .then(|| Candidate::whole(table));
         self.audit(task, task.audits.iter().copied(), window, stored)?;
-        let passed = task.audits.iter().filter_map(|position| audit_digests.get(*position));
+        let passed = task
+            .audits
+            .iter()
+            .filter_map(|position| audit_digests.get(*position));
         self.staging.stage(|ledger| {
             ledger.edit(&task.version)?.audits.extend(passed);
             Ok(())
@@ -120,7 +161,13 @@ impl Work<'_> {
 
 /// The writer counted each column's NULLs, so a `not_null` that holds needs no query.
 fn passes_by_statistics(audit: &Audit, batch: &Manifest) -> bool {
-    let has_no_null =
-        |column: &String| batch.files.iter().all(|file| file.stats.get(column).is_some_and(|stats| stats.nulls == 0));
-    audit.not_null_columns().is_some_and(|columns| columns.iter().all(has_no_null))
+    let has_no_null = |column: &String| {
+        batch
+            .files
+            .iter()
+            .all(|file| file.stats.get(column).is_some_and(|stats| stats.nulls == 0))
+    };
+    audit
+        .not_null_columns()
+        .is_some_and(|columns| columns.iter().all(has_no_null))
 }

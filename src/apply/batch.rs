@@ -29,9 +29,18 @@ impl Work<'_> {
     ) -> Result<BuiltBatch> {
         let model = &task.snapshot.model;
         let failed = |error| in_batch(task, window.interval, error);
-        self.require_unread_rows(task, window.interval, table).map_err(failed)?;
-        let _statements = if model.has_statements() { Some(self.statement_lock.lock()) } else { None };
-        let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
+        self.require_unread_rows(task, window.interval, table)
+            .map_err(failed)?;
+        let _statements = if model.has_statements() {
+            Some(self.statement_lock.lock())
+        } else {
+            None
+        };
+        let stage = if table.done.is_empty() {
+            Stage::Creating
+        } else {
+            Stage::Evaluating
+        };
         let mut catalog = self.staging.catalog(Some(&model.name));
         if model.has_statements() || model.reads_itself {
             catalog.candidate = Some(Candidate::whole(Arc::new(table.clone())));
@@ -39,17 +48,41 @@ impl Work<'_> {
         self.run_model_statements(model, &model.pre_statements, window, stage, &catalog)?;
 
         let computed = self.compute(&task.snapshot, window, table, &catalog, new_files);
-        let (batch, protection) = self.protect_stored_rows(task, window, table, computed, new_files).map_err(failed)?;
-        let files = self.combine(model, window, table, &batch, new_files).map_err(failed)?;
-        let files = self.fill_columns_from_past(&task.snapshot, table, files, new_files).map_err(failed)?;
-        let batch = Arc::new(Manifest { files: batch, ..table.clone() });
-        let whole = Arc::new(Manifest { files, ..table.clone() });
+        let (batch, protection) = self
+            .protect_stored_rows(task, window, table, computed, new_files)
+            .map_err(failed)?;
+        let files = self
+            .combine(model, window, table, &batch, new_files)
+            .map_err(failed)?;
+        let files = self
+            .fill_columns_from_past(&task.snapshot, table, files, new_files)
+            .map_err(failed)?;
+        let batch = Arc::new(Manifest {
+            files: batch,
+            ..table.clone()
+        });
+        let whole = Arc::new(Manifest {
+            files,
+            ..table.clone()
+        });
 
         // A merge changes rows of any time, so its audits see them all.
         let time_column = model.kind.time_column();
-        let audited = if time_column.is_some() { batch.clone() } else { whole.clone() };
-        catalog.candidate = Some(Candidate { table: whole.clone(), batch: audited });
-        self.audit(task, 0..model.audits.len(), window, catalog.candidate.clone())?;
+        let audited = if time_column.is_some() {
+            batch.clone()
+        } else {
+            whole.clone()
+        };
+        catalog.candidate = Some(Candidate {
+            table: whole.clone(),
+            batch: audited,
+        });
+        self.audit(
+            task,
+            0..model.audits.len(),
+            window,
+            catalog.candidate.clone(),
+        )?;
         self.run_model_statements(model, &model.post_statements, window, stage, &catalog)?;
 
         table.files = if task.is_whole() {
@@ -58,7 +91,10 @@ impl Work<'_> {
             new_files.compact(&whole, time_column).map_err(failed)?
         };
         self.update_marks(task, table, &protection);
-        Ok(BuiltBatch { rows: batch.rows(), thinned: protection.thinned })
+        Ok(BuiltBatch {
+            rows: batch.rows(),
+            thinned: protection.thinned,
+        })
     }
 
     /// Runs the model's query for one batch, and writes the rows to new files.
@@ -72,13 +108,22 @@ impl Work<'_> {
     ) -> Result<Vec<DataFile>> {
         let model = &snapshot.model;
         let time_column = snapshot.model.kind.time_column();
-        let mut order = model.columns_in(&[&model.partitioned_by[..], &model.clustered_by].concat(), &table.columns)?;
+        let mut order = model.columns_in(
+            &[&model.partitioned_by[..], &model.clustered_by].concat(),
+            &table.columns,
+        )?;
         order.retain(|position| {
             time_column.is_none_or(|time| !table.columns[*position].name.eq_ignore_ascii_case(time))
         });
         let rows = self.context.engine.evaluate(snapshot, window, catalog)?;
-        let rows = rows.padded_to(&table.columns, model.dialect)?.sorted_by(&order)?;
-        let files = new_files.write(table, &rows, time_column.map(|column| (column, window.interval)));
+        let rows = rows
+            .padded_to(&table.columns, model.dialect)?
+            .sorted_by(&order)?;
+        let files = new_files.write(
+            table,
+            &rows,
+            time_column.map(|column| (column, window.interval)),
+        );
         if model.routine().is_some() {
             self.context.engine.expect_replaced_sources();
         }
@@ -95,7 +140,11 @@ impl Work<'_> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         match model.kind.time_column() {
-            Some(_) => Ok([&new_files.outside(table, &model.kind, window.interval)?, batch].concat()),
+            Some(_) => Ok([
+                &new_files.outside(table, &model.kind, window.interval)?,
+                batch,
+            ]
+            .concat()),
             None if model.kind.is_merged() => self.merge(model, window, table, batch, new_files),
             None => Ok(batch.to_vec()),
         }
@@ -105,7 +154,9 @@ impl Work<'_> {
 /// Says in which model and batch the error arose.
 pub(super) fn in_batch(task: &Task, batch: Interval, error: Error) -> Error {
     let model = &task.snapshot.model;
-    model.locate(error).context(format_args!("{}{}", model.name, task.batch_suffix(batch)))
+    model
+        .locate(error)
+        .context(format_args!("{}{}", model.name, task.batch_suffix(batch)))
 }
 
 /// The batch, cut into batches of one interval each.

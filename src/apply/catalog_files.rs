@@ -37,31 +37,57 @@ pub fn are_outdated(state: &StateView, warehouse: &Warehouse, project: &Path) ->
 pub fn publish(state: &StateView, engine: &Engine, project: &Path) -> Result<()> {
     for (environment, stamp) in outdated(state, &engine.warehouse, project)? {
         let [json_path, sql_path] = paths(&environment.name);
-        let (json, sql) =
-            Publisher { state, environment, engine, project, names: NameIndex::new(environment.entries.keys()) }
-                .render()?;
-        engine.warehouse.root.join(&json_path).replace(json.into())?;
+        let (json, sql) = Publisher {
+            state,
+            environment,
+            engine,
+            project,
+            names: NameIndex::new(environment.entries.keys()),
+        }
+        .render()?;
+        engine
+            .warehouse
+            .root
+            .join(&json_path)
+            .replace(json.into())?;
         // Last, because its stamp vouches for both.
-        engine.warehouse.root.join(&sql_path).replace(format!("{stamp}\n{sql}").into())?;
+        engine
+            .warehouse
+            .root
+            .join(&sql_path)
+            .replace(format!("{stamp}\n{sql}").into())?;
     }
     Ok(())
 }
 
 /// The environments whose files are out of date, each with the stamp that they should have.
-fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> Result<Vec<(&'s Environment, String)>> {
+fn outdated<'s>(
+    state: &'s StateView,
+    warehouse: &Warehouse,
+    project: &Path,
+) -> Result<Vec<(&'s Environment, String)>> {
     let mut found = Vec::new();
     for environment in state.environments.values() {
         let mut hasher = Hasher::new("catalog");
-        hasher.text(warehouse.root.to_string()).text(project.to_string_lossy());
+        hasher
+            .text(warehouse.root.to_string())
+            .text(project.to_string_lossy());
         for entry in environment.entries.values() {
-            hasher.digest(entry.snapshot).text(entry.version.to_string());
+            hasher
+                .digest(entry.snapshot)
+                .text(entry.version.to_string());
             for file in state.ledger.get(&entry.version)?.files.iter() {
                 hasher.text(&file.path);
             }
         }
-        let stamp = format!("{CATALOG_MARK}, and replaced as the data changes. Stamp: {}", hasher.finish());
+        let stamp = format!(
+            "{CATALOG_MARK}, and replaced as the data changes. Stamp: {}",
+            hasher.finish()
+        );
         let [json_path, sql_path] = paths(&environment.name);
-        if !warehouse.root.join(&json_path).may_exist() || !warehouse.root.join(&sql_path).starts_with(&stamp)? {
+        if !warehouse.root.join(&json_path).may_exist()
+            || !warehouse.root.join(&sql_path).starts_with(&stamp)?
+        {
             found.push((environment.as_ref(), stamp));
         }
     }
@@ -117,21 +143,38 @@ impl Publisher<'_> {
     /// The text of the JSON file and of the SQL file.
     fn render(&self) -> Result<(String, String)> {
         let env = &self.environment.name;
-        let schemas: BTreeSet<String> = self.environment.entries.keys().map(|name| name.schema_in(env)).collect();
-        let mut tables: String =
-            schemas.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(schema))).collect();
+        let schemas: BTreeSet<String> = self
+            .environment
+            .entries
+            .keys()
+            .map(|name| name.schema_in(env))
+            .collect();
+        let mut tables: String = schemas
+            .iter()
+            .map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(schema)))
+            .collect();
         let snapshots = in_order(&self.state.snapshots_of(self.environment)?)?;
-        let shown: Vec<&Snapshot> =
-            snapshots.values().map(AsRef::as_ref).filter(|each| each.model.kind != Kind::Audit).collect();
-        let entries: Vec<CatalogEntry> =
-            shown.par_iter().map(|snapshot| self.entry(snapshot)).collect::<Result<_>>()?;
+        let shown: Vec<&Snapshot> = snapshots
+            .values()
+            .map(AsRef::as_ref)
+            .filter(|each| each.model.kind != Kind::Audit)
+            .collect();
+        let entries: Vec<CatalogEntry> = shown
+            .par_iter()
+            .map(|snapshot| self.entry(snapshot))
+            .collect::<Result<_>>()?;
         // Views come last: one whose source is missing stops DuckDB from reading further.
         let mut views = String::new();
         let mut models = BTreeMap::new();
         let mut left_out = HashSet::new();
         for (snapshot, mut entry) in shown.into_iter().zip(entries) {
             let name = snapshot.name();
-            let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.view_name(name));
+            let create = |query: &str| {
+                format!(
+                    "CREATE OR REPLACE VIEW {} AS {query};\n",
+                    self.view_name(name)
+                )
+            };
             if let Some(table) = &entry.table {
                 tables += &create(&table.query);
             } else if let Some(query) = &entry.sql
@@ -147,14 +190,20 @@ impl Publisher<'_> {
             }
             models.insert(name, entry);
         }
-        let json = serde_json::to_string_pretty(&CatalogDocument { environment: env, models })
-            .map_err(|cause| Error::bug(cause.to_string()))?;
+        let json = serde_json::to_string_pretty(&CatalogDocument {
+            environment: env,
+            models,
+        })
+        .map_err(|cause| Error::bug(cause.to_string()))?;
         Ok((json + "\n", tables + &views))
     }
 
     fn entry(&self, snapshot: &Snapshot) -> Result<CatalogEntry<'_>> {
         let kind = &snapshot.model.kind;
-        let manifest = self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?;
+        let manifest = self
+            .state
+            .ledger
+            .get(&self.environment.entries[snapshot.name()].version)?;
         let evolved = |file: &DataFile| {
             let mut columns = catalog_columns(file.columns.as_ref()?);
             for column in columns.iter_mut() {
@@ -169,7 +218,11 @@ impl Publisher<'_> {
             file_columns: manifest.files.iter().filter_map(evolved).collect(),
             query: self.table_query(manifest),
         });
-        let view = if kind.is_stored() { None } else { self.view_query(snapshot)? };
+        let view = if kind.is_stored() {
+            None
+        } else {
+            self.view_query(snapshot)?
+        };
         let (sql, reads) = view.unzip();
         Ok(CatalogEntry {
             kind: kind.to_string(),
@@ -181,7 +234,11 @@ impl Publisher<'_> {
     }
 
     fn view_name(&self, name: &ModelName) -> String {
-        format!("{}.{}", quote_name(&name.schema_in(&self.environment.name)), quote_name(name.table()))
+        format!(
+            "{}.{}",
+            quote_name(&name.schema_in(&self.environment.name)),
+            quote_name(name.table())
+        )
     }
 
     fn path(&self, file: &DataFile) -> String {
@@ -191,17 +248,26 @@ impl Publisher<'_> {
     /// One `SELECT` for each set of files that have the same columns.
     fn table_query(&self, manifest: &Manifest) -> String {
         if manifest.files.is_empty() {
-            return format!("{} WHERE false", select_list(manifest, &[], &StoredAs::new()));
+            return format!(
+                "{} WHERE false",
+                select_list(manifest, &[], &StoredAs::new())
+            );
         }
         let mut paths_by_columns: IndexMap<(&[Column], &StoredAs), Vec<String>> = IndexMap::new();
         for file in &manifest.files {
             let columns = file.columns.as_deref().unwrap_or(&manifest.columns);
-            paths_by_columns.entry((columns, &file.stored_as)).or_default().push(quote_text(&self.path(file)));
+            paths_by_columns
+                .entry((columns, &file.stored_as))
+                .or_default()
+                .push(quote_text(&self.path(file)));
         }
         let mut selects = Vec::new();
         for ((columns, stored_as), paths) in paths_by_columns {
             let select = select_list(manifest, columns, stored_as);
-            selects.push(format!("{select} FROM read_parquet([{}], hive_partitioning = false)", paths.join(", ")));
+            selects.push(format!(
+                "{select} FROM read_parquet([{}], hive_partitioning = false)",
+                paths.join(", ")
+            ));
         }
         selects.join(" UNION ALL ")
     }
@@ -214,7 +280,9 @@ impl Publisher<'_> {
         if !is_duckdb {
             return Ok(None);
         }
-        let Some(query) = &model.query else { return Ok(None) };
+        let Some(query) = &model.query else {
+            return Ok(None);
+        };
         let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
         let mut tokens = Bindings::of(model, window).expand(query, model.dialect)?;
         let mut named = parse_query(tokens.clone(), model.dialect.syntax())?;
@@ -227,19 +295,28 @@ impl Publisher<'_> {
         }
         let mut references = Vec::new();
         let mut reads = Vec::new();
-        for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect.syntax())?, model.dialect) {
+        for (reference, span) in tables_of(
+            parse_query(tokens.clone(), model.dialect.syntax())?,
+            model.dialect,
+        ) {
             let Some(name) = self.names.find(&reference) else {
                 return Ok(None);
             };
             references.push((span, self.view_name(name)));
             reads.push(name);
         }
-        let is_path =
-            |text: &String| !is_url(text) && snapshot.sources.iter().any(|(source, _)| source.paths.contains(text));
+        let is_path = |text: &String| {
+            !is_url(text)
+                && snapshot
+                    .sources
+                    .iter()
+                    .any(|(source, _)| source.paths.contains(text))
+        };
         let mut sql = Vec::with_capacity(tokens.len());
         for token in &tokens {
-            let reference =
-                references.iter_mut().find(|(span, _)| span.start <= token.span.start && token.span.end <= span.end);
+            let reference = references
+                .iter_mut()
+                .find(|(span, _)| span.start <= token.span.start && token.span.end <= span.end);
             sql.push(match (reference, &token.token) {
                 (Some((_, name)), _) => std::mem::take(name),
                 (None, Token::SingleQuotedString(path)) if is_path(path) => {
@@ -249,7 +326,11 @@ impl Publisher<'_> {
                     quote_text(&self.project.join(&path.value).to_string_lossy())
                 }
                 // Others may read these files. A path is no more secret than those of the tables.
-                (None, other) if found_in(&other.to_string()).keys().any(|value| is_distinctive(value)) => {
+                (None, other)
+                    if found_in(&other.to_string())
+                        .keys()
+                        .any(|value| is_distinctive(value)) =>
+                {
                     return Ok(None);
                 }
                 (None, other) => spell(other),
@@ -275,7 +356,15 @@ fn select_list(table: &Manifest, in_file: &[Column], stored_as: &StoredAs) -> St
             Some(_) => format!("CAST({source} AS {}) AS {name}", column.of),
         }
     };
-    format!("SELECT {}", table.columns.iter().map(value).collect::<Vec<_>>().join(", "))
+    format!(
+        "SELECT {}",
+        table
+            .columns
+            .iter()
+            .map(value)
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 /// Wraps a view's query so that its columns have the names and types that the snapshot has.
@@ -288,13 +377,24 @@ fn with_planned_types(snapshot: &Snapshot, query: &str) -> String {
         names.push(name);
     }
     // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
-    let renamed = if snapshot.model.columns.is_empty() { format!("({})", names.join(", ")) } else { String::new() };
-    format!("SELECT {} FROM ({query}) AS model{renamed}", casts.join(", "))
+    let renamed = if snapshot.model.columns.is_empty() {
+        format!("({})", names.join(", "))
+    } else {
+        String::new()
+    };
+    format!(
+        "SELECT {} FROM ({query}) AS model{renamed}",
+        casts.join(", ")
+    )
 }
 
 fn catalog_columns(columns: &[Column]) -> Vec<CatalogColumn> {
     columns
         .iter()
-        .map(|column| CatalogColumn { name: column.name.clone(), r#type: column.of.to_string(), stored_as: None })
+        .map(|column| CatalogColumn {
+            name: column.name.clone(),
+            r#type: column.of.to_string(),
+            stored_as: None,
+        })
         .collect()
 }

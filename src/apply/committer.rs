@@ -31,7 +31,13 @@ pub struct CommitRequest {
 
 impl From<Commit> for CommitRequest {
     fn from(commit: Commit) -> Self {
-        Self { commit, sync: Vec::new(), discard: Vec::new(), events: Vec::new(), moved: None }
+        Self {
+            commit,
+            sync: Vec::new(),
+            discard: Vec::new(),
+            events: Vec::new(),
+            moved: None,
+        }
     }
 }
 
@@ -48,26 +54,42 @@ pub struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    pub fn start(scope: &'a Scope<'a, '_>, context: &'a ApplyContext<'a>, operation: Operation) -> Self {
+    pub fn start(
+        scope: &'a Scope<'a, '_>,
+        context: &'a ApplyContext<'a>,
+        operation: Operation,
+    ) -> Self {
         let (messages, inbox) = channel();
-        Self { messages, thread: scope.spawn(move || CommitterThread::new(context, operation).run(&inbox)) }
+        Self {
+            messages,
+            thread: scope.spawn(move || CommitterThread::new(context, operation).run(&inbox)),
+        }
     }
 
     /// Fails once an earlier commit has, which stops the work. `finish` then gives the cause.
     pub fn send(&self, request: CommitRequest) -> Result<()> {
-        self.messages.send(CommitterMessage::Commit(Box::new(request))).map_err(|_| stopped())
+        self.messages
+            .send(CommitterMessage::Commit(Box::new(request)))
+            .map_err(|_| stopped())
     }
 
     pub fn flush(&self) -> Result<()> {
         let (done, wait) = channel();
-        self.messages.send(CommitterMessage::Flush(done)).map_err(|_| stopped())?;
+        self.messages
+            .send(CommitterMessage::Flush(done))
+            .map_err(|_| stopped())?;
         wait.recv().map_err(|_| stopped())
     }
 
     pub fn finish(self, outcome: Outcome, error: Option<&Error>) -> Result<()> {
         // If the thread has ended, joining it says why.
-        let _ = self.messages.send(CommitterMessage::Finish(outcome, error.map(Error::to_string)));
-        self.thread.join().unwrap_or_else(|_| Err(Error::bug("the committer panicked")))
+        let _ = self.messages.send(CommitterMessage::Finish(
+            outcome,
+            error.map(Error::to_string),
+        ));
+        self.thread
+            .join()
+            .unwrap_or_else(|_| Err(Error::bug("the committer panicked")))
     }
 }
 
@@ -95,7 +117,13 @@ struct CommitRound {
 
 impl<'a> CommitterThread<'a> {
     fn new(context: &'a ApplyContext<'a>, operation: Operation) -> Self {
-        Self { context, operation, durable: context.state.clone(), published_at: Instant::now(), runs: BTreeMap::new() }
+        Self {
+            context,
+            operation,
+            durable: context.state.clone(),
+            published_at: Instant::now(),
+            runs: BTreeMap::new(),
+        }
     }
 
     fn run(mut self, inbox: &Receiver<CommitterMessage>) -> Result<()> {
@@ -103,7 +131,9 @@ impl<'a> CommitterThread<'a> {
             let CommitRound { requests, flush } = self.gather(first, inbox);
             self.update_totals(&requests);
             self.commit(&requests)?;
-            let promotes = requests.iter().any(|request| request.commit.environment.is_some());
+            let promotes = requests
+                .iter()
+                .any(|request| request.commit.environment.is_some());
             for request in requests {
                 self.note_durable(request);
             }
@@ -122,7 +152,11 @@ impl<'a> CommitterThread<'a> {
     }
 
     /// Takes commits until `GATHERING` has passed, or a message asks to flush or to finish.
-    fn gather(&mut self, first: CommitterMessage, inbox: &Receiver<CommitterMessage>) -> CommitRound {
+    fn gather(
+        &mut self,
+        first: CommitterMessage,
+        inbox: &Receiver<CommitterMessage>,
+    ) -> CommitRound {
         let mut round = CommitRound::default();
         let deadline = Instant::now() + GATHERING;
         let mut next = Some(first);
@@ -134,7 +168,9 @@ impl<'a> CommitterThread<'a> {
                         self.operation.moved = moved;
                     }
                     round.requests.push(*request);
-                    next = inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+                    next = inbox
+                        .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                        .ok();
                 }
                 CommitterMessage::Flush(done) => round.flush = Some(done),
                 CommitterMessage::Finish(outcome, error) => {
@@ -153,7 +189,10 @@ impl<'a> CommitterThread<'a> {
             operation.totals.affected = 0;
             operation.totals.virtual_updates = 0;
         }
-        for run in requests.iter().flat_map(|request| &request.commit.activity.model_runs) {
+        for run in requests
+            .iter()
+            .flat_map(|request| &request.commit.activity.model_runs)
+        {
             self.runs.insert(run.model.clone(), run.clone());
         }
         operation.totals = operation.totals.with_runs(self.runs.values());
@@ -163,12 +202,20 @@ impl<'a> CommitterThread<'a> {
     fn commit(&self, requests: &[CommitRequest]) -> Result<()> {
         let context = self.context;
         let warehouse = &context.engine.warehouse;
-        let replaced: BTreeSet<&str> =
-            requests.iter().flat_map(|request| &request.discard).map(String::as_str).collect();
-        let added = requests.iter().flat_map(|request| &request.sync).map(String::as_str);
+        let replaced: BTreeSet<&str> = requests
+            .iter()
+            .flat_map(|request| &request.discard)
+            .map(String::as_str)
+            .collect();
+        let added = requests
+            .iter()
+            .flat_map(|request| &request.sync)
+            .map(String::as_str);
         warehouse.sync(added.filter(|path| !replaced.contains(path)))?;
         let commits: Vec<&Commit> = requests.iter().map(|request| &request.commit).collect();
-        context.writer.commit(&commits, &self.operation, (context.wall)())?;
+        context
+            .writer
+            .commit(&commits, &self.operation, (context.wall)())?;
         tracing::debug!(operation = %self.operation.id, commits = requests.len(), "committed");
         warehouse.discard(replaced);
         Ok(())
@@ -182,7 +229,9 @@ impl<'a> CommitterThread<'a> {
             self.durable.snapshots.insert(snapshot.id(), snapshot);
         }
         if let Some(environment) = commit.environment {
-            self.durable.environments.insert(environment.name.clone(), environment.into());
+            self.durable
+                .environments
+                .insert(environment.name.clone(), environment.into());
         }
         for event in events {
             (self.context.events)(event);

@@ -31,16 +31,22 @@ impl Work<'_> {
         if self.plan.is_some() && self.environment.name.is_prod() {
             self.keep_replaced_export(&target, path.as_ref())?;
         }
-        replace_file(&target, path.as_ref(), |file| rows.export(format, &mut BufWriter::new(file)))
+        replace_file(&target, path.as_ref(), |file| {
+            rows.export(format, &mut BufWriter::new(file))
+        })
     }
 
     fn keep_replaced_export(&self, target: &Path, shown: &Path) -> Result<()> {
         let mut kept = self.replaced_exports.lock();
-        let (Entry::Vacant(entry), Some(folder)) = (kept.entry(normalized(target)), target.parent()) else {
+        let (Entry::Vacant(entry), Some(folder)) =
+            (kept.entry(normalized(target)), target.parent())
+        else {
             return Ok(());
         };
         // Not every file system has hard links.
-        let keep = |copy: &Path| std::fs::hard_link(target, copy).or_else(|_| std::fs::copy(target, copy).map(drop));
+        let keep = |copy: &Path| {
+            std::fs::hard_link(target, copy).or_else(|_| std::fs::copy(target, copy).map(drop))
+        };
         if !target.is_file() {
             entry.insert(None);
             return Ok(());

@@ -25,19 +25,30 @@ impl ApplyContext<'_> {
     /// Removes the expired environments `among` those chosen, and every catalog file that no environment has.
     pub fn remove_expired(&self, among: impl Fn(&EnvName) -> bool) -> Result<Vec<EnvName>> {
         let wall = (self.wall)();
-        let removed = self
+        let removed = self.writer.remove_environments(wall, |env| {
+            among(&env.name) && env.expires_at.is_some_and(|expiry| expiry <= wall)
+        })?;
+        let kept: Vec<String> = self
             .writer
-            .remove_environments(wall, |env| among(&env.name) && env.expires_at.is_some_and(|expiry| expiry <= wall))?;
-        let kept: Vec<String> =
-            self.writer.read()?.environment_names()?.iter().flat_map(catalog_files::paths).collect();
-        self.engine.warehouse.remove(&self.engine.warehouse.catalog_files(&kept)?)?;
+            .read()?
+            .environment_names()?
+            .iter()
+            .flat_map(catalog_files::paths)
+            .collect();
+        self.engine
+            .warehouse
+            .remove(&self.engine.warehouse.catalog_files(&kept)?)?;
         Ok(removed)
     }
 
     /// Sweeps, unless the last sweep was recent. Expired environments go in any case.
     pub fn tidy_after_run(&self, retention: Retention) -> Result<()> {
         let pause = retention.snapshots.min(retention.activity) / SWEEPS_PER_RETENTION;
-        let since = self.writer.read()?.swept_at()?.map(|last| last.duration_until((self.wall)()));
+        let since = self
+            .writer
+            .read()?
+            .swept_at()?
+            .map(|last| last.duration_until((self.wall)()));
         if since.is_some_and(|since| since.is_positive() && since < pause) {
             return self.remove_expired(|_| true).map(drop);
         }
@@ -49,11 +60,16 @@ impl ApplyContext<'_> {
         let _span = tracing::debug_span!("janitor").entered();
         let environments = self.remove_expired(|_| true)?;
         let wall = (self.wall)();
-        let [cutoff, activity_cutoff] =
-            [retention.snapshots, retention.activity].map(|ttl| wall.checked_sub(ttl).unwrap_or(Timestamp::MIN));
+        let [cutoff, activity_cutoff] = [retention.snapshots, retention.activity]
+            .map(|ttl| wall.checked_sub(ttl).unwrap_or(Timestamp::MIN));
         let pruned = self.writer.forget_before(cutoff, wall)?;
-        self.writer.forget_activity(activity_cutoff, &pruned.held_operations)?;
-        let mut swept = Swept { environments, versions: pruned.versions, ..Swept::default() };
+        self.writer
+            .forget_activity(activity_cutoff, &pruned.held_operations)?;
+        let mut swept = Swept {
+            environments,
+            versions: pruned.versions,
+            ..Swept::default()
+        };
         // A file that a run wrote and soon replaced is in no manifest, yet a reader may have it
         // open: it too gets its time.
         let mut unheld = warehouse.data_files()?;

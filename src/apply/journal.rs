@@ -18,7 +18,13 @@ pub type Journal = Mutex<BTreeMap<ModelName, ModelRun>>;
 
 impl From<ModelRun> for Commit {
     fn from(run: ModelRun) -> Self {
-        Self { activity: Activity { model_runs: vec![run], ..Activity::default() }, ..Self::default() }
+        Self {
+            activity: Activity {
+                model_runs: vec![run],
+                ..Activity::default()
+            },
+            ..Self::default()
+        }
     }
 }
 
@@ -28,8 +34,9 @@ impl Work<'_> {
         let model = task.snapshot.name();
         let now = (self.context.wall)();
         let mut journal = self.journal.lock();
-        let run =
-            journal.entry(model.clone()).or_insert_with(|| ModelRun::begin(self.context.state.next_op, model, now));
+        let run = journal
+            .entry(model.clone())
+            .or_insert_with(|| ModelRun::begin(self.context.state.next_op, model, now));
         if run.outcome == ModelOutcome::Running {
             run.seconds = now.duration_since(run.started_at).as_secs_f64().max(0.0);
         }
@@ -39,7 +46,8 @@ impl Work<'_> {
 
     /// Changes the model's record, and commits it.
     pub(super) fn log_run(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> Result<()> {
-        self.committer.send(Commit::from(self.update_run(task, change)).into())
+        self.committer
+            .send(Commit::from(self.update_run(task, change)).into())
     }
 
     /// `position` tells two uses of one audit apart.
@@ -47,24 +55,35 @@ impl Work<'_> {
         let failing_rows = failing.total;
         tracing::debug!(audit = %audit.name, failing_rows, blocking = audit.blocking, "audited");
         let samples = failing.records();
-        self.update_run(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
-            Some(known) if known.failing_rows == 0 => {
-                known.failing_rows = failing_rows;
-                known.samples = samples;
+        self.update_run(task, |run| {
+            match run
+                .audits
+                .iter_mut()
+                .find(|known| known.position == position)
+            {
+                Some(known) if known.failing_rows == 0 => {
+                    known.failing_rows = failing_rows;
+                    known.samples = samples;
+                }
+                Some(known) => known.failing_rows += failing_rows,
+                None => run.audits.push(AuditResult {
+                    name: audit.name.clone(),
+                    position,
+                    blocking: audit.blocking,
+                    failing_rows,
+                    samples,
+                }),
             }
-            Some(known) => known.failing_rows += failing_rows,
-            None => run.audits.push(AuditResult {
-                name: audit.name.clone(),
-                position,
-                blocking: audit.blocking,
-                failing_rows,
-                samples,
-            }),
         });
     }
 
     /// A model that had nothing to build or to audit leaves no record.
-    pub(super) fn log_end(&self, task: &Task, unchanged: bool, error: Option<&Error>) -> Result<()> {
+    pub(super) fn log_end(
+        &self,
+        task: &Task,
+        unchanged: bool,
+        error: Option<&Error>,
+    ) -> Result<()> {
         if error.is_none() && !self.journal.lock().contains_key(task.snapshot.name()) {
             return Ok(());
         }

@@ -39,7 +39,13 @@ impl Work<'_> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let models = self.staging.catalog(Some(&model.name));
-        let catalog = MergeCatalog { models: &models, table, source, target: &table.files, added: &[] };
+        let catalog = MergeCatalog {
+            models: &models,
+            table,
+            source,
+            target: &table.files,
+            added: &[],
+        };
         self.write_query(model, query, &catalog, new_files)
     }
 
@@ -51,7 +57,11 @@ impl Work<'_> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let rows = self.context.engine.query(query, model.dialect, catalog)?;
-        new_files.write(catalog.table, &rows.padded_to(&catalog.table.columns, model.dialect)?, None)
+        new_files.write(
+            catalog.table,
+            &rows.padded_to(&catalog.table.columns, model.dialect)?,
+            None,
+        )
     }
 
     /// Returns the files of `table` once the batch in `source` is merged into it.
@@ -63,7 +73,8 @@ impl Work<'_> {
         source: &[DataFile],
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        self.merge_files(model, window, table, source, new_files).map_err(|error| model.locate_property("kind", error))
+        self.merge_files(model, window, table, source, new_files)
+            .map_err(|error| model.locate_property("kind", error))
     }
 
     fn merge_files(
@@ -78,30 +89,59 @@ impl Work<'_> {
         let Some(merge) = Merge::of(model, &table.columns, window, table.done.is_empty())? else {
             return Ok([&table.files, source].concat());
         };
-        let may_match =
-            |file: &DataFile| merge.matching_columns.iter().all(|column| may_share_value(file, source, column));
-        let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
+        let may_match = |file: &DataFile| {
+            merge
+                .matching_columns
+                .iter()
+                .all(|column| may_share_value(file, source, column))
+        };
+        let (candidates, mut files): (Vec<_>, Vec<_>) =
+            table.files.iter().cloned().partition(may_match);
         let models = self.staging.catalog(Some(&model.name));
-        let catalog = MergeCatalog { models: &models, table, source, target: &candidates, added: &[] };
+        let catalog = MergeCatalog {
+            models: &models,
+            table,
+            source,
+            target: &candidates,
+            added: &[],
+        };
         if let Some(query) = &merge.repeated_keys {
-            let repeated = engine.query(query, model.dialect, &catalog)?.sample(SAMPLE_KEYS)?;
+            let repeated = engine
+                .query(query, model.dialect, &catalog)?
+                .sample(SAMPLE_KEYS)?;
             if repeated.total > 0 {
                 return Err(repeated_key_error(&model.kind, &repeated));
             }
         }
         let targets = self.fill_columns(model, window, &catalog, new_files)?;
-        let catalog = MergeCatalog { target: &targets, ..catalog };
+        let catalog = MergeCatalog {
+            target: &targets,
+            ..catalog
+        };
         let added = match &merge.additions {
             Some(query) => self.write_query(model, query, &catalog, new_files)?,
             None => source.to_vec(),
         };
         for file in &targets {
-            let catalog = MergeCatalog { target: std::slice::from_ref(file), added: &added, ..catalog };
-            if engine.query(&merge.affected, model.dialect, &catalog)?.sample(1)?.total == 0 {
+            let catalog = MergeCatalog {
+                target: std::slice::from_ref(file),
+                added: &added,
+                ..catalog
+            };
+            if engine
+                .query(&merge.affected, model.dialect, &catalog)?
+                .sample(1)?
+                .total
+                == 0
+            {
                 files.push(file.clone());
             } else {
                 let remaining = self.write_query(model, &merge.remaining, &catalog, new_files)?;
-                files.extend(still_lacking(remaining, table, &unfilled_columns(model, table, file)));
+                files.extend(still_lacking(
+                    remaining,
+                    table,
+                    &unfilled_columns(model, table, file),
+                ));
             }
         }
         Ok([files, added].concat())
@@ -124,8 +164,16 @@ impl Work<'_> {
                 continue;
             };
             let fill = ColumnFill::of(model, scd2, [&table.columns, &lacking], window)?;
-            let catalog = MergeCatalog { target: std::slice::from_ref(file), ..*catalog };
-            if self.context.engine.query(&fill.filled, model.dialect, &catalog)?.is_empty()? {
+            let catalog = MergeCatalog {
+                target: std::slice::from_ref(file),
+                ..*catalog
+            };
+            if self
+                .context
+                .engine
+                .query(&fill.filled, model.dialect, &catalog)?
+                .is_empty()?
+            {
                 files.push(file.clone());
             } else {
                 files.extend(self.write_query(model, &fill.filled, &catalog, new_files)?);
@@ -148,10 +196,16 @@ impl Work<'_> {
     ) -> Result<Vec<DataFile>> {
         let model = &snapshot.model;
         let engine = self.context.engine;
-        let is_unfilled =
-            |files: &[DataFile]| files.iter().any(|file| !unfilled_columns(model, table, file).is_empty());
+        let is_unfilled = |files: &[DataFile]| {
+            files
+                .iter()
+                .any(|file| !unfilled_columns(model, table, file).is_empty())
+        };
         let is_first_batch = table.done.without(&table.inherited).is_empty();
-        if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).is_daily_copy(&table.done) {
+        if !is_first_batch
+            || !is_unfilled(&files)
+            || self.conditions(snapshot).is_daily_copy(&table.done)
+        {
             return Ok(files);
         }
         let models = self.staging.catalog(Some(&model.name));
@@ -159,21 +213,41 @@ impl Work<'_> {
         while is_unfilled(&files)
             && let Some(interval) = pending.pop()
         {
-            let window = Window { interval, now: engine.now };
-            let Ok(source) = self.compute(snapshot, window, table, &models, new_files) else { continue };
-            let catalog = MergeCatalog { models: &models, table, source: &source, target: &files, added: &[] };
-            let has_repeated_keys =
-                match Merge::of(model, &table.columns, window, false)?.and_then(|merge| merge.repeated_keys) {
-                    Some(query) => engine.query(&query, model.dialect, &catalog)?.sample(1)?.total > 0,
-                    None => false,
-                };
+            let window = Window {
+                interval,
+                now: engine.now,
+            };
+            let Ok(source) = self.compute(snapshot, window, table, &models, new_files) else {
+                continue;
+            };
+            let catalog = MergeCatalog {
+                models: &models,
+                table,
+                source: &source,
+                target: &files,
+                added: &[],
+            };
+            let has_repeated_keys = match Merge::of(model, &table.columns, window, false)?
+                .and_then(|merge| merge.repeated_keys)
+            {
+                Some(query) => {
+                    engine
+                        .query(&query, model.dialect, &catalog)?
+                        .sample(1)?
+                        .total
+                        > 0
+                }
+                None => false,
+            };
             if !has_repeated_keys {
                 files = self.fill_columns(model, window, &catalog, new_files)?;
             } else if model.unit.count(interval) > 1 {
                 pending.extend(single_intervals(interval, model.unit));
             }
         }
-        let unfilled = files.iter().flat_map(|file| unfilled_columns(model, table, file));
+        let unfilled = files
+            .iter()
+            .flat_map(|file| unfilled_columns(model, table, file));
         let unfilled = BTreeSet::from_iter(unfilled.map(|column| format!("`{}`", column.name)));
         if !unfilled.is_empty() {
             let name = &model.name;
@@ -189,11 +263,22 @@ impl Work<'_> {
 
 /// The columns that an SCD2 table gained after the current versions in the file were written.
 fn unfilled_columns(model: &Model, table: &Manifest, file: &DataFile) -> Vec<Column> {
-    let (Kind::Scd2(scd2), Some(own)) = (&model.kind, &file.columns) else { return Vec::new() };
-    if file.stats.get(&scd2.valid_to).is_some_and(|stats| stats.nulls == 0) {
+    let (Kind::Scd2(scd2), Some(own)) = (&model.kind, &file.columns) else {
+        return Vec::new();
+    };
+    if file
+        .stats
+        .get(&scd2.valid_to)
+        .is_some_and(|stats| stats.nulls == 0)
+    {
         return Vec::new();
     }
-    table.columns.iter().filter(|column| own.iter().all(|known| known.name != column.name)).cloned().collect()
+    table
+        .columns
+        .iter()
+        .filter(|column| own.iter().all(|known| known.name != column.name))
+        .cloned()
+        .collect()
 }
 
 /// A key may be missing from many batches. Until one has it, its NULL must not pass for a value that was seen.
@@ -202,20 +287,39 @@ fn still_lacking(mut files: Vec<DataFile>, table: &Manifest, lacking: &[Column])
         return files;
     }
     for file in &mut files {
-        file.columns = Some(table.columns.iter().filter(|column| !lacking.contains(column)).cloned().collect());
-        file.stats.retain(|name, _| lacking.iter().all(|column| column.name != *name));
+        file.columns = Some(
+            table
+                .columns
+                .iter()
+                .filter(|column| !lacking.contains(column))
+                .cloned()
+                .collect(),
+        );
+        file.stats
+            .retain(|name, _| lacking.iter().all(|column| column.name != *name));
     }
     files
 }
 
 /// `repeated` has the columns of the key, and then a count.
 fn repeated_key_error(kind: &Kind, repeated: &Sample) -> Error {
-    let values = repeated.rows[0].iter().map(|value| value.as_deref().unwrap_or("NULL"));
-    let key = repeated.columns.iter().zip(values).take(repeated.columns.len() - 1);
-    let key: Vec<String> = key.map(|(column, value)| format!("{column} = {value}")).collect();
-    Error::invalid(format!("the batch has more than one row for the key {}", key.join(", ")))
-        .hint(repeated_key_hint(kind))
-        .detail(repeated.to_string())
+    let values = repeated.rows[0]
+        .iter()
+        .map(|value| value.as_deref().unwrap_or("NULL"));
+    let key = repeated
+        .columns
+        .iter()
+        .zip(values)
+        .take(repeated.columns.len() - 1);
+    let key: Vec<String> = key
+        .map(|(column, value)| format!("{column} = {value}"))
+        .collect();
+    Error::invalid(format!(
+        "the batch has more than one row for the key {}",
+        key.join(", ")
+    ))
+    .hint(repeated_key_hint(kind))
+    .detail(repeated.to_string())
 }
 
 fn repeated_key_hint(kind: &Kind) -> &'static str {
@@ -232,9 +336,14 @@ fn repeated_key_hint(kind: &Kind) -> &'static str {
 /// False only if the statistics prove that no row of the file equals one of `others` in the column.
 fn may_share_value(file: &DataFile, others: &[DataFile], column: &str) -> bool {
     others.iter().any(|other| {
-        let (Some(own), Some(other)) = (file.stats.get(column), other.stats.get(column)) else { return true };
+        let (Some(own), Some(other)) = (file.stats.get(column), other.stats.get(column)) else {
+            return true;
+        };
         (own.nulls > 0 && other.nulls > 0)
-            || own.range.zip(other.range).is_none_or(|(own, other)| own.0 <= other.1 && other.0 <= own.1)
+            || own
+                .range
+                .zip(other.range)
+                .is_none_or(|(own, other)| own.0 <= other.1 && other.0 <= own.1)
     })
 }
 
@@ -246,7 +355,10 @@ impl Catalog for MergeCatalog<'_> {
             Some(MergeInput::Added) => self.added,
             None => return self.models.resolve(name, scope),
         };
-        Ok(ResolvedTable::Stored(Arc::new(Manifest { files: files.to_vec(), ..self.table.clone() })))
+        Ok(ResolvedTable::Stored(Arc::new(Manifest {
+            files: files.to_vec(),
+            ..self.table.clone()
+        })))
     }
 
     fn seed(&self, content: Digest) -> Result<Bytes> {

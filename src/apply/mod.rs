@@ -117,7 +117,10 @@ impl<'a> Work<'a> {
 
     /// The interval, as of the execution time.
     fn window(&self, interval: Interval) -> Window {
-        Window { interval, now: self.context.engine.now }
+        Window {
+            interval,
+            now: self.context.engine.now,
+        }
     }
 
     /// All the rows of the table. Nothing is read until they are used.

@@ -21,22 +21,38 @@ pub struct NewFiles<'w> {
 
 impl Drop for NewFiles<'_> {
     fn drop(&mut self) {
-        self.work.context.engine.warehouse.discard(self.paths.iter().map(String::as_str));
+        self.work
+            .context
+            .engine
+            .warehouse
+            .discard(self.paths.iter().map(String::as_str));
     }
 }
 
 impl<'w> NewFiles<'w> {
     pub fn new(work: &'w Work<'w>) -> Self {
-        Self { work, paths: Vec::new() }
+        Self {
+            work,
+            paths: Vec::new(),
+        }
     }
 
     /// The size of those of `files` that are new.
     pub fn bytes_among(&self, files: &[DataFile]) -> u64 {
-        files.iter().filter(|file| self.paths.contains(&file.path)).map(|file| file.bytes).sum()
+        files
+            .iter()
+            .filter(|file| self.paths.contains(&file.path))
+            .map(|file| file.bytes)
+            .sum()
     }
 
     /// `time` names the time column, and the span of its values.
-    pub fn write(&mut self, table: &Manifest, rows: &Rows, time: Option<(&str, Interval)>) -> Result<Vec<DataFile>> {
+    pub fn write(
+        &mut self,
+        table: &Manifest,
+        rows: &Rows,
+        time: Option<(&str, Interval)>,
+    ) -> Result<Vec<DataFile>> {
         self.write_as(table, rows, time, |sink| sink)
     }
 
@@ -49,9 +65,14 @@ impl<'w> NewFiles<'w> {
     ) -> Result<Vec<DataFile>> {
         let engine = self.work.context.engine;
         let span = time.map(|(_, span)| span);
-        let time = time.and_then(|(column, span)| Some((find_column(&table.columns, column)?, span)));
-        let time = time
-            .filter(|(index, _)| matches!(table.columns[*index].of, Type::Date | Type::Timestamp | Type::TimestampTz));
+        let time =
+            time.and_then(|(column, span)| Some((find_column(&table.columns, column)?, span)));
+        let time = time.filter(|(index, _)| {
+            matches!(
+                table.columns[*index].of,
+                Type::Date | Type::Timestamp | Type::TimestampTz
+            )
+        });
         let mut files = rows.write(|| {
             adjust(TableSink::new(
                 &engine.warehouse,
@@ -66,36 +87,68 @@ impl<'w> NewFiles<'w> {
         for file in files.iter_mut() {
             file.time = file.time.or(span);
         }
-        self.paths.extend(files.iter().map(|file| file.path.clone()));
+        self.paths
+            .extend(files.iter().map(|file| file.path.clone()));
         Ok(files)
     }
 
     /// The table's rows outside `replaced`. Only the files that reach across one of its edges are rewritten.
-    pub fn outside(&mut self, table: &Manifest, kind: &Kind, replaced: Interval) -> Result<Vec<DataFile>> {
+    pub fn outside(
+        &mut self,
+        table: &Manifest,
+        kind: &Kind,
+        replaced: Interval,
+    ) -> Result<Vec<DataFile>> {
         let span = |file: &DataFile| file.time.unwrap_or(Interval::ALL);
-        let (mut files, overlapping): (Vec<_>, Vec<_>) =
-            table.files.iter().cloned().partition(|file| span(file).overlap(replaced).is_none());
+        let (mut files, overlapping): (Vec<_>, Vec<_>) = table
+            .files
+            .iter()
+            .cloned()
+            .partition(|file| span(file).overlap(replaced).is_none());
         let spans: IntervalSet = overlapping.iter().map(span).collect();
         // The rows before and those after get files of their own, so that no file spans the new ones.
         for side in spans.without(&replaced.into()).iter() {
-            let sources: Vec<DataFile> =
-                overlapping.iter().filter(|file| span(file).overlap(side).is_some()).cloned().collect();
-            let rows = self.work.context.engine.scan(table, &sources)?.within(kind, side)?;
-            files.extend(self.write(table, &rows, kind.time_column().map(|column| (column, side)))?);
+            let sources: Vec<DataFile> = overlapping
+                .iter()
+                .filter(|file| span(file).overlap(side).is_some())
+                .cloned()
+                .collect();
+            let rows = self
+                .work
+                .context
+                .engine
+                .scan(table, &sources)?
+                .within(kind, side)?;
+            files.extend(self.write(
+                table,
+                &rows,
+                kind.time_column().map(|column| (column, side)),
+            )?);
         }
         Ok(files)
     }
 
     /// The table's files in time order, with neighbouring small ones merged if there are many.
-    pub fn compact(&mut self, table: &Manifest, time_column: Option<&str>) -> Result<Vec<DataFile>> {
+    pub fn compact(
+        &mut self,
+        table: &Manifest,
+        time_column: Option<&str>,
+    ) -> Result<Vec<DataFile>> {
         let mut files = table.files.clone();
         files.sort_by_key(|file| file.time.map(Interval::start));
         let mut groups: Vec<Vec<DataFile>> = Vec::new();
         // A file that lacks a column must stay apart: that is how an SCD2 merge knows that its rows have no value yet.
-        let is_complete = |file: &DataFile| file.columns.as_ref().is_none_or(|own| own.len() == table.columns.len());
+        let is_complete = |file: &DataFile| {
+            file.columns
+                .as_ref()
+                .is_none_or(|own| own.len() == table.columns.len())
+        };
         for file in files.iter().cloned() {
             let has_room = |group: &[DataFile]| {
-                group.iter().chain([&file]).all(|file| file.bytes < SMALL_FILE_BYTES && is_complete(file))
+                group
+                    .iter()
+                    .chain([&file])
+                    .all(|file| file.bytes < SMALL_FILE_BYTES && is_complete(file))
                     && group.iter().map(|file| file.bytes).sum::<u64>() < MERGED_FILE_BYTES
             };
             match groups.last_mut() {
@@ -112,7 +165,11 @@ impl<'w> NewFiles<'w> {
                 compacted.extend(group);
                 continue;
             }
-            let span = group.iter().filter_map(|file| file.time).reduce(Interval::hull).unwrap_or(Interval::ALL);
+            let span = group
+                .iter()
+                .filter_map(|file| file.time)
+                .reduce(Interval::hull)
+                .unwrap_or(Interval::ALL);
             let rows = self.work.context.engine.scan(table, &group)?;
             let time = time_column.map(|column| (column, span));
             compacted.extend(self.write_as(table, &rows, time, TableSink::in_one_lane)?);
@@ -122,13 +179,20 @@ impl<'w> NewFiles<'w> {
 
     /// Hands over the new files that are among `files`. The rest were merged away.
     pub fn keep(mut self, files: Vec<DataFile>) -> Vec<DataFile> {
-        self.paths.retain(|path| files.iter().all(|file| file.path != *path));
+        self.paths
+            .retain(|path| files.iter().all(|file| file.path != *path));
         files
     }
 
     /// Removes the new files that are not among `files`.
     pub fn discard_all_but(&mut self, files: &[DataFile]) {
-        let unused = self.paths.extract_if(.., |path| files.iter().all(|file| file.path != *path)).collect();
-        drop(Self { work: self.work, paths: unused });
+        let unused = self
+            .paths
+            .extract_if(.., |path| files.iter().all(|file| file.path != *path))
+            .collect();
+        drop(Self {
+            work: self.work,
+            paths: unused,
+        });
     }
 }

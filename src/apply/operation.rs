@@ -28,7 +28,12 @@ pub(super) struct Intent<'a> {
 
 impl From<OperationKind> for Intent<'_> {
     fn from(kind: OperationKind) -> Self {
-        Self { kind, summary: String::new(), totals: Totals::default(), plan: None }
+        Self {
+            kind,
+            summary: String::new(),
+            totals: Totals::default(),
+            plan: None,
+        }
     }
 }
 
@@ -36,20 +41,47 @@ impl ApplyContext<'_> {
     /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
     pub(super) fn operate(
         &self,
-        Intent { kind, summary, totals, plan }: Intent,
+        Intent {
+            kind,
+            summary,
+            totals,
+            plan,
+        }: Intent,
         environment: &Environment,
         tasks: &[Task],
         seeds: &HashMap<Digest, Bytes>,
         body: impl FnOnce(&Work, &mut OperationReport) -> Result<()>,
     ) -> Result<OperationReport> {
         let id = self.state.next_op;
-        let totals = Totals { due: tasks.iter().filter(|task| task.computes_rows()).count() as u64, ..totals };
+        let totals = Totals {
+            due: tasks.iter().filter(|task| task.computes_rows()).count() as u64,
+            ..totals
+        };
         let has_work = tasks.iter().any(Task::has_work);
         let is_idle_run = kind == OperationKind::Run && !has_work;
-        let topics = if is_idle_run { None } else { OperationTopics::for_kind(kind) };
-        let notifier = Mutex::new(Notifier::new(self.audience, self.events, &environment.name, Some(id)));
-        let begun = Operation::begin(id, kind, environment.name.clone(), self.engine.now, (self.wall)());
-        let operation = Operation { summary: summary.clone(), totals, ..begun };
+        let topics = if is_idle_run {
+            None
+        } else {
+            OperationTopics::for_kind(kind)
+        };
+        let notifier = Mutex::new(Notifier::new(
+            self.audience,
+            self.events,
+            &environment.name,
+            Some(id),
+        ));
+        let begun = Operation::begin(
+            id,
+            kind,
+            environment.name.clone(),
+            self.engine.now,
+            (self.wall)(),
+        );
+        let operation = Operation {
+            summary: summary.clone(),
+            totals,
+            ..begun
+        };
         let mut report = OperationReport::new(id, environment.name.clone());
         let models = self.models_for(kind, environment, tasks)?;
         std::thread::scope(|scope| {
@@ -82,21 +114,35 @@ impl ApplyContext<'_> {
     }
 
     /// The models whose queries the operation may analyse.
-    fn models_for(&self, kind: OperationKind, environment: &Environment, tasks: &[Task]) -> Result<Models> {
+    fn models_for(
+        &self,
+        kind: OperationKind,
+        environment: &Environment,
+        tasks: &[Task],
+    ) -> Result<Models> {
         // A revert has no tasks, and tries the code that it replaces.
         let served = if kind == OperationKind::Revert {
-            self.state.snapshots_of(self.state.environment(&environment.name)?)?
+            self.state
+                .snapshots_of(self.state.environment(&environment.name)?)?
         } else {
             Default::default()
         };
-        let snapshots = tasks.iter().map(|task| &task.snapshot).chain(served.values());
+        let snapshots = tasks
+            .iter()
+            .map(|task| &task.snapshot)
+            .chain(served.values());
         Ok(Models::new(snapshots, self.state, &environment.name))
     }
 }
 
 impl Work<'_> {
     /// Undoes what was not promoted, logs the outcome, and sends the last notifications.
-    fn finish(self, kind: OperationKind, topics: Option<OperationTopics>, report: &mut OperationReport) -> Result<()> {
+    fn finish(
+        self,
+        kind: OperationKind,
+        topics: Option<OperationTopics>,
+        report: &mut OperationReport,
+    ) -> Result<()> {
         if !report.promoted {
             let restored = self.restore_exports();
             report.error = Error::all(report.error.take().into_iter().chain(restored.err())).err();
@@ -111,7 +157,9 @@ impl Work<'_> {
             self.announce(Topic::LateData, late_data, Vec::new());
         }
         let finished = self.committer.finish(report.outcome, report.error.as_ref());
-        let Some(topics) = topics else { return finished };
+        let Some(topics) = topics else {
+            return finished;
+        };
         let (topic, detail) = match &finished {
             Ok(()) if report.error.is_none() => (topics.end, report.closing_message()),
             Ok(()) => (topics.failure, report.closing_message()),
@@ -119,7 +167,9 @@ impl Work<'_> {
             Err(_) if kind == OperationKind::Run => return finished,
             Err(error) => (topics.failure, error.into()),
         };
-        self.notifier.lock().announce(topic, (self.context.wall)(), detail, Vec::new());
+        self.notifier
+            .lock()
+            .announce(topic, (self.context.wall)(), detail, Vec::new());
         finished
     }
 }

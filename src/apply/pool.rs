@@ -79,16 +79,26 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut OperationReport) -> Result<
                 continue;
             };
             queue.running += 1;
-            let ended = parking_lot::MutexGuard::unlocked(&mut queue, || attempt(work, &tasks[index]));
+            let ended =
+                parking_lot::MutexGuard::unlocked(&mut queue, || attempt(work, &tasks[index]));
             queue.finish(index, ended);
             changed.notify_all();
         }
     };
 
-    let batches = tasks.iter().filter(|task| task.computes_rows()).map(Task::batch_count).sum();
+    let batches = tasks
+        .iter()
+        .filter(|task| task.computes_rows())
+        .map(Task::batch_count)
+        .sum();
     work.emit(Event::Started { batches });
     let started = std::thread::scope(|scope| {
-        let start = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).map(drop);
+        let start = |_| {
+            std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, worker)
+                .map(drop)
+        };
         (0..work.context.engine.limits.threads).try_for_each(start)
     });
     let flushed = work.committer.flush();
@@ -136,12 +146,21 @@ fn report_results(
 fn attempt(work: &Work, task: &Task) -> TaskResult {
     let model = task.snapshot.name();
     let _span = tracing::debug_span!("task", %model).entered();
-    let mut built = BuiltModel { model: model.clone(), intervals: Default::default(), rows: 0, unchanged: false };
+    let mut built = BuiltModel {
+        model: model.clone(),
+        intervals: Default::default(),
+        rows: 0,
+        unchanged: false,
+    };
     let result = catch_unwind(AssertUnwindSafe(|| work.perform(task, &mut built)));
-    let result = result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked"))));
+    let result =
+        result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked"))));
     if let Err(error) = &result {
         tracing::debug!(kind = ?error.kind(), "failed");
     }
     let logged = work.log_end(task, built.unchanged, result.as_ref().err());
-    TaskResult { built, result: result.and(logged) }
+    TaskResult {
+        built,
+        result: result.and(logged),
+    }
 }

@@ -67,7 +67,11 @@ impl OperationReport {
             all.splice(..0, before);
         }
         for before in self.built.into_iter().rev() {
-            match later.built.iter_mut().find(|built| built.model == before.model) {
+            match later
+                .built
+                .iter_mut()
+                .find(|built| built.model == before.model)
+            {
                 Some(built) => {
                     built.rows += before.rows;
                     built.intervals = built.intervals.union(&before.intervals);
@@ -94,6 +98,9 @@ impl OperationReport {
         let ended_well = |name| !self.failed.contains(name) && !self.untried.contains(name);
         let built = self.built_models();
         let had_work = |task: &Task| task.has_work() || built.contains(task.snapshot.name());
-        tasks.iter().filter(|task| had_work(task) && ended_well(task.snapshot.name())).collect()
+        tasks
+            .iter()
+            .filter(|task| had_work(task) && ended_well(task.snapshot.name()))
+            .collect()
     }
 }

@@ -33,7 +33,11 @@ impl Work<'_> {
         self.note_outdated_copies(&task, &mut table)?;
         if task.reads.is_some() && !table.inputs.retracted.is_empty() {
             for (name, _, last_read) in before.changed_parents() {
-                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| last_read.clone());
+                table
+                    .inputs
+                    .retracted_from
+                    .entry(name.clone())
+                    .or_insert_with(|| last_read.clone());
             }
         }
         let task = self.prevent_rebuild_from_empty(task, &mut table);
@@ -67,7 +71,10 @@ impl Work<'_> {
                     _ => true,
                 };
                 if reads_other_rows {
-                    table.mark_stale(&Interval::ALL.into(), &format!("{name} was rebuilt from other input"));
+                    table.mark_stale(
+                        &Interval::ALL.into(),
+                        &format!("{name} was rebuilt from other input"),
+                    );
                 }
             } else {
                 let change = self.parent_change(conditions, table, old.as_deref(), &new);
@@ -77,7 +84,9 @@ impl Work<'_> {
         for read in table.reads.values_mut().flatten() {
             read.behind = None;
         }
-        table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
+        table
+            .inputs
+            .narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
         Ok(())
     }
 
@@ -95,9 +104,13 @@ impl Work<'_> {
         self.warn_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
         table.inputs.missed = table.inputs.missed.union(&missed);
 
-        let differing =
-            |times: &IntervalSet| self.differing(task, before, times).unwrap_or_else(|| Differing::throughout(times));
-        let kept = conditions.follow_parent(table, &change, &differing).without(&table.stale);
+        let differing = |times: &IntervalSet| {
+            self.differing(task, before, times)
+                .unwrap_or_else(|| Differing::throughout(times))
+        };
+        let kept = conditions
+            .follow_parent(table, &change, &differing)
+            .without(&table.stale);
         self.note_unread_rows(conditions, table, &change);
 
         let was_counted = table.inputs.counted.remove(name).is_some();
@@ -129,11 +142,19 @@ impl Work<'_> {
 
     fn follow_watermarks(&self, task: &Task, conditions: &Conditions, table: &mut Manifest) {
         let table_of = |name: &ModelName| {
-            let version = task.reads.as_ref().and_then(|reads| reads.get(name)?.as_ref());
-            self.staging.manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
+            let version = task
+                .reads
+                .as_ref()
+                .and_then(|reads| reads.get(name)?.as_ref());
+            self.staging
+                .manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
         };
         let missed = conditions.follow_watermarks(table, &table_of);
-        self.warn_of_missed_rows(task, &missed, "its query held rows back until later ones came");
+        self.warn_of_missed_rows(
+            task,
+            &missed,
+            "its query held rows back until later ones came",
+        );
     }
 
     pub(super) fn parent_change<'m>(
@@ -144,20 +165,39 @@ impl Work<'_> {
         new: &'m Manifest,
     ) -> ParentChange<'m> {
         // If only this operation has written to the parent since, `changed` says where.
-        let at_start = self.context.state.ledger.get(&new.version).ok().map(|table| table.as_revision());
+        let at_start = self
+            .context
+            .state
+            .ledger
+            .get(&new.version)
+            .ok()
+            .map(|table| table.as_revision());
         let is_one_step = old.is_some_and(|old| Some(old.as_revision()) == at_start);
-        let written =
-            if is_one_step && matches!(new.cadence, Cadence::Intervals { .. }) { new.changed.span() } else { None };
-        let sources = conditions.count_sources(reader, new, &|version| self.staging.manifest(version));
-        ParentChange { old, new, written, sources }
+        let written = if is_one_step && matches!(new.cadence, Cadence::Intervals { .. }) {
+            new.changed.span()
+        } else {
+            None
+        };
+        let sources =
+            conditions.count_sources(reader, new, &|version| self.staging.manifest(version));
+        ParentChange {
+            old,
+            new,
+            written,
+            sources,
+        }
     }
 
     /// Notes the sources behind the parents that are built whole, whose present rows the table has read.
     pub(super) fn record_source_counts(&self, conditions: &Conditions, table: &mut Manifest) {
         let manifests = |version: &_| self.staging.manifest(version);
         for (name, read) in &table.reads {
-            let Some(parent) = read.as_ref().and_then(|read| manifests(&read.version).ok()) else { continue };
-            let counted = conditions.count_sources(table, &parent, &manifests).filter(|sources| !sources.is_empty());
+            let Some(parent) = read.as_ref().and_then(|read| manifests(&read.version).ok()) else {
+                continue;
+            };
+            let counted = conditions
+                .count_sources(table, &parent, &manifests)
+                .filter(|sources| !sources.is_empty());
             if let Some(sources) = counted {
                 table.inputs.counted.insert(name.clone(), sources);
             }
@@ -173,7 +213,8 @@ impl Work<'_> {
         let now = self.staging.catalog(Some(&model.name));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&ModelInput::Table(name.clone()), &table.done) {
-                then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);
+                then.earlier
+                    .push(self.revision(read).ok()?.filter(|old| old.model == *name)?);
             }
         }
         Some(conditions.differing(table, times, [&then, &now]))
@@ -183,26 +224,41 @@ impl Work<'_> {
     pub(super) fn revision(&self, revision: &Revision) -> Result<Option<Arc<Manifest>>> {
         match self.context.state.ledger.get(&revision.version) {
             Ok(at_start) if at_start.op == revision.op => Ok(Some(at_start.clone())),
-            _ => Ok(self.context.writer.read()?.revision(revision)?.map(Arc::new)),
+            _ => Ok(self
+                .context
+                .writer
+                .read()?
+                .revision(revision)?
+                .map(Arc::new)),
         }
     }
 
     pub(super) fn warn_of_kept_rows(&self, task: &Task, kept: &IntervalSet, cause: &str) {
         if !kept.is_empty() {
             let name = task.snapshot.name();
-            self.warn_of_late_data(format!("{name} keeps its rows of {kept}, which cannot be built again: {cause}"));
+            self.warn_of_late_data(format!(
+                "{name} keeps its rows of {kept}, which cannot be built again: {cause}"
+            ));
         }
     }
 
     fn warn_of_missed_rows(&self, task: &Task, missed: &IntervalSet, why: &str) {
         if !missed.is_empty() {
             let name = task.snapshot.name();
-            self.warn_of_late_data(format!("late data for {name}: {why}, and {missed} is kept as it was built"));
+            self.warn_of_late_data(format!(
+                "late data for {name}: {why}, and {missed} is kept as it was built"
+            ));
         }
     }
 
     fn warn_of_withheld_changes(&self, task: &Task, before: &Manifest, table: &Manifest) {
-        for reason in table.reasons_for(&table.inputs.late.without(&before.inputs.late).without(&table.stale)) {
+        for reason in table.reasons_for(
+            &table
+                .inputs
+                .late
+                .without(&before.inputs.late)
+                .without(&table.stale),
+        ) {
             self.warn_of_missed_rows(task, &reason.intervals, &reason.why);
         }
     }

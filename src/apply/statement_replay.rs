@@ -39,23 +39,49 @@ impl Work<'_> {
         if !model.has_statements() || !model.kind.is_stored() {
             return Ok(());
         }
-        let Some(scope) = self.replay_scope(task)? else { return Ok(()) };
+        let Some(scope) = self.replay_scope(task)? else {
+            return Ok(());
+        };
         let table = self.staging.manifest(&task.version)?;
         let _statements = self.statement_lock.lock();
         let mut catalog = self.staging.catalog(Some(&model.name));
-        for (position, interval) in batches_built_elsewhere(task, &table).into_iter().enumerate() {
+        for (position, interval) in batches_built_elsewhere(task, &table)
+            .into_iter()
+            .enumerate()
+        {
             let window = self.window(interval);
-            let stage = if position == 0 { Stage::Creating } else { Stage::Evaluating };
+            let stage = if position == 0 {
+                Stage::Creating
+            } else {
+                Stage::Evaluating
+            };
             let mut steps = Vec::new();
             for (fragments, rows) in [
-                (&model.pre_statements, rows_before(&table, interval.start(), position > 0)),
-                (&model.post_statements, rows_before(&table, interval.end(), true)),
+                (
+                    &model.pre_statements,
+                    rows_before(&table, interval.start(), position > 0),
+                ),
+                (
+                    &model.post_statements,
+                    rows_before(&table, interval.end(), true),
+                ),
             ] {
-                for (statement, text) in model_statements(model, fragments, window, stage, &self.environment.name)? {
-                    steps.push(ReplayStep { statement, text, rows: rows.clone() });
+                for (statement, text) in
+                    model_statements(model, fragments, window, stage, &self.environment.name)?
+                {
+                    steps.push(ReplayStep {
+                        statement,
+                        text,
+                        rows: rows.clone(),
+                    });
                 }
             }
-            for ReplayStep { statement, text, rows } in steps_to_run(steps, scope) {
+            for ReplayStep {
+                statement,
+                text,
+                rows,
+            } in steps_to_run(steps, scope)
+            {
                 catalog.candidate = Some(Candidate::whole(rows));
                 self.execute(&statement, model.dialect, window, &catalog)
                     .map_err(|error| text.locate(error).context(&model.name))?;
@@ -71,15 +97,29 @@ impl Work<'_> {
         if !env.is_prod() || task.create.is_some() {
             return Ok(None);
         }
-        let served = state.environments.get(env).and_then(|prod| prod.entry_of(&task.snapshot.model));
+        let served = state
+            .environments
+            .get(env)
+            .and_then(|prod| prod.entry_of(&task.snapshot.model));
         if served.is_some_and(|entry| entry.version == task.version) {
             return Ok(None);
         }
         let written_by = state.ledger.get(&task.version)?.op;
-        let has_failed = self.context.writer.read()?.operation(written_by)?.is_some_and(|operation| {
-            operation.kind == OperationKind::Plan && operation.environment.is_prod() && !operation.promoted
-        });
-        Ok(Some(if has_failed { ReplayScope::Exports } else { ReplayScope::All }))
+        let has_failed = self
+            .context
+            .writer
+            .read()?
+            .operation(written_by)?
+            .is_some_and(|operation| {
+                operation.kind == OperationKind::Plan
+                    && operation.environment.is_prod()
+                    && !operation.promoted
+            });
+        Ok(Some(if has_failed {
+            ReplayScope::Exports
+        } else {
+            ReplayScope::All
+        }))
     }
 }
 
@@ -87,26 +127,46 @@ impl Work<'_> {
 fn batches_built_elsewhere(task: &Task, table: &Manifest) -> Vec<Interval> {
     let model = &task.snapshot.model;
     if !task.is_whole() {
-        let built = table.done.without(&table.inherited).without(&task.intervals);
+        let built = table
+            .done
+            .without(&table.inherited)
+            .without(&task.intervals);
         return built.batches(model.unit, model.batch_size).collect();
     }
-    if task.computes_rows() { Vec::new() } else { table.done.span().into_iter().collect() }
+    if task.computes_rows() {
+        Vec::new()
+    } else {
+        table.done.span().into_iter().collect()
+    }
 }
 
 /// The steps of one batch that are in scope. There are none if they would leave nothing behind.
 fn steps_to_run(mut steps: Vec<ReplayStep>, scope: ReplayScope) -> Vec<ReplayStep> {
-    let temporary: HashSet<_> = steps.iter().filter_map(|step| temporary_table(&step.statement)).collect();
-    let changes_table = |step: &ReplayStep| step.statement.target().is_some_and(|table| !temporary.contains(table));
+    let temporary: HashSet<_> = steps
+        .iter()
+        .filter_map(|step| temporary_table(&step.statement))
+        .collect();
+    let changes_table = |step: &ReplayStep| {
+        step.statement
+            .target()
+            .is_some_and(|table| !temporary.contains(table))
+    };
     if scope == ReplayScope::Exports {
         steps.retain(|step| !changes_table(step));
     }
-    let has_effect = steps.iter().any(|step| matches!(step.statement, Statement::Export { .. }) || changes_table(step));
+    let has_effect = steps
+        .iter()
+        .any(|step| matches!(step.statement, Statement::Export { .. }) || changes_table(step));
     if has_effect { steps } else { Vec::new() }
 }
 
 fn temporary_table(statement: &Statement) -> Option<ModelName> {
     match statement {
-        Statement::Create { table, temporary: true, .. } => Some(table.clone()),
+        Statement::Create {
+            table,
+            temporary: true,
+            ..
+        } => Some(table.clone()),
         _ => None,
     }
 }
@@ -114,6 +174,8 @@ fn temporary_table(statement: &Statement) -> Option<ModelName> {
 /// The table as it stood at that time, as far as its files tell. `keep_untimed` is for files with no times.
 fn rows_before(table: &Manifest, time: Timestamp, keep_untimed: bool) -> Arc<Manifest> {
     let mut earlier = table.clone();
-    earlier.files.retain(|file| file.time.map_or(keep_untimed, |times| times.start() < time));
+    earlier
+        .files
+        .retain(|file| file.time.map_or(keep_untimed, |times| times.start() < time));
     Arc::new(earlier)
 }

@@ -19,23 +19,42 @@ pub struct EditableFile {
 
 impl EditableFile {
     pub fn open(path: &Path, name: String) -> Result<Self> {
-        let bytes = if path.exists() { std::fs::read(path) } else { Ok(Vec::new()) };
+        let bytes = if path.exists() {
+            std::fs::read(path)
+        } else {
+            Ok(Vec::new())
+        };
         let text =
-            String::from_utf8(bytes.map_err(|cause| Error::io("read", name.as_ref(), cause))?).map_err(|_| {
-                Error::invalid(format!("{name} is not UTF-8, so it is left as it is")).hint("save it as UTF-8")
-            })?;
-        let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
+            String::from_utf8(bytes.map_err(|cause| Error::io("read", name.as_ref(), cause))?)
+                .map_err(|_| {
+                    Error::invalid(format!("{name} is not UTF-8, so it is left as it is"))
+                        .hint("save it as UTF-8")
+                })?;
+        let mark = if text.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK
+        } else {
+            ""
+        };
         let line_ending = match text.split_once('\n') {
             Some((first, _)) if first.ends_with('\r') => "\r\n",
             None if text.contains('\r') => "\r",
             _ => "\n",
         };
         let text = text[mark.len()..].replace(line_ending, "\n");
-        Ok(Self { path: path.to_owned(), name, text, mark, line_ending })
+        Ok(Self {
+            path: path.to_owned(),
+            name,
+            text,
+            mark,
+            line_ending,
+        })
     }
 
     pub fn replace(&self, text: &str) -> Result<()> {
-        write_whole(&self.path, &(self.mark.to_owned() + &text.replace('\n', self.line_ending)))
+        write_whole(
+            &self.path,
+            &(self.mark.to_owned() + &text.replace('\n', self.line_ending)),
+        )
     }
 }
 
@@ -54,9 +73,12 @@ pub fn write_whole(path: &Path, text: &str) -> Result<()> {
 /// Text as a YAML scalar that reads back as the same text, also inside brackets and under Jinja.
 pub fn yaml_text(text: &str) -> String {
     let is_plain = text.starts_with(|ch: char| ch.is_ascii_alphabetic() || ch == '_')
-        && text.chars().all(|ch| ch.is_ascii_alphanumeric() || "_.- ".contains(ch))
+        && text
+            .chars()
+            .all(|ch| ch.is_ascii_alphanumeric() || "_.- ".contains(ch))
         && !text.ends_with(' ')
-        && !["null", "true", "false", "yes", "no", "on", "off"].contains(&text.to_lowercase().as_str());
+        && !["null", "true", "false", "yes", "no", "on", "off"]
+            .contains(&text.to_lowercase().as_str());
     if is_plain {
         return text.to_owned();
     }
@@ -66,7 +88,10 @@ pub fn yaml_text(text: &str) -> String {
         match ch {
             '"' | '\\' => quoted.extend(['\\', ch]),
             '\n' => quoted += "\\n",
-            _ if opens_jinja || ch.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(ch) => {
+            _ if opens_jinja
+                || ch.is_control()
+                || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(ch) =>
+            {
                 quoted += &format!("\\u{:04x}", u32::from(ch))
             }
             _ => quoted.push(ch),
@@ -86,7 +111,10 @@ mod tests {
         std::fs::write(&path, "\u{feff}a\r\nb\r\n").unwrap();
         let file = EditableFile::open(&path, String::new()).unwrap();
         file.replace(&format!("{}c\n", file.text)).unwrap();
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), "\u{feff}a\r\nb\r\nc\r\n");
+        assert_eq!(
+            std::fs::read_to_string(&path).unwrap(),
+            "\u{feff}a\r\nb\r\nc\r\n"
+        );
         std::fs::write(&path, b"caf\xe9").unwrap();
         assert!(EditableFile::open(&path, String::new()).is_err());
     }

@@ -1,8 +1,10 @@
 //! Edits the text of `external_models.yaml` in place, so that comments and layout stay.
 
-use super::edit_files::yaml_text;
-use regex::Regex;
 use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::edit_files::yaml_text;
 
 static FLOW_COLUMNS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bcolumns:\s*\{[^{}]*\}").expect("a valid pattern"));
@@ -29,18 +31,27 @@ pub fn entries_of(text: &str) -> (String, Vec<String>, String) {
 
 /// The entry's text with `new` for its `old` columns, which keep their order.
 pub fn with_columns(entry: &str, old: &Columns, new: &Columns) -> String {
-    let flow = format!("columns: {{{}}}", new.iter().map(pair).collect::<Vec<_>>().join(", "));
+    let flow = format!(
+        "columns: {{{}}}",
+        new.iter().map(pair).collect::<Vec<_>>().join(", ")
+    );
 
     let is_flow = entry.trim_start_matches([' ', '-']).starts_with('{');
     let in_use = FLOW_COLUMNS.find_iter(entry).find(|found| {
-        let line = entry[..found.start()].rsplit('\n').next().unwrap_or_default();
+        let line = entry[..found.start()]
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default();
         is_flow || line.trim_start_matches([' ', '-']).is_empty()
     });
     if let Some(found) = in_use {
         return [&entry[..found.start()], &flow, &entry[found.end()..]].concat();
     }
     if let Some((inside, rest)) = entry.rsplit_once('}').filter(|_| is_flow) {
-        return format!("{}, {flow}}}{rest}", inside.trim_end().trim_end_matches(','));
+        return format!(
+            "{}, {flow}}}{rest}",
+            inside.trim_end().trim_end_matches(',')
+        );
     }
     with_block_columns(entry, old, new)
 }
@@ -48,9 +59,16 @@ pub fn with_columns(entry: &str, old: &Columns, new: &Columns) -> String {
 /// For columns that stand one to a line. A line that stays keeps its comment.
 fn with_block_columns(entry: &str, old: &Columns, new: &Columns) -> String {
     let mut lines: Vec<String> = entry.lines().map(str::to_owned).collect();
-    let key_start = |line: &String| line.find(|ch| ch != ' ' && ch != '-').filter(|_| is_content(line));
+    let key_start = |line: &String| {
+        line.find(|ch| ch != ' ' && ch != '-')
+            .filter(|_| is_content(line))
+    };
     let margin = lines.iter().find_map(key_start).unwrap_or(2);
-    let is_key = |line: &String| BLOCK_COLUMNS.captures(line).is_some_and(|found| found[1].len() == margin);
+    let is_key = |line: &String| {
+        BLOCK_COLUMNS
+            .captures(line)
+            .is_some_and(|found| found[1].len() == margin)
+    };
     let key_line = match lines.iter().position(is_key) {
         Some(position) => position,
         None => {
@@ -60,14 +78,26 @@ fn with_block_columns(entry: &str, old: &Columns, new: &Columns) -> String {
         }
     };
     let start = key_line + 1;
-    let inside = lines[start..].iter().take_while(|line| !is_content(line) || indent_of(line) > margin).count();
+    let inside = lines[start..]
+        .iter()
+        .take_while(|line| !is_content(line) || indent_of(line) > margin)
+        .count();
     let used = end_of_content(&lines[start..start + inside]);
     let block = &lines[start..start + used];
-    let margin = " ".repeat(block.iter().find(|line| is_content(line)).map_or(margin + 2, |line| indent_of(line)));
+    let margin = " ".repeat(
+        block
+            .iter()
+            .find(|line| is_content(line))
+            .map_or(margin + 2, |line| indent_of(line)),
+    );
     let mut old_columns = old.iter();
     let mut edited = Vec::new();
     for line in block {
-        let before = if is_content(line) { old_columns.next() } else { None };
+        let before = if is_content(line) {
+            old_columns.next()
+        } else {
+            None
+        };
         let Some(before) = before else {
             edited.push(line.clone());
             continue;
@@ -81,7 +111,9 @@ fn with_block_columns(entry: &str, old: &Columns, new: &Columns) -> String {
             None => {}
         }
     }
-    let added = new.iter().filter(|(name, _)| !old.iter().any(|(before, _)| before == name));
+    let added = new
+        .iter()
+        .filter(|(name, _)| !old.iter().any(|(before, _)| before == name));
     edited.extend(added.map(|column| format!("{margin}{}", pair(column))));
     lines.splice(start..start + used, edited);
     lines.join("\n") + "\n"
@@ -93,7 +125,10 @@ fn pair((name, of): &(String, String)) -> String {
 
 /// The position after the last line that is neither blank nor a comment.
 fn end_of_content(lines: &[String]) -> usize {
-    lines.iter().rposition(|line| is_content(line)).map_or(0, |last| last + 1)
+    lines
+        .iter()
+        .rposition(|line| is_content(line))
+        .map_or(0, |last| last + 1)
 }
 
 fn indent_of(line: &str) -> usize {

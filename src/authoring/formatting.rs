@@ -9,9 +9,8 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::edit_files::EditableFile;
-use crate::config::Remarked;
 use crate::config::yaml::Key;
-use crate::config::{Config, files_in, has_extension, relative};
+use crate::config::{Config, Remarked, files_in, has_extension, relative};
 use crate::error::{Error, Remark, Result};
 use crate::model::Kind;
 use crate::project::Definitions;
@@ -30,8 +29,9 @@ const KEYS: [&str; 8] = [
 ];
 
 /// For audits, and for models that are disabled or cannot be read.
-static FORMATTING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\bformatting[\s:=]+(true|false)\b").expect("a valid pattern"));
+static FORMATTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\bformatting[\s:=]+(true|false)\b").expect("a valid pattern")
+});
 
 /// What is not given here comes from the config's `format:` section.
 #[derive(Default)]
@@ -66,11 +66,24 @@ enum FileOutcome {
     Skipped,
 }
 
-pub fn format_files(config: &Config, request: &FormatRequest, style: &FormatStyle) -> Result<Formatted> {
+pub fn format_files(
+    config: &Config,
+    request: &FormatRequest,
+    style: &FormatStyle,
+) -> Result<Formatted> {
     let definitions = Definitions::read(config)?.ignore_remarks();
-    let models = definitions.models.values().filter(|model| model.kind != Kind::Audit);
-    let models: HashMap<&str, _> = models.map(|model| (model.definition.file.as_str(), model)).collect();
-    let by_default = config.section("model_defaults").get("formatting").flag()?.unwrap_or(true);
+    let models = definitions
+        .models
+        .values()
+        .filter(|model| model.kind != Kind::Audit);
+    let models: HashMap<&str, _> = models
+        .map(|model| (model.definition.file.as_str(), model))
+        .collect();
+    let by_default = config
+        .section("model_defaults")
+        .get("formatting")
+        .flag()?
+        .unwrap_or(true);
     let paths = sql_files(config, &request.paths)?;
 
     let format_file = |path: &PathBuf| -> Result<FileOutcome> {
@@ -83,8 +96,8 @@ pub fn format_files(config: &Config, request: &FormatRequest, style: &FormatStyl
             return Ok(FileOutcome::Skipped);
         }
         let dialect = model.map_or(config.defaults.dialect(), |model| model.dialect);
-        let text =
-            format(&file.text, dialect.syntax(), style).map_err(|error| error.in_file(&file.name, &file.text))?;
+        let text = format(&file.text, dialect.syntax(), style)
+            .map_err(|error| error.in_file(&file.name, &file.text))?;
         if text == file.text {
             return Ok(FileOutcome::Unchanged);
         }
@@ -108,11 +121,15 @@ pub fn format_files(config: &Config, request: &FormatRequest, style: &FormatStyl
 
 /// The SQL files of models and audits that lie in one of `named`, or all of them if it is empty.
 fn sql_files(config: &Config, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let folders = config.projects().flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
+    let folders = config
+        .projects()
+        .flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
     let mut paths = Error::gather(folders)?.concat();
     paths.retain(|path| has_extension(path, &["sql"]));
     let wanted = Error::gather(named.iter().map(|name| {
-        let mut places = [config.root.join(name)].into_iter().chain(name.canonicalize());
+        let mut places = [config.root.join(name)]
+            .into_iter()
+            .chain(name.canonicalize());
         let found = places.find(|place| paths.iter().any(|path| path.starts_with(place)));
         found.ok_or_else(|| {
             Error::not_found(format!("there is no model or audit at {}", name.display()))
@@ -124,7 +141,9 @@ fn sql_files(config: &Config, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn formatting_property(text: &str) -> Option<bool> {
-    FORMATTING.captures(text).map(|found| found[1].eq_ignore_ascii_case("true"))
+    FORMATTING
+        .captures(text)
+        .map(|found| found[1].eq_ignore_ascii_case("true"))
 }
 
 pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<FormatStyle>> {
@@ -132,18 +151,24 @@ pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result
         let section = config.section("format");
         remarks.extend(section.unknown_fields(&KEYS)?);
         if section.get("no_rewrite_casts").flag()? == Some(false) {
-            remarks.push(Remark::Notice("casts are not rewritten, as that would change the models".to_owned()));
+            remarks.push(Remark::Notice(
+                "casts are not rewritten, as that would change the models".to_owned(),
+            ));
         }
         read_style(&section, request)
     })
 }
 
 fn read_style(section: &Key, request: &FormatRequest) -> Result<FormatStyle> {
-    let is_on = |given: bool, key: &str| Ok::<_, Error>(given || section.get(key).flag()?.unwrap_or_default());
+    let is_on = |given: bool, key: &str| {
+        Ok::<_, Error>(given || section.get(key).flag()?.unwrap_or_default())
+    };
     let number = |given: Option<usize>, key: &str, default: usize, most: usize| {
         let read = |text: &str| {
             let number = text.parse().ok().filter(|number| *number <= most);
-            number.ok_or_else(|| Error::invalid(format!("expected a number up to {most}, found `{text}`")))
+            number.ok_or_else(|| {
+                Error::invalid(format!("expected a number up to {most}, found `{text}`"))
+            })
         };
         match given {
             Some(given) => read(&given.to_string()).map_err(|error| error.context(key)),
@@ -151,11 +176,20 @@ fn read_style(section: &Key, request: &FormatRequest) -> Result<FormatStyle> {
         }
     };
     let functions = section.get("normalize_functions");
-    let configured = if *functions.value == false { None } else { functions.read(str::parse)? };
+    let configured = if *functions.value == false {
+        None
+    } else {
+        functions.read(str::parse)?
+    };
     Ok(FormatStyle {
         pad: number(request.pad, "pad", 2, MAX_INDENT)?,
         indent: number(request.indent, "indent", 2, MAX_INDENT)?,
-        max_text_width: number(request.max_text_width, "max_text_width", 80, u32::MAX as usize / 2)?,
+        max_text_width: number(
+            request.max_text_width,
+            "max_text_width",
+            80,
+            u32::MAX as usize / 2,
+        )?,
         leading_comma: is_on(request.leading_comma, "leading_comma")?,
         normalize: is_on(request.normalize, "normalize")?,
         normalize_functions: request.normalize_functions.or(configured),

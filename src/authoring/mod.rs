@@ -11,4 +11,6 @@ mod unit_tests;
 pub use external_models::{ExternalsReport, list_externals};
 pub use formatting::{FormatRequest, Formatted, format_files, format_style};
 pub use lint::{Linter, Severity, Violation};
-pub use unit_tests::{NewTest, TestResult, TestStatus, UnitTest, compose_test, find_tests, read_tests};
+pub use unit_tests::{
+    NewTest, TestResult, TestStatus, UnitTest, compose_test, find_tests, read_tests,
+};

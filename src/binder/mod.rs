@@ -28,6 +28,13 @@ mod scope;
 mod size_limit;
 mod types;
 
+use std::cell::Cell;
+use std::fmt::Display;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use expr::lazy_conditions::{guarded, lazy_case, may_fail};
 pub use expr::subquery::is_ungrouped_aggregate;
 pub use nodes::has_node;
@@ -36,17 +43,10 @@ pub use query::from::{quoted_path, reads_files};
 pub use query::sealing::unsealed;
 pub use query::subquery_joins::{EXISTS, SUBQUERY};
 pub use row_order::{
-    OrderDependence, combined_order, has_unsorted_groups, is_order_free, is_unsorted_window, sort_keys,
+    OrderDependence, combined_order, has_unsorted_groups, is_order_free, is_unsorted_window,
+    sort_keys,
 };
 pub use size_limit::has_more_terms;
-
-use std::cell::Cell;
-use std::fmt::Display;
-
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast;
 
 use self::scope::BoundRelation;
@@ -87,9 +87,20 @@ pub struct TablePlan {
 
 impl TablePlan {
     pub fn new(plan: LogicalPlan, columns: &[Column]) -> Self {
-        let with_subtypes: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
-        let subtype = |name: &str| find_column(&with_subtypes, name).map(|index| with_subtypes[index].subtype.clone());
-        let subtypes = plan.schema().fields().iter().map(|field| subtype(field.name()).unwrap_or_default()).collect();
+        let with_subtypes: Vec<Column> = columns
+            .iter()
+            .filter(|column| !column.subtype.is_plain())
+            .cloned()
+            .collect();
+        let subtype = |name: &str| {
+            find_column(&with_subtypes, name).map(|index| with_subtypes[index].subtype.clone())
+        };
+        let subtypes = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| subtype(field.name()).unwrap_or_default())
+            .collect();
         Self { plan, subtypes }
     }
 }
@@ -130,18 +141,31 @@ impl Binder<'_> {
             return native::query(self, query);
         }
         let mut statement = StatementBinder::new(self);
-        let relation = statement.query(query, None).and_then(|relation| statement.with_storable_types(relation));
+        let relation = statement
+            .query(query, None)
+            .and_then(|relation| statement.with_storable_types(relation));
         // A later failure may be no more than an echo of a wrong name.
         Error::all(statement.unknown_names)?;
         let relation = relation?;
         refuse(&[(relation.columns.is_empty(), "a SELECT without columns")])?;
-        let (names, subtypes) =
-            relation.columns.into_iter().map(|column| (column.name, column.value.kind.subtype())).unzip();
-        Ok(BoundQuery { plan: relation.plan, names, subtypes, clock: statement.clock_read })
+        let (names, subtypes) = relation
+            .columns
+            .into_iter()
+            .map(|column| (column.name, column.value.kind.subtype()))
+            .unzip();
+        Ok(BoundQuery {
+            plan: relation.plan,
+            names,
+            subtypes,
+            clock: statement.clock_read,
+        })
     }
 
     pub fn data_type(&self, ty: &ast::DataType) -> Result<(DataType, Subtype)> {
-        Ok((type_names::resolve(ty, self.dialect)?, type_names::kind_of(ty, self.dialect).subtype()))
+        Ok((
+            type_names::resolve(ty, self.dialect)?,
+            type_names::kind_of(ty, self.dialect).subtype(),
+        ))
     }
 }
 
@@ -199,13 +223,21 @@ impl<'a> StatementBinder<'a> {
 
     /// The type of a length or a position.
     fn count_type(&self) -> DataType {
-        if self.rules().types.counts_are_integer { DataType::Int32 } else { DataType::Int64 }
+        if self.rules().types.counts_are_integer {
+            DataType::Int32
+        } else {
+            DataType::Int64
+        }
     }
 
     /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
     fn fresh_name(&self, stem: &str) -> String {
         self.name_count.update(|count| count + 1);
-        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.name_count.get())
+        format!(
+            "{}#{}",
+            stem.chars().take(32).collect::<String>(),
+            self.name_count.get()
+        )
     }
 
     /// Records an unknown name, so that binding can go on and report them all.
@@ -218,7 +250,12 @@ impl<'a> StatementBinder<'a> {
 
     /// Gives a column of bare NULLs the type that the dialect gives it.
     fn with_storable_types(&mut self, relation: BoundRelation) -> Result<BoundRelation> {
-        if self.has_unknown_types || !relation.columns.iter().any(|column| column.value.ty.is_null()) {
+        if self.has_unknown_types
+            || !relation
+                .columns
+                .iter()
+                .any(|column| column.value.ty.is_null())
+        {
             return Ok(relation);
         }
         let mut columns = relation.columns;
@@ -226,7 +263,10 @@ impl<'a> StatementBinder<'a> {
             NullColumn::Integer => DataType::Int32,
             NullColumn::Text => TEXT,
         };
-        for column in columns.iter_mut().filter(|column| column.value.ty.is_null()) {
+        for column in columns
+            .iter_mut()
+            .filter(|column| column.value.ty.is_null())
+        {
             column.value = self.cast(column.value.clone(), &ty)?;
         }
         self.output(relation.plan, columns)
@@ -246,6 +286,7 @@ fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
 }
 
 fn sql_span(span: datafusion::common::Span) -> sqlparser::tokenizer::Span {
-    let [start, end] = [span.start, span.end].map(|at| sqlparser::tokenizer::Location::new(at.line, at.column));
+    let [start, end] =
+        [span.start, span.end].map(|at| sqlparser::tokenizer::Location::new(at.line, at.column));
     start.span_to(end)
 }

@@ -9,8 +9,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{NullEquality, TableReference};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, Operator, Projection, Sort,
-    SortExpr, SubqueryAlias, Window, WindowUDF, binary_expr, lit,
+    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, Operator,
+    Projection, Sort, SortExpr, SubqueryAlias, Window, WindowUDF, binary_expr, lit,
 };
 
 use super::StatementBinder;
@@ -18,21 +18,34 @@ use super::scope::{BoundRelation, NamedExpr, column};
 use crate::error::Result;
 
 pub fn project(input: impl Into<Arc<LogicalPlan>>, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(Projection::try_new(exprs, input.into())?))
+    Ok(LogicalPlan::Projection(Projection::try_new(
+        exprs,
+        input.into(),
+    )?))
 }
 
 pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
+    plan.schema()
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect()
 }
 
 /// Adds columns.
-pub fn extend(input: impl Into<Arc<LogicalPlan>>, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+pub fn extend(
+    input: impl Into<Arc<LogicalPlan>>,
+    exprs: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
     let input = input.into();
     let exprs = all_columns(&input).into_iter().chain(exprs).collect();
     project(input, exprs)
 }
 
-pub fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+pub fn filter(
+    input: LogicalPlan,
+    conditions: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
     Ok(match conditions.into_iter().reduce(Expr::and) {
         Some(predicate) => LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(input))?),
         None => input,
@@ -44,13 +57,25 @@ pub fn distinct(input: LogicalPlan) -> LogicalPlan {
 }
 
 pub fn sort(plan: LogicalPlan, sorts: Vec<SortExpr>) -> LogicalPlan {
-    if sorts.is_empty() { plan } else { LogicalPlan::Sort(Sort { expr: sorts, input: Arc::new(plan), fetch: None }) }
+    if sorts.is_empty() {
+        plan
+    } else {
+        LogicalPlan::Sort(Sort {
+            expr: sorts,
+            input: Arc::new(plan),
+            fetch: None,
+        })
+    }
 }
 
 pub fn limit(plan: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
     let skip = Some(Box::new(lit(skip)));
     let fetch = fetch.map(|count| Box::new(lit(count)));
-    LogicalPlan::Limit(Limit { skip, fetch, input: Arc::new(plan) })
+    LogicalPlan::Limit(Limit {
+        skip,
+        fetch,
+        input: Arc::new(plan),
+    })
 }
 
 pub fn join(
@@ -65,17 +90,29 @@ pub fn join(
     if on.is_none() && kind != JoinType::Inner {
         on = Some(lit(true));
     }
-    let join =
-        Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
+    let join = Join::try_new(
+        left,
+        right,
+        Vec::new(),
+        on,
+        kind,
+        JoinConstraint::On,
+        NullEquality::NullEqualsNothing,
+        false,
+    );
     Ok(LogicalPlan::Join(join?))
 }
 
 pub fn not_distinct(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
-    left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
+    left.into_iter()
+        .zip(right)
+        .map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
 }
 
 pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
-    let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then)));
+    let branches = branches
+        .into_iter()
+        .map(|(when, then)| (Box::new(when), Box::new(then)));
     Expr::Case(Case::new(None, branches.collect(), otherwise.map(Box::new)))
 }
 
@@ -85,9 +122,15 @@ pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
 
 /// Whether any node of the plan, or of its subqueries, is `wanted`.
 pub fn has_node(plan: &LogicalPlan, wanted: impl Fn(&LogicalPlan) -> bool) -> bool {
-    let look =
-        |node: &LogicalPlan| Ok(if wanted(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    plan.apply_with_subqueries(look).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+    let look = |node: &LogicalPlan| {
+        Ok(if wanted(node) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
+    plan.apply_with_subqueries(look)
+        .is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
 }
 
 pub fn has_aggregate(expr: &Expr) -> bool {
@@ -100,11 +143,15 @@ pub fn has_window(expr: &Expr) -> bool {
 
 /// Whether running `plan` twice may give other values.
 pub fn is_volatile(plan: &LogicalPlan) -> bool {
-    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile))).unwrap_or(false)
+    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))
+        .unwrap_or(false)
 }
 
 /// Replaces the outermost parts of `expr` for which `replacement` gives something.
-pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
+pub fn replace(
+    expr: &mut Expr,
+    mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>,
+) -> Result<()> {
     let mut failure = None;
     let rewritten = std::mem::take(expr).transform_down(|expr| {
         Ok(match replacement(&expr) {
@@ -125,8 +172,16 @@ pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Opt
 
 impl StatementBinder<'_> {
     /// A relation of exactly these columns.
-    pub fn output(&mut self, input: LogicalPlan, mut columns: Vec<NamedExpr>) -> Result<BoundRelation> {
-        let input = self.lift_subqueries(input, columns.iter_mut().map(|column| &mut column.value.expr), true)?;
+    pub fn output(
+        &mut self,
+        input: LogicalPlan,
+        mut columns: Vec<NamedExpr>,
+    ) -> Result<BoundRelation> {
+        let input = self.lift_subqueries(
+            input,
+            columns.iter_mut().map(|column| &mut column.value.expr),
+            true,
+        )?;
         let mut exprs = Vec::with_capacity(columns.len());
         for named in &mut columns {
             let name = self.fresh_name(&named.name);

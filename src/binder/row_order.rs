@@ -24,7 +24,13 @@ pub enum OrderDependence {
 
 impl OrderDependence {
     pub fn of(expr: &Expr) -> Self {
-        let unless_sorted = |keys: &[SortExpr]| if keys.is_empty() { Self::Whole } else { Self::Ties };
+        let unless_sorted = |keys: &[SortExpr]| {
+            if keys.is_empty() {
+                Self::Whole
+            } else {
+                Self::Ties
+            }
+        };
         match expr {
             Expr::AggregateFunction(call) if is_order_free(call.func.name()) => Self::None,
             // Medians and sorted lists are made from a collected list, and are not told from one that stays as it is.
@@ -33,8 +39,10 @@ impl OrderDependence {
             Expr::WindowFunction(call) => {
                 let name = call.fun.name();
                 let frame = &call.params.window_frame;
-                let is_whole_partition = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
-                let keeps_ties_together = frame.units != WindowFrameUnits::Rows || is_whole_partition;
+                let is_whole_partition =
+                    frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+                let keeps_ties_together =
+                    frame.units != WindowFrameUnits::Rows || is_whole_partition;
                 if RANKS.contains(&name) || (is_order_free(name) && keeps_ties_together) {
                     Self::None
                 } else {
@@ -48,33 +56,54 @@ impl OrderDependence {
 
 /// Whether the window has partitions but no ORDER BY, and giving it one would only settle values that depend on it.
 pub fn is_unsorted_window(window: &Window) -> bool {
-    let calls: Vec<Expr> = window.window_expr.iter().map(|call| call.clone().unalias()).collect();
+    let calls: Vec<Expr> = window
+        .window_expr
+        .iter()
+        .map(|call| call.clone().unalias())
+        .collect();
     let takes_order = |call: &Expr| match call {
         Expr::WindowFunction(call) => {
-            let WindowFunctionParams { partition_by, order_by, window_frame, .. } = &call.params;
-            let is_by_rows = window_frame.units == WindowFrameUnits::Rows && !RANKS.contains(&call.fun.name());
+            let WindowFunctionParams {
+                partition_by,
+                order_by,
+                window_frame,
+                ..
+            } = &call.params;
+            let is_by_rows =
+                window_frame.units == WindowFrameUnits::Rows && !RANKS.contains(&call.fun.name());
             !partition_by.is_empty() && order_by.is_empty() && is_by_rows
         }
         _ => false,
     };
-    calls.iter().all(takes_order) && calls.iter().any(|call| OrderDependence::of(call) == OrderDependence::Whole)
+    calls.iter().all(takes_order)
+        && calls
+            .iter()
+            .any(|call| OrderDependence::of(call) == OrderDependence::Whole)
 }
 
 /// Whether the plan computes a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
 pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
     let is_unsorted = |expr: &Expr| match expr {
-        Expr::AggregateFunction(call) => Ok(call.params.order_by.is_empty() && !is_order_free(call.func.name())),
+        Expr::AggregateFunction(call) => {
+            Ok(call.params.order_by.is_empty() && !is_order_free(call.func.name()))
+        }
         _ => Ok(false),
     };
     has_node(plan, |node| match node {
-        LogicalPlan::Aggregate(node) => node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)),
+        LogicalPlan::Aggregate(node) => node
+            .aggr_expr
+            .iter()
+            .any(|call| call.exists(is_unsorted).unwrap_or(false)),
         LogicalPlan::Window(node) => is_unsorted_window(node),
         _ => false,
     })
 }
 
 pub fn is_order_free(aggregate: &str) -> bool {
-    aggregate.starts_with("regr_") || ORDER_FREE.split_ascii_whitespace().any(|name| name == aggregate)
+    aggregate.starts_with("regr_")
+        || ORDER_FREE
+            .split_ascii_whitespace()
+            .any(|name| name == aggregate)
 }
 
 /// What the node sorts its input by.
@@ -84,8 +113,14 @@ pub fn sort_keys(plan: &LogicalPlan) -> Vec<SortExpr> {
         LogicalPlan::Window(window) => {
             let mut keys = Vec::new();
             for expr in &window.window_expr {
-                let Expr::WindowFunction(call) = expr.clone().unalias() else { continue };
-                let partition = call.params.partition_by.into_iter().map(|key| key.sort(true, false));
+                let Expr::WindowFunction(call) = expr.clone().unalias() else {
+                    continue;
+                };
+                let partition = call
+                    .params
+                    .partition_by
+                    .into_iter()
+                    .map(|key| key.sort(true, false));
                 for key in partition.chain(call.params.order_by) {
                     if !keys.contains(&key) {
                         keys.push(key);

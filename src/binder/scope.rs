@@ -23,7 +23,11 @@ pub struct TypedExpr {
 
 impl TypedExpr {
     pub fn new(expr: Expr, ty: DataType) -> Self {
-        Self { expr, ty, kind: ValueKind::Plain }
+        Self {
+            expr,
+            ty,
+            kind: ValueKind::Plain,
+        }
     }
 
     pub fn boolean(expr: Expr) -> Self {
@@ -32,7 +36,11 @@ impl TypedExpr {
 
     pub fn literal(value: impl Into<ScalarValue>) -> Self {
         let value = value.into();
-        Self { ty: value.data_type(), expr: Expr::Literal(value, None), kind: ValueKind::Plain }
+        Self {
+            ty: value.data_type(),
+            expr: Expr::Literal(value, None),
+            kind: ValueKind::Plain,
+        }
     }
 
     pub fn null() -> Self {
@@ -55,7 +63,11 @@ impl TypedExpr {
         } else {
             self.kind.clone()
         };
-        Self { expr, ty: self.ty.clone(), kind }
+        Self {
+            expr,
+            ty: self.ty.clone(),
+            kind,
+        }
     }
 
     /// Whether it is of an integer type, HUGEINT among them.
@@ -75,7 +87,12 @@ impl TypedExpr {
         if !self.ty.is_integer() {
             return None;
         }
-        self.expr.as_literal()?.cast_to(&DataType::Int64).ok()?.try_into().ok()
+        self.expr
+            .as_literal()?
+            .cast_to(&DataType::Int64)
+            .ok()?
+            .try_into()
+            .ok()
     }
 }
 
@@ -94,7 +111,13 @@ pub struct NamedExpr {
 
 impl NamedExpr {
     pub fn new(name: impl Into<String>, value: TypedExpr) -> Self {
-        Self { table: Arc::default(), name: name.into(), value, hidden: false, is_whole_row: false }
+        Self {
+            table: Arc::default(),
+            name: name.into(),
+            value,
+            hidden: false,
+            is_whole_row: false,
+        }
     }
 
     /// Whether `qualifier` names this column's table. Either may be the shorter, as a catalog may be left out.
@@ -116,11 +139,18 @@ pub struct BoundRelation {
 
 impl BoundRelation {
     pub fn new(plan: LogicalPlan, columns: Vec<NamedExpr>) -> Self {
-        Self { plan, columns, has_unknown_columns: false }
+        Self {
+            plan,
+            columns,
+            has_unknown_columns: false,
+        }
     }
 
     pub fn one_row() -> Result<Self> {
-        Ok(Self::new(LogicalPlanBuilder::empty(true).build()?, Vec::new()))
+        Ok(Self::new(
+            LogicalPlanBuilder::empty(true).build()?,
+            Vec::new(),
+        ))
     }
 }
 
@@ -142,7 +172,14 @@ pub struct NameScope<'a> {
 
 impl<'a> NameScope<'a> {
     pub fn new(input: &'a BoundRelation, outer: Option<&'a NameScope<'a>>) -> Self {
-        Self { input, outer, locals: &[], overriding_aliases: &[], aliases: &[], windows: &[] }
+        Self {
+            input,
+            outer,
+            locals: &[],
+            overriding_aliases: &[],
+            aliases: &[],
+            windows: &[],
+        }
     }
 
     /// This scope, and then those of the enclosing queries.
@@ -153,7 +190,10 @@ impl<'a> NameScope<'a> {
 
 /// The position of the column that a name such as DuckDB's `#1` stands for, counted from 0.
 pub fn position_in(name: &str) -> Option<usize> {
-    name.strip_prefix(crate::sql::POSITION)?.parse::<usize>().ok()?.checked_sub(1)
+    name.strip_prefix(crate::sql::POSITION)?
+        .parse::<usize>()
+        .ok()?
+        .checked_sub(1)
 }
 
 pub fn column(name: &str) -> Expr {
@@ -164,7 +204,11 @@ pub fn column(name: &str) -> Expr {
 pub fn as_outer(expr: Expr, plan: &LogicalPlan) -> Result<Expr> {
     let rewritten = expr.transform(|expr| match expr {
         Expr::Column(column) => {
-            let field = plan.schema().qualified_field_from_column(&column)?.1.clone();
+            let field = plan
+                .schema()
+                .qualified_field_from_column(&column)?
+                .1
+                .clone();
             Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
         }
         other => Ok(Transformed::no(other)),

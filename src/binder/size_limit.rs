@@ -41,7 +41,8 @@ pub fn check_expr(expr: &Expr) -> Result<()> {
 
 pub fn has_more_terms(expr: &Expr, most: usize) -> bool {
     let mut budget = most;
-    expr.apply(|_| Ok(spend_one(&mut budget))).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+    expr.apply(|_| Ok(spend_one(&mut budget)))
+        .is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
 }
 
 fn spend_one(budget: &mut usize) -> TreeNodeRecursion {
@@ -56,7 +57,9 @@ fn spend_one(budget: &mut usize) -> TreeNodeRecursion {
 pub fn is_costly(value: &TypedExpr) -> bool {
     // Once it is a common subexpression, it is copied for each row.
     let is_constant_list = has_lists(&value.ty) && super::expr::subquery::has_subquery(&value.expr);
-    is_constant_list || has_more_terms(&value.expr, MOST_TERMS_COPIED) || is_unsafe_to_copy(&value.expr)
+    is_constant_list
+        || has_more_terms(&value.expr, MOST_TERMS_COPIED)
+        || is_unsafe_to_copy(&value.expr)
 }
 
 /// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of
@@ -70,15 +73,24 @@ pub fn is_unsafe_to_copy(expr: &Expr) -> bool {
 fn doublings(expr: &Expr) -> usize {
     let doubled: HashSet<*const Expr> = match expr {
         _ if is_call(expr) => return MOST_DOUBLINGS + 1,
-        Expr::Case(case) => case.when_then_expr.iter().map(|(test, _)| &raw const **test).collect(),
-        Expr::ScalarFunction(call) if call.name() == "coalesce" => {
-            call.args.iter().rev().skip(1).map(std::ptr::from_ref).collect()
-        }
+        Expr::Case(case) => case
+            .when_then_expr
+            .iter()
+            .map(|(test, _)| &raw const **test)
+            .collect(),
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => call
+            .args
+            .iter()
+            .rev()
+            .skip(1)
+            .map(std::ptr::from_ref)
+            .collect(),
         _ => HashSet::new(),
     };
     let mut most = 0;
     _ = expr.apply_children(|child| {
-        most = most.max(doublings(child) + usize::from(doubled.contains(&std::ptr::from_ref(child))));
+        most =
+            most.max(doublings(child) + usize::from(doubled.contains(&std::ptr::from_ref(child))));
         Ok(TreeNodeRecursion::Continue)
     });
     most

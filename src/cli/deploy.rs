@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::arguments::ReviewFormat;
 use super::plan_view::PlanDetail;
 use super::stopping::explain_ctrl_c;
-use super::terminal::{GREEN, ask, can_ask, confirm, notice_if, paint, print, print_json, remark, say};
+use super::terminal::{
+    GREEN, ask, can_ask, confirm, notice_if, paint, print, print_json, remark, say,
+};
 use super::{activity, arguments, markdown, plan_view, views};
 use crate::apply::OperationReport;
 use crate::error::{Error, Remark, Result};
@@ -21,8 +23,14 @@ pub fn plan(workspace: &Workspace, args: arguments::PlanArgs) -> Result<()> {
     let defaults = workspace.config.plan;
     let auto_apply = args.auto_apply || defaults.auto_apply;
     let may_ask = !args.no_prompts;
-    let detail = PlanDetail { diffs: !args.no_diff && !defaults.no_diff, every_model: args.verbose > 0 };
-    notice_if(args.include_unmodified, "--include-unmodified is always on: an environment has every model");
+    let detail = PlanDetail {
+        diffs: !args.no_diff && !defaults.no_diff,
+        every_model: args.verbose > 0,
+    };
+    notice_if(
+        args.include_unmodified,
+        "--include-unmodified is always on: an environment has every model",
+    );
 
     let planned = workspace.plan(&plan_request(&args, auto_apply));
     if let (Err(error), ReviewFormat::Markdown) = (&planned, args.format) {
@@ -34,19 +42,37 @@ pub fn plan(workspace: &Workspace, args: arguments::PlanArgs) -> Result<()> {
     }
     let asks = !auto_apply && !args.explain && !planned.plan.is_empty();
     let document = show_plan(&planned, &args, detail, asks && may_ask)?;
-    notice_if(args.explain && args.auto_apply, "nothing is applied: --explain and --dry-run only show the plan");
+    notice_if(
+        args.explain && args.auto_apply,
+        "nothing is applied: --explain and --dry-run only show the plan",
+    );
 
     let env = planned.plan.environment.name.clone();
     let agreed = if asks {
-        confirm(&format!("Apply this plan to `{env}`?"), may_ask, "--auto-apply")
+        confirm(
+            &format!("Apply this plan to `{env}`?"),
+            may_ask,
+            "--auto-apply",
+        )
     } else {
         Ok(!args.explain)
     };
-    let report = agreed.and_then(|agreed| if agreed { workspace.apply(planned) } else { Ok(None) });
+    let report = agreed.and_then(|agreed| {
+        if agreed {
+            workspace.apply(planned)
+        } else {
+            Ok(None)
+        }
+    });
     if args.format == ReviewFormat::Markdown {
         return finish_comment(report);
     }
-    finish(args.format == ReviewFormat::Json, document, report, |report| plan_outcome(&env, report))
+    finish(
+        args.format == ReviewFormat::Json,
+        document,
+        report,
+        |report| plan_outcome(&env, report),
+    )
 }
 
 fn plan_request(args: &arguments::PlanArgs, auto_apply: bool) -> PlanRequest {
@@ -77,7 +103,12 @@ fn plan_request(args: &arguments::PlanArgs, auto_apply: bool) -> PlanRequest {
 }
 
 /// Prints the plan and its warnings. As JSON it is returned instead, to be printed together with its outcome.
-fn show_plan(planned: &Planned, args: &arguments::PlanArgs, detail: PlanDetail, will_ask: bool) -> Result<Value> {
+fn show_plan(
+    planned: &Planned,
+    args: &arguments::PlanArgs,
+    detail: PlanDetail,
+    will_ask: bool,
+) -> Result<Value> {
     let plan = &planned.plan;
     let env = &plan.environment.name;
     let warnings = planned.warnings();
@@ -91,12 +122,14 @@ fn show_plan(planned: &Planned, args: &arguments::PlanArgs, detail: PlanDetail, 
                 say(&plan_view::text(plan, detail));
             }
         }
-        ReviewFormat::Text if plan.is_empty() => {
-            print(&format!("No changes: `{env}` matches the project, and has nothing to build."))?
-        }
-        ReviewFormat::Text if args.explain => {
-            print(&format!("{}\n\n{}", plan_view::text(plan, detail), plan_view::steps(plan)))?
-        }
+        ReviewFormat::Text if plan.is_empty() => print(&format!(
+            "No changes: `{env}` matches the project, and has nothing to build."
+        ))?,
+        ReviewFormat::Text if args.explain => print(&format!(
+            "{}\n\n{}",
+            plan_view::text(plan, detail),
+            plan_view::steps(plan)
+        ))?,
         ReviewFormat::Text => print(&format!("{}\n\n", plan_view::text(plan, detail)))?,
     }
     for warning in warnings {
@@ -107,7 +140,11 @@ fn show_plan(planned: &Planned, args: &arguments::PlanArgs, detail: PlanDetail, 
 
 fn plan_outcome(env: &EnvName, report: &OperationReport) -> String {
     match (report.promoted, &report.error) {
-        (true, None) => format!("{} to `{env}`: {}.", paint(GREEN, "Applied"), views::built(report)),
+        (true, None) => format!(
+            "{} to `{env}`: {}.",
+            paint(GREEN, "Applied"),
+            views::built(report)
+        ),
         (true, Some(_)) => format!(
             "`{env}` was switched over, but is not finalized. The next plan runs the remaining statements again."
         ),
@@ -139,24 +176,37 @@ fn finish_comment(report: Result<Option<OperationReport>>) -> Result<()> {
 fn categorize(planned: &mut Planned, may_ask: bool) -> Result<()> {
     let mut verdicts = BTreeMap::new();
     let is_open = |category| matches!(category, Category::Breaking | Category::NonBreaking);
-    for change in
-        planned.plan.changes.iter().filter(|change| change.change == ChangeKind::Direct && is_open(change.category))
+    for change in planned
+        .plan
+        .changes
+        .iter()
+        .filter(|change| change.change == ChangeKind::Direct && is_open(change.category))
     {
         let unanswered = || {
-            Error::invalid(format!("the change to {} has no category, and none can be asked for", change.model))
-                .hint("plan in a terminal without --no-prompts, or leave out --no-auto-categorization")
+            Error::invalid(format!(
+                "the change to {} has no category, and none can be asked for",
+                change.model
+            ))
+            .hint("plan in a terminal without --no-prompts, or leave out --no-auto-categorization")
         };
         if !may_ask || !can_ask() {
             return Err(unanswered());
         }
-        say(&format!("{} is directly modified:\n{}", change.model, change.diff.as_deref().unwrap_or_default()));
+        say(&format!(
+            "{} is directly modified:\n{}",
+            change.model,
+            change.diff.as_deref().unwrap_or_default()
+        ));
         say(
             "[1] breaking: build it and everything downstream again\n[2] non-breaking: build only it again\n[3] forward-only: keep the rows that are built",
         );
         let verdict = loop {
-            match ask(&format!("Which is it? (the analysis finds it {})", change.category.name()))
-                .ok_or_else(unanswered)?
-                .as_str()
+            match ask(&format!(
+                "Which is it? (the analysis finds it {})",
+                change.category.name()
+            ))
+            .ok_or_else(unanswered)?
+            .as_str()
             {
                 "1" => break Category::Breaking,
                 "2" => break Category::NonBreaking,
@@ -180,15 +230,23 @@ pub fn revert(workspace: &Workspace, args: arguments::RevertArgs) -> Result<()> 
     let json = args.report.is_json();
     let env = revert.environment.name.clone();
     let undone = revert.undone.iter().map(|operation| operation.id);
-    let document = json!({"environment": env, "undoes": undone.collect::<Vec<_>>(), "models": revert.effects});
+    let document =
+        json!({"environment": env, "undoes": undone.collect::<Vec<_>>(), "models": revert.effects});
     let asks = !args.auto_apply && !args.explain;
     if !json {
         print(&views::revert(revert))?;
     } else if asks && !args.no_prompts && can_ask() {
         say(&views::revert(revert));
     }
-    let agreed =
-        if asks { confirm(&format!("Revert `{env}`?"), !args.no_prompts, "--auto-apply") } else { Ok(!args.explain) };
+    let agreed = if asks {
+        confirm(
+            &format!("Revert `{env}`?"),
+            !args.no_prompts,
+            "--auto-apply",
+        )
+    } else {
+        Ok(!args.explain)
+    };
     let report = agreed.and_then(|agreed| agreed.then(|| workspace.revert(planned)).transpose());
     finish(json, document, report, |report| match report.error {
         None => format!(
@@ -207,7 +265,10 @@ fn finish(
     as_text: impl FnOnce(&OperationReport) -> String,
 ) -> Result<()> {
     let (error, report) = match report {
-        Ok(report) => (report.as_ref().and_then(|report| report.error.clone()), report),
+        Ok(report) => (
+            report.as_ref().and_then(|report| report.error.clone()),
+            report,
+        ),
         Err(error) => (Some(error), None),
     };
     if let (true, Some(fields)) = (json, document.as_object_mut()) {

@@ -73,7 +73,10 @@ completions zsh
 fn examples_of(path: &str) -> Vec<&'static str> {
     EXAMPLES
         .lines()
-        .filter(|line| line.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
+        .filter(|line| {
+            line.strip_prefix(path)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+        })
         .collect()
 }
 
@@ -83,36 +86,66 @@ pub fn add(parent: Command, path: &str) -> Command {
         let path = format!("{path}{}", command.get_name());
         let heading = *command.get_styles().get_header();
         let lines = examples_of(&path).join("\n  vulcan ");
-        let is_selector = |argument: &Arg| argument.get_value_names().is_some_and(|names| names == ["SELECTOR"]);
-        let selectors = if command.get_arguments().any(is_selector) { SELECTORS } else { "" };
+        let is_selector = |argument: &Arg| {
+            argument
+                .get_value_names()
+                .is_some_and(|names| names == ["SELECTOR"])
+        };
+        let selectors = if command.get_arguments().any(is_selector) {
+            SELECTORS
+        } else {
+            ""
+        };
         let after = format!("{selectors}{heading}Examples:{heading:#}\n  vulcan {lines}");
-        add(command.after_help(after).mut_args(without_file_names), &format!("{path} "))
+        add(
+            command.after_help(after).mut_args(without_file_names),
+            &format!("{path} "),
+        )
     })
 }
 
 /// A shell completes file names unless it is told that a value is something else.
 fn without_file_names(argument: Arg) -> Arg {
-    let is_plain = argument.get_action().takes_values() && argument.get_value_hint() == ValueHint::Unknown;
-    if is_plain && argument.get_id() != "tests" { argument.value_hint(ValueHint::Other) } else { argument }
+    let is_plain =
+        argument.get_action().takes_values() && argument.get_value_hint() == ValueHint::Unknown;
+    if is_plain && argument.get_id() != "tests" {
+        argument.value_hint(ValueHint::Other)
+    } else {
+        argument
+    }
 }
 
 /// Commands keep the flags that SQLMesh gave them, which differ for one idea.
 pub fn with_tip(mut error: clap::Error) -> clap::Error {
-    let flag = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
-    let is_of = |commands: &[&str]| commands.iter().any(|command| usage.contains(&format!(" {command} ")));
+    let flag = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let usage = error
+        .get(ContextKind::Usage)
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let is_of = |commands: &[&str]| {
+        commands
+            .iter()
+            .any(|command| usage.contains(&format!(" {command} ")))
+    };
     let tip = match flag.map(ToString::to_string).as_deref() {
         Some("--env" | "--environment") if usage.contains("ENVIRONMENT") => {
             "an environment follows the command, with no flag"
         }
-        Some("-y" | "--yes" | "--no-confirm") if is_of(&["plan", "revert"]) => "--auto-apply goes ahead without asking",
+        Some("-y" | "--yes" | "--no-confirm") if is_of(&["plan", "revert"]) => {
+            "--auto-apply goes ahead without asking"
+        }
         Some("-y" | "--yes" | "--auto-apply") if is_of(&["export", "import"]) => {
             "--no-confirm goes ahead without asking"
         }
         _ => return error,
     };
     error.remove(ContextKind::SuggestedArg);
-    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![StyledStr::from(tip)]));
+    error.insert(
+        ContextKind::Suggested,
+        ContextValue::StyledStrs(vec![StyledStr::from(tip)]),
+    );
     error
 }
 
@@ -134,8 +167,8 @@ mod tests {
         }
         check(&CommandLine::command(), "");
         for example in EXAMPLES.trim().lines() {
-            let parsed =
-                CommandLine::command().try_get_matches_from(shlex::split(&format!("vulcan {example}")).unwrap());
+            let parsed = CommandLine::command()
+                .try_get_matches_from(shlex::split(&format!("vulcan {example}")).unwrap());
             assert!(parsed.is_ok(), "{example}: {}", parsed.unwrap_err());
         }
     }

@@ -12,7 +12,10 @@ use crate::time::{Timestamp, Unit, show as show_day};
 const CONFIG: (&str, &str) = ("config.yaml", include_str!("template/config.yaml"));
 const EXAMPLES: [(&str, &str); 5] = [
     ("seeds/orders.csv", include_str!("template/orders.csv")),
-    ("models/raw_orders.sql", include_str!("template/raw_orders.sql")),
+    (
+        "models/raw_orders.sql",
+        include_str!("template/raw_orders.sql"),
+    ),
     ("models/orders.sql", include_str!("template/orders.sql")),
     ("models/revenue.sql", include_str!("template/revenue.sql")),
     ("audits/positive.sql", include_str!("template/positive.sql")),
@@ -25,11 +28,16 @@ pub fn run(root: &Path, args: &InitArgs) -> Result<()> {
     if args.template == InitTemplate::Default {
         files.extend(EXAMPLES);
     }
-    if let Some(taken) =
-        files.iter().map(|(name, _)| *name).chain(["config.yml", "config.py"]).find(|name| root.join(name).exists())
+    if let Some(taken) = files
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(["config.yml", "config.py"])
+        .find(|name| root.join(name).exists())
     {
-        return Err(Error::invalid(format!("{} exists already", root.join(taken).display()))
-            .hint("nothing was changed; choose another folder with -p PATH"));
+        return Err(
+            Error::invalid(format!("{} exists already", root.join(taken).display()))
+                .hint("nothing was changed; choose another folder with -p PATH"),
+        );
     }
     for folder in ["models", "seeds", "audits"].map(|folder| root.join(folder)) {
         std::fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
@@ -44,17 +52,24 @@ pub fn run(root: &Path, args: &InitArgs) -> Result<()> {
         for number in 1..=DAYS {
             text = text.replace(&format!("DAY_{number}"), &day(number));
         }
-        std::fs::write(root.join(name), text).map_err(|cause| Error::io("write", &root.join(name), cause))?;
+        std::fs::write(root.join(name), text)
+            .map_err(|cause| Error::io("write", &root.join(name), cause))?;
         written.push(name);
     }
-    let place = if root == Path::new(".") { String::new() } else { format!(" -p {}", root.display()) };
+    let place = if root == Path::new(".") {
+        String::new()
+    } else {
+        format!(" -p {}", root.display())
+    };
     let next = match args.template {
         InitTemplate::Default => {
             format!("  vulcan{place} plan\n  vulcan{place} fetchdf \"SELECT * FROM shop.revenue\"")
         }
         InitTemplate::Empty => format!("  write a model in models/, then: vulcan{place} plan"),
     };
-    show(args.report.is_json(), &json!({"project": root, "files": written}), |_| {
-        format!("Created {}.\n\nNext:\n{next}", written.join(", "))
-    })
+    show(
+        args.report.is_json(),
+        &json!({"project": root, "files": written}),
+        |_| format!("Created {}.\n\nNext:\n{next}", written.join(", ")),
+    )
 }

@@ -20,7 +20,10 @@ pub fn start(debug: bool) {
     // Whatever `RUST_LOG` says: our dependencies log signed URLs, headers, and SQL with its values.
     let only_ours = filter_fn(|event| event.target().split("::").next() == Some("vulcan"));
     let output = fmt::layer().with_writer(|| WithoutSecrets);
-    let subscriber = tracing_subscriber::registry().with(output).with(only_ours).with(EnvFilter::new(directives));
+    let subscriber = tracing_subscriber::registry()
+        .with(output)
+        .with(only_ours)
+        .with(EnvFilter::new(directives));
     // It fails only if a program that embeds the command line has a subscriber of its own.
     _ = tracing::subscriber::set_global_default(subscriber);
 }

@@ -47,12 +47,25 @@ impl Progress {
             }
             Event::Building { model } => self.building.push(model),
             Event::Ended { model } => self.building.retain(|other| *other != model),
-            Event::Built { model, interval, rows, seconds } => {
+            Event::Built {
+                model,
+                interval,
+                rows,
+                seconds,
+            } => {
                 let interval = interval.map_or(String::new(), |interval| format!(" {interval}"));
-                let figures = paint(DIM, format_args!("({}, {seconds:.2} s)", count(rows, "row")));
-                self.count(&format!("{} {model}{interval} {figures}", paint(GREEN, "built")), seconds >= SLOW_SECONDS);
+                let figures = paint(
+                    DIM,
+                    format_args!("({}, {seconds:.2} s)", count(rows, "row")),
+                );
+                self.count(
+                    &format!("{} {model}{interval} {figures}", paint(GREEN, "built")),
+                    seconds >= SLOW_SECONDS,
+                );
             }
-            Event::Unchanged { model } => self.count(&format!("{} {model}", paint(DIM, "unchanged")), false),
+            Event::Unchanged { model } => {
+                self.count(&format!("{} {model}", paint(DIM, "unchanged")), false)
+            }
             Event::Finished => {
                 if let Some(bar) = self.bar.take() {
                     bar.finish_and_clear();
@@ -61,7 +74,13 @@ impl Progress {
         }
         if let Some(bar) = &self.bar {
             bar.set_position(self.done);
-            bar.set_message(self.building.iter().map(ModelName::as_str).collect::<Vec<_>>().join(", "));
+            bar.set_message(
+                self.building
+                    .iter()
+                    .map(ModelName::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            );
         }
     }
 
@@ -70,8 +89,16 @@ impl Progress {
         // Changes in a parent may call for more batches than were foreseen.
         let done = self.done;
         let total = self.total.max(self.done);
-        if total <= BATCHES_LISTED || done <= FIRST_BATCHES || is_slow || done == total || done % (total / 20) == 0 {
-            let step = paint(DIM, format_args!("[{done:>width$}/{total}]", width = total.to_string().len()));
+        if total <= BATCHES_LISTED
+            || done <= FIRST_BATCHES
+            || is_slow
+            || done == total
+            || done % (total / 20) == 0
+        {
+            let step = paint(
+                DIM,
+                format_args!("[{done:>width$}/{total}]", width = total.to_string().len()),
+            );
             self.above_bar(|| say(&format!("{step} {batch}")));
         }
     }

@@ -11,31 +11,71 @@ use crate::workspace::{Verified, Workspace};
 
 pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
     let json = command.report().is_json();
-    let tell = |environments: Vec<EnvName>, (key, value): (&str, serde_json::Value), [verb, rest]: [&str; 2]| {
+    let tell = |environments: Vec<EnvName>,
+                (key, value): (&str, serde_json::Value),
+                [verb, rest]: [&str; 2]| {
         let count = count(environments.len() as u64, "environment");
-        show(json, &json!({key: value, "environments": environments}), |_| format!("{verb} {count} {rest}."))
+        show(
+            json,
+            &json!({key: value, "environments": environments}),
+            |_| format!("{verb} {count} {rest}."),
+        )
     };
     match command {
-        State::Export { output_file: file, environment, local, no_confirm, .. } => {
-            let export = if local { workspace.export_local()? } else { workspace.export_state(&environment)? };
+        State::Export {
+            output_file: file,
+            environment,
+            local,
+            no_confirm,
+            ..
+        } => {
+            let export = if local {
+                workspace.export_local()?
+            } else {
+                workspace.export_state(&environment)?
+            };
             if file.exists()
                 && !no_confirm
-                && !confirm(&format!("Overwrite {}?", file.display()), true, "--no-confirm")?
+                && !confirm(
+                    &format!("Overwrite {}?", file.display()),
+                    true,
+                    "--no-confirm",
+                )?
             {
                 return Ok(());
             }
-            let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
-            let written =
-                crate::storage::create_private(&file).and_then(|mut new| std::io::Write::write_all(&mut new, &text));
+            let text =
+                serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
+            let written = crate::storage::create_private(&file)
+                .and_then(|mut new| std::io::Write::write_all(&mut new, &text));
             written.map_err(|cause| Error::io("write", &file, cause))?;
-            let names = export.environments.into_iter().map(|environment| environment.name).collect();
-            tell(names, ("file", json!(file)), ["Exported", &format!("to {}", file.display())])
+            let names = export
+                .environments
+                .into_iter()
+                .map(|environment| environment.name)
+                .collect();
+            tell(
+                names,
+                ("file", json!(file)),
+                ["Exported", &format!("to {}", file.display())],
+            )
         }
-        State::Import { input_file: file, replace, no_confirm, .. } => {
-            let question =
-                if replace { "Replace the whole state?" } else { "Replace the environments that the file has too?" };
+        State::Import {
+            input_file: file,
+            replace,
+            no_confirm,
+            ..
+        } => {
+            let question = if replace {
+                "Replace the whole state?"
+            } else {
+                "Replace the environments that the file has too?"
+            };
             std::fs::metadata(&file).map_err(|cause| Error::io("read", &file, cause))?;
-            if !no_confirm && !workspace.environments()?.is_empty() && !confirm(question, true, "--no-confirm")? {
+            if !no_confirm
+                && !workspace.environments()?.is_empty()
+                && !confirm(question, true, "--no-confirm")?
+            {
                 return Ok(());
             }
             tell(
@@ -46,9 +86,19 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
         }
         State::Restore { .. } => {
             let (environments, aside) = workspace.restore_state()?;
-            let kept = aside.iter().map(|aside| format!(". The state that was here is kept as {}", aside.display()));
-            let rest = format!("from {}{}", workspace.config.warehouse.root, kept.collect::<String>());
-            tell(environments, ("moved_aside", json!(aside)), ["Restored", &rest])
+            let kept = aside
+                .iter()
+                .map(|aside| format!(". The state that was here is kept as {}", aside.display()));
+            let rest = format!(
+                "from {}{}",
+                workspace.config.warehouse.root,
+                kept.collect::<String>()
+            );
+            tell(
+                environments,
+                ("moved_aside", json!(aside)),
+                ["Restored", &rest],
+            )
         }
         State::Clone { warehouse, .. } => {
             let environments = workspace.clone_state(&warehouse)?;
@@ -93,17 +143,31 @@ fn findings(verified: &Verified) -> String {
         Tree::new(format!("{} ({serving}): {fate}", damage.model), files.collect())
     });
     let copy = verified.state_copy.iter().map(|fault| {
-        Tree::leaf(format!("{fault}{}", if verified.repaired { "; it has been written again" } else { "" }))
+        Tree::leaf(format!(
+            "{fault}{}",
+            if verified.repaired {
+                "; it has been written again"
+            } else {
+                ""
+            }
+        ))
     });
     let checked = format!(
         "Checked the state and {} ({})",
         count(verified.files as u64, "file"),
         indicatif::HumanBytes(verified.bytes)
     );
-    let Some(found) = Tree::new(paint(RED, "Damaged"), tables.chain(copy).collect()).unless_empty() else {
+    let Some(found) = Tree::new(paint(RED, "Damaged"), tables.chain(copy).collect()).unless_empty()
+    else {
         return format!("{checked}: {}.", paint(GREEN, "nothing is damaged"));
     };
-    let next = match (verified.damaged.iter().any(|damage| damage.intervals.is_some()), verified.repaired) {
+    let next = match (
+        verified
+            .damaged
+            .iter()
+            .any(|damage| damage.intervals.is_some()),
+        verified.repaired,
+    ) {
         (true, true) => {
             " `vulcan run` builds what is missing in each environment; until then, queries lack those rows."
         }

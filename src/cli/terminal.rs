@@ -39,7 +39,10 @@ impl Write for Pipe {
 }
 
 fn note_closed(error: &std::io::Error) {
-    READER_HAS_LEFT.fetch_or(error.kind() == std::io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+    READER_HAS_LEFT.fetch_or(
+        error.kind() == std::io::ErrorKind::BrokenPipe,
+        Ordering::Relaxed,
+    );
 }
 
 pub fn reader_has_left() -> bool {
@@ -49,10 +52,15 @@ pub fn reader_has_left() -> bool {
 /// A reader who has left stops nothing: a plan that is piped into `head` is still applied.
 pub fn print(text: &str) -> Result<()> {
     HAS_PRINTED.store(true, Ordering::Relaxed);
-    match writeln!(anstream::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text)) {
-        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::new(Code::Unavailable, format!("cannot write the result: {cause}")))
-        }
+    match writeln!(
+        anstream::stdout(),
+        "{}",
+        text.strip_suffix('\n').unwrap_or(text)
+    ) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::new(
+            Code::Unavailable,
+            format!("cannot write the result: {cause}"),
+        )),
         _ => Ok(()),
     }
 }
@@ -72,7 +80,11 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// Text and JSON come from the same value.
 pub fn show<T: Serialize>(json: bool, value: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
-    if json { print_json(value) } else { print(&as_text(value)) }
+    if json {
+        print_json(value)
+    } else {
+        print(&as_text(value))
+    }
 }
 
 pub fn say(text: &str) {
@@ -102,17 +114,30 @@ pub fn can_ask() -> bool {
 pub fn ask(question: &str) -> Option<String> {
     let _ = write!(anstream::stderr(), "{} ", paint(BOLD, question));
     let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).ok().filter(|read| *read > 0).map(|_| answer.trim().to_lowercase())
+    std::io::stdin()
+        .read_line(&mut answer)
+        .ok()
+        .filter(|read| *read > 0)
+        .map(|_| answer.trim().to_lowercase())
 }
 
 /// Without a terminal, or told not to ask, this fails and names `flag`: a script must not take silence for success.
 pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
     if !may_ask || !can_ask() {
-        let why = if may_ask { "there is no terminal to ask on" } else { "--no-prompts forbids asking" };
-        return Err(Error::invalid(format!("nothing was changed: \"{question}\" needs an answer, and {why}"))
-            .hint(format!("pass {flag} to go ahead")));
+        let why = if may_ask {
+            "there is no terminal to ask on"
+        } else {
+            "--no-prompts forbids asking"
+        };
+        return Err(Error::invalid(format!(
+            "nothing was changed: \"{question}\" needs an answer, and {why}"
+        ))
+        .hint(format!("pass {flag} to go ahead")));
     }
-    let agreed = matches!(ask(&format!("{question} [y/N]")).as_deref(), Some("y" | "yes"));
+    let agreed = matches!(
+        ask(&format!("{question} [y/N]")).as_deref(),
+        Some("y" | "yes")
+    );
     if !agreed {
         say("Nothing was changed.");
     }
@@ -121,13 +146,28 @@ pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
 
 pub fn report(error: &Error, json: bool) {
     let problems = error.problems();
-    say(&problems.iter().take(ERRORS_SHOWN).map(render).collect::<Vec<_>>().join("\n\n"));
+    say(&problems
+        .iter()
+        .take(ERRORS_SHOWN)
+        .map(render)
+        .collect::<Vec<_>>()
+        .join("\n\n"));
     if problems.len() > 1 {
         let cut = format!(", of which these are the first {ERRORS_SHOWN}; --format json lists all");
-        let cut = if problems.len() > ERRORS_SHOWN { &cut } else { "" };
-        say(&paint(RED.bold(), format_args!("\n{} errors{cut}", problems.len())));
+        let cut = if problems.len() > ERRORS_SHOWN {
+            &cut
+        } else {
+            ""
+        };
+        say(&paint(
+            RED.bold(),
+            format_args!("\n{} errors{cut}", problems.len()),
+        ));
     }
-    if let Some(first) = problems.first().filter(|_| problems.iter().all(|problem| problem.hint.is_none())) {
+    if let Some(first) = problems
+        .first()
+        .filter(|_| problems.iter().all(|problem| problem.hint.is_none()))
+    {
         say(&format!("{} {}", paint(BOLD, "hint:"), next_step(first)));
     }
     if json && !HAS_PRINTED.load(Ordering::Relaxed) {
@@ -137,18 +177,29 @@ pub fn report(error: &Error, json: bool) {
 
 /// For an error that has no hint of its own.
 fn next_step(problem: &Problem) -> String {
-    let file = problem
-        .place
-        .as_ref()
-        .map(|place| place.file.as_deref().filter(|file| *file != "query").unwrap_or("the query"));
+    let file = problem.place.as_ref().map(|place| {
+        place
+            .file
+            .as_deref()
+            .filter(|file| *file != "query")
+            .unwrap_or("the query")
+    });
     match (problem.code.kind(), file) {
-        (ErrorKind::Invalid | ErrorKind::NotFound, Some(file)) => format!("correct {file}, then try again"),
-        (ErrorKind::Invalid, None) => "correct this, then try again; --help describes the command".into(),
+        (ErrorKind::Invalid | ErrorKind::NotFound, Some(file)) => {
+            format!("correct {file}, then try again")
+        }
+        (ErrorKind::Invalid, None) => {
+            "correct this, then try again; --help describes the command".into()
+        }
         (ErrorKind::NotFound, None) => "check the name, then try again".into(),
         (ErrorKind::Conflict, _) => "another command got there first; try again".into(),
-        (ErrorKind::Unavailable, _) => "try again once that is mended; what was committed is kept".into(),
+        (ErrorKind::Unavailable, _) => {
+            "try again once that is mended; what was committed is kept".into()
+        }
         (ErrorKind::Exhausted, _) => "raise `memory_limit` in the connection".into(),
-        (ErrorKind::Corrupt, _) => "`vulcan verify` finds what is damaged, and says how to mend it".into(),
+        (ErrorKind::Corrupt, _) => {
+            "`vulcan verify` finds what is damaged, and says how to mend it".into()
+        }
         (ErrorKind::Bug, _) => "report it, with the command and this output".into(),
     }
 }
@@ -167,7 +218,11 @@ fn render_as(level: Level, problem: &Problem) -> String {
         let file = place.file.as_deref().unwrap_or("query");
         group = match place.source.as_deref().filter(|_| place.column > 0) {
             Some(line) => {
-                let byte = |column: usize| line.char_indices().nth(column).map_or(line.len(), |(at, _)| at);
+                let byte = |column: usize| {
+                    line.char_indices()
+                        .nth(column)
+                        .map_or(line.len(), |(at, _)| at)
+                };
                 let span = byte(place.column - 1)..byte(place.column - 1 + place.width.max(1));
                 group.element(
                     Snippet::source(line)
@@ -184,7 +239,13 @@ fn render_as(level: Level, problem: &Problem) -> String {
     if let Some(hint) = &problem.hint {
         text += &format!("\n{} {hint}", paint(BOLD, "hint:"));
     }
-    text.extend(problem.detail.iter().flat_map(|detail| detail.lines()).map(|line| format!("\n    {line}")));
+    text.extend(
+        problem
+            .detail
+            .iter()
+            .flat_map(|detail| detail.lines())
+            .map(|line| format!("\n    {line}")),
+    );
     if problem.code.kind() == ErrorKind::Bug {
         text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is affected.";
     }

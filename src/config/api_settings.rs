@@ -42,10 +42,16 @@ pub struct Access {
 impl Config {
     pub fn api_settings(&self) -> Result<ApiSettings> {
         let api = self.section("api");
-        let duration = |name: &str, default| Ok::<_, Error>(api.get(name).read(parse_duration)?.unwrap_or(default));
-        let whole_number =
-            |text: &str| text.parse().map_err(|_| Error::invalid(format!("expected a whole number, found `{text}`")));
-        let count = |name: &str, default| Ok::<_, Error>(api.get(name).read(whole_number)?.unwrap_or(default));
+        let duration = |name: &str, default| {
+            Ok::<_, Error>(api.get(name).read(parse_duration)?.unwrap_or(default))
+        };
+        let whole_number = |text: &str| {
+            text.parse()
+                .map_err(|_| Error::invalid(format!("expected a whole number, found `{text}`")))
+        };
+        let count = |name: &str, default| {
+            Ok::<_, Error>(api.get(name).read(whole_number)?.unwrap_or(default))
+        };
         Ok(ApiSettings {
             timeout: duration("timeout", SignedDuration::from_mins(5))?,
             max_rows: count("max_rows", 1_000_000)?,
@@ -53,7 +59,10 @@ impl Config {
             request_ttl: duration("request_ttl", SignedDuration::from_hours(7 * 24))?,
             max_requests: count("max_requests", 250_000)?,
             result_ttl: duration("result_ttl", SignedDuration::from_hours(24))?,
-            max_result_storage: api.get("max_result_storage").read(parse_size)?.map_or(10 << 30, |bytes| bytes as u64),
+            max_result_storage: api
+                .get("max_result_storage")
+                .read(parse_size)?
+                .map_or(10 << 30, |bytes| bytes as u64),
         })
     }
 
@@ -62,12 +71,20 @@ impl Config {
         let remarks = api.unknown_fields(&KEYS)?;
         let token = api.get("token").read(|token| {
             if token.len() < SHORTEST_TOKEN {
-                Err(Error::invalid(format!("expected at least {SHORTEST_TOKEN} characters")))
+                Err(Error::invalid(format!(
+                    "expected at least {SHORTEST_TOKEN} characters"
+                )))
             } else {
                 Ok(token.to_owned())
             }
         })?;
-        let access = Access { token, allowed_hosts: api.get("allowed_hosts").texts()? };
-        Ok(Remarked { value: access, remarks })
+        let access = Access {
+            token,
+            allowed_hosts: api.get("allowed_hosts").texts()?,
+        };
+        Ok(Remarked {
+            value: access,
+            remarks,
+        })
     }
 }

@@ -38,27 +38,45 @@ pub fn read(text: &str, process: &BTreeMap<String, String>) -> Result<Dotenv> {
                 Some((name, value)) => {
                     let lookup = |name: &str| match process.get(name) {
                         Some(value) => Some(value.as_str()),
-                        None => entries.get(name).map(|value| value.as_deref().unwrap_or_default()),
+                        None => entries
+                            .get(name)
+                            .map(|value| value.as_deref().unwrap_or_default()),
                     };
-                    let value = value.map(|value| expand(&value, lookup, &mut bytes)).transpose();
+                    let value = value
+                        .map(|value| expand(&value, lookup, &mut bytes))
+                        .transpose();
                     entries.insert(name.to_owned(), value.map_err(|error| error.at_line(line))?);
                 }
                 None => malformed.push(line),
             }
         }
         cursor.0 = cursor.0.split_once('\n').map_or("", |(_, next)| next);
-        line += before[..before.len() - cursor.0.len()].matches('\n').count();
+        line += before[..before.len() - cursor.0.len()]
+            .matches('\n')
+            .count();
     }
-    let values = entries.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    let values = entries
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect();
     Ok(Dotenv { values, malformed })
 }
 
 /// `bytes` counts what all references have brought in.
-fn expand<'v>(value: &str, lookup: impl Fn(&str) -> Option<&'v str>, bytes: &mut usize) -> Result<String> {
+fn expand<'v>(
+    value: &str,
+    lookup: impl Fn(&str) -> Option<&'v str>,
+    bytes: &mut usize,
+) -> Result<String> {
     let expanded = REFERENCE.replace_all(value, |reference: &Captures| {
-        let found = lookup(&reference[1]).unwrap_or(reference.get(2).map_or("", |default| default.as_str()));
+        let found = lookup(&reference[1])
+            .unwrap_or(reference.get(2).map_or("", |default| default.as_str()));
         *bytes += found.len();
-        if *bytes > MAX_BYTES { String::new() } else { found.to_owned() }
+        if *bytes > MAX_BYTES {
+            String::new()
+        } else {
+            found.to_owned()
+        }
     });
     if *bytes > MAX_BYTES {
         return Err(Error::invalid(format!(
@@ -74,7 +92,11 @@ struct DotenvCursor<'t>(&'t str);
 
 impl<'t> DotenvCursor<'t> {
     fn entry(&mut self) -> Option<(&'t str, Option<String>)> {
-        if let Some(rest) = self.0.strip_prefix("export").filter(|rest| rest.starts_with(is_blank)) {
+        if let Some(rest) = self
+            .0
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with(is_blank))
+        {
             self.0 = rest.trim_start_matches(is_blank);
         }
         let name = self.name()?;
@@ -94,7 +116,9 @@ impl<'t> DotenvCursor<'t> {
         let (name, rest) = match self.0.strip_prefix('\'') {
             Some(quoted) => quoted.split_once('\'')?,
             None => {
-                let end = self.0.find(|ch: char| ch == '=' || ch == '#' || ch.is_whitespace());
+                let end = self
+                    .0
+                    .find(|ch: char| ch == '=' || ch == '#' || ch.is_whitespace());
                 self.0.split_at(end.unwrap_or(self.0.len()))
             }
         };
@@ -112,7 +136,10 @@ impl<'t> DotenvCursor<'t> {
             return self.quoted(quote);
         }
         self.0 = &self.0[line.len()..];
-        let comment = line.match_indices('#').map(|(at, _)| at).find(|at| line[..*at].ends_with(is_blank));
+        let comment = line
+            .match_indices('#')
+            .map(|(at, _)| at)
+            .find(|at| line[..*at].ends_with(is_blank));
         Some(line[..comment.unwrap_or(line.len())].trim().to_owned())
     }
 

@@ -17,28 +17,50 @@ use crate::sources::decode_text;
 const NAMES: [&str; 2] = ["config.yaml", "config.yml"];
 
 pub fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, String)> {
-    let found: Vec<&str> = NAMES.into_iter().filter(|name| root.join(name).exists()).collect();
+    let found: Vec<&str> = NAMES
+        .into_iter()
+        .filter(|name| root.join(name).exists())
+        .collect();
     match found[..] {
         [name] => Ok((name, read_from(root, &root.join(name))?.text)),
-        [_, _] => Err(Error::invalid("there is both a config.yaml and a config.yml").hint("remove one of them")),
-        _ if root.join("config.py").exists() => Err(super::python::refuse_config_py(root, env_vars.clone())),
+        [_, _] => Err(
+            Error::invalid("there is both a config.yaml and a config.yml")
+                .hint("remove one of them"),
+        ),
+        _ if root.join("config.py").exists() => {
+            Err(super::python::refuse_config_py(root, env_vars.clone()))
+        }
         _ => {
             let is_project = |folder: &&Path| NAMES.iter().any(|name| folder.join(name).exists());
-            let hint = match std::path::absolute(root).unwrap_or_default().ancestors().find(is_project) {
+            let hint = match std::path::absolute(root)
+                .unwrap_or_default()
+                .ancestors()
+                .find(is_project)
+            {
                 Some(above) => format!("there is a project above it: add `-p {}`", above.display()),
-                None => "start a project with `vulcan init`, or point at one with `-p PATH`".to_owned(),
+                None => {
+                    "start a project with `vulcan init`, or point at one with `-p PATH`".to_owned()
+                }
             };
-            Err(Error::not_found(format!("there is no config.yaml in {}", root.display())).hint(hint))
+            Err(
+                Error::not_found(format!("there is no config.yaml in {}", root.display()))
+                    .hint(hint),
+            )
         }
     }
 }
 
 pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<Remarked<EnvVars>> {
-    let as_text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+    let as_text = |(name, value): (OsString, OsString)| {
+        Some((name.into_string().ok()?, value.into_string().ok()?))
+    };
     let process: BTreeMap<String, String> = std::env::vars_os().filter_map(as_text).collect();
     let path = named.map_or(root.join(".env"), Path::to_owned);
     if named.is_none() && !path.is_file() {
-        return Ok(Remarked { value: Arc::new(process), remarks: Vec::new() });
+        return Ok(Remarked {
+            value: Arc::new(process),
+            remarks: Vec::new(),
+        });
     }
     let text = std::fs::read(&path).and_then(|bytes| decode_text(&bytes));
     let text = text.map_err(|cause| Error::io("read", &path, cause))?;
@@ -47,17 +69,24 @@ pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<Remarked<EnvVars>> 
     let mut file = dotenv::read(&text, &process).map_err(|error| error.in_file(&shown, ""))?;
     let mut remarks = Vec::new();
     for line in file.malformed {
-        remarks.push(Remark::Warning(format!("{shown}:{line}: this is not NAME=value, and is passed over")));
+        remarks.push(Remark::Warning(format!(
+            "{shown}:{line}: this is not NAME=value, and is passed over"
+        )));
     }
     file.values.extend(process);
-    Ok(Remarked { value: Arc::new(file.values), remarks })
+    Ok(Remarked {
+        value: Arc::new(file.values),
+        remarks,
+    })
 }
 
 /// `VULCAN__A__B=x` sets the key `b` under `a`, and wins over `SQLMESH__A__B`.
 pub fn apply_overrides(config: &mut Document, env_vars: &EnvVars) {
     for prefix in ["SQLMESH__", "VULCAN__"] {
         for (variable, text) in env_vars.iter() {
-            let Some(path) = variable.strip_prefix(prefix) else { continue };
+            let Some(path) = variable.strip_prefix(prefix) else {
+                continue;
+            };
             let path: Vec<String> = path.split("__").map(str::to_owned).collect();
             let mut slot = &mut config.value;
             for key in &path {
@@ -74,7 +103,10 @@ fn field_or_insert<'v>(parent: &'v mut Value, key: &str) -> &'v mut Value {
     if !parent.is_object() {
         *parent = Value::Object(serde_json::Map::new());
     }
-    let mut names = parent.as_object().into_iter().flat_map(|fields| fields.keys());
+    let mut names = parent
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys());
     let existing = names.find(|name| name.eq_ignore_ascii_case(key)).cloned();
     &mut parent[existing.unwrap_or_else(|| key.to_lowercase())]
 }

@@ -15,17 +15,16 @@ pub mod targets;
 mod warehouse;
 pub mod yaml;
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 pub use api_settings::{Access, ApiSettings};
 pub use hooks::add_hooks;
+use jiff::SignedDuration;
 pub use model_defaults::as_sql;
 pub use project_files::{MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
 pub use remarks::Remarked;
 pub use warehouse::clone_folder;
-
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use jiff::SignedDuration;
 
 use self::file::{apply_overrides, config_file, env_vars};
 use self::targets::Audience;
@@ -106,16 +105,28 @@ impl Config {
     pub fn load(location: &Location) -> Result<Remarked<Self>> {
         let mut remarks = Vec::new();
         let mut first =
-            Self::load_one(&location.root, location.gateway.as_deref(), false, location)?.pass_on(&mut remarks);
+            Self::load_one(&location.root, location.gateway.as_deref(), false, location)?
+                .pass_on(&mut remarks);
         for root in &location.others {
             let other = Self::load_one(root, first.gateway.as_deref(), true, location);
             let other = other.map_err(|error| error.context(root.display()))?;
             if first.projects().all(|known| known.root != other.value.root) {
-                remarks.extend(other.remarks.into_iter().filter(|remark| matches!(remark, Remark::Warning(_))));
-                first.others.push(Self { base: Some(first.root.clone()), ..other.value });
+                remarks.extend(
+                    other
+                        .remarks
+                        .into_iter()
+                        .filter(|remark| matches!(remark, Remark::Warning(_))),
+                );
+                first.others.push(Self {
+                    base: Some(first.root.clone()),
+                    ..other.value
+                });
             }
         }
-        Ok(Remarked { value: first, remarks })
+        Ok(Remarked {
+            value: first,
+            remarks,
+        })
     }
 
     /// This project and the further ones.
@@ -128,12 +139,21 @@ impl Config {
         self.base.as_ref().unwrap_or(&self.root)
     }
 
-    fn load_one(root: &Path, gateway: Option<&str>, is_further: bool, location: &Location) -> Result<Remarked<Self>> {
+    fn load_one(
+        root: &Path,
+        gateway: Option<&str>,
+        is_further: bool,
+        location: &Location,
+    ) -> Result<Remarked<Self>> {
         let root = root.canonicalize().map_err(|cause| {
             Error::io("open the project", root, cause)
                 .hint("give -p the project's folder, or make one with `vulcan init`")
         })?;
-        let root = if root.is_file() { root.parent().map_or(root.clone(), Path::to_owned) } else { root };
+        let root = if root.is_file() {
+            root.parent().map_or(root.clone(), Path::to_owned)
+        } else {
+            root
+        };
         let mut remarks = Vec::new();
         let env_vars = env_vars(&root, location.dotenv.as_deref())?.pass_on(&mut remarks);
         let (file, text) = config_file(&root, &env_vars)?;
@@ -143,10 +163,17 @@ impl Config {
         let top = document.root();
         // The gateway may be one that only the first project defines.
         let defined = top.get("gateways").fields()?;
-        let is_defined = |name: &str| defined.iter().any(|key| key.name().eq_ignore_ascii_case(name));
+        let is_defined = |name: &str| {
+            defined
+                .iter()
+                .any(|key| key.name().eq_ignore_ascii_case(name))
+        };
         let gateway = gateway.filter(|name| !is_further || is_defined(name));
         let config = Self::read(&document, root, gateway, env_vars)?.pass_on(&mut remarks);
-        Ok(Remarked { value: config, remarks })
+        Ok(Remarked {
+            value: config,
+            remarks,
+        })
     }
 
     pub fn macro_runner(&self) -> RunnerHandle {

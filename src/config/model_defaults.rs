@@ -22,7 +22,10 @@ pub fn model_defaults(
     let mut variables = read_variables(top, gateway, gateway_name)?;
     variables.extend(jinja_macros);
     let mut defaults = Defaults::new(variables)?;
-    let infer_names = top.get("model_naming").get("infer_names").or(top.get("infer_names"));
+    let infer_names = top
+        .get("model_naming")
+        .get("infer_names")
+        .or(top.get("infer_names"));
     defaults.infer_names = infer_names.flag()?.unwrap_or_default();
     defaults.set_time_format(top.get("time_column_format").text()?);
 
@@ -35,21 +38,44 @@ pub fn model_defaults(
             defaults.set(&property).map_err(|error| key.blame(error))?;
         }
     }
-    let [pre, post, on_virtual_update] = STATEMENT_KEYS.map(|name| read_listed(&section.get(name), defaults.dialect()));
+    let [pre, post, on_virtual_update] =
+        STATEMENT_KEYS.map(|name| read_listed(&section.get(name), defaults.dialect()));
     defaults.set_statements([pre?, post?, on_virtual_update?]);
-    if let Some(project) = top.get("project").text()?.filter(|project| !project.is_empty()) {
+    if let Some(project) = top
+        .get("project")
+        .text()?
+        .filter(|project| !project.is_empty())
+    {
         defaults.set(&format!("project {}", quote_text(&project)))?;
     }
-    Ok(Remarked { value: defaults, remarks })
+    Ok(Remarked {
+        value: defaults,
+        remarks,
+    })
 }
 
 /// The gateway's variables win over the project's.
-fn read_variables(top: &Key, gateway: &Key, gateway_name: Option<&str>) -> Result<BTreeMap<String, macros::Value>> {
+fn read_variables(
+    top: &Key,
+    gateway: &Key,
+    gateway_name: Option<&str>,
+) -> Result<BTreeMap<String, macros::Value>> {
     let mut variables = BTreeMap::new();
-    variables.insert("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()));
-    for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
+    variables.insert(
+        "gateway".to_owned(),
+        macros::Value::Text(gateway_name.unwrap_or("").to_owned()),
+    );
+    for variable in top
+        .get("variables")
+        .fields()?
+        .into_iter()
+        .chain(gateway.get("variables").fields()?)
+    {
         require_set(variable.value).map_err(|error| variable.blame(error))?;
-        variables.insert(variable.name().to_lowercase(), macros::Value::from_json(variable.value));
+        variables.insert(
+            variable.name().to_lowercase(),
+            macros::Value::from_json(variable.value),
+        );
     }
     Ok(variables)
 }
@@ -66,8 +92,14 @@ fn header_property(key: &Key, known: &[&str]) -> Result<Option<String>> {
         ("kind", Value::String(kind)) => kind.clone(),
         ("kind", Value::Object(fields)) => {
             let options = fields.iter().filter(|(name, _)| *name != "name");
-            let options: Vec<String> = options.map(|(name, value)| format!("{name} {}", as_sql(value))).collect();
-            format!("{} ({})", key.get("name").text()?.unwrap_or_default(), options.join(", "))
+            let options: Vec<String> = options
+                .map(|(name, value)| format!("{name} {}", as_sql(value)))
+                .collect();
+            format!(
+                "{} ({})",
+                key.get("name").text()?.unwrap_or_default(),
+                options.join(", ")
+            )
         }
         (_, value) => as_sql(value),
     };
@@ -78,10 +110,15 @@ fn header_property(key: &Key, known: &[&str]) -> Result<Option<String>> {
 pub fn as_sql(value: &Value) -> String {
     match value {
         Value::String(text) => quote_text(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(as_sql).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(as_sql).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(fields) => {
-            let fields: Vec<String> =
-                fields.iter().map(|(name, value)| format!("{}: {}", quote_text(name), as_sql(value))).collect();
+            let fields: Vec<String> = fields
+                .iter()
+                .map(|(name, value)| format!("{}: {}", quote_text(name), as_sql(value)))
+                .collect();
             format!("{{{}}}", fields.join(", "))
         }
         Value::Number(number) => number_text(number),

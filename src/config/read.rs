@@ -1,6 +1,9 @@
 //! Turns the YAML of `config.yaml` into a `Config`, and reports the keys that are unknown or have no effect.
 
-use super::clone_folder;
+use std::path::{Path, PathBuf};
+
+use jiff::SignedDuration;
+
 use super::gateways::{embedded_connections, parse_memory_limit, parse_threads, pick_gateway};
 use super::hooks::read_hooks;
 use super::model_defaults::model_defaults;
@@ -8,7 +11,7 @@ use super::project_files::jinja_macros;
 use super::targets::{Audience, read_targets};
 use super::warehouse::read_warehouse;
 use super::yaml::{Document, EnvVars, Key, require_set};
-use super::{Config, PlanDefaults, Remarked, Retention, homes, python};
+use super::{Config, PlanDefaults, Remarked, Retention, clone_folder, homes, python};
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
@@ -16,8 +19,6 @@ use crate::python::Python;
 use crate::snapshot::AppliedSettings;
 use crate::storage::normalized;
 use crate::time::parse_duration;
-use jiff::SignedDuration;
-use std::path::{Path, PathBuf};
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 const ACTIVITY_TTL: SignedDuration = SignedDuration::from_hours(90 * 24);
@@ -75,12 +76,27 @@ const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars
     cache_dir loader loader_kwargs ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
     pgq analytics openlineage heimdall disable_anonymized_analytics feature_flags";
 
-const GATEWAY_KEYS: [&str; 5] = ["connection", "state_connection", "variables", "state_schema", "state_of"];
+const GATEWAY_KEYS: [&str; 5] = [
+    "connection",
+    "state_connection",
+    "variables",
+    "state_schema",
+    "state_of",
+];
 const GATEWAY_KEYS_WITHOUT_EFFECT: [&str; 2] = ["test_connection", "scheduler"];
-const PLAN_KEYS: [&str; 6] =
-    ["auto_apply", "no_prompts", "no_diff", "forward_only", "enable_preview", "use_finalized_state"];
-const PLAN_KEYS_WITHOUT_EFFECT: [&str; 3] =
-    ["include_unmodified", "auto_categorize_changes", "always_recreate_environment"];
+const PLAN_KEYS: [&str; 6] = [
+    "auto_apply",
+    "no_prompts",
+    "no_diff",
+    "forward_only",
+    "enable_preview",
+    "use_finalized_state",
+];
+const PLAN_KEYS_WITHOUT_EFFECT: [&str; 3] = [
+    "include_unmodified",
+    "auto_categorize_changes",
+    "always_recreate_environment",
+];
 
 /// Gathers the remarks on a config's keys, section by section.
 #[derive(Default)]
@@ -92,15 +108,19 @@ struct KeyReport {
 
 impl KeyReport {
     fn check(&mut self, section: &Key, honoured: &[&str], without_effect: &[&str]) -> Result<()> {
-        self.remarks.extend(section.unknown_fields(&[honoured, without_effect].concat())?);
-        self.without_effect.extend(section.paths_among(without_effect)?);
+        self.remarks
+            .extend(section.unknown_fields(&[honoured, without_effect].concat())?);
+        self.without_effect
+            .extend(section.paths_among(without_effect)?);
         Ok(())
     }
 
     fn finish(mut self, file: &str) -> Vec<Remark> {
         if !self.without_effect.is_empty() {
             let paths = self.without_effect.join(", ");
-            self.remarks.push(Remark::Notice(format!("these keys of {file} have no effect here: {paths}")));
+            self.remarks.push(Remark::Notice(format!(
+                "these keys of {file} have no effect here: {paths}"
+            )));
         }
         self.remarks
     }
@@ -122,17 +142,22 @@ impl Config {
         let (gateway, default_gateway) = pick_gateway(top, chosen)?;
         let gateway_name = gateway.is_given().then(|| gateway.name().to_lowercase());
         report.check(&gateway, &GATEWAY_KEYS, &GATEWAY_KEYS_WITHOUT_EFFECT)?;
-        let [connection, state_connection] = embedded_connections(top, &gateway)?.pass_on(&mut report.remarks);
-        let home = homes::home(&root, top, &gateway, &default_gateway)?.pass_on(&mut report.remarks);
+        let [connection, state_connection] =
+            embedded_connections(top, &gateway)?.pass_on(&mut report.remarks);
+        let home =
+            homes::home(&root, top, &gateway, &default_gateway)?.pass_on(&mut report.remarks);
 
         let ignore_patterns = top.get("ignore_patterns").read_each(parse_glob)?;
         let macros = jinja_macros(&root, &ignore_patterns)?;
-        let defaults = model_defaults(top, &gateway, gateway_name.as_deref(), macros)?.pass_on(&mut report.remarks);
+        let defaults = model_defaults(top, &gateway, gateway_name.as_deref(), macros)?
+            .pass_on(&mut report.remarks);
         let settings = read_settings(top, &defaults)?;
         report.check(&top.get("plan"), &PLAN_KEYS, &PLAN_KEYS_WITHOUT_EFFECT)?;
         let mut remarks = report.finish(top.file);
 
-        let state = state_connection.get("path").read(|text| local_path(&root, text))?;
+        let state = state_connection
+            .get("path")
+            .read(|text| local_path(&root, text))?;
         let state = state.unwrap_or_else(|| home.join("state.redb"));
         let is_clone = clone_folder(&state).is_dir();
         let clone = is_clone.then(|| clone_folder(&state));
@@ -149,20 +174,36 @@ impl Config {
             settings,
             retention: read_retention(top)?,
             audience: read_audience(top, &root)?.pass_on(&mut remarks),
-            state_schema: gateway.get("state_schema").text()?.unwrap_or("vulcan".to_owned()).to_lowercase(),
-            environment_ttl: top.get("environment_ttl").read(parse_duration)?.unwrap_or(WEEK),
+            state_schema: gateway
+                .get("state_schema")
+                .text()?
+                .unwrap_or("vulcan".to_owned())
+                .to_lowercase(),
+            environment_ttl: top
+                .get("environment_ttl")
+                .read(parse_duration)?
+                .unwrap_or(WEEK),
             pinned_environments: top.get("pinned_environments").read_each(str::parse)?,
-            default_environment: top.get("default_target_environment").read(str::parse)?.unwrap_or_else(EnvName::prod),
+            default_environment: top
+                .get("default_target_environment")
+                .read(str::parse)?
+                .unwrap_or_else(EnvName::prod),
             ignore_patterns,
             plan: read_plan_defaults(&top.get("plan"))?,
-            python: Python::new(python::read_setup(&top.get("python"), &root, &env_vars)?.pass_on(&mut remarks)).into(),
+            python: Python::new(
+                python::read_setup(&top.get("python"), &root, &env_vars)?.pass_on(&mut remarks),
+            )
+            .into(),
             root,
             env_vars,
             document: document.clone(),
             others: Vec::new(),
             base: None,
         };
-        Ok(Remarked { value: config, remarks })
+        Ok(Remarked {
+            value: config,
+            remarks,
+        })
     }
 }
 
@@ -170,26 +211,59 @@ impl Config {
 fn read_settings(top: &Key, defaults: &Defaults) -> Result<AppliedSettings> {
     let mut settings = read_hooks(top, defaults)?;
     settings.vde = top.get("vde").flag()?.unwrap_or(true);
-    for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
+    for key in PROPERTIES
+        .iter()
+        .map(|name| top.get(name))
+        .filter(Key::is_given)
+    {
         require_set(key.value).map_err(|error| key.blame(error))?;
-        settings.properties.insert(key.name().to_owned(), key.as_written());
+        settings
+            .properties
+            .insert(key.name().to_owned(), key.as_written());
     }
     Ok(settings)
 }
 
 fn read_retention(top: &Key) -> Result<Retention> {
     Ok(Retention {
-        snapshots: top.get("snapshot_ttl").read(parse_duration)?.unwrap_or(WEEK),
-        activity: top.get("activity_ttl").read(parse_duration)?.unwrap_or(ACTIVITY_TTL),
+        snapshots: top
+            .get("snapshot_ttl")
+            .read(parse_duration)?
+            .unwrap_or(WEEK),
+        activity: top
+            .get("activity_ttl")
+            .read(parse_duration)?
+            .unwrap_or(ACTIVITY_TTL),
     })
 }
 
 fn read_audience(top: &Key, root: &Path) -> Result<Remarked<Audience>> {
-    let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let project = top.get("name").or(top.get("project")).text()?.unwrap_or_else(folder_name);
-    let Remarked { value: targets, remarks } = read_targets(top);
-    let metrics_file = top.get("metrics_file").read(|text| local_path(root, text))?;
-    Ok(Remarked { value: Audience { project, targets, metrics_file }, remarks })
+    let folder_name = || {
+        root.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let project = top
+        .get("name")
+        .or(top.get("project"))
+        .text()?
+        .unwrap_or_else(folder_name);
+    let Remarked {
+        value: targets,
+        remarks,
+    } = read_targets(top);
+    let metrics_file = top
+        .get("metrics_file")
+        .read(|text| local_path(root, text))?;
+    Ok(Remarked {
+        value: Audience {
+            project,
+            targets,
+            metrics_file,
+        },
+        remarks,
+    })
 }
 
 fn read_plan_defaults(section: &Key) -> Result<PlanDefaults> {
@@ -213,5 +287,6 @@ fn local_path(root: &Path, text: &str) -> Result<PathBuf> {
 }
 
 fn parse_glob(text: &str) -> Result<glob::Pattern> {
-    glob::Pattern::new(text).map_err(|cause| Error::invalid(format!("not a valid glob: {}", cause.msg)))
+    glob::Pattern::new(text)
+        .map_err(|cause| Error::invalid(format!("not a valid glob: {}", cause.msg)))
 }

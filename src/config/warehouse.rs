@@ -28,7 +28,9 @@ pub fn read_warehouse(
     let address = match clone {
         Some(folder) => Address::Local(folder),
         None => {
-            let configured = connection.get("warehouse").read(|text| stores.address(root, text))?;
+            let configured = connection
+                .get("warehouse")
+                .read(|text| stores.address(root, text))?;
             configured.unwrap_or_else(|| Address::Local(home.join("warehouse")))
         }
     };
@@ -49,15 +51,30 @@ fn read_settings(connection: &Key, variables: &EnvVars) -> Result<StoreSettings>
         let name = option.name().to_lowercase();
         if name == "max_retries" {
             let refused = || Error::invalid(format!("expected a number from 0 to {MAX_RETRIES}"));
-            settings.max_retries =
-                option.read(|text| text.parse().ok().filter(|count| *count <= MAX_RETRIES).ok_or_else(refused))?;
+            settings.max_retries = option.read(|text| {
+                text.parse()
+                    .ok()
+                    .filter(|count| *count <= MAX_RETRIES)
+                    .ok_or_else(refused)
+            })?;
         } else if is_store_option(&name) {
-            settings.options.extend(option.text()?.map(|value| (name, value)));
+            settings
+                .options
+                .extend(option.text()?.map(|value| (name, value)));
         } else {
             // Passed over, a mistyped endpoint would send the keys to the provider's own.
-            let usual =
-                ["endpoint", "region", "access_key_id", "secret_access_key", "session_token", "timeout", "max_retries"];
-            return Err(option.blame(Error::invalid("no store has this option").suggest(&name, usual)));
+            let usual = [
+                "endpoint",
+                "region",
+                "access_key_id",
+                "secret_access_key",
+                "session_token",
+                "timeout",
+                "max_retries",
+            ];
+            return Err(
+                option.blame(Error::invalid("no store has this option").suggest(&name, usual))
+            );
         }
     }
     Ok(settings)

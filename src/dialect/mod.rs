@@ -76,7 +76,10 @@ mod tests {
     #[test]
     fn written_sql_keeps_what_is_joined() {
         let sql = "a ** 2 , j ?| k , j ?& k , total_@y , @{a}_b c , @f ( EU )";
-        assert_eq!(written(&tokenize(sql, Dialect::Postgres.syntax()).unwrap()), sql);
+        assert_eq!(
+            written(&tokenize(sql, Dialect::Postgres.syntax()).unwrap()),
+            sql
+        );
     }
 
     #[test]
@@ -84,8 +87,12 @@ mod tests {
         let sql = "= == <> != < > <= >= <=> + - * ** / // % || | & && ^ ^@ ~ ~* !~ !~* ~~ ~~* !~~ !~~* ! !! << >> \
             |/ ||/ -> ->> #> #>> #- # @> <@ @? @@ ? ?| ?& : :: := => . ( ) [ ] { } , 1_000 1.5e3 .5 1. 1L 0x1F x'ff' \
             b'01' N'a''b' U&'a' E'a\\n' $$a$$ $t$a$t$ $1 $a 'a''b' \"A\"\"b\" Ab @a @{a}_b c_@d @F(G)";
-        let spelled = [Dialect::DuckDb.syntax(), Dialect::Postgres.syntax(), Dialect::DataFusion.syntax()]
-            .map(|syntax| canonical(&tokenize(sql, syntax).unwrap()));
+        let spelled = [
+            Dialect::DuckDb.syntax(),
+            Dialect::Postgres.syntax(),
+            Dialect::DataFusion.syntax(),
+        ]
+        .map(|syntax| canonical(&tokenize(sql, syntax).unwrap()));
         let datafusion = "= == <> <> < > <= >= <=> + - * * * / // % || | & && ^ ^@ ~ ~* !~ !~* ~~ ~~* !~~ !~~* ! !! << >> \
             |/ ||/ -> ->> #> #>> #- # @> <@ @? @@ ? ? | ? & : :: := => . ( ) [ ] { } , 1_000 1.5e3 .5 1. 1L X'1F' X'ff' \
             B'01' N'a''b' u & 'a' 'a\n' 'a' 'a' $1 $a 'a''b' \"A\"\"b\" ab @ a @ { a } ⁀_b c_ ⁀@ d @ f ( G )";

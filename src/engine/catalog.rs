@@ -7,8 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::Union;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Union};
 use sqlparser::ast::{FunctionArg, Query};
 
 use super::earlier_files::EarlierFiles;
@@ -81,7 +80,12 @@ struct CatalogTables<'a> {
 }
 
 impl Engine {
-    pub fn query<'e>(&'e self, query: &Query, dialect: Dialect, catalog: &dyn Catalog) -> Result<Rows<'e>> {
+    pub fn query<'e>(
+        &'e self,
+        query: &Query,
+        dialect: Dialect,
+        catalog: &dyn Catalog,
+    ) -> Result<Rows<'e>> {
         self.bind(query, dialect, &ViewExpansion::new(self, catalog))
     }
 
@@ -92,7 +96,10 @@ impl Engine {
         dialect: Dialect,
         catalog: &dyn Catalog,
     ) -> Result<(Rows<'e>, QueryDependencies)> {
-        let expansion = ViewExpansion { reading: Some(RefCell::default()), ..ViewExpansion::new(self, catalog) };
+        let expansion = ViewExpansion {
+            reading: Some(RefCell::default()),
+            ..ViewExpansion::new(self, catalog)
+        };
         let rows = self.bind(query, dialect, &expansion)?;
         rows.plan.apply_with_subqueries(|node| {
             if node.expressions().iter().any(Expr::is_volatile) {
@@ -103,8 +110,18 @@ impl Engine {
         Ok((rows, expansion.reading.unwrap_or_default().into_inner()))
     }
 
-    fn bind<'e>(&'e self, query: &Query, dialect: Dialect, expansion: &ViewExpansion) -> Result<Rows<'e>> {
-        let names = CatalogTables { expansion, scope: None, dialect, model: None };
+    fn bind<'e>(
+        &'e self,
+        query: &Query,
+        dialect: Dialect,
+        expansion: &ViewExpansion,
+    ) -> Result<Rows<'e>> {
+        let names = CatalogTables {
+            expansion,
+            scope: None,
+            dialect,
+            model: None,
+        };
         let bound = self.binder(dialect, &names, self.now)?.query(query)?;
         expansion.note_clock(bound.clock);
         Ok(Rows::bound(self, bound, expansion.input_bytes.get()))
@@ -118,16 +135,32 @@ impl Engine {
         catalog: &dyn Catalog,
     ) -> Result<IntervalSet> {
         let expansion = &ViewExpansion::new(self, catalog);
-        let tables = CatalogTables { expansion, scope: None, dialect: model.dialect, model: None };
+        let tables = CatalogTables {
+            expansion,
+            scope: None,
+            dialect: model.dialect,
+            model: None,
+        };
         self.python_signal(model, signal, routine, asked, &tables)
     }
 
     /// The rows that the model gives for the window, with the columns of its snapshot.
-    pub fn evaluate<'e>(&'e self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Rows<'e>> {
-        let expansion =
-            ViewExpansion { is_incremental: snapshot.model.kind.is_incremental(), ..ViewExpansion::new(self, catalog) };
+    pub fn evaluate<'e>(
+        &'e self,
+        snapshot: &Snapshot,
+        window: Window,
+        catalog: &dyn Catalog,
+    ) -> Result<Rows<'e>> {
+        let expansion = ViewExpansion {
+            is_incremental: snapshot.model.kind.is_incremental(),
+            ..ViewExpansion::new(self, catalog)
+        };
         let plan = expansion.compute(snapshot, window, None)?;
-        Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
+        Ok(Rows::named_by_schema(
+            self,
+            plan,
+            expansion.input_bytes.get(),
+        ))
     }
 
     /// The same for a window that has not been cut into batches, so that the query may change within it.
@@ -137,10 +170,16 @@ impl Engine {
         window: Window,
         catalog: &dyn Catalog,
     ) -> Result<Rows<'e>> {
-        let expansion =
-            ViewExpansion { is_incremental: snapshot.model.kind.is_incremental(), ..ViewExpansion::new(self, catalog) };
+        let expansion = ViewExpansion {
+            is_incremental: snapshot.model.kind.is_incremental(),
+            ..ViewExpansion::new(self, catalog)
+        };
         let plan = expansion.compute_unbatched(snapshot, window, None)?;
-        Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
+        Ok(Rows::named_by_schema(
+            self,
+            plan,
+            expansion.input_bytes.get(),
+        ))
     }
 }
 
@@ -169,14 +208,23 @@ impl<'a> ViewExpansion<'a> {
         if self.reading.is_none() {
             return Ok(());
         }
-        if model.variables.values().filter_map(|value| value.routine()).any(|routine| !routine.is_steady) {
+        if model
+            .variables
+            .values()
+            .filter_map(|value| value.routine())
+            .any(|routine| !routine.is_steady)
+        {
             self.note_clock(ClockDependence::Instant);
         }
         for name in model.variables_mentioned()? {
             // A view's window ends now, so all but its start follow the clock.
             if Bindings::is_time_variable(&name) && !name.starts_with("start_") {
                 let is_date = name.ends_with("_date") || name.ends_with("_ds");
-                self.note_clock(if is_date { ClockDependence::Date } else { ClockDependence::Instant });
+                self.note_clock(if is_date {
+                    ClockDependence::Date
+                } else {
+                    ClockDependence::Instant
+                });
             }
         }
         Ok(())
@@ -184,48 +232,83 @@ impl<'a> ViewExpansion<'a> {
 
     /// Counts the input of `rows`, and returns their plan.
     fn take(&self, rows: Rows) -> LogicalPlan {
-        self.input_bytes.set(self.input_bytes.get().saturating_add(rows.input_bytes));
+        self.input_bytes
+            .set(self.input_bytes.get().saturating_add(rows.input_bytes));
         rows.plan
     }
 
-    fn compute(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
+    fn compute(
+        &self,
+        snapshot: &Snapshot,
+        window: Window,
+        scope: Option<&EnvName>,
+    ) -> Result<LogicalPlan> {
         let engine = self.engine;
         let model = &snapshot.model;
         if self.depth.replace(self.depth.get() + 1) >= MAX_VIEW_DEPTH {
-            return Err(Error::invalid(format!("views are nested more than {MAX_VIEW_DEPTH} deep"))
-                .hint("make one of them FULL"));
+            return Err(Error::invalid(format!(
+                "views are nested more than {MAX_VIEW_DEPTH} deep"
+            ))
+            .hint("make one of them FULL"));
         }
         let rows = if let Kind::Seed { content, .. } = &model.kind {
             engine.seed_rows(model, self.catalog.seed(*content)?, &snapshot.columns)
         } else if let Some(routine) = model.routine() {
-            let names =
-                CatalogTables { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
+            let names = CatalogTables {
+                expansion: self,
+                scope,
+                dialect: model.dialect,
+                model: Some((snapshot, window)),
+            };
             engine.python_rows(model, routine, snapshot.query_columns(), window, &names)
         } else {
-            let names =
-                CatalogTables { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
-            let bound =
-                model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
+            let names = CatalogTables {
+                expansion: self,
+                scope,
+                dialect: model.dialect,
+                model: Some((snapshot, window)),
+            };
+            let bound = model.render(window).and_then(|query| {
+                engine
+                    .binder(model.dialect, &names, window.now)?
+                    .query(&query)
+            });
             self.note_clock_in_macros(model)?;
-            bound.inspect(|bound| self.note_clock(bound.clock)).map(|bound| Rows::bound(engine, bound, 0))
+            bound
+                .inspect(|bound| self.note_clock(bound.clock))
+                .map(|bound| Rows::bound(engine, bound, 0))
         };
         self.depth.set(self.depth.get() - 1);
-        let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
+        let fit = if model.columns.is_empty() {
+            Fit::Lossless
+        } else {
+            Fit::Cast(model.dialect)
+        };
         let rows = rows.and_then(|rows| rows.with_columns_of(snapshot, fit));
         // A query that forgets to filter must not write into other intervals.
         let rows = rows.and_then(|rows| rows.within(&model.kind, window.interval));
-        rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
+        rows.map(|rows| self.take(rows))
+            .map_err(|error| model.locate(error))
     }
 
     /// Renders the query anew wherever it changes within the window, as at a branch on the date, just as a build does.
-    fn compute_unbatched(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
+    fn compute_unbatched(
+        &self,
+        snapshot: &Snapshot,
+        window: Window,
+        scope: Option<&EnvName>,
+    ) -> Result<LogicalPlan> {
         let segments = snapshot.model.segments(window.interval, window.now)?;
         if segments.len() < 2 {
             return self.compute(snapshot, window, scope);
         }
         let mut plans = Vec::new();
         for interval in segments {
-            plans.push(Arc::new(self.compute(snapshot, Window { interval, ..window }, scope)?));
+            plans.push(Arc::new(self.compute(
+                snapshot,
+                Window { interval, ..window },
+                scope,
+            )?));
         }
         Ok(LogicalPlan::Union(Union::try_new_with_loose_types(plans)?))
     }
@@ -246,51 +329,89 @@ impl TableResolver for CatalogTables<'_> {
         let table = |rows: Rows, columns: &[Column]| TablePlan::new(expansion.take(rows), columns);
         // What depends on the reader is not shared with other readers.
         let found = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
-            (ResolvedTable::Stored(itself), Some((reader, window))) if itself.model == *reader.name() => {
+            (ResolvedTable::Stored(itself), Some((reader, window)))
+                if itself.model == *reader.name() =>
+            {
                 // Later rows are there only when it builds an interval again, and must make no difference then.
-                let earlier = Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
+                let earlier =
+                    Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
                 return Ok(table(
-                    engine.scan(&itself, &itself.files)?.within(&reader.model.kind, earlier)?,
+                    engine
+                        .scan(&itself, &itself.files)?
+                        .within(&reader.model.kind, earlier)?,
                     &itself.columns,
                 ));
             }
-            (ResolvedTable::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
-                let empty =
-                    Manifest::empty(Digest::default().into(), snapshot.name().clone(), snapshot.columns.clone(), true);
+            (ResolvedTable::Computed { snapshot, .. }, Some((reader, _)))
+                if snapshot.name() == reader.name() =>
+            {
+                let empty = Manifest::empty(
+                    Digest::default().into(),
+                    snapshot.name().clone(),
+                    snapshot.columns.clone(),
+                    true,
+                );
                 return Ok(table(engine.scan(&empty, &[])?, &snapshot.columns));
             }
-            (ResolvedTable::Computed { snapshot, scope, .. }, Some((_, window)))
-                if snapshot.model.kind == Kind::Embedded =>
-            {
-                return Ok(TablePlan::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns));
+            (
+                ResolvedTable::Computed {
+                    snapshot, scope, ..
+                },
+                Some((_, window)),
+            ) if snapshot.model.kind == Kind::Embedded => {
+                return Ok(TablePlan::new(
+                    expansion.compute(&snapshot, window, scope.as_ref())?,
+                    &snapshot.columns,
+                ));
             }
-            (ResolvedTable::Stored(stored), _) => table(engine.scan(&stored, &stored.files)?, &stored.columns),
-            (ResolvedTable::Values(grid), _) => table(engine.rows_of(key.0.table(), &grid)?, &grid.columns),
-            (ResolvedTable::Within(stored, kind, times), _) => {
-                table(engine.scan(&stored, &stored.files)?.within(&kind, times)?, &stored.columns)
+            (ResolvedTable::Stored(stored), _) => {
+                table(engine.scan(&stored, &stored.files)?, &stored.columns)
             }
-            (ResolvedTable::Computed { snapshot, window, scope }, _) => {
-                TablePlan::new(expansion.compute_unbatched(&snapshot, window, scope.as_ref())?, &snapshot.columns)
+            (ResolvedTable::Values(grid), _) => {
+                table(engine.rows_of(key.0.table(), &grid)?, &grid.columns)
             }
+            (ResolvedTable::Within(stored, kind, times), _) => table(
+                engine.scan(&stored, &stored.files)?.within(&kind, times)?,
+                &stored.columns,
+            ),
+            (
+                ResolvedTable::Computed {
+                    snapshot,
+                    window,
+                    scope,
+                },
+                _,
+            ) => TablePlan::new(
+                expansion.compute_unbatched(&snapshot, window, scope.as_ref())?,
+                &snapshot.columns,
+            ),
         };
         expansion.resolved.borrow_mut().insert(key, found.clone());
         Ok(found)
     }
 
     fn rows_now(&self, plan: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {
-        let rows = Rows::named_by_schema(self.expansion.engine, plan.clone(), self.expansion.input_bytes.get());
+        let rows = Rows::named_by_schema(
+            self.expansion.engine,
+            plan.clone(),
+            self.expansion.input_bytes.get(),
+        );
         self.model.is_none().then(|| rows.batches())
     }
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         if self.expansion.reading.is_some() && self.model.is_none() {
-            return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
+            return Err(
+                Error::invalid("files cannot be read here").hint("query the applied models")
+            );
         }
         let source = Source::from_call(function, arguments)?;
         if let Some(reading) = &self.expansion.reading {
             reading.borrow_mut().sources.insert(source.paths.clone());
         }
-        let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
+        let recorded = self
+            .model
+            .map_or(&[][..], |(snapshot, _)| &snapshot.sources);
         let engine = self.expansion.engine;
         let reader = self.model.map(|(snapshot, _)| snapshot);
         let reader = reader.filter(|snapshot| snapshot.has_fixed_sources());
@@ -302,7 +423,10 @@ impl TableResolver for CatalogTables<'_> {
             },
             // No plan has seen these files. They are expected to look like the others.
             None => {
-                let expected: Vec<Column> = recorded.iter().flat_map(|(_, columns)| columns.clone()).collect();
+                let expected: Vec<Column> = recorded
+                    .iter()
+                    .flat_map(|(_, columns)| columns.clone())
+                    .collect();
                 engine.source_rows(&source, self.dialect, &expected)?
             }
         };
@@ -319,7 +443,9 @@ impl Rows<'_> {
         let mut present = wanted.to_vec();
         present.retain(|column| find_column(&actual, &column.name).is_some());
         if present.len() < wanted.len() && snapshot.model.branches_on_time() {
-            return self.conform(&present, fit)?.padded_to(wanted, snapshot.model.dialect);
+            return self
+                .conform(&present, fit)?
+                .padded_to(wanted, snapshot.model.dialect);
         }
         self.conform(wanted, fit)
     }

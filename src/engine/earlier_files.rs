@@ -36,11 +36,18 @@ impl EarlierFiles {
         let whole = (source.clone(), planned.to_vec());
         let mut parts = Vec::new();
         if !self.paths.is_empty() {
-            let left = Source { paths: self.paths.clone(), ..source.clone() };
+            let left = Source {
+                paths: self.paths.clone(),
+                ..source.clone()
+            };
             parts.push(engine.planned_source_rows(&left, dialect, planned)?);
         }
         for file in &self.grown {
-            parts.push(engine.file_rows(&whole, file, dialect)?.padded_to(planned, dialect)?);
+            parts.push(
+                engine
+                    .file_rows(&whole, file, dialect)?
+                    .padded_to(planned, dialect)?,
+            );
         }
         let bytes = parts.iter().map(|part| part.input_bytes).sum();
         let mut plans: Vec<_> = parts.into_iter().map(|part| Arc::new(part.plan)).collect();
@@ -51,7 +58,13 @@ impl EarlierFiles {
         let rows = Rows::named_by_schema(engine, plan, bytes);
         match planned.iter().find(|column| column.of.is_temporal()) {
             _ if self.is_emptied => rows.limit(0),
-            Some(time) => rows.outside(&Kind::TimeRange { time_column: time.name.clone(), format: None }, &self.later),
+            Some(time) => rows.outside(
+                &Kind::TimeRange {
+                    time_column: time.name.clone(),
+                    format: None,
+                },
+                &self.later,
+            ),
             None => Ok(rows),
         }
     }

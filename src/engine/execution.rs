@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::{
-    ExecutionPlan, SendableRecordBatchStream, displayable, execute_stream, execute_stream_partitioned,
+    ExecutionPlan, SendableRecordBatchStream, displayable, execute_stream,
+    execute_stream_partitioned,
 };
 use futures::StreamExt;
 use tokio::task::JoinSet;
@@ -51,11 +52,20 @@ impl<'e> Rows<'e> {
         let columns = self.columns()?;
         let mut batches = Vec::new();
         let schema = arrow_schema(&columns);
-        self.clone().padded_to(&columns, Dialect::DuckDb)?.for_each(|batch| {
-            batches.push(RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?);
-            Ok(())
-        })?;
-        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+        self.clone()
+            .padded_to(&columns, Dialect::DuckDb)?
+            .for_each(|batch| {
+                batches.push(RecordBatch::try_new(
+                    schema.clone(),
+                    batch.columns().to_vec(),
+                )?);
+                Ok(())
+            })?;
+        Ok(if batches.is_empty() {
+            vec![RecordBatch::new_empty(schema)]
+        } else {
+            batches
+        })
     }
 
     /// Hands over the rows in the query's order.
@@ -73,7 +83,9 @@ impl<'e> Rows<'e> {
 
     /// The operators that would run, each above its inputs.
     pub fn explain(&self) -> Result<String> {
-        self.run(&AtomicBool::new(false), async |plan, _| Ok(displayable(plan.as_ref()).indent(false).to_string()))
+        self.run(&AtomicBool::new(false), async |plan, _| {
+            Ok(displayable(plan.as_ref()).indent(false).to_string())
+        })
     }
 
     /// Plans the query and calls `attempt`. While `may_repeat` holds, one that runs out of memory
@@ -88,19 +100,31 @@ impl<'e> Rows<'e> {
         let halt = self.engine.halt.as_ref();
         let fitting = FittingRows::default();
         let mut try_in = |state: &SessionState| {
-            let work =
-                async { attempt(rewrites::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
+            let work = async {
+                attempt(
+                    rewrites::physical_plan(&self.plan, state, halt, &fitting).await?,
+                    state,
+                )
+                .await
+            };
             session.runtime.block_on(unless_halted(halt, work))
         };
         let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
-            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && binder::has_unsorted_groups(&self.plan);
-        let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
+            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES
+                && binder::has_unsorted_groups(&self.plan);
+        let mut state = Cow::Borrowed(if is_serial {
+            &session.serial
+        } else {
+            &session.parallel
+        });
         let mut result = {
             let _lock = self.engine.memory_lock.read();
             try_in(&state)
         };
         let mut is_frugal = false;
-        while result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Exhausted)
+        while result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Exhausted)
             && may_repeat.load(Ordering::Relaxed)
         {
             // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
@@ -114,7 +138,9 @@ impl<'e> Rows<'e> {
                 None => {
                     is_frugal = true;
                     prefer_merge_joins(state.to_mut().config_mut().options_mut());
-                    (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024).min(state.config().batch_size())
+                    (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW)
+                        .clamp(64, 1024)
+                        .min(state.config().batch_size())
                 }
             };
             state
@@ -129,7 +155,10 @@ impl<'e> Rows<'e> {
     }
 }
 
-async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+async fn drain(
+    mut stream: SendableRecordBatchStream,
+    mut each: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
     while let Some(batch) = stream.next().await.transpose()? {
         if batch.num_rows() > 0 {
             each(batch)?;
@@ -139,14 +168,18 @@ async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(Recor
 }
 
 /// Writes each partition in a task of its own. The first error stops the others.
-async fn write_in_parallel(streams: Vec<SendableRecordBatchStream>, sink: &Arc<TableSink>) -> Result<()> {
+async fn write_in_parallel(
+    streams: Vec<SendableRecordBatchStream>,
+    sink: &Arc<TableSink>,
+) -> Result<()> {
     let mut tasks = JoinSet::new();
     for (partition, stream) in streams.into_iter().enumerate() {
         let sink = sink.clone();
         tasks.spawn(async move { drain(stream, |batch| sink.write(partition, batch)).await });
     }
     while let Some(joined) = tasks.join_next().await {
-        let result = joined.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))));
+        let result =
+            joined.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))));
         if result.is_err() {
             tasks.shutdown().await;
             return result;

@@ -80,7 +80,11 @@ impl MemoryPool for QueryMemory {
         // An operator that holds nothing cannot give way, and a merge beside it takes all that is free.
         let is_first_batch = reservation.size() == 0 && bytes <= self.first_batch;
         let has_room = self.reserved().saturating_add(bytes) <= self.half;
-        if is_repartition(reservation.consumer()) || is_merge(reservation.consumer()) || is_first_batch || has_room {
+        if is_repartition(reservation.consumer())
+            || is_merge(reservation.consumer())
+            || is_first_batch
+            || has_room
+        {
             self.grow(reservation, bytes);
             return Ok(());
         }
@@ -88,7 +92,9 @@ impl MemoryPool for QueryMemory {
         if !spills(reservation.consumer()) {
             return Ok(());
         }
-        self.spilling.try_grow(reservation, bytes).inspect_err(|_| self.all.shrink(reservation, bytes))
+        self.spilling
+            .try_grow(reservation, bytes)
+            .inspect_err(|_| self.all.shrink(reservation, bytes))
     }
 
     fn reserved(&self) -> usize {
@@ -115,7 +121,11 @@ mod tests {
     #[test]
     fn sorts_leave_room_and_bounded_operators_are_never_refused() {
         let pool: Arc<dyn MemoryPool> = Arc::new(QueryMemory::new(100));
-        let reserve = |name: &str, can_spill| MemoryConsumer::new(name).with_can_spill(can_spill).register(&pool);
+        let reserve = |name: &str, can_spill| {
+            MemoryConsumer::new(name)
+                .with_can_spill(can_spill)
+                .register(&pool)
+        };
         let sort = reserve("sort", true);
         let join = reserve("join", false);
         let repartition = reserve("RepartitionExec[0]", true);
@@ -125,7 +135,9 @@ mod tests {
         let late = reserve("join", false);
         let merge = reserve("ExternalSorterMerge[0]", false);
         assert!(merge.try_grow(30).is_ok());
-        assert!(late.try_grow(26).is_err() && late.try_grow(25).is_ok() && late.try_grow(1).is_err());
+        assert!(
+            late.try_grow(26).is_err() && late.try_grow(25).is_ok() && late.try_grow(1).is_err()
+        );
         drop((sort, join, merge, repartition, late));
         assert_eq!(pool.reserved(), 0);
     }

@@ -28,20 +28,6 @@ mod test_inputs;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
-
-use self::analysis::lost_input::key_sets;
-use self::analysis::query_tracing::TypingTables;
-use self::session::EngineSession;
-use crate::dialect::Dialect;
-use crate::error::{Error, Result};
-use crate::functions::QueryDeadline;
-use crate::model::{Column, Type};
-use crate::sql::{parse_data_type, tokenize};
-use crate::storage::Warehouse;
-use crate::time::Timestamp;
-use crate::{binder, functions, sources};
-
 pub use analysis::changes::{Differing, FileChanges, ParentChange};
 pub use analysis::conditions::Conditions;
 pub use analysis::conditions::models::{ModelInput, Models};
@@ -60,9 +46,23 @@ pub use output::export::ExportFormat;
 pub use output::grid::{Grid, cell_text, spelled_as};
 pub use output::results::{Page, PageFormat, ResultFile};
 pub use output::sample::Sample;
-pub use output::wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
-
+pub use output::wire::{
+    WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name,
+};
+use parking_lot::RwLock;
 pub use rows::Rows;
+
+use self::analysis::lost_input::key_sets;
+use self::analysis::query_tracing::TypingTables;
+use self::session::EngineSession;
+use crate::dialect::Dialect;
+use crate::error::{Error, Result};
+use crate::functions::QueryDeadline;
+use crate::model::{Column, Type};
+use crate::sql::{parse_data_type, tokenize};
+use crate::storage::Warehouse;
+use crate::time::Timestamp;
+use crate::{binder, functions, sources};
 
 /// Planning recurses once per level of a query and of the views under it. Untouched stack costs no memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -82,8 +82,10 @@ pub struct Limits {
 impl Limits {
     pub fn new(memory: Option<usize>, threads: Option<usize>) -> Self {
         Self {
-            memory: memory.unwrap_or_else(|| (machine_memory() as f64 * DEFAULT_MEMORY_SHARE) as usize),
-            threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            memory: memory
+                .unwrap_or_else(|| (machine_memory() as f64 * DEFAULT_MEMORY_SHARE) as usize),
+            threads: threads
+                .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             restrained: false,
         }
     }
@@ -104,15 +106,24 @@ impl Limits {
 
 fn machine_memory() -> u64 {
     const IF_UNKNOWN: u64 = 4 << 30;
-    let Ok(mut system) = sysinfo::System::new() else { return IF_UNKNOWN };
+    let Ok(mut system) = sysinfo::System::new() else {
+        return IF_UNKNOWN;
+    };
     system.refresh_memory();
     let of_process = sysinfo::get_current_pid().ok().and_then(|pid| {
         let process = sysinfo::ProcessesToUpdate::Some(&[pid]);
         system.refresh_processes_specifics(process, false, sysinfo::ProcessRefreshKind::nothing());
         system.process(pid)?.cgroup_limits()
     });
-    let cgroups = [of_process, system.cgroup_limits()].into_iter().flatten().map(|limits| limits.total_memory);
-    cgroups.chain([system.total_memory()]).filter(|bytes| *bytes > 0).min().unwrap_or(IF_UNKNOWN)
+    let cgroups = [of_process, system.cgroup_limits()]
+        .into_iter()
+        .flatten()
+        .map(|limits| limits.total_memory);
+    cgroups
+        .chain([system.total_memory()])
+        .filter(|bytes| *bytes > 0)
+        .min()
+        .unwrap_or(IF_UNKNOWN)
 }
 
 pub struct Engine {
@@ -156,13 +167,21 @@ impl Engine {
             sources: self.sources.fork(),
             python: self.python.clone(),
             blobs: self.blobs.clone(),
-            ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)
+            ..Self::new(
+                self.sources.project.clone(),
+                self.warehouse.clone(),
+                self.limits,
+                now,
+            )
         }
     }
 
     fn session(&self) -> Result<&EngineSession> {
         self.limits.apply_to_thread();
-        self.session.get_or_init(|| EngineSession::new(self.limits)).as_ref().map_err(Error::clone)
+        self.session
+            .get_or_init(|| EngineSession::new(self.limits))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     fn binder<'a>(
@@ -171,7 +190,12 @@ impl Engine {
         tables: &'a dyn binder::TableResolver,
         now: Timestamp,
     ) -> Result<binder::Binder<'a>> {
-        Ok(binder::Binder { dialect, tables, state: &self.session()?.serial, now })
+        Ok(binder::Binder {
+            dialect,
+            tables,
+            state: &self.session()?.serial,
+            now,
+        })
     }
 
     /// The type that `sql` names in the dialect.
@@ -181,10 +205,23 @@ impl Engine {
 
     /// A column of the type that `sql` names.
     pub fn parse_column(&self, name: &str, sql: &str, dialect: Dialect) -> Result<Column> {
-        let parsed = tokenize(sql, dialect.syntax()).and_then(|tokens| parse_data_type(tokens, dialect.syntax()));
-        let no_tables = TypingTables::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
-        let typed = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));
+        let parsed = tokenize(sql, dialect.syntax())
+            .and_then(|tokens| parse_data_type(tokens, dialect.syntax()));
+        let no_tables = TypingTables::new(
+            self,
+            &|name| Err(Error::bug(format!("a type read {name}"))),
+            dialect,
+            &[],
+        );
+        let typed = parsed.and_then(|parsed| {
+            self.binder(dialect, &no_tables, self.now)?
+                .data_type(&parsed)
+        });
         let (arrow, subtype) = typed.map_err(Error::unplaced)?;
-        Ok(Column { name: name.to_owned(), of: Type::of(&arrow)?, subtype })
+        Ok(Column {
+            name: name.to_owned(),
+            of: Type::of(&arrow)?,
+            subtype,
+        })
     }
 }

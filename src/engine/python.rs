@@ -24,8 +24,7 @@ use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find
 use crate::name::{ModelName, NameIndex};
 use crate::python;
 use crate::python::Python;
-use crate::sources::arrow_schema;
-use crate::sources::{Emit, StreamedFile, table_of};
+use crate::sources::{Emit, StreamedFile, arrow_schema, table_of};
 use crate::sql::macros::{PythonRequest, Routine, Variables};
 use crate::sql::{Fragment, parse_query, quote_table, tokenize};
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
@@ -46,11 +45,16 @@ struct Spool(Mutex<File>);
 
 impl Engine {
     pub fn with_python(self, python: Arc<Python>) -> Self {
-        Self { python: Some(python), ..self }
+        Self {
+            python: Some(python),
+            ..self
+        }
     }
 
     fn python(&self) -> Result<&Python> {
-        self.python.as_deref().ok_or_else(|| Error::bug("this engine cannot run Python"))
+        self.python
+            .as_deref()
+            .ok_or_else(|| Error::bug("this engine cannot run Python"))
     }
 
     pub(super) fn python_rows<'e>(
@@ -64,14 +68,21 @@ impl Engine {
         let python = self.python()?;
         let schema = arrow_schema(columns);
         let declared = Some(NameIndex::new(model.depends_on.iter().chain([&model.name])));
-        let access = PythonAccess { engine: self, model, window, tables, declared };
+        let access = PythonAccess {
+            engine: self,
+            model,
+            window,
+            tables,
+            declared,
+        };
         let times = BTreeMap::from([
             ("start", window.interval.start()),
             ("end", minus_microsecond(window.interval.end())),
             ("execution_time", window.now),
         ]);
         let is_passed = |name: &&String| !name.contains(':') && model.variables.contains_key(*name);
-        let declared_type = |column: &DeclaredColumn| (column.name.to_lowercase(), column.of.to_lowercase());
+        let declared_type =
+            |column: &DeclaredColumn| (column.name.to_lowercase(), column.of.to_lowercase());
         let request = json!({
             "do": "model",
             "routine": routine,
@@ -82,14 +93,26 @@ impl Engine {
         });
         let mut spool = StreamWriter::try_new(BufWriter::new(python.scratch_file()?), &schema)?;
         let mut bytes = 0;
-        python.call::<()>(&request, &mut |question, rows| access.answer(question, rows), &mut |batch| {
-            let batch = RecordBatch::try_new(schema.clone(), declared_arrays(&batch, columns)?)?;
-            bytes += batch.get_array_memory_size() as u64;
-            Ok(spool.write(&batch)?)
-        })?;
-        let file = spool.into_inner()?.into_inner().map_err(|cause| spool_error(cause.into_error()))?;
+        python.call::<()>(
+            &request,
+            &mut |question, rows| access.answer(question, rows),
+            &mut |batch| {
+                let batch =
+                    RecordBatch::try_new(schema.clone(), declared_arrays(&batch, columns)?)?;
+                bytes += batch.get_array_memory_size() as u64;
+                Ok(spool.write(&batch)?)
+            },
+        )?;
+        let file = spool
+            .into_inner()?
+            .into_inner()
+            .map_err(|cause| spool_error(cause.into_error()))?;
         let table = table_of(columns.to_vec(), Box::new(Spool(file.into())));
-        Ok(Rows::named_by_schema(self, scan_of(model.name.table(), table)?, bytes))
+        Ok(Rows::named_by_schema(
+            self,
+            scan_of(model.name.table(), table)?,
+            bytes,
+        ))
     }
 
     /// The part of `asked` that the signal lets through.
@@ -101,10 +124,22 @@ impl Engine {
         asked: &IntervalSet,
         tables: &dyn TableResolver,
     ) -> Result<IntervalSet> {
-        let Some(interval) = asked.span() else { return Ok(IntervalSet::default()) };
-        let access =
-            PythonAccess { engine: self, model, window: Window { interval, now: self.now }, tables, declared: None };
-        let batch = asked.batches(model.unit, Some(1)).map(|each| [each.start(), each.end()].map(python_timestamp));
+        let Some(interval) = asked.span() else {
+            return Ok(IntervalSet::default());
+        };
+        let access = PythonAccess {
+            engine: self,
+            model,
+            window: Window {
+                interval,
+                now: self.now,
+            },
+            tables,
+            declared: None,
+        };
+        let batch = asked
+            .batches(model.unit, Some(1))
+            .map(|each| [each.start(), each.end()].map(python_timestamp));
         let request = json!({
             "do": "signal",
             "routine": routine,
@@ -112,9 +147,16 @@ impl Engine {
             "batch": batch.collect::<Vec<_>>(),
             "arguments": signal.values(model, access.window)?,
         });
-        let answer = &mut |question: &PythonRequest, rows: python::RowSink| access.answer(question, rows);
-        let ready = self.python()?.call::<Vec<[Timestamp; 2]>>(&request, answer, &mut |_| Ok(()))?.value;
-        let ready: IntervalSet = ready.into_iter().filter_map(|[start, end]| Interval::new(start, end)).collect();
+        let answer =
+            &mut |question: &PythonRequest, rows: python::RowSink| access.answer(question, rows);
+        let ready = self
+            .python()?
+            .call::<Vec<[Timestamp; 2]>>(&request, answer, &mut |_| Ok(()))?
+            .value;
+        let ready: IntervalSet = ready
+            .into_iter()
+            .filter_map(|[start, end]| Interval::new(start, end))
+            .collect();
         Ok(ready.narrow(model.unit).intersect(asked))
     }
 }
@@ -152,22 +194,38 @@ impl PythonAccess<'_> {
         let binder = self.engine.binder(dialect, self, self.window.now)?;
         let bound = binder.query(&parse_query(tokens, dialect.syntax())?)?;
         let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
-        let fields = rows.columns()?.into_iter().map(|column| without_views(&column.field()));
+        let fields = rows
+            .columns()?
+            .into_iter()
+            .map(|column| without_views(&column.field()));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         send(RecordBatch::new_empty(schema.clone()))?;
         rows.for_each(|batch| {
             let arrays = batch.columns().iter().zip(schema.fields());
-            let arrays = arrays.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
-            send(RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
+            let arrays =
+                arrays.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
+            send(RecordBatch::try_new(
+                schema.clone(),
+                arrays.collect::<Result<_, _>>()?,
+            )?)
         })
     }
 
     fn check_dependency(&self, name: &ModelName) -> Result<()> {
-        if self.declared.as_ref().is_none_or(|declared| declared.find(name).is_some()) {
+        if self
+            .declared
+            .as_ref()
+            .is_none_or(|declared| declared.find(name).is_some())
+        {
             return Ok(());
         }
-        Err(Error::invalid(format!("{} reads {name}, which is not among its dependencies", self.model.name))
-            .hint(format!("add it to `depends_on`, or call context.resolve_table(\"{name}\")")))
+        Err(Error::invalid(format!(
+            "{} reads {name}, which is not among its dependencies",
+            self.model.name
+        ))
+        .hint(format!(
+            "add it to `depends_on`, or call context.resolve_table(\"{name}\")"
+        )))
     }
 }
 
@@ -188,7 +246,9 @@ impl StreamedFile for Spool {
         file.rewind().map_err(spool_error)?;
         for batch in StreamReader::try_new(BufReader::new(&*file), None)? {
             let batch = batch?;
-            let arrays = columns.iter().filter_map(|column| batch.column_by_name(&column.name).cloned());
+            let arrays = columns
+                .iter()
+                .filter_map(|column| batch.column_by_name(&column.name).cloned());
             if !emit(arrays.collect(), batch.num_rows())? {
                 break;
             }
@@ -199,17 +259,30 @@ impl StreamedFile for Spool {
 
 /// The declared columns by name, each in its type. Others are left out.
 fn declared_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<arrow::array::ArrayRef>> {
-    let actual = batch.schema_ref().fields().iter().map(|field| Column::new(field.name(), crate::model::Type::Unknown));
+    let actual = batch
+        .schema_ref()
+        .fields()
+        .iter()
+        .map(|field| Column::new(field.name(), crate::model::Type::Unknown));
     let actual: Vec<Column> = actual.collect();
     Error::gather(columns.iter().map(|column| {
         let names = || actual.iter().map(|column| column.name.as_str());
         let index = find_column(&actual, &column.name).ok_or_else(|| {
-            Error::not_found(format!("the rows lack the declared column `{}`", column.name))
-                .suggest(&column.name, names())
-                .hint(format!("they have: {}", names().collect::<Vec<_>>().join(", ")))
+            Error::not_found(format!(
+                "the rows lack the declared column `{}`",
+                column.name
+            ))
+            .suggest(&column.name, names())
+            .hint(format!(
+                "they have: {}",
+                names().collect::<Vec<_>>().join(", ")
+            ))
         })?;
         if names().filter(|name| *name == actual[index].name).count() > 1 {
-            return Err(Error::invalid(format!("the rows have two columns named `{}`", column.name)));
+            return Err(Error::invalid(format!(
+                "the rows have two columns named `{}`",
+                column.name
+            )));
         }
         convert(batch.column(index), &column.of)
             .map_err(|error| error.context(format_args!("column `{}`", column.name)))
@@ -223,7 +296,9 @@ fn without_views(field: &Field) -> Field {
         DataType::BinaryView => DataType::Binary,
         DataType::List(item) => DataType::List(without_views(item).into()),
         DataType::Map(entries, sorted) => DataType::Map(without_views(entries).into(), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| without_views(field)).collect()),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| without_views(field)).collect())
+        }
         other => other.clone(),
     };
     field.clone().with_data_type(data_type)

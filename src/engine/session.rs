@@ -46,26 +46,46 @@ impl EngineSession {
             .build_arc()?;
         let mut config = SessionConfig::new().with_target_partitions(1);
         let options = &mut config.options_mut().execution;
-        options.sort_spill_reservation_bytes =
-            options.sort_spill_reservation_bytes.min(query_memory / 16 / limits.threads);
-        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(environment);
+        options.sort_spill_reservation_bytes = options
+            .sort_spill_reservation_bytes
+            .min(query_memory / 16 / limits.threads);
+        let builder = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(environment);
         let serial = configured(builder, &std::env::var(DISABLE).unwrap_or_default())?;
         let mut parallel = serial.clone();
-        let partitions = &mut parallel.config_mut().options_mut().execution.target_partitions;
+        let partitions = &mut parallel
+            .config_mut()
+            .options_mut()
+            .execution
+            .target_partitions;
         *partitions = limits.threads.max(*partitions);
         if limits.memory / limits.threads >= AMPLE_MEMORY_PER_THREAD {
             *parallel.config_mut() = parallel.config().clone().with_batch_size(LARGE_BATCH_ROWS);
         }
-        Ok(Self { runtime, serial, parallel })
+        Ok(Self {
+            runtime,
+            serial,
+            parallel,
+        })
     }
 }
 
 /// `disabled` is as the environment variable gives it.
 pub fn configured(builder: SessionStateBuilder, disabled: &str) -> Result<SessionState> {
-    let disabled: Vec<&str> = disabled.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-    let known: Vec<&str> = [OPTIMIZER, HASH_JOINS].into_iter().chain(guards::names()).collect();
+    let disabled: Vec<&str> = disabled
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .collect();
+    let known: Vec<&str> = [OPTIMIZER, HASH_JOINS]
+        .into_iter()
+        .chain(guards::names())
+        .collect();
     if let Some(unknown) = disabled.iter().find(|name| !known.contains(name)) {
-        let error = Error::invalid(format!("{DISABLE} names `{unknown}`, which is no part of the planner"));
+        let error = Error::invalid(format!(
+            "{DISABLE} names `{unknown}`, which is no part of the planner"
+        ));
         return Err(error.hint(format!("the parts are {}", known.join(", "))));
     }
     let mut builder = builder.with_default_features();

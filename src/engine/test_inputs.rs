@@ -29,7 +29,9 @@ impl TableResolver for TestTables<'_, '_> {
     }
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
-        self.engine.source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?.into_table()
+        self.engine
+            .source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?
+            .into_table()
     }
 }
 
@@ -42,7 +44,17 @@ impl Engine {
         now: Timestamp,
         inputs: TestRows<'_, 'e>,
     ) -> Result<Rows<'e>> {
-        let bound = self.binder(dialect, &TestTables { engine: self, dialect, inputs }, now)?.query(query)?;
+        let bound = self
+            .binder(
+                dialect,
+                &TestTables {
+                    engine: self,
+                    dialect,
+                    inputs,
+                },
+                now,
+            )?
+            .query(query)?;
         let rows = Rows::bound(self, bound, 0);
         let columns = rows.columns()?;
         rows.conform(&columns, super::rows::Fit::Lossless)
@@ -57,6 +69,16 @@ impl Engine {
     ) -> Result<Rows<'e>> {
         let mut columns = self.declared_columns(model)?;
         columns.retain(|column| !model.kind.added_columns().contains(&column.name.as_str()));
-        self.python_rows(model, routine, &columns, window, &TestTables { engine: self, dialect: model.dialect, inputs })
+        self.python_rows(
+            model,
+            routine,
+            &columns,
+            window,
+            &TestTables {
+                engine: self,
+                dialect: model.dialect,
+                inputs,
+            },
+        )
     }
 }

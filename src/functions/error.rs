@@ -41,9 +41,9 @@ impl From<ArrowError> for Error {
 fn arrow_error(error: &ArrowError) -> Error {
     match error {
         ArrowError::DivideByZero => Error::invalid("division by zero"),
-        ArrowError::CastError(message) | ArrowError::ComputeError(message) | ArrowError::ParseError(message) => {
-            Error::invalid(message)
-        }
+        ArrowError::CastError(message)
+        | ArrowError::ComputeError(message)
+        | ArrowError::ParseError(message) => Error::invalid(message),
         other => Error::invalid(other.to_string()),
     }
 }

@@ -32,15 +32,13 @@ pub mod types;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::Expr;
-
-use crate::dialect::Dialect;
-use crate::error::Result;
 pub use cast::lossless::convert;
 pub use cast::to_text::{column_text, is_null, spell, to_text, value};
 pub use cast::{
-    Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null, without_casts,
+    Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null,
+    without_casts,
 };
+use datafusion::logical_expr::Expr;
 pub use error::external;
 #[cfg(test)]
 pub use kernel::KernelUdf;
@@ -51,12 +49,23 @@ pub use query_limits::{
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};
 
+use crate::dialect::Dialect;
+use crate::error::Result;
+
 /// The dialect's CAST: a value that does not fit is an error.
 pub fn cast(expr: Expr, from: &DataType, to: &DataType, dialect: Dialect) -> Expr {
-    Caster { dialect, strict: true }.expr(expr, from, to)
+    Caster {
+        dialect,
+        strict: true,
+    }
+    .expr(expr, from, to)
 }
 
 /// The dialect's CAST of an array. The error names the first value that does not fit.
 pub fn cast_array(array: &ArrayRef, to: &DataType, dialect: Dialect) -> Result<ArrayRef> {
-    Ok(Caster { dialect, strict: true }.array(array, to)?)
+    Ok(Caster {
+        dialect,
+        strict: true,
+    }
+    .array(array, to)?)
 }

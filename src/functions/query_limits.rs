@@ -47,7 +47,10 @@ pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
     if bytes <= LARGEST_VALUE.get() {
         return Ok(());
     }
-    Err(DataFusionError::ResourcesExhausted(format!("one batch of values would take {} MiB or more", bytes >> 20)))
+    Err(DataFusionError::ResourcesExhausted(format!(
+        "one batch of values would take {} MiB or more",
+        bytes >> 20
+    )))
 }
 
 /// Fails if a function's result for one batch, of this size, is over the thread's share or the server's limit.
@@ -69,11 +72,17 @@ pub fn begin_batch() {
 /// Counts the work of comparing each byte of one text with each of the other, and fails past the server's limit. A call
 /// cannot be halted midway, so it must be refused beforehand.
 pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> {
-    COMPARISONS.set(COMPARISONS.get().saturating_add(one.len().saturating_mul(other.len())));
+    COMPARISONS.set(
+        COMPARISONS
+            .get()
+            .saturating_add(one.len().saturating_mul(other.len())),
+    );
     if !SERVES_CLIENTS.get() || COMPARISONS.get() <= SERVER_MAX_COMPARISONS {
         return Ok(());
     }
-    Err(failure("the texts are too long to compare within the server's limits"))
+    Err(failure(
+        "the texts are too long to compare within the server's limits",
+    ))
 }
 
 /// Ends a query when it is cancelled or has run too long.
@@ -86,7 +95,11 @@ pub struct QueryDeadline {
 
 impl QueryDeadline {
     pub fn new(cancel: CancellationToken, time_limit: Duration) -> Self {
-        Self { cancel, began: Instant::now(), time_limit }
+        Self {
+            cancel,
+            began: Instant::now(),
+            time_limit,
+        }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -96,7 +109,13 @@ impl QueryDeadline {
         if self.began.elapsed() < self.time_limit {
             return Ok(());
         }
-        Err(Error::new(Code::TimedOut, format!("the query took longer than the limit of {:?}", self.time_limit)))
+        Err(Error::new(
+            Code::TimedOut,
+            format!(
+                "the query took longer than the limit of {:?}",
+                self.time_limit
+            ),
+        ))
     }
 
     /// Makes each join's condition check the halt, as a join may let no row through for hours.
@@ -121,9 +140,10 @@ impl QueryDeadline {
             test.call(vec![condition])
         };
         let plan = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Join(join) => {
-                Ok(Transformed::yes(LogicalPlan::Join(Join { filter: join.filter.map(checked), ..join })))
-            }
+            LogicalPlan::Join(join) => Ok(Transformed::yes(LogicalPlan::Join(Join {
+                filter: join.filter.map(checked),
+                ..join
+            }))),
             other => Ok(Transformed::no(other)),
         });
         Ok(plan?.data)
@@ -133,8 +153,11 @@ impl QueryDeadline {
 /// Makes joins, unnests and recursions yield after each batch that they make, so that they can be halted. DataFusion
 /// yields only where it reads, and a join can go on for hours on one batch.
 pub fn with_yield_points(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let multiplies =
-        |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
+    let multiplies = |node: &dyn ExecutionPlan| {
+        ["Join", "Unnest", "Recursive"]
+            .iter()
+            .any(|kind| node.name().contains(kind))
+    };
     let plan = plan.transform_up(|node| {
         if multiplies(node.as_ref()) {
             Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _))
@@ -146,12 +169,18 @@ pub fn with_yield_points(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executi
 }
 
 /// Runs `work` until it ends or is halted. Then it is dropped, and dropping a query's stream ends its tasks.
-pub async fn unless_halted<T>(halt: Option<&QueryDeadline>, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn unless_halted<T>(
+    halt: Option<&QueryDeadline>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let Some(halt) = halt else { return work.await };
     let halted = async {
         loop {
-            _ = tokio::time::timeout(halt.time_limit.saturating_sub(halt.began.elapsed()), halt.cancel.cancelled())
-                .await;
+            _ = tokio::time::timeout(
+                halt.time_limit.saturating_sub(halt.began.elapsed()),
+                halt.cancel.cancelled(),
+            )
+            .await;
             if let Err(error) = halt.check() {
                 return error;
             }

@@ -24,17 +24,30 @@ pub fn mend_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 
 /// Hides one side of an XOR, AND or OR that DataFusion would wrongly merge with the other.
 pub fn apart(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let is_xor = |part: &Expr| matches!(part, Expr::BinaryExpr(inner) if inner.op == Operator::BitwiseXor);
-    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(Transformed::no(expr)) };
+    let is_xor =
+        |part: &Expr| matches!(part, Expr::BinaryExpr(inner) if inner.op == Operator::BitwiseXor);
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else {
+        return Ok(Transformed::no(expr));
+    };
     let are_merged = || {
         let on_the_right = values_tested_in_lists(right);
         !on_the_right.is_empty() && !on_the_right.is_disjoint(&values_tested_in_lists(left))
     };
     let (left, right) = match op {
-        Operator::BitwiseXor if is_xor(left) => (hidden(*left.clone(), left.get_type(schema)?), *right.clone()),
-        Operator::BitwiseXor if is_xor(right) => (*left.clone(), hidden(*right.clone(), right.get_type(schema)?)),
-        Operator::Or if is_membership(right) && is_membership(left) => return Ok(Transformed::no(expr)),
-        Operator::And | Operator::Or if are_merged() => (*left.clone(), hidden(*right.clone(), DataType::Boolean)),
+        Operator::BitwiseXor if is_xor(left) => (
+            hidden(*left.clone(), left.get_type(schema)?),
+            *right.clone(),
+        ),
+        Operator::BitwiseXor if is_xor(right) => (
+            *left.clone(),
+            hidden(*right.clone(), right.get_type(schema)?),
+        ),
+        Operator::Or if is_membership(right) && is_membership(left) => {
+            return Ok(Transformed::no(expr));
+        }
+        Operator::And | Operator::Or if are_merged() => {
+            (*left.clone(), hidden(*right.clone(), DataType::Boolean))
+        }
         _ => return Ok(Transformed::no(expr)),
     };
     Ok(Transformed::yes(binary_expr(left, *op, right)))
@@ -64,10 +77,16 @@ fn values_tested_in_lists(condition: &Expr) -> HashSet<&Expr> {
             }
             Expr::Not(inner) => pending.push((inner, is_alternative)),
             Expr::BinaryExpr(both) if matches!(both.op, Operator::And | Operator::Or) => {
-                pending.extend([&*both.left, &*both.right].map(|side| (side, both.op == Operator::Or)));
+                pending.extend(
+                    [&*both.left, &*both.right].map(|side| (side, both.op == Operator::Or)),
+                );
             }
             Expr::BinaryExpr(test) if test.op == Operator::Eq && is_alternative => {
-                found.extend([&*test.left, &*test.right].into_iter().filter(|side| side.as_literal().is_none()));
+                found.extend(
+                    [&*test.left, &*test.right]
+                        .into_iter()
+                        .filter(|side| side.as_literal().is_none()),
+                );
             }
             _ => {}
         }
@@ -77,7 +96,9 @@ fn values_tested_in_lists(condition: &Expr) -> HashSet<&Expr> {
 
 /// Hides the items of an IN list that are no constants. That includes a column, whose definition may yet replace it.
 pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let Expr::InList(test) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let Expr::InList(test) = &mut expr else {
+        return Ok(Transformed::no(expr));
+    };
     let mut changed = false;
     for item in &mut test.list {
         if item.any_column_refs() || item.contains_outer() || item.is_volatile() {
@@ -92,16 +113,31 @@ pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transforme
 /// Makes 0.0 and -0.0 equal in IN lists, DISTINCT arguments, and the keys of aggregates and windows.
 pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
-        Expr::InList(list) => normalize(std::iter::once(&mut *list.expr).chain(&mut list.list), schema),
+        Expr::InList(list) => normalize(
+            std::iter::once(&mut *list.expr).chain(&mut list.list),
+            schema,
+        ),
         Expr::AggregateFunction(call) => {
-            let distinct_args = if call.params.distinct { &mut call.params.args[..] } else { &mut [] };
+            let distinct_args = if call.params.distinct {
+                &mut call.params.args[..]
+            } else {
+                &mut []
+            };
             let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
             normalize(keys.chain(distinct_args), schema)
         }
         Expr::WindowFunction(call) => {
             let params = &mut call.params;
-            let distinct_args = if params.distinct { &mut params.args[..] } else { &mut [] };
-            let keys = params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by);
+            let distinct_args = if params.distinct {
+                &mut params.args[..]
+            } else {
+                &mut []
+            };
+            let keys = params
+                .order_by
+                .iter_mut()
+                .map(|key| &mut key.expr)
+                .chain(&mut params.partition_by);
             normalize(keys.chain(distinct_args), schema)
         }
         _ => false,
@@ -113,7 +149,9 @@ pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed
 pub fn normalize<'e>(values: impl Iterator<Item = &'e mut Expr>, schema: &DFSchema) -> bool {
     let mut changed = false;
     for value in values {
-        let Some(ty) = value.get_type(schema).ok().filter(DataType::is_floating) else { continue };
+        let Some(ty) = value.get_type(schema).ok().filter(DataType::is_floating) else {
+            continue;
+        };
         if matches!(value, Expr::ScalarFunction(call) if call.name() == WITHOUT_NEGATIVE_ZERO) {
             continue;
         }

@@ -11,7 +11,9 @@ use super::kernel::{KernelCall, Operand};
 use super::query_limits::allow_value;
 use super::time::calendar::{Date, Instant, SqlInterval, Time, Timestamp};
 use super::time::nanoseconds::Nanos;
-use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz, type_name};
+use super::types::{
+    BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz, type_name,
+};
 use crate::dialect::Library;
 
 /// One signature of a function, and what computes it.
@@ -38,11 +40,17 @@ impl Overload {
     }
 
     pub fn duckdb(self) -> Self {
-        Self { library: Library::DuckDb, ..self }
+        Self {
+            library: Library::DuckDb,
+            ..self
+        }
     }
 
     pub fn postgres(self) -> Self {
-        Self { library: Library::Postgres, ..self }
+        Self {
+            library: Library::Postgres,
+            ..self
+        }
     }
 }
 
@@ -119,7 +127,8 @@ macro_rules! primitive {
 
         impl ScalarOutput for $rust {
             fn collect(rows: usize, source: RowValues<Self>) -> Result<ArrayRef> {
-                let mut builder = PrimitiveBuilder::<$arrow>::with_capacity(rows).with_data_type($sql);
+                let mut builder =
+                    PrimitiveBuilder::<$arrow>::with_capacity(rows).with_data_type($sql);
                 for row in 0..rows {
                     let value: Option<Result<_>> = source(row)?.map($unwrap);
                     builder.append_option(value.transpose()?);
@@ -132,18 +141,44 @@ macro_rules! primitive {
 
 primitive!(i32, Int32Type, DataType::Int32, i32::from, Ok);
 primitive!(i64, Int64Type, DataType::Int64, i64::from, Ok);
-primitive!(f64, Float64Type, DataType::Float64, f64::from, |value: f64| Ok(if value.is_nan() {
-    f64::NAN
-} else {
-    value
-}));
+primitive!(
+    f64,
+    Float64Type,
+    DataType::Float64,
+    f64::from,
+    |value: f64| Ok(if value.is_nan() { f64::NAN } else { value })
+);
 primitive!(f32, Float32Type, DataType::Float32, f32::from, Ok);
 primitive!(Date, Date32Type, DataType::Date32, Date, |date| Ok(date.0));
 primitive!(Time, Time64MicrosecondType, TIME, Time, |time| Ok(time.0));
-primitive!(Timestamp, TimestampMicrosecondType, TIMESTAMP, Timestamp, |time| Ok(time.0));
-primitive!(Instant, TimestampMicrosecondType, timestamptz(), |micros| Instant(Timestamp(micros)), |time| Ok(time.0.0));
-primitive!(Nanos, TimestampNanosecondType, TIMESTAMP_NS, Nanos, |time| Ok(time.0));
-primitive!(SqlInterval, IntervalMonthDayNanoType, INTERVAL, SqlInterval::from, SqlInterval::to_arrow);
+primitive!(
+    Timestamp,
+    TimestampMicrosecondType,
+    TIMESTAMP,
+    Timestamp,
+    |time| Ok(time.0)
+);
+primitive!(
+    Instant,
+    TimestampMicrosecondType,
+    timestamptz(),
+    |micros| Instant(Timestamp(micros)),
+    |time| Ok(time.0.0)
+);
+primitive!(
+    Nanos,
+    TimestampNanosecondType,
+    TIMESTAMP_NS,
+    Nanos,
+    |time| Ok(time.0)
+);
+primitive!(
+    SqlInterval,
+    IntervalMonthDayNanoType,
+    INTERVAL,
+    SqlInterval::from,
+    SqlInterval::to_arrow
+);
 
 macro_rules! input {
     ($rust:ty, $array:ty, $open:ident) => {
@@ -243,7 +278,11 @@ impl<'a, T: ScalarInput<'a>> ScalarInput<'a> for Vec<Option<T>> {
 
     fn read(array: Self::Array, index: usize) -> Option<Self> {
         let values = T::open(array.values());
-        array.is_valid(index).then(|| elements(array, index).map(|element| T::read(values, element)).collect())
+        array.is_valid(index).then(|| {
+            elements(array, index)
+                .map(|element| T::read(values, element))
+                .collect()
+        })
     }
 }
 
@@ -272,10 +311,17 @@ pub fn elements(lists: &ListArray, index: usize) -> std::ops::Range<usize> {
 /// Cuts `values` into lists of the given lengths; `None` makes a NULL list.
 pub fn into_lists(values: ArrayRef, lengths: &[Option<usize>]) -> Result<ArrayRef> {
     if i32::try_from(values.len()).is_err() {
-        return Err(super::kernel::failure("the lists of one batch have more than 2 billion elements"));
+        return Err(super::kernel::failure(
+            "the lists of one batch have more than 2 billion elements",
+        ));
     }
     let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
     let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
     let nulls = lengths.iter().map(Option::is_some).collect();
-    Ok(Arc::new(ListArray::try_new(field, offsets, values, Some(nulls))?))
+    Ok(Arc::new(ListArray::try_new(
+        field,
+        offsets,
+        values,
+        Some(nulls),
+    )?))
 }

@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{NullEquality, NullHandling, ScalarValue};
 use datafusion::logical_expr::expr::{NullTreatment, SetQuantifier};
 use datafusion::logical_expr::{
-    Expr, GroupingSet, Join, JoinType, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    Expr, GroupingSet, Join, JoinType, Operator, SortExpr, WindowFrame, WindowFrameBound,
+    WindowFrameUnits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +23,17 @@ pub fn node(expr: &Expr) -> Option<String> {
         Expr::Literal(value, _) => format!("literal {}", literal(value)?),
         Expr::BinaryExpr(binary) => format!("operator {}", operator(binary.op)?),
         Expr::Like(like) | Expr::SimilarTo(like) => {
-            let name = if matches!(expr, Expr::Like(_)) { "like" } else { "similar" };
-            format!("{name} {} {} {}", like.negated, like.case_insensitive, String::from_iter(like.escape_char))
+            let name = if matches!(expr, Expr::Like(_)) {
+                "like"
+            } else {
+                "similar"
+            };
+            format!(
+                "{name} {} {} {}",
+                like.negated,
+                like.case_insensitive,
+                String::from_iter(like.escape_char)
+            )
         }
         Expr::Between(between) => format!("between {}", between.negated),
         Expr::InList(list) => format!("in list {}", list.negated),
@@ -33,20 +43,40 @@ pub fn node(expr: &Expr) -> Option<String> {
         Expr::ScalarFunction(call) => format!("function {}", call.name()),
         Expr::AggregateFunction(call) => {
             let params = &call.params;
-            let shape = call_shape(params.args.len(), params.distinct, params.filter.is_some(), params.null_treatment);
-            format!("aggregate {shape} {} {}", directions(&params.order_by), call.func.name())
+            let shape = call_shape(
+                params.args.len(),
+                params.distinct,
+                params.filter.is_some(),
+                params.null_treatment,
+            );
+            format!(
+                "aggregate {shape} {} {}",
+                directions(&params.order_by),
+                call.func.name()
+            )
         }
         Expr::WindowFunction(call) => {
             let params = &call.params;
-            let shape = call_shape(params.args.len(), params.distinct, params.filter.is_some(), params.null_treatment);
+            let shape = call_shape(
+                params.args.len(),
+                params.distinct,
+                params.filter.is_some(),
+                params.null_treatment,
+            );
             let order = directions(&params.order_by);
             let frame = frame(&params.window_frame)?;
-            format!("window {shape} {} {order} {frame} {}", params.partition_by.len(), call.fun.name())
+            format!(
+                "window {shape} {} {order} {frame} {}",
+                params.partition_by.len(),
+                call.fun.name()
+            )
         }
         Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),
         Expr::GroupingSet(GroupingSet::Cube(_)) => "cube".to_owned(),
         Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
-            sets.iter().fold("grouping sets".to_owned(), |words, set| format!("{words} {}", set.len()))
+            sets.iter().fold("grouping sets".to_owned(), |words, set| {
+                format!("{words} {}", set.len())
+            })
         }
         Expr::HigherOrderFunction(call) => format!("higher-order function {}", call.func.name()),
         Expr::Lambda(lambda) => format!("lambda {}", lambda.params.join(",")),
@@ -84,7 +114,9 @@ pub fn data_type(ty: &DataType) -> Option<String> {
     let inner = |field: &Field| data_type(field.data_type());
     Some(match ty {
         A::Timestamp(unit, None) => format!("TIMESTAMP({})", digits(unit)),
-        A::Timestamp(unit, Some(zone)) => format!("TIMESTAMP({}, {})", digits(unit), quote_text(zone)),
+        A::Timestamp(unit, Some(zone)) => {
+            format!("TIMESTAMP({}, {})", digits(unit), quote_text(zone))
+        }
         A::Time32(unit) | A::Time64(unit) => format!("TIME({})", digits(unit)),
         A::Duration(unit) => format!("DURATION({})", digits(unit)),
         A::Interval(IntervalUnit::YearMonth) => "INTERVAL MONTH".to_owned(),
@@ -96,11 +128,15 @@ pub fn data_type(ty: &DataType) -> Option<String> {
         A::FixedSizeList(item, length) => format!("{}[{length}]", inner(item)?),
         A::List(item) | A::LargeList(item) => format!("{}[]", inner(item)?),
         A::Struct(fields) => {
-            let fields = fields.iter().map(|field| Some(format!("{} {}", quote_name(field.name()), inner(field)?)));
+            let fields = fields
+                .iter()
+                .map(|field| Some(format!("{} {}", quote_name(field.name()), inner(field)?)));
             format!("STRUCT({})", fields.collect::<Option<Vec<_>>>()?.join(", "))
         }
         A::Map(entries, _) => match entries.data_type() {
-            A::Struct(entry) if entry.len() == 2 => format!("MAP({}, {})", inner(&entry[0])?, inner(&entry[1])?),
+            A::Struct(entry) if entry.len() == 2 => {
+                format!("MAP({}, {})", inner(&entry[0])?, inner(&entry[1])?)
+            }
             _ => return None,
         },
         A::Dictionary(_, values) => data_type(values)?,
@@ -178,7 +214,9 @@ pub fn directions(sorts: &[SortExpr]) -> String {
 }
 
 pub fn spell_directions(keys: impl IntoIterator<Item = Direction>) -> String {
-    keys.into_iter().map(|key| format!("{} {};", key.ascending, key.nulls_first)).collect()
+    keys.into_iter()
+        .map(|key| format!("{} {};", key.ascending, key.nulls_first))
+        .collect()
 }
 
 /// How one key sorts.
@@ -190,16 +228,28 @@ pub struct Direction {
 
 impl Direction {
     pub fn from_sort(key: &SortExpr) -> Self {
-        Self { ascending: key.asc, nulls_first: key.nulls_first }
+        Self {
+            ascending: key.asc,
+            nulls_first: key.nulls_first,
+        }
     }
 }
 
 fn literal(value: &ScalarValue) -> Option<String> {
-    let text = to_text(&value.to_array().ok()?).ok()?.iter().next()?.map_or("null".to_owned(), quote_text);
+    let text = to_text(&value.to_array().ok()?)
+        .ok()?
+        .iter()
+        .next()?
+        .map_or("null".to_owned(), quote_text);
     Some(format!("{} {text}", data_type(&value.data_type())?))
 }
 
-fn call_shape(arguments: usize, distinct: bool, filtered: bool, nulls: Option<NullTreatment>) -> String {
+fn call_shape(
+    arguments: usize,
+    distinct: bool,
+    filtered: bool,
+    nulls: Option<NullTreatment>,
+) -> String {
     let nulls = match nulls {
         None => "default",
         Some(NullTreatment::IgnoreNulls) => "ignore",
@@ -214,11 +264,21 @@ fn frame(frame: &WindowFrame) -> Option<String> {
         WindowFrameUnits::Range => "range",
         WindowFrameUnits::Groups => "groups",
     };
-    let distance = |value: &ScalarValue| if value.is_null() { Some("unbounded".to_owned()) } else { literal(value) };
+    let distance = |value: &ScalarValue| {
+        if value.is_null() {
+            Some("unbounded".to_owned())
+        } else {
+            literal(value)
+        }
+    };
     let bound = |bound: &WindowFrameBound| match bound {
         WindowFrameBound::Preceding(value) => Some(distance(value)? + " preceding"),
         WindowFrameBound::CurrentRow => Some("current row".to_owned()),
         WindowFrameBound::Following(value) => Some(distance(value)? + " following"),
     };
-    Some(format!("{units} from {} to {}", bound(&frame.start_bound)?, bound(&frame.end_bound)?))
+    Some(format!(
+        "{units} from {} to {}",
+        bound(&frame.start_bound)?,
+        bound(&frame.end_bound)?
+    ))
 }

@@ -26,7 +26,12 @@ pub fn list_of(element: DataType) -> DataType {
 }
 
 pub fn struct_of(fields: impl IntoIterator<Item = (String, DataType)>) -> DataType {
-    DataType::Struct(fields.into_iter().map(|(name, ty)| Field::new(name, ty, true)).collect())
+    DataType::Struct(
+        fields
+            .into_iter()
+            .map(|(name, ty)| Field::new(name, ty, true))
+            .collect(),
+    )
 }
 
 /// The name of a field of `ROW(...)`, which has none in SQL.
@@ -39,18 +44,32 @@ pub fn is_row(fields: &Fields) -> bool {
 }
 
 pub fn map_of(key: DataType, value: DataType) -> DataType {
-    let entry = DataType::Struct(vec![Field::new("key", key, false), Field::new("value", value, true)].into());
+    let entry = DataType::Struct(
+        vec![
+            Field::new("key", key, false),
+            Field::new("value", value, true),
+        ]
+        .into(),
+    );
     DataType::Map(Arc::new(Field::new("entries", entry, false)), false)
 }
 
 pub fn element_of(ty: &DataType) -> Option<&DataType> {
-    if let DataType::List(field) = ty { Some(field.data_type()) } else { None }
+    if let DataType::List(field) = ty {
+        Some(field.data_type())
+    } else {
+        None
+    }
 }
 
 /// The types of a map's keys and values.
 pub fn entry_of(ty: &DataType) -> Option<(&DataType, &DataType)> {
-    let DataType::Map(entries, _) = ty else { return None };
-    let DataType::Struct(fields) = entries.data_type() else { return None };
+    let DataType::Map(entries, _) = ty else {
+        return None;
+    };
+    let DataType::Struct(fields) = entries.data_type() else {
+        return None;
+    };
     Some((fields.first()?.data_type(), fields.get(1)?.data_type()))
 }
 
@@ -71,11 +90,20 @@ pub fn canonical(ty: &DataType) -> DataType {
         Timestamp(_, Some(_)) => timestamptz(),
         Interval(_) | Duration(_) => INTERVAL,
         Dictionary(_, values) => canonical(values),
-        List(field) | LargeList(field) | FixedSizeList(field, _) | ListView(field) | LargeListView(field) => {
-            list_of(canonical(field.data_type()))
-        }
-        Struct(fields) => struct_of(fields.iter().map(|field| (field.name().clone(), canonical(field.data_type())))),
-        _ => entry_of(ty).map_or_else(|| ty.clone(), |(key, value)| map_of(canonical(key), canonical(value))),
+        List(field)
+        | LargeList(field)
+        | FixedSizeList(field, _)
+        | ListView(field)
+        | LargeListView(field) => list_of(canonical(field.data_type())),
+        Struct(fields) => struct_of(
+            fields
+                .iter()
+                .map(|field| (field.name().clone(), canonical(field.data_type()))),
+        ),
+        _ => entry_of(ty).map_or_else(
+            || ty.clone(),
+            |(key, value)| map_of(canonical(key), canonical(value)),
+        ),
     }
 }
 
@@ -84,12 +112,15 @@ pub fn in_microseconds(ty: &DataType) -> DataType {
     match ty {
         &TIMESTAMP_NS => TIMESTAMP,
         DataType::List(field) => list_of(in_microseconds(field.data_type())),
-        DataType::Struct(fields) => {
-            struct_of(fields.iter().map(|field| (field.name().clone(), in_microseconds(field.data_type()))))
-        }
-        _ => {
-            entry_of(ty).map_or_else(|| ty.clone(), |(key, value)| map_of(in_microseconds(key), in_microseconds(value)))
-        }
+        DataType::Struct(fields) => struct_of(
+            fields
+                .iter()
+                .map(|field| (field.name().clone(), in_microseconds(field.data_type()))),
+        ),
+        _ => entry_of(ty).map_or_else(
+            || ty.clone(),
+            |(key, value)| map_of(in_microseconds(key), in_microseconds(value)),
+        ),
     }
 }
 
@@ -99,7 +130,11 @@ pub fn integer_range(ty: &DataType) -> Option<(i128, i128)> {
         return None;
     }
     let bits = ty.primitive_width()? * 8;
-    Some(if ty.is_signed_integer() { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
+    Some(if ty.is_signed_integer() {
+        (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)
+    } else {
+        (0, (1 << bits) - 1)
+    })
 }
 
 /// The precision and scale of the smallest decimal that holds every value of an exact type.
@@ -117,7 +152,11 @@ pub fn power_of_ten(exponent: impl Into<i64>) -> i128 {
 
 /// The bound that a decimal's unscaled values stay below. HUGEINT takes all 128 bits.
 pub fn decimal_limit(precision: u8, scale: i8) -> u128 {
-    if (precision, scale) == (38, 0) { u128::MAX } else { power_of_ten(precision).unsigned_abs() }
+    if (precision, scale) == (38, 0) {
+        u128::MAX
+    } else {
+        power_of_ten(precision).unsigned_abs()
+    }
 }
 
 pub fn type_name(ty: &DataType) -> String {
@@ -147,7 +186,9 @@ pub fn type_name(ty: &DataType) -> String {
         Interval(_) => "INTERVAL",
         List(field) => return format!("{}[]", type_name(field.data_type())),
         Struct(fields) => {
-            let fields = fields.iter().map(|field| format!("{} {}", field.name(), type_name(field.data_type())));
+            let fields = fields
+                .iter()
+                .map(|field| format!("{} {}", field.name(), type_name(field.data_type())));
             return format!("STRUCT({})", fields.collect::<Vec<_>>().join(", "));
         }
         other => match entry_of(&other) {

@@ -7,8 +7,11 @@ use crate::error::{Error, Result};
 
 /// Also outside any async runtime of the caller's, in which the engine could not block.
 pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
-    pool.map_err(|cause| Error::bug(format!("cannot start a thread: {cause}")))?.install(work)
+    let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(STACK_BYTES)
+        .build();
+    pool.map_err(|cause| Error::bug(format!("cannot start a thread: {cause}")))?
+        .install(work)
 }
 
 /// Drops its value on a thread of ours: it may hold a runtime, which cannot end inside another.

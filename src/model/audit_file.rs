@@ -42,13 +42,20 @@ impl AuditCall {
             return Err(Error::invalid("an audit has no name"));
         }
         let call = Self::read(HeaderValue(&tokens)).map_err(Error::unplaced)?;
-        Ok(Self { span: Span::empty(), ..call })
+        Ok(Self {
+            span: Span::empty(),
+            ..call
+        })
     }
 
     /// A call from its parts. Each argument is a name and SQL.
     pub fn new(name: &str, arguments: &[(String, String)], dialect: Dialect) -> Result<Self> {
-        let mut call =
-            Self { name: name.trim().to_lowercase(), arguments: BTreeMap::new(), blocking: None, span: Span::empty() };
+        let mut call = Self {
+            name: name.trim().to_lowercase(),
+            arguments: BTreeMap::new(),
+            blocking: None,
+            span: Span::empty(),
+        };
         for (name, sql) in arguments {
             let name = name.to_lowercase();
             let tokens = tokenize(sql, dialect.syntax()).map_err(Error::unplaced)?;
@@ -58,7 +65,8 @@ impl AuditCall {
             if call.arguments.contains_key(&name) {
                 return Err(Error::invalid(format!("`{name}` is given twice")));
             }
-            call.set(name, HeaderValue(&tokens)).map_err(Error::unplaced)?;
+            call.set(name, HeaderValue(&tokens))
+                .map_err(Error::unplaced)?;
         }
         Ok(call)
     }
@@ -74,7 +82,12 @@ impl AuditCall {
 
     pub(super) fn read(value: HeaderValue) -> Result<Self> {
         let (name, arguments) = value.call()?;
-        let mut call = Self { name, arguments: BTreeMap::new(), blocking: None, span: value.span() };
+        let mut call = Self {
+            name,
+            arguments: BTreeMap::new(),
+            blocking: None,
+            span: value.span(),
+        };
         for argument in arguments {
             call.set(argument.name, argument.value)?;
         }
@@ -87,11 +100,21 @@ impl AuditCall {
         definitions: impl Iterator<Item = &'d AuditDefinition> + Clone,
         dialect: Dialect,
     ) -> Result<Option<Audit>> {
-        let Self { name, arguments, blocking, span } = self;
+        let Self {
+            name,
+            arguments,
+            blocking,
+            span,
+        } = self;
         let line = span.start.line as usize;
         if let Some(defined) = definitions.clone().find(|defined| defined.name == name) {
             let blocking = blocking.unwrap_or(defined.blocking);
-            let arguments = defined.defaults.clone().into_iter().chain(arguments).collect();
+            let arguments = defined
+                .defaults
+                .clone()
+                .into_iter()
+                .chain(arguments)
+                .collect();
             let query = Some(defined.query.clone());
             return Ok((!defined.skip).then_some(Audit {
                 name,
@@ -104,8 +127,9 @@ impl AuditCall {
         }
         let base = name.strip_suffix("_non_blocking").unwrap_or(&name);
         let Some(built_in) = BuiltIn::named(base) else {
-            let known =
-                definitions.map(|defined| defined.name.as_str()).chain(BuiltIn::names().map(|name| name as &str));
+            let known = definitions
+                .map(|defined| defined.name.as_str())
+                .chain(BuiltIn::names().map(|name| name as &str));
             return Err(Error::not_found(format!("there is no audit named `{name}`"))
                 .at(span)
                 .suggest(&name, known)
@@ -113,7 +137,14 @@ impl AuditCall {
         };
         built_in.check(&arguments).map_err(|error| error.at(span))?;
         let blocking = blocking.unwrap_or(base == name);
-        Ok(Some(Audit { name: base.to_owned(), blocking, dialect, arguments, query: None, line }))
+        Ok(Some(Audit {
+            name: base.to_owned(),
+            blocking,
+            dialect,
+            arguments,
+            query: None,
+            line,
+        }))
     }
 }
 
@@ -123,7 +154,10 @@ impl AuditDefinition {
         let mut statements = split(&tokens, &Token::SemiColon).into_iter();
         let mut audits = Vec::new();
         while let Some(header) = statements.next() {
-            audits.push(Self::read(file, header, &mut statements, dialect).map_err(|error| file.locate(error))?);
+            audits.push(
+                Self::read(file, header, &mut statements, dialect)
+                    .map_err(|error| file.locate(error))?,
+            );
         }
         Ok(audits)
     }
@@ -139,8 +173,16 @@ impl AuditDefinition {
         let here = HeaderValue(&header[..1]).span();
         // Its `@DEF` statements are kept in front of the query.
         let mut query: Vec<TokenWithSpan> = Vec::new();
-        for statement in Some(rest).filter(|rest| !rest.is_empty()).into_iter().chain(following) {
-            query.extend_from_slice(if starts_with_word(statement, "audit") { &[] } else { statement });
+        for statement in Some(rest)
+            .filter(|rest| !rest.is_empty())
+            .into_iter()
+            .chain(following)
+        {
+            query.extend_from_slice(if starts_with_word(statement, "audit") {
+                &[]
+            } else {
+                statement
+            });
             if !macros::is_call(statement, "def") {
                 break;
             }
@@ -166,31 +208,53 @@ impl AuditDefinition {
                 "skip" => audit.skip = property.value.flag()?,
                 "defaults" => {
                     let defaults = properties(property.value.inside())?.into_iter();
-                    audit.defaults = defaults.map(|default| (default.name, written(default.value.0))).collect();
+                    audit.defaults = defaults
+                        .map(|default| (default.name, written(default.value.0)))
+                        .collect();
                 }
                 "standalone" => {
-                    audit.standalone = property.value.flag()?.then(|| file.part(&header[..header.len() - rest.len()]))
+                    audit.standalone = property
+                        .value
+                        .flag()?
+                        .then(|| file.part(&header[..header.len() - rest.len()]))
                 }
                 "description" | "owner" | "tags" | "formatting" | "stamp" | "project" => {}
                 "cron" | "cron_tz" | "interval_unit" | "start" | "end" | "depends_on" => {}
                 _ => {
-                    return Err(property
-                        .unknown("an audit", &["name", "dialect", "blocking", "skip", "defaults", "standalone"]));
+                    return Err(property.unknown(
+                        "an audit",
+                        &[
+                            "name",
+                            "dialect",
+                            "blocking",
+                            "skip",
+                            "defaults",
+                            "standalone",
+                        ],
+                    ));
                 }
             }
         }
-        let says_blocking =
-            properties(inside)?.into_iter().find(|property| property.name == "blocking" && audit.blocking);
+        let says_blocking = properties(inside)?
+            .into_iter()
+            .find(|property| property.name == "blocking" && audit.blocking);
         if let Some(property) = says_blocking.filter(|_| audit.standalone.is_some()) {
             return Err(property.refuse("a standalone audit cannot block: no model waits for it"));
         }
         audit.standalone.take_if(|_| audit.skip);
-        if audit.name.is_empty() { Err(Error::invalid("this audit has no name").at(here)) } else { Ok(audit) }
+        if audit.name.is_empty() {
+            Err(Error::invalid("this audit has no name").at(here))
+        } else {
+            Ok(audit)
+        }
     }
 
     /// For a standalone audit, whose model has the failing rows as its own.
     pub(super) fn of_own_rows(&self, line: usize) -> Audit {
-        let query = Some(Fragment { text: "SELECT * FROM @this_model".to_owned(), ..self.query.clone() });
+        let query = Some(Fragment {
+            text: "SELECT * FROM @this_model".to_owned(),
+            ..self.query.clone()
+        });
         Audit {
             name: self.name.clone(),
             blocking: false,
@@ -203,22 +267,58 @@ impl AuditDefinition {
 }
 
 /// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that fail it.
-pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &Defaults) -> Result<Model> {
-    const SHARED: [&str; 9] =
-        ["name", "cron", "cron_tz", "interval_unit", "start", "end", "owner", "tags", "depends_on"];
+pub fn standalone_audit(
+    audit: &AuditDefinition,
+    header: &Fragment,
+    defaults: &Defaults,
+) -> Result<Model> {
+    const SHARED: [&str; 9] = [
+        "name",
+        "cron",
+        "cron_tz",
+        "interval_unit",
+        "start",
+        "end",
+        "owner",
+        "tags",
+        "depends_on",
+    ];
     let tokens = header.tokens(audit.dialect.syntax())?;
     let given = split(block(&tokens, "AUDIT")?.0, &Token::Comma).into_iter();
-    let given: Vec<_> = given.filter(|property| SHARED.iter().any(|name| starts_with_word(property, name))).collect();
+    let given: Vec<_> = given
+        .filter(|property| SHARED.iter().any(|name| starts_with_word(property, name)))
+        .collect();
     let given = expand_header(&given, &defaults.variables, audit.dialect);
     let builder = given
         .and_then(|given| read_header(header, &given, tokens[0].span, defaults))
         .map_err(|error| header.locate(error))?;
-    let Model { name, cron, unit, start, end, tags, depends_on, labels, .. } = builder.model;
-    let gap = "\n".repeat(audit.query.line.saturating_sub(header.line + header.text.matches('\n').count()));
-    let definition = Fragment { text: format!("{};{gap}{}", header.text, audit.query.text), ..header.clone() };
+    let Model {
+        name,
+        cron,
+        unit,
+        start,
+        end,
+        tags,
+        depends_on,
+        labels,
+        ..
+    } = builder.model;
+    let gap = "\n".repeat(
+        audit
+            .query
+            .line
+            .saturating_sub(header.line + header.text.matches('\n').count()),
+    );
+    let definition = Fragment {
+        text: format!("{};{gap}{}", header.text, audit.query.text),
+        ..header.clone()
+    };
     Ok(Model {
         query: Some(audit.query.clone()),
-        variables: macros::used(macros::mentioned(&audit.query.tokens(audit.dialect.syntax())?), &defaults.variables),
+        variables: macros::used(
+            macros::mentioned(&audit.query.tokens(audit.dialect.syntax())?),
+            &defaults.variables,
+        ),
         audits: vec![audit.of_own_rows(header.line)],
         cron,
         unit,

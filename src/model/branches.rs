@@ -16,7 +16,9 @@ use crate::time::{Interval, Timestamp, Unit};
 
 /// A year, a date or a time, as SQL, Jinja or Python's `date(2025, 7, 1)` spell it.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b((?:19|20)\d\d)(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b")
+    pattern(
+        r"\b((?:19|20)\d\d)(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b",
+    )
 });
 static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+(\.\w+)+"));
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)--[^\n]*|/\*.*?\*/|\{#.*?#\}"));
@@ -35,16 +37,29 @@ impl Model {
     /// Whether a time can decide what the query is, rather than only stand in it as a value.
     pub fn branches_on_time(&self) -> bool {
         let may_have_macros = |text: &str| {
-            let after_name = |rest: &str| rest.trim_start_matches(is_word).trim_start().starts_with(['(', '{']);
+            let after_name = |rest: &str| {
+                rest.trim_start_matches(is_word)
+                    .trim_start()
+                    .starts_with(['(', '{'])
+            };
             text.split('@').skip(1).any(after_name) || text.contains("{{") || text.contains("{%")
         };
-        self.query.iter().chain(&self.locals).any(|sql| may_have_macros(&sql.text))
-            && macros::may_decide(&self.query_tokens(), &self.variables, Bindings::is_time_variable)
+        self.query
+            .iter()
+            .chain(&self.locals)
+            .any(|sql| may_have_macros(&sql.text))
+            && macros::may_decide(
+                &self.query_tokens(),
+                &self.variables,
+                Bindings::is_time_variable,
+            )
     }
 
     pub fn has_dated_paths(&self) -> bool {
         let has_variables = |text: &str| text.contains('@') || text.contains("{{");
-        self.query.as_ref().is_some_and(|sql| has_variables(&sql.text))
+        self.query
+            .as_ref()
+            .is_some_and(|sql| has_variables(&sql.text))
             && self.may_read_files()
             && self.sources_at(Window::made_up(0)) != self.sources_at(Window::made_up(1))
     }
@@ -56,7 +71,10 @@ impl Model {
             return Ok(());
         }
         let later = Window::made_up(1);
-        let earlier = Window { interval: later.interval.hull(Window::made_up(0).interval), ..later };
+        let earlier = Window {
+            interval: later.interval.hull(Window::made_up(0).interval),
+            ..later
+        };
         if self.sources_at(earlier) == self.sources_at(later) {
             return Ok(());
         }
@@ -64,8 +82,7 @@ impl Model {
             "{} is {}, which has no batches, so the @start_* in its path would name only the files of its `start`",
             self.name, self.kind
         );
-        let hint =
-            "use a glob for all the files, @end_ds for the latest, or the kind EMBEDDED for those of a reader's batch";
+        let hint = "use a glob for all the files, @end_ds for the latest, or the kind EMBEDDED for those of a reader's batch";
         Err(self.definition.locate(Error::invalid(error).hint(hint)))
     }
 
@@ -76,14 +93,18 @@ impl Model {
 
     /// False only if the query reads no file, whichever branch it takes.
     pub fn may_read_files(&self) -> bool {
-        const SIGNS: [&str; 8] = ["read_", "parquet", ".pq", ".csv", ".tsv", ".txt", "json", ".gz"];
+        const SIGNS: [&str; 8] = [
+            "read_", "parquet", ".pq", ".csv", ".tsv", ".txt", "json", ".gz",
+        ];
         let written = self.written_text().to_lowercase();
         SIGNS.iter().any(|sign| written.contains(sign))
     }
 
     /// The sources that the query reads in this window. Empty if it cannot be rendered.
     pub fn sources_at(&self, window: Window) -> Vec<Source> {
-        self.render(window).map(|mut query| Source::all_in(&mut query, self.dialect)).unwrap_or_default()
+        self.render(window)
+            .map(|mut query| Source::all_in(&mut query, self.dialect))
+            .unwrap_or_default()
     }
 
     /// One window for each branch that could be found: around every date that is written, and across the calendar.
@@ -92,7 +113,11 @@ impl Model {
         let dates = self.dates_written();
         let mut times = Vec::new();
         for date in &dates {
-            times.extend([self.unit.add(*date, -1), *date, Unit::Day.add(*date, 1).max(self.unit.add(*date, 1))]);
+            times.extend([
+                self.unit.add(*date, -1),
+                *date,
+                Unit::Day.add(*date, 1).max(self.unit.add(*date, 1)),
+            ]);
         }
         let year = |year: i64| Unit::Year.add(Timestamp::UNIX_EPOCH, year - 1970);
         let after = Unit::Year.add(dates.last().copied().unwrap_or(year(*YEARS.start())), 1);
@@ -107,12 +132,19 @@ impl Model {
             }
             times.extend(YEARS.map(year));
         }
-        let whole = Interval::new(Timestamp::UNIX_EPOCH, after).map(|interval| Window { interval, now: after });
-        let units = times.into_iter().map(|time| Window::of_unit(self.unit, time));
+        let whole = Interval::new(Timestamp::UNIX_EPOCH, after).map(|interval| Window {
+            interval,
+            now: after,
+        });
+        let units = times
+            .into_iter()
+            .map(|time| Window::of_unit(self.unit, time));
         let renderer = Renderer::new(self);
         let mut seen = HashSet::new();
         let windows = [Window::made_up(0)].into_iter().chain(units).chain(whole);
-        windows.filter(|window| seen.insert(renderer.render(*window).shape)).collect()
+        windows
+            .filter(|window| seen.insert(renderer.render(*window).shape))
+            .collect()
     }
 
     /// The dotted names in its SQL and Jinja, whichever branch they stand in. Most are of columns.
@@ -127,7 +159,10 @@ impl Model {
                 _ => text.push(' '),
             }
         }
-        DOTTED_NAME.find_iter(&text).filter_map(|name| name.as_str().parse().ok()).collect()
+        DOTTED_NAME
+            .find_iter(&text)
+            .filter_map(|name| name.as_str().parse().ok())
+            .collect()
     }
 
     /// Whether the name occurs anywhere in what the query is made from.
@@ -136,7 +171,8 @@ impl Model {
         move |name| {
             let name = name.to_lowercase();
             let stands_alone = |(at, _): (usize, &str)| {
-                !written[..at].ends_with(is_word) && !written[at + name.len()..].starts_with(is_word)
+                !written[..at].ends_with(is_word)
+                    && !written[at + name.len()..].starts_with(is_word)
             };
             written.match_indices(&name).any(stands_alone)
         }
@@ -145,23 +181,47 @@ impl Model {
     /// The dates that occur in its text, in order.
     pub(super) fn dates_written(&self) -> Vec<Timestamp> {
         let date = |found: regex::Captures| {
-            let part =
-                |indexes: [usize; 2]| found.get(indexes[0]).or(found.get(indexes[1])).map_or("1", |part| part.as_str());
+            let part = |indexes: [usize; 2]| {
+                found
+                    .get(indexes[0])
+                    .or(found.get(indexes[1]))
+                    .map_or("1", |part| part.as_str())
+            };
             let time = found.get(4).map_or("00:00", |time| time.as_str());
-            format!("{}-{:0>2}-{:0>2}T{time}:00Z", &found[1], part([2, 5]), part([3, 6])).parse().ok()
+            format!(
+                "{}-{:0>2}-{:0>2}T{time}:00Z",
+                &found[1],
+                part([2, 5]),
+                part([3, 6])
+            )
+            .parse()
+            .ok()
         };
-        let dates: BTreeSet<Timestamp> = DATE.captures_iter(&self.written_text()).filter_map(date).collect();
+        let dates: BTreeSet<Timestamp> = DATE
+            .captures_iter(&self.written_text())
+            .filter_map(date)
+            .collect();
         dates.into_iter().collect()
     }
 
     /// The query with its definitions, variables, Jinja macros and Python.
     pub(super) fn written_text(&self) -> String {
-        let mut texts: Vec<String> = self.query.iter().chain(&self.locals).map(|sql| sql.text.clone()).collect();
+        let mut texts: Vec<String> = self
+            .query
+            .iter()
+            .chain(&self.locals)
+            .map(|sql| sql.text.clone())
+            .collect();
         for value in self.variables.values() {
             match value {
                 Value::Python(routine) => {
                     texts.extend(routine.modules.values().map(|module| module.text.clone()));
-                    texts.extend(routine.planned.iter().flat_map(|planned| planned.pieces.clone()));
+                    texts.extend(
+                        routine
+                            .planned
+                            .iter()
+                            .flat_map(|planned| planned.pieces.clone()),
+                    );
                 }
                 other => texts.push(other.sql()),
             }

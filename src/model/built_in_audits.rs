@@ -11,8 +11,8 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::sql::macros::{self, Value};
 use crate::sql::{
-    OWN_SYNTAX, Tokens, bracketed, fold_case, has_words, is_any, parse_expression, split, starts_query, tokenize,
-    written,
+    OWN_SYNTAX, Tokens, bracketed, fold_case, has_words, is_any, parse_expression, split,
+    starts_query, tokenize, written,
 };
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,11 @@ pub struct BuiltIn {
 }
 
 const fn audit(name: &'static str, parameters: &'static str, sql: &'static str) -> BuiltIn {
-    BuiltIn { name, parameters, sql }
+    BuiltIn {
+        name,
+        parameters,
+        sql,
+    }
 }
 
 const RANGE: &str = "column min_v=NULL|max_v=NULL inclusive=TRUE";
@@ -180,21 +184,51 @@ impl BuiltIn {
     }
 
     pub fn check(self, arguments: &BTreeMap<String, String>) -> Result<()> {
-        let names = |text: &'static str| text.split([' ', '|']).filter_map(|parameter| parameter.split('=').next());
-        let known: Vec<&str> = names(self.parameters).chain(["condition", "blocking"]).collect();
-        let is_given = |name| arguments.get(name).is_some_and(|sql| !["( )", "[ ]"].contains(&sql.as_str()));
+        let names = |text: &'static str| {
+            text.split([' ', '|'])
+                .filter_map(|parameter| parameter.split('=').next())
+        };
+        let known: Vec<&str> = names(self.parameters)
+            .chain(["condition", "blocking"])
+            .collect();
+        let is_given = |name| {
+            arguments
+                .get(name)
+                .is_some_and(|sql| !["( )", "[ ]"].contains(&sql.as_str()))
+        };
         let is_needed = |group: &&'static str| group.contains('|') || !group.contains('=');
-        let lacking = self.parameters.split(' ').filter(is_needed).find(|group| !names(group).any(is_given));
-        let fault = match (arguments.keys().find(|name| !known.contains(&name.as_str())), lacking) {
+        let lacking = self
+            .parameters
+            .split(' ')
+            .filter(is_needed)
+            .find(|group| !names(group).any(is_given));
+        let fault = match (
+            arguments
+                .keys()
+                .find(|name| !known.contains(&name.as_str())),
+            lacking,
+        ) {
             (Some(unknown), _) => format!("{} has no argument `{unknown}`", self.name),
-            (None, Some(group)) => format!("{} needs `{}`", self.name, names(group).collect::<Vec<_>>().join("` or `")),
+            (None, Some(group)) => format!(
+                "{} needs `{}`",
+                self.name,
+                names(group).collect::<Vec<_>>().join("` or `")
+            ),
             (None, None) => return Ok(()),
         };
-        Err(Error::invalid(fault).hint(format!("its arguments are {}; write each as name := value", known.join(", "))))
+        Err(Error::invalid(fault).hint(format!(
+            "its arguments are {}; write each as name := value",
+            known.join(", ")
+        )))
     }
 
     /// `arguments` are expanded, and `bindings` has the defaults.
-    pub fn query(self, arguments: &[(&str, Tokens)], mut bindings: Bindings, dialect: Dialect) -> Result<Query> {
+    pub fn query(
+        self,
+        arguments: &[(&str, Tokens)],
+        mut bindings: Bindings,
+        dialect: Dialect,
+    ) -> Result<Query> {
         for (name, tokens) in arguments {
             if let Some(value) = as_placeholders(name, tokens, dialect) {
                 bindings = bindings.with(name, value);
@@ -202,26 +236,41 @@ impl BuiltIn {
         }
         let matches = format!("{}(", dialect.rules().generated.regex_test);
         let audited = "FROM (SELECT * FROM @this_model WHERE @condition) AS audited";
-        let template = self.sql.replace("MATCHES(", &matches).replace("FROM audited", audited);
+        let template = self
+            .sql
+            .replace("MATCHES(", &matches)
+            .replace("FROM audited", audited);
         let definitions = tokenize(DEFINITIONS, &OWN_SYNTAX)?;
-        let mut tokens = macros::expand(&definitions, &tokenize(&template, &OWN_SYNTAX)?, &bindings, &OWN_SYNTAX)?;
+        let mut tokens = macros::expand(
+            &definitions,
+            &tokenize(&template, &OWN_SYNTAX)?,
+            &bindings,
+            &OWN_SYNTAX,
+        )?;
         fold_case(&mut tokens);
-        UserSql { dialect, tokenize: &|sql| tokenize(sql, dialect.syntax()) }.parse_tokens(tokens)
+        UserSql {
+            dialect,
+            tokenize: &|sql| tokenize(sql, dialect.syntax()),
+        }
+        .parse_tokens(tokens)
     }
 }
 
 /// The argument with a placeholder for each of the user's expressions. `None` where the template has to see the value.
 fn as_placeholders(parameter: &str, tokens: &[TokenWithSpan], dialect: Dialect) -> Option<Value> {
     let list = |items: &[TokenWithSpan]| {
-        let items: Vec<String> =
-            split(items, &Token::Comma).into_iter().map(|item| placeholder(item, dialect)).collect();
+        let items: Vec<String> = split(items, &Token::Comma)
+            .into_iter()
+            .map(|item| placeholder(item, dialect))
+            .collect();
         items.join(", ")
     };
     match (parameter, tokens) {
         ("inclusive" | "dependent", _) => None,
         ("partition_clause", [only]) if let Token::SingleQuotedString(clause) = &only.token => {
             let clause = tokenize(clause, dialect.syntax()).ok()?;
-            has_words(&clause, "partition by").then(|| Value::Text(format!("PARTITION BY {}", list(&clause[2..]))))
+            has_words(&clause, "partition by")
+                .then(|| Value::Text(format!("PARTITION BY {}", list(&clause[2..]))))
         }
         ("columns" | "criteria" | "is_in" | "patterns", _)
             if let Some(items) = bracketed(tokens).filter(|inside| !starts_query(inside)) =>

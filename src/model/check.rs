@@ -138,7 +138,14 @@ pub enum Comparison {
 
 impl Comparison {
     /// No symbol is the start of a later one.
-    pub const ALL: [Self; 6] = [Self::AtMost, Self::AtLeast, Self::Unequal, Self::Below, Self::Above, Self::Equal];
+    pub const ALL: [Self; 6] = [
+        Self::AtMost,
+        Self::AtLeast,
+        Self::Unequal,
+        Self::Below,
+        Self::Above,
+        Self::Equal,
+    ];
 
     pub fn symbol(self) -> &'static str {
         match self {
@@ -154,7 +161,10 @@ impl Comparison {
 
 impl Threshold {
     pub fn new(comparison: Comparison, bound: f64) -> Self {
-        Self { bounds: vec![(comparison, bound)], negated: false }
+        Self {
+            bounds: vec![(comparison, bound)],
+            negated: false,
+        }
     }
 
     pub fn holds(&self, number: f64) -> bool {
@@ -173,7 +183,11 @@ impl Threshold {
 impl Check {
     /// The SQL that the user wrote, with `${name}` as the variable `@{name}`.
     pub fn sql(&self) -> Vec<Fragment> {
-        self.filters.iter().chain(self.query()).map(|sql| Self::fragment(sql)).collect()
+        self.filters
+            .iter()
+            .chain(self.query())
+            .map(|sql| Self::fragment(sql))
+            .collect()
     }
 
     pub(super) fn fragment(sql: &str) -> Fragment {
@@ -181,7 +195,11 @@ impl Check {
     }
 
     pub fn query(&self) -> Option<&String> {
-        if let CheckMetric::FailedRows { query } = &self.metric { query.as_ref() } else { None }
+        if let CheckMetric::FailedRows { query } = &self.metric {
+            query.as_ref()
+        } else {
+            None
+        }
     }
 
     pub fn heading(&self) -> String {
@@ -199,7 +217,11 @@ impl Check {
 
     /// Says that the error arose in this check.
     pub fn locate(&self, error: Error) -> Error {
-        error.unplaced().context(format_args!("check `{}`", self.name)).at_line(self.line).in_file(&self.file, "")
+        error
+            .unplaced()
+            .context(format_args!("check `{}`", self.name))
+            .at_line(self.line)
+            .in_file(&self.file, "")
     }
 }
 
@@ -207,8 +229,8 @@ impl Check {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.heading())?;
-        self.options
-            .iter()
-            .try_for_each(|(name, text)| writeln!(f, "  {name}: {}", text.trim().replace('\n', "\n    ")))
+        self.options.iter().try_for_each(|(name, text)| {
+            writeln!(f, "  {name}: {}", text.trim().replace('\n', "\n    "))
+        })
     }
 }

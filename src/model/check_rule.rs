@@ -33,17 +33,21 @@ static RULE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:"[^"]*"|[^,"])+"#));
-static BETWEEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(not\s+)?between\s+(.+?)\s+and\s+(.+)$"));
-static OF_AVERAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(.*%)\s*of\s+historical_avg\s*\((.*)\)\s*$"));
-static AGE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|minutes?|seconds?|w|d|h|m|s)\s*"));
+static BETWEEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(not\s+)?between\s+(.+?)\s+and\s+(.+)$"));
+static OF_AVERAGE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^(.*%)\s*of\s+historical_avg\s*\((.*)\)\s*$"));
+static AGE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|minutes?|seconds?|w|d|h|m|s)\s*")
+});
 
 impl Check {
     /// A check with no options, named after its rule.
     pub fn of_rule(rule: &str) -> Result<Self> {
         let rule = rule.trim();
         let parts = RULE.captures(rule).ok_or_else(|| {
-            Error::invalid(format!("`{rule}` is not a rule")).hint("write it as `missing_count(email) = 0`")
+            Error::invalid(format!("`{rule}` is not a rule"))
+                .hint("write it as `missing_count(email) = 0`")
         })?;
         let is_anomaly = parts.name("anomaly").is_some();
         let arguments = parts.name("arguments").map(|found| found.as_str());
@@ -73,9 +77,14 @@ impl Check {
             line: 0,
         };
         let mut threshold = parts["threshold"].trim();
-        if let Some(found) = OF_AVERAGE.captures(threshold).filter(|_| check.basis == CheckBasis::Value) {
+        if let Some(found) = OF_AVERAGE
+            .captures(threshold)
+            .filter(|_| check.basis == CheckBasis::Value)
+        {
             if Self::of_rule(&found[2])?.metric != check.metric {
-                return Err(Error::invalid("historical_avg takes the metric that the rule measures"));
+                return Err(Error::invalid(
+                    "historical_avg takes the metric that the rule measures",
+                ));
             }
             check.basis = CheckBasis::ShareOfAverage;
             threshold = found.get(1).map_or("", |share| share.as_str());
@@ -88,7 +97,12 @@ impl Check {
 
     /// Reads `> 10`, `when between 1% and 5%` and the like. The first one says whether a change is in percent.
     pub fn read_threshold(&mut self, written: &str) -> Result<Threshold> {
-        let lower = written.trim().to_lowercase().replace("!=", "<>").replace("==", "=").replace('−', "-");
+        let lower = written
+            .trim()
+            .to_lowercase()
+            .replace("!=", "<>")
+            .replace("==", "=")
+            .replace('−', "-");
         let text = lower.strip_prefix("when").unwrap_or(&lower).trim();
         if self.basis == CheckBasis::Change && text.contains('%') && !self.has_threshold() {
             self.basis = CheckBasis::PercentChange;
@@ -97,14 +111,21 @@ impl Check {
             let low = self.number(&found[2])?;
             let high = self.number(&found[3])?;
             if low > high {
-                return Err(Error::invalid(format!("no number is {text}")).hint("give the lower bound first"));
+                return Err(Error::invalid(format!("no number is {text}"))
+                    .hint("give the lower bound first"));
             }
             let bounds = vec![(Comparison::AtLeast, low), (Comparison::AtMost, high)];
-            return Ok(Threshold { bounds, negated: found.get(1).is_some() });
+            return Ok(Threshold {
+                bounds,
+                negated: found.get(1).is_some(),
+            });
         }
-        let found = Comparison::ALL.into_iter().find_map(|known| Some((known, text.strip_prefix(known.symbol())?)));
+        let found = Comparison::ALL
+            .into_iter()
+            .find_map(|known| Some((known, text.strip_prefix(known.symbol())?)));
         let (comparison, bound) = found.ok_or_else(|| {
-            Error::invalid(format!("`{written}` is not a threshold")).hint("write it as `> 10` or `between 1 and 5`")
+            Error::invalid(format!("`{written}` is not a threshold"))
+                .hint("write it as `> 10` or `between 1 and 5`")
         })?;
         Ok(Threshold::new(comparison, self.number(bound.trim())?))
     }
@@ -116,7 +137,9 @@ impl Check {
         }
         self.expected = Some(match (self.basis, &self.metric) {
             (CheckBasis::Anomaly, _) => Threshold::new(Comparison::AtMost, ANOMALY_DEVIATIONS),
-            (CheckBasis::Value, CheckMetric::FailedRows { .. }) => Threshold::new(Comparison::Equal, 0.0),
+            (CheckBasis::Value, CheckMetric::FailedRows { .. }) => {
+                Threshold::new(Comparison::Equal, 0.0)
+            }
             _ => {
                 return Err(Error::invalid(format!("`{}` has no threshold", self.rule))
                     .hint("add one such as `= 0`, or the option `fail: when > 0`"));
@@ -130,13 +153,25 @@ impl Check {
     }
 
     fn number(&self, text: &str) -> Result<f64> {
-        let plain = |text: &str| text.trim().parse().ok().filter(|number: &f64| number.is_finite());
+        let plain = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
+        };
         let (number, wanted) = match (self.basis, &self.metric) {
-            (CheckBasis::PercentChange | CheckBasis::ShareOfAverage, _) => {
-                (text.strip_suffix('%').and_then(plain).or(plain(text).filter(|zero| *zero == 0.0)), "a percentage")
+            (CheckBasis::PercentChange | CheckBasis::ShareOfAverage, _) => (
+                text.strip_suffix('%')
+                    .and_then(plain)
+                    .or(plain(text).filter(|zero| *zero == 0.0)),
+                "a percentage",
+            ),
+            (CheckBasis::Value, CheckMetric::Freshness { .. }) => {
+                (seconds(text), "an age such as 30m, 12h or 1d6h")
             }
-            (CheckBasis::Value, CheckMetric::Freshness { .. }) => (seconds(text), "an age such as 30m, 12h or 1d6h"),
-            (CheckBasis::Value, metric) if metric.is_percent() => (plain(text.trim_end_matches('%')), "a percentage"),
+            (CheckBasis::Value, metric) if metric.is_percent() => {
+                (plain(text.trim_end_matches('%')), "a percentage")
+            }
             _ => (plain(text), "a plain number such as 1000 or 0.5"),
         };
         number.ok_or_else(|| Error::invalid(format!("expected {wanted}, found `{text}`")))
@@ -146,64 +181,116 @@ impl Check {
 impl CheckMetric {
     pub fn is_percent(&self) -> bool {
         match self {
-            Self::Missing { percent, .. } | Self::Invalid { percent, .. } | Self::Duplicates { percent, .. } => {
-                *percent
-            }
+            Self::Missing { percent, .. }
+            | Self::Invalid { percent, .. }
+            | Self::Duplicates { percent, .. } => *percent,
             _ => false,
         }
     }
 }
 
 fn metric(name: &str, arguments: &str) -> Result<CheckMetric> {
-    let name = name.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-    let unquoted = |text: &str| match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    let name = name
+        .to_lowercase()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    let unquoted = |text: &str| match text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(quoted) => quoted.replace("\"\"", "\""),
         None => text.to_owned(),
     };
-    let arguments: Vec<String> =
-        ARGUMENT.find_iter(arguments.trim()).map(|one| unquoted(one.as_str().trim())).collect();
+    let arguments: Vec<String> = ARGUMENT
+        .find_iter(arguments.trim())
+        .map(|one| unquoted(one.as_str().trim()))
+        .collect();
     let percent = name.ends_with("_percent");
     let column = arguments.first().cloned().unwrap_or_default();
-    let known = || OTHER_METRICS.into_iter().chain(AGGREGATES.map(|(name, _)| name)).chain(["failed rows"]);
+    let known = || {
+        OTHER_METRICS
+            .into_iter()
+            .chain(AGGREGATES.map(|(name, _)| name))
+            .chain(["failed rows"])
+    };
     Ok(match (name.as_str(), &arguments[..]) {
         ("row_count", []) => CheckMetric::RowCount,
         ("count", [all]) if all == "*" => CheckMetric::RowCount,
         ("failed rows", []) => CheckMetric::FailedRows { query: None },
-        ("missing_count" | "missing_percent", [_]) => CheckMetric::Missing { column, percent, missing: Vec::new() },
-        ("invalid_count" | "invalid_percent", [_]) => {
-            CheckMetric::Invalid { column, percent, missing: Vec::new(), valid: Vec::new() }
-        }
-        ("duplicate_count" | "duplicate_percent", [_, ..]) => CheckMetric::Duplicates { columns: arguments, percent },
+        ("missing_count" | "missing_percent", [_]) => CheckMetric::Missing {
+            column,
+            percent,
+            missing: Vec::new(),
+        },
+        ("invalid_count" | "invalid_percent", [_]) => CheckMetric::Invalid {
+            column,
+            percent,
+            missing: Vec::new(),
+            valid: Vec::new(),
+        },
+        ("duplicate_count" | "duplicate_percent", [_, ..]) => CheckMetric::Duplicates {
+            columns: arguments,
+            percent,
+        },
         ("freshness", [_]) => CheckMetric::Freshness { column },
-        ("median", [_]) => CheckMetric::Percentile { column, fraction: 0.5 },
+        ("median", [_]) => CheckMetric::Percentile {
+            column,
+            fraction: 0.5,
+        },
         ("percentile", [_, rank]) => {
-            let rank = rank.parse().ok().filter(|rank| (0.0..=100.0).contains(rank));
-            let rank: f64 = rank.ok_or_else(|| Error::invalid("a percentile is given as 95 or as 0.95"))?;
-            CheckMetric::Percentile { column, fraction: if rank < 1.0 { rank } else { rank / 100.0 } }
+            let rank = rank
+                .parse()
+                .ok()
+                .filter(|rank| (0.0..=100.0).contains(rank));
+            let rank: f64 =
+                rank.ok_or_else(|| Error::invalid("a percentile is given as 95 or as 0.95"))?;
+            CheckMetric::Percentile {
+                column,
+                fraction: if rank < 1.0 { rank } else { rank / 100.0 },
+            }
         }
-        (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => {
-            CheckMetric::Aggregate { function: name, column }
-        }
+        (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => CheckMetric::Aggregate {
+            function: name,
+            column,
+        },
         _ if known().any(|known| known == name) => {
             let usage = match name.as_str() {
                 "row_count" | "failed rows" => "",
                 "percentile" => "(column, 95)",
                 _ => "(column)",
             };
-            return Err(Error::invalid(format!("`{name}` is written as {name}{usage}")));
+            return Err(Error::invalid(format!(
+                "`{name}` is written as {name}{usage}"
+            )));
         }
-        _ => return Err(Error::invalid(format!("there is no metric `{name}`")).suggest(&name, known())),
+        _ => {
+            return Err(
+                Error::invalid(format!("there is no metric `{name}`")).suggest(&name, known())
+            );
+        }
     })
 }
 
 fn seconds(text: &str) -> Option<f64> {
     let part = |found: regex::Captures| {
-        let units = [('w', 604_800.0), ('d', 86_400.0), ('h', 3600.0), ('m', 60.0), ('s', 1.0)];
-        let (_, unit) = units.into_iter().find(|(letter, _)| found[2].starts_with(*letter))?;
+        let units = [
+            ('w', 604_800.0),
+            ('d', 86_400.0),
+            ('h', 3600.0),
+            ('m', 60.0),
+            ('s', 1.0),
+        ];
+        let (_, unit) = units
+            .into_iter()
+            .find(|(letter, _)| found[2].starts_with(*letter))?;
         Some(found[1].parse::<f64>().ok()? * unit)
     };
     let is_whole = !text.is_empty() && AGE.replace_all(text, "").is_empty();
-    AGE.captures_iter(text).map(part).sum::<Option<f64>>().filter(|sum| is_whole && sum.is_finite())
+    AGE.captures_iter(text)
+        .map(part)
+        .sum::<Option<f64>>()
+        .filter(|sum| is_whole && sum.is_finite())
 }
 
 #[cfg(test)]
@@ -215,18 +302,47 @@ mod tests {
         for (rule, basis, accepted, refused) in [
             ("row_count>=10", CheckBasis::Value, 10.0, 9.0),
             ("ROW_COUNT != 0", CheckBasis::Value, 1.0, 0.0),
-            ("avg(\"net (EUR)\") not between -1 and 1e3", CheckBasis::Value, 1001.0, 1000.0),
+            (
+                "avg(\"net (EUR)\") not between -1 and 1e3",
+                CheckBasis::Value,
+                1001.0,
+                1000.0,
+            ),
             ("missing_percent(a) < 5 %", CheckBasis::Value, 4.9, 5.0),
-            ("freshness(at) < 1d12h", CheckBasis::Value, 129_599.0, 129_600.0),
-            ("freshness(at) <= 90 minutes", CheckBasis::Value, 5400.0, 5401.0),
-            ("change for row_count between -10% and 10%", CheckBasis::PercentChange, -10.0, 11.0),
+            (
+                "freshness(at) < 1d12h",
+                CheckBasis::Value,
+                129_599.0,
+                129_600.0,
+            ),
+            (
+                "freshness(at) <= 90 minutes",
+                CheckBasis::Value,
+                5400.0,
+                5401.0,
+            ),
+            (
+                "change for row_count between -10% and 10%",
+                CheckBasis::PercentChange,
+                -10.0,
+                11.0,
+            ),
             ("change for sum(a) > -5", CheckBasis::Change, 0.0, -5.0),
-            ("row_count >= 95% of historical_avg(row_count)", CheckBasis::ShareOfAverage, 95.0, 94.0),
+            (
+                "row_count >= 95% of historical_avg(row_count)",
+                CheckBasis::ShareOfAverage,
+                95.0,
+                94.0,
+            ),
         ] {
             let check = Check::of_rule(rule).unwrap();
             let expected = check.expected.unwrap();
             assert_eq!(
-                (check.basis, expected.holds(accepted), expected.holds(refused)),
+                (
+                    check.basis,
+                    expected.holds(accepted),
+                    expected.holds(refused)
+                ),
                 (basis, true, false),
                 "{rule}"
             );

@@ -35,67 +35,133 @@ pub struct CheckSql {
 
 impl Measured<'_> {
     pub fn measure(&self, check: &Check) -> Result<CheckSql> {
-        let filters = check.filters.iter().map(|sql| self.condition(sql)).collect::<Result<Vec<_>>>()?;
-        let all_of =
-            |more: Option<&String>| filters.iter().chain(more).cloned().reduce(|all, next| all + " AND " + &next);
+        let filters = check
+            .filters
+            .iter()
+            .map(|sql| self.condition(sql))
+            .collect::<Result<Vec<_>>>()?;
+        let all_of = |more: Option<&String>| {
+            filters
+                .iter()
+                .chain(more)
+                .cloned()
+                .reduce(|all, next| all + " AND " + &next)
+        };
         let filtered = |aggregate: &str, more: Option<&String>| match all_of(more) {
             Some(condition) => format!("{aggregate} FILTER (WHERE {condition})"),
             None => aggregate.to_owned(),
         };
         let rows = |more: Option<&String>| {
-            format!("SELECT * FROM {} WHERE {}", self.table(), all_of(more).unwrap_or("TRUE".to_owned()))
+            format!(
+                "SELECT * FROM {} WHERE {}",
+                self.table(),
+                all_of(more).unwrap_or("TRUE".to_owned())
+            )
         };
         let counted = |condition: Option<&String>| -> Result<_> {
-            Ok((Some(filtered("count(*)", condition)), Some(self.parse(&rows(condition))?)))
+            Ok((
+                Some(filtered("count(*)", condition)),
+                Some(self.parse(&rows(condition))?),
+            ))
         };
         let (aggregate, offenders) = match &check.metric {
             CheckMetric::RowCount => (Some(filtered("count(*)", None)), None),
-            CheckMetric::Missing { column, missing, .. } => counted(Some(&self.is_missing(column, missing)?))?,
-            CheckMetric::Invalid { column, missing, valid, .. } => {
-                let valid = valid.iter().map(|criterion| self.meets(column, criterion)).collect::<Result<Vec<_>>>()?;
-                counted(Some(&format!("NOT {} AND NOT ({})", self.is_missing(column, missing)?, valid.join(" AND "))))?
+            CheckMetric::Missing {
+                column, missing, ..
+            } => counted(Some(&self.is_missing(column, missing)?))?,
+            CheckMetric::Invalid {
+                column,
+                missing,
+                valid,
+                ..
+            } => {
+                let valid = valid
+                    .iter()
+                    .map(|criterion| self.meets(column, criterion))
+                    .collect::<Result<Vec<_>>>()?;
+                counted(Some(&format!(
+                    "NOT {} AND NOT ({})",
+                    self.is_missing(column, missing)?,
+                    valid.join(" AND ")
+                )))?
             }
-            CheckMetric::Duplicates { columns, .. } => (None, Some(self.repeated(columns, &filters)?)),
-            CheckMetric::Aggregate { function, column } => {
-                (Some(filtered(&self.aggregate(function, column)?, None)), None)
+            CheckMetric::Duplicates { columns, .. } => {
+                (None, Some(self.repeated(columns, &filters)?))
             }
+            CheckMetric::Aggregate { function, column } => (
+                Some(filtered(&self.aggregate(function, column)?, None)),
+                None,
+            ),
             CheckMetric::Percentile { column, fraction } => {
                 let value = format!("CAST({} AS DOUBLE PRECISION)", self.number(column)?);
-                (Some(filtered(&format!("percentile_cont({fraction:?}) WITHIN GROUP (ORDER BY {value})"), None)), None)
+                (
+                    Some(filtered(
+                        &format!("percentile_cont({fraction:?}) WITHIN GROUP (ORDER BY {value})"),
+                        None,
+                    )),
+                    None,
+                )
             }
             CheckMetric::Freshness { column } => {
                 let time = self.typed(column, "a date or a timestamp", Type::is_temporal)?;
                 let latest = filtered(&format!("max({time})"), None);
-                (Some(format!("date_part('epoch', CAST({latest} AS TIMESTAMP))")), None)
+                (
+                    Some(format!("date_part('epoch', CAST({latest} AS TIMESTAMP))")),
+                    None,
+                )
             }
             CheckMetric::FailedRows { query: None } => counted(None)?,
             CheckMetric::FailedRows { query: Some(sql) } => {
-                let mut query =
-                    Bindings::of(self.model, self.window).query(&Check::fragment(sql), self.model.dialect)?;
+                let mut query = Bindings::of(self.model, self.window)
+                    .query(&Check::fragment(sql), self.model.dialect)?;
                 if !filters.is_empty() {
                     let own = NameIndex::new([&self.model.name]);
-                    if let ControlFlow::Break(error) =
-                        query.visit(&mut FilterModelRows { of: self, own, rows: rows(None) })
-                    {
+                    if let ControlFlow::Break(error) = query.visit(&mut FilterModelRows {
+                        of: self,
+                        own,
+                        rows: rows(None),
+                    }) {
                         return Err(error);
                     }
                 }
                 (None, Some(query))
             }
         };
-        Ok(CheckSql { aggregate, offenders, out_of: check.metric.is_percent().then(|| filtered("count(*)", None)) })
+        Ok(CheckSql {
+            aggregate,
+            offenders,
+            out_of: check
+                .metric
+                .is_percent()
+                .then(|| filtered("count(*)", None)),
+        })
     }
 
     /// One row, with a column for each aggregate.
     pub fn scan(&self, aggregates: &[&str]) -> Result<Query> {
-        let named: Vec<String> = aggregates.iter().enumerate().map(|(at, sql)| format!("{sql} AS \"#{at}\"")).collect();
-        self.parse(&format!("SELECT {} FROM {}", named.join(", "), self.table()))
+        let named: Vec<String> = aggregates
+            .iter()
+            .enumerate()
+            .map(|(at, sql)| format!("{sql} AS \"#{at}\""))
+            .collect();
+        self.parse(&format!(
+            "SELECT {} FROM {}",
+            named.join(", "),
+            self.table()
+        ))
     }
 
     /// The values that occur more than once, the commonest first, each with its count. A NULL repeats nothing.
     pub fn repeated(&self, columns: &[String], filters: &[String]) -> Result<Query> {
-        let names = columns.iter().map(|name| self.name(name)).collect::<Result<Vec<_>>>()?;
-        let kept: Vec<_> = names.iter().map(|name| format!("{name} IS NOT NULL")).chain(filters.to_vec()).collect();
+        let names = columns
+            .iter()
+            .map(|name| self.name(name))
+            .collect::<Result<Vec<_>>>()?;
+        let kept: Vec<_> = names
+            .iter()
+            .map(|name| format!("{name} IS NOT NULL"))
+            .chain(filters.to_vec())
+            .collect();
         let key = names.join(", ");
         let table = self.table();
         let kept = kept.join(" AND ");
@@ -107,16 +173,26 @@ impl Measured<'_> {
 
     pub fn aggregate(&self, function: &str, column: &str) -> Result<String> {
         let found = AGGREGATES.iter().find(|(name, _)| *name == function);
-        let (_, sql) = found.ok_or_else(|| Error::corrupt(format!("there is no aggregate `{function}`")))?;
+        let (_, sql) =
+            found.ok_or_else(|| Error::corrupt(format!("there is no aggregate `{function}`")))?;
         let takes_any = function.ends_with("count") || function.ends_with("length");
-        Ok(sql.replace('#', &if takes_any { self.name(column) } else { self.number(column) }?))
+        Ok(sql.replace(
+            '#',
+            &if takes_any {
+                self.name(column)
+            } else {
+                self.number(column)
+            }?,
+        ))
     }
 
     pub fn column(&self, name: &str) -> Result<&Column> {
-        find_column(self.columns, name).map(|index| &self.columns[index]).ok_or_else(|| {
-            Error::not_found(format!("{} has no column `{name}`", self.model.name))
-                .suggest(name, self.columns.iter().map(|column| &column.name))
-        })
+        find_column(self.columns, name)
+            .map(|index| &self.columns[index])
+            .ok_or_else(|| {
+                Error::not_found(format!("{} has no column `{name}`", self.model.name))
+                    .suggest(name, self.columns.iter().map(|column| &column.name))
+            })
     }
 
     fn name(&self, column: &str) -> Result<String> {
@@ -140,23 +216,38 @@ impl Measured<'_> {
 
     fn parse(&self, sql: &str) -> Result<Query> {
         let dialect = self.model.dialect;
-        UserSql { dialect, tokenize: &|sql| tokenize(sql, dialect.syntax()) }.parse(sql)
+        UserSql {
+            dialect,
+            tokenize: &|sql| tokenize(sql, dialect.syntax()),
+        }
+        .parse(sql)
     }
 
     /// In brackets that it cannot close.
     fn condition(&self, sql: &str) -> Result<String> {
-        let tokens = Bindings::of(self.model, self.window).expand(&Check::fragment(sql), self.model.dialect)?;
+        let tokens = Bindings::of(self.model, self.window)
+            .expand(&Check::fragment(sql), self.model.dialect)?;
         let condition = format!("({})", written(&tokens));
         match bracketed(&tokenize(&condition, self.model.dialect.syntax())?) {
             Some(_) => Ok(user_sql(&condition)),
-            None => Err(Error::invalid(format!("the brackets of `{}` do not match", sql.trim()))),
+            None => Err(Error::invalid(format!(
+                "the brackets of `{}` do not match",
+                sql.trim()
+            ))),
         }
     }
 
     fn is_missing(&self, column: &str, missing: &[Criterion]) -> Result<String> {
-        let others = missing.iter().map(|criterion| self.meets(column, criterion));
-        let all = [Ok(format!("{} IS NULL", self.name(column)?))].into_iter().chain(others);
-        Ok(format!("({})", all.collect::<Result<Vec<_>>>()?.join(" OR ")))
+        let others = missing
+            .iter()
+            .map(|criterion| self.meets(column, criterion));
+        let all = [Ok(format!("{} IS NULL", self.name(column)?))]
+            .into_iter()
+            .chain(others);
+        Ok(format!(
+            "({})",
+            all.collect::<Result<Vec<_>>>()?.join(" OR ")
+        ))
     }
 
     fn meets(&self, column: &str, criterion: &Criterion) -> Result<String> {
@@ -166,11 +257,20 @@ impl Measured<'_> {
         let literal = |value: &String| match value.trim().parse::<f64>() {
             _ if !is_number(of) => Ok(quote_text(value)),
             Ok(number) if number.is_finite() => Ok(format!("({})", value.trim())),
-            _ => Err(Error::invalid(format!("`{column}` is {of}, and `{value}` is not a number"))),
+            _ => Err(Error::invalid(format!(
+                "`{column}` is {of}, and `{value}` is not a number"
+            ))),
         };
         Ok(match criterion {
             Criterion::Among(values) => {
-                format!("{name} IN ({})", values.iter().map(literal).collect::<Result<Vec<_>>>()?.join(", "))
+                format!(
+                    "{name} IN ({})",
+                    values
+                        .iter()
+                        .map(literal)
+                        .collect::<Result<Vec<_>>>()?
+                        .join(", ")
+                )
             }
             // As text, '10' would be less than '9'.
             Criterion::AtLeast(bound) | Criterion::AtMost(bound)
@@ -184,7 +284,15 @@ impl Measured<'_> {
                 let bound = |(comparison, bound): &(super::Comparison, f64)| {
                     format!("length({text}) {} {bound}", comparison.symbol())
                 };
-                format!("({})", length.bounds.iter().map(bound).collect::<Vec<_>>().join(" AND "))
+                format!(
+                    "({})",
+                    length
+                        .bounds
+                        .iter()
+                        .map(bound)
+                        .collect::<Vec<_>>()
+                        .join(" AND ")
+                )
             }
             Criterion::Matches(pattern) => {
                 let function = self.model.dialect.rules().generated.regex_test;
@@ -196,7 +304,10 @@ impl Measured<'_> {
 }
 
 pub fn is_number(of: &Type) -> bool {
-    matches!(of, Type::Int(_) | Type::UInt(_) | Type::Float | Type::Double | Type::Decimal(..))
+    matches!(
+        of,
+        Type::Int(_) | Type::UInt(_) | Type::Float | Type::Double | Type::Decimal(..)
+    )
 }
 
 /// Puts the filtered rows in the place of the model, wherever a query names it.
@@ -210,15 +321,42 @@ impl VisitorMut for FilterModelRows<'_> {
     type Break = Error;
 
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        let TableFactor::Table { name, alias, args: None, .. } = &*table else { return ControlFlow::Continue(()) };
-        let parts: Vec<&str> = name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
+        let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            ..
+        } = &*table
+        else {
+            return ControlFlow::Continue(());
+        };
+        let parts: Vec<&str> = name
+            .0
+            .iter()
+            .filter_map(|part| Some(part.as_ident()?.value.as_str()))
+            .collect();
         if !ModelName::from_parts(&parts).is_ok_and(|name| self.own.find(&name).is_some()) {
             return ControlFlow::Continue(());
         }
-        let alias = alias.as_ref().map_or_else(|| quote_name(self.of.model.name.table()), ToString::to_string);
-        match self.of.parse(&format!("SELECT * FROM ({}) {alias}", self.rows)).map(|query| *query.body) {
-            Ok(SetExpr::Select(mut select)) if !select.from.is_empty() => *table = select.from.remove(0).relation,
-            other => return ControlFlow::Break(other.err().unwrap_or_else(|| Error::bug("a filter was lost"))),
+        let alias = alias.as_ref().map_or_else(
+            || quote_name(self.of.model.name.table()),
+            ToString::to_string,
+        );
+        match self
+            .of
+            .parse(&format!("SELECT * FROM ({}) {alias}", self.rows))
+            .map(|query| *query.body)
+        {
+            Ok(SetExpr::Select(mut select)) if !select.from.is_empty() => {
+                *table = select.from.remove(0).relation
+            }
+            other => {
+                return ControlFlow::Break(
+                    other
+                        .err()
+                        .unwrap_or_else(|| Error::bug("a filter was lost")),
+                );
+            }
         }
         ControlFlow::Continue(())
     }

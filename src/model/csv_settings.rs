@@ -25,8 +25,7 @@ const NAMES: [(&str, &str); 14] = [
 ];
 /// The reader finds these out, or already behaves so.
 const IMPLIED: [&str; 2] = ["doublequote", "lineterminator"];
-const PANDAS_NULLS: &str =
-    "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,<NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
+const PANDAS_NULLS: &str = "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,<NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
 
 pub fn csv_settings(value: HeaderValue) -> Result<BTreeMap<String, Setting>> {
     let mut options = BTreeMap::new();
@@ -34,14 +33,21 @@ pub fn csv_settings(value: HeaderValue) -> Result<BTreeMap<String, Setting>> {
     for setting in properties(value.inside())? {
         let written = setting.name.as_str();
         if written == "keep_default_na" {
-            let kept = if setting.value.flag()? { PANDAS_NULLS } else { "" };
+            let kept = if setting.value.flag()? {
+                PANDAS_NULLS
+            } else {
+                ""
+            };
             nulls.extend(kept.split(',').map(str::to_owned));
             continue;
         }
         if IMPLIED.contains(&written) {
             continue;
         }
-        let Some(&(_, name)) = NAMES.iter().find(|(pandas, ours)| *pandas == written || *ours == written) else {
+        let Some(&(_, name)) = NAMES
+            .iter()
+            .find(|(pandas, ours)| *pandas == written || *ours == written)
+        else {
             return Err(setting.unknown("csv_settings", &NAMES.map(|(pandas, _)| pandas)));
         };
         if name == "nullstr" {

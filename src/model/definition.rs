@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
 use sqlparser::tokenizer::{Token, Word};
 
 use super::{Audit, Check, Column, Kind, Signal, find_column};
@@ -152,7 +151,10 @@ impl Model {
             renamed_columns: Vec::new(),
             partitioned_by: Vec::new(),
             clustered_by: Vec::new(),
-            cron: Cron { expression: "@daily".to_owned(), zone: None },
+            cron: Cron {
+                expression: "@daily".to_owned(),
+                zone: None,
+            },
             unit: Unit::Day,
             start: None,
             end: None,
@@ -198,7 +200,11 @@ impl Model {
 
     /// The end of the last whole interval before `limit` and within the model's own `end`.
     pub fn last_end(&self, limit: Timestamp, now: Timestamp) -> Timestamp {
-        self.unit.floor(self.end.as_ref().map_or(limit, |end| end.as_end(now).min(limit)))
+        self.unit.floor(
+            self.end
+                .as_ref()
+                .map_or(limit, |end| end.as_end(now).min(limit)),
+        )
     }
 
     /// The end of the last interval that is due: a cron tick at or after it has passed.
@@ -212,30 +218,47 @@ impl Model {
 
     /// Says that the error arose from the header's `property`, or from SQL that we made of it.
     pub fn locate_property(&self, property: &str, error: Error) -> Error {
-        let is_there = |line: &str| line.split("--").next().is_some_and(|code| code.to_lowercase().contains(property));
-        let line = self.definition.text.lines().position(is_there).unwrap_or(0) + self.definition.line;
+        let is_there = |line: &str| {
+            line.split("--")
+                .next()
+                .is_some_and(|code| code.to_lowercase().contains(property))
+        };
+        let line =
+            self.definition.text.lines().position(is_there).unwrap_or(0) + self.definition.line;
         self.definition.locate(error.unplaced().at_line(line))
     }
 
     /// Says that the error arose in this model's query, or else in its definition.
     pub fn locate(&self, error: Error) -> Error {
         match &self.query {
-            Some(query) if self.kind != Kind::External => self.definition.locate(query.start_at(error)),
+            Some(query) if self.kind != Kind::External => {
+                self.definition.locate(query.start_at(error))
+            }
             _ => self.definition.locate(error.unplaced()),
         }
     }
 
     /// One for each of `columns`.
     pub fn column_descriptions(&self, columns: &[Column]) -> Vec<Option<String>> {
-        let tokens =
-            self.labels.get("column_descriptions").and_then(|label| tokenize(label, self.dialect.syntax()).ok());
+        let tokens = self
+            .labels
+            .get("column_descriptions")
+            .and_then(|label| tokenize(label, self.dialect.syntax()).ok());
         let text = |token: &Token| match token {
-            Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => Some(value.clone()),
+            Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => {
+                Some(value.clone())
+            }
             _ => None,
         };
         let mut descriptions = vec![None; columns.len()];
-        for entry in tokens.unwrap_or_default().windows(3).filter(|entry| entry[1].token == Token::Eq) {
-            if let Some(position) = text(&entry[0].token).and_then(|name| find_column(columns, &name)) {
+        for entry in tokens
+            .unwrap_or_default()
+            .windows(3)
+            .filter(|entry| entry[1].token == Token::Eq)
+        {
+            if let Some(position) =
+                text(&entry[0].token).and_then(|name| find_column(columns, &name))
+            {
                 descriptions[position] = text(&entry[2].token);
             }
         }

@@ -9,7 +9,9 @@ use sqlparser::ast::{Expr, Query, Value, VisitMut, VisitorMut};
 
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::{OWN_SYNTAX, Tokens, name_cast_columns, parse_expression, parse_query, tokenize, written};
+use crate::sql::{
+    OWN_SYNTAX, Tokens, name_cast_columns, parse_expression, parse_query, tokenize, written,
+};
 
 const PLACEHOLDER_PREFIX: &str = "vulcan_sql_";
 
@@ -57,8 +59,16 @@ impl UserSql<'_> {
                 literal.value = Value::SingleQuotedString(label(&(self.tokenize)(&sql)?));
             }
             // `x IN (placeholder)`, where that was a query.
-            Expr::InList { expr: value, list, negated } if let [Expr::Subquery(query)] = &list[..] => {
-                *expr = Expr::InSubquery { expr: value.clone(), subquery: query.clone(), negated: *negated };
+            Expr::InList {
+                expr: value,
+                list,
+                negated,
+            } if let [Expr::Subquery(query)] = &list[..] => {
+                *expr = Expr::InSubquery {
+                    expr: value.clone(),
+                    subquery: query.clone(),
+                    negated: *negated,
+                };
             }
             _ => {}
         }
@@ -90,13 +100,24 @@ mod tests {
 
     fn parsed(sql: &str, dialect: Dialect) -> Result<String> {
         let tokenize = |sql: &str| tokenize(sql, dialect.syntax());
-        UserSql { dialect, tokenize: &tokenize }.parse(sql).map(|query| query.to_string())
+        UserSql {
+            dialect,
+            tokenize: &tokenize,
+        }
+        .parse(sql)
+        .map(|query| query.to_string())
     }
 
     #[test]
     fn our_sql_needs_nothing_of_the_dialect() {
-        let sql = format!("SELECT * EXCLUDE (a) FROM t WHERE {}", user_sql("j ? 'key'"));
-        assert_eq!(parsed(&sql, Dialect::Postgres).unwrap(), "SELECT * EXCLUDE (a) FROM t WHERE j ? 'key'");
+        let sql = format!(
+            "SELECT * EXCLUDE (a) FROM t WHERE {}",
+            user_sql("j ? 'key'")
+        );
+        assert_eq!(
+            parsed(&sql, Dialect::Postgres).unwrap(),
+            "SELECT * EXCLUDE (a) FROM t WHERE j ? 'key'"
+        );
     }
 
     #[test]

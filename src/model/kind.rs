@@ -78,7 +78,10 @@ pub struct Scd2 {
 impl Kind {
     /// Whether the model has rows of its own, rather than a query that readers run.
     pub fn is_stored(&self) -> bool {
-        !matches!(self, Self::View | Self::Embedded | Self::External | Self::Audit)
+        !matches!(
+            self,
+            Self::View | Self::Embedded | Self::External | Self::Audit
+        )
     }
 
     pub fn is_incremental(&self) -> bool {
@@ -92,7 +95,10 @@ impl Kind {
 
     /// Whether a batch is worked into all the rows before it, rather than taking the place of its own interval.
     pub fn is_merged(&self) -> bool {
-        matches!(self, Self::UniqueKey { .. } | Self::Partition | Self::Unmanaged | Self::Scd2(_))
+        matches!(
+            self,
+            Self::UniqueKey { .. } | Self::Partition | Self::Unmanaged | Self::Scd2(_)
+        )
     }
 
     /// Whether its rows record what the sources once held, so that no rebuild could bring them back.
@@ -105,7 +111,8 @@ impl Kind {
         match (self, old) {
             (Self::UniqueKey { key, .. }, Self::UniqueKey { key: old, .. }) => key == old,
             (Self::Scd2(new), Self::Scd2(old)) => {
-                (&new.key, &new.valid_from, &new.valid_to) == (&old.key, &old.valid_from, &old.valid_to)
+                (&new.key, &new.valid_from, &new.valid_to)
+                    == (&old.key, &old.valid_from, &old.valid_to)
             }
             _ => self == old,
         }
@@ -136,7 +143,11 @@ impl Kind {
 
     /// The columns that the table has beyond those of the query.
     pub fn added_columns(&self) -> Vec<&str> {
-        if let Self::Scd2(scd2) = self { vec![&scd2.valid_from, &scd2.valid_to] } else { Vec::new() }
+        if let Self::Scd2(scd2) = self {
+            vec![&scd2.valid_from, &scd2.valid_to]
+        } else {
+            Vec::new()
+        }
     }
 }
 

@@ -34,7 +34,11 @@ pub struct KindOptions<'t> {
 impl<'t> KindOptions<'t> {
     pub fn of(value: HeaderValue<'t>) -> Result<Self> {
         let (name, left) = value.call()?;
-        Ok(Self { kind: name.to_uppercase(), left, asked_for: Vec::new() })
+        Ok(Self {
+            kind: name.to_uppercase(),
+            left,
+            asked_for: Vec::new(),
+        })
     }
 
     /// `time_format` is the project's default.
@@ -48,29 +52,44 @@ impl<'t> KindOptions<'t> {
             "SEED" => Kind::Seed {
                 path: self.need("path", "'../seeds/file.csv'")?.text()?,
                 content: Digest::default(),
-                options: self.take("csv_settings").map(csv_settings).transpose()?.unwrap_or_default(),
+                options: self
+                    .take("csv_settings")
+                    .map(csv_settings)
+                    .transpose()?
+                    .unwrap_or_default(),
             },
             "INCREMENTAL_BY_TIME_RANGE" => self.time_range(time_format)?,
             "INCREMENTAL_BY_UNIQUE_KEY" => Kind::UniqueKey {
                 key: self.need("unique_key", "id")?.expressions()?,
-                when_matched: self.take("when_matched").map(when_matched).transpose()?.unwrap_or_default(),
+                when_matched: self
+                    .take("when_matched")
+                    .map(when_matched)
+                    .transpose()?
+                    .unwrap_or_default(),
                 merge_filter: self.take("merge_filter").map(|filter| written(filter.0)),
             },
             "INCREMENTAL_BY_PARTITION" => Kind::Partition,
             "INCREMENTAL_UNMANAGED" if self.flag("insert_overwrite")? => Kind::Partition,
             "INCREMENTAL_UNMANAGED" => Kind::Unmanaged,
-            "SCD_TYPE_2" | "SCD_TYPE_2_BY_TIME" => self.scd2(None, Some("updated_at"), "updated_at_as_valid_from")?,
+            "SCD_TYPE_2" | "SCD_TYPE_2_BY_TIME" => {
+                self.scd2(None, Some("updated_at"), "updated_at_as_valid_from")?
+            }
             "SCD_TYPE_2_BY_COLUMN" => {
                 let columns = self.need("columns", "[name, price]")?;
-                let is_all =
-                    matches!(columns.inside(), [only] if only.token == Token::Mul || only.token.to_string() == "'*'");
-                let compared = if is_all { Vec::new() } else { columns.expressions()? };
+                let is_all = matches!(columns.inside(), [only] if only.token == Token::Mul || only.token.to_string() == "'*'");
+                let compared = if is_all {
+                    Vec::new()
+                } else {
+                    columns.expressions()?
+                };
                 self.scd2(Some(compared), None, "execution_time_as_valid_from")?
             }
             other => {
-                return Err(Error::invalid(format!("the kind `{other}` is not supported"))
-                    .suggest(other, KINDS)
-                    .hint(format!("the kinds are {}", KINDS.join(", "))));
+                return Err(
+                    Error::invalid(format!("the kind `{other}` is not supported"))
+                        .suggest(other, KINDS)
+                        .hint(format!("the kinds are {}", KINDS.join(", "))),
+                );
             }
         })
     }
@@ -89,7 +108,10 @@ impl<'t> KindOptions<'t> {
             Some(text) => TimeFormat::read(&text).map_err(|error| error.at(option.span()))?,
             None => None,
         };
-        Ok(Kind::TimeRange { time_column, format })
+        Ok(Kind::TimeRange {
+            time_column,
+            format,
+        })
     }
 
     fn scd2(
@@ -102,7 +124,9 @@ impl<'t> KindOptions<'t> {
         let own_updated_at = name("updated_at_name")?;
         let valid_from = name("valid_from_name")?;
         let valid_to = name("valid_to_name")?;
-        let time_type = self.take("time_data_type").map(|of| of.text().unwrap_or_else(|_| written(of.0)));
+        let time_type = self
+            .take("time_data_type")
+            .map(|of| of.text().unwrap_or_else(|_| written(of.0)));
         Ok(Kind::Scd2(Box::new(Scd2 {
             key: self.need("unique_key", "id")?.expressions()?,
             compared,
@@ -135,10 +159,15 @@ impl<'t> KindOptions<'t> {
 
 fn when_matched(value: HeaderValue) -> Result<Vec<Matched>> {
     let tokens = value.inside();
-    let starts_clause = |rest: &[TokenWithSpan]| has_words(rest, "when matched") || has_words(rest, "when not matched");
+    let starts_clause = |rest: &[TokenWithSpan]| {
+        has_words(rest, "when matched") || has_words(rest, "when not matched")
+    };
     let mut clauses = Vec::new();
     let mut start = 0;
-    for end in (1..tokens.len()).filter(|at| starts_clause(&tokens[*at..])).chain([tokens.len()]) {
+    for end in (1..tokens.len())
+        .filter(|at| starts_clause(&tokens[*at..]))
+        .chain([tokens.len()])
+    {
         clauses.push(matched(&tokens[start..end]).map_err(|error| error.at(value.span()))?);
         start = end;
     }
@@ -151,30 +180,45 @@ fn matched(clause: &[TokenWithSpan]) -> Result<Matched> {
             .at(HeaderValue(clause).span())
     };
     let starts_action = |at: &usize| {
-        ["then update", "then delete", "then do nothing"].iter().any(|words| has_words(&clause[*at..], words))
+        ["then update", "then delete", "then do nothing"]
+            .iter()
+            .any(|words| has_words(&clause[*at..], words))
     };
     if !has_words(clause, "when matched") {
         return Err(malformed());
     }
-    let then = (2..clause.len()).find(starts_action).ok_or_else(malformed)?;
+    let then = (2..clause.len())
+        .find(starts_action)
+        .ok_or_else(malformed)?;
     let condition = match &clause[2..then] {
         [] => "true".to_owned(),
-        [and, condition @ ..] if starts_with_word(std::slice::from_ref(and), "and") => written(condition),
+        [and, condition @ ..] if starts_with_word(std::slice::from_ref(and), "and") => {
+            written(condition)
+        }
         _ => return Err(malformed()),
     };
     let assignment = |tokens: &[TokenWithSpan]| {
-        let sign =
-            tokens.iter().position(|token| token.token == Token::Eq).filter(|sign| *sign > 0).ok_or_else(malformed)?;
-        Ok((HeaderValue(&tokens[sign - 1..sign]).column()?, written(&tokens[sign + 1..])))
+        let sign = tokens
+            .iter()
+            .position(|token| token.token == Token::Eq)
+            .filter(|sign| *sign > 0)
+            .ok_or_else(malformed)?;
+        Ok((
+            HeaderValue(&tokens[sign - 1..sign]).column()?,
+            written(&tokens[sign + 1..]),
+        ))
     };
     let action = &clause[then + 1..];
     let action = match written(action).as_str() {
         "delete" => MatchAction::Delete,
         "do nothing" => MatchAction::Set(Vec::new()),
         "update" | "update set *" | "update *" => MatchAction::SetAll,
-        _ if has_words(action, "update set") => {
-            MatchAction::Set(split(&action[2..], &Token::Comma).into_iter().map(assignment).collect::<Result<_>>()?)
-        }
+        _ if has_words(action, "update set") => MatchAction::Set(
+            split(&action[2..], &Token::Comma)
+                .into_iter()
+                .map(assignment)
+                .collect::<Result<_>>()?,
+        ),
         _ => return Err(malformed()),
     };
     Ok(Matched { condition, action })

@@ -9,7 +9,10 @@ impl Model {
     /// The period that holds `at`. Where `batch_size` would cut the period anyway, it is just the one interval.
     pub fn period_at(&self, at: Timestamp) -> Interval {
         let interval = Interval::ending_at(self.unit.add(self.unit.floor(at), 1), self.unit);
-        let fits_a_batch = |period| self.batch_size.is_none_or(|size| u64::from(size) >= self.unit.count(period));
+        let fits_a_batch = |period| {
+            self.batch_size
+                .is_none_or(|size| u64::from(size) >= self.unit.count(period))
+        };
         match self.between_ticks(interval) {
             Some(period) if fits_a_batch(period) => period,
             _ => interval,
@@ -26,9 +29,17 @@ impl Model {
     pub fn whole_periods(&self, times: &IntervalSet) -> IntervalSet {
         let widen = |range: Interval| {
             let edges = [range.start(), minus_microsecond(range.end())].into_iter();
-            let bounded = edges.filter(|at| *at > Timestamp::UNIX_EPOCH && *at < minus_microsecond(Timestamp::MAX));
-            bounded.map(|at| self.period_at(at)).fold(range, Interval::hull)
+            let bounded = edges.filter(|at| {
+                *at > Timestamp::UNIX_EPOCH && *at < minus_microsecond(Timestamp::MAX)
+            });
+            bounded
+                .map(|at| self.period_at(at))
+                .fold(range, Interval::hull)
         };
-        if self.kind.time_column().is_some() { times.iter().map(widen).collect() } else { times.clone() }
+        if self.kind.time_column().is_some() {
+            times.iter().map(widen).collect()
+        } else {
+            times.clone()
+        }
     }
 }

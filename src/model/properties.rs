@@ -10,8 +10,16 @@ use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
 
 /// Kept and fingerprinted, with no effect on rows.
-const LABELS: [&str; 8] =
-    ["owner", "description", "column_descriptions", "column_tags", "column_terms", "terms", "references", "project"];
+const LABELS: [&str; 8] = [
+    "owner",
+    "description",
+    "column_descriptions",
+    "column_tags",
+    "column_terms",
+    "terms",
+    "references",
+    "project",
+];
 /// These steer a warehouse or a tool that is not here, and change no row.
 pub const WITHOUT_EFFECT: [&str; 13] = [
     "table_format",
@@ -115,7 +123,13 @@ impl ModelBuilder {
     fn apply(&mut self, property: &Property) -> Result<()> {
         let model = &mut self.model;
         let value = property.value;
-        let texts = || value.items().into_iter().map(HeaderValue::text).collect::<Result<Vec<_>>>();
+        let texts = || {
+            value
+                .items()
+                .into_iter()
+                .map(HeaderValue::text)
+                .collect::<Result<Vec<_>>>()
+        };
         match property.name.as_str() {
             "name" => model.name = value.name()?,
             "kind" => self.apply_kind(value)?,
@@ -133,20 +147,32 @@ impl ModelBuilder {
             }
             "start" => model.start = Some(value.parse()?),
             "end" => model.end = Some(value.parse()?),
-            "audits" | "assertions" => {
-                self.audits.extend(Error::gather(value.items().into_iter().map(AuditCall::read))?)
-            }
+            "audits" | "assertions" => self.audits.extend(Error::gather(
+                value.items().into_iter().map(AuditCall::read),
+            )?),
             "columns" => model.columns = declared_columns(value, model)?,
             "depends_on" => {
-                model.depends_on = value.items().into_iter().map(HeaderValue::name).collect::<Result<_>>()?
+                model.depends_on = value
+                    .items()
+                    .into_iter()
+                    .map(HeaderValue::name)
+                    .collect::<Result<_>>()?
             }
             "stamp" => model.stamp = Some(value.text()?),
             "renamed_from" => model.renamed_from = Some(value.name()?),
             "renamed_columns" => model.renamed_columns = renamed_columns(value)?,
             "enabled" => self.enabled = value.flag()?,
-            "profiles" => model.profiles = value.items().into_iter().map(HeaderValue::column).collect::<Result<_>>()?,
+            "profiles" => {
+                model.profiles = value
+                    .items()
+                    .into_iter()
+                    .map(HeaderValue::column)
+                    .collect::<Result<_>>()?
+            }
             "tags" => model.tags = texts()?,
-            "ignored_rules" => model.ignored_rules = texts()?.iter().map(|rule| rule.to_lowercase()).collect(),
+            "ignored_rules" => {
+                model.ignored_rules = texts()?.iter().map(|rule| rule.to_lowercase()).collect()
+            }
             "formatting" => model.formatting = value.flag()?,
             "grain" | "grains" => model.grain = grain(value),
             "batch_size" => model.batch_size = Some(value.number(1)?),
@@ -157,7 +183,9 @@ impl ModelBuilder {
             "on_additive_change" => model.on_additive_change = on_change(value)?,
             // It is an upper bound, and a model's batches run one at a time.
             "batch_concurrency" => _ = value.number(1)?,
-            "signals" => model.signals = Error::gather(value.items().into_iter().map(Signal::read))?,
+            "signals" => {
+                model.signals = Error::gather(value.items().into_iter().map(Signal::read))?
+            }
             "on_late_data" => {
                 let choice = value.text()?.to_lowercase();
                 if !["add", "restate", "warn"].contains(&choice.as_str()) {
@@ -167,12 +195,20 @@ impl ModelBuilder {
                 model.only_warns_of_late_data = choice == "warn";
             }
             "allow_partials" => model.allow_partials = value.flag()?,
-            "auto_restatement_cron" => model.auto_restatement_cron = Some(Cron::new(&value.text()?, None)?),
-            "auto_restatement_intervals" => model.auto_restatement_intervals = Some(value.number(1)?),
+            "auto_restatement_cron" => {
+                model.auto_restatement_cron = Some(Cron::new(&value.text()?, None)?)
+            }
+            "auto_restatement_intervals" => {
+                model.auto_restatement_intervals = Some(value.number(1)?)
+            }
             "partitioned_by" => model.partitioned_by = value.expressions()?,
             "clustered_by" => model.clustered_by = value.expressions()?,
-            name @ ("owner" | "description" | "project") => _ = model.labels.insert(name.to_owned(), value.text()?),
-            name if LABELS.contains(&name) => _ = model.labels.insert(name.to_owned(), canonical(value.0)),
+            name @ ("owner" | "description" | "project") => {
+                _ = model.labels.insert(name.to_owned(), value.text()?)
+            }
+            name if LABELS.contains(&name) => {
+                _ = model.labels.insert(name.to_owned(), canonical(value.0))
+            }
             name if WITHOUT_EFFECT.contains(&name) => self.without_effect.push(name.to_owned()),
 
             _ => return Err(property.unknown("a model", &known())),
@@ -183,12 +219,24 @@ impl ModelBuilder {
     fn apply_kind(&mut self, value: HeaderValue) -> Result<()> {
         let mut options = KindOptions::of(value)?;
         self.model.kind = options.read_kind(self.time_format.as_deref())?;
-        let shared = if self.model.kind.is_incremental() { &KIND_PROPERTIES[..] } else { &[] };
+        let shared = if self.model.kind.is_incremental() {
+            &KIND_PROPERTIES[..]
+        } else {
+            &[]
+        };
         for option in &options.left {
             match option.name.as_str() {
-                name if shared.contains(&name) => self.apply(option).map_err(|error| error.at(option.value.span()))?,
-                "batch_size" if options.kind == "SEED" => self.without_effect.push("batch_size on a seed".to_owned()),
-                _ => return Err(option.unknown(&options.kind, &[&options.asked_for, shared].concat())),
+                name if shared.contains(&name) => self
+                    .apply(option)
+                    .map_err(|error| error.at(option.value.span()))?,
+                "batch_size" if options.kind == "SEED" => {
+                    self.without_effect.push("batch_size on a seed".to_owned())
+                }
+                _ => {
+                    return Err(
+                        option.unknown(&options.kind, &[&options.asked_for, shared].concat())
+                    );
+                }
             }
         }
         Ok(())
@@ -202,10 +250,16 @@ impl ModelBuilder {
         if let (Some(start), Some(end)) = (&model.start, &model.end)
             && start.is_after(end)
         {
-            return Err(Error::invalid(format!("the model ends ({end}) before it starts ({start})"))
-                .at(place(&["start", "end"])));
+            return Err(Error::invalid(format!(
+                "the model ends ({end}) before it starts ({start})"
+            ))
+            .at(place(&["start", "end"])));
         }
-        let fault = match (&model.kind, &model.auto_restatement_cron, model.auto_restatement_intervals) {
+        let fault = match (
+            &model.kind,
+            &model.auto_restatement_cron,
+            model.auto_restatement_intervals,
+        ) {
             (Kind::Partition, ..) if model.partitioned_by.is_empty() => {
                 "this kind needs `partitioned_by` among the model's properties"
             }
@@ -225,7 +279,9 @@ pub fn known() -> Vec<&'static str> {
 
 fn on_change(value: HeaderValue) -> Result<OnChange> {
     let text = value.text()?;
-    let found = OnChange::ALL.into_iter().find(|choice| choice.name().eq_ignore_ascii_case(&text));
+    let found = OnChange::ALL
+        .into_iter()
+        .find(|choice| choice.name().eq_ignore_ascii_case(&text));
     found.ok_or_else(|| value.expected("error, warn, allow or ignore"))
 }
 
@@ -233,17 +289,30 @@ fn on_change(value: HeaderValue) -> Result<OnChange> {
 /// all the names are one grain.
 fn grain(value: HeaderValue) -> Vec<String> {
     let items = value.items();
-    let first_group = items.iter().find(|item| item.0[0].token == Token::LParen).map(|group| group.items());
-    first_group.unwrap_or(items).into_iter().map(|item| item.text().unwrap_or_else(|_| canonical(item.0))).collect()
+    let first_group = items
+        .iter()
+        .find(|item| item.0[0].token == Token::LParen)
+        .map(|group| group.items());
+    first_group
+        .unwrap_or(items)
+        .into_iter()
+        .map(|item| item.text().unwrap_or_else(|_| canonical(item.0)))
+        .collect()
 }
 
 fn declared_columns(value: HeaderValue, model: &Model) -> Result<Vec<DeclaredColumn>> {
     let column = |property: Property| {
         parse_data_type(property.value.0.to_vec(), model.dialect.syntax())?;
         let name = HeaderValue(std::slice::from_ref(property.name_as_written)).column()?;
-        Ok(DeclaredColumn { name, of: canonical(property.value.0) })
+        Ok(DeclaredColumn {
+            name,
+            of: canonical(property.value.0),
+        })
     };
-    properties(value.inside())?.into_iter().map(column).collect()
+    properties(value.inside())?
+        .into_iter()
+        .map(column)
+        .collect()
 }
 
 /// `(new_name = old_name, ...)`
@@ -256,13 +325,18 @@ fn renamed_columns(value: HeaderValue) -> Result<Vec<RenamedColumn>> {
         };
         let new = HeaderValue(std::slice::from_ref(new)).column()?;
         let old = HeaderValue(std::slice::from_ref(old)).column()?;
-        let is_repeated =
-            |known: &RenamedColumn| known.new.eq_ignore_ascii_case(&new) || known.old.eq_ignore_ascii_case(&old);
+        let is_repeated = |known: &RenamedColumn| {
+            known.new.eq_ignore_ascii_case(&new) || known.old.eq_ignore_ascii_case(&old)
+        };
         if new == old {
-            return Err(Error::invalid(format!("`{new}` cannot be renamed from itself")).at(item.span()));
+            return Err(
+                Error::invalid(format!("`{new}` cannot be renamed from itself")).at(item.span()),
+            );
         }
         if renamed.iter().any(is_repeated) {
-            return Err(Error::invalid(format!("`{new}` or `{old}` is renamed twice")).at(item.span()));
+            return Err(
+                Error::invalid(format!("`{new}` or `{old}` is renamed twice")).at(item.span()),
+            );
         }
         renamed.push(RenamedColumn { new, old });
     }

@@ -22,20 +22,32 @@ pub fn read_python_model(
     audits: &[AuditDefinition],
 ) -> Result<ReadModels> {
     let mut defaults = defaults.clone();
-    defaults.variables.insert(RoutineRole::Model.key(OWN_FUNCTION), Value::Python(routine.clone()));
+    defaults.variables.insert(
+        RoutineRole::Model.key(OWN_FUNCTION),
+        Value::Python(routine.clone()),
+    );
     if !is_sql && !defaults.kind().is_stored() {
         defaults.set("kind FULL")?;
     }
-    let file = Fragment::whole(&source.file, &format!("{before}SELECT @{OWN_FUNCTION}(){after}"));
-    let mut read =
-        read_model(&file, &defaults, audits).map_err(|error| error.on_lines_of(&source.file, &source.text))?;
+    let file = Fragment::whole(
+        &source.file,
+        &format!("{before}SELECT @{OWN_FUNCTION}(){after}"),
+    );
+    let mut read = read_model(&file, &defaults, audits)
+        .map_err(|error| error.on_lines_of(&source.file, &source.text))?;
     let line = before.lines().take_while(|line| line.is_empty()).count() + 1;
     for model in &mut read.models {
         model.definition = source.clone();
-        model.query = is_sql.then(|| Fragment { line, ..Model::own_call(&source.file) });
+        model.query = is_sql.then(|| Fragment {
+            line,
+            ..Model::own_call(&source.file)
+        });
         let refuse = |error: Error| Err(source.locate(error.at_line(line)));
         if !is_sql && !model.kind.is_stored() {
-            let error = Error::invalid(format!("a model that gives rows cannot be of the kind {}", model.kind));
+            let error = Error::invalid(format!(
+                "a model that gives rows cannot be of the kind {}",
+                model.kind
+            ));
             return refuse(error.hint("use FULL, or return a query with `is_sql=True`"));
         }
         if !is_sql && model.columns.is_empty() {
@@ -52,11 +64,15 @@ impl Model {
         if self.query.is_some() {
             return None;
         }
-        self.variables.get(&RoutineRole::Model.key(OWN_FUNCTION))?.routine()
+        self.variables
+            .get(&RoutineRole::Model.key(OWN_FUNCTION))?
+            .routine()
     }
 
     pub fn calls_python(&self) -> bool {
-        self.variables.values().any(|value| value.routine().is_some())
+        self.variables
+            .values()
+            .any(|value| value.routine().is_some())
     }
 
     /// Keeps with each routine the SQL that it gives to the query, so that it is hashed, and is what a run uses.

@@ -13,7 +13,9 @@ use crate::sql::{canonical, quote_table, quote_text, tokenize, written};
 impl RenamedColumn {
     /// What the column `old` is called afterwards.
     pub fn new_name<'n>(all: &'n [Self], old: &'n str) -> &'n str {
-        all.iter().find(|column| column.old.eq_ignore_ascii_case(old)).map_or(old, |column| &column.new)
+        all.iter()
+            .find(|column| column.old.eq_ignore_ascii_case(old))
+            .map_or(old, |column| &column.new)
     }
 }
 
@@ -25,11 +27,17 @@ impl Model {
         let mut expressions: Vec<&mut String> = model.partitioned_by.iter_mut().collect();
         match &mut model.kind {
             Kind::TimeRange { time_column, .. } => names.push(time_column),
-            Kind::UniqueKey { key, when_matched, merge_filter } => {
+            Kind::UniqueKey {
+                key,
+                when_matched,
+                merge_filter,
+            } => {
                 expressions.extend(key.iter_mut().chain(merge_filter));
                 for clause in when_matched {
                     expressions.push(&mut clause.condition);
-                    let MatchAction::Set(set) = &mut clause.action else { continue };
+                    let MatchAction::Set(set) = &mut clause.action else {
+                        continue;
+                    };
                     for (column, value) in set {
                         names.push(column);
                         expressions.push(value);
@@ -38,8 +46,16 @@ impl Model {
             }
             Kind::Scd2(scd2) => {
                 let scd2 = &mut **scd2;
-                expressions.extend(scd2.key.iter_mut().chain(scd2.compared.iter_mut().flatten()));
-                names.extend(scd2.updated_at.iter_mut().chain([&mut scd2.valid_from, &mut scd2.valid_to]));
+                expressions.extend(
+                    scd2.key
+                        .iter_mut()
+                        .chain(scd2.compared.iter_mut().flatten()),
+                );
+                names.extend(
+                    scd2.updated_at
+                        .iter_mut()
+                        .chain([&mut scd2.valid_from, &mut scd2.valid_to]),
+                );
             }
             _ => {}
         }
@@ -72,15 +88,27 @@ impl Model {
                 Arc::make_mut(routine).name.clear();
             }
         }
-        let statements = model.pre_statements.iter_mut().chain(&mut model.post_statements);
-        for sql in model.query.iter_mut().chain(&mut model.locals).chain(statements) {
+        let statements = model
+            .pre_statements
+            .iter_mut()
+            .chain(&mut model.post_statements);
+        for sql in model
+            .query
+            .iter_mut()
+            .chain(&mut model.locals)
+            .chain(statements)
+        {
             let before = sql.tokens(self.dialect.syntax())?;
             let mut tokens = Vec::new();
             let mut at = 0;
             while let Some(token) = before.get(at) {
-                let found = tables.iter().find_map(|(old, new)| Some((length_of_name(&before[at..], old)?, new)));
+                let found = tables
+                    .iter()
+                    .find_map(|(old, new)| Some((length_of_name(&before[at..], old)?, new)));
                 match found {
-                    Some((_, new)) => tokens.extend(tokenize(&quote_table(new), self.dialect.syntax())?),
+                    Some((_, new)) => {
+                        tokens.extend(tokenize(&quote_table(new), self.dialect.syntax())?)
+                    }
                     None => tokens.push(token.clone()),
                 }
                 at += found.map_or(1, |(length, _)| length);
@@ -101,6 +129,10 @@ fn length_of_name(tokens: &[TokenWithSpan], name: &ModelName) -> Option<usize> {
         Token::Period => Some(".".to_owned()),
         _ => None,
     };
-    let spelled: String = tokens.get(..length)?.iter().map(piece).collect::<Option<_>>()?;
+    let spelled: String = tokens
+        .get(..length)?
+        .iter()
+        .map(piece)
+        .collect::<Option<_>>()?;
     (spelled == name.as_str()).then_some(length)
 }

@@ -27,7 +27,11 @@ pub struct Renderer<'a> {
 
 impl<'a> Renderer<'a> {
     pub fn new(model: &'a Model) -> Self {
-        Self { model, written: model.written_text(), may_read_files: model.may_read_files() }
+        Self {
+            model,
+            written: model.written_text(),
+            may_read_files: model.may_read_files(),
+        }
     }
 
     /// A rendering that fails is one more branch. Building it says what is wrong.
@@ -35,10 +39,15 @@ impl<'a> Renderer<'a> {
         let model = self.model;
         let mut shape = Hasher::new("shape");
         let mut distances = Hasher::new("distances");
-        let tokens = model.query.as_ref().and_then(|sql| Bindings::of(model, window).expand(sql, model.dialect).ok());
+        let tokens = model
+            .query
+            .as_ref()
+            .and_then(|sql| Bindings::of(model, window).expand(sql, model.dialect).ok());
         for token in tokens.iter().flatten() {
             let distance = match &token.token {
-                Token::SingleQuotedString(text) | Token::Number(text, _) => self.distance(text, window),
+                Token::SingleQuotedString(text) | Token::Number(text, _) => {
+                    self.distance(text, window)
+                }
                 _ => None,
             };
             match distance {
@@ -54,7 +63,10 @@ impl<'a> Renderer<'a> {
                 shape.digest(source.digest());
             }
         }
-        Rendering { shape: shape.finish(), distances: distances.finish() }
+        Rendering {
+            shape: shape.finish(),
+            distances: distances.finish(),
+        }
     }
 
     /// In seconds, if the literal is a time that moves with the window. The window's own times are at no distance.
@@ -63,11 +75,16 @@ impl<'a> Renderer<'a> {
             return None;
         }
         let digits = literal.split('.').next().unwrap_or_default();
-        if EPOCH_DIGITS.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        if EPOCH_DIGITS.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
+        {
             return (!self.written.contains(literal)).then_some(0);
         }
-        let mut window_times =
-            [window.interval.start(), minus_microsecond(window.interval.end()), window.now].map(civil);
+        let mut window_times = [
+            window.interval.start(),
+            minus_microsecond(window.interval.end()),
+            window.now,
+        ]
+        .map(civil);
         let time = match literal.parse::<Date>() {
             Ok(date) if literal.len() <= 10 => {
                 window_times = window_times.map(|time| time.date().into());

@@ -20,7 +20,12 @@ pub struct ShortBatch<'a> {
 impl<'a> ShortBatch<'a> {
     /// With all the stored rows at risk.
     pub fn of(model: &'a Model, columns: &'a [Column], window: Window) -> Self {
-        Self { model, columns, at_risk: "TRUE".to_owned(), window }
+        Self {
+            model,
+            columns,
+            at_risk: "TRUE".to_owned(),
+            window,
+        }
     }
 
     /// The stored rows whose key the batch lacks, while it has the part of it that is the key of `part`.
@@ -43,7 +48,10 @@ impl<'a> ShortBatch<'a> {
 
     /// The stored rows that have no equal in the batch, by their key and the `compared` columns.
     pub fn unmatched(&self, compared: &[Column]) -> Result<Query> {
-        self.rows_where(&format!("max(vulcan_new) OVER (PARTITION BY {}) = 0", self.row(compared)))
+        self.rows_where(&format!(
+            "max(vulcan_new) OVER (PARTITION BY {}) = 0",
+            self.row(compared)
+        ))
     }
 
     /// The batch without the keys or partitions that are stored.
@@ -60,14 +68,26 @@ impl<'a> ShortBatch<'a> {
     }
 
     fn key(&self) -> impl Iterator<Item = String> {
-        self.model.kind.key().unwrap_or(&self.model.partitioned_by).iter().map(|sql| {
-            find_column(self.columns, sql)
-                .map_or_else(|| user_sql(sql), |position| quote_name(&self.columns[position].name))
-        })
+        self.model
+            .kind
+            .key()
+            .unwrap_or(&self.model.partitioned_by)
+            .iter()
+            .map(|sql| {
+                find_column(self.columns, sql).map_or_else(
+                    || user_sql(sql),
+                    |position| quote_name(&self.columns[position].name),
+                )
+            })
     }
 
     fn rows_where(&self, condition: &str) -> Result<Query> {
-        let names = self.columns.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(", ");
+        let names = self
+            .columns
+            .iter()
+            .map(|column| quote_name(&column.name))
+            .collect::<Vec<_>>()
+            .join(", ");
         let sql = format!(
             "SELECT {names} FROM (SELECT {names}, {condition} AS vulcan_chosen FROM (\
              SELECT {names}, 0 AS vulcan_new FROM {} WHERE {} UNION ALL SELECT {names}, 1 AS vulcan_new FROM {}\

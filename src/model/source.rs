@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
-    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Query, Spanned, TableFactor, UnaryOperator,
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Query, Spanned, TableFactor,
+    UnaryOperator,
 };
 
 use crate::dialect::Dialect;
@@ -35,7 +36,12 @@ const FUNCTIONS: [(&str, FileFormat); 8] = [
 impl FileFormat {
     pub fn of_path(path: &str) -> Option<Self> {
         let lower = path.to_lowercase();
-        match lower.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next()? {
+        match lower
+            .trim_end_matches(".gz")
+            .trim_end_matches(".zst")
+            .rsplit('.')
+            .next()?
+        {
             "parquet" | "pq" => Some(Self::Parquet),
             "csv" | "tsv" | "txt" => Some(Self::Csv),
             "json" | "jsonl" | "ndjson" => Some(Self::Json),
@@ -44,7 +50,10 @@ impl FileFormat {
     }
 
     pub fn function(self) -> &'static str {
-        FUNCTIONS.iter().find(|(_, format)| *format == self).map_or("", |(name, _)| name)
+        FUNCTIONS
+            .iter()
+            .find(|(_, format)| *format == self)
+            .map_or("", |(name, _)| name)
     }
 }
 
@@ -106,17 +115,31 @@ impl Source {
     pub fn all_in(query: &mut Query, dialect: Dialect) -> Vec<Self> {
         let mut sources = Vec::new();
         visit_tables(query, dialect.syntax(), &mut |table| match table {
-            TableFactor::Table { name, args: Some(args), .. } => {
-                let function = name_parts(name, dialect.syntax()).pop().unwrap_or_default().to_lowercase();
+            TableFactor::Table {
+                name,
+                args: Some(args),
+                ..
+            } => {
+                let function = name_parts(name, dialect.syntax())
+                    .pop()
+                    .unwrap_or_default()
+                    .to_lowercase();
                 sources.extend(Self::from_call(&function, &args.args).ok());
             }
             TableFactor::Table { name, .. } => {
-                let quoted =
-                    name.0.first().and_then(|part| part.as_ident()).filter(|path| path.quote_style == Some('\''));
+                let quoted = name
+                    .0
+                    .first()
+                    .and_then(|part| part.as_ident())
+                    .filter(|path| path.quote_style == Some('\''));
                 if let Some(path) = quoted
                     && let Some(format) = FileFormat::of_path(&path.value)
                 {
-                    sources.push(Self { format, paths: vec![path.value.clone()], options: BTreeMap::new() });
+                    sources.push(Self {
+                        format,
+                        paths: vec![path.value.clone()],
+                        options: BTreeMap::new(),
+                    });
                 }
             }
             _ => {}
@@ -126,7 +149,8 @@ impl Source {
 
     /// Whether the two differ only in the digits of their paths, as one dated path does between two days.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.format, &self.options) == (other.format, &other.options) && Self::are_like(&self.paths, &other.paths)
+        (self.format, &self.options) == (other.format, &other.options)
+            && Self::are_like(&self.paths, &other.paths)
     }
 
     pub fn are_like(paths: &[String], others: &[String]) -> bool {
@@ -136,18 +160,37 @@ impl Source {
 
     /// Which of a model's `planned` sources this is, at whatever time it was rendered. If they are known to hold it,
     /// the nearest path will do, as a path may also hold the name of a month.
-    pub fn among<'p, T>(&self, planned: &'p [(Self, T)], is_there: impl FnOnce() -> bool) -> Option<&'p (Self, T)> {
+    pub fn among<'p, T>(
+        &self,
+        planned: &'p [(Self, T)],
+        is_there: impl FnOnce() -> bool,
+    ) -> Option<&'p (Self, T)> {
         let same = planned.iter().find(|(known, _)| known == self);
-        if let Some(found) = same.or_else(|| planned.iter().find(|(known, _)| known.is_like(self))) {
+        if let Some(found) = same.or_else(|| planned.iter().find(|(known, _)| known.is_like(self)))
+        {
             return Some(found);
         }
         let own = self.to_string();
         let shared = |(known, _): &&(Self, T)| {
             let known = known.to_string();
-            let start = own.bytes().zip(known.bytes()).take_while(|(a, b)| a == b).count();
-            start + own.bytes().rev().zip(known.bytes().rev()).take_while(|(a, b)| a == b).count()
+            let start = own
+                .bytes()
+                .zip(known.bytes())
+                .take_while(|(a, b)| a == b)
+                .count();
+            start
+                + own
+                    .bytes()
+                    .rev()
+                    .zip(known.bytes().rev())
+                    .take_while(|(a, b)| a == b)
+                    .count()
         };
-        planned.iter().filter(|(known, _)| known.format == self.format).max_by_key(shared).filter(|_| is_there())
+        planned
+            .iter()
+            .filter(|(known, _)| known.format == self.format)
+            .max_by_key(shared)
+            .filter(|_| is_there())
     }
 
     /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives the format.
@@ -156,32 +199,52 @@ impl Source {
         let mut options = BTreeMap::new();
         for argument in arguments {
             let (name, value) = named(argument)?;
-            match (name, setting(value).map_err(|error| error.at(value.span()))?) {
+            match (
+                name,
+                setting(value).map_err(|error| error.at(value.span()))?,
+            ) {
                 (Some(name), setting) => {
                     options.insert(name.to_lowercase(), setting);
                 }
                 (None, Setting::Text(path)) if paths.is_none() => paths = Some(vec![path]),
-                (None, Setting::List(list)) if paths.is_none() && !list.is_empty() => paths = Some(list),
+                (None, Setting::List(list)) if paths.is_none() && !list.is_empty() => {
+                    paths = Some(list)
+                }
                 (None, _) => {
-                    let error =
-                        Error::invalid(format!("{function} takes a path or a list of paths, then named options"));
+                    let error = Error::invalid(format!(
+                        "{function} takes a path or a list of paths, then named options"
+                    ));
                     return Err(error.at(value.span()));
                 }
             }
         }
         let paths = paths.ok_or_else(|| Error::invalid(format!("{function} needs a path")))?;
         let format = if function.is_empty() {
-            paths.first().and_then(|path| FileFormat::of_path(path)).ok_or_else(|| {
-                Error::invalid(format!("cannot tell the format of `{}` from its name", paths.join(", ")))
+            paths
+                .first()
+                .and_then(|path| FileFormat::of_path(path))
+                .ok_or_else(|| {
+                    Error::invalid(format!(
+                        "cannot tell the format of `{}` from its name",
+                        paths.join(", ")
+                    ))
                     .hint("use read_parquet, read_csv or read_json")
-            })?
+                })?
         } else {
-            FUNCTIONS.iter().find(|(name, _)| *name == function).map(|(_, format)| *format).ok_or_else(|| {
-                Error::invalid(format!("the table function `{function}` is not supported"))
-                    .hint("files are read by read_parquet, read_csv and read_json")
-            })?
+            FUNCTIONS
+                .iter()
+                .find(|(name, _)| *name == function)
+                .map(|(_, format)| *format)
+                .ok_or_else(|| {
+                    Error::invalid(format!("the table function `{function}` is not supported"))
+                        .hint("files are read by read_parquet, read_csv and read_json")
+                })?
         };
-        Ok(Self { format, paths, options })
+        Ok(Self {
+            format,
+            paths,
+            options,
+        })
     }
 }
 
@@ -193,18 +256,30 @@ impl fmt::Display for Source {
 
 fn named(argument: &FunctionArg) -> Result<(Option<&str>, &Expr)> {
     match argument {
-        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
-        | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {
-            Ok((Some(&name.value), value))
+        FunctionArg::Named {
+            name,
+            arg: FunctionArgExpr::Expr(value),
+            ..
         }
+        | FunctionArg::ExprNamed {
+            name: Expr::Identifier(name),
+            arg: FunctionArgExpr::Expr(value),
+            ..
+        } => Ok((Some(&name.value), value)),
         FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => match value {
-            Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => match left.as_ref() {
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Eq,
+                right,
+            } => match left.as_ref() {
                 Expr::Identifier(name) => Ok((Some(&name.value), right)),
                 _ => Ok((None, value)),
             },
             _ => Ok((None, value)),
         },
-        other => Err(Error::invalid(format!("`{other}` is not a path or an option")).at(other.span())),
+        other => {
+            Err(Error::invalid(format!("`{other}` is not a path or an option")).at(other.span()))
+        }
     }
 }
 
@@ -212,7 +287,9 @@ fn setting(value: &Expr) -> Result<Setting> {
     Ok(match value {
         Expr::Array(list) => Setting::List(list.elem.iter().map(constant).collect::<Result<_>>()?),
         Expr::Dictionary(fields) => {
-            let pair = |field: &ast::DictionaryField| Ok((field.key.value.clone(), constant(&field.value)?));
+            let pair = |field: &ast::DictionaryField| {
+                Ok((field.key.value.clone(), constant(&field.value)?))
+            };
             Setting::Pairs(fields.iter().map(pair).collect::<Result<_>>()?)
         }
         _ => Setting::Text(constant(value)?),
@@ -222,11 +299,22 @@ fn setting(value: &Expr) -> Result<Setting> {
 /// Files are found before the query runs, so only literals and their concatenations can name them.
 fn constant(value: &Expr) -> Result<String> {
     match value {
-        Expr::Value(literal) => Ok(literal.value.clone().into_string().unwrap_or_else(|| literal.value.to_string())),
+        Expr::Value(literal) => Ok(literal
+            .value
+            .clone()
+            .into_string()
+            .unwrap_or_else(|| literal.value.to_string())),
         Expr::Identifier(word) => Ok(word.value.clone()),
         Expr::Nested(inner) => constant(inner),
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Ok(format!("-{}", constant(expr)?)),
-        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => Ok(constant(left)? + &constant(right)?),
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } => Ok(format!("-{}", constant(expr)?)),
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::StringConcat,
+            right,
+        } => Ok(constant(left)? + &constant(right)?),
         other => Err(Error::invalid(format!("`{other}` is not a constant"))
             .hint("put a variable into a path as in 'data/@{start_ds}/*.csv'")),
     }

@@ -41,7 +41,11 @@ pub struct Collation {
 impl Subtype {
     pub fn of_fields(fields: impl IntoIterator<Item = Self>) -> Self {
         let fields: Arc<[Self]> = fields.into_iter().collect();
-        if fields.iter().all(Self::is_plain) { Self::Plain } else { Self::Fields(fields) }
+        if fields.iter().all(Self::is_plain) {
+            Self::Plain
+        } else {
+            Self::Fields(fields)
+        }
     }
 
     pub fn is_plain(&self) -> bool {
@@ -69,14 +73,37 @@ impl fmt::Display for Subtype {
             Self::Decimal => f.write_str("DECIMAL(38,0)"),
             Self::WholeMicroseconds => f.write_str("TIMESTAMP"),
             Self::Enum(labels) => {
-                write!(f, "ENUM({})", labels.iter().map(|label| quote_text(label)).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "ENUM({})",
+                    labels
+                        .iter()
+                        .map(|label| quote_text(label))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
-            Self::Collated(Collation { ignores_case, ignores_accents }) => {
+            Self::Collated(Collation {
+                ignores_case,
+                ignores_accents,
+            }) => {
                 let case = if *ignores_case { " NOCASE" } else { "" };
-                write!(f, "COLLATE{case}{}", if *ignores_accents { " NOACCENT" } else { "" })
+                write!(
+                    f,
+                    "COLLATE{case}{}",
+                    if *ignores_accents { " NOACCENT" } else { "" }
+                )
             }
             Self::Fields(fields) => {
-                write!(f, "({})", fields.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "({})",
+                    fields
+                        .iter()
+                        .map(Self::to_string)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
         }
     }

@@ -48,7 +48,11 @@ pub enum Type {
 
 impl Column {
     pub fn new(name: impl Into<String>, of: Type) -> Self {
-        Self { name: name.into(), of, subtype: Subtype::Plain }
+        Self {
+            name: name.into(),
+            of,
+            subtype: Subtype::Plain,
+        }
     }
 
     pub fn field(&self) -> Field {
@@ -59,13 +63,20 @@ impl Column {
 /// The position of the column with exactly this name, else of one that differs only in case.
 pub fn find_column(columns: &[Column], name: &str) -> Option<usize> {
     let exact = columns.iter().position(|column| column.name == name);
-    exact.or_else(|| columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)))
+    exact.or_else(|| {
+        columns
+            .iter()
+            .position(|column| column.name.eq_ignore_ascii_case(name))
+    })
 }
 
 /// `name`, or if that is taken the first free one of `name_1`, `name_2` ...
 pub fn unused_name<'t>(name: &str, taken: impl Iterator<Item = &'t String> + Clone) -> String {
-    let mut candidates = std::iter::once(name.to_owned()).chain((1..).map(|n| format!("{name}_{n}")));
-    candidates.find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name))).unwrap_or_default()
+    let mut candidates =
+        std::iter::once(name.to_owned()).chain((1..).map(|n| format!("{name}_{n}")));
+    candidates
+        .find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name)))
+        .unwrap_or_default()
 }
 
 impl Type {
@@ -95,7 +106,10 @@ impl Type {
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Struct(fields) => DataType::Struct(fields.iter().map(Column::field).collect()),
             Self::Map(key, value) => {
-                let entry = vec![Field::new("key", key.arrow(), false), Field::new("value", value.arrow(), true)];
+                let entry = vec![
+                    Field::new("key", key.arrow(), false),
+                    Field::new("value", value.arrow(), true),
+                ];
                 DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)
             }
         }
@@ -114,10 +128,12 @@ impl Type {
             A::UInt8 | A::UInt16 | A::UInt32 | A::UInt64 => Self::UInt(bits()),
             A::Float16 | A::Float32 => Self::Float,
             A::Float64 => Self::Double,
-            A::Decimal32(digits, scale) | A::Decimal64(digits, scale) | A::Decimal128(digits, scale) => {
-                Self::Decimal(*digits, *scale)
+            A::Decimal32(digits, scale)
+            | A::Decimal64(digits, scale)
+            | A::Decimal128(digits, scale) => Self::Decimal(*digits, *scale),
+            A::Decimal256(digits, scale) if *scale <= 38 => {
+                Self::Decimal((*digits).min(38), *scale)
             }
-            A::Decimal256(digits, scale) if *scale <= 38 => Self::Decimal((*digits).min(38), *scale),
             A::Utf8 | A::LargeUtf8 | A::Utf8View => Self::Text,
             A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Blob,
             A::Date32 | A::Date64 => Self::Date,
@@ -126,13 +142,19 @@ impl Type {
             A::Timestamp(_, None) => Self::Timestamp,
             A::Timestamp(_, Some(_)) => Self::TimestampTz,
             A::Interval(_) | A::Duration(_) => Self::Interval,
-            A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => Self::List(inner(item)?),
+            A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
+                Self::List(inner(item)?)
+            }
             A::Struct(fields) => {
-                let column = |field: &Arc<Field>| Ok(Column::new(field.name(), Self::of(field.data_type())?));
+                let column = |field: &Arc<Field>| {
+                    Ok(Column::new(field.name(), Self::of(field.data_type())?))
+                };
                 Self::Struct(fields.iter().map(column).collect::<Result<_>>()?)
             }
             A::Map(entries, _) => match entries.data_type() {
-                A::Struct(entry) if entry.len() == 2 => Self::Map(inner(&entry[0])?, inner(&entry[1])?),
+                A::Struct(entry) if entry.len() == 2 => {
+                    Self::Map(inner(&entry[0])?, inner(&entry[1])?)
+                }
                 _ => return Err(unsupported()),
             },
             A::Dictionary(_, values) => Self::of(values)?,
@@ -145,9 +167,15 @@ impl Type {
         match self {
             Self::Unknown => fallback.clone(),
             Self::List(item) => Self::List(Box::new(item.or_known(fallback))),
-            Self::Map(key, value) => Self::Map(Box::new(key.or_known(fallback)), Box::new(value.or_known(fallback))),
+            Self::Map(key, value) => Self::Map(
+                Box::new(key.or_known(fallback)),
+                Box::new(value.or_known(fallback)),
+            ),
             Self::Struct(fields) => Self::Struct(
-                fields.into_iter().map(|field| Column::new(field.name, field.of.or_known(fallback))).collect(),
+                fields
+                    .into_iter()
+                    .map(|field| Column::new(field.name, field.of.or_known(fallback)))
+                    .collect(),
             ),
             known => known,
         }
@@ -158,7 +186,10 @@ impl Type {
     }
 
     pub fn is_timestamp(&self) -> bool {
-        matches!(self, Self::Timestamp | Self::TimestampTz | Self::TimestampNs)
+        matches!(
+            self,
+            Self::Timestamp | Self::TimestampTz | Self::TimestampNs
+        )
     }
 
     /// Whether ids and keys usually have this type.
@@ -172,22 +203,27 @@ impl Type {
         let whole_digits = |precision: u8, scale: i8| i16::from(precision) - i16::from(scale);
         match (self, wider) {
             (Self::Unknown, _) | (Self::Float, Self::Double) => true,
-            (Self::Date, Self::Timestamp | Self::TimestampTz) | (Self::Timestamp, Self::TimestampTz) => true,
+            (Self::Date, Self::Timestamp | Self::TimestampTz)
+            | (Self::Timestamp, Self::TimestampTz) => true,
             // But for its range, beyond which the cast fails.
             (Self::Date | Self::Timestamp, Self::TimestampNs) => true,
             (Self::Int(from), Self::Int(to)) | (Self::UInt(from), Self::UInt(to)) => from <= to,
             (Self::UInt(from), Self::Int(to)) => from < to,
             (Self::Int(bits) | Self::UInt(bits), Self::Double) => *bits <= 32,
             (Self::Int(bits) | Self::UInt(bits), Self::Decimal(precision, scale)) => {
-                digits(*bits) - i16::from(*self == Self::Int(64)) <= whole_digits(*precision, *scale)
+                digits(*bits) - i16::from(*self == Self::Int(64))
+                    <= whole_digits(*precision, *scale)
             }
             (Self::Decimal(p1, s1), Self::Decimal(p2, s2)) => {
                 s1 <= s2 && whole_digits(*p1, *s1) <= whole_digits(*p2, *s2)
             }
             (Self::List(from), Self::List(to)) => from.fits(to),
-            (Self::Map(from_key, from), Self::Map(to_key, to)) => from_key.fits(to_key) && from.fits(to),
+            (Self::Map(from_key, from), Self::Map(to_key, to)) => {
+                from_key.fits(to_key) && from.fits(to)
+            }
             (Self::Struct(from), Self::Struct(to)) => {
-                let fits = |(from, to): (&Column, &Column)| from.name == to.name && from.of.fits(&to.of);
+                let fits =
+                    |(from, to): (&Column, &Column)| from.name == to.name && from.of.fits(&to.of);
                 from.len() == to.len() && from.iter().zip(to).all(fits)
             }
             _ => self == wider,
@@ -196,7 +232,11 @@ impl Type {
 
     /// Whether its values stay when a column becomes text, as numeric ids do once one has a letter.
     pub fn is_kept_as(&self, new: &Self) -> bool {
-        *new == Self::Text && matches!(self, Self::Int(_) | Self::UInt(_) | Self::Decimal(..) | Self::Date)
+        *new == Self::Text
+            && matches!(
+                self,
+                Self::Int(_) | Self::UInt(_) | Self::Decimal(..) | Self::Date
+            )
     }
 }
 
@@ -228,8 +268,10 @@ impl fmt::Display for Type {
             Self::List(item) => write!(f, "{item}[]"),
             Self::Map(key, value) => write!(f, "MAP({key}, {value})"),
             Self::Struct(fields) => {
-                let fields: Vec<String> =
-                    fields.iter().map(|field| format!("{} {}", quote_name(&field.name), field.of)).collect();
+                let fields: Vec<String> = fields
+                    .iter()
+                    .map(|field| format!("{} {}", quote_name(&field.name), field.of))
+                    .collect();
                 write!(f, "STRUCT({})", fields.join(", "))
             }
         }

@@ -19,27 +19,48 @@ const TLS_PORT: u16 = 465;
 
 impl Mail {
     pub(super) fn send(&self, message: &Notification, timeout: Duration) -> Result<(), String> {
-        let subject = self.subject.as_ref().map_or_else(|| message.title(), |text| text.replace(char::is_control, " "));
-        let head =
-            lettre::Message::builder().from(self.sender.clone()).subject(subject).header(ContentType::TEXT_PLAIN);
+        let subject = self.subject.as_ref().map_or_else(
+            || message.title(),
+            |text| text.replace(char::is_control, " "),
+        );
+        let head = lettre::Message::builder()
+            .from(self.sender.clone())
+            .subject(subject)
+            .header(ContentType::TEXT_PLAIN);
         // The sender's domain, so that the machine's name stays out of it.
-        let id = format!("<{}@{}>", random_id().map_err(|error| error.to_string())?, self.sender.email.domain());
+        let id = format!(
+            "<{}@{}>",
+            random_id().map_err(|error| error.to_string())?,
+            self.sender.email.domain()
+        );
         let mut head = head.message_id(Some(id)).header(MIME_VERSION_1_0);
         for recipient in &self.recipients {
             head = head.to(recipient.clone());
         }
-        let mail = head.body(message.text()).map_err(|cause| cause.to_string())?;
+        let mail = head
+            .body(message.text())
+            .map_err(|cause| cause.to_string())?;
 
         let server = self.transport(timeout)?;
         match server.send(&mail) {
             // One address that is refused must not keep the mail from the others.
             Err(refusal) if refusal.is_permanent() && self.recipients.len() > 1 => {
                 let alone = |to: &Mailbox| {
-                    let envelope = Envelope::new(Some(self.sender.email.clone()), vec![to.email.clone()]).ok()?;
-                    Some(format!("for {} {}", to.email, cause(server.send_raw(&envelope, &mail.formatted()).err()?)))
+                    let envelope =
+                        Envelope::new(Some(self.sender.email.clone()), vec![to.email.clone()])
+                            .ok()?;
+                    Some(format!(
+                        "for {} {}",
+                        to.email,
+                        cause(server.send_raw(&envelope, &mail.formatted()).err()?)
+                    ))
                 };
                 let failures: Vec<String> = self.recipients.iter().filter_map(alone).collect();
-                if failures.is_empty() { Ok(()) } else { Err(failures.join(", ")) }
+                if failures.is_empty() {
+                    Ok(())
+                } else {
+                    Err(failures.join(", "))
+                }
             }
             sent => sent.map(drop).map_err(cause),
         }
@@ -52,7 +73,8 @@ impl Mail {
             _ => TLS_PORT,
         });
         let parameters = || TlsParameters::new(self.host.clone()).map_err(cause);
-        let is_local = self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local =
+            self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         // Unless the config says so, nothing leaves the machine in the clear.
         let tls = match self.security {
             Some(Security::Tls) => Tls::Wrapper(parameters()?),
@@ -61,7 +83,10 @@ impl Mail {
             None if is_local => Tls::None,
             Some(Security::StartTls) | None => Tls::Required(parameters()?),
         };
-        let mut server = SmtpTransport::builder_dangerous(&self.host).port(port).tls(tls).timeout(Some(timeout));
+        let mut server = SmtpTransport::builder_dangerous(&self.host)
+            .port(port)
+            .tls(tls)
+            .timeout(Some(timeout));
         if let Some((user, password)) = self.login.clone() {
             server = server.credentials(Credentials::new(user, password));
         }

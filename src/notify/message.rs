@@ -39,15 +39,29 @@ pub struct Text {
 
 impl From<String> for Text {
     fn from(plain: String) -> Self {
-        Self { plain, with_values: None }
+        Self {
+            plain,
+            with_values: None,
+        }
     }
 }
 
 impl From<&Error> for Text {
     fn from(error: &Error) -> Self {
-        let with_detail = |problem: &Problem| format!("{problem}\n{}", problem.detail.as_deref().unwrap_or_default());
-        let problems = error.problems().iter().map(|problem| with_detail(problem).trim_end().to_owned());
-        Self { plain: error.without_cells(), with_values: Some(problems.collect::<Vec<_>>().join("\n")) }
+        let with_detail = |problem: &Problem| {
+            format!(
+                "{problem}\n{}",
+                problem.detail.as_deref().unwrap_or_default()
+            )
+        };
+        let problems = error
+            .problems()
+            .iter()
+            .map(|problem| with_detail(problem).trim_end().to_owned());
+        Self {
+            plain: error.without_cells(),
+            with_values: Some(problems.collect::<Vec<_>>().join("\n")),
+        }
     }
 }
 
@@ -88,13 +102,23 @@ impl Notification {
     }
 
     pub fn text(&self) -> String {
-        let faults = self
-            .faults
-            .iter()
-            .map(|FailedCheck { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {}", message.plain));
-        let lines = [self.title(), self.detail.plain.clone()].into_iter().chain(faults).filter(|line| !line.is_empty());
+        let faults = self.faults.iter().map(
+            |FailedCheck {
+                 model,
+                 kind,
+                 name,
+                 message,
+                 ..
+             }| format!("{model}, {kind} {name}: {}", message.plain),
+        );
+        let lines = [self.title(), self.detail.plain.clone()]
+            .into_iter()
+            .chain(faults)
+            .filter(|line| !line.is_empty());
         let text = lines.collect::<Vec<_>>().join("\n");
-        text.char_indices().nth(MAX_TEXT_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+        text.char_indices()
+            .nth(MAX_TEXT_CHARS)
+            .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
     }
 
     /// The part that the target may see and that concerns it, if any.
@@ -104,10 +128,19 @@ impl Notification {
         for fault in &mut message.faults {
             fault.message.redact(target.include_values);
         }
-        let Some(owner) = target.owner.as_ref().filter(|_| self.topic == Topic::DqFailure) else {
+        let Some(owner) = target
+            .owner
+            .as_ref()
+            .filter(|_| self.topic == Topic::DqFailure)
+        else {
             return Some(message);
         };
-        message.faults.retain(|fault| fault.owner.as_ref().is_some_and(|theirs| theirs.eq_ignore_ascii_case(owner)));
+        message.faults.retain(|fault| {
+            fault
+                .owner
+                .as_ref()
+                .is_some_and(|theirs| theirs.eq_ignore_ascii_case(owner))
+        });
         (self.environment.is_prod() && !message.faults.is_empty()).then_some(message)
     }
 }

@@ -49,26 +49,40 @@ struct PacedSender {
 
 impl From<String> for DeliveryFailure {
     fn from(cause: String) -> Self {
-        Self { cause, retry_after: None }
+        Self {
+            cause,
+            retry_after: None,
+        }
     }
 }
 
 impl Outbox {
     pub fn new(targets: &[Arc<Target>], remark: impl Fn(Remark) + Send + Sync + 'static) -> Self {
-        Self { deliveries: targets.iter().map(|target| (target.clone(), None)).collect(), remark: Arc::new(remark) }
+        Self {
+            deliveries: targets
+                .iter()
+                .map(|target| (target.clone(), None))
+                .collect(),
+            remark: Arc::new(remark),
+        }
     }
 
     pub fn post(&mut self, message: &Notification) {
-        for (target, delivery) in
-            self.deliveries.iter_mut().filter(|(target, _)| target.topics.contains(&message.topic))
+        for (target, delivery) in self
+            .deliveries
+            .iter_mut()
+            .filter(|(target, _)| target.topics.contains(&message.topic))
         {
-            let Some(message) = message.for_target(target) else { continue };
+            let Some(message) = message.for_target(target) else {
+                continue;
+            };
             if let Channel::Console = target.channel {
                 (self.remark)(Remark::Notice(message.text()));
                 continue;
             }
-            let delivery =
-                delivery.get_or_insert_with(|| DeliveryThread::start(Arc::clone(target), self.remark.clone()));
+            let delivery = delivery.get_or_insert_with(|| {
+                DeliveryThread::start(Arc::clone(target), self.remark.clone())
+            });
             _ = delivery.messages.send(message);
         }
     }
@@ -76,7 +90,11 @@ impl Outbox {
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        for DeliveryThread { messages, thread } in self.deliveries.drain(..).filter_map(|(_, delivery)| delivery) {
+        for DeliveryThread { messages, thread } in self
+            .deliveries
+            .drain(..)
+            .filter_map(|(_, delivery)| delivery)
+        {
             drop(messages);
             _ = thread.join();
         }
@@ -88,8 +106,11 @@ impl DeliveryThread {
         let (messages, inbox) = channel::<Notification>();
         let thread = std::thread::spawn(move || {
             let mut has_failed = false;
-            let mut sender =
-                PacedSender { target: target.clone(), not_before: Instant::now(), pauses_left: MAX_PAUSES };
+            let mut sender = PacedSender {
+                target: target.clone(),
+                not_before: Instant::now(),
+                pauses_left: MAX_PAUSES,
+            };
             for message in inbox {
                 // Each try may take the whole time-out, which after a failure only bad news is worth.
                 let topic = message.topic;
@@ -97,7 +118,11 @@ impl DeliveryThread {
                     && let Err(cause) = sender.deliver(&message)
                 {
                     has_failed = true;
-                    remark(Remark::Warning(format!("{} was not told of {}: {cause}", target.label, topic.name())));
+                    remark(Remark::Warning(format!(
+                        "{} was not told of {}: {cause}",
+                        target.label,
+                        topic.name()
+                    )));
                 }
             }
         });
@@ -110,10 +135,18 @@ impl PacedSender {
         let mut tries = 0;
         loop {
             let pause = self.not_before.saturating_duration_since(Instant::now());
-            let too_long = || format!("it asks to be left alone for {} seconds", pause.as_secs_f64().ceil());
+            let too_long = || {
+                format!(
+                    "it asks to be left alone for {} seconds",
+                    pause.as_secs_f64().ceil()
+                )
+            };
             self.pauses_left = self.pauses_left.checked_sub(pause).ok_or_else(too_long)?;
             std::thread::sleep(pause);
-            let Err(DeliveryFailure { cause, retry_after }) = self.target.send(message.clone()) else { return Ok(()) };
+            let Err(DeliveryFailure { cause, retry_after }) = self.target.send(message.clone())
+            else {
+                return Ok(());
+            };
             self.not_before = Instant::now() + retry_after.unwrap_or_default();
             tries += 1;
             if retry_after.is_none() || tries == MAX_TRIES {
@@ -136,6 +169,7 @@ impl Target {
                 Channel::Mail(mail) => mail.send(&message, timeout).map_err(DeliveryFailure::from),
             })
         });
-        wait.recv_timeout(self.timeout).unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout).into()))
+        wait.recv_timeout(self.timeout)
+            .unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout).into()))
     }
 }

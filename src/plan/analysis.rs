@@ -16,10 +16,20 @@ pub trait QueryAnalysis {
     fn looks_up(&self, parent: &ModelName, among: &IntervalSet) -> bool;
 
     /// The intervals that read the parent's rows of `span`.
-    fn intervals_reading_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet;
+    fn intervals_reading_parent(
+        &self,
+        parent: &ModelName,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet;
 
     /// The intervals that read the source files' rows of `times`.
-    fn intervals_reading_sources(&self, inputs: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet;
+    fn intervals_reading_sources(
+        &self,
+        inputs: &Inputs,
+        times: &IntervalSet,
+        among: &IntervalSet,
+    ) -> IntervalSet;
 
     /// Whether a column of `table` tells exactly which interval each row came from.
     fn stores_exact_time(&self, table: &Manifest) -> bool;

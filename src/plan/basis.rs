@@ -13,24 +13,40 @@ pub struct Basis {
 
 impl Basis {
     /// Prod counts for every environment: it sets how far to build, and which versions are off limits.
-    pub fn new<'a>(state: &'a StateView, env: &EnvName, versions: impl Iterator<Item = &'a VersionId>) -> Self {
-        let environments = [env.clone(), EnvName::prod()].map(|name| (name.clone(), last_promotion(state, &name)));
+    pub fn new<'a>(
+        state: &'a StateView,
+        env: &EnvName,
+        versions: impl Iterator<Item = &'a VersionId>,
+    ) -> Self {
+        let environments =
+            [env.clone(), EnvName::prod()].map(|name| (name.clone(), last_promotion(state, &name)));
         let versions = versions.chain(state.prod_versions());
-        Self { environments, versions: versions.map(|version| (version.clone(), revision(state, version))).collect() }
+        Self {
+            environments,
+            versions: versions
+                .map(|version| (version.clone(), revision(state, version)))
+                .collect(),
+        }
     }
 
     /// `command` is `plan` or `revert`.
     pub fn check(&self, state: &StateView, command: &str) -> Result<()> {
         let outdated = |why: &str| {
-            Error::conflict(format!("the {command} is out of date: {why} since it was made"))
-                .hint(format!("nothing was changed; {command} again"))
+            Error::conflict(format!(
+                "the {command} is out of date: {why} since it was made"
+            ))
+            .hint(format!("nothing was changed; {command} again"))
         };
         for (name, promotion) in &self.environments {
             if last_promotion(state, name) != *promotion {
                 return Err(outdated(&format!("the environment `{name}` has changed")));
             }
         }
-        if self.versions.iter().any(|(version, read)| revision(state, version) != *read) {
+        if self
+            .versions
+            .iter()
+            .any(|(version, read)| revision(state, version) != *read)
+        {
             return Err(outdated("its tables have been written to"));
         }
         Ok(())
@@ -38,9 +54,16 @@ impl Basis {
 }
 
 fn last_promotion(state: &StateView, name: &EnvName) -> Option<OpId> {
-    state.environments.get(name).map(|environment| environment.op)
+    state
+        .environments
+        .get(name)
+        .map(|environment| environment.op)
 }
 
 fn revision(state: &StateView, version: &VersionId) -> Option<u64> {
-    state.ledger.get(version).ok().map(|manifest| manifest.revision)
+    state
+        .ledger
+        .get(version)
+        .ok()
+        .map(|manifest| manifest.revision)
 }

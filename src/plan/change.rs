@@ -70,9 +70,11 @@ pub struct Change {
 }
 
 pub fn kind_of(old: Option<&Arc<Snapshot>>, new: &Snapshot) -> Option<ChangeKind> {
-    let Some(old) = old else { return Some(ChangeKind::Added) };
-    let files_changed =
-        old.parents_without_files == new.parents_without_files && old.fingerprint.parents != new.fingerprint.parents;
+    let Some(old) = old else {
+        return Some(ChangeKind::Added);
+    };
+    let files_changed = old.parents_without_files == new.parents_without_files
+        && old.fingerprint.parents != new.fingerprint.parents;
     let is_edited = old.fingerprint.data != new.fingerprint.data || old.parents != new.parents;
     if is_edited || files_changed || old.name() != new.name() {
         Some(ChangeKind::Direct)
@@ -92,7 +94,9 @@ pub fn breakages(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     for name in old.columns.iter().map(|column| &column.name) {
         match new.exported_column(name) {
             None => breakages.push(format!("removes {name}")),
-            values if values != old.exported_column(name) => breakages.push(format!("changes {name}")),
+            values if values != old.exported_column(name) => {
+                breakages.push(format!("changes {name}"))
+            }
             _ => {}
         }
     }
@@ -100,8 +104,13 @@ pub fn breakages(old: &Snapshot, new: &Snapshot) -> Vec<String> {
 }
 
 pub fn additions(old: &Snapshot, new: &Snapshot) -> Vec<String> {
-    let added = new.columns.iter().filter(|column| old.columns.iter().all(|known| known.name != column.name));
-    added.map(|column| format!("adds {}", column.name)).collect()
+    let added = new
+        .columns
+        .iter()
+        .filter(|column| old.columns.iter().all(|known| known.name != column.name));
+    added
+        .map(|column| format!("adds {}", column.name))
+        .collect()
 }
 
 pub fn renames(old: &Snapshot, new: &Snapshot, succession: Option<&Succession>) -> Vec<String> {
@@ -110,7 +119,12 @@ pub fn renames(old: &Snapshot, new: &Snapshot, succession: Option<&Succession>) 
         reasons.push(format!("renamed from {}", old.name()));
     }
     if let Some(succession) = succession {
-        reasons.extend(succession.columns.iter().map(|column| format!("renames {} to {}", column.old, column.new)));
+        reasons.extend(
+            succession
+                .columns
+                .iter()
+                .map(|column| format!("renames {} to {}", column.old, column.new)),
+        );
     }
     reasons
 }
@@ -131,9 +145,14 @@ pub fn reasons_from(parent: [&Snapshot; 2], child: [&Snapshot; 2]) -> Vec<String
     if child[1].model.depends_on.contains(new.name()) {
         return vec![format!("depends on {}", new.name())];
     }
-    let read: BTreeSet<_> =
-        child.iter().flat_map(|child| child.lineage.inputs()).filter(|input| input.0 == new.name().as_str()).collect();
-    let changed = read.into_iter().filter(|input| old.exported_column(&input.1) != new.exported_column(&input.1));
+    let read: BTreeSet<_> = child
+        .iter()
+        .flat_map(|child| child.lineage.inputs())
+        .filter(|input| input.0 == new.name().as_str())
+        .collect();
+    let changed = read
+        .into_iter()
+        .filter(|input| old.exported_column(&input.1) != new.exported_column(&input.1));
     changed.map(|input| format!("reads {input}")).collect()
 }
 
@@ -151,14 +170,29 @@ pub fn list(
                 Some(old) => diff::between_definitions(old, new),
                 None => diff::added_checks(new),
             };
-            let reasons = assignment.reasons.iter().map(|reason| hide(reason)).collect();
-            changes.push(Change { model: name.clone(), change, category, reasons, diff });
+            let reasons = assignment
+                .reasons
+                .iter()
+                .map(|reason| hide(reason))
+                .collect();
+            changes.push(Change {
+                model: name.clone(),
+                change,
+                category,
+                reasons,
+                diff,
+            });
         }
     }
-    for (name, entry) in
-        base.iter().flat_map(|base| &base.entries).filter(|(name, _)| !project.snapshots.contains_key(*name))
+    for (name, entry) in base
+        .iter()
+        .flat_map(|base| &base.entries)
+        .filter(|(name, _)| !project.snapshots.contains_key(*name))
     {
-        let successor = project.snapshots.values().find(|new| new.model.renamed_from.as_ref() == Some(name));
+        let successor = project
+            .snapshots
+            .values()
+            .find(|new| new.model.renamed_from.as_ref() == Some(name));
         let reasons = vec![match successor {
             Some(new) => format!("renamed to {}", new.name()),
             None => format!("was in {}", state.snapshot(entry)?.model.definition.file),

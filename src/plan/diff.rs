@@ -11,12 +11,20 @@ pub fn added_checks(new: &Snapshot) -> Option<String> {
     if new.model.checks.is_empty() {
         return None;
     }
-    Some(new.model.checks.iter().map(|check| format!("+{}\n", check.heading())).collect())
+    Some(
+        new.model
+            .checks
+            .iter()
+            .map(|check| format!("+{}\n", check.heading()))
+            .collect(),
+    )
 }
 
 /// `None` unless the definition was edited.
 pub fn between_definitions(old: &Snapshot, new: &Snapshot) -> Option<String> {
-    if old.fingerprint.data == new.fingerprint.data && old.fingerprint.metadata == new.fingerprint.metadata {
+    if old.fingerprint.data == new.fingerprint.data
+        && old.fingerprint.metadata == new.fingerprint.metadata
+    {
         return None;
     }
     let models = [&old.model, &new.model];
@@ -26,7 +34,12 @@ pub fn between_definitions(old: &Snapshot, new: &Snapshot) -> Option<String> {
         files = hide_change(&files[0], &files[1]);
     }
     let mut texts = files.map(|file| format!("{}\n", file.trim_end()));
-    let names: BTreeSet<&String> = old.model.variables.keys().chain(new.model.variables.keys()).collect();
+    let names: BTreeSet<&String> = old
+        .model
+        .variables
+        .keys()
+        .chain(new.model.variables.keys())
+        .collect();
     for name in names {
         let values = without_secrets(models.map(|model| variable_sql(model, name)));
         for (text, value) in texts.iter_mut().zip(values) {
@@ -44,7 +57,11 @@ pub fn between_definitions(old: &Snapshot, new: &Snapshot) -> Option<String> {
 /// `None` for a Python routine, whose code is shown instead.
 fn variable_sql(model: &Model, name: &str) -> Option<String> {
     let value = model.variables.get(name)?;
-    if value.routine().is_some() { None } else { Some(value.sql()) }
+    if value.routine().is_some() {
+        None
+    } else {
+        Some(value.sql())
+    }
 }
 
 /// The model's Python modules, audits and checks, so that a change made there still has a diff.
@@ -64,7 +81,12 @@ fn parts_in_other_files(model: &Model) -> String {
         }
     }
     text.extend(model.checks.iter().map(ToString::to_string));
-    text.extend(model.profiles.iter().map(|column| format!("profile {column}\n")));
+    text.extend(
+        model
+            .profiles
+            .iter()
+            .map(|column| format!("profile {column}\n")),
+    );
     text
 }
 
@@ -80,5 +102,10 @@ pub fn unified(old: &str, new: &str) -> Option<String> {
     if old == new {
         return None;
     }
-    Some(similar::TextDiff::from_lines(old, new).unified_diff().context_radius(2).to_string())
+    Some(
+        similar::TextDiff::from_lines(old, new)
+            .unified_diff()
+            .context_radius(2)
+            .to_string(),
+    )
 }

@@ -43,7 +43,12 @@ pub struct Replacement<'a> {
 impl Replacement<'_> {
     /// `query` is that of the old definition.
     pub fn disposition(&self, query: &dyn QueryAnalysis) -> Result<Disposition> {
-        let Self { model, current, earlier, .. } = *self;
+        let Self {
+            model,
+            current,
+            earlier,
+            ..
+        } = *self;
         if self.touched.is_none() {
             if let Some(renamed) = self.rename_back() {
                 return Ok(Disposition::Carried(renamed.into()));
@@ -55,20 +60,32 @@ impl Replacement<'_> {
         let built_since = current.done.without(&earlier.done);
         let unread = built_since.union(&self.late_rows_since());
         // No run has followed the last revert yet, so the table that it replaced has read the most.
-        let still_held = current.inputs.reverted.as_ref().filter(|held| held.table.version != earlier.version);
-        if (unread.is_empty() && still_held.is_none()) || model.on_destructive_change == OnChange::Allow {
+        let still_held = current
+            .inputs
+            .reverted
+            .as_ref()
+            .filter(|held| held.table.version != earlier.version);
+        if (unread.is_empty() && still_held.is_none())
+            || model.on_destructive_change == OnChange::Allow
+        {
             return Ok(Disposition::Gone);
         }
         let lost = lost_for_good(model, current, &unread);
         let Some(mut carried) = self.carry(&built_since.union(&lost), query) else {
             if current.rows() > 0 {
-                refuse(model, &lost.union(&unread.intersect(&current.inputs.joined)))?;
+                refuse(
+                    model,
+                    &lost.union(&unread.intersect(&current.inputs.joined)),
+                )?;
             }
             return Ok(Disposition::Gone);
         };
         let replaceable = unread.without(&lost);
         let held = match still_held {
-            Some(held) => Reverted { times: held.times.union(&replaceable), ..held.clone() },
+            Some(held) => Reverted {
+                times: held.times.union(&replaceable),
+                ..held.clone()
+            },
             None => self.hold_current_table(replaceable),
         };
         // Input that has gone before will go again.
@@ -76,17 +93,30 @@ impl Replacement<'_> {
         if !is_at_risk || carried.times.is_empty() {
             return Ok(Disposition::Dropped(held));
         }
-        carried.manifest.inputs.reverted = if held.times.is_empty() { None } else { Some(held) };
+        carried.manifest.inputs.reverted = if held.times.is_empty() {
+            None
+        } else {
+            Some(held)
+        };
         Ok(Disposition::Carried(carried.into()))
     }
 
     /// The times for which later tables have taken in late rows that the earlier one has not seen.
     fn late_rows_since(&self) -> IntervalSet {
         let is_later = |table: &&Arc<Manifest>| {
-            table.model == self.current.model && table.version != self.earlier.version && table.op >= self.first_undone
+            table.model == self.current.model
+                && table.version != self.earlier.version
+                && table.op >= self.first_undone
         };
-        let tables = self.state.ledger.iter().filter(is_later).chain([self.current]);
-        let taken_in: IntervalSet = tables.flat_map(|table| table.inputs.taken_in.iter()).collect();
+        let tables = self
+            .state
+            .ledger
+            .iter()
+            .filter(is_later)
+            .chain([self.current]);
+        let taken_in: IntervalSet = tables
+            .flat_map(|table| table.inputs.taken_in.iter())
+            .collect();
         taken_in.intersect(self.touched.unwrap_or(&self.current.done))
     }
 
@@ -97,7 +127,10 @@ impl Replacement<'_> {
             if let Some(read) = read
                 && let Ok(parent) = self.state.ledger.get(&read.version)
             {
-                parents.push((name.clone(), read.behind.clone().unwrap_or_else(|| parent.as_revision())));
+                parents.push((
+                    name.clone(),
+                    read.behind.clone().unwrap_or_else(|| parent.as_revision()),
+                ));
             }
         }
         Reverted {
@@ -111,20 +144,35 @@ impl Replacement<'_> {
 
     /// The current table under its earlier names, if nothing else has changed.
     fn rename_back(&self) -> Option<Carried> {
-        let Self { current, earlier, .. } = *self;
-        if current.same_as.as_ref() != Some(&earlier.version) && earlier.same_as.as_ref() != Some(&current.version) {
+        let Self {
+            current, earlier, ..
+        } = *self;
+        if current.same_as.as_ref() != Some(&earlier.version)
+            && earlier.same_as.as_ref() != Some(&current.version)
+        {
             return None;
         }
         let version = unused_version(self.state, self.old, "renamed back");
-        let mut manifest = current.named_as(earlier).clone_as(version, earlier.is_versioned());
+        let mut manifest = current
+            .named_as(earlier)
+            .clone_as(version, earlier.is_versioned());
         manifest.evolve(earlier.columns.clone());
         manifest.same_as = Some(current.version.clone());
-        Some(Carried { manifest, from: current.clone(), times: IntervalSet::default() })
+        Some(Carried {
+            manifest,
+            from: current.clone(),
+            times: IntervalSet::default(),
+        })
     }
 
     /// `None` if the earlier definition cannot hold the rows of `times`, or a merged table would lose others by them.
     fn carry(&self, times: &IntervalSet, query: &dyn QueryAnalysis) -> Option<Carried> {
-        let Self { current, old, earlier, .. } = *self;
+        let Self {
+            current,
+            old,
+            earlier,
+            ..
+        } = *self;
         let mut model = self.model.clone();
         for columns in current.renames_to(earlier).iter() {
             model = model.with_renamed_columns(columns).ok()?;
@@ -133,9 +181,16 @@ impl Replacement<'_> {
             return None;
         }
         let from = Arc::new(current.named_as(earlier));
-        let clone = earlier.clone_as(unused_version(self.state, old, "gathered"), earlier.is_versioned());
+        let clone = earlier.clone_as(
+            unused_version(self.state, old, "gathered"),
+            earlier.is_versioned(),
+        );
         let manifest = with_gathered_rows(&old.model, &clone, &from, times, query)?;
-        Some(Carried { manifest, from, times: times.clone() })
+        Some(Carried {
+            manifest,
+            from,
+            times: times.clone(),
+        })
     }
 }
 
@@ -145,12 +200,19 @@ pub fn check_removal(model: &Model, table: &Manifest, is_as_planned: bool) -> Re
     if is_free || table.rows() == 0 || model.on_destructive_change == OnChange::Allow {
         return Ok(());
     }
-    refuse(model, &lost_for_good(model, table, &table.done).union(&table.inputs.joined))
+    refuse(
+        model,
+        &lost_for_good(model, table, &table.done).union(&table.inputs.joined),
+    )
 }
 
 /// The part of `times` that is irreplaceable already.
 fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> IntervalSet {
-    if model.kind.has_history() { times.clone() } else { times.intersect(&current.inputs.irreplaceable()) }
+    if model.kind.has_history() {
+        times.clone()
+    } else {
+        times.intersect(&current.inputs.irreplaceable())
+    }
 }
 
 /// `earlier`, with the `times` of `current` among its own. Their rows remain to be copied, but for a merged table that
@@ -164,14 +226,21 @@ pub fn with_gathered_rows(
 ) -> Option<Manifest> {
     let mut manifest = earlier.clone();
     manifest.audits = &earlier.audits & &current.audits;
-    let has_column =
-        |column: &Column| current.columns.iter().any(|own| own.name == column.name && own.of.fits(&column.of));
+    let has_column = |column: &Column| {
+        current
+            .columns
+            .iter()
+            .any(|own| own.name == column.name && own.of.fits(&column.of))
+    };
     if old.kind.is_merged() && !earlier.columns.iter().all(has_column) {
         return None;
     }
     let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
     if old.kind.is_merged() && !earlier.cadence.replays() {
-        if !goes_on_from_it && earlier.rows() > 0 && !lost_for_good(old, earlier, &earlier.done).is_empty() {
+        if !goes_on_from_it
+            && earlier.rows() > 0
+            && !lost_for_good(old, earlier, &earlier.done).is_empty()
+        {
             return None;
         }
         manifest.columns = current.columns.clone();
@@ -184,8 +253,15 @@ pub fn with_gathered_rows(
         manifest.done = current.done.clone();
         manifest.inputs = current.inputs.clone();
         manifest.inputs.orphaned = current.inputs.orphaned.union(&earlier.inputs.orphaned);
-        manifest.inputs.overwritten = current.inputs.overwritten.union(&earlier.inputs.overwritten);
-        let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });
+        manifest.inputs.overwritten = current
+            .inputs
+            .overwritten
+            .union(&earlier.inputs.overwritten);
+        let by_later_code = current.done.without(if goes_on_from_it {
+            &earlier.done
+        } else {
+            &earlier.inherited
+        });
         manifest.mark_stale(&by_later_code, REVERTED);
     } else {
         if !times.widen(old.unit).without(&current.done).is_empty() {
@@ -195,7 +271,11 @@ pub fn with_gathered_rows(
     }
     manifest.inputs.adopt_absent_rows(&current.inputs);
     if !old.kind.is_merged() || !earlier.cadence.replays() {
-        let stays = if old.kind.is_merged() { times.clone() } else { times.without(&manifest.stale) };
+        let stays = if old.kind.is_merged() {
+            times.clone()
+        } else {
+            times.without(&manifest.stale)
+        };
         manifest.inherited = manifest.inherited.union(&stays);
     }
     Some(manifest)
@@ -204,8 +284,14 @@ pub fn with_gathered_rows(
 /// Counts `times` as built, and marks stale the part that the old code can build again.
 fn add_intervals(manifest: &mut Manifest, old: &Model, current: &Manifest, times: &IntervalSet) {
     manifest.done = manifest.done.union(times);
-    manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
-    manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
+    manifest.inputs.orphaned = manifest
+        .inputs
+        .orphaned
+        .union(&times.intersect(&current.inputs.orphaned));
+    manifest.inputs.overwritten = manifest
+        .inputs
+        .overwritten
+        .union(&times.intersect(&current.inputs.overwritten));
     manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
     watch_files_of(manifest, current, times);
     let replaceable = times.without(&lost_for_good(old, current, times));
@@ -220,13 +306,24 @@ fn add_intervals(manifest: &mut Manifest, old: &Model, current: &Manifest, times
 fn watch_files_of(table: &mut Manifest, current: &Manifest, times: &IntervalSet) {
     // A file with rows for another finished interval is still to be found as late.
     let others = table.done.without(times);
-    let is_read =
-        |time: Interval| !times.intersect(&time.into()).is_empty() && others.intersect(&time.into()).is_empty();
+    let is_read = |time: Interval| {
+        !times.intersect(&time.into()).is_empty() && others.intersect(&time.into()).is_empty()
+    };
     for source in &mut table.inputs.sources {
-        let same_paths = current.inputs.sources.iter().filter(|other| other.paths == source.paths);
+        let same_paths = current
+            .inputs
+            .sources
+            .iter()
+            .filter(|other| other.paths == source.paths);
         for file in same_paths.flat_map(|other| &other.files) {
-            match source.files.iter_mut().find(|known| known.path == file.path) {
-                Some(known) => known.time = known.time.zip(file.time).map(|(then, now)| then.hull(now)),
+            match source
+                .files
+                .iter_mut()
+                .find(|known| known.path == file.path)
+            {
+                Some(known) => {
+                    known.time = known.time.zip(file.time).map(|(then, now)| then.hull(now))
+                }
                 None if file.time.is_some_and(is_read) => source.files.push(file.clone()),
                 None => {}
             }
@@ -239,7 +336,8 @@ fn refuse(model: &Model, lost: &IntervalSet) -> Result<()> {
         return Ok(());
     }
     let name = &model.name;
-    let error = format!("the revert would drop rows of {name} from {lost} that cannot be built again");
+    let error =
+        format!("the revert would drop rows of {name} from {lost} that cannot be built again");
     Err(Error::invalid(error).hint(format!(
         "undo the edit and plan it with --forward-only instead; to drop them, pass `--allow-destructive-model {name}`"
     )))

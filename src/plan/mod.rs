@@ -108,13 +108,24 @@ pub struct Plan {
     basis: Basis,
 }
 
-pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, analyzer: &dyn Analyzer) -> Result<Plan> {
+pub fn plan(
+    project: &Project,
+    state: &StateView,
+    options: &PlanOptions,
+    analyzer: &dyn Analyzer,
+) -> Result<Plan> {
     let env = &options.env;
     if !project.settings.vde && !env.is_prod() {
-        return Err(Error::invalid(format!("there can be no environment `{env}` with `vde: false`"))
-            .hint("without the virtual layer there is only prod; set `vde: true` to use others"));
+        return Err(Error::invalid(format!(
+            "there can be no environment `{env}` with `vde: false`"
+        ))
+        .hint("without the virtual layer there is only prod; set `vde: true` to use others"));
     }
-    let is_live = |environment: &&Arc<Environment>| environment.expires_at.is_none_or(|expiry| expiry > options.wall);
+    let is_live = |environment: &&Arc<Environment>| {
+        environment
+            .expires_at
+            .is_none_or(|expiry| expiry > options.wall)
+    };
     let current = state.environments.get(env).filter(is_live);
     let base = base_environment(state, current, options)?;
 
@@ -123,17 +134,26 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, analyze
     let scheduled = backfill::schedule(project, state, base, &assigned, options, analyzer)?;
 
     let new_versions = scheduled.entries.values().map(|entry| &entry.version);
-    let basis = Basis::new(state, env, new_versions.chain(base.into_iter().flat_map(Environment::versions)));
+    let basis = Basis::new(
+        state,
+        env,
+        new_versions.chain(base.into_iter().flat_map(Environment::versions)),
+    );
     Ok(Plan {
         environment: Environment {
             name: env.clone(),
             op: OpId::default(),
             updated_at: options.wall,
-            expires_at: options.ttl.and_then(|ttl| options.wall.checked_add(ttl).ok()),
+            expires_at: options
+                .ttl
+                .and_then(|ttl| options.wall.checked_add(ttl).ok()),
             finalized: false,
             settings: project.settings.clone(),
             entries: scheduled.entries,
-            semantics: project.semantics.encoded().map(|(fingerprint, _)| fingerprint),
+            semantics: project
+                .semantics
+                .encoded()
+                .map(|(fingerprint, _)| fingerprint),
         },
         is_new: current.is_none(),
         compared_with: base.map(|base| base.name.clone()),
@@ -159,7 +179,9 @@ fn base_environment<'a>(
     options: &PlanOptions,
 ) -> Result<Option<&'a Environment>> {
     let base = match current {
-        Some(current) if options.use_finalized_state && !current.finalized => state.last_finalized.get(&options.env),
+        Some(current) if options.use_finalized_state && !current.finalized => {
+            state.last_finalized.get(&options.env)
+        }
         Some(current) => Some(current),
         None if options.create_from.is_prod() => state.environments.get(&options.create_from),
         None => Some(state.environment(&options.create_from)?),
@@ -169,7 +191,9 @@ fn base_environment<'a>(
 
 impl Plan {
     pub fn has_differences(&self) -> bool {
-        !self.changes.is_empty() || !self.setting_changes.is_empty() || !self.semantic_changes.is_empty()
+        !self.changes.is_empty()
+            || !self.setting_changes.is_empty()
+            || !self.semantic_changes.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -190,13 +214,20 @@ impl Plan {
     /// For the history: "2 added, 1 direct, restated shop.orders".
     pub fn summary(&self) -> String {
         let mut parts = Vec::new();
-        for group in self.changes.chunk_by(|left, right| left.change == right.change) {
+        for group in self
+            .changes
+            .chunk_by(|left, right| left.change == right.change)
+        {
             parts.push(format!("{} {}", group.len(), group[0].change.name()));
         }
         if !self.semantic_changes.is_empty() {
             parts.push(format!("{} semantic", self.semantic_changes.len()));
         }
-        parts.extend(self.setting_changes.iter().map(|setting| format!("set {}", setting.name)));
+        parts.extend(
+            self.setting_changes
+                .iter()
+                .map(|setting| format!("set {}", setting.name)),
+        );
         parts.extend(self.restated.keys().map(|name| format!("restated {name}")));
         let to_build = self.backfills().count();
         if to_build > 0 {

@@ -45,7 +45,10 @@ pub struct Missing {
 
 impl Missing {
     pub(super) fn new(intervals: impl Into<IntervalSet>, waits: Wait) -> Self {
-        Self { intervals: intervals.into(), waits }
+        Self {
+            intervals: intervals.into(),
+            waits,
+        }
     }
 
     /// Gives each part of `unbuilt` to the first of `causes` that covers it.
@@ -55,7 +58,10 @@ impl Missing {
             let intervals = unbuilt.intersect(&cause.intervals);
             if !intervals.is_empty() {
                 unbuilt = unbuilt.without(&intervals);
-                missing.push(Self { intervals, waits: cause.waits });
+                missing.push(Self {
+                    intervals,
+                    waits: cause.waits,
+                });
             }
         }
         missing

@@ -17,7 +17,8 @@ use crate::model::Model;
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{
-    Environment, EnvironmentEntry, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
+    Environment, EnvironmentEntry, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot,
+    StateView, VersionId,
 };
 use crate::time::{IntervalSet, Timestamp};
 
@@ -76,16 +77,34 @@ pub enum Action {
 }
 
 pub fn past_retention(env: &EnvName, op: OpId) -> Error {
-    Error::not_found(format!("`{env}` as of operation {op} is past retention: the janitor has removed it"))
-        .hint("`snapshot_ttl` in config.yaml sets how long the past is kept")
+    Error::not_found(format!(
+        "`{env}` as of operation {op} is past retention: the janitor has removed it"
+    ))
+    .hint("`snapshot_ttl` in config.yaml sets how long the past is kept")
 }
 
-pub fn revert(state: &StateView, target: RevertTarget, wall: Timestamp, analyzer: &dyn Analyzer) -> Result<Revert> {
-    let RevertTarget { environment, snapshots, undone, revisions, allow_destructive } = target;
+pub fn revert(
+    state: &StateView,
+    target: RevertTarget,
+    wall: Timestamp,
+    analyzer: &dyn Analyzer,
+) -> Result<Revert> {
+    let RevertTarget {
+        environment,
+        snapshots,
+        undone,
+        revisions,
+        allow_destructive,
+    } = target;
     let env = environment.name.clone();
     let current = state.environment(&env)?;
     let mut revert = Revert {
-        environment: Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment },
+        environment: Environment {
+            updated_at: wall,
+            expires_at: current.expires_at,
+            finalized: true,
+            ..environment
+        },
         snapshots,
         undone,
         effects: Vec::new(),
@@ -98,15 +117,27 @@ pub fn revert(state: &StateView, target: RevertTarget, wall: Timestamp, analyzer
     revert.restore_revisions(state, &revisions)?;
     if env.is_prod() {
         let mut refusals = Vec::new();
-        for (_, entry) in current.entries.iter().filter(|(name, _)| !allow_destructive.contains(*name)) {
+        for (_, entry) in current
+            .entries
+            .iter()
+            .filter(|(name, _)| !allow_destructive.contains(*name))
+        {
             let model = &state.snapshot(entry)?.model;
             let table = state.ledger.get(&entry.version)?;
-            refusals.extend(revert.protect_gathered_rows(state, model, table, analyzer).err());
+            refusals.extend(
+                revert
+                    .protect_gathered_rows(state, model, table, analyzer)
+                    .err(),
+            );
         }
         Error::all(refusals)?;
     }
     revert.links = revert.link_to_old_parents(state, wall, analyzer)?;
-    revert.basis = Basis::new(state, &env, revert.environment.versions().chain(current.versions()));
+    revert.basis = Basis::new(
+        state,
+        &env,
+        revert.environment.versions().chain(current.versions()),
+    );
     revert.effects = revert.effects_on(current, state)?;
     Ok(revert)
 }
@@ -114,20 +145,41 @@ pub fn revert(state: &StateView, target: RevertTarget, wall: Timestamp, analyzer
 /// The steps of planning.
 impl Revert {
     /// Takes each version that the undone plans wrote to back to its revision from before the first of them.
-    fn restore_revisions(&mut self, state: &StateView, revisions: &HashMap<VersionId, Vec<Manifest>>) -> Result<()> {
+    fn restore_revisions(
+        &mut self,
+        state: &StateView,
+        revisions: &HashMap<VersionId, Vec<Manifest>>,
+    ) -> Result<()> {
         let env = &self.environment.name;
         let prod_versions = state.prod_versions();
         for (name, entry) in &mut self.environment.entries {
-            let head = state.ledger.get(&entry.version).map_err(|_| past_retention(env, self.environment.op))?;
-            let Some(first) = self.undone.iter().find(|operation| operation.moved.contains(&entry.version)) else {
+            let head = state
+                .ledger
+                .get(&entry.version)
+                .map_err(|_| past_retention(env, self.environment.op))?;
+            let Some(first) = self
+                .undone
+                .iter()
+                .find(|operation| operation.moved.contains(&entry.version))
+            else {
                 continue;
             };
             let all = revisions.get(&entry.version).map_or(&[][..], Vec::as_slice);
-            let (before, since) = all.split_at(all.partition_point(|revision| revision.op < first.id));
-            let old = before.last().ok_or_else(|| past_retention(env, first.id.previous()))?;
-            let mut taken_back: IntervalSet = since.iter().flat_map(|revision| revision.changed.iter()).collect();
-            let not_undone = since.iter().filter(|revision| !is_among(&self.undone, revision.op));
-            let outdated = not_undone.flat_map(|revision| revision.changed.iter()).collect();
+            let (before, since) =
+                all.split_at(all.partition_point(|revision| revision.op < first.id));
+            let old = before
+                .last()
+                .ok_or_else(|| past_retention(env, first.id.previous()))?;
+            let mut taken_back: IntervalSet = since
+                .iter()
+                .flat_map(|revision| revision.changed.iter())
+                .collect();
+            let not_undone = since
+                .iter()
+                .filter(|revision| !is_among(&self.undone, revision.op));
+            let outdated = not_undone
+                .flat_map(|revision| revision.changed.iter())
+                .collect();
             let mut manifest = Manifest {
                 revision: head.revision,
                 holds: head.holds.clone(),
@@ -137,11 +189,17 @@ impl Revert {
             if !env.is_prod() && prod_versions.contains(&entry.version) {
                 // Prod has come to use the version, so this environment gets its old rows as a clone.
                 entry.version = unused_version(state, &self.snapshots[name], "revert");
-                manifest =
-                    Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
+                manifest = Manifest {
+                    preview: Some(Preview::Filled),
+                    ..manifest.clone_as(entry.version.clone(), true)
+                };
                 taken_back = IntervalSet::default();
             }
-            self.restored.push(Restored { manifest, taken_back, outdated });
+            self.restored.push(Restored {
+                manifest,
+                taken_back,
+                outdated,
+            });
         }
         Ok(())
     }
@@ -158,13 +216,23 @@ impl Revert {
             return Ok(());
         }
         let is_other_name = |old: &&Arc<Snapshot>| {
-            model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(&model.name)
+            model.renamed_from.as_ref() == Some(old.name())
+                || old.model.renamed_from.as_ref() == Some(&model.name)
         };
-        let Some(old) = self.snapshots.get(&model.name).or_else(|| self.snapshots.values().find(is_other_name)) else {
+        let Some(old) = self
+            .snapshots
+            .get(&model.name)
+            .or_else(|| self.snapshots.values().find(is_other_name))
+        else {
             return gathered::check_removal(model, table, is_among(&self.undone, table.op));
         };
-        let Some(entry) = self.environment.entries.get_mut(old.name()) else { return Ok(()) };
-        let position = self.restored.iter().position(|restored| restored.manifest.version == entry.version);
+        let Some(entry) = self.environment.entries.get_mut(old.name()) else {
+            return Ok(());
+        };
+        let position = self
+            .restored
+            .iter()
+            .position(|restored| restored.manifest.version == entry.version);
         let restored = position.map(|position| &self.restored[position]);
         let replacement = Replacement {
             state,
@@ -175,7 +243,12 @@ impl Revert {
                 Some(restored) => &restored.manifest,
                 None => state.ledger.get(&entry.version)?,
             },
-            first_undone: self.undone.iter().map(|operation| operation.id).min().unwrap_or_default(),
+            first_undone: self
+                .undone
+                .iter()
+                .map(|operation| operation.id)
+                .min()
+                .unwrap_or_default(),
             touched: restored.map(|restored| &restored.outdated),
         };
         match replacement.disposition(&*analyzer.analyze(old))? {
@@ -184,7 +257,9 @@ impl Revert {
             Disposition::Carried(mut carried) => {
                 if let Some(position) = position {
                     let outdated = self.restored.remove(position).outdated;
-                    carried.manifest.mark_stale(&outdated.without(&carried.times), TAKEN_BACK);
+                    carried
+                        .manifest
+                        .mark_stale(&outdated.without(&carried.times), TAKEN_BACK);
                 }
                 entry.version = carried.manifest.version.clone();
                 self.carried.push(*carried);
@@ -193,13 +268,19 @@ impl Revert {
         Ok(())
     }
 
-    fn link_to_old_parents(&self, state: &StateView, wall: Timestamp, analyzer: &dyn Analyzer) -> Result<Vec<Task>> {
+    fn link_to_old_parents(
+        &self,
+        state: &StateView,
+        wall: Timestamp,
+        analyzer: &dyn Analyzer,
+    ) -> Result<Vec<Task>> {
         let prod_versions = state.prod_versions();
         let mut schedule = Schedule::new(&state.ledger, wall, analyzer);
         for (name, snapshot) in &in_order(&self.snapshots)? {
             let entry = &self.environment.entries[name];
             let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
-            let may_write = self.environment.name.is_prod() || !prod_versions.contains(&entry.version);
+            let may_write =
+                self.environment.name.is_prod() || !prod_versions.contains(&entry.version);
             if may_write && Task::is_ever_built(snapshot) {
                 task.reads = Some(schedule.reads(snapshot));
             }
@@ -213,20 +294,40 @@ impl Revert {
         let mut after = state.ledger.clone();
         self.play(&mut after)?;
         let mut effects = Vec::new();
-        let names: BTreeSet<_> = current.entries.keys().chain(self.environment.entries.keys()).collect();
+        let names: BTreeSet<_> = current
+            .entries
+            .keys()
+            .chain(self.environment.entries.keys())
+            .collect();
         for name in names {
-            let effect = match (current.entries.get(name), self.environment.entries.get(name)) {
+            let effect = match (
+                current.entries.get(name),
+                self.environment.entries.get(name),
+            ) {
                 (Some(now), Some(then)) => restoration(state, now, then, &after)?,
                 (None, Some(then)) => {
-                    let dropped = dropped_by_renaming_back(state, current, name, after.get(&then.version)?);
+                    let dropped =
+                        dropped_by_renaming_back(state, current, name, after.get(&then.version)?);
                     Some((Action::BringBack, dropped))
                 }
                 (_, None) => Some((Action::Remove, IntervalSet::default())),
             };
-            let Some((action, dropped)) = effect else { continue };
-            let carried = self.carried.iter().find(|carried| carried.manifest.model == *name);
-            let kept = carried.map(|carried| carried.times.clone()).unwrap_or_default();
-            effects.push(Effect { model: name.clone(), action, dropped, kept });
+            let Some((action, dropped)) = effect else {
+                continue;
+            };
+            let carried = self
+                .carried
+                .iter()
+                .find(|carried| carried.manifest.model == *name);
+            let kept = carried
+                .map(|carried| carried.times.clone())
+                .unwrap_or_default();
+            effects.push(Effect {
+                model: name.clone(),
+                action,
+                dropped,
+                kept,
+            });
         }
         Ok(effects)
     }
@@ -246,7 +347,11 @@ fn restoration(
     let table_now = state.ledger.get(&now.version)?;
     let table_then = after.get(&then.version)?;
     let is_stored = state.snapshot(now)?.model.kind.is_stored();
-    let dropped = if is_stored { table_now.done.without(&table_then.done) } else { IntervalSet::default() };
+    let dropped = if is_stored {
+        table_now.done.without(&table_then.done)
+    } else {
+        IntervalSet::default()
+    };
     if now.snapshot != then.snapshot {
         Ok(Some((Action::RestoreDefinition, dropped)))
     } else if table_now.files != table_then.files || !dropped.is_empty() {
@@ -263,8 +368,15 @@ fn dropped_by_renaming_back(
     name: &ModelName,
     restored: &Manifest,
 ) -> IntervalSet {
-    let mut tables = current.versions().filter_map(|version| state.ledger.get(version).ok());
-    match tables.find(|table| table.renames.last().is_some_and(|last| last.former_name == *name)) {
+    let mut tables = current
+        .versions()
+        .filter_map(|version| state.ledger.get(version).ok());
+    match tables.find(|table| {
+        table
+            .renames
+            .last()
+            .is_some_and(|last| last.former_name == *name)
+    }) {
         Some(renamed) => renamed.done.without(&restored.done),
         None => IntervalSet::default(),
     }
@@ -274,9 +386,17 @@ fn dropped_by_renaming_back(
 impl Revert {
     pub fn play(&self, ledger: &mut Ledger) -> Result<()> {
         // Readers are marked first, so that those which are restored too lose the marks again.
-        for restored in self.restored.iter().filter(|restored| !restored.taken_back.is_empty()) {
+        for restored in self
+            .restored
+            .iter()
+            .filter(|restored| !restored.taken_back.is_empty())
+        {
             ledger.note_revision_read(&restored.manifest.version)?;
-            ledger.mark_whole_readers(&restored.manifest.version, &restored.taken_back, &IntervalSet::default())?;
+            ledger.mark_whole_readers(
+                &restored.manifest.version,
+                &restored.taken_back,
+                &IntervalSet::default(),
+            )?;
         }
         for restored in &self.restored {
             ledger.put(restored.manifest.clone());
@@ -299,8 +419,12 @@ impl Revert {
     /// Each version that is to hold the table which it replaces.
     pub fn held_tables(&self) -> impl Iterator<Item = (&VersionId, &Reverted)> {
         let carried = self.carried.iter().map(|carried| &carried.manifest);
-        let carried = carried.filter_map(|table| Some((&table.version, table.inputs.reverted.as_ref()?)));
-        self.dropped.iter().map(|(version, held)| (version, held)).chain(carried)
+        let carried =
+            carried.filter_map(|table| Some((&table.version, table.inputs.reverted.as_ref()?)));
+        self.dropped
+            .iter()
+            .map(|(version, held)| (version, held))
+            .chain(carried)
     }
 
     pub fn restored_files(&self) -> impl Iterator<Item = &str> {
@@ -316,7 +440,11 @@ impl Revert {
     }
 
     pub fn summary(&self) -> String {
-        let ids: Vec<String> = self.undone.iter().map(|operation| operation.id.to_string()).collect();
+        let ids: Vec<String> = self
+            .undone
+            .iter()
+            .map(|operation| operation.id.to_string())
+            .collect();
         format!("undid {}", ids.join(", "))
     }
 }

@@ -81,12 +81,19 @@ pub fn schedule_run(
         planner.add_task(snapshot)?;
     }
     let warnings = planner.source_errors.into_values().collect();
-    Ok(RunPlan { tasks: planner.schedule.tasks, outlooks: planner.outlooks, warnings })
+    Ok(RunPlan {
+        tasks: planner.schedule.tasks,
+        outlooks: planner.outlooks,
+        warnings,
+    })
 }
 
 impl RunOptions {
     pub fn checks_freshness(model: &Model) -> bool {
-        model.checks.iter().any(|check| matches!(check.metric, CheckMetric::Freshness { .. }))
+        model
+            .checks
+            .iter()
+            .any(|check| matches!(check.metric, CheckMetric::Freshness { .. }))
     }
 }
 
@@ -97,10 +104,13 @@ impl RunPlanner<'_> {
         let entry = &self.environment.entries[name];
         let table = self.state.ledger.get(&entry.version)?;
         let is_ever_built = Task::is_ever_built(snapshot);
-        let is_chosen = is_ever_built && options.only.as_ref().is_none_or(|only| only.contains(name));
+        let is_chosen =
+            is_ever_built && options.only.as_ref().is_none_or(|only| only.contains(name));
         let is_active = !options.paused.contains(name) && !options.resting.contains(name);
 
-        let mut task = self.schedule.blank(snapshot, entry.version.clone(), entry.start);
+        let mut task = self
+            .schedule
+            .blank(snapshot, entry.version.clone(), entry.start);
         let reads = self.schedule.reads(snapshot);
         if is_ever_built && self.may_write(table, &reads) {
             if is_chosen && is_active {
@@ -135,7 +145,12 @@ impl RunPlanner<'_> {
         if self.prod_versions.contains(&table.version) {
             return false;
         }
-        let diverges = |version: &VersionId| self.state.ledger.get(version).is_ok_and(|parent| parent.diverges());
+        let diverges = |version: &VersionId| {
+            self.state
+                .ledger
+                .get(version)
+                .is_ok_and(|parent| parent.diverges())
+        };
         table.preview.is_some() || !reads.values().flatten().any(diverges)
     }
 
@@ -145,14 +160,22 @@ impl RunPlanner<'_> {
             return Ok(false);
         }
         let tick = model.last_tick(self.options.now)?;
-        Ok(self.options.last_checked.get(&model.name).is_none_or(|last| *last < tick))
+        Ok(self
+            .options
+            .last_checked
+            .get(&model.name)
+            .is_none_or(|last| *last < tick))
     }
 
     /// A slip in `--execution-time` would otherwise leave the model at rest until that time.
     fn rewind_mark(&self, model: &Model, table: &Manifest) -> Option<Timestamp> {
         let RunOptions { now, wall, .. } = *self.options;
         let can_rewind = !matches!(table.cadence, Cadence::InOrder { replays: false, .. });
-        let ahead_from = if can_rewind { table.inputs.ahead_from } else { None };
+        let ahead_from = if can_rewind {
+            table.inputs.ahead_from
+        } else {
+            None
+        };
         let is_in_future = table.built_until().is_some_and(|mark| mark > now.max(wall));
         let was_built_ahead = now <= wall && ahead_from.is_some();
         if !is_in_future && !was_built_ahead {
@@ -171,9 +194,11 @@ impl RunPlanner<'_> {
             times = Interval::ALL.into();
             task.redo_reason = "forced";
         }
-        if let (Some(cron), Some(last), Some(mark)) =
-            (&model.auto_restatement_cron, table.restated_at, table.built_until())
-            && self.environment.name.is_prod()
+        if let (Some(cron), Some(last), Some(mark)) = (
+            &model.auto_restatement_cron,
+            table.restated_at,
+            table.built_until(),
+        ) && self.environment.name.is_prod()
             && !model.disable_restatement
             && cron.last_tick(now)? > last
         {
@@ -191,8 +216,18 @@ impl RunPlanner<'_> {
     }
 
     fn goal(&self, model: &Model, ignore_cron: bool) -> Result<Goal<'static>> {
-        let RunOptions { now, start, end, wait_for_parents, .. } = *self.options;
-        let tick = if ignore_cron { now } else { model.last_tick(now)? };
+        let RunOptions {
+            now,
+            start,
+            end,
+            wait_for_parents,
+            ..
+        } = *self.options;
+        let tick = if ignore_cron {
+            now
+        } else {
+            model.last_tick(now)?
+        };
         let limit = end.map_or(tick, |end| tick.min(end));
         Ok(Goal {
             from: start,
@@ -208,7 +243,10 @@ impl RunPlanner<'_> {
         let snapshot = task.snapshot.clone();
         let model = &snapshot.model;
         let table = self.schedule.ledger.get(&task.version)?.clone();
-        let goal = self.goal(model, self.options.ignore_cron || self.options.forced.contains(&model.name))?;
+        let goal = self.goal(
+            model,
+            self.options.ignore_cron || self.options.forced.contains(&model.name),
+        )?;
         let due = self.unbuilt(task, &table, goal)?;
         let ended = self.unbuilt(task, &table, self.goal(model, true)?)?;
 
@@ -221,36 +259,67 @@ impl RunPlanner<'_> {
                 Err(error) => task.build = Build::Fail(error),
             },
         }
-        let held: IntervalSet = holds.iter().flat_map(|hold| hold.intervals.iter()).collect();
+        let held: IntervalSet = holds
+            .iter()
+            .flat_map(|hold| hold.intervals.iter())
+            .collect();
         let held = held.intersect(&due);
         if stop.is_none() && (held.is_empty() || !task.is_whole()) {
-            self.schedule.aim(task, Goal { held: Some(&held), ..goal })?;
+            self.schedule.aim(
+                task,
+                Goal {
+                    held: Some(&held),
+                    ..goal
+                },
+            )?;
         }
         self.hold_back_readers(task, &table, &held);
 
         let mut causes = vec![
             Missing::new(task.all_intervals(), Wait::Nothing),
-            Missing::new(ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }),
+            Missing::new(
+                ended.without(&due),
+                Wait::Cron {
+                    until: model.cron.next_tick(self.options.now),
+                },
+            ),
         ];
         causes.extend(holds);
-        causes.push(Missing::new(Interval::ALL, self.other_wait(&snapshot, &due.without(&task.all_intervals()))?));
+        causes.push(Missing::new(
+            Interval::ALL,
+            self.other_wait(&snapshot, &due.without(&task.all_intervals()))?,
+        ));
         let next_due = match stop {
             Some(Wait::Prod | Wait::Resume) => None,
             _ => self.next_due(task, &table, goal),
         };
-        Ok(Outlook { model: model.name.clone(), missing: Missing::explain(due.union(&ended), causes), next_due })
+        Ok(Outlook {
+            model: model.name.clone(),
+            missing: Missing::explain(due.union(&ended), causes),
+            next_due,
+        })
     }
 
     /// What the task would build if nothing held it back. A table that is built whole shows only what it has yet to cover.
     fn unbuilt(&self, task: &Task, table: &Manifest, goal: Goal) -> Result<IntervalSet> {
         let mut unhindered = task.clone();
-        self.schedule.aim(&mut unhindered, Goal { wait_for_parents: false, ..goal })?;
+        self.schedule.aim(
+            &mut unhindered,
+            Goal {
+                wait_for_parents: false,
+                ..goal
+            },
+        )?;
         let all = unhindered.all_intervals();
         if !task.is_whole() || all.is_empty() {
             return Ok(all);
         }
         let new = all.without(&table.done);
-        Ok(if new.is_empty() { Interval::ending_at(goal.until, task.snapshot.model.unit).into() } else { new })
+        Ok(if new.is_empty() {
+            Interval::ending_at(goal.until, task.snapshot.model.unit).into()
+        } else {
+            new
+        })
     }
 
     /// What keeps the task from building anything at all.
@@ -271,13 +340,22 @@ impl RunPlanner<'_> {
     fn holds(&self, task: &Task, due: &IntervalSet, table: &Manifest) -> Result<Vec<Missing>> {
         let model = &task.snapshot.model;
         let mut holds = Vec::new();
-        let parents: Vec<&Task> =
-            task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
+        let parents: Vec<&Task> = task
+            .reads
+            .iter()
+            .flatten()
+            .filter_map(|(name, _)| self.schedule.task(name))
+            .collect();
         if self.options.wait_for_parents && !model.allow_partials {
             for name in parents.iter().map(|parent| parent.snapshot.name()) {
                 if let Some(from) = self.held_from.get(name) {
                     let after = IntervalSet::between(*from, Timestamp::MAX).widen(model.unit);
-                    holds.push(Missing::new(after, Wait::Parents { models: vec![name.clone()] }));
+                    holds.push(Missing::new(
+                        after,
+                        Wait::Parents {
+                            models: vec![name.clone()],
+                        },
+                    ));
                 }
             }
         }
@@ -291,12 +369,20 @@ impl RunPlanner<'_> {
             return Ok(holds);
         }
         // A view builds nothing, so its signals hold back its readers.
-        let views = parents.iter().map(|parent| &parent.snapshot.model).filter(|parent| !parent.kind.is_stored());
+        let views = parents
+            .iter()
+            .map(|parent| &parent.snapshot.model)
+            .filter(|parent| !parent.kind.is_stored());
         for owner in [model].into_iter().chain(views) {
             for signal in &owner.signals {
                 let unready = (self.ask_signal)(owner, signal, &asked.widen(owner.unit))?;
                 let unready = unready.widen(model.unit).intersect(&asked);
-                holds.push(Missing::new(unready, Wait::Signal { signal: signal.to_string() }));
+                holds.push(Missing::new(
+                    unready,
+                    Wait::Signal {
+                        signal: signal.to_string(),
+                    },
+                ));
             }
         }
         Ok(holds)
@@ -324,18 +410,29 @@ impl RunPlanner<'_> {
                 models.push(parent);
             }
         }
-        Ok(if models.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models } })
+        Ok(if models.is_empty() {
+            Wait::OtherIntervals
+        } else {
+            Wait::Parents { models }
+        })
     }
 
     /// The earlier of the tick that makes the next interval due, and that of the next automatic restatement.
     fn next_due(&self, task: &Task, table: &Manifest, goal: Goal) -> Option<Timestamp> {
         let model = &task.snapshot.model;
         let now = self.options.now;
-        let reached = goal.until.max(table.built_until().unwrap_or(goal.until)).max(model.unit.floor(task.start));
+        let reached = goal
+            .until
+            .max(table.built_until().unwrap_or(goal.until))
+            .max(model.unit.floor(task.start));
         let next_end = model.unit.add(reached, 1);
         let mut ticks = Vec::new();
         if next_end <= model.last_end(Timestamp::MAX, now) && model.kind.seed_content().is_none() {
-            let not_before = if model.allow_partials { now } else { minus_microsecond(next_end).max(now) };
+            let not_before = if model.allow_partials {
+                now
+            } else {
+                minus_microsecond(next_end).max(now)
+            };
             ticks.extend(model.cron.next_tick(not_before));
         }
         if let Some(cron) = &model.auto_restatement_cron {

@@ -55,20 +55,32 @@ impl<'a> Schedule<'a> {
 
     /// A task that does nothing yet. The model's parents must have been added.
     pub fn blank(&self, snapshot: &Arc<Snapshot>, version: VersionId, start: Timestamp) -> Task {
-        let never_restated = self.ledger.get(&version).ok().is_none_or(|manifest| manifest.restated_at.is_none());
-        let starts_restatement_clock = never_restated && snapshot.model.auto_restatement_cron.is_some();
+        let never_restated = self
+            .ledger
+            .get(&version)
+            .ok()
+            .is_none_or(|manifest| manifest.restated_at.is_none());
+        let starts_restatement_clock =
+            never_restated && snapshot.model.auto_restatement_cron.is_some();
         Task {
             snapshot: snapshot.clone(),
             version,
             start,
             now: self.now,
-            after: snapshot.waits_for().filter_map(|name| self.positions.get(name).copied()).collect(),
+            after: snapshot
+                .waits_for()
+                .filter_map(|name| self.positions.get(name).copied())
+                .collect(),
             create: None,
             reads: None,
             redo: IntervalSet::default(),
             redo_reason: RESTATED,
             rewind_to: None,
-            build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::AuditOnly },
+            build: if snapshot.model.kind.is_stored() {
+                Build::Compute
+            } else {
+                Build::AuditOnly
+            },
             aim: None,
             intervals: IntervalSet::default(),
             reasons: Vec::new(),
@@ -76,7 +88,11 @@ impl<'a> Schedule<'a> {
             is_behind: false,
             lacks: IntervalSet::default(),
             partial_until: None,
-            restated_at: if starts_restatement_clock { Some(self.now) } else { None },
+            restated_at: if starts_restatement_clock {
+                Some(self.now)
+            } else {
+                None
+            },
             audits: Vec::new(),
             draft: false,
             preview: false,
@@ -87,7 +103,11 @@ impl<'a> Schedule<'a> {
     /// The tables that the model reads, also through views.
     pub fn reads(&self, snapshot: &Snapshot) -> Reads {
         let mut reads = Reads::new();
-        for parent in snapshot.parents.iter().filter_map(|parent| self.task(parent)) {
+        for parent in snapshot
+            .parents
+            .iter()
+            .filter_map(|parent| self.task(parent))
+        {
             let name = parent.snapshot.name();
             match self.view_reads.get(name) {
                 None => _ = reads.insert(name.clone(), Some(parent.version.clone())),
@@ -118,7 +138,9 @@ impl<'a> Schedule<'a> {
         let span = self.model_span(task);
         let mut ready = span.without(goal.held.unwrap_or(&IntervalSet::default()));
         if goal.wait_for_parents && !model.allow_partials && !task.is_whole() {
-            let due = span.intersect(&IntervalSet::between(Timestamp::MIN, goal.until)).without(&table.valid());
+            let due = span
+                .intersect(&IntervalSet::between(Timestamp::MIN, goal.until))
+                .without(&table.valid());
             for (_, held) in self.waits(&task.snapshot, &due)? {
                 ready = ready.without(&held);
             }
@@ -129,21 +151,36 @@ impl<'a> Schedule<'a> {
             span,
             ready,
             partial_until: self.partial_until(task, goal, table.built_until()),
-            stale_before: self.before.get(&task.version).map(|before| before.stale.clone()).unwrap_or_default(),
+            stale_before: self
+                .before
+                .get(&task.version)
+                .map(|before| before.stale.clone())
+                .unwrap_or_default(),
         })
     }
 
     /// How far the task may build the interval that is under way, if at all.
-    fn partial_until(&self, task: &Task, goal: Goal, built_until: Option<Timestamp>) -> Option<Timestamp> {
+    fn partial_until(
+        &self,
+        task: &Task,
+        goal: Goal,
+        built_until: Option<Timestamp>,
+    ) -> Option<Timestamp> {
         let model = &task.snapshot.model;
-        if !model.allow_partials || !model.kind.is_stored() || model.kind.seed_content().is_some() || task.marks_done()
+        if !model.allow_partials
+            || !model.kind.is_stored()
+            || model.kind.seed_content().is_some()
+            || task.marks_done()
         {
             return None;
         }
         let until = goal.partial_until?;
         let begun = model.unit.floor(until);
         let is_within_span = task.start < until && begun < model.last_end(Timestamp::MAX, self.now);
-        let is_held = goal.held.and_then(IntervalSet::span).is_some_and(|held| held.end() > begun);
+        let is_held = goal
+            .held
+            .and_then(IntervalSet::span)
+            .is_some_and(|held| held.end() > begun);
         let is_next = begun == goal.until && built_until.is_none_or(|mark| mark <= begun);
         (is_within_span && !is_held && is_next && begun < until).then_some(until)
     }
@@ -151,7 +188,10 @@ impl<'a> Schedule<'a> {
     /// From the model's `start` to its `end`.
     pub fn model_span(&self, task: &Task) -> IntervalSet {
         let model = &task.snapshot.model;
-        IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.now))
+        IntervalSet::between(
+            model.unit.floor(task.start),
+            model.last_end(Timestamp::MAX, self.now),
+        )
     }
 
     /// An upper bound on the finished intervals that the parents' changes reach, beyond those that the task builds.
@@ -160,7 +200,8 @@ impl<'a> Schedule<'a> {
         let table = self.ledger.get(&task.version)?;
         let finished = table.valid().without(&task.intervals);
         let is_rebuilt = task.is_whole() && !task.intervals.is_empty();
-        if finished.is_empty() || is_rebuilt || model.disable_restatement || !model.kind.is_stored() {
+        if finished.is_empty() || is_rebuilt || model.disable_restatement || !model.kind.is_stored()
+        {
             return Ok(IntervalSet::default());
         }
         let query = self.analyzer.analyze(&task.snapshot);
@@ -183,9 +224,13 @@ impl<'a> Schedule<'a> {
         finished: &IntervalSet,
     ) -> IntervalSet {
         let name = parent.snapshot.name();
-        let is_switched = read.behind.as_ref().is_some_and(|behind| behind.version != read.version);
+        let is_switched = read
+            .behind
+            .as_ref()
+            .is_some_and(|behind| behind.version != read.version);
         let before = self.before.get(&reader.version);
-        let was_behind = before.is_ok_and(|before| before.changed_parents().any(|(known, ..)| known == name));
+        let was_behind =
+            before.is_ok_and(|before| before.changed_parents().any(|(known, ..)| known == name));
         let may_differ_anywhere = is_switched || was_behind;
         let mut changed = parent.may_redo.clone();
         if read.behind.is_some() {
@@ -211,7 +256,10 @@ impl<'a> Schedule<'a> {
 
     /// Records the prepared task's intervals in the ledger, as applying will.
     pub fn simulate(&mut self, task: &mut Task) -> Result<()> {
-        let was_behind = self.before.get(&task.version).is_ok_and(|table| table.changed_parents().next().is_some());
+        let was_behind = self
+            .before
+            .get(&task.version)
+            .is_ok_and(|table| table.changed_parents().next().is_some());
         task.is_behind = task.reads.is_some() && was_behind;
         if task.aim.is_some() && task.is_whole() && task.snapshot.model.kind.is_stored() {
             task.lacks = self.lacks(&task.snapshot)?;
@@ -245,7 +293,8 @@ impl<'a> Schedule<'a> {
             tracing::debug!(model = %name, "nothing to build");
         }
         if !task.snapshot.model.kind.is_stored() {
-            self.view_reads.insert(name.clone(), self.reads(&task.snapshot));
+            self.view_reads
+                .insert(name.clone(), self.reads(&task.snapshot));
         }
         self.positions.insert(name, self.tasks.len());
         self.tasks.push(task);

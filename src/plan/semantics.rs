@@ -19,7 +19,11 @@ pub struct SemanticChange {
 }
 
 pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<SemanticChange> {
-    let is_changed = |name| models.iter().any(|change| change.model == name && change.change != ChangeKind::Metadata);
+    let is_changed = |name| {
+        models
+            .iter()
+            .any(|change| change.model == name && change.change != ChangeKind::Metadata)
+    };
     let mut changes = compare("semantic_model", &old.models, &new.models, |semantic| {
         let mut reasons = Vec::new();
         if is_changed(semantic.model.clone()) {
@@ -31,8 +35,15 @@ pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<Semantic
         reasons
     });
     let changed: BTreeSet<String> = changes.iter().map(|change| change.name.clone()).collect();
-    for (name, semantic) in new.models.iter().filter(|(name, _)| !changed.contains(*name)) {
-        let joined = semantic.joins.keys().filter(|other| changed.contains(*other));
+    for (name, semantic) in new
+        .models
+        .iter()
+        .filter(|(name, _)| !changed.contains(*name))
+    {
+        let joined = semantic
+            .joins
+            .keys()
+            .filter(|other| changed.contains(*other));
         let reasons: Vec<String> = joined.map(|other| format!("joins {other}")).collect();
         if !reasons.is_empty() {
             changes.push(SemanticChange {
@@ -46,8 +57,13 @@ pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<Semantic
     }
     let changed: BTreeSet<String> = changes.iter().map(|change| change.name.clone()).collect();
     changes.extend(compare("metric", &old.metrics, &new.metrics, |metric| {
-        let used: BTreeSet<&str> = metric.models().filter(|name| changed.contains(*name)).collect();
-        used.into_iter().map(|name| format!("uses {name}")).collect()
+        let used: BTreeSet<&str> = metric
+            .models()
+            .filter(|name| changed.contains(*name))
+            .collect();
+        used.into_iter()
+            .map(|name| format!("uses {name}"))
+            .collect()
     }));
     changes.sort_by_key(|change| (change.kind == "metric", change.change));
     changes
@@ -63,19 +79,31 @@ fn compare<T: Serialize>(
     let mut changes = Vec::new();
     let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     for name in names {
-        let plain = |change| SemanticChange { kind, name: name.clone(), change, reasons: Vec::new(), diff: None };
+        let plain = |change| SemanticChange {
+            kind,
+            name: name.clone(),
+            change,
+            reasons: Vec::new(),
+            diff: None,
+        };
         match (old.get(name), new.get(name)) {
             (None, _) => changes.push(plain(ChangeKind::Added)),
             (_, None) => changes.push(plain(ChangeKind::Removed)),
             (Some(old), Some(new)) => {
                 let diff = diff::unified(&to_yaml(old), &to_yaml(new));
                 if diff.is_some() {
-                    changes.push(SemanticChange { diff, ..plain(ChangeKind::Direct) });
+                    changes.push(SemanticChange {
+                        diff,
+                        ..plain(ChangeKind::Direct)
+                    });
                     continue;
                 }
                 let reasons = reached(new);
                 if !reasons.is_empty() {
-                    changes.push(SemanticChange { reasons, ..plain(ChangeKind::Indirect) });
+                    changes.push(SemanticChange {
+                        reasons,
+                        ..plain(ChangeKind::Indirect)
+                    });
                 }
             }
         }

@@ -83,12 +83,17 @@ impl Build {
 impl Task {
     /// Whether a model has anything to build, ever. A view has only its audits and checks to run.
     pub fn is_ever_built(snapshot: &Snapshot) -> bool {
-        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty() || snapshot.model.is_watched()
+        snapshot.model.kind.is_stored()
+            || !snapshot.model.audits.is_empty()
+            || snapshot.model.is_watched()
     }
 
     pub fn has_work(&self) -> bool {
         let has_marks = !self.redo.is_empty() || self.rewind_to.is_some();
-        matches!(self.build, Build::Fail(_)) || self.has_batches() || !self.audits.is_empty() || has_marks
+        matches!(self.build, Build::Fail(_))
+            || self.has_batches()
+            || !self.audits.is_empty()
+            || has_marks
     }
 
     fn has_batches(&self) -> bool {
@@ -104,7 +109,10 @@ impl Task {
     }
 
     pub fn starts_afresh(&self) -> bool {
-        matches!(self.build, Build::ComputeAfresh | Build::MarkDone { afresh: true })
+        matches!(
+            self.build,
+            Build::ComputeAfresh | Build::MarkDone { afresh: true }
+        )
     }
 
     /// The same task for a table that must not start again from no rows.
@@ -116,7 +124,11 @@ impl Task {
     pub(super) fn set_afresh(&mut self, afresh: bool) {
         match self.build {
             Build::Compute | Build::ComputeAfresh => {
-                self.build = if afresh { Build::ComputeAfresh } else { Build::Compute }
+                self.build = if afresh {
+                    Build::ComputeAfresh
+                } else {
+                    Build::Compute
+                }
             }
             Build::MarkDone { .. } => self.build = Build::MarkDone { afresh },
             Build::AuditOnly | Build::Fail(_) => {}
@@ -129,11 +141,22 @@ impl Task {
 
     /// Each batch, with how far it goes if it is partial.
     pub fn batches(&self) -> impl Iterator<Item = (Interval, Option<Timestamp>)> + '_ {
-        let batches = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
+        let batches = self
+            .intervals
+            .batches(self.snapshot.model.unit, self.batch_size());
         // A table that is built whole takes in the unfinished interval with its one batch.
-        let reaches = if self.is_whole() { self.partial_until } else { None };
-        let finished = batches.flat_map(|batch| self.segments(batch)).map(move |interval| (interval, reaches));
-        finished.chain(self.partial().map(|interval| (interval, self.partial_until)))
+        let reaches = if self.is_whole() {
+            self.partial_until
+        } else {
+            None
+        };
+        let finished = batches
+            .flat_map(|batch| self.segments(batch))
+            .map(move |interval| (interval, reaches));
+        finished.chain(
+            self.partial()
+                .map(|interval| (interval, self.partial_until)),
+        )
     }
 
     /// Cuts a batch where the query changes, as at a branch on the date.
@@ -141,7 +164,10 @@ impl Task {
         if !self.is_cut() {
             return vec![batch];
         }
-        self.snapshot.model.segments(batch, self.now).unwrap_or_else(|_| vec![batch])
+        self.snapshot
+            .model
+            .segments(batch, self.now)
+            .unwrap_or_else(|_| vec![batch])
     }
 
     fn is_cut(&self) -> bool {
@@ -154,7 +180,11 @@ impl Task {
 
     /// What follows the model's name in a message about one batch.
     pub fn batch_suffix(&self, batch: Interval) -> String {
-        if self.is_whole() { String::new() } else { format!(", {batch}") }
+        if self.is_whole() {
+            String::new()
+        } else {
+            format!(", {batch}")
+        }
     }
 
     /// The interval that is built although it is not over.
@@ -163,23 +193,34 @@ impl Task {
         if self.is_whole() {
             return None;
         }
-        self.partial_until.map(|until| Interval::ending_at(unit.ceil(until), unit))
+        self.partial_until
+            .map(|until| Interval::ending_at(unit.ceil(until), unit))
     }
 
     pub fn batch_count(&self) -> u64 {
         if self.is_cut() {
             return self.batches().count() as u64;
         }
-        self.intervals.batch_count(self.snapshot.model.unit, self.batch_size()) + u64::from(self.partial().is_some())
+        self.intervals
+            .batch_count(self.snapshot.model.unit, self.batch_size())
+            + u64::from(self.partial().is_some())
     }
 
     fn batch_size(&self) -> Option<u32> {
-        if self.is_whole() || self.marks_done() { None } else { self.snapshot.model.batch_size }
+        if self.is_whole() || self.marks_done() {
+            None
+        } else {
+            self.snapshot.model.batch_size
+        }
     }
 
     pub fn audit_digests(&self) -> Result<Vec<Digest>> {
         let model = &self.snapshot.model;
-        model.audits.iter().map(|audit| audit.digest(model)).collect()
+        model
+            .audits
+            .iter()
+            .map(|audit| audit.digest(model))
+            .collect()
     }
 
     /// The steps that come before any batch.
@@ -193,7 +234,8 @@ impl Task {
         if let Some(reads) = &self.reads {
             ledger.link(&self.version, &self.snapshot, reads)?;
         }
-        if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at {
+        if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at
+        {
             ledger.edit(&self.version)?.restated_at = self.restated_at;
         }
         if let Some(mark) = self.rewind_to {

@@ -12,19 +12,33 @@ const GAPS_FOLLOWED: usize = 8;
 
 impl Schedule<'_> {
     /// Each parent that some of `times` must wait for, with all the times that it holds back.
-    pub fn waits(&self, snapshot: &Snapshot, times: &IntervalSet) -> Result<Vec<(ModelName, IntervalSet)>> {
+    pub fn waits(
+        &self,
+        snapshot: &Snapshot,
+        times: &IntervalSet,
+    ) -> Result<Vec<(ModelName, IntervalSet)>> {
         let query = self.analyzer.analyze(snapshot);
         let mut waits = Vec::new();
         for parent in self.stored_parents(snapshot) {
             let name = parent.snapshot.name();
             let gaps = self.gaps(parent)?;
-            if gaps.is_empty() || (parent.is_whole() && (times.is_empty() || query.looks_up(name, times))) {
+            if gaps.is_empty()
+                || (parent.is_whole() && (times.is_empty() || query.looks_up(name, times)))
+            {
                 continue;
             }
             let mut held = gaps.widen(snapshot.model.unit);
             // What lies before a parent's first interval was left out on purpose, as by `--start`.
-            let first_built = self.ledger.get(&parent.version)?.done.span().map_or(Timestamp::MAX, Interval::start);
-            let awaited: Vec<Interval> = gaps.iter().filter(|gap| gap.start() > first_built).collect();
+            let first_built = self
+                .ledger
+                .get(&parent.version)?
+                .done
+                .span()
+                .map_or(Timestamp::MAX, Interval::start);
+            let awaited: Vec<Interval> = gaps
+                .iter()
+                .filter(|gap| gap.start() > first_built)
+                .collect();
             for gap in awaited.into_iter().rev().take(GAPS_FOLLOWED) {
                 let reached = query.intervals_reading_parent(name, gap, &times.without(&held));
                 if !reached.is_empty() && !reads_without_end(&*query, name, &reached) {
@@ -65,5 +79,7 @@ impl Schedule<'_> {
 /// A model that reads all later rows could never begin, so it is built again as they come.
 fn reads_without_end(query: &dyn QueryAnalysis, parent: &ModelName, among: &IntervalSet) -> bool {
     let far_off = Interval::ending_at(Unit::Year.add(Timestamp::MAX, -1000), Unit::Year);
-    !query.intervals_reading_parent(parent, far_off, among).is_empty()
+    !query
+        .intervals_reading_parent(parent, far_off, among)
+        .is_empty()
 }

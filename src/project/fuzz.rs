@@ -23,20 +23,35 @@ const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - 
 
 /// Each target is tried on its corpus as it is, where what was once found is kept, and then on mutations.
 fn fuzz<S: AsRef<str>>(corpus: &[S], target: impl Fn(&str) -> Option<()> + Sync) {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let seed: u64 = setting("VULCAN_SEED", 1);
     let rounds: u64 = setting("VULCAN_FUZZ_ROUNDS", 3000);
     let corpus: Vec<&str> = corpus.iter().map(AsRef::as_ref).collect();
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, blake3::hash(&seed.to_le_bytes()).as_bytes());
-    let inputs = corpus.iter().map(|&text| text.to_owned()).chain((0..rounds).map(|_| mutation(&corpus, &mut random)));
+    let mut random = TestRng::from_seed(
+        RngAlgorithm::ChaCha,
+        blake3::hash(&seed.to_le_bytes()).as_bytes(),
+    );
+    let inputs = corpus
+        .iter()
+        .map(|&text| text.to_owned())
+        .chain((0..rounds).map(|_| mutation(&corpus, &mut random)));
     let try_one = |input: String| {
-        catch_unwind(AssertUnwindSafe(|| target(&input))).unwrap_or_else(|_| panic!("VULCAN_SEED={seed}: {input:?}"))
+        catch_unwind(AssertUnwindSafe(|| target(&input)))
+            .unwrap_or_else(|_| panic!("VULCAN_SEED={seed}: {input:?}"))
     };
     let taken = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(crate::engine::STACK_BYTES);
-        thread.spawn_scoped(scope, || inputs.filter_map(try_one).count() as u64).unwrap().join().unwrap()
+        thread
+            .spawn_scoped(scope, || inputs.filter_map(try_one).count() as u64)
+            .unwrap()
+            .join()
+            .unwrap()
     });
-    assert!(taken > rounds / 100 && taken < rounds, "{taken} of {rounds} inputs were taken, which tests too little");
+    assert!(
+        taken > rounds / 100 && taken < rounds,
+        "{taken} of {rounds} inputs were taken, which tests too little"
+    );
 }
 
 fn mutation(corpus: &[&str], random: &mut impl Rng) -> String {
@@ -62,7 +77,9 @@ fn words(text: &str) -> Vec<&str> {
     let is_word = |ch: char| ch.is_alphanumeric() || ch == '_';
     let pieces = text.split_inclusive(|ch| !is_word(ch));
     pieces
-        .flat_map(|piece| <[&str; 2]>::from(piece.split_at(piece.trim_end_matches(|ch| !is_word(ch)).len())))
+        .flat_map(|piece| {
+            <[&str; 2]>::from(piece.split_at(piece.trim_end_matches(|ch| !is_word(ch)).len()))
+        })
         .filter(|word| !word.is_empty())
         .collect()
 }
@@ -70,14 +87,25 @@ fn words(text: &str) -> Vec<&str> {
 /// The files with such a name in the stories, which use every feature.
 fn story_files(is_wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
     let mut found = Vec::new();
-    let mut stories: Vec<_> =
-        std::fs::read_dir(root("tests/cases")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut stories: Vec<_> = std::fs::read_dir(root("tests/cases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     stories.sort();
     for story in stories {
         let text = std::fs::read_to_string(story).unwrap();
-        for (name, rest) in text.split("\n--- file ").skip(1).filter_map(|step| step.split_once('\n')) {
-            let lines = rest.lines().take_while(|line| !line.starts_with("--- ") && !line.starts_with("=== "));
-            found.extend(Some(lines.collect::<Vec<_>>().join("\n")).filter(|content| is_wanted(name, content)));
+        for (name, rest) in text
+            .split("\n--- file ")
+            .skip(1)
+            .filter_map(|step| step.split_once('\n'))
+        {
+            let lines = rest
+                .lines()
+                .take_while(|line| !line.starts_with("--- ") && !line.starts_with("=== "));
+            found.extend(
+                Some(lines.collect::<Vec<_>>().join("\n"))
+                    .filter(|content| is_wanted(name, content)),
+            );
         }
     }
     assert!(found.len() > 3);
@@ -89,7 +117,12 @@ fn root(folder: &str) -> std::path::PathBuf {
 }
 
 fn definitions(fixture: &str) -> Definitions {
-    let config = Config::load(&Location { root: root(fixture), ..Location::default() }).unwrap().ignore_remarks();
+    let config = Config::load(&Location {
+        root: root(fixture),
+        ..Location::default()
+    })
+    .unwrap()
+    .ignore_remarks();
     Definitions::read(&config).unwrap().ignore_remarks()
 }
 
@@ -98,10 +131,23 @@ fn now() -> Timestamp {
 }
 
 fn read_and_render(text: &str) -> Option<()> {
-    for model in read_model(&Fragment::whole("a.sql", text), &Defaults::new(Default::default()).ok()?, &[]).ok()?.models
+    for model in read_model(
+        &Fragment::whole("a.sql", text),
+        &Defaults::new(Default::default()).ok()?,
+        &[],
+    )
+    .ok()?
+    .models
     {
-        _ = (Fingerprint::data_hash(&model), Fingerprint::metadata_hash(&model), model.last_tick(now()));
-        _ = (model.start.as_ref().map(|start| start.as_start(now())), model.last_end(now(), now()));
+        _ = (
+            Fingerprint::data_hash(&model),
+            Fingerprint::metadata_hash(&model),
+            model.last_tick(now()),
+        );
+        _ = (
+            model.start.as_ref().map(|start| start.as_start(now())),
+            model.last_end(now(), now()),
+        );
         for audit in &model.audits {
             _ = audit.render(&model, Window::made_up(0));
         }
@@ -117,18 +163,31 @@ fn read_and_render(text: &str) -> Option<()> {
 fn model_headers() {
     let files = story_files(|name, _| name.starts_with("models/") && name.ends_with(".sql"));
     let header = |file: &String| Some(file.split_once(");")?.0.to_owned() + "); SELECT 1 AS n");
-    fuzz(&files.iter().filter_map(header).collect::<Vec<_>>(), read_and_render);
+    fuzz(
+        &files.iter().filter_map(header).collect::<Vec<_>>(),
+        read_and_render,
+    );
 }
 
 #[test]
 fn macros() {
-    let mut corpus =
-        story_files(|name, text| name.starts_with("models/") && (text.contains('@') || text.contains("JINJA")));
+    let mut corpus = story_files(|name, text| {
+        name.starts_with("models/") && (text.contains('@') || text.contains("JINJA"))
+    });
     let calls = std::fs::read_to_string(root("src/sql/macros/tests.rs")).unwrap();
-    let calls = calls.split('"').filter(|text| text.contains('@') && !text.contains("assert"));
-    corpus.extend(
-        calls.map(|sql| format!("MODEL (name a.b); {}{sql}", if sql.contains("SELECT") { "" } else { "SELECT " })),
-    );
+    let calls = calls
+        .split('"')
+        .filter(|text| text.contains('@') && !text.contains("assert"));
+    corpus.extend(calls.map(|sql| {
+        format!(
+            "MODEL (name a.b); {}{sql}",
+            if sql.contains("SELECT") {
+                ""
+            } else {
+                "SELECT "
+            }
+        )
+    }));
     fuzz(&corpus, read_and_render);
 }
 
@@ -143,7 +202,9 @@ fn selectors() {
         "resource_type:model",
         "\"store\".\"orders\"",
     ];
-    fuzz(&corpus, |text| selection.select(&[text.to_owned()]).ok().map(drop));
+    fuzz(&corpus, |text| {
+        selection.select(&[text.to_owned()]).ok().map(drop)
+    });
 }
 
 #[test]
@@ -163,38 +224,69 @@ fn dates_durations_and_schedules() {
         "%Y-%m-%d %H",
     ];
     fuzz(&corpus, |text| {
-        let time = text.parse::<TimeSpec>().map(|time| _ = (time.as_start(now()), time.as_end(now())));
-        let cron = Cron::new(text, Some("Europe/Oslo")).map(|cron| _ = (cron.unit(), cron.next_tick(now())));
-        _ = (TimeFormat::new(Some(text), false).parse("2026-01-31 10"), TimeFormat::new(None, true).parse(text));
+        let time = text
+            .parse::<TimeSpec>()
+            .map(|time| _ = (time.as_start(now()), time.as_end(now())));
+        let cron = Cron::new(text, Some("Europe/Oslo"))
+            .map(|cron| _ = (cron.unit(), cron.next_tick(now())));
+        _ = (
+            TimeFormat::new(Some(text), false).parse("2026-01-31 10"),
+            TimeFormat::new(None, true).parse(text),
+        );
         time.or(cron).or(parse_duration(text).map(drop)).ok()
     });
 }
 
 #[test]
 fn check_rules() {
-    let model = definitions("fixtures/store").models.into_values().next().unwrap();
-    let columns =
-        [("id", Type::Int(64)), ("amount", Type::Double), ("day", Type::Date)].map(|(name, of)| Column::new(name, of));
-    let table = Measured { model: &model, columns: &columns, window: Window::made_up(0) };
-    fuzz(&story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")), |text| {
-        let packs = load::checks::read(&Fragment::whole("checks/a.yml", text)).ignore_remarks().ok()?;
-        for check in packs.iter().flat_map(|pack| &pack.checks) {
-            _ = (check.to_string(), table.measure(check));
-        }
-        Some(())
-    });
+    let model = definitions("fixtures/store")
+        .models
+        .into_values()
+        .next()
+        .unwrap();
+    let columns = [
+        ("id", Type::Int(64)),
+        ("amount", Type::Double),
+        ("day", Type::Date),
+    ]
+    .map(|(name, of)| Column::new(name, of));
+    let table = Measured {
+        model: &model,
+        columns: &columns,
+        window: Window::made_up(0),
+    };
+    fuzz(
+        &story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")),
+        |text| {
+            let packs = load::checks::read(&Fragment::whole("checks/a.yml", text))
+                .ignore_remarks()
+                .ok()?;
+            for check in packs.iter().flat_map(|pack| &pack.checks) {
+                _ = (check.to_string(), table.measure(check));
+            }
+            Some(())
+        },
+    );
 }
 
 fn with_layer(semantics: &Semantics, work: impl FnOnce(&Layer)) {
     let names = "id order_id customer_id product quantity amount credit status region name";
-    let mut columns: Vec<Column> = names.split(' ').map(|name| Column::new(name, Type::Int(64))).collect();
+    let mut columns: Vec<Column> = names
+        .split(' ')
+        .map(|name| Column::new(name, Type::Int(64)))
+        .collect();
     columns.push(Column::new("placed_at", Type::Timestamp));
-    work(&Layer::new(semantics, |_| Some(&columns[..]), crate::functions::registry::is_aggregate));
+    work(&Layer::new(
+        semantics,
+        |_| Some(&columns[..]),
+        crate::functions::registry::is_aggregate,
+    ));
 }
 
 #[test]
 fn semantic_definitions() {
-    let mut corpus = story_files(|name, text| name.starts_with("semantics/") || text.contains("kind: semantic"));
+    let mut corpus =
+        story_files(|name, text| name.starts_with("semantics/") || text.contains("kind: semantic"));
     corpus.extend(
         std::fs::read_dir(root("fixtures/store/semantics"))
             .unwrap()
@@ -203,8 +295,12 @@ fn semantic_definitions() {
     corpus.sort();
     fuzz(&corpus, |text| {
         let mut read = Semantics::default();
-        load::semantics::read(&Fragment::whole("semantics/a.yml", text), &mut read).ignore_remarks().ok()?;
-        with_layer(&read, |layer| _ = (layer.model_probes(), layer.metric_probes()));
+        load::semantics::read(&Fragment::whole("semantics/a.yml", text), &mut read)
+            .ignore_remarks()
+            .ok()?;
+        with_layer(&read, |layer| {
+            _ = (layer.model_probes(), layer.metric_probes())
+        });
         Some(())
     });
 }
@@ -212,11 +308,20 @@ fn semantic_definitions() {
 #[test]
 fn semantic_queries() {
     let story = std::fs::read_to_string(root("tests/cases/semantics.cases")).unwrap();
-    let corpus: Vec<&str> = story.lines().filter_map(|line| line.strip_prefix("--- answers ")).collect();
+    let corpus: Vec<&str> = story
+        .lines()
+        .filter_map(|line| line.strip_prefix("--- answers "))
+        .collect();
     with_layer(&definitions("fixtures/store").semantics, |layer| {
         fuzz(&corpus, |text| match serde_json::from_str(text) {
-            Ok(json) => layer.compile(&Query::from_json(&json).ok()?, now()).ok().map(drop),
-            Err(_) => layer.compile_sql(tokenize(text, Dialect::DuckDb.syntax()).ok()?).ok().map(drop),
+            Ok(json) => layer
+                .compile(&Query::from_json(&json).ok()?, now())
+                .ok()
+                .map(drop),
+            Err(_) => layer
+                .compile_sql(tokenize(text, Dialect::DuckDb.syntax()).ok()?)
+                .ok()
+                .map(drop),
         })
     });
 }

@@ -32,17 +32,41 @@ raw.orders c7b53522c453cbda4e448db216c87501 7eb3d2e0c8b102202294b49189025286 11f
 #[test]
 fn stored_ids_never_move() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats/v1");
-    let config = Config::load(&Location { root, ..Location::default() }).unwrap().ignore_remarks();
+    let config = Config::load(&Location {
+        root,
+        ..Location::default()
+    })
+    .unwrap()
+    .ignore_remarks();
     let now = "2026-02-01T00:00:00Z".parse().unwrap();
-    let engine = Engine::new(config.root.clone(), config.warehouse.clone(), Limits::new(None, None), now);
+    let engine = Engine::new(
+        config.root.clone(),
+        config.warehouse.clone(),
+        Limits::new(None, None),
+        now,
+    );
     let mut definitions = Definitions::read(&config).unwrap().ignore_remarks();
-    let mut project =
-        Project::build(&mut definitions, &StateView::default(), &EnvName::prod(), &engine).ignore_remarks().unwrap();
+    let mut project = Project::build(
+        &mut definitions,
+        &StateView::default(),
+        &EnvName::prod(),
+        &engine,
+    )
+    .ignore_remarks()
+    .unwrap();
     project.snapshots.sort_keys();
     let mut ids = "\n".to_owned();
     for (name, snapshot) in &project.snapshots {
-        assert!(snapshot.lineage.columns.iter().all(|trace| !trace.volatile), "{name} was not traced");
-        ids += &format!("{name} {} {} {}\n", snapshot.id(), snapshot.data_id(), snapshot.content_id());
+        assert!(
+            snapshot.lineage.columns.iter().all(|trace| !trace.volatile),
+            "{name} was not traced"
+        );
+        ids += &format!(
+            "{name} {} {} {}\n",
+            snapshot.id(),
+            snapshot.data_id(),
+            snapshot.content_id()
+        );
     }
     assert!(ids == IDS, "{ids}");
 }

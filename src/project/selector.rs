@@ -30,18 +30,30 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub fn of_snapshots(root: &'a Path, snapshots: impl IntoIterator<Item = &'a Arc<Snapshot>>) -> Self {
+    pub fn of_snapshots(
+        root: &'a Path,
+        snapshots: impl IntoIterator<Item = &'a Arc<Snapshot>>,
+    ) -> Self {
         let member = |snapshot: &'a Arc<Snapshot>| {
-            (snapshot.name(), (&snapshot.model, snapshot.parents.iter().cloned().collect()))
+            (
+                snapshot.name(),
+                (&snapshot.model, snapshot.parents.iter().cloned().collect()),
+            )
         };
-        Self { root, members: snapshots.into_iter().map(member).collect() }
+        Self {
+            root,
+            members: snapshots.into_iter().map(member).collect(),
+        }
     }
 
     /// Adds the local definitions, which take the place of snapshots of the same name.
     pub fn with_definitions(mut self, definitions: &'a Definitions) -> Self {
         let graph = ModelGraph::new(definitions);
         let member = |(name, model): (&'a ModelName, &'a Model)| {
-            (name, (model, graph.edges[name].parents.keys().cloned().collect()))
+            (
+                name,
+                (model, graph.edges[name].parents.keys().cloned().collect()),
+            )
         };
         self.members.extend(definitions.models.iter().map(member));
         self
@@ -73,32 +85,55 @@ impl<'a> Selection<'a> {
         let mut chosen = BTreeSet::new();
         for expression in expressions {
             let within = |error: Error| error.context(format_args!("the selector `{expression}`"));
-            let mut parser = SelectorParser { selection: self, rest: expression, depth: 0, unknown: Vec::new() };
+            let mut parser = SelectorParser {
+                selection: self,
+                rest: expression,
+                depth: 0,
+                unknown: Vec::new(),
+            };
             let names = parser.union().and_then(|names| {
-                if parser.rest.trim().is_empty() { Ok(names) } else { Err(parser.expected("`&` or `|`")) }
+                if parser.rest.trim().is_empty() {
+                    Ok(names)
+                } else {
+                    Err(parser.expected("`&` or `|`"))
+                }
             });
             chosen.extend(names.map_err(within)?.into_iter().cloned());
-            parser.unknown.into_iter().map(within).try_for_each(&mut *unknown)?;
+            parser
+                .unknown
+                .into_iter()
+                .map(within)
+                .try_for_each(&mut *unknown)?;
         }
         Ok(chosen)
     }
 
     /// The models with all their ancestors.
     pub fn with_ancestors(&self, names: &BTreeSet<ModelName>) -> BTreeSet<ModelName> {
-        self.reach(self.matching(|name, _| names.contains(name)), GraphDirection::Upstream)
-            .into_iter()
-            .cloned()
-            .collect()
+        self.reach(
+            self.matching(|name, _| names.contains(name)),
+            GraphDirection::Upstream,
+        )
+        .into_iter()
+        .cloned()
+        .collect()
     }
 
     fn matching(&self, test: impl Fn(&ModelName, &Model) -> bool) -> Names<'a> {
-        self.members.iter().filter(|(name, (model, _))| test(name, model)).map(|(name, _)| *name).collect()
+        self.members
+            .iter()
+            .filter(|(name, (model, _))| test(name, model))
+            .map(|(name, _)| *name)
+            .collect()
     }
 
     fn reach(&self, from: Names<'a>, direction: GraphDirection) -> Names<'a> {
         let mut next: BTreeMap<&ModelName, Vec<&'a ModelName>> = BTreeMap::new();
         for (child, (_, parents)) in &self.members {
-            for (parent, _) in parents.iter().filter_map(|parent| self.members.get_key_value(parent)) {
+            for (parent, _) in parents
+                .iter()
+                .filter_map(|parent| self.members.get_key_value(parent))
+            {
                 let (here, there) = match direction {
                     GraphDirection::Upstream => (child, parent),
                     GraphDirection::Downstream => (parent, child),
@@ -118,27 +153,38 @@ impl<'a> Selection<'a> {
 
     fn atom(&self, text: &str, unknown: &mut Vec<Error>) -> Result<Names<'a>> {
         let pattern = |text: &str| {
-            let escaped: Vec<String> = text.to_lowercase().split('*').map(glob::Pattern::escape).collect();
-            glob::Pattern::new(&escaped.join("*").replace("**", "*")).map_err(|cause| Error::invalid(cause.msg))
+            let escaped: Vec<String> = text
+                .to_lowercase()
+                .split('*')
+                .map(glob::Pattern::escape)
+                .collect();
+            glob::Pattern::new(&escaped.join("*").replace("**", "*"))
+                .map_err(|cause| Error::invalid(cause.msg))
         };
         match text.split_once(':') {
             Some(("tag", tag)) => {
                 let tag = pattern(tag)?;
-                Ok(self.matching(|_, model| model.tags.iter().any(|own| tag.matches(&own.to_lowercase()))))
+                Ok(self.matching(|_, model| {
+                    model
+                        .tags
+                        .iter()
+                        .any(|own| tag.matches(&own.to_lowercase()))
+                }))
             }
             Some(("git", branch)) => {
                 let changed = changed_files(self.root, branch)?;
-                let seed_changed =
-                    |model: &Model| matches!(&model.kind, Kind::Seed { path, .. } if changed.contains(path));
-                Ok(self.matching(|_, model| changed.contains(&model.definition.file) || seed_changed(model)))
+                let seed_changed = |model: &Model| matches!(&model.kind, Kind::Seed { path, .. } if changed.contains(path));
+                Ok(self.matching(|_, model| {
+                    changed.contains(&model.definition.file) || seed_changed(model)
+                }))
             }
-            Some((other, _)) => {
-                Err(Error::invalid(format!("`{other}:` is unknown")).hint("the prefixes are tag: and git:"))
-            }
+            Some((other, _)) => Err(Error::invalid(format!("`{other}:` is unknown"))
+                .hint("the prefixes are tag: and git:")),
             None if text.contains('*') => {
                 let name_pattern = pattern(&text.replace('"', ""))?;
                 Ok(self.matching(|name, _| {
-                    name_pattern.matches(name.as_str()) || name_pattern.matches(name.without_catalog())
+                    name_pattern.matches(name.as_str())
+                        || name_pattern.matches(name.without_catalog())
                 }))
             }
             None => match NameIndex::new(self.members.keys().copied()).require(&text.parse()?) {
@@ -182,7 +228,9 @@ impl<'a> SelectorParser<'_, 'a> {
     fn term(&mut self) -> Result<Names<'a>> {
         self.depth += 1;
         if self.depth > MAX_NESTING {
-            return Err(Error::invalid(format!("it is nested more than {MAX_NESTING} deep")));
+            return Err(Error::invalid(format!(
+                "it is nested more than {MAX_NESTING} deep"
+            )));
         }
         let names = if self.take('^') {
             let excluded = self.term()?;
@@ -193,7 +241,10 @@ impl<'a> SelectorParser<'_, 'a> {
             let downstream = self.take('+');
             let mut names = operand.clone();
             if upstream {
-                names.extend(self.selection.reach(operand.clone(), GraphDirection::Upstream));
+                names.extend(
+                    self.selection
+                        .reach(operand.clone(), GraphDirection::Upstream),
+                );
             }
             if downstream {
                 names.extend(self.selection.reach(operand, GraphDirection::Downstream));
@@ -207,9 +258,16 @@ impl<'a> SelectorParser<'_, 'a> {
     fn operand(&mut self) -> Result<Names<'a>> {
         if self.take('(') {
             let names = self.union()?;
-            return if self.take(')') { Ok(names) } else { Err(self.expected("`)`")) };
+            return if self.take(')') {
+                Ok(names)
+            } else {
+                Err(self.expected("`)`"))
+            };
         }
-        let length = self.rest.find(|ch: char| ch.is_whitespace() || SIGNS.contains(&ch)).unwrap_or(self.rest.len());
+        let length = self
+            .rest
+            .find(|ch: char| ch.is_whitespace() || SIGNS.contains(&ch))
+            .unwrap_or(self.rest.len());
         if length == 0 {
             return Err(self.expected("a model's name, a pattern, tag:NAME or git:BRANCH"));
         }
@@ -220,13 +278,19 @@ impl<'a> SelectorParser<'_, 'a> {
 
     fn take(&mut self, sign: char) -> bool {
         self.rest = self.rest.trim_start();
-        let Some(rest) = self.rest.strip_prefix(sign) else { return false };
+        let Some(rest) = self.rest.strip_prefix(sign) else {
+            return false;
+        };
         self.rest = rest;
         true
     }
 
     fn expected(&self, what: &str) -> Error {
-        let found = if self.rest.is_empty() { "nothing".to_owned() } else { format!("`{}`", self.rest.trim()) };
+        let found = if self.rest.is_empty() {
+            "nothing".to_owned()
+        } else {
+            format!("`{}`", self.rest.trim())
+        };
         Error::invalid(format!("expected {what}, found {found}"))
     }
 }
@@ -234,7 +298,11 @@ impl<'a> SelectorParser<'_, 'a> {
 /// The files that differ from where this checkout left `branch`, committed or not, relative to the project.
 fn changed_files(root: &Path, branch: &str) -> Result<BTreeSet<String>> {
     let git = |arguments: &[&str]| {
-        let output = Command::new("git").args(arguments).current_dir(root).stdin(Stdio::null()).output();
+        let output = Command::new("git")
+            .args(arguments)
+            .current_dir(root)
+            .stdin(Stdio::null())
+            .output();
         let output = output.map_err(|cause| Error::io("run", "git".as_ref(), cause))?;
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr);
@@ -247,7 +315,14 @@ fn changed_files(root: &Path, branch: &str) -> Result<BTreeSet<String>> {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     };
     let base = git(&["merge-base", "--end-of-options", branch, "HEAD"])?;
-    let listed = git(&["diff", "--name-only", "--no-renames", "--relative", "-z", base.trim(), "--"])?
-        + &git(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+    let listed = git(&[
+        "diff",
+        "--name-only",
+        "--no-renames",
+        "--relative",
+        "-z",
+        base.trim(),
+        "--",
+    ])? + &git(&["ls-files", "--others", "--exclude-standard", "-z"])?;
     Ok(listed.split('\0').map(str::to_owned).collect())
 }

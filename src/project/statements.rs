@@ -46,20 +46,35 @@ pub fn hook_statements<'f, 'm>(
     };
     let models: Vec<&ModelName> = models.take_while(|_| !hooks.is_empty()).collect();
     marking_exports_of_prod(env, |env| {
-        let exposed =
-            models.iter().map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
+        let exposed = models.iter().map(|name| {
+            (
+                name.schema_in(env),
+                format!("{}.{}", name.schema_in(env), name.table()),
+            )
+        });
         let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
-        let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
+        let list = |names: BTreeSet<String>| {
+            macros::Value::List(names.into_iter().map(macros::Value::Text).collect())
+        };
         let schemas = list(schemas);
         let views = list(views);
         let read = |hook: &'f Fragment| {
-            let variables = settings.further_variables.get(&hook.file).unwrap_or(&settings.variables);
-            let bindings =
-                Bindings::new(variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
-            let bindings = bindings.with("schemas", schemas.clone()).with("views", views.clone());
+            let variables = settings
+                .further_variables
+                .get(&hook.file)
+                .unwrap_or(&settings.variables);
+            let bindings = Bindings::new(variables, Window::since(Timestamp::UNIX_EPOCH, now))
+                .in_env(env)
+                .at_stage(stage);
+            let bindings = bindings
+                .with("schemas", schemas.clone())
+                .with("views", views.clone());
             read_all(std::slice::from_ref(hook), &[bindings], settings.dialect)
         };
-        Ok(Error::gather(hooks.iter().map(read))?.into_iter().flatten().collect())
+        Ok(Error::gather(hooks.iter().map(read))?
+            .into_iter()
+            .flatten()
+            .collect())
     })
 }
 
@@ -77,8 +92,10 @@ pub fn model_statements<'f>(
         Stage::Promoting => &["promoting"],
     };
     marking_exports_of_prod(env, |env| {
-        let bindings: Vec<_> =
-            stages.iter().map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage)).collect();
+        let bindings: Vec<_> = stages
+            .iter()
+            .map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage))
+            .collect();
         read_all(statements, &bindings, model.dialect)
     })
 }
@@ -89,7 +106,11 @@ fn marking_exports_of_prod<'f>(
     read: impl Fn(&EnvName) -> Result<Vec<PlacedStatement<'f>>>,
 ) -> Result<Vec<PlacedStatement<'f>>> {
     let mut statements = read(env)?;
-    if env.is_prod() || !statements.iter().any(|(statement, _)| matches!(statement, Statement::Export { .. })) {
+    if env.is_prod()
+        || !statements
+            .iter()
+            .any(|(statement, _)| matches!(statement, Statement::Export { .. }))
+    {
         return Ok(statements);
     }
     let in_prod = read(&EnvName::prod());
@@ -104,13 +125,28 @@ fn marking_exports_of_prod<'f>(
 }
 
 /// A statement that is the same at every stage runs once. A macro may give several statements, or none.
-fn read_all<'f>(fragments: &'f [Fragment], stages: &[Bindings], dialect: Dialect) -> Result<Vec<PlacedStatement<'f>>> {
+fn read_all<'f>(
+    fragments: &'f [Fragment],
+    stages: &[Bindings],
+    dialect: Dialect,
+) -> Result<Vec<PlacedStatement<'f>>> {
     let read = |fragment: &'f Fragment| {
-        let mut forms = stages.iter().map(|bindings| bindings.expand(fragment, dialect)).collect::<Result<Vec<_>>>()?;
+        let mut forms = stages
+            .iter()
+            .map(|bindings| bindings.expand(fragment, dialect))
+            .collect::<Result<Vec<_>>>()?;
         forms.dedup();
-        let statements = forms.iter().flat_map(|tokens| split(tokens, &Token::SemiColon));
-        statements.map(|tokens| Ok((Statement::read(tokens, dialect)?, fragment))).collect::<Result<Vec<_>>>()
+        let statements = forms
+            .iter()
+            .flat_map(|tokens| split(tokens, &Token::SemiColon));
+        statements
+            .map(|tokens| Ok((Statement::read(tokens, dialect)?, fragment)))
+            .collect::<Result<Vec<_>>>()
     };
-    let all = Error::gather(fragments.iter().map(|fragment| read(fragment).map_err(|error| fragment.locate(error))))?;
+    let all = Error::gather(
+        fragments
+            .iter()
+            .map(|fragment| read(fragment).map_err(|error| fragment.locate(error))),
+    )?;
     Ok(all.into_iter().flatten().collect())
 }

@@ -16,7 +16,9 @@ use super::worker::PACKAGE;
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::sql::Syntax;
-use crate::sql::macros::{Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine};
+use crate::sql::macros::{
+    Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine,
+};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_CALLS_IN_MEMORY: usize = 50_000;
@@ -33,11 +35,19 @@ pub struct AnswerCache {
 
 impl AnswerCache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, is_storing: false.into(), swept: Once::new(), expansions: Mutex::default() }
+        Self {
+            folder,
+            is_storing: false.into(),
+            swept: Once::new(),
+            expansions: Mutex::default(),
+        }
     }
 
     pub fn key(about: &Json) -> Digest {
-        Hasher::new("python").text(&*PACKAGE).text(about.to_string()).finish()
+        Hasher::new("python")
+            .text(&*PACKAGE)
+            .text(about.to_string())
+            .finish()
     }
 
     pub fn begin_storing(&self) {
@@ -61,12 +71,22 @@ impl AnswerCache {
         self.swept.call_once(|| self.sweep());
         let file = tempfile::NamedTempFile::new_in(&self.folder).ok()?;
         std::fs::write(file.path(), serde_json::to_vec(answer).ok()?).ok()?;
-        file.persist(self.folder.join(key.to_string())).ok().map(drop)
+        file.persist(self.folder.join(key.to_string()))
+            .ok()
+            .map(drop)
     }
 
     fn sweep(&self) {
-        for file in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let age = file.metadata().and_then(|about| about.modified()).ok().and_then(|at| at.elapsed().ok());
+        for file in std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let age = file
+                .metadata()
+                .and_then(|about| about.modified())
+                .ok()
+                .and_then(|at| at.elapsed().ok());
             if age > Some(KEPT_FOR) {
                 _ = std::fs::remove_file(file.path());
             }
@@ -83,14 +103,21 @@ impl MacroRunner for Python {
         answer: &dyn Fn(&PythonRequest) -> Result<Json>,
     ) -> Result<MacroOutput> {
         let cache = &self.cache;
-        let key = AnswerCache::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
+        let key = AnswerCache::key(&json!([
+            routine.digest,
+            routine.name,
+            arguments,
+            syntax.sqlglot_name
+        ]));
         let known = cache.expansions.lock().get(&key).cloned();
         let known = known.or_else(|| cache.read(key)).unwrap_or_default();
         if let Some(known) = known.iter().find(|known| known.holds(answer)) {
-            return Ok(MacroOutput { expansion: known.clone(), is_from_outside: false });
+            return Ok(MacroOutput {
+                expansion: known.clone(),
+                is_from_outside: false,
+            });
         }
-        let request =
-            json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
+        let request = json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
         let mut asked = Vec::new();
         let mut recording = |question: &PythonRequest, _: super::RowSink| {
             let reply = answer(question);
@@ -99,7 +126,11 @@ impl MacroRunner for Python {
         };
         let done = self.call::<Vec<String>>(&request, &mut recording, &mut |_| Ok(()))?;
         let output = MacroOutput {
-            expansion: Expansion { arguments: arguments.clone(), asked, pieces: done.value },
+            expansion: Expansion {
+                arguments: arguments.clone(),
+                asked,
+                pieces: done.value,
+            },
             is_from_outside: !routine.is_steady || done.looked_outside,
         };
         if output.is_from_outside || known.len() >= MAX_EXPANSIONS_OF_A_CALL {

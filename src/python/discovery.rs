@@ -56,7 +56,12 @@ struct CachedDiscovery {
 
 impl Python {
     /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
-    pub fn discover(self: &Arc<Self>, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
+    pub fn discover(
+        self: &Arc<Self>,
+        root: &str,
+        files: &[String],
+        dialect: Dialect,
+    ) -> Result<Discovered> {
         let mut discovered = self.cached_or_import(root, files, dialect)?;
         let runner = RunnerHandle::new(self);
         for found in &mut discovered.macros {
@@ -68,22 +73,33 @@ impl Python {
         Ok(discovered)
     }
 
-    fn cached_or_import(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
+    fn cached_or_import(
+        &self,
+        root: &str,
+        files: &[String],
+        dialect: Dialect,
+    ) -> Result<Discovered> {
         let request = json!({"do": "discover", "root": root, "files": files, "dialect": dialect.syntax().sqlglot_name});
         let key = AnswerCache::key(&request);
         let began = SystemTime::now();
-        let interpreter =
-            self.setup.find_interpreter().map(|path| (path, self.setup.env_vars.get("PYTHONPATH").cloned()));
+        let interpreter = self
+            .setup
+            .find_interpreter()
+            .map(|path| (path, self.setup.env_vars.get("PYTHONPATH").cloned()));
         self.cache.begin_storing();
         // A machine that has lost its Python can still tell that nothing changed.
         let has_same_packages = |cached: &CachedDiscovery| {
-            interpreter
-                .as_ref()
-                .ok()
-                .is_none_or(|now| *now == cached.interpreter && stamps(&cached.discovered) == cached.stamps)
+            interpreter.as_ref().ok().is_none_or(|now| {
+                *now == cached.interpreter && stamps(&cached.discovered) == cached.stamps
+            })
         };
-        let cached = self.cache.read::<CachedDiscovery>(key).filter(has_same_packages);
-        if let Some(cached) = cached.filter(|cached| self.contents(&cached.discovered) == cached.contents) {
+        let cached = self
+            .cache
+            .read::<CachedDiscovery>(key)
+            .filter(has_same_packages);
+        if let Some(cached) =
+            cached.filter(|cached| self.contents(&cached.discovered) == cached.contents)
+        {
             return Ok(cached.discovered);
         }
         let interpreter = interpreter?;
@@ -95,8 +111,15 @@ impl Python {
             stamps: stamps(&discovered),
             discovered,
         };
-        let Discovered { files, faults, is_steady, .. } = &cached.discovered;
-        let was_edited_meanwhile = files.iter().any(|file| modified(&self.setup.root.join(file)) > Some(began));
+        let Discovered {
+            files,
+            faults,
+            is_steady,
+            ..
+        } = &cached.discovered;
+        let was_edited_meanwhile = files
+            .iter()
+            .any(|file| modified(&self.setup.root.join(file)) > Some(began));
         if *is_steady && faults.is_empty() && !done.looked_outside && !was_edited_meanwhile {
             self.cache.store(key, &cached);
         }
@@ -104,15 +127,25 @@ impl Python {
     }
 
     fn contents(&self, discovered: &Discovered) -> Vec<Option<Digest>> {
-        let content = |file| std::fs::read(self.setup.root.join(file)).ok().map(|bytes| blake3::hash(&bytes).into());
+        let content = |file| {
+            std::fs::read(self.setup.root.join(file))
+                .ok()
+                .map(|bytes| blake3::hash(&bytes).into())
+        };
         discovered.files.iter().map(content).collect()
     }
 }
 
 fn stamps(discovered: &Discovered) -> Vec<Option<SystemTime>> {
-    discovered.witnesses.iter().map(|path| modified(path)).collect()
+    discovered
+        .witnesses
+        .iter()
+        .map(|path| modified(path))
+        .collect()
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
-    std::fs::metadata(path).and_then(|about| about.modified()).ok()
+    std::fs::metadata(path)
+        .and_then(|about| about.modified())
+        .ok()
 }

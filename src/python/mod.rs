@@ -12,15 +12,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::worker::{Frame, Worker};
-use crate::error::{Error, Result};
-use crate::sql::macros::PythonRequest;
 use arrow::array::RecordBatch;
 pub use discovery::{Discovered, FoundModel};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
+
+use self::worker::{Frame, Worker};
+use crate::error::{Error, Result};
+use crate::sql::macros::PythonRequest;
 
 pub struct PythonSetup {
     /// The project's, which is also the worker's working directory.
@@ -72,7 +73,11 @@ pub struct PythonError {
 impl Python {
     pub fn new(setup: PythonSetup) -> Self {
         let cache = cache::AnswerCache::new(setup.root.join(".vulcan/cache/python"));
-        Self { setup, idle: Mutex::default(), cache }
+        Self {
+            setup,
+            idle: Mutex::default(),
+            cache,
+        }
     }
 
     /// Ends the idle workers, so that the next call sees the packages as they are then.
@@ -90,15 +95,25 @@ impl Python {
 
     /// The settings in a config.py, as far as they can be read without running it.
     pub fn config_settings(&self, text: &str) -> Result<Json> {
-        self.call_alone(&json!({"do": "config", "text": text})).map(|done| done.value)
+        self.call_alone(&json!({"do": "config", "text": text}))
+            .map(|done| done.value)
     }
 
     fn call_alone<T: DeserializeOwned>(&self, request: &Json) -> Result<Done<T>> {
-        self.call(request, &mut |_, _| Err(Error::invalid("nothing can be asked here")), &mut |_| Ok(()))
+        self.call(
+            request,
+            &mut |_, _| Err(Error::invalid("nothing can be asked here")),
+            &mut |_| Ok(()),
+        )
     }
 
     /// The rows that Python gives go to `take`. A worker is used again only if its call came to a proper end.
-    pub fn call<T: DeserializeOwned>(&self, request: &Json, answer: Answering, take: RowSink) -> Result<Done<T>> {
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        request: &Json,
+        answer: Answering,
+        take: RowSink,
+    ) -> Result<Done<T>> {
         let action = request["do"].as_str().unwrap_or_default();
         let routine = request["routine"]["name"].as_str();
         let _span = tracing::debug_span!("python", action, routine).entered();
@@ -106,7 +121,11 @@ impl Python {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find_map(Worker::if_alive);
         let mut worker = idle.map_or_else(|| Worker::start(&self.setup), Ok)?;
         let deadline = Instant::now().checked_add(self.setup.timeout);
-        let unreadable = |cause| Error::bug(format!("the Python worker sent what cannot be read: {cause}"));
+        let unreadable = |cause| {
+            Error::bug(format!(
+                "the Python worker sent what cannot be read: {cause}"
+            ))
+        };
         worker.send(request)?;
         let ended = loop {
             let message = match worker.receive(deadline)?.ok_or_else(|| self.timed_out())? {
@@ -126,20 +145,43 @@ impl Python {
                 WorkerMessage::Failed(fault) => break Err(Error::from(fault)),
             }
         };
-        tracing::debug!(seconds = began.elapsed().as_secs_f64(), raised = ended.is_err(), "Python returned");
+        tracing::debug!(
+            seconds = began.elapsed().as_secs_f64(),
+            raised = ended.is_err(),
+            "Python returned"
+        );
         self.idle.lock().push(worker);
-        let Done { value, looked_outside } = ended?;
-        Ok(Done { value: serde_json::from_value(value).map_err(unreadable)?, looked_outside })
+        let Done {
+            value,
+            looked_outside,
+        } = ended?;
+        Ok(Done {
+            value: serde_json::from_value(value).map_err(unreadable)?,
+            looked_outside,
+        })
     }
 
     fn timed_out(&self) -> Error {
-        Error::invalid(format!("Python took longer than the limit of {:?}, and was stopped", self.setup.timeout))
-            .hint("raise `python: {timeout: ...}` in config.yaml, or give the model a `batch_size`")
+        Error::invalid(format!(
+            "Python took longer than the limit of {:?}, and was stopped",
+            self.setup.timeout
+        ))
+        .hint("raise `python: {timeout: ...}` in config.yaml, or give the model a `batch_size`")
     }
 }
 
 impl From<PythonError> for Error {
-    fn from(PythonError { message, file, line, source, traceback, hint, .. }: PythonError) -> Self {
+    fn from(
+        PythonError {
+            message,
+            file,
+            line,
+            source,
+            traceback,
+            hint,
+            ..
+        }: PythonError,
+    ) -> Self {
         let mut error = Error::invalid(message);
         if let Some(traceback) = traceback {
             error = error.detail(traceback);

@@ -50,7 +50,12 @@ impl Worker {
         let interpreter = setup.find_interpreter()?;
         let mut command = Command::new(&interpreter);
         command
-            .args(["-u", "-c", include_str!("boot.py"), &PACKAGE.len().to_string()])
+            .args([
+                "-u",
+                "-c",
+                include_str!("boot.py"),
+                &PACKAGE.len().to_string(),
+            ])
             .current_dir(&setup.root)
             // SQL is hashed, so that which is made from a set must come out the same each time.
             .env("PYTHONHASHSEED", "0")
@@ -63,7 +68,11 @@ impl Worker {
         let (input, output) = pipes.ok_or_else(|| Error::bug("the Python worker has no pipes"))?;
         // With no room in between, a model that yields faster than we write has to wait.
         let (sender, frames) = sync_channel(0);
-        let mut worker = Self { process, input, frames };
+        let mut worker = Self {
+            process,
+            input,
+            frames,
+        };
         let reading = std::thread::Builder::new().spawn(move || read_frames(output, &sender));
         reading.map_err(|cause| Error::io("listen to", &interpreter, cause))?;
         worker.write(&[PACKAGE.as_bytes()])?;
@@ -89,7 +98,8 @@ impl Worker {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
             match self.frames.recv_timeout(POLL_INTERVAL) {
                 Ok((ARROW, bytes)) => {
-                    let batches = StreamReader::try_new(&bytes[..], None)?.collect::<Result<_, _>>()?;
+                    let batches =
+                        StreamReader::try_new(&bytes[..], None)?.collect::<Result<_, _>>()?;
                     return Ok(Some(Frame::Rows(batches)));
                 }
                 Ok((_, bytes)) => return Ok(Some(Frame::Json(bytes))),
@@ -105,7 +115,10 @@ impl Worker {
     }
 
     fn write(&mut self, parts: &[&[u8]]) -> Result<()> {
-        parts.iter().try_for_each(|part| self.input.write_all(part)).map_err(|_| self.exit_error())
+        parts
+            .iter()
+            .try_for_each(|part| self.input.write_all(part))
+            .map_err(|_| self.exit_error())
     }
 
     /// The pipes close a moment before the process has its status.
@@ -114,9 +127,14 @@ impl Worker {
             std::thread::sleep(Duration::from_millis(10));
             self.process.try_wait().ok()?
         });
-        let how = status.map_or("it closed its pipes".to_owned(), |status| status.to_string());
-        Error::new(Code::Unavailable, format!("the Python worker ended before it was done ({how})"))
-            .hint("if it printed no cause above, it crashed or was killed, perhaps for lack of memory")
+        let how = status.map_or("it closed its pipes".to_owned(), |status| {
+            status.to_string()
+        });
+        Error::new(
+            Code::Unavailable,
+            format!("the Python worker ended before it was done ({how})"),
+        )
+        .hint("if it printed no cause above, it crashed or was killed, perhaps for lack of memory")
     }
 }
 

@@ -51,11 +51,21 @@ pub struct Calendar {
 }
 
 impl Grain {
-    pub const ALL: [Self; 8] =
-        [Self::Second, Self::Minute, Self::Hour, Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
+    pub const ALL: [Self; 8] = [
+        Self::Second,
+        Self::Minute,
+        Self::Hour,
+        Self::Day,
+        Self::Week,
+        Self::Month,
+        Self::Quarter,
+        Self::Year,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["second", "minute", "hour", "day", "week", "month", "quarter", "year"][self as usize]
+        [
+            "second", "minute", "hour", "day", "week", "month", "quarter", "year",
+        ][self as usize]
     }
 
     fn floor(self, at: DateTime) -> Result<DateTime, jiff::Error> {
@@ -66,9 +76,15 @@ impl Grain {
             Self::Minute => day.to_datetime(time(at.minute(), 0)?),
             Self::Hour => day.to_datetime(time(0, 0)?),
             Self::Day => day.into(),
-            Self::Week => Self::Day.add(day.into(), -i64::from(day.weekday().to_monday_zero_offset()))?,
+            Self::Week => Self::Day.add(
+                day.into(),
+                -i64::from(day.weekday().to_monday_zero_offset()),
+            )?,
             Self::Month => day.first_of_month().into(),
-            Self::Quarter => Self::Month.add(day.first_of_month().into(), -i64::from((day.month() - 1) % 3))?,
+            Self::Quarter => Self::Month.add(
+                day.first_of_month().into(),
+                -i64::from((day.month() - 1) % 3),
+            )?,
             Self::Year => day.first_of_year().into(),
         })
     }
@@ -92,29 +108,42 @@ impl FromStr for Grain {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::ALL.into_iter().find(|grain| grain.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
-            Error::invalid(format!("`{text}` is not a granularity"))
-                .hint(format!("use one of: {}", Self::ALL.map(Self::name).join(", ")))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|grain| grain.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| {
+                Error::invalid(format!("`{text}` is not a granularity")).hint(format!(
+                    "use one of: {}",
+                    Self::ALL.map(Self::name).join(", ")
+                ))
+            })
     }
 }
 
 impl Period {
     pub fn interval(self) -> String {
-        let (count, grain) =
-            if self.grain == Grain::Quarter { (self.count * 3, Grain::Month) } else { (self.count, self.grain) };
+        let (count, grain) = if self.grain == Grain::Quarter {
+            (self.count * 3, Grain::Month)
+        } else {
+            (self.count, self.grain)
+        };
         format!("INTERVAL '{count} {}s'", grain.name())
     }
 
     /// Months have their average length, so this is only good for telling the longer of two periods.
     pub(super) fn seconds(self) -> i64 {
         const MONTH: i64 = 2_629_800;
-        i64::from(self.count) * [1, 60, 3600, 86_400, 604_800, MONTH, 3 * MONTH, 12 * MONTH][self.grain as usize]
+        i64::from(self.count)
+            * [1, 60, 3600, 86_400, 604_800, MONTH, 3 * MONTH, 12 * MONTH][self.grain as usize]
     }
 
     /// Whether each such period lies within one `other`, as a day does in a month and a week does not.
     pub(super) fn nests_in(self, other: Self) -> bool {
-        let unit = if self.grain < Grain::Month && other.grain >= Grain::Month { Grain::Day } else { other.grain };
+        let unit = if self.grain < Grain::Month && other.grain >= Grain::Month {
+            Grain::Day
+        } else {
+            other.grain
+        };
         self == other || Self::from(unit).seconds().checked_rem(self.seconds()) == Some(0)
     }
 
@@ -131,7 +160,9 @@ impl Period {
             (Dialect::DuckDb, _) => format!("time_bucket({}, {time}, {ORIGIN})", self.interval()),
             // PostgreSQL's date_bin takes no months.
             (Dialect::Postgres, Some(months)) => {
-                let since = format!("(date_part('year', {time}) - 2001) * 12 + date_part('month', {time}) - 1");
+                let since = format!(
+                    "(date_part('year', {time}) - 2001) * 12 + date_part('month', {time}) - 1"
+                );
                 format!("({ORIGIN} + floor(({since}) / {months}) * {months} * INTERVAL '1 month')")
             }
             _ => format!("date_bin({}, {time}, {ORIGIN})", self.interval()),
@@ -151,10 +182,18 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self> {
         let read = || {
             let (count, unit) = text.trim().split_once(' ')?;
-            let count = count.parse().ok().filter(|count| (-LONGEST_PERIOD..=LONGEST_PERIOD).contains(count))?;
-            Some(Self { count, grain: unit.trim().trim_end_matches(['s', 'S']).parse().ok()? })
+            let count = count
+                .parse()
+                .ok()
+                .filter(|count| (-LONGEST_PERIOD..=LONGEST_PERIOD).contains(count))?;
+            Some(Self {
+                count,
+                grain: unit.trim().trim_end_matches(['s', 'S']).parse().ok()?,
+            })
         };
-        read().ok_or_else(|| Error::invalid(format!("`{text}` is not a length of time")).hint("write it as `7 days`"))
+        read().ok_or_else(|| {
+            Error::invalid(format!("`{text}` is not a length of time")).hint("write it as `7 days`")
+        })
     }
 }
 
@@ -174,31 +213,56 @@ impl From<Period> for String {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}{}", self.count, self.grain.name(), if self.count == 1 { "" } else { "s" })
+        write!(
+            f,
+            "{} {}{}",
+            self.count,
+            self.grain.name(),
+            if self.count == 1 { "" } else { "s" }
+        )
     }
 }
 
 impl Calendar {
     pub fn utc() -> Self {
-        Self { zone: TimeZone::UTC, now: Timestamp::UNIX_EPOCH, is_relative: false }
+        Self {
+            zone: TimeZone::UTC,
+            now: Timestamp::UNIX_EPOCH,
+            is_relative: false,
+        }
     }
 
     pub fn new(zone: Option<&str>, now: Timestamp) -> Result<Self> {
         let zone = match zone {
-            Some(name) if !name.eq_ignore_ascii_case("utc") => crate::time::zone(name).ok_or_else(|| {
-                Error::invalid(format!("`{name}` is not a time zone")).hint("name one such as Europe/Berlin")
-            })?,
+            Some(name) if !name.eq_ignore_ascii_case("utc") => {
+                crate::time::zone(name).ok_or_else(|| {
+                    Error::invalid(format!("`{name}` is not a time zone"))
+                        .hint("name one such as Europe/Berlin")
+                })?
+            }
             _ => TimeZone::UTC,
         };
-        Ok(Self { zone, now, is_relative: false })
+        Ok(Self {
+            zone,
+            now,
+            is_relative: false,
+        })
     }
 
     /// SQL that converts `time`, a TIMESTAMP in UTC, to this zone.
     pub fn local(&self, time: &str, dialect: Dialect) -> String {
-        match (self.zone.iana_name().filter(|name| *name != "UTC").map(quote_text), dialect) {
+        match (
+            self.zone
+                .iana_name()
+                .filter(|name| *name != "UTC")
+                .map(quote_text),
+            dialect,
+        ) {
             (None, _) => time.to_owned(),
             (Some(zone), Dialect::DataFusion) => {
-                format!("CAST(to_local_time(({time} AT TIME ZONE 'UTC') AT TIME ZONE {zone}) AS TIMESTAMP)")
+                format!(
+                    "CAST(to_local_time(({time} AT TIME ZONE 'UTC') AT TIME ZONE {zone}) AS TIMESTAMP)"
+                )
             }
             (Some(zone), _) => format!("timezone({zone}, CAST({time} AS TIMESTAMPTZ))"),
         }
@@ -209,13 +273,17 @@ impl Calendar {
         let time = format!("CAST({text} AS TIMESTAMP)");
         match self.local(&time, dialect) {
             same if same == time => time,
-            local => format!("CASE WHEN strpos(CAST({text} AS TEXT), ':') > 0 THEN {local} ELSE {time} END"),
+            local => format!(
+                "CASE WHEN strpos(CAST({text} AS TEXT), ':') > 0 THEN {local} ELSE {time} END"
+            ),
         }
     }
 
     /// The ends of the calendar, which people use for "never", stay as they are.
     pub fn in_utc(&self, local: DateTime) -> DateTime {
-        self.zone.to_timestamp(local).map_or(local, crate::time::civil)
+        self.zone
+            .to_timestamp(local)
+            .map_or(local, crate::time::civil)
     }
 
     /// All that the text stands for: a day, an instant, or words such as `last 7 days`.
@@ -232,7 +300,11 @@ impl Calendar {
     }
 
     fn absolute_range(&self, text: &str) -> Option<DateRange> {
-        let start = text.parse().map(|instant| self.zone.to_datetime(instant)).or_else(|_| text.parse()).ok()?;
+        let start = text
+            .parse()
+            .map(|instant| self.zone.to_datetime(instant))
+            .or_else(|_| text.parse())
+            .ok()?;
         // Clients end a day with 23:59:59.999.
         let length = match text.contains(':') {
             false => SignedDuration::from_hours(24),
@@ -245,7 +317,12 @@ impl Calendar {
 
     fn relative_range(&self, text: &str) -> Option<DateRange> {
         let unit = |word: &str| word.trim_end_matches('s').parse::<Grain>().ok();
-        let number = |word: &str| word.parse::<u32>().ok().filter(|count| *count > 0).map(i64::from);
+        let number = |word: &str| {
+            word.parse::<u32>()
+                .ok()
+                .filter(|count| *count > 0)
+                .map(i64::from)
+        };
         let (grain, first, end) = match text.split_whitespace().collect::<Vec<_>>()[..] {
             ["today"] => (Grain::Day, 0, 1),
             ["yesterday"] => (Grain::Day, -1, 0),
@@ -259,7 +336,10 @@ impl Calendar {
             _ => return None,
         };
         let current = grain.floor(self.zone.to_datetime(self.now)).ok()?;
-        Some((grain.add(current, first).ok()?, grain.add(current, end).ok()?))
+        Some((
+            grain.add(current, first).ok()?,
+            grain.add(current, end).ok()?,
+        ))
     }
 }
 
@@ -270,20 +350,35 @@ mod tests {
     #[test]
     fn dates_are_those_of_the_zone() {
         // A Sunday evening in UTC, and Monday in Tokyo.
-        let mut tokyo = Calendar::new(Some("Asia/Tokyo"), "2026-05-17T20:00:00Z".parse().unwrap()).unwrap();
+        let mut tokyo =
+            Calendar::new(Some("Asia/Tokyo"), "2026-05-17T20:00:00Z".parse().unwrap()).unwrap();
         for (text, expected) in [
             ("today", "2026-05-18T00:00:00 2026-05-19T00:00:00"),
             ("Last Week", "2026-05-11T00:00:00 2026-05-18T00:00:00"),
             ("this quarter", "2026-04-01T00:00:00 2026-07-01T00:00:00"),
             ("last 2 months", "2026-03-01T00:00:00 2026-05-01T00:00:00"),
             ("2026-01-31", "2026-01-31T00:00:00 2026-02-01T00:00:00"),
-            ("2026-01-31T23:59:59.999", "2026-01-31T23:59:59.999 2026-02-01T00:00:00"),
-            ("2026-01-31T00:00:00Z", "2026-01-31T09:00:00 2026-01-31T09:00:00.000001"),
+            (
+                "2026-01-31T23:59:59.999",
+                "2026-01-31T23:59:59.999 2026-02-01T00:00:00",
+            ),
+            (
+                "2026-01-31T00:00:00Z",
+                "2026-01-31T09:00:00 2026-01-31T09:00:00.000001",
+            ),
         ] {
-            assert_eq!(tokyo.range(text).map(|(start, end)| format!("{start} {end}")).unwrap(), expected);
+            assert_eq!(
+                tokyo
+                    .range(text)
+                    .map(|(start, end)| format!("{start} {end}"))
+                    .unwrap(),
+                expected
+            );
         }
         assert!(
-            ["2026-02-30", "last 0 days", "last 4000000000 years", ""].iter().all(|text| tokyo.range(text).is_err())
+            ["2026-02-30", "last 0 days", "last 4000000000 years", ""]
+                .iter()
+                .all(|text| tokyo.range(text).is_err())
         );
     }
 }

@@ -187,15 +187,25 @@ impl Semantics {
     /// A metric stays if the model of its measure does.
     fn retain_models(&mut self, keep: impl Fn(&ModelName) -> bool) {
         self.models.retain(|_, semantic| keep(&semantic.model));
-        self.metrics.retain(|_, metric| metric.models().next().is_some_and(|name| self.models.contains_key(name)));
+        self.metrics.retain(|_, metric| {
+            metric
+                .models()
+                .next()
+                .is_some_and(|name| self.models.contains_key(name))
+        });
     }
 }
 
 impl Metric {
     /// The semantic models that it names, that of its measure first.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        let members = [&self.measure].into_iter().chain(&self.time).chain(self.dimensions.values());
-        members.chain(&self.segments).filter_map(|member| Some(member.split_once('.')?.0))
+        let members = [&self.measure]
+            .into_iter()
+            .chain(&self.time)
+            .chain(self.dimensions.values());
+        members
+            .chain(&self.segments)
+            .filter_map(|member| Some(member.split_once('.')?.0))
     }
 }
 
@@ -211,7 +221,10 @@ impl Measure {
 impl MeasureType {
     /// Whether its expression is made of other measures and of aggregates.
     pub fn is_calculated(self) -> bool {
-        matches!(self, Self::Number | Self::String | Self::Time | Self::Boolean)
+        matches!(
+            self,
+            Self::Number | Self::String | Self::Time | Self::Boolean
+        )
     }
 }
 

@@ -39,26 +39,57 @@ impl Sql {
 
     /// An expression that reads no model's column.
     pub fn without_columns(text: &str) -> Self {
-        Self { text: text.to_owned(), flat: text.to_owned(), columns: BTreeSet::new() }
+        Self {
+            text: text.to_owned(),
+            flat: text.to_owned(),
+            columns: BTreeSet::new(),
+        }
     }
 
     pub fn map(&self, wrap: impl Fn(&str) -> String) -> Self {
-        Self { text: wrap(&self.text), flat: wrap(&self.flat), columns: self.columns.clone() }
+        Self {
+            text: wrap(&self.text),
+            flat: wrap(&self.flat),
+            columns: self.columns.clone(),
+        }
     }
 
     pub fn with_column(&self, old: &ColumnRef, new: &ColumnRef) -> Self {
         let [from, to] = [old, new].map(|(model, name)| Self::column(model, name));
-        let columns = self.columns.iter().map(|column| if column == old { new } else { column }).cloned().collect();
-        Self { text: self.text.replace(&from.text, &to.text), flat: self.flat.replace(&from.flat, &to.flat), columns }
+        let columns = self
+            .columns
+            .iter()
+            .map(|column| if column == old { new } else { column })
+            .cloned()
+            .collect();
+        Self {
+            text: self.text.replace(&from.text, &to.text),
+            flat: self.flat.replace(&from.flat, &to.flat),
+            columns,
+        }
     }
 
     /// `operator` is AND or OR.
     pub fn joined(parts: &[Self], operator: &str) -> Self {
         let join = |text: fn(&Self) -> &str| {
-            format!("({})", parts.iter().map(text).collect::<Vec<_>>().join(&format!(" {operator} ")))
+            format!(
+                "({})",
+                parts
+                    .iter()
+                    .map(text)
+                    .collect::<Vec<_>>()
+                    .join(&format!(" {operator} "))
+            )
         };
-        let columns = parts.iter().flat_map(|part| part.columns.iter().cloned()).collect();
-        Self { text: join(|part| &part.text), flat: join(|part| &part.flat), columns }
+        let columns = parts
+            .iter()
+            .flat_map(|part| part.columns.iter().cloned())
+            .collect();
+        Self {
+            text: join(|part| &part.text),
+            flat: join(|part| &part.flat),
+            columns,
+        }
     }
 
     pub fn models(&self) -> impl Iterator<Item = &str> {
@@ -73,10 +104,19 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
     let mut rest = &tokens[..];
     let mut unbraced = Vec::new();
     while let [first, after @ ..] = rest {
-        let name = after.iter().take_while(|part| matches!(part.token, Token::Word(_) | Token::Period)).count();
-        if first.token == Token::LBrace && after.get(name).is_some_and(|close| close.token == Token::RBrace) {
+        let name = after
+            .iter()
+            .take_while(|part| matches!(part.token, Token::Word(_) | Token::Period))
+            .count();
+        if first.token == Token::LBrace
+            && after
+                .get(name)
+                .is_some_and(|close| close.token == Token::RBrace)
+        {
             unbraced.extend(after[..name].iter().map(|part| match &part.token {
-                Token::Word(word) => TokenWithSpan::new(Token::make_word(&word.value, Some('"')), part.span),
+                Token::Word(word) => {
+                    TokenWithSpan::new(Token::make_word(&word.value, Some('"')), part.span)
+                }
                 _ => part.clone(),
             }));
             rest = &after[name + 1..];
@@ -97,7 +137,11 @@ pub fn name_parts(expr: &Expr) -> Option<&[Ident]> {
 }
 
 pub fn reference(model: &str, member: &str) -> Expr {
-    Expr::CompoundIdentifier([model, member].map(|part| Ident::with_quote('"', part)).into())
+    Expr::CompoundIdentifier(
+        [model, member]
+            .map(|part| Ident::with_quote('"', part))
+            .into(),
+    )
 }
 
 pub fn as_reference(expr: &Expr) -> Option<(&str, &str)> {
@@ -109,8 +153,20 @@ pub fn as_reference(expr: &Expr) -> Option<(&str, &str)> {
 
 /// The name of a call that is not over a window, and its arguments.
 pub fn as_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
-    let Expr::Function(ast::Function { name, args, over: None, .. }) = expr else { return None };
-    let listed = if let ast::FunctionArguments::List(list) = args { &list.args[..] } else { &[] };
+    let Expr::Function(ast::Function {
+        name,
+        args,
+        over: None,
+        ..
+    }) = expr
+    else {
+        return None;
+    };
+    let listed = if let ast::FunctionArguments::List(list) = args {
+        &list.args[..]
+    } else {
+        &[]
+    };
     let plain = listed.iter().filter_map(|argument| match argument {
         ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(value)) => Some(value),
         _ => None,
@@ -125,7 +181,11 @@ pub fn conjuncts(test: &Expr) -> Vec<&Expr> {
     while let Some(next) = pending.pop() {
         match next {
             Expr::Nested(inner) => pending.push(inner),
-            Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => pending.extend([&**right, &**left]),
+            Expr::BinaryOp {
+                left,
+                op: ast::BinaryOperator::And,
+                right,
+            } => pending.extend([&**right, &**left]),
             other => found.push(other),
         }
     }
@@ -144,12 +204,18 @@ pub fn in_duckdb(sql: &str) -> String {
 
 /// Becomes `in_duckdb` when it is written out. Until then, the references in it can still be rewritten.
 pub fn later_in_duckdb(expr: Expr) -> Expr {
-    Expr::Prefixed { prefix: Ident::new(IN_DUCKDB), value: expr.into() }
+    Expr::Prefixed {
+        prefix: Ident::new(IN_DUCKDB),
+        value: expr.into(),
+    }
 }
 
 /// Marks a condition as part of a segment, until it is written out. A segment filters rows even if it tests a time.
 pub fn as_segment(test: Expr) -> Expr {
-    Expr::Prefixed { prefix: Ident::new(SEGMENT), value: test.into() }
+    Expr::Prefixed {
+        prefix: Ident::new(SEGMENT),
+        value: test.into(),
+    }
 }
 
 pub fn is_segment(expr: &Expr) -> bool {
@@ -157,7 +223,13 @@ pub fn is_segment(expr: &Expr) -> bool {
 }
 
 pub fn has_segment(test: &Expr) -> bool {
-    let stop_at_one = |expr: &Expr| if is_segment(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let stop_at_one = |expr: &Expr| {
+        if is_segment(expr) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
     ast::visit_expressions(test, stop_at_one).is_break()
 }
 
@@ -165,11 +237,16 @@ pub fn has_segment(test: &Expr) -> bool {
 pub fn to_sql(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
         match expr {
-            Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => {
-                *expr = raw(quote_text(text))
+            Expr::Value(ast::ValueWithSpan {
+                value: Value::SingleQuotedString(text),
+                ..
+            }) => *expr = raw(quote_text(text)),
+            Expr::Prefixed { prefix, value } if prefix.value == IN_DUCKDB => {
+                *expr = raw(in_duckdb(&value.to_string()))
             }
-            Expr::Prefixed { prefix, value } if prefix.value == IN_DUCKDB => *expr = raw(in_duckdb(&value.to_string())),
-            Expr::Prefixed { prefix, value } if prefix.value == SEGMENT => *expr = raw(value.to_string()),
+            Expr::Prefixed { prefix, value } if prefix.value == SEGMENT => {
+                *expr = raw(value.to_string())
+            }
             _ => {}
         }
         ControlFlow::Continue(())
@@ -178,8 +255,15 @@ pub fn to_sql(mut node: impl VisitMut + Display) -> String {
 }
 
 /// Offers each expression outside subqueries to `replace`, outermost first. A replacement is not looked into.
-pub fn rewrite(node: &mut impl VisitMut, replace: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
-    match node.visit(&mut Rewriter { replace, subqueries: 0, pending: None }) {
+pub fn rewrite(
+    node: &mut impl VisitMut,
+    replace: impl FnMut(&Expr) -> Result<Option<Expr>>,
+) -> Result<()> {
+    match node.visit(&mut Rewriter {
+        replace,
+        subqueries: 0,
+        pending: None,
+    }) {
         ControlFlow::Continue(()) => Ok(()),
         ControlFlow::Break(error) => Err(error),
     }

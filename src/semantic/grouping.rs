@@ -71,7 +71,10 @@ pub fn value_name(position: usize) -> String {
 impl Aggregate {
     /// Whether the call starts with `prefix`, such as `sum(`.
     pub fn calls(&self, prefix: &str) -> bool {
-        self.call.text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+        self.call
+            .text
+            .get(..prefix.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
     }
 
     /// All its filters as one condition.
@@ -88,7 +91,11 @@ impl Aggregate {
 impl RowSelection<'_> {
     /// The keys as items of a select list.
     pub fn key_columns(&self) -> Vec<String> {
-        self.keys.iter().enumerate().map(|(position, key)| format!("{} AS {}", key.text, key_name(position))).collect()
+        self.keys
+            .iter()
+            .enumerate()
+            .map(|(position, key)| format!("{} AS {}", key.text, key_name(position)))
+            .collect()
     }
 }
 
@@ -116,7 +123,9 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
             Type::Timestamp | Type::TimestampTz | Type::TimestampNs => {
                 time.map(|time| self.calendar.local(time, dialect))
             }
-            Type::Text | Type::Unknown => value.map(|text| self.calendar.local_of_text(text, dialect)),
+            Type::Text | Type::Unknown => {
+                value.map(|text| self.calendar.local_of_text(text, dialect))
+            }
             _ => time,
         }
     }
@@ -136,9 +145,15 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
         let mut parts = Vec::new();
         for values in self.aggregates_by_part() {
             let first = &self.aggregates[values[0]];
-            parts.push(self.part(&first.owner, values).map_err(|error| error.about_member(&first.member))?);
+            parts.push(
+                self.part(&first.owner, values)
+                    .map_err(|error| error.about_member(&first.member))?,
+            );
         }
-        let whole = match parts.into_iter().reduce(|left, right| self.side_by_side(left, right)) {
+        let whole = match parts
+            .into_iter()
+            .reduce(|left, right| self.side_by_side(left, right))
+        {
             Some(whole) => whole,
             None => self.part(self.layer.finest_model(models)?, Vec::new())?,
         };
@@ -167,7 +182,13 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
     fn part(&self, owner: &str, values: Vec<usize>) -> Result<QueryPart> {
         let keys = self.keys.clone();
         let conditions = self.conditions.clone();
-        let mut selection = RowSelection { owner, keys, conditions, bucket_join: String::new(), passes: Vec::new() };
+        let mut selection = RowSelection {
+            owner,
+            keys,
+            conditions,
+            bucket_join: String::new(),
+            passes: Vec::new(),
+        };
         let first = values.first().map(|position| &self.aggregates[*position]);
         match first.and_then(|first| first.window) {
             Some(window) => self.apply_window(window, &mut selection)?,
@@ -192,7 +213,9 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
             read.extend(&aggregate.filters);
             read.push(&aggregate.call);
         }
-        let tree = self.layer.join_tree(selection.owner, read.into_iter().flat_map(Sql::models))?;
+        let tree = self
+            .layer
+            .join_tree(selection.owner, read.into_iter().flat_map(Sql::models))?;
         if !values.is_empty() && tree.iter().any(|step| self.layer.may_repeat(step)) {
             return self.aggregated_once_per_row(selection, values, &tree);
         }
@@ -201,22 +224,43 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
             let aggregate = &self.aggregates[*position];
             columns.push(self.value_column(*position, &aggregate.call.text, aggregate.filter()));
         }
-        let from = self.layer.with_joins(&self.layer.table(selection.owner)?, &tree)? + &selection.bucket_join;
-        Ok(select(&columns, &from, &selection.conditions, selection.keys.len()))
+        let from = self
+            .layer
+            .with_joins(&self.layer.table(selection.owner)?, &tree)?
+            + &selection.bucket_join;
+        Ok(select(
+            &columns,
+            &from,
+            &selection.conditions,
+            selection.keys.len(),
+        ))
     }
 
     /// The item of a select list that computes the aggregate at `position`.
-    pub(super) fn value_column(&self, position: usize, call: &str, filter: Option<String>) -> String {
+    pub(super) fn value_column(
+        &self,
+        position: usize,
+        call: &str,
+        filter: Option<String>,
+    ) -> String {
         let value = match filter {
             Some(filter) => format!("{call} FILTER (WHERE {filter})"),
             None => call.to_owned(),
         };
-        format!("{} AS {}", self.in_aggregate_dialect(position, value), value_name(position))
+        format!(
+            "{} AS {}",
+            self.in_aggregate_dialect(position, value),
+            value_name(position)
+        )
     }
 
     /// A measure's aggregate is in the dialect of the definitions, and any other in that of the query.
     pub(super) fn in_aggregate_dialect(&self, position: usize, sql: String) -> String {
-        if self.aggregates[position].member.is_empty() { sql } else { self.layer.in_definition_dialect(&sql) }
+        if self.aggregates[position].member.is_empty() {
+            sql
+        } else {
+            self.layer.in_definition_dialect(&sql)
+        }
     }
 
     /// Merges two parts into one. Only two at a time, so that each NULL gets its type from the other side.
@@ -232,15 +276,25 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
                 }
             };
             let columns: Vec<String> = keys.clone().chain(values.iter().map(value)).collect();
-            select(&columns, &format!("{} AS part", subquery(&part.sql)), &[], 0)
+            select(
+                &columns,
+                &format!("{} AS part", subquery(&part.sql)),
+                &[],
+                0,
+            )
         };
-        let merged = |position: &usize| match (value_name(*position), self.aggregates[*position].is_count()) {
-            (name, true) => format!("coalesce(max({name}), 0) AS {name}"),
-            (name, false) => format!("max({name}) AS {name}"),
-        };
+        let merged =
+            |position: &usize| match (value_name(*position), self.aggregates[*position].is_count())
+            {
+                (name, true) => format!("coalesce(max({name}), 0) AS {name}"),
+                (name, false) => format!("max({name}) AS {name}"),
+            };
         let both = subquery(&format!("{}\nUNION ALL\n{}", padded(&left), padded(&right)));
         let columns: Vec<String> = keys.clone().chain(values.iter().map(merged)).collect();
-        QueryPart { sql: select(&columns, &format!("{both} AS parts"), &[], self.keys.len()), values }
+        QueryPart {
+            sql: select(&columns, &format!("{both} AS parts"), &[], self.keys.len()),
+            values,
+        }
     }
 }
 
@@ -250,10 +304,14 @@ impl Layer<'_> {
         let message = quote_text(message);
         match self.dialect.rules().generated.failure {
             Failure::ErrorFunction => format!("error({message})"),
-            Failure::DuckDbErrorFunction => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
+            Failure::DuckDbErrorFunction => {
+                in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)"))
+            }
             // The number keeps the cast from being tried while planning.
             Failure::FailingCast => {
-                format!("CAST(concat({message}, repeat(' ', CAST({number} AS BIGINT) % 2)) AS BOOLEAN)")
+                format!(
+                    "CAST(concat({message}, repeat(' ', CAST({number} AS BIGINT) % 2)) AS BOOLEAN)"
+                )
             }
         }
     }
@@ -263,11 +321,16 @@ impl Layer<'_> {
 pub fn select(columns: &[String], from: &str, conditions: &[Sql], key_count: usize) -> String {
     let mut sql = format!("SELECT {}\nFROM {from}", columns.join(", "));
     if !conditions.is_empty() {
-        let conditions: Vec<&str> = conditions.iter().map(|condition| condition.text.as_str()).collect();
+        let conditions: Vec<&str> = conditions
+            .iter()
+            .map(|condition| condition.text.as_str())
+            .collect();
         sql += &format!("\nWHERE {}", conditions.join(" AND "));
     }
     if key_count > 0 {
-        let positions: Vec<String> = (1..=key_count).map(|position| position.to_string()).collect();
+        let positions: Vec<String> = (1..=key_count)
+            .map(|position| position.to_string())
+            .collect();
         sql += &format!("\nGROUP BY {}", positions.join(", "));
     }
     sql

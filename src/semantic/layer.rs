@@ -58,7 +58,10 @@ impl<'a> Layer<'a> {
         is_aggregate: fn(&str) -> bool,
     ) -> Self {
         let columns = |(name, semantic): (&'a String, &SemanticModel)| {
-            (name.as_str(), columns_of(&semantic.model).unwrap_or_default())
+            (
+                name.as_str(),
+                columns_of(&semantic.model).unwrap_or_default(),
+            )
         };
         let columns = semantics.models.iter().map(columns).collect();
         Self {
@@ -75,17 +78,27 @@ impl<'a> Layer<'a> {
     /// Lets the layer ask about the rows, to write cheaper SQL. That SQL is right only while `has_no_rows` gives the
     /// same answers.
     pub fn looking_at_rows(self, has_no_rows: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
-        Self { has_no_rows, ..self }
+        Self {
+            has_no_rows,
+            ..self
+        }
     }
 
     /// For a client that speaks only PostgreSQL's SQL. Definitions in DuckDB's keep their meaning.
     pub fn for_postgres(self) -> Self {
-        Self { dialect: Dialect::Postgres, ..self }
+        Self {
+            dialect: Dialect::Postgres,
+            ..self
+        }
     }
 
     /// Makes `sql` from a definition keep its meaning inside a query, whose dialect may differ.
     pub(super) fn in_definition_dialect(&self, sql: &str) -> String {
-        if self.has_one_dialect() { sql.to_owned() } else { in_duckdb(sql) }
+        if self.has_one_dialect() {
+            sql.to_owned()
+        } else {
+            in_duckdb(sql)
+        }
     }
 
     /// Whether queries are in the same dialect as the definitions.
@@ -99,11 +112,17 @@ impl<'a> Layer<'a> {
 
     pub(super) fn model(&self, name: &str) -> Result<(&'a str, &'a SemanticModel)> {
         find_by_name(&self.semantics.models, name).ok_or_else(|| {
-            let error = Error::new(Code::UnknownTable, format!("there is no semantic model `{name}`"));
+            let error = Error::new(
+                Code::UnknownTable,
+                format!("there is no semantic model `{name}`"),
+            );
             let hint = if self.semantics.models.is_empty() {
                 "none is applied: define one in semantics/, then run `vulcan plan`".to_owned()
             } else {
-                format!("there are {}", self.columns.keys().copied().collect::<Vec<_>>().join(", "))
+                format!(
+                    "there are {}",
+                    self.columns.keys().copied().collect::<Vec<_>>().join(", ")
+                )
             };
             error.suggest(name, self.columns.keys()).hint(hint)
         })
@@ -127,44 +146,77 @@ impl<'a> Layer<'a> {
 
     /// Whether the column is a date or a timestamp.
     pub(super) fn holds_times(&self, (model, name): &ColumnRef) -> bool {
-        self.column(model, name).is_ok_and(|column| column.of.is_temporal())
+        self.column(model, name)
+            .is_ok_and(|column| column.of.is_temporal())
     }
 
     /// Any column, be it a dimension or not.
     pub(super) fn column(&self, model: &str, name: &str) -> Result<&'a Column> {
         let (model, semantic) = self.model(model)?;
         let columns = self.columns_of(model);
-        find_column(columns, name).map(|index| &columns[index]).ok_or_else(|| {
-            Error::new(Code::UnknownColumn, format!("{} has no column `{name}`", semantic.model))
+        find_column(columns, name)
+            .map(|index| &columns[index])
+            .ok_or_else(|| {
+                Error::new(
+                    Code::UnknownColumn,
+                    format!("{} has no column `{name}`", semantic.model),
+                )
                 .suggest(name, columns.iter().map(|column| &column.name))
-        })
+            })
     }
 
     /// The members of a model that a query may name.
     pub fn members(&self, model: &str) -> Vec<Member<'a>> {
-        let Ok((model, semantic)) = self.model(model) else { return Vec::new() };
-        let is_among =
-            |names: &[String], column: &Column| names.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+        let Ok((model, semantic)) = self.model(model) else {
+            return Vec::new();
+        };
+        let is_among = |names: &[String], column: &Column| {
+            names
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&column.name))
+        };
         let is_dimension = |column: &&Column| {
             (semantic.includes.is_empty() || is_among(&semantic.includes, column))
                 && !is_among(&semantic.excludes, column)
         };
         let columns = self.columns_of(model).iter();
-        let dimensions = columns.filter(|column| self.shows_hidden || is_dimension(column)).map(|column| {
-            let settings = find_by_name(&semantic.dimensions, &column.name).map(|(_, dimension)| dimension);
-            (&column.name, MemberRole::Dimension(column, settings), settings.is_some_and(|settings| settings.hidden))
-        });
-        let measures =
-            semantic.measures.iter().map(|(name, measure)| (name, MemberRole::Measure(measure), measure.hidden));
-        let segments =
-            semantic.segments.iter().map(|(name, segment)| (name, MemberRole::Segment(segment), segment.hidden));
-        let shown = dimensions.chain(measures).chain(segments).filter(|(.., hidden)| self.shows_hidden || !hidden);
-        shown.map(|(name, role, _)| Member { model, name, role }).collect()
+        let dimensions = columns
+            .filter(|column| self.shows_hidden || is_dimension(column))
+            .map(|column| {
+                let settings = find_by_name(&semantic.dimensions, &column.name)
+                    .map(|(_, dimension)| dimension);
+                (
+                    &column.name,
+                    MemberRole::Dimension(column, settings),
+                    settings.is_some_and(|settings| settings.hidden),
+                )
+            });
+        let measures = semantic
+            .measures
+            .iter()
+            .map(|(name, measure)| (name, MemberRole::Measure(measure), measure.hidden));
+        let segments = semantic
+            .segments
+            .iter()
+            .map(|(name, segment)| (name, MemberRole::Segment(segment), segment.hidden));
+        let shown = dimensions
+            .chain(measures)
+            .chain(segments)
+            .filter(|(.., hidden)| self.shows_hidden || !hidden);
+        shown
+            .map(|(name, role, _)| Member { model, name, role })
+            .collect()
     }
 
     /// Finds `model.name`, or a bare name that only one of the models `among` has. Of the `roles`, the earlier wins.
-    pub(super) fn member(&self, written: &str, roles: &[&str], among: &[&str]) -> Result<Member<'a>> {
-        self.find_member(written, roles, among).map_err(|error| error.about_member(written))
+    pub(super) fn member(
+        &self,
+        written: &str,
+        roles: &[&str],
+        among: &[&str],
+    ) -> Result<Member<'a>> {
+        self.find_member(written, roles, among)
+            .map_err(|error| error.about_member(written))
     }
 
     fn find_member(&self, written: &str, roles: &[&str], among: &[&str]) -> Result<Member<'a>> {
@@ -172,23 +224,45 @@ impl<'a> Layer<'a> {
             Some((model, name)) => (vec![self.model(model)?.0], name),
             None => (among.to_vec(), written),
         };
-        let all: Vec<Member> = models.into_iter().flat_map(|model| self.members(model)).collect();
-        let mut namesakes: Vec<&Member> = all.iter().filter(|member| member.name.eq_ignore_ascii_case(name)).collect();
+        let all: Vec<Member> = models
+            .into_iter()
+            .flat_map(|model| self.members(model))
+            .collect();
+        let mut namesakes: Vec<&Member> = all
+            .iter()
+            .filter(|member| member.name.eq_ignore_ascii_case(name))
+            .collect();
         namesakes.sort_by_key(|member| member.name != name);
         for role in roles {
-            let mut fitting = namesakes.iter().filter(|member| member.role.name() == *role);
-            let Some(first) = fitting.next() else { continue };
+            let mut fitting = namesakes
+                .iter()
+                .filter(|member| member.role.name() == *role);
+            let Some(first) = fitting.next() else {
+                continue;
+            };
             return match fitting.find(|other| other.model != first.model) {
                 None => Ok(**first),
-                Some(other) => Err(Error::invalid(format!("`{written}` could be {first} or {other}"))),
+                Some(other) => Err(Error::invalid(format!(
+                    "`{written}` could be {first} or {other}"
+                ))),
             };
         }
         let wanted = roles.join(" or ");
         if let Some(other) = namesakes.first() {
-            return Err(Error::invalid(format!("`{written}` is a {}, not a {wanted}", other.role.name())));
+            return Err(Error::invalid(format!(
+                "`{written}` is a {}, not a {wanted}",
+                other.role.name()
+            )));
         }
-        let known = all.iter().filter(|member| roles.contains(&member.role.name())).map(|member| member.name);
-        Err(Error::new(Code::UnknownColumn, format!("there is no {wanted} `{written}`")).suggest(name, known))
+        let known = all
+            .iter()
+            .filter(|member| roles.contains(&member.role.name()))
+            .map(|member| member.name);
+        Err(Error::new(
+            Code::UnknownColumn,
+            format!("there is no {wanted} `{written}`"),
+        )
+        .suggest(name, known))
     }
 
     pub(super) fn model_names(&self) -> Vec<&'a str> {
@@ -205,7 +279,11 @@ impl<'a> Layer<'a> {
                 Some([model, name]) => (model.value.as_str(), name),
                 _ => return Ok(None),
             };
-            let member = layer.member(&format!("{model}.{}", name.value), DIMENSION_OR_MEASURE, &[]);
+            let member = layer.member(
+                &format!("{model}.{}", name.value),
+                DIMENSION_OR_MEASURE,
+                &[],
+            );
             match member {
                 Ok(member) => Ok(Some(reference(member.model, member.name))),
                 // A bare word may be something else, such as a lambda's parameter.
@@ -225,28 +303,43 @@ impl<'a> Layer<'a> {
         let mut write = |form: fn(Sql) -> String| {
             let mut written = expr.clone();
             rewrite(&mut written, |expr| {
-                let Some((model, name)) = as_reference(expr) else { return Ok(None) };
+                let Some((model, name)) = as_reference(expr) else {
+                    return Ok(None);
+                };
                 let column = Sql::column(model, &self.column(model, name)?.name);
                 columns.extend(column.columns.clone());
                 Ok(Some(raw(form(column))))
             })?;
             Ok::<_, Error>(to_sql(written))
         };
-        Ok(Sql { text: write(|column| column.text)?, flat: write(|column| column.flat)?, columns })
+        Ok(Sql {
+            text: write(|column| column.text)?,
+            flat: write(|column| column.flat)?,
+            columns,
+        })
     }
 
     /// The column that `expr` reads, if it reads exactly one.
     pub(super) fn only_column(&self, expr: &Expr) -> Option<ColumnRef> {
         let mut columns = self.row_sql(expr).ok()?.columns;
-        if columns.len() == 1 { columns.pop_first() } else { None }
+        if columns.len() == 1 {
+            columns.pop_first()
+        } else {
+            None
+        }
     }
 
     pub(super) fn condition(&self, defined_in: &str, text: &str) -> Result<Sql> {
-        Ok(self.row_sql(&self.parse_definition(defined_in, text)?)?.map(|sql| format!("({sql})")))
+        Ok(self
+            .row_sql(&self.parse_definition(defined_in, text)?)?
+            .map(|sql| format!("({sql})")))
     }
 
     pub(super) fn with_hidden(&self) -> Self {
-        Self { shows_hidden: true, ..self.clone() }
+        Self {
+            shows_hidden: true,
+            ..self.clone()
+        }
     }
 }
 
@@ -277,7 +370,13 @@ impl std::fmt::Display for Member<'_> {
 }
 
 /// The entry of exactly this name, else of one that differs only in case.
-pub(super) fn find_by_name<'m, T>(all: &'m BTreeMap<String, T>, name: &str) -> Option<(&'m str, &'m T)> {
-    let found = all.get_key_value(name).or_else(|| all.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)));
+pub(super) fn find_by_name<'m, T>(
+    all: &'m BTreeMap<String, T>,
+    name: &str,
+) -> Option<(&'m str, &'m T)> {
+    let found = all.get_key_value(name).or_else(|| {
+        all.iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+    });
     found.map(|(name, value)| (name.as_str(), value))
 }

@@ -20,8 +20,8 @@ mod unique_keys;
 
 pub use calendar::{Grain, Period};
 pub use definition::{
-    About, DefinitionPlace, Dimension, Join, Measure, MeasureType, Metric, Relationship, RollingWindow, Segment,
-    SemanticModel, Semantics, WindowReach,
+    About, DefinitionPlace, Dimension, Join, Measure, MeasureType, Metric, Relationship,
+    RollingWindow, Segment, SemanticModel, Semantics, WindowReach,
 };
 pub use json::Query;
 pub use layer::{Layer, Member, MemberRole};

@@ -10,7 +10,9 @@ use super::failure::ErrorBody;
 use super::{App, Reply, Shared, blocking, link, paginate, quality};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
-use crate::snapshot::{Inspection, ModelOutcome, ModelRun, OpId, Operation, OperationKind, Outcome};
+use crate::snapshot::{
+    Inspection, ModelOutcome, ModelRun, OpId, Operation, OperationKind, Outcome,
+};
 use crate::state::{OperationDetails, RunningOperation, StateReader};
 
 #[derive(Deserialize, IntoParams)]
@@ -36,21 +38,41 @@ pub struct OperationLog {
 
 impl ActivityFilter {
     pub fn takes_time(&self, at: crate::time::Timestamp) -> bool {
-        (self.start_ts.unwrap_or(i64::MIN)..=self.end_ts.unwrap_or(i64::MAX)).contains(&at.as_millisecond())
+        (self.start_ts.unwrap_or(i64::MIN)..=self.end_ts.unwrap_or(i64::MAX))
+            .contains(&at.as_millisecond())
     }
 
     pub fn takes_model(&self, model: &ModelName) -> bool {
-        let is_it = |name: &str| name.parse().is_ok_and(|name| NameIndex::new([model]).find(&name).is_some());
-        self.model_name.as_deref().filter(|names| !names.is_empty()).is_none_or(|names| names.split(',').any(is_it))
+        let is_it = |name: &str| {
+            name.parse()
+                .is_ok_and(|name| NameIndex::new([model]).find(&name).is_some())
+        };
+        self.model_name
+            .as_deref()
+            .filter(|names| !names.is_empty())
+            .is_none_or(|names| names.split(',').any(is_it))
     }
 }
 
 impl OperationLog {
     pub fn read(app: &App) -> Result<Self> {
         let (reader, standing) = app.service.state()?;
-        let own = reader.operations()?.into_iter().rev().filter(|operation| operation.environment == app.service.env);
-        let operations = own.map(|operation| Operation { outcome: standing.of(&operation), ..operation }).collect();
-        Ok(Self { reader, standing, operations })
+        let own = reader
+            .operations()?
+            .into_iter()
+            .rev()
+            .filter(|operation| operation.environment == app.service.env);
+        let operations = own
+            .map(|operation| Operation {
+                outcome: standing.of(&operation),
+                ..operation
+            })
+            .collect();
+        Ok(Self {
+            reader,
+            standing,
+            operations,
+        })
     }
 
     pub fn details(&self, id: &str) -> Result<OperationDetails> {
@@ -58,20 +80,32 @@ impl OperationLog {
     }
 
     pub fn find(&self, id: &str) -> Result<&Operation> {
-        let found = self.operations.iter().find(|operation| operation.id.to_string() == id);
+        let found = self
+            .operations
+            .iter()
+            .find(|operation| operation.id.to_string() == id);
         found.ok_or_else(|| Error::not_found(format!("there is no operation `{id}`")))
     }
 
     /// With the page's place in all that is chosen, and the number of those.
     fn select(&self, selection: &ActivityFilter) -> Result<(Vec<&Operation>, Value, usize)> {
         let mut chosen = Vec::new();
-        for operation in self.operations.iter().filter(|operation| selection.takes_time(operation.started_at)) {
+        for operation in self
+            .operations
+            .iter()
+            .filter(|operation| selection.takes_time(operation.started_at))
+        {
             let is = |wanted: &Option<String>, own: &str| {
-                wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || wanted == own)
+                wanted
+                    .as_ref()
+                    .is_none_or(|wanted| wanted.is_empty() || wanted == own)
             };
             let has_model = || {
                 Ok::<_, Error>(
-                    self.reader.model_runs(Some(operation.id))?.iter().any(|run| selection.takes_model(&run.model)),
+                    self.reader
+                        .model_runs(Some(operation.id))?
+                        .iter()
+                        .any(|run| selection.takes_model(&run.model)),
                 )
             };
             if is(&selection.action, action(operation))
@@ -90,7 +124,8 @@ impl OperationLog {
         let runs = self.reader.model_runs(Some(operation.id))?;
         let mut event = head(operation);
         event["models_affected"] = runs.iter().map(|run| run.model.as_str()).collect();
-        event["quality_by_dimension"] = quality::by_dimension(&self.reader.inspections(Some(operation.id))?);
+        event["quality_by_dimension"] =
+            quality::by_dimension(&self.reader.inspections(Some(operation.id))?);
         Ok(event)
     }
 
@@ -100,19 +135,29 @@ impl OperationLog {
         runs.retain(|run| takes(&run.model));
         found.retain(|found| takes(&found.model));
         let by_model = |view: fn(&Inspection) -> Option<Value>| {
-            let views: Map<_, _> =
-                found.iter().filter_map(|found| Some((found.model.to_string(), view(found)?))).collect();
+            let views: Map<_, _> = found
+                .iter()
+                .filter_map(|found| Some((found.model.to_string(), view(found)?)))
+                .collect();
             json!((!views.is_empty()).then_some(views))
         };
         let mut detail = head(operation);
         detail["models_affected"] = runs.iter().map(|run| model(run, operation)).collect();
         let errors: Vec<Value> = runs.iter().flat_map(errors).collect();
         detail["errors"] = match &operation.error {
-            Some(message) if errors.is_empty() => json!([{"message": message, "is_audit_error": false}]),
+            Some(message) if errors.is_empty() => {
+                json!([{"message": message, "is_audit_error": false}])
+            }
             _ => errors.into(),
         };
         detail["quality"] = by_model(|found| {
-            (!found.checks.is_empty()).then(|| found.checks.iter().map(|check| quality::result(found, check)).collect())
+            (!found.checks.is_empty()).then(|| {
+                found
+                    .checks
+                    .iter()
+                    .map(|check| quality::result(found, check))
+                    .collect()
+            })
         });
         detail["profile"] = by_model(profile);
         Ok(detail)
@@ -135,14 +180,22 @@ pub async fn timeline(State(app): Shared, Params(selection): Params<ActivityFilt
 #[utoipa::path(get, path = "/api/v1/activity/timeline/plans/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn plan(app: Shared, id: Path<String>) -> Reply {
     let missing = Error::not_found(format!("operation {} is no plan", id.0));
-    run(app, id).await.and_then(|detail| if detail["action"] == "plan" { Ok(detail) } else { Err(missing.into()) })
+    run(app, id).await.and_then(|detail| {
+        if detail["action"] == "plan" {
+            Ok(detail)
+        } else {
+            Err(missing.into())
+        }
+    })
 }
 
 /// Describe a run, or what a plan built
 #[utoipa::path(get, path = "/api/v1/activity/timeline/runs/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
 pub async fn run(State(app): Shared, Path(id): Path<String>) -> Reply {
     blocking(app, move |app| {
-        Ok(Json(OperationLog::read(app).and_then(|history| history.detail(history.find(&id)?, |_| true))?))
+        Ok(Json(OperationLog::read(app).and_then(|history| {
+            history.detail(history.find(&id)?, |_| true)
+        })?))
     })
     .await
 }
@@ -169,7 +222,11 @@ pub fn run_link(id: OpId) -> Value {
 }
 
 fn action(operation: &Operation) -> &'static str {
-    if matches!(operation.kind, OperationKind::Run | OperationKind::Check) { "run" } else { "plan" }
+    if matches!(operation.kind, OperationKind::Run | OperationKind::Check) {
+        "run"
+    } else {
+        "plan"
+    }
 }
 
 fn head(operation: &Operation) -> Value {
@@ -214,7 +271,10 @@ fn model(run: &ModelRun, operation: &Operation) -> Value {
 }
 
 fn errors(run: &ModelRun) -> Option<Value> {
-    let audit = run.audits.iter().find(|audit| audit.blocking && audit.failing_rows > 0);
+    let audit = run
+        .audits
+        .iter()
+        .find(|audit| audit.blocking && audit.failing_rows > 0);
     Some(json!({
         "message": run.error.as_ref()?,
         "model_name": run.model,

@@ -50,9 +50,13 @@ impl Connections {
     /// Raises the process's limit of open files as far as it may.
     pub fn new() -> Arc<Self> {
         let files = rlimit::increase_nofile_limit(WANTED_FILES).unwrap_or(256);
-        let capacity =
-            (files.saturating_sub(OWN_FILES) / FILES_PER_CONNECTION).clamp(MIN_CONNECTIONS, MAX_CONNECTIONS) as usize;
-        Arc::new(Self { capacity, open: Mutex::default(), one_closed: Notify::new() })
+        let capacity = (files.saturating_sub(OWN_FILES) / FILES_PER_CONNECTION)
+            .clamp(MIN_CONNECTIONS, MAX_CONNECTIONS) as usize;
+        Arc::new(Self {
+            capacity,
+            open: Mutex::default(),
+            one_closed: Notify::new(),
+        })
     }
 
     pub async fn accept(self: &Arc<Self>, listener: &TcpListener) -> (TcpStream, Slot) {
@@ -72,8 +76,21 @@ impl Connections {
         let evicted = CancellationToken::new();
         let id = open.next_id;
         open.next_id += 1;
-        open.all.insert(id, OpenConnection { waiting_since: Some(Instant::now()), evicted: evicted.clone() });
-        (socket, Slot { connections: self.clone(), id, evicted })
+        open.all.insert(
+            id,
+            OpenConnection {
+                waiting_since: Some(Instant::now()),
+                evicted: evicted.clone(),
+            },
+        );
+        (
+            socket,
+            Slot {
+                connections: self.clone(),
+                id,
+                evicted,
+            },
+        )
     }
 
     /// Returns once a connection has closed, or a moment has passed.
@@ -85,7 +102,10 @@ impl Connections {
 
     fn evict_longest_waiting(&self) {
         let open = self.open.lock();
-        let waiting = open.all.values().filter_map(|entry| Some((entry.waiting_since?, &entry.evicted)));
+        let waiting = open
+            .all
+            .values()
+            .filter_map(|entry| Some((entry.waiting_since?, &entry.evicted)));
         if let Some((since, evicted)) = waiting.min_by_key(|(since, _)| *since)
             && since.elapsed() >= HEAD_START
         {

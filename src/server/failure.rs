@@ -23,13 +23,21 @@ pub struct ErrorBody {
 
 impl HttpError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        let code = if status == StatusCode::NOT_FOUND { Code::NotFound } else { Code::Invalid };
+        let code = if status == StatusCode::NOT_FOUND {
+            Code::NotFound
+        } else {
+            Code::Invalid
+        };
         Self(status, Error::new(code, message))
     }
 
     /// A name in a query that is not found is a fault of the request, not a resource that is missing.
     pub fn for_query(error: Error) -> Self {
-        if error.kind() == ErrorKind::NotFound { Self(StatusCode::BAD_REQUEST, error) } else { error.into() }
+        if error.kind() == ErrorKind::NotFound {
+            Self(StatusCode::BAD_REQUEST, error)
+        } else {
+            error.into()
+        }
     }
 }
 
@@ -51,17 +59,31 @@ impl IntoResponse for HttpError {
         let Self(status, error) = &self;
         let problems = error.problems();
         let member = problems.iter().find_map(|problem| problem.member.clone());
-        let body = Json(ErrorBody { detail: error.to_string(), member, errors: problems.to_vec() });
+        let body = Json(ErrorBody {
+            detail: error.to_string(),
+            member,
+            errors: problems.to_vec(),
+        });
         match *status {
-            StatusCode::SERVICE_UNAVAILABLE => (*status, [(header::RETRY_AFTER, "1")], body).into_response(),
-            StatusCode::UNAUTHORIZED => (*status, [(header::WWW_AUTHENTICATE, "Bearer")], body).into_response(),
+            StatusCode::SERVICE_UNAVAILABLE => {
+                (*status, [(header::RETRY_AFTER, "1")], body).into_response()
+            }
+            StatusCode::UNAUTHORIZED => {
+                (*status, [(header::WWW_AUTHENTICATE, "Bearer")], body).into_response()
+            }
             _ => (*status, body).into_response(),
         }
     }
 }
 
 pub fn read_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {
-    let invalid = |cause: String| HttpError::new(StatusCode::BAD_REQUEST, format!("not a valid request: {cause}"));
-    let value: serde_json::Value = serde_json::from_slice(body).map_err(|cause| invalid(cause.to_string()))?;
+    let invalid = |cause: String| {
+        HttpError::new(
+            StatusCode::BAD_REQUEST,
+            format!("not a valid request: {cause}"),
+        )
+    };
+    let value: serde_json::Value =
+        serde_json::from_slice(body).map_err(|cause| invalid(cause.to_string()))?;
     serde_path_to_error::deserialize(value).map_err(|cause| invalid(cause.to_string()))
 }

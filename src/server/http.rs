@@ -22,13 +22,23 @@ const HEAD_TIME: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 128 << 10;
 
 /// Once `stop` has ended, returns when the responses that are on their way are sent.
-pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Connections>, stop: impl Future) {
+pub async fn serve(
+    listener: TcpListener,
+    routes: Router,
+    connections: Arc<Connections>,
+    stop: impl Future,
+) {
     let mut open = JoinSet::new();
     let stopping = CancellationToken::new();
     let accept = async {
         loop {
             let (socket, slot) = connections.accept(&listener).await;
-            open.spawn(serve_connection(socket, Arc::new(slot), routes.clone(), stopping.clone()));
+            open.spawn(serve_connection(
+                socket,
+                Arc::new(slot),
+                routes.clone(),
+                stopping.clone(),
+            ));
             while open.try_join_next().is_some() {}
         }
     };
@@ -41,7 +51,12 @@ pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Conne
     while open.join_next().await.is_some() {}
 }
 
-async fn serve_connection(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: CancellationToken) {
+async fn serve_connection(
+    socket: TcpStream,
+    slot: Arc<Slot>,
+    routes: Router,
+    stopping: CancellationToken,
+) {
     let routes = TowerToHyperService::new(routes);
     let own = slot.clone();
     let answer = service_fn(move |request: hyper::Request<Incoming>| {
@@ -49,11 +64,21 @@ async fn serve_connection(socket: TcpStream, slot: Arc<Slot>, routes: Router, st
         if request.body().is_end_stream() {
             slot.work_for_client();
         }
-        let response = routes.call(request.map(|body| WatchedBody { body, slot: slot.clone(), is_request: true }));
+        let response = routes.call(request.map(|body| WatchedBody {
+            body,
+            slot: slot.clone(),
+            is_request: true,
+        }));
         async move {
             let response = response.await;
             slot.wait_for_client();
-            response.map(|response| response.map(|body| WatchedBody { body, slot, is_request: false }))
+            response.map(|response| {
+                response.map(|body| WatchedBody {
+                    body,
+                    slot,
+                    is_request: false,
+                })
+            })
         }
     });
     let connection = http1::Builder::new()

@@ -42,10 +42,9 @@ pub async fn describe(State(app): Shared) -> Reply {
 /// One entry, or one for each semantic model that wraps it.
 fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
     let model = &snapshot.model;
-    let columns = snapshot
-        .columns
-        .iter()
-        .map(|column| json!({"name": column.name, "dtype": column.of.to_string(), "is_column": true}));
+    let columns = snapshot.columns.iter().map(
+        |column| json!({"name": column.name, "dtype": column.of.to_string(), "is_column": true}),
+    );
     let plain = json!({
         "name": model.name,
         "fqn": model.name,
@@ -65,7 +64,11 @@ fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
         "batch_size": model.batch_size,
         "lookback": model.lookback,
     });
-    let wrappers = served.semantics.models.iter().filter(|(_, semantic)| semantic.model == model.name);
+    let wrappers = served
+        .semantics
+        .models
+        .iter()
+        .filter(|(_, semantic)| semantic.model == model.name);
     let wrapped = wrappers.map(|(alias, semantic)| {
         let join = |(other, join): (&String, &crate::semantic::Join)| {
             json!({"model_name": other, "relationship": join.relationship, "expression": join.expression})
@@ -78,7 +81,11 @@ entry["alias"] = alias.as_str().into();
         entry
     });
     let wrapped: Vec<Value> = wrapped.collect();
-    if wrapped.is_empty() { vec![plain] } else { wrapped }
+    if wrapped.is_empty() {
+        vec![plain]
+    } else {
+        wrapped
+    }
 }
 
 fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
@@ -92,13 +99,27 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
     });
     match role {
         MemberRole::Dimension(column, dimension) => {
-            let own = dimension.iter().flat_map(|dimension| dimension.granularities.keys()).map(String::as_str);
-            let standard = Grain::ALL.map(Grain::name).into_iter().filter(|_| column.of.is_temporal());
+            let own = dimension
+                .iter()
+                .flat_map(|dimension| dimension.granularities.keys())
+                .map(String::as_str);
+            let standard = Grain::ALL
+                .map(Grain::name)
+                .into_iter()
+                .filter(|_| column.of.is_temporal());
             field["dtype"] = column.of.to_string().into();
             field["is_time_column"] = column.of.is_temporal().into();
-            field["is_primary_key"] = snapshot.model.grain.iter().any(|key| key.eq_ignore_ascii_case(name)).into();
-            field["time_granularities"] =
-                standard.chain(own).collect::<indexmap::IndexSet<&str>>().into_iter().collect();
+            field["is_primary_key"] = snapshot
+                .model
+                .grain
+                .iter()
+                .any(|key| key.eq_ignore_ascii_case(name))
+                .into();
+            field["time_granularities"] = standard
+                .chain(own)
+                .collect::<indexmap::IndexSet<&str>>()
+                .into_iter()
+                .collect();
             match dimension {
                 Some(dimension) => described(field, &dimension.about),
                 None => field,
@@ -121,7 +142,11 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
 fn metric(served: &ServedEnvironment, name: &str, metric: &Metric) -> Value {
     let member = |written: &String| {
         let (alias, field) = written.split_once('.').unwrap_or(("", written));
-        let model = served.semantics.models.get(alias).map(|semantic| &semantic.model);
+        let model = served
+            .semantics
+            .models
+            .get(alias)
+            .map(|semantic| &semantic.model);
         json!({"model_name": model, "field_name": field, "member": written})
     };
     let slice = |(name, written): (&String, &String)| {
@@ -143,19 +168,48 @@ fn metric(served: &ServedEnvironment, name: &str, metric: &Metric) -> Value {
 
 fn graph(served: &ServedEnvironment) -> Value {
     let semantics = &served.semantics;
-    let edge = |from: &str, to: &str, kind: &str| json!({"from_name": from, "to_name": to, "type": kind});
-    let models = served.snapshots.keys().map(|name| json!({"name": name, "type": "model"}));
-    let nodes = models.chain(semantics.metrics.keys().map(|name| json!({"name": name, "type": "metric"})));
-    let table = |alias: &str| semantics.models.get(alias).map_or("", |semantic| semantic.model.as_str());
+    let edge =
+        |from: &str, to: &str, kind: &str| json!({"from_name": from, "to_name": to, "type": kind});
+    let models = served
+        .snapshots
+        .keys()
+        .map(|name| json!({"name": name, "type": "model"}));
+    let nodes = models.chain(
+        semantics
+            .metrics
+            .keys()
+            .map(|name| json!({"name": name, "type": "metric"})),
+    );
+    let table = |alias: &str| {
+        semantics
+            .models
+            .get(alias)
+            .map_or("", |semantic| semantic.model.as_str())
+    };
     let mut edges = Vec::new();
     for (name, snapshot) in &served.snapshots {
-        edges.extend(snapshot.parents.iter().map(|parent| edge(name.as_str(), parent.as_str(), "depends_on")));
+        edges.extend(
+            snapshot
+                .parents
+                .iter()
+                .map(|parent| edge(name.as_str(), parent.as_str(), "depends_on")),
+        );
     }
     for semantic in semantics.models.values() {
-        edges.extend(semantic.joins.keys().map(|other| edge(semantic.model.as_str(), table(other), "joins")));
+        edges.extend(
+            semantic
+                .joins
+                .keys()
+                .map(|other| edge(semantic.model.as_str(), table(other), "joins")),
+        );
     }
     for (name, metric) in &semantics.metrics {
-        edges.extend(metric.models().take(1).map(|alias| edge(name, table(alias), "depends_on")));
+        edges.extend(
+            metric
+                .models()
+                .take(1)
+                .map(|alias| edge(name, table(alias), "depends_on")),
+        );
     }
     json!({"nodes": nodes.collect::<Value>(), "edges": edges})
 }
@@ -163,7 +217,8 @@ fn graph(served: &ServedEnvironment) -> Value {
 fn status(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Value {
     let now = Timestamp::now();
     let manifest = &served.manifests[&model.name];
-    let is_behind = manifest.built_until() < model.due_until(now).ok() && model.kind.seed_content().is_none();
+    let is_behind =
+        manifest.built_until() < model.due_until(now).ok() && model.kind.seed_content().is_none();
     json!({
         "model_name": model.name,
         "calculated_at": now,

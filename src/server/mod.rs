@@ -19,6 +19,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+pub use page::graph_file;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use utoipa::OpenApi;
+
 use self::connections::Connections;
 use self::failure::HttpError;
 use self::page::data;
@@ -27,13 +35,6 @@ use crate::engine::STACK_BYTES;
 use crate::error::{Code, Error, Result};
 use crate::functions::apply_server_limits;
 use crate::serving::QueryService;
-use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
-pub use page::graph_file;
-use serde_json::{Value, json};
-use tokio::sync::Semaphore;
-use utoipa::OpenApi;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BLOCKING_THREADS: usize = 128 + postgres::MAX_CONNECTIONS;
@@ -55,7 +56,10 @@ type Reply<T = Json<Value>> = Result<T, HttpError>;
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "vulcan", description = "Semantic and SQL queries on the applied models of one environment."),
+    info(
+        title = "vulcan",
+        description = "Semantic and SQL queries on the applied models of one environment."
+    ),
     paths(
         statements::submit_semantic,
         statements::submit_semantic_sql,
@@ -92,30 +96,56 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(service: QueryService, access: Access, host: &str, port: u16, pg_port: Option<u16>) -> Result<Self> {
+    pub fn bind(
+        service: QueryService,
+        access: Access,
+        host: &str,
+        port: u16,
+        pg_port: Option<u16>,
+    ) -> Result<Self> {
         let addresses = std::net::ToSocketAddrs::to_socket_addrs(&(host, 0)).map_err(|cause| {
-            Error::new(Code::Unavailable, format!("cannot listen on {host}: {cause}"))
-                .hint("give --host an address of this machine")
+            Error::new(
+                Code::Unavailable,
+                format!("cannot listen on {host}: {cause}"),
+            )
+            .hint("give --host an address of this machine")
         });
         let addresses: Vec<SocketAddr> = addresses?.collect();
         let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
         if !is_loopback && access.token.is_none() {
-            return Err(Error::invalid(format!("{host} can be reached from other machines, which needs a token"))
-                .hint("add `api: {token: \"{{ env_var('VULCAN_TOKEN') }}\"}` to config.yaml"));
+            return Err(Error::invalid(format!(
+                "{host} can be reached from other machines, which needs a token"
+            ))
+            .hint("add `api: {token: \"{{ env_var('VULCAN_TOKEN') }}\"}` to config.yaml"));
         }
         let listen = |port: u16, flag: &str| {
-            let with_port: Vec<_> = addresses.iter().map(|address| SocketAddr::new(address.ip(), port)).collect();
+            let with_port: Vec<_> = addresses
+                .iter()
+                .map(|address| SocketAddr::new(address.ip(), port))
+                .collect();
             let listener = TcpListener::bind(&with_port[..]);
-            listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener)).map_err(|cause| {
-                Error::new(Code::Unavailable, format!("cannot listen on {host}:{port}: {cause}"))
+            listener
+                .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+                .map_err(|cause| {
+                    Error::new(
+                        Code::Unavailable,
+                        format!("cannot listen on {host}:{port}: {cause}"),
+                    )
                     .hint(format!("choose another {flag}; 0 takes any that is free"))
-            })
+                })
         };
         let mut signing_key = [0; 32];
-        getrandom::fill(&mut signing_key).map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
+        getrandom::fill(&mut signing_key)
+            .map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
         let page_permits = Semaphore::new(service.threads());
         Ok(Self {
-            app: Arc::new(App { service, access, is_loopback, signing_key, page_permits }),
+            app: Arc::new(App {
+                service,
+                access,
+                is_loopback,
+                signing_key,
+                page_permits,
+            }),
             listener: listen(port, "--port")?,
             postgres: pg_port.map(|port| listen(port, "--pg-port")).transpose()?,
         })
@@ -126,12 +156,20 @@ impl Server {
     }
 
     pub fn postgres_address(&self) -> Result<Option<SocketAddr>> {
-        self.postgres.as_ref().map(TcpListener::local_addr).transpose().map_err(server_error)
+        self.postgres
+            .as_ref()
+            .map(TcpListener::local_addr)
+            .transpose()
+            .map_err(server_error)
     }
 
     /// Runs up to `workers` queries at once. Returns once `stop` is set.
     pub fn serve(self, workers: Option<usize>, stop: &'static AtomicBool) -> Result<()> {
-        let Self { app, listener, postgres } = self;
+        let Self {
+            app,
+            listener,
+            postgres,
+        } = self;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(app.service.threads().min(4))
             .max_blocking_threads(BLOCKING_THREADS)
@@ -159,10 +197,12 @@ fn start_threads<'s>(
     workers: usize,
 ) -> std::io::Result<()> {
     let start = |body: fn(&QueryService)| {
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
-            apply_server_limits();
-            body(service);
-        })
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, move || {
+                apply_server_limits();
+                body(service);
+            })
     };
     for _ in 0..workers {
         start(QueryService::work)?;
@@ -207,18 +247,29 @@ fn routes(app: Arc<App>) -> Router {
         .route("/query/semantic/sql", post(statements::submit_semantic_sql))
         .route("/query/semantic/graphql", post(no_graphql))
         .route("/query/statement", post(statements::submit_sql))
-        .route("/query/statement/{id}", get(statements::poll).delete(statements::cancel))
+        .route(
+            "/query/statement/{id}",
+            get(statements::poll).delete(statements::cancel),
+        )
         .route("/query/statement/{id}/result", get(results::of_statement))
         .route("/results/{file}", get(results::download))
         .route("/perspectives", saved())
         .route("/perspectives/", saved())
-        .route("/perspectives/{slug}", get(perspectives::show).put(perspectives::change).delete(perspectives::remove))
+        .route(
+            "/perspectives/{slug}",
+            get(perspectives::show)
+                .put(perspectives::change)
+                .delete(perspectives::remove),
+        )
         .route("/perspectives/{slug}/result", get(perspectives::result))
         .route("/meta", get(meta::describe))
         .route("/activity/timeline", get(activity::timeline))
         .route("/activity/timeline/plans/{id}", get(activity::plan))
         .route("/activity/timeline/runs/{id}", get(activity::run))
-        .route("/activity/timeline/models/{model}/runs", get(activity::model_runs))
+        .route(
+            "/activity/timeline/models/{model}/runs",
+            get(activity::model_runs),
+        )
         .route("/quality/checks", get(quality::checks))
         .route("/quality/checks/{identity}", get(quality::check))
         .route("/quality/snapshot/{run_id}", get(quality::snapshot));
@@ -236,10 +287,15 @@ fn routes(app: Arc<App>) -> Router {
 }
 
 async fn no_graphql() -> HttpError {
-    Error::not_found("GraphQL is not supported").hint("use /api/v1/query/semantic/rest or /semantic/sql").into()
+    Error::not_found("GraphQL is not supported")
+        .hint("use /api/v1/query/semantic/rest or /semantic/sql")
+        .into()
 }
 
-async fn blocking<T: Send + 'static>(app: Arc<App>, work: impl FnOnce(&App) -> Reply<T> + Send + 'static) -> Reply<T> {
+async fn blocking<T: Send + 'static>(
+    app: Arc<App>,
+    work: impl FnOnce(&App) -> Reply<T> + Send + 'static,
+) -> Reply<T> {
     let ended = tokio::task::spawn_blocking(move || work(&app)).await;
     ended.unwrap_or_else(|_| Err(Error::bug("the request's thread panicked").into()))
 }
@@ -253,7 +309,8 @@ fn paginate<T>(all: Vec<T>, limit: Option<usize>, offset: Option<usize>) -> (Vec
     let limit = limit.unwrap_or(50).min(1000);
     let offset = offset.unwrap_or(0);
     let total = all.len();
-    let position = json!({"limit": limit, "offset": offset, "has_more": total > offset.saturating_add(limit)});
+    let position =
+        json!({"limit": limit, "offset": offset, "has_more": total > offset.saturating_add(limit)});
     (all.into_iter().skip(offset).take(limit).collect(), position)
 }
 

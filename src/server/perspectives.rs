@@ -37,7 +37,10 @@ pub async fn list(State(app): Shared, Params(listing): Params<ListOptions>) -> R
         let is_public = flag("is_public", &listing.is_public)?;
         all.retain(|saved| is_public.is_none_or(|is_public| saved.is_public == is_public));
         let (page, pagination) = paginate(all, listing.limit, listing.offset);
-        let items = page.into_iter().map(|saved| view(app, saved)).collect::<Reply<Vec<_>>>()?;
+        let items = page
+            .into_iter()
+            .map(|saved| view(app, saved))
+            .collect::<Reply<Vec<_>>>()?;
         Ok(Json(json!({"items": items, "pagination": pagination})))
     })
     .await
@@ -48,7 +51,13 @@ pub async fn list(State(app): Shared, Params(listing): Params<ListOptions>) -> R
     responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 409, body = ErrorBody)))]
 pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
     blocking(app, move |app| {
-        Ok((StatusCode::CREATED, Json(view(app, app.service.save_perspective(None, read_body(&body)?)?)?)))
+        Ok((
+            StatusCode::CREATED,
+            Json(view(
+                app,
+                app.service.save_perspective(None, read_body(&body)?)?,
+            )?),
+        ))
     })
     .await
 }
@@ -56,16 +65,34 @@ pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<
 /// Describe a perspective; HEAD tells whether its slug is taken
 #[utoipa::path(get, path = "/api/v1/perspectives/{slug}", params(Refresh),
     responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
-pub async fn show(State(app): Shared, Path(slug): Path<String>, Params(asked): Params<Refresh>) -> Reply {
-    blocking(app, move |app| view(app, refreshed(app, &slug, &asked, |_| false)?).map(Json)).await
+pub async fn show(
+    State(app): Shared,
+    Path(slug): Path<String>,
+    Params(asked): Params<Refresh>,
+) -> Reply {
+    blocking(app, move |app| {
+        view(app, refreshed(app, &slug, &asked, |_| false)?).map(Json)
+    })
+    .await
 }
 
 /// Change a perspective
 #[utoipa::path(put, path = "/api/v1/perspectives/{slug}", request_body = PerspectiveEdit,
     responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)))]
-pub async fn change(State(app): Shared, Path(slug): Path<String>, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
+pub async fn change(
+    State(app): Shared,
+    Path(slug): Path<String>,
+    body: Bytes,
+) -> Reply<(StatusCode, Json<Value>)> {
     blocking(app, move |app| {
-        Ok((StatusCode::CREATED, Json(view(app, app.service.save_perspective(Some(&slug), read_body(&body)?)?)?)))
+        Ok((
+            StatusCode::CREATED,
+            Json(view(
+                app,
+                app.service
+                    .save_perspective(Some(&slug), read_body(&body)?)?,
+            )?),
+        ))
     })
     .await
 }
@@ -91,15 +118,28 @@ pub async fn result(
     headers: HeaderMap,
 ) -> Reply<Response> {
     let latest = move |app: &App| {
-        Ok(app.service.details_of(refreshed(app, &slug, &asked, |saved| saved.auto_refresh)?.statement)?)
+        Ok(app
+            .service
+            .details_of(refreshed(app, &slug, &asked, |saved| saved.auto_refresh)?.statement)?)
     };
     respond(app.clone(), blocking(app, latest).await?, wanted, &headers).await
 }
 
-fn refreshed(app: &App, slug: &str, asked: &Refresh, unasked: fn(&Perspective) -> bool) -> Reply<Perspective> {
+fn refreshed(
+    app: &App,
+    slug: &str,
+    asked: &Refresh,
+    unasked: fn(&Perspective) -> bool,
+) -> Reply<Perspective> {
     let saved = app.service.perspective(slug)?;
     let is_wanted = flag("refresh", &asked.refresh)? == Some(true) || unasked(&saved);
-    if is_wanted { app.service.refresh_perspective(saved).map_err(HttpError::for_query) } else { Ok(saved) }
+    if is_wanted {
+        app.service
+            .refresh_perspective(saved)
+            .map_err(HttpError::for_query)
+    } else {
+        Ok(saved)
+    }
 }
 
 fn view(app: &App, saved: Perspective) -> Reply<Value> {

@@ -18,7 +18,13 @@ pub async fn live() -> Json<Value> {
 /// Whether the environment can be read
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = Object), (status = 503, body = ErrorBody)))]
 pub async fn ready(State(app): Shared) -> Reply {
-    blocking(app, |app| Ok(app.service.served().map(|_| Json(json!({"status": "ok"})))?)).await
+    blocking(app, |app| {
+        Ok(app
+            .service
+            .served()
+            .map(|_| Json(json!({"status": "ok"})))?)
+    })
+    .await
 }
 
 /// Metrics in Prometheus's text format
@@ -27,9 +33,15 @@ pub async fn metrics(State(app): Shared) -> Reply<([(HeaderName, &'static str); 
     blocking(app, |app| {
         let service = &app.service;
         let (reader, _) = app.service.state()?;
-        let queries = Queries { environment: &service.env, counts: service.counts() };
+        let queries = Queries {
+            environment: &service.env,
+            counts: service.counts(),
+        };
         let text = render(&service.config.audience.project, &reader, Some(queries))?;
-        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+        Ok((
+            [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+            text,
+        ))
     })
     .await
 }

@@ -47,7 +47,11 @@ pub async fn checks(
 
 /// List a check's results, newest first
 #[utoipa::path(get, path = "/api/v1/quality/checks/{identity}", params(ActivityFilter), responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
-pub async fn check(State(app): Shared, Path(wanted): Path<String>, Params(selection): Params<ActivityFilter>) -> Reply {
+pub async fn check(
+    State(app): Shared,
+    Path(wanted): Path<String>,
+    Params(selection): Params<ActivityFilter>,
+) -> Reply {
     blocking(app, move |app| {
 let history = OperationLog::read(app)?;
 let mut all = Vec::new();
@@ -104,17 +108,30 @@ _ => history.find(&id)?,
 }
 
 /// The last result, among `operations`, of each check that is applied.
-fn latest(history: &OperationLog, operations: &[Operation], served: &ServedEnvironment) -> Result<Vec<Inspection>> {
-    let applied = served.snapshots.values().filter(|snapshot| !snapshot.model.checks.is_empty());
-    let mut wanted: BTreeMap<&ModelName, &[Check]> =
-        applied.map(|snapshot| (snapshot.name(), &snapshot.model.checks[..])).collect();
+fn latest(
+    history: &OperationLog,
+    operations: &[Operation],
+    served: &ServedEnvironment,
+) -> Result<Vec<Inspection>> {
+    let applied = served
+        .snapshots
+        .values()
+        .filter(|snapshot| !snapshot.model.checks.is_empty());
+    let mut wanted: BTreeMap<&ModelName, &[Check]> = applied
+        .map(|snapshot| (snapshot.name(), &snapshot.model.checks[..]))
+        .collect();
     let mut latest: BTreeMap<ModelName, Inspection> = BTreeMap::new();
     for operation in operations {
         for mut found in history.reader.inspections(Some(operation.id))? {
-            let Some(applied) = wanted.get(&found.model) else { continue };
+            let Some(applied) = wanted.get(&found.model) else {
+                continue;
+            };
             let checks = std::mem::take(&mut found.checks);
             let known = latest.entry(found.model.clone()).or_insert(found);
-            for check in checks.into_iter().filter(|check| applied.iter().any(|applied| applied.name == check.name)) {
+            for check in checks
+                .into_iter()
+                .filter(|check| applied.iter().any(|applied| applied.name == check.name))
+            {
                 if known.checks.iter().all(|known| known.name != check.name) {
                     known.checks.push(check);
                 }
@@ -133,20 +150,35 @@ fn latest(history: &OperationLog, operations: &[Operation], served: &ServedEnvir
 pub fn by_dimension(all: &[Inspection]) -> Value {
     let mut groups: BTreeMap<&str, Vec<CheckOutcome>> = BTreeMap::new();
     for check in all.iter().flat_map(|found| &found.checks) {
-        groups.entry(check.dimension.as_deref().unwrap_or("unspecified")).or_default().push(check.outcome);
+        groups
+            .entry(check.dimension.as_deref().unwrap_or("unspecified"))
+            .or_default()
+            .push(check.outcome);
     }
     let counts = |outcomes: Vec<CheckOutcome>| {
-        let [pass, warn, fail, error] =
-            CheckOutcome::ALL.map(|wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count());
+        let [pass, warn, fail, error] = CheckOutcome::ALL.map(|wanted| {
+            outcomes
+                .iter()
+                .filter(|outcome| **outcome == wanted)
+                .count()
+        });
         let total = outcomes.len();
         let rate = 100.0 * pass as f64 / outcomes.len() as f64;
         json!({"pass": pass, "warn": warn, "fail": fail, "error": error, "not_evaluated": 0, "total": total, "pass_rate": rate})
     };
-    groups.into_iter().map(|(dimension, outcomes)| (dimension, counts(outcomes))).collect()
+    groups
+        .into_iter()
+        .map(|(dimension, outcomes)| (dimension, counts(outcomes)))
+        .collect()
 }
 
 pub fn result(found: &Inspection, check: &CheckResult) -> Value {
-    let (kind, rest) = check.rule.split_at(check.rule.find(['(', '<', '>', '=', '!']).unwrap_or(check.rule.len()));
+    let (kind, rest) = check.rule.split_at(
+        check
+            .rule
+            .find(['(', '<', '>', '=', '!'])
+            .unwrap_or(check.rule.len()),
+    );
     json!({
         "check_identity": identity(&found.model, check),
         "check_name": check.name,
@@ -178,13 +210,21 @@ fn with_runs(results: &[(&Inspection, &CheckResult)]) -> Value {
             "_links": {"run": run_link(found.op)},
         })
     };
-    let Some((found, check)) = results.first() else { return Value::Null };
+    let Some((found, check)) = results.first() else {
+        return Value::Null;
+    };
     let mut view = result(found, check);
     view["runs"] = results.iter().map(run).collect();
-    view["_links"] = json!({"self": link(format!("quality/checks/{}", identity(&found.model, check)))});
+    view["_links"] =
+        json!({"self": link(format!("quality/checks/{}", identity(&found.model, check)))});
     view
 }
 
 fn identity(model: &ModelName, check: &CheckResult) -> String {
-    Hasher::new("check").text(model).text(&check.name).finish().to_string()[..16].to_owned()
+    Hasher::new("check")
+        .text(model)
+        .text(&check.name)
+        .finish()
+        .to_string()[..16]
+        .to_owned()
 }

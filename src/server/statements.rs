@@ -85,12 +85,19 @@ pub struct StatementView {
 /// Submit a semantic query in JSON
 #[utoipa::path(post, path = "/api/v1/query/semantic/rest", params(SubmitOptions), request_body = Request,
     responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
-pub async fn submit_semantic(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
+pub async fn submit_semantic(
+    State(app): Shared,
+    Params(options): Params<SubmitOptions>,
+    body: Bytes,
+) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
-            Request { query: Some(query), sql: None, params: Value::Null, .. } => {
-                Ok(QueryRequest::Semantic(query.take()))
-            }
+            Request {
+                query: Some(query),
+                sql: None,
+                params: Value::Null,
+                ..
+            } => Ok(QueryRequest::Semantic(query.take())),
             _ => Err("the body needs `query`, and takes no `sql` or `params`"),
         })
     })
@@ -100,12 +107,19 @@ pub async fn submit_semantic(State(app): Shared, Params(options): Params<SubmitO
 /// Submit a query in SQL with MEASURE()
 #[utoipa::path(post, path = "/api/v1/query/semantic/sql", params(SubmitOptions), request_body = Request,
     responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
-pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
+pub async fn submit_semantic_sql(
+    State(app): Shared,
+    Params(options): Params<SubmitOptions>,
+    body: Bytes,
+) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| match request {
-            Request { sql: Some(sql), query: None, params: Value::Null, .. } => {
-                Ok(QueryRequest::SemanticSql(std::mem::take(sql)))
-            }
+            Request {
+                sql: Some(sql),
+                query: None,
+                params: Value::Null,
+                ..
+            } => Ok(QueryRequest::SemanticSql(std::mem::take(sql))),
             _ => Err("the body needs `sql`, and takes no `query` or `params`"),
         })
     })
@@ -115,17 +129,25 @@ pub async fn submit_semantic_sql(State(app): Shared, Params(options): Params<Sub
 /// Submit a query in plain SQL
 #[utoipa::path(post, path = "/api/v1/query/statement", params(SubmitOptions), request_body = Request,
     responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
-pub async fn submit_sql(State(app): Shared, Params(options): Params<SubmitOptions>, body: Bytes) -> Accepted {
+pub async fn submit_sql(
+    State(app): Shared,
+    Params(options): Params<SubmitOptions>,
+    body: Bytes,
+) -> Accepted {
     blocking(app, move |app| {
         submit(app, &options, &body, |request| {
             let parameters = match request.params.take() {
                 Value::Null => Parameters::new(),
                 Value::Object(named) => named,
-                Value::Array(listed) => (1..).map(|position: usize| position.to_string()).zip(listed).collect(),
+                Value::Array(listed) => (1..)
+                    .map(|position: usize| position.to_string())
+                    .zip(listed)
+                    .collect(),
                 _ => return Err("`params` is an object or a list"),
             };
             let sql = request.sql.take().filter(|_| request.query.is_none());
-            sql.map(|sql| QueryRequest::Sql { sql, parameters }).ok_or("the body needs `sql`, and takes no `query`")
+            sql.map(|sql| QueryRequest::Sql { sql, parameters })
+                .ok_or("the body needs `sql`, and takes no `query`")
         })
     })
     .await
@@ -154,30 +176,49 @@ fn submit(
     let mut request: Request = read_body(body)?;
     let mut ask = ask(&mut request).map_err(Error::invalid)?;
     let served = app.service.config.gateway.as_deref().unwrap_or_default();
-    if let Some(other) = options.gateway.as_ref().filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(served))
+    if let Some(other) = options
+        .gateway
+        .as_ref()
+        .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(served))
     {
         return Err(Error::invalid(format!("the gateway `{other}` is not served here")).into());
     }
-    if request.ttl_minutes.is_some_and(|ttl| !(1..=MAX_TTL_MINUTES).contains(&ttl)) {
-        return Err(Error::invalid(format!("`ttl_minutes` must be from 1 to {MAX_TTL_MINUTES}")).into());
+    if request
+        .ttl_minutes
+        .is_some_and(|ttl| !(1..=MAX_TTL_MINUTES).contains(&ttl))
+    {
+        return Err(
+            Error::invalid(format!("`ttl_minutes` must be from 1 to {MAX_TTL_MINUTES}")).into(),
+        );
     }
     if request.meta.to_string().len() > MAX_META_BYTES {
         return Err(Error::invalid(format!("`meta` is larger than {MAX_META_BYTES} bytes")).into());
     }
     // It is no part of what is asked, or a perspective would never be served from the cache.
     let renew = match &mut ask {
-        QueryRequest::Semantic(Value::Object(query)) if query.get("renewQuery").is_some_and(Value::is_boolean) => {
+        QueryRequest::Semantic(Value::Object(query))
+            if query.get("renewQuery").is_some_and(Value::is_boolean) =>
+        {
             query.shift_remove("renewQuery")
         }
         _ => None,
     };
     let submission = Submission {
         renew: renew == Some(Value::Bool(true)),
-        retry_on_recent_failure: flag("retry_on_recent_failure", &options.retry_on_recent_failure)?.unwrap_or_default(),
+        retry_on_recent_failure: flag("retry_on_recent_failure", &options.retry_on_recent_failure)?
+            .unwrap_or_default(),
         ttl_minutes: request.ttl_minutes,
         meta: request.meta,
     };
-    Ok((StatusCode::ACCEPTED, Json(app.service.submit(&ask, submission).map_err(HttpError::for_query)?.into())))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(
+            app.service
+                .submit(&ask, submission)
+                .map_err(HttpError::for_query)?
+                .into(),
+        ),
+    ))
 }
 
 /// A query parameter as a boolean, in any letter case, since Python's clients send `True`.
@@ -195,14 +236,24 @@ pub fn typed(column: &Column) -> Value {
 }
 
 impl From<StatementDetails> for StatementView {
-    fn from(StatementDetails { statement, question, answer }: StatementDetails) -> Self {
+    fn from(
+        StatementDetails {
+            statement,
+            question,
+            answer,
+        }: StatementDetails,
+    ) -> Self {
         let course = statement.course;
         let at = statement.submitted_at;
         let path = format!("query/statement/{}", statement.id);
-        let cached_at = course.ended_at.filter(|_| statement.strategy == Strategy::FromCache);
-        let (started, ended) = cached_at.map_or((course.started_at, course.ended_at), |_| (None, Some(at)));
-        let millis =
-            |from: Option<Timestamp>, to: Option<Timestamp>| Some(from?.duration_until(to?).as_millis().max(0) as i64);
+        let cached_at = course
+            .ended_at
+            .filter(|_| statement.strategy == Strategy::FromCache);
+        let (started, ended) =
+            cached_at.map_or((course.started_at, course.ended_at), |_| (None, Some(at)));
+        let millis = |from: Option<Timestamp>, to: Option<Timestamp>| {
+            Some(from?.duration_until(to?).as_millis().max(0) as i64)
+        };
         let mut links = json!({"self": link(&path), "result": link(format!("{path}/result"))});
         if let Some(id) = &statement.primary {
             links["primary"] = link(format!("query/statement/{id}"));

@@ -35,8 +35,9 @@ fn millis(at: impl Into<Option<Timestamp>>) -> Option<i64> {
 fn requests(log: &StateReader, _: &StateReader) -> Result<Grid> {
     let questions = log.questions()?;
     let statements = log.statements()?;
-    let all =
-        statements.iter().filter_map(|statement| Some((statement, questions.get(&statement.question.to_string())?)));
+    let all = statements
+        .iter()
+        .filter_map(|statement| Some((statement, questions.get(&statement.question.to_string())?)));
     grid!((statement, question) in all;
         request_id: TEXT = statement.id,
         environment: TEXT = question.environment,
@@ -81,15 +82,24 @@ fn fingerprints(log: &StateReader, state: &StateReader) -> Result<Grid> {
     let served: HashMap<_, Leased<Arc<ServedEnvironment>>> = served.collect::<Result<_>>()?;
     let invalidated = |entry: &CacheEntry| {
         let served = served.get(&entry.environment)?;
-        let changed = entry.revisions.iter().filter(|(name, revision)| served.revisions.get(*name) != Some(revision));
+        let changed = entry
+            .revisions
+            .iter()
+            .filter(|(name, revision)| served.revisions.get(*name) != Some(revision));
         let applied = (served.environment.op, served.environment.updated_at);
         changed
             .map(|(name, _)| {
-                served.manifests.get(name).map_or(applied, |table| applied.max((table.op, table.written_at)))
+                served
+                    .manifests
+                    .get(name)
+                    .map_or(applied, |table| applied.max((table.op, table.written_at)))
             })
             .min()
     };
-    let entries = log.cache_entries()?.into_iter().filter(|entry| entry.course.answer.is_some());
+    let entries = log
+        .cache_entries()?
+        .into_iter()
+        .filter(|entry| entry.course.answer.is_some());
     grid!((invalidated, entry) in entries.map(|entry| (invalidated(&entry), entry));
         fingerprint: TEXT = entry.fingerprint,
         environment: TEXT = entry.environment,
@@ -103,7 +113,10 @@ fn fingerprints(log: &StateReader, state: &StateReader) -> Result<Grid> {
 }
 
 fn perspectives(log: &StateReader, _: &StateReader) -> Result<Grid> {
-    let all = log.perspectives()?.into_iter().map(|saved| Ok((log.question(saved.statement.question)?, saved)));
+    let all = log
+        .perspectives()?
+        .into_iter()
+        .map(|saved| Ok((log.question(saved.statement.question)?, saved)));
     grid!((question, saved) in all.collect::<Result<Vec<_>>>()?.into_iter();
         perspective_id: TEXT = saved.id,
         environment: TEXT = saved.environment,

@@ -18,7 +18,9 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::semantic::{Compiled, Layer, Query, Semantics};
 use crate::snapshot::serving::{Client, QueryRequest};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
-use crate::sql::{Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
+use crate::sql::{
+    Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values,
+};
 use crate::state::{Leased, StateReader};
 use crate::time::Timestamp;
 
@@ -47,7 +49,11 @@ struct ServedCatalog<'a> {
 
 impl ServedEnvironment {
     /// What `earlier` has is not decoded again.
-    pub fn read(reader: &StateReader, env: &EnvName, earlier: Option<&Self>) -> Result<Leased<Arc<Self>>> {
+    pub fn read(
+        reader: &StateReader,
+        env: &EnvName,
+        earlier: Option<&Self>,
+    ) -> Result<Leased<Arc<Self>>> {
         let Some(environment) = reader.environment(env)? else {
             return Err(no_environment(env, reader.environment_names()?.iter()));
         };
@@ -60,33 +66,54 @@ impl ServedEnvironment {
             manifests.insert(name, manifest);
         }
         for (name, entry) in &environment.entries {
-            let known = earlier.filter(|earlier| earlier.environment.entries.get(name) == Some(entry));
-            let snapshot =
-                known.map_or_else(|| reader.snapshot(entry.snapshot), |known| Ok(known.snapshots[name].clone()))?;
+            let known =
+                earlier.filter(|earlier| earlier.environment.entries.get(name) == Some(entry));
+            let snapshot = known.map_or_else(
+                || reader.snapshot(entry.snapshot),
+                |known| Ok(known.snapshots[name].clone()),
+            )?;
             let manifest = reader.manifest(&entry.version)?;
             let revision = if snapshot.model.kind.is_stored() {
                 manifest.files_digest()
             } else {
-                Hasher::new("view").digest(snapshot.data_id()).text(entry.start.to_string()).finish()
+                Hasher::new("view")
+                    .digest(snapshot.data_id())
+                    .text(entry.start.to_string())
+                    .finish()
             };
             revisions.insert(name.clone(), revision);
             manifests.insert(name.clone(), manifest);
             snapshots.insert(name.clone(), snapshot);
         }
-        let semantics = match earlier.filter(|earlier| earlier.environment.semantics == environment.semantics) {
+        let semantics = match earlier
+            .filter(|earlier| earlier.environment.semantics == environment.semantics)
+        {
             Some(earlier) => earlier.semantics.clone(),
-            None => {
-                environment.semantics.map(|fingerprint| reader.semantics(fingerprint)).transpose()?.unwrap_or_default()
-            }
+            None => environment
+                .semantics
+                .map(|fingerprint| reader.semantics(fingerprint))
+                .transpose()?
+                .unwrap_or_default(),
         };
         let names = NameIndex::new(snapshots.keys());
-        let served =
-            Self { commit: reader.commit_id()?, environment, semantics, snapshots, manifests, revisions, names };
+        let served = Self {
+            commit: reader.commit_id()?,
+            environment,
+            semantics,
+            snapshots,
+            manifests,
+            revisions,
+            names,
+        };
         Ok(reader.leased(Arc::new(served)))
     }
 
     pub fn layer(&self) -> Layer<'_> {
-        Layer::new(&self.semantics, |name| Some(&self.snapshots.get(name)?.columns[..]), is_aggregate)
+        Layer::new(
+            &self.semantics,
+            |name| Some(&self.snapshots.get(name)?.columns[..]),
+            is_aggregate,
+        )
     }
 
     /// As it was applied.
@@ -110,26 +137,53 @@ impl ServedEnvironment {
             self.tokens(sql, ask)
         };
         match ask {
-            QueryRequest::Sql { sql, parameters } | QueryRequest::Postgres { sql, parameters, .. } => {
+            QueryRequest::Sql { sql, parameters }
+            | QueryRequest::Postgres {
+                sql, parameters, ..
+            } => {
                 checked(sql)?;
-                Ok(Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
+                Ok(Compiled {
+                    sql: sql.clone(),
+                    parameters: parameters.clone(),
+                    is_relative: false,
+                })
             }
             QueryRequest::SemanticSql(sql) | QueryRequest::PostgresSemanticSql(sql) => {
-                let layer = if ask.is_postgres() { layer().for_postgres() } else { layer() };
-                layer.compile_sql(checked(sql)?).map_err(|error| match error.problems()[0].place {
-                    Some(_) => Fragment::whole("query", sql).locate(error),
-                    None => error,
-                })
+                let layer = if ask.is_postgres() {
+                    layer().for_postgres()
+                } else {
+                    layer()
+                };
+                layer
+                    .compile_sql(checked(sql)?)
+                    .map_err(|error| match error.problems()[0].place {
+                        Some(_) => Fragment::whole("query", sql).locate(error),
+                        None => error,
+                    })
             }
             QueryRequest::Semantic(query) => layer().compile(&Query::from_json(query)?, now),
         }
     }
 
     /// Semantic SQL if it reads a semantic model.
-    pub fn postgres_request(&self, sql: String, parameters: Parameters, client: Client) -> Result<QueryRequest> {
-        let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres.syntax());
-        if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
-            return Ok(QueryRequest::Postgres { sql, parameters, client });
+    pub fn postgres_request(
+        &self,
+        sql: String,
+        parameters: Parameters,
+        client: Client,
+    ) -> Result<QueryRequest> {
+        let parsed = parse_query(
+            query_tokens(&sql, Dialect::Postgres)?,
+            Dialect::Postgres.syntax(),
+        );
+        if !parsed
+            .is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query))
+        {
+            return Ok(QueryRequest::Postgres {
+                sql,
+                parameters,
+                client,
+            });
         }
         let sql = with_values(&sql, &parameters, Dialect::Postgres.syntax())?;
         // DataFusion's own planner cannot share a query with another dialect.
@@ -141,7 +195,11 @@ impl ServedEnvironment {
     }
 
     fn dialect_of(&self, ask: &QueryRequest) -> Dialect {
-        if ask.is_postgres() { Dialect::Postgres } else { self.dialect() }
+        if ask.is_postgres() {
+            Dialect::Postgres
+        } else {
+            self.dialect()
+        }
     }
 
     /// `sql` is that of `ask`, or what it was compiled to.
@@ -163,9 +221,18 @@ impl ServedEnvironment {
             Some(pg_catalog) => pg_catalog.parse(tokens)?,
             None => parse_query(tokens, dialect.syntax())?,
         };
-        let catalog = ServedCatalog { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
+        let catalog = ServedCatalog {
+            served: self,
+            now: engine.now,
+            read: RefCell::default(),
+            pg_catalog,
+        };
         let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
-        if catalog.pg_catalog.as_ref().is_some_and(PgCatalog::was_consulted) {
+        if catalog
+            .pg_catalog
+            .as_ref()
+            .is_some_and(PgCatalog::was_consulted)
+        {
             reading.clock = ClockDependence::Instant;
         }
         Ok((rows, reading, catalog.read.into_inner()))
@@ -175,7 +242,9 @@ impl ServedEnvironment {
 fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
     let tokens = crate::sql::tokenize(sql, dialect.syntax())?;
     if tokens.len() > MAX_TOKENS {
-        return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
+        return Err(Error::invalid(format!(
+            "the SQL has more than {MAX_TOKENS} tokens"
+        )));
     }
     require_query(&tokens)?;
     Ok(tokens)
@@ -188,21 +257,42 @@ impl Catalog for ServedCatalog<'_> {
         {
             return Ok(ResolvedTable::Values(grid));
         }
-        let ServedEnvironment { environment, snapshots, manifests, names, .. } = self.served;
-        let mut suffixed = reference.without_env_suffixes().into_iter().filter(|(_, env)| *env == environment.name);
-        let plain_table = || manifests.get_key_value(reference).map(|(name, _)| name).filter(|_| scope.is_some());
-        let name =
-            names.find(reference).or_else(|| suffixed.find_map(|(name, _)| names.find(&name))).or_else(plain_table);
+        let ServedEnvironment {
+            environment,
+            snapshots,
+            manifests,
+            names,
+            ..
+        } = self.served;
+        let mut suffixed = reference
+            .without_env_suffixes()
+            .into_iter()
+            .filter(|(_, env)| *env == environment.name);
+        let plain_table = || {
+            manifests
+                .get_key_value(reference)
+                .map(|(name, _)| name)
+                .filter(|_| scope.is_some())
+        };
+        let name = names
+            .find(reference)
+            .or_else(|| suffixed.find_map(|(name, _)| names.find(&name)))
+            .or_else(plain_table);
         let name = name.ok_or_else(|| names.unknown(reference))?;
         self.read.borrow_mut().insert(name.clone());
-        Ok(match snapshots.get(name).filter(|snapshot| !snapshot.model.kind.is_stored()) {
-            Some(view) => ResolvedTable::Computed {
-                snapshot: view.clone(),
-                window: Window::since(environment.entries[name].start, self.now),
-                scope: Some(environment.name.clone()),
+        Ok(
+            match snapshots
+                .get(name)
+                .filter(|snapshot| !snapshot.model.kind.is_stored())
+            {
+                Some(view) => ResolvedTable::Computed {
+                    snapshot: view.clone(),
+                    window: Window::since(environment.entries[name].start, self.now),
+                    scope: Some(environment.name.clone()),
+                },
+                None => ResolvedTable::Stored(manifests[name].clone()),
             },
-            None => ResolvedTable::Stored(manifests[name].clone()),
-        })
+        )
     }
 
     fn seed(&self, _: Digest) -> Result<Bytes> {

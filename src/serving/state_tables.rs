@@ -44,7 +44,8 @@ pub(super) use grid;
 
 fn runs(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
     let is_plan = |op: &Operation| op.kind == OperationKind::Plan;
-    let is_run = |op: &Operation| op.kind == OperationKind::Run || (is_plan(op) && op.totals.due > 0);
+    let is_run =
+        |op: &Operation| op.kind == OperationKind::Run || (is_plan(op) && op.totals.due > 0);
     grid!(op in reader.operations()?.into_iter().filter(is_run);
         run_id: BIGINT = op.id,
         plan_id: BIGINT = is_plan(&op).then_some(op.id),
@@ -82,8 +83,17 @@ fn plans(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
 }
 
 fn model_runs(reader: &StateReader, standing: &RunningOperation) -> Result<Grid> {
-    let environments: HashMap<_, _> = reader.operations()?.into_iter().map(|op| (op.id, op.environment)).collect();
-    let audits = |run: &ModelRun, passed| run.audits.iter().filter(|audit| (audit.failing_rows == 0) == passed).count();
+    let environments: HashMap<_, _> = reader
+        .operations()?
+        .into_iter()
+        .map(|op| (op.id, op.environment))
+        .collect();
+    let audits = |run: &ModelRun, passed| {
+        run.audits
+            .iter()
+            .filter(|audit| (audit.failing_rows == 0) == passed)
+            .count()
+    };
     grid!(run in reader.model_runs(None)?.into_iter();
         run_id: BIGINT = run.op,
         environment: TEXT = environments.get(&run.op),
@@ -109,10 +119,15 @@ fn intervals(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     for environment in state.environments.values() {
         for (name, entry) in &environment.entries {
             let manifest = state.ledger.get(&entry.version)?;
-            let sets: [(_, IntervalSet); 2] =
-                [("done", manifest.done.without(&manifest.stale)), ("stale", manifest.done.intersect(&manifest.stale))];
+            let sets: [(_, IntervalSet); 2] = [
+                ("done", manifest.done.without(&manifest.stale)),
+                ("stale", manifest.done.intersect(&manifest.stale)),
+            ];
             for (status, set) in sets {
-                ranges.extend(set.iter().map(|range| (&environment.name, name, &entry.version, range, status)));
+                ranges.extend(
+                    set.iter()
+                        .map(|range| (&environment.name, name, &entry.version, range, status)),
+                );
             }
         }
     }
@@ -131,7 +146,12 @@ fn snapshots(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let mut served = Vec::new();
     for environment in state.environments.values() {
         for entry in environment.entries.values() {
-            served.push((&environment.name, entry, state.snapshot(entry)?, state.ledger.get(&entry.version)?));
+            served.push((
+                &environment.name,
+                entry,
+                state.snapshot(entry)?,
+                state.ledger.get(&entry.version)?,
+            ));
         }
     }
     grid!((environment, entry, snapshot, manifest) in served.into_iter();
@@ -164,7 +184,9 @@ fn environments(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
 
 fn check_results(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let all = reader.inspections(None)?;
-    let results = all.iter().flat_map(|found| found.checks.iter().map(move |check| (found, check)));
+    let results = all
+        .iter()
+        .flat_map(|found| found.checks.iter().map(move |check| (found, check)));
     grid!((found, CheckResult { name, rule, dimension, outcome, value, message, samples }) in results;
         run_id: BIGINT = found.op,
         environment: TEXT = found.environment,
@@ -183,7 +205,13 @@ fn check_results(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
 /// With the columns that Vulcan's has.
 fn check_profiles(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let all = reader.inspections(None)?;
-    let figures = all.iter().flat_map(|found| found.profiles.iter().enumerate().map(move |figure| (found, figure)));
+    let figures = all.iter().flat_map(|found| {
+        found
+            .profiles
+            .iter()
+            .enumerate()
+            .map(move |figure| (found, figure))
+    });
     let kind = |value: &Value| match value {
         Value::Null | Value::Number(_) => "number",
         Value::String(_) => "text",

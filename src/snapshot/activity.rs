@@ -78,8 +78,20 @@ pub struct AuditResult {
 
 impl AuditResult {
     pub fn finding(&self) -> String {
-        let rows = if self.failing_rows == 1 { "row" } else { "rows" };
-        format!("found {} {rows}{}", self.failing_rows, if self.blocking { "" } else { ", and does not block" })
+        let rows = if self.failing_rows == 1 {
+            "row"
+        } else {
+            "rows"
+        };
+        format!(
+            "found {} {rows}{}",
+            self.failing_rows,
+            if self.blocking {
+                ""
+            } else {
+                ", and does not block"
+            }
+        )
     }
 }
 
@@ -144,7 +156,11 @@ pub struct CheckResult {
 impl CheckResult {
     /// The message, followed by the rule unless that is the name of the check.
     pub fn finding(&self) -> String {
-        if self.name == self.rule { self.message.clone() } else { format!("{} ({})", self.message, self.rule) }
+        if self.name == self.rule {
+            self.message.clone()
+        } else {
+            format!("{} ({})", self.message, self.rule)
+        }
     }
 }
 
@@ -173,7 +189,11 @@ impl CheckOutcome {
     /// As in "5 passed, 1 failed".
     pub fn summary(inspections: &[Inspection]) -> String {
         let mut parts = Vec::new();
-        for (outcome, words) in Self::ALL.into_iter().zip(["passed", "warned", "failed", "could not run"]) {
+        for (outcome, words) in
+            Self::ALL
+                .into_iter()
+                .zip(["passed", "warned", "failed", "could not run"])
+        {
             let checks = inspections.iter().flat_map(|inspection| &inspection.checks);
             let count = checks.filter(|check| check.outcome == outcome).count();
             if count > 0 || outcome == Self::Pass {
@@ -234,9 +254,16 @@ pub struct OperationCounters {
 impl OperationCounters {
     /// The tally `before`, with one more finished operation counted.
     pub fn after(before: Option<Self>, operation: &Operation) -> Self {
-        let Operation { environment, kind, outcome, totals: more, .. } = operation;
-        let (mut outcomes, sum, had_failed) =
-            before.map(|tally| (tally.outcomes, tally.totals, tally.last_failed)).unwrap_or_default();
+        let Operation {
+            environment,
+            kind,
+            outcome,
+            totals: more,
+            ..
+        } = operation;
+        let (mut outcomes, sum, had_failed) = before
+            .map(|tally| (tally.outcomes, tally.totals, tally.last_failed))
+            .unwrap_or_default();
         *outcomes.entry(*outcome).or_default() += 1;
         let totals = Totals {
             due: sum.due + more.due,

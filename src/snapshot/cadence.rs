@@ -27,14 +27,30 @@ impl Cadence {
         let model = &snapshot.model;
         let unit = model.unit;
         match &model.kind {
-            Kind::TimeRange { .. } if model.reads_itself => Self::InOrder { unit, replays: true },
-            Kind::TimeRange { .. } => Self::Intervals { unit, lookback: model.lookback },
-            Kind::UniqueKey { when_matched, merge_filter, .. } => Self::InOrder {
+            Kind::TimeRange { .. } if model.reads_itself => Self::InOrder {
+                unit,
+                replays: true,
+            },
+            Kind::TimeRange { .. } => Self::Intervals {
+                unit,
+                lookback: model.lookback,
+            },
+            Kind::UniqueKey {
+                when_matched,
+                merge_filter,
+                ..
+            } => Self::InOrder {
                 unit,
                 replays: when_matched.is_empty() && merge_filter.is_none() && !model.reads_itself,
             },
-            Kind::Partition => Self::InOrder { unit, replays: !model.reads_itself },
-            Kind::Unmanaged | Kind::Scd2(_) => Self::InOrder { unit, replays: false },
+            Kind::Partition => Self::InOrder {
+                unit,
+                replays: !model.reads_itself,
+            },
+            Kind::Unmanaged | Kind::Scd2(_) => Self::InOrder {
+                unit,
+                replays: false,
+            },
             _ => Self::Whole,
         }
     }
@@ -61,9 +77,13 @@ impl Cadence {
     pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
         match (self, times.span()) {
             (Self::Intervals { unit, lookback }, _) => times.widen(unit).extend(unit, 0, lookback),
-            (Self::InOrder { unit, replays: true }, Some(span)) => {
-                IntervalSet::between(unit.floor(span.start()), Timestamp::MAX)
-            }
+            (
+                Self::InOrder {
+                    unit,
+                    replays: true,
+                },
+                Some(span),
+            ) => IntervalSet::between(unit.floor(span.start()), Timestamp::MAX),
             _ => self.own(times),
         }
     }

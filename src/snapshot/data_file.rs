@@ -53,8 +53,13 @@ impl DataFile {
         if (&column.of, new_type) != (&Type::Int(64), &Type::Double) {
             return false;
         }
-        let Some(stats) = self.stats.get(&column.name) else { return false };
+        let Some(stats) = self.stats.get(&column.name) else {
+            return false;
+        };
         let is_exact = |value: i64| value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
-        stats.nulls == self.rows || stats.range.is_some_and(|(least, greatest)| is_exact(least) && is_exact(greatest))
+        stats.nulls == self.rows
+            || stats
+                .range
+                .is_some_and(|(least, greatest)| is_exact(least) && is_exact(greatest))
     }
 }

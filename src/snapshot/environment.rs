@@ -57,7 +57,11 @@ pub struct AppliedSettings {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requirements: BTreeMap<String, String>,
     /// The stored values, here or in a snapshot, that came from environment variables.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "deserialize_secrets")]
+    #[serde(
+        default,
+        skip_serializing_if = "BTreeMap::is_empty",
+        deserialize_with = "deserialize_secrets"
+    )]
     pub secrets: Secrets,
 }
 
@@ -73,7 +77,9 @@ fn deserialize_secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sec
 impl Environment {
     /// The model's entry, which is under its former name if the rename is not applied here yet.
     pub fn entry_of(&self, model: &Model) -> Option<&EnvironmentEntry> {
-        self.entries.get(&model.name).or_else(|| self.entries.get(model.renamed_from.as_ref()?))
+        self.entries
+            .get(&model.name)
+            .or_else(|| self.entries.get(model.renamed_from.as_ref()?))
     }
 
     pub fn versions(&self) -> impl Iterator<Item = &VersionId> {

@@ -47,7 +47,10 @@ pub enum FileSuccession {
 
 impl KeySet {
     pub fn new(bytes: Bytes) -> Self {
-        Self { blob: blake3::hash(&bytes).into(), bytes: Some(bytes) }
+        Self {
+            blob: blake3::hash(&bytes).into(),
+            bytes: Some(bytes),
+        }
     }
 }
 
@@ -74,27 +77,40 @@ pub(super) fn days_with_other_ids(gone: &[FileStamp], present: &[FileStamp]) -> 
         return IntervalSet::default();
     }
     let found = ids_by_day(present);
-    let others = lost.iter().filter(|(day, ids)| found.get(day).is_some_and(|found| found.is_disjoint(ids)));
+    let others = lost
+        .iter()
+        .filter(|(day, ids)| found.get(day).is_some_and(|found| found.is_disjoint(ids)));
     others.filter_map(|((day, _), _)| day_span(*day)).collect()
 }
 
 /// Whether the samples show that `file` lacks the rows of the last day of `old`.
 pub(super) fn lacks_last_ids(file: &FileStamp, old: &FileStamp) -> bool {
-    let Some((last_day, old_ids)) = ids_by_day(std::slice::from_ref(old)).pop_last() else { return false };
+    let Some((last_day, old_ids)) = ids_by_day(std::slice::from_ref(old)).pop_last() else {
+        return false;
+    };
     let ids_now = ids_by_day(std::slice::from_ref(file));
-    let Some(new_ids) = ids_now.get(&last_day) else { return false };
+    let Some(new_ids) = ids_now.get(&last_day) else {
+        return false;
+    };
     // A sample has the smallest checksums, so it says nothing of greater ones unless it has all.
-    let would_be_sampled = |id: &u32| new_ids.len() < IdSample::PER_DAY || new_ids.iter().any(|other| id < other);
+    let would_be_sampled =
+        |id: &u32| new_ids.len() < IdSample::PER_DAY || new_ids.iter().any(|other| id < other);
     new_ids.is_disjoint(&old_ids) && old_ids.iter().any(would_be_sampled)
 }
 
 /// The sampled ids, by the day and the column that they are from.
 fn ids_by_day(files: &[FileStamp]) -> BTreeMap<(i64, Option<&str>), HashSet<u32>> {
     let mut by_day: BTreeMap<_, HashSet<u32>> = BTreeMap::new();
-    for (sample, time) in files.iter().filter_map(|file| file.ids.as_ref().zip(file.time)) {
+    for (sample, time) in files
+        .iter()
+        .filter_map(|file| file.ids.as_ref().zip(file.time))
+    {
         let first_day = time.start().as_second().div_euclid(86_400);
         for (day, ids) in sample.days.iter().chain([(&first_day, &sample.first_day)]) {
-            by_day.entry((*day, sample.column.as_deref())).or_default().extend(ids);
+            by_day
+                .entry((*day, sample.column.as_deref()))
+                .or_default()
+                .extend(ids);
         }
     }
     by_day
@@ -122,12 +138,22 @@ impl IdSample {
         found: &HashSet<(i64, u32)>,
         fewer: &IntervalSet,
     ) -> Option<FileSuccession> {
-        let all: Vec<(i64, u32)> = self.days.iter().flat_map(|(day, ids)| ids.iter().map(|id| (*day, *id))).collect();
-        let is_whole = |day: i64| day_span(day).is_some_and(|day| fewer.intersect(&day.into()).is_empty());
+        let all: Vec<(i64, u32)> = self
+            .days
+            .iter()
+            .flat_map(|(day, ids)| ids.iter().map(|id| (*day, *id)))
+            .collect();
+        let is_whole =
+            |day: i64| day_span(day).is_some_and(|day| fewer.intersect(&day.into()).is_empty());
         let expected: Vec<_> = all.iter().filter(|(day, _)| is_whole(*day)).collect();
         let on_any_day: HashSet<u32> = found.iter().map(|(_, id)| *id).collect();
-        let missing = expected.iter().filter(|(_, id)| !on_any_day.contains(id)).count();
-        if all.iter().all(|(_, id)| !on_any_day.contains(id)) || (missing > 0 && 2 * missing >= expected.len()) {
+        let missing = expected
+            .iter()
+            .filter(|(_, id)| !on_any_day.contains(id))
+            .count();
+        if all.iter().all(|(_, id)| !on_any_day.contains(id))
+            || (missing > 0 && 2 * missing >= expected.len())
+        {
             return Some(FileSuccession::Replaces(content));
         }
         let has_its_rows = if expected.is_empty() {

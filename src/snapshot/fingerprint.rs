@@ -22,9 +22,17 @@ impl Fingerprint {
         let mut hasher = Hasher::new("data");
         hasher.digest(Self::frame_hash(model)?);
         hash_sql(&mut hasher, "query", &model.query, model)?;
-        hash_sql(&mut hasher, "python", &model.routine().map(|_| Model::own_call("")), model)?;
+        hash_sql(
+            &mut hasher,
+            "python",
+            &model.routine().map(|_| Model::own_call("")),
+            model,
+        )?;
         hash_sql(&mut hasher, "local", &model.locals, model)?;
-        for (name, layout) in [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)] {
+        for (name, layout) in [
+            ("partitioned_by", &model.partitioned_by),
+            ("clustered_by", &model.clustered_by),
+        ] {
             for sql in layout.iter() {
                 hasher.text(name).text(sql);
             }
@@ -32,7 +40,10 @@ impl Fingerprint {
         for column in &model.columns {
             hasher.text("column").text(&column.name).text(&column.of);
         }
-        if let Kind::Seed { content, options, .. } = &model.kind {
+        if let Kind::Seed {
+            content, options, ..
+        } = &model.kind
+        {
             hasher.text("seed").digest(*content);
             for (name, setting) in options.iter() {
                 setting.add_to(hasher.text(name));
@@ -44,7 +55,10 @@ impl Fingerprint {
     /// The part of the data hash that the query's lineage cannot see. A change in it changes every row.
     pub fn frame_hash(model: &Model) -> Result<Digest> {
         let mut hasher = Hasher::new("frame");
-        hasher.text(model.kind.to_string()).text(model.dialect.to_string()).field("stamp", model.stamp.as_ref());
+        hasher
+            .text(model.kind.to_string())
+            .text(model.dialect.to_string())
+            .field("stamp", model.stamp.as_ref());
         hash_kind(&mut hasher, model);
         if model.has_statements() {
             hash_sql(&mut hasher, "local", &model.locals, model)?;
@@ -66,16 +80,34 @@ impl Fingerprint {
             .field("lookback", Some(model.lookback))
             .field("forward_only", Some(model.forward_only))
             .field("disable_restatement", Some(model.disable_restatement))
-            .field("on_late_data", model.restates_late_data.then_some("restate"))
-            .field("on_late_data", model.only_warns_of_late_data.then_some("warn"))
+            .field(
+                "on_late_data",
+                model.restates_late_data.then_some("restate"),
+            )
+            .field(
+                "on_late_data",
+                model.only_warns_of_late_data.then_some("warn"),
+            )
             .field("allow_partials", model.allow_partials.then_some(true))
-            .field("auto_restatement_cron", model.auto_restatement_cron.as_ref().map(|cron| &cron.expression))
-            .field("auto_restatement_intervals", model.auto_restatement_intervals)
+            .field(
+                "auto_restatement_cron",
+                model
+                    .auto_restatement_cron
+                    .as_ref()
+                    .map(|cron| &cron.expression),
+            )
+            .field(
+                "auto_restatement_intervals",
+                model.auto_restatement_intervals,
+            )
             .field("renamed_from", model.renamed_from.as_ref())
             .text(model.on_destructive_change.name())
             .text(model.on_additive_change.name());
         for column in &model.renamed_columns {
-            hasher.text("renamed_column").text(&column.new).text(&column.old);
+            hasher
+                .text("renamed_column")
+                .text(&column.new)
+                .text(&column.old);
         }
         hash_audits_signals_and_checks(&mut hasher, model)?;
         for column in &model.profiles {
@@ -83,12 +115,23 @@ impl Fingerprint {
         }
         let tags = model.tags.iter().map(|tag| ("tag", tag.as_str()));
         let grain = model.grain.iter().map(|column| ("grain", column.as_str()));
-        let depends_on = model.depends_on.iter().map(|parent| ("depends_on", parent.as_str()));
-        let labels = model.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let depends_on = model
+            .depends_on
+            .iter()
+            .map(|parent| ("depends_on", parent.as_str()));
+        let labels = model
+            .labels
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in tags.chain(grain).chain(depends_on).chain(labels) {
             hasher.text(name).text(value);
         }
-        hash_sql(&mut hasher, "on_virtual_update", &model.on_virtual_update, model)?;
+        hash_sql(
+            &mut hasher,
+            "on_virtual_update",
+            &model.on_virtual_update,
+            model,
+        )?;
         Ok(hasher.finish())
     }
 
@@ -140,10 +183,19 @@ fn hash_kind(hasher: &mut Hasher, model: &Model) {
         Kind::MaterializedView => {
             hasher.text("materialized");
         }
-        Kind::TimeRange { time_column, format } => {
-            hasher.text(time_column.to_lowercase()).field("format", format.as_ref());
+        Kind::TimeRange {
+            time_column,
+            format,
+        } => {
+            hasher
+                .text(time_column.to_lowercase())
+                .field("format", format.as_ref());
         }
-        Kind::UniqueKey { key, when_matched, merge_filter } => {
+        Kind::UniqueKey {
+            key,
+            when_matched,
+            merge_filter,
+        } => {
             hasher.field("merge_filter", merge_filter.as_ref());
             hash_list(hasher, "key", key);
             for Matched { condition, action } in when_matched {
@@ -166,9 +218,19 @@ fn hash_kind(hasher: &mut Hasher, model: &Model) {
         Kind::Partition => hash_list(hasher, "key", &model.partitioned_by),
         Kind::Scd2(scd2) => {
             hash_list(hasher, "key", &scd2.key);
-            hash_list(hasher, "compared", scd2.compared.as_deref().unwrap_or_default());
-            hasher.field("updated_at", scd2.updated_at.as_ref()).text(&scd2.valid_from).text(&scd2.valid_to);
-            hasher.text(&scd2.time_type).text(scd2.closes_deleted.to_string()).text(scd2.starts_at_change.to_string());
+            hash_list(
+                hasher,
+                "compared",
+                scd2.compared.as_deref().unwrap_or_default(),
+            );
+            hasher
+                .field("updated_at", scd2.updated_at.as_ref())
+                .text(&scd2.valid_from)
+                .text(&scd2.valid_to);
+            hasher
+                .text(&scd2.time_type)
+                .text(scd2.closes_deleted.to_string())
+                .text(scd2.starts_at_change.to_string());
         }
         _ => {}
     }
@@ -216,11 +278,17 @@ mod tests {
         SELECT id, amount * @rate AS amount, day FROM raw.orders WHERE day BETWEEN @start_date AND @end_date";
 
     fn hashes(text: &str, rate: &str) -> (Digest, Digest) {
-        let variables =
-            [("rate", rate), ("unused", rate)].map(|(name, sql)| (name.into(), macros::Value::Sql(sql.into())));
+        let variables = [("rate", rate), ("unused", rate)]
+            .map(|(name, sql)| (name.into(), macros::Value::Sql(sql.into())));
         let defaults = Defaults::new(variables.into()).unwrap();
-        let model = read_model(&Fragment::whole("orders.sql", text), &defaults, &[]).unwrap().models.remove(0);
-        (Fingerprint::data_hash(&model).unwrap(), Fingerprint::metadata_hash(&model).unwrap())
+        let model = read_model(&Fragment::whole("orders.sql", text), &defaults, &[])
+            .unwrap()
+            .models
+            .remove(0);
+        (
+            Fingerprint::data_hash(&model).unwrap(),
+            Fingerprint::metadata_hash(&model).unwrap(),
+        )
     }
 
     /// If this fails, the change would rebuild every user's warehouse.
@@ -245,9 +313,15 @@ mod tests {
             let edited = hashes(&ORDERS.replace(old, new), rate);
             (edited.0 != data, edited.1 != metadata)
         };
-        assert_eq!(moved("SELECT id,", "-- ids\nselect\n  ID ,", "2"), (false, false));
+        assert_eq!(
+            moved("SELECT id,", "-- ids\nselect\n  ID ,", "2"),
+            (false, false)
+        );
         assert_eq!(moved("amount *", "amount +", "2"), (true, false));
-        assert_eq!(moved("time_column day", "time_column id", "2"), (true, false));
+        assert_eq!(
+            moved("time_column day", "time_column id", "2"),
+            (true, false)
+        );
         assert_eq!(moved("", "", "3"), (true, false));
         assert_eq!(moved("batch_size 7", "batch_size 1", "2"), (false, true));
         assert_eq!(moved("(id))", "(day))", "2"), (false, true));

@@ -13,7 +13,9 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::file_keys::days_with_other_ids;
-use super::{FileStamp, KeySet, OpId, Revision, RowCounts, SourceRead, Tombstones, UnreadRows, VersionKeys};
+use super::{
+    FileStamp, KeySet, OpId, Revision, RowCounts, SourceRead, Tombstones, UnreadRows, VersionKeys,
+};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -117,7 +119,10 @@ impl Losses {
     }
 
     pub fn latest(self, other: Self) -> Self {
-        Self { files_gone: self.files_gone.max(other.files_gone), overwritten: self.overwritten.max(other.overwritten) }
+        Self {
+            files_gone: self.files_gone.max(other.files_gone),
+            overwritten: self.overwritten.max(other.overwritten),
+        }
     }
 }
 
@@ -125,8 +130,13 @@ impl Inputs {
     /// Whether building from the inputs `now` is sure to give the rows that were built from these.
     pub fn prove_unchanged(&self, now: &Self) -> bool {
         self.code.is_some()
-            && (self.code, &self.tables, self.sources.len()) == (now.code, &now.tables, now.sources.len())
-            && self.sources.iter().zip(&now.sources).all(|(own, now)| own.has_same_files(now))
+            && (self.code, &self.tables, self.sources.len())
+                == (now.code, &now.tables, now.sources.len())
+            && self
+                .sources
+                .iter()
+                .zip(&now.sources)
+                .all(|(own, now)| own.has_same_files(now))
     }
 
     /// The finished intervals whose rows may be the only copy.
@@ -142,7 +152,9 @@ impl Inputs {
     /// Marks `times` as irreplaceable, because a build has shown that their rows are the only copy.
     pub fn keep(&mut self, times: &IntervalSet) {
         if self.gone().next().is_some() {
-            self.orphaned = self.orphaned.union(&times.intersect(&self.joined).without(&self.overwritten));
+            self.orphaned = self
+                .orphaned
+                .union(&times.intersect(&self.joined).without(&self.overwritten));
         }
         self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
     }
@@ -171,11 +183,26 @@ impl Inputs {
         let no_rows = RowCounts::default();
         let mut gained = Vec::new();
         for now in self.counted.values().flatten() {
-            let Some(then) = earlier.counted.values().flatten().find(|then| then.paths == now.paths) else { continue };
-            let counts_then: HashMap<_, _> = then.files.iter().map(|file| (&file.path, file.rows.as_ref())).collect();
+            let Some(then) = earlier
+                .counted
+                .values()
+                .flatten()
+                .find(|then| then.paths == now.paths)
+            else {
+                continue;
+            };
+            let counts_then: HashMap<_, _> = then
+                .files
+                .iter()
+                .map(|file| (&file.path, file.rows.as_ref()))
+                .collect();
             for file in &now.files {
                 let Some(rows) = &file.rows else { continue };
-                let rows_then = counts_then.get(&file.path).copied().flatten().unwrap_or(&no_rows);
+                let rows_then = counts_then
+                    .get(&file.path)
+                    .copied()
+                    .flatten()
+                    .unwrap_or(&no_rows);
                 gained.extend(rows.fewer_in(rows_then).iter());
             }
         }
@@ -185,8 +212,11 @@ impl Inputs {
     /// The orphaned days for which other files have rows with other ids. If those give the stored
     /// result, as they may for a count, it is by chance.
     pub fn orphaned_beside_other_rows(&self) -> IntervalSet {
-        let days = self.all_sources().map(|source| days_with_other_ids(&source.gone, &source.files));
-        days.fold(IntervalSet::default(), |all, days| all.union(&days)).intersect(&self.orphaned)
+        let days = self
+            .all_sources()
+            .map(|source| days_with_other_ids(&source.gone, &source.files));
+        days.fold(IntervalSet::default(), |all, days| all.union(&days))
+            .intersect(&self.orphaned)
     }
 
     /// The model's own sources, and those behind its parents that are built whole.
@@ -195,13 +225,19 @@ impl Inputs {
     }
 
     pub fn key_sets(&self) -> impl Iterator<Item = &KeySet> {
-        let of_files = self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set);
-        of_files.chain(self.versions.keys.values()).chain(&self.tombstones.sets)
+        let of_files = self
+            .all_sources()
+            .flat_map(|source| &source.files)
+            .flat_map(|file| &file.key_set);
+        of_files
+            .chain(self.versions.keys.values())
+            .chain(&self.tombstones.sets)
     }
 
     /// The files that have gone from any of the sources.
     pub fn gone(&self) -> impl Iterator<Item = &FileStamp> {
-        self.all_sources().flat_map(|source| source.gone.iter().rev())
+        self.all_sources()
+            .flat_map(|source| source.gone.iter().rev())
     }
 
     pub fn has_lost_a_file(&self) -> bool {
@@ -212,22 +248,41 @@ impl Inputs {
     pub fn gone_until(&self) -> Option<Timestamp> {
         let end = |times: &IntervalSet| times.span().map(Interval::end);
         // `None` if the times of any one file are unknown.
-        let file_ends: Option<Vec<_>> = self.gone().map(|file| file.time.map(Interval::end_of_last_day)).collect();
+        let file_ends: Option<Vec<_>> = self
+            .gone()
+            .map(|file| file.time.map(Interval::end_of_last_day))
+            .collect();
         let last_file_end = file_ends.and_then(|ends| ends.into_iter().max());
-        last_file_end.or_else(|| end(&self.orphaned)).max(end(&self.untraced)).max(self.tombstones.gone_until)
+        last_file_end
+            .or_else(|| end(&self.orphaned))
+            .max(end(&self.untraced))
+            .max(self.tombstones.gone_until)
     }
 
     /// Takes over the tombstones of another table of the same model, which may have read input that is lost.
     pub fn adopt_tombstones(&mut self, other: &Self) {
-        let unknown = other.tombstones.sets.iter().filter(|set| !self.tombstones.sets.contains(set));
-        self.tombstones.sets.extend(unknown.cloned().collect::<Vec<_>>());
-        self.tombstones.note_gone(other.gone_until().max(other.overwritten.span().map(Interval::end)));
+        let unknown = other
+            .tombstones
+            .sets
+            .iter()
+            .filter(|set| !self.tombstones.sets.contains(set));
+        self.tombstones
+            .sets
+            .extend(unknown.cloned().collect::<Vec<_>>());
+        self.tombstones.note_gone(
+            other
+                .gone_until()
+                .max(other.overwritten.span().map(Interval::end)),
+        );
     }
 
     /// Takes over the tombstones and unread rows of the table that a revert replaces.
     pub fn adopt_absent_rows(&mut self, other: &Self) {
         self.adopt_tombstones(other);
-        let unknown = other.unread.iter().filter(|rows| !self.unread.contains(rows));
+        let unknown = other
+            .unread
+            .iter()
+            .filter(|rows| !self.unread.contains(rows));
         self.unread.extend(unknown.cloned().collect::<Vec<_>>());
     }
 
@@ -238,7 +293,9 @@ impl Inputs {
 
     /// The finished intervals for which the same code may now give other rows.
     pub fn doubtful(&self) -> IntervalSet {
-        self.possibly_irreplaceable().union(&self.late).union(&self.outdated)
+        self.possibly_irreplaceable()
+            .union(&self.late)
+            .union(&self.outdated)
     }
 
     /// Clears what was waiting for `batch` to be built, whether or not its rows were replaced.
@@ -252,7 +309,9 @@ impl Inputs {
 
     /// Holds the table that a revert replaced only for the `pending` times, and lets go of it if none is left.
     pub fn narrow_reverted(&mut self, pending: &IntervalSet) {
-        let Some(reverted) = &mut self.reverted else { return };
+        let Some(reverted) = &mut self.reverted else {
+            return;
+        };
         reverted.times = reverted.times.intersect(pending);
         if reverted.times.is_empty() {
             self.reverted = None;

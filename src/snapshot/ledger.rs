@@ -7,7 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Cadence, DataFile, Inputs, Manifest, ParentRead, RESTATED, Revision, Snapshot, SourceRead, VersionId};
+use super::{
+    Cadence, DataFile, Inputs, Manifest, ParentRead, RESTATED, Revision, Snapshot, SourceRead,
+    VersionId,
+};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -58,7 +61,9 @@ impl FromIterator<Arc<Manifest>> for Ledger {
 
 impl Ledger {
     pub fn get(&self, version: &VersionId) -> Result<&Arc<Manifest>> {
-        self.manifests.get(version).ok_or_else(|| missing_version(version))
+        self.manifests
+            .get(version)
+            .ok_or_else(|| missing_version(version))
     }
 
     pub fn contains(&self, version: &VersionId) -> bool {
@@ -71,7 +76,10 @@ impl Ledger {
 
     /// The manifests that changed since this was last asked.
     pub fn take_unsaved(&mut self) -> Vec<Arc<Manifest>> {
-        std::mem::take(&mut self.unsaved).iter().filter_map(|version| self.manifests.get(version).cloned()).collect()
+        std::mem::take(&mut self.unsaved)
+            .iter()
+            .filter_map(|version| self.manifests.get(version).cloned())
+            .collect()
     }
 
     /// Adds a version, or puts another revision in the place of its current one.
@@ -82,7 +90,11 @@ impl Ledger {
     }
 
     pub fn edit(&mut self, version: &VersionId) -> Result<&mut Manifest> {
-        let manifest = Arc::make_mut(self.manifests.get_mut(version).ok_or_else(|| missing_version(version))?);
+        let manifest = Arc::make_mut(
+            self.manifests
+                .get_mut(version)
+                .ok_or_else(|| missing_version(version))?,
+        );
         if self.touched.insert(version.clone()) {
             manifest.changed = IntervalSet::default();
         }
@@ -105,21 +117,36 @@ impl Ledger {
         let current = self.get(version)?.clone();
         let cadence = Cadence::of(snapshot);
         let restatement_disabled = snapshot.model.disable_restatement;
-        let linked = current.reads.iter().map(|(name, read)| (name, read.as_ref().map(|read| &read.version)));
+        let linked = current
+            .reads
+            .iter()
+            .map(|(name, read)| (name, read.as_ref().map(|read| &read.version)));
         let same_parents = linked.eq(reads.iter().map(|(name, version)| (name, version.as_ref())));
-        if same_parents && current.cadence == cadence && current.restatement_disabled == restatement_disabled {
+        if same_parents
+            && current.cadence == cadence
+            && current.restatement_disabled == restatement_disabled
+        {
             return Ok(());
         }
         let mut new_reads = self.as_read(reads)?;
         if !current.done.is_empty() {
             for (name, new) in &mut new_reads {
                 let Some(new) = new else { continue };
-                let Some(old) = earlier_read(&current, name, self.get(&new.version)?) else { continue };
+                let Some(old) = earlier_read(&current, name, self.get(&new.version)?) else {
+                    continue;
+                };
                 new.until = new.until.max(old.until);
                 new.behind = old.behind.clone();
                 if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
-                    let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();
-                    new.behind = Some(Revision { version: old.version.clone(), op });
+                    let op = self
+                        .manifests
+                        .get(&old.version)
+                        .map(|old| old.op)
+                        .unwrap_or_default();
+                    new.behind = Some(Revision {
+                        version: old.version.clone(),
+                        op,
+                    });
                 }
             }
         }
@@ -128,7 +155,10 @@ impl Ledger {
         manifest.restatement_disabled = restatement_disabled;
         manifest.reads = new_reads;
         for name in reads.keys() {
-            self.readers.entry(name.clone()).or_default().insert(version.clone());
+            self.readers
+                .entry(name.clone())
+                .or_default()
+                .insert(version.clone());
         }
         Ok(())
     }
@@ -141,12 +171,21 @@ impl Ledger {
             if old == new || !seen.insert((old, new)) {
                 continue;
             }
-            let (Some(old), Some(new)) = (self.manifests.get(old), self.manifests.get(new)) else { return false };
-            if !old.files.is_empty() && old.files_beyond(new).is_empty() && new.files_beyond(old).is_empty() {
+            let (Some(old), Some(new)) = (self.manifests.get(old), self.manifests.get(new)) else {
+                return false;
+            };
+            if !old.files.is_empty()
+                && old.files_beyond(new).is_empty()
+                && new.files_beyond(old).is_empty()
+            {
                 continue;
             }
             let has_same_files = |source: &SourceRead| {
-                let mut same_paths = new.inputs.sources.iter().filter(|other| other.paths == source.paths);
+                let mut same_paths = new
+                    .inputs
+                    .sources
+                    .iter()
+                    .filter(|other| other.paths == source.paths);
                 same_paths.all(|other| other.has_same_files(source))
             };
             let is_alike = old.done == new.done
@@ -167,7 +206,10 @@ impl Ledger {
     /// Whether the version has the rows that its code gives from its parents as they are.
     fn is_current(&self, manifest: &Manifest) -> bool {
         let has_seen = |(name, digest): (&ModelName, &Digest)| {
-            let parent = manifest.reads.get(name).and_then(|read| self.manifests.get(&read.as_ref()?.version));
+            let parent = manifest
+                .reads
+                .get(name)
+                .and_then(|read| self.manifests.get(&read.as_ref()?.version));
             parent.is_some_and(|parent| parent.content_digest() == *digest)
         };
         manifest.stale.is_empty()
@@ -194,13 +236,21 @@ impl Ledger {
         after.partial_until = fill.partial_until.or(after.partial_until);
         // An interval that is not over gets its rows, but does not count as done.
         if fill.partial_until.is_some() && !is_whole {
-            after.audits = if before.files.is_empty() { fill.audits } else { &before.audits & &fill.audits };
+            after.audits = if before.files.is_empty() {
+                fill.audits
+            } else {
+                &before.audits & &fill.audits
+            };
             after.changed = after.changed.union(&filled);
             *self.edit(version)? = after;
             return Ok(());
         }
 
-        let covered = if is_whole { Interval::ALL.into() } else { filled.clone() };
+        let covered = if is_whole {
+            Interval::ALL.into()
+        } else {
+            filled.clone()
+        };
         let added = covered.without(&before.built());
         let rewritten = if is_whole {
             // An ordinary refresh has no stale times, and so changes nothing for the readers that are not due.
@@ -209,22 +259,38 @@ impl Ledger {
             filled.intersect(&before.done).union(&fill.thinned)
         };
         let replaces_all = is_whole || before.done.without(&filled).is_empty();
-        after.audits = if replaces_all { fill.audits } else { &before.audits & &fill.audits };
+        after.audits = if replaces_all {
+            fill.audits
+        } else {
+            &before.audits & &fill.audits
+        };
         after.done = before.done.union(&filled);
         after.stale = before.stale.without(&covered);
-        after.inherited =
-            if fill.empty { before.inherited.union(&covered) } else { before.inherited.without(&covered) };
+        after.inherited = if fill.empty {
+            before.inherited.union(&covered)
+        } else {
+            before.inherited.without(&covered)
+        };
         after.changed = after.changed.union(&added).union(&rewritten);
         after.lacks = fill.lacks;
         after.forget_settled_reasons();
         after.reads = self.as_read(&parent_versions(&before))?;
         let caught_up = before.lacks.without(&after.lacks);
         *self.edit(version)? = after;
-        let changed = if has_same_rows { added } else { added.union(&rewritten) };
+        let changed = if has_same_rows {
+            added
+        } else {
+            added.union(&rewritten)
+        };
         self.mark_whole_readers(version, &changed, &caught_up)
     }
 
-    pub fn mark_stale(&mut self, version: &VersionId, times: &IntervalSet, why: &str) -> Result<()> {
+    pub fn mark_stale(
+        &mut self,
+        version: &VersionId,
+        times: &IntervalSet,
+        why: &str,
+    ) -> Result<()> {
         if !times.intersect(&self.get(version)?.built()).is_empty() {
             self.edit(version)?.mark_stale(times, why);
         }
@@ -234,7 +300,10 @@ impl Ledger {
     /// Marks every version of these models, used or not, so that rows from before a restatement cannot be promoted.
     pub fn restate(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
         let mut marks = Vec::new();
-        for manifest in self.iter().filter(|manifest| !manifest.restatement_disabled) {
+        for manifest in self
+            .iter()
+            .filter(|manifest| !manifest.restatement_disabled)
+        {
             if let Some(times) = restated.get(&manifest.model) {
                 marks.push((manifest.version.clone(), manifest.to_restate(times)));
             }
@@ -250,7 +319,8 @@ impl Ledger {
         let parent = self.get(version)?.clone();
         let mut up_to_date = Vec::new();
         for (reader, read) in self.readers_of(&parent) {
-            if reader.cadence != Cadence::Whole && !reader.done.is_empty() && read.behind.is_none() {
+            if reader.cadence != Cadence::Whole && !reader.done.is_empty() && read.behind.is_none()
+            {
                 up_to_date.push(reader.version.clone());
             }
         }
@@ -271,9 +341,14 @@ impl Ledger {
         caught_up: &IntervalSet,
     ) -> Result<()> {
         let parent = self.get(version)?.clone();
-        let up_to = |end: Option<Timestamp>| IntervalSet::between(Timestamp::MIN, end.unwrap_or(Timestamp::MIN));
+        let up_to = |end: Option<Timestamp>| {
+            IntervalSet::between(Timestamp::MIN, end.unwrap_or(Timestamp::MIN))
+        };
         let mut marks = Vec::new();
-        for (reader, read) in self.readers_of(&parent).filter(|(reader, _)| reader.cadence == Cadence::Whole) {
+        for (reader, read) in self
+            .readers_of(&parent)
+            .filter(|(reader, _)| reader.cadence == Cadence::Whole)
+        {
             // It read all that the parent had, which may have been more than its own schedule asked for.
             let rewritten = changed.intersect(&up_to(reader.built_until().max(read.until)));
             let lacked = caught_up.intersect(&up_to(reader.built_until()));
@@ -286,7 +361,10 @@ impl Ledger {
         Ok(())
     }
 
-    fn readers_of<'a>(&'a self, parent: &'a Manifest) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a ParentRead)> {
+    fn readers_of<'a>(
+        &'a self,
+        parent: &'a Manifest,
+    ) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a ParentRead)> {
         let listed = self.readers.get(&parent.model).into_iter().flatten();
         let reads = listed.filter_map(|reader| {
             let reader = self.manifests.get(reader)?;
@@ -311,20 +389,29 @@ impl Ledger {
     /// Adds a manifest that is saved already.
     pub fn index(&mut self, manifest: Arc<Manifest>) {
         for parent in manifest.reads.keys() {
-            self.readers.entry(parent.clone()).or_default().insert(manifest.version.clone());
+            self.readers
+                .entry(parent.clone())
+                .or_default()
+                .insert(manifest.version.clone());
         }
         self.manifests.insert(manifest.version.clone(), manifest);
     }
 }
 
 /// How `child` last read the model that is now `parent`, under `name` or under the name that it had before.
-fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) -> Option<&'m ParentRead> {
+fn earlier_read<'m>(
+    child: &'m Manifest,
+    name: &ModelName,
+    parent: &Manifest,
+) -> Option<&'m ParentRead> {
     if let Some(read) = child.reads.get(name) {
         return read.as_ref();
     }
     let former_name = parent.renames.last().map(|rename| &rename.former_name);
     for (name, read) in &child.reads {
-        let is_former_version = read.as_ref().is_some_and(|read| parent.same_as.as_ref() == Some(&read.version));
+        let is_former_version = read
+            .as_ref()
+            .is_some_and(|read| parent.same_as.as_ref() == Some(&read.version));
         if former_name == Some(name) || is_former_version {
             return read.as_ref();
         }
@@ -334,7 +421,11 @@ fn earlier_read<'m>(child: &'m Manifest, name: &ModelName, parent: &Manifest) ->
 
 fn parent_versions(manifest: &Manifest) -> Reads {
     let version = |read: &Option<ParentRead>| read.as_ref().map(|read| read.version.clone());
-    manifest.reads.iter().map(|(name, read)| (name.clone(), version(read))).collect()
+    manifest
+        .reads
+        .iter()
+        .map(|(name, read)| (name.clone(), version(read)))
+        .collect()
 }
 
 fn missing_version(version: &VersionId) -> Error {

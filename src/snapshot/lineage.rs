@@ -54,7 +54,12 @@ impl fmt::Display for InputColumn {
 
 impl Lineage {
     pub fn new(rows: Trace, columns: Vec<Trace>) -> Self {
-        Self { rows, columns, order: None, is_current: true }
+        Self {
+            rows,
+            columns,
+            order: None,
+            is_current: true,
+        }
     }
 
     pub fn traces_mut(&mut self) -> impl Iterator<Item = &mut Trace> {
@@ -62,7 +67,11 @@ impl Lineage {
     }
 
     pub fn inputs(&self) -> BTreeSet<&InputColumn> {
-        self.columns.iter().chain([&self.rows]).flat_map(|trace| &trace.inputs).collect()
+        self.columns
+            .iter()
+            .chain([&self.rows])
+            .flat_map(|trace| &trace.inputs)
+            .collect()
     }
 }
 
@@ -72,7 +81,10 @@ impl super::Snapshot {
         if !trace.volatile && !trace.arbitrary {
             return trace.digest;
         }
-        crate::hash::Hasher::new("volatile").digest(trace.digest).digest(self.content_id()).finish()
+        crate::hash::Hasher::new("volatile")
+            .digest(trace.digest)
+            .digest(self.content_id())
+            .finish()
     }
 
     pub fn exported_column(&self, name: &str) -> Option<Digest> {

@@ -117,7 +117,12 @@ pub struct Revision {
 
 impl Manifest {
     /// `versioned` is false without the virtual layer, where a model has one directory for good.
-    pub fn empty(version: VersionId, model: ModelName, columns: Vec<Column>, versioned: bool) -> Self {
+    pub fn empty(
+        version: VersionId,
+        model: ModelName,
+        columns: Vec<Column>,
+        versioned: bool,
+    ) -> Self {
         Self {
             directory: directory(&model, versioned.then_some(&version)),
             version,
@@ -157,14 +162,19 @@ impl Manifest {
             preview: None,
             same_as: None,
             changed: IntervalSet::default(),
-            inputs: Inputs { taken_in: self.stale.clone(), ..self.inputs.clone() },
+            inputs: Inputs {
+                taken_in: self.stale.clone(),
+                ..self.inputs.clone()
+            },
             ..self.clone()
         }
     }
 
     /// Whether what is built from this version must stay out of prod too.
     pub fn diverges(&self) -> bool {
-        self.preview.as_ref().is_some_and(|preview| *preview != Preview::Filled)
+        self.preview
+            .as_ref()
+            .is_some_and(|preview| *preview != Preview::Filled)
     }
 
     pub fn is_versioned(&self) -> bool {
@@ -180,10 +190,19 @@ impl Manifest {
         for file in &mut self.files {
             let mut kept = file.columns.take().unwrap_or_else(|| self.columns.clone());
             let stays = |old: &Column, new: &Column| {
-                self.columns.contains(new) || file.values_fit(old, &new.of) || old.of.is_kept_as(&new.of)
+                self.columns.contains(new)
+                    || file.values_fit(old, &new.of)
+                    || old.of.is_kept_as(&new.of)
             };
-            kept.retain(|old| columns.iter().any(|new| new.name == old.name && stays(old, new)));
-            file.stats.retain(|name, _| kept.iter().any(|old| old.name == *name && columns.contains(old)));
+            kept.retain(|old| {
+                columns
+                    .iter()
+                    .any(|new| new.name == old.name && stays(old, new))
+            });
+            file.stats.retain(|name, _| {
+                kept.iter()
+                    .any(|old| old.name == *name && columns.contains(old))
+            });
             file.columns = Some(kept);
         }
         self.columns = columns;
@@ -193,7 +212,9 @@ impl Manifest {
     pub fn values_fit(&self, column: &Column, new_type: &Type) -> bool {
         let fits = |file: &DataFile| {
             let file_columns = file.columns.as_ref().unwrap_or(&self.columns);
-            let stored = file_columns.iter().find(|stored| stored.name == column.name);
+            let stored = file_columns
+                .iter()
+                .find(|stored| stored.name == column.name);
             stored.is_none_or(|stored| file.values_fit(stored, new_type))
         };
         let is_integer_to_double = (&column.of, new_type) == (&Type::Int(64), &Type::Double);
@@ -203,8 +224,12 @@ impl Manifest {
     /// Takes out the files that are lost, and returns the times that they held, which now count as
     /// not built. If rows do not belong to single intervals, the whole table is emptied.
     pub fn lose(&mut self, is_lost: impl Fn(&DataFile) -> bool) -> IntervalSet {
-        let times =
-            self.files.iter().filter(|file| is_lost(file)).map(|file| file.time).collect::<Option<IntervalSet>>();
+        let times = self
+            .files
+            .iter()
+            .filter(|file| is_lost(file))
+            .map(|file| file.time)
+            .collect::<Option<IntervalSet>>();
         let lost = match (self.cadence, times) {
             (Cadence::Intervals { unit, .. }, Some(times)) => {
                 self.files.retain(|file| !is_lost(file));
@@ -227,7 +252,11 @@ impl Manifest {
 
     /// The times that its rows stand for: all of them, for a table that is built whole.
     pub fn built(&self) -> IntervalSet {
-        if self.cadence == Cadence::Whole && !self.done.is_empty() { Interval::ALL.into() } else { self.done.clone() }
+        if self.cadence == Cadence::Whole && !self.done.is_empty() {
+            Interval::ALL.into()
+        } else {
+            self.done.clone()
+        }
     }
 
     /// The times for which a reader gets good rows.
@@ -248,7 +277,9 @@ impl Manifest {
             hasher.text(&column.name).text(column.of.to_string());
         }
         for file in self.files.iter() {
-            hasher.text(&file.path).field("columns", file.columns.as_ref().map(Vec::len));
+            hasher
+                .text(&file.path)
+                .field("columns", file.columns.as_ref().map(Vec::len));
         }
         hasher.finish()
     }
@@ -269,16 +300,26 @@ impl Manifest {
         } else {
             self.built_until()
         };
-        ParentRead { version: self.version.clone(), until, behind: None }
+        ParentRead {
+            version: self.version.clone(),
+            until,
+            behind: None,
+        }
     }
 
     pub fn as_revision(&self) -> Revision {
-        Revision { version: self.version.clone(), op: self.op }
+        Revision {
+            version: self.version.clone(),
+            op: self.op,
+        }
     }
 
     /// Each parent that has changed since this table read it: its name, its version now, and the revision last read.
     pub fn changed_parents(&self) -> impl Iterator<Item = (&ModelName, &VersionId, &Revision)> {
-        let reads = self.reads.iter().filter_map(|(name, read)| Some((name, read.as_ref()?)));
+        let reads = self
+            .reads
+            .iter()
+            .filter_map(|(name, read)| Some((name, read.as_ref()?)));
         reads.filter_map(|(name, read)| Some((name, &read.version, read.behind.as_ref()?)))
     }
 
@@ -304,7 +345,10 @@ impl Manifest {
         for file in &self.files {
             if let Some(copies) = unmatched.get_mut(&file.checksum) {
                 let columns = file.stored_columns(&self.columns);
-                if let Some(position) = copies.iter().position(|copy| copy.stored_columns(&other.columns) == columns) {
+                if let Some(position) = copies
+                    .iter()
+                    .position(|copy| copy.stored_columns(&other.columns) == columns)
+                {
                     copies.swap_remove(position);
                     continue;
                 }
@@ -323,7 +367,10 @@ impl Manifest {
         self.restated_at = self.restated_at.min(Some(mark));
         self.inputs.ahead_from = None;
         if self.cadence == Cadence::Whole {
-            self.mark_stale(&Interval::ALL.into(), "it was built for a time that has not come");
+            self.mark_stale(
+                &Interval::ALL.into(),
+                "it was built for a time that has not come",
+            );
         } else {
             self.stale = self.stale.without(&ahead);
             self.inherited = self.inherited.without(&ahead);
@@ -332,7 +379,11 @@ impl Manifest {
 }
 
 fn directory(model: &ModelName, version: Option<&VersionId>) -> String {
-    let table = format!("{}/{}", directory_name(model.schema().unwrap_or("main")), directory_name(model.table()));
+    let table = format!(
+        "{}/{}",
+        directory_name(model.schema().unwrap_or("main")),
+        directory_name(model.table())
+    );
     match version {
         Some(version) => format!("{table}/{version}"),
         None => table,
@@ -342,6 +393,12 @@ fn directory(model: &ModelName, version: Option<&VersionId>) -> String {
 /// Only characters that every disk and store takes, so no name can leave the warehouse. Two names may come out
 /// alike, which is harmless: no file name is used twice.
 fn directory_name(name: &str) -> String {
-    let safe = |ch: char| if ch.is_ascii_alphanumeric() || ch == '-' { ch } else { '_' };
+    let safe = |ch: char| {
+        if ch.is_ascii_alphanumeric() || ch == '-' {
+            ch
+        } else {
+            '_'
+        }
+    };
     name.chars().take(MAX_DIRECTORY_NAME).map(safe).collect()
 }

@@ -29,8 +29,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 pub use activity::{
-    Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, OperationCounters, Statistic,
-    Totals, Trend, Trends,
+    Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun,
+    OperationCounters, Statistic, Totals, Trend, Trends,
 };
 pub use cadence::Cadence;
 pub use data_file::{ColumnStats, DataFile, FooterChecksum};
@@ -101,25 +101,39 @@ impl Snapshot {
     }
 
     pub fn id(&self) -> Digest {
-        *self
-            .ids
-            .snapshot
-            .get_or_init(|| Hasher::new("snapshot").digest(self.data_id()).digest(self.fingerprint.metadata).finish())
+        *self.ids.snapshot.get_or_init(|| {
+            Hasher::new("snapshot")
+                .digest(self.data_id())
+                .digest(self.fingerprint.metadata)
+                .finish()
+        })
     }
 
     /// Equal for snapshots that have the same code all the way up.
     pub fn data_id(&self) -> Digest {
         let Fingerprint { data, parents, .. } = self.fingerprint;
-        *self.ids.data.get_or_init(|| Hasher::new("data").text(self.name()).digest(data).digest(parents).finish())
+        *self.ids.data.get_or_init(|| {
+            Hasher::new("data")
+                .text(self.name())
+                .digest(data)
+                .digest(parents)
+                .finish()
+        })
     }
 
     /// Equal for snapshots that have the same code and read the same values, whatever else changed above them.
     pub fn content_id(&self) -> Digest {
         *self.ids.content.get_or_init(|| {
             let mut hasher = Hasher::new("content");
-            hasher.text(self.name()).digest(self.fingerprint.data).digest(self.lineage.rows.digest);
+            hasher
+                .text(self.name())
+                .digest(self.fingerprint.data)
+                .digest(self.lineage.rows.digest);
             for (column, trace) in self.columns.iter().zip(&self.lineage.columns) {
-                hasher.text(&column.name).text(column.of.to_string()).digest(trace.digest);
+                hasher
+                    .text(&column.name)
+                    .text(column.of.to_string())
+                    .digest(trace.digest);
             }
             hasher.finish()
         })
@@ -127,12 +141,17 @@ impl Snapshot {
 
     /// The columns without those that the kind adds.
     pub fn query_columns(&self) -> &[Column] {
-        &self.columns[..self.columns.len().saturating_sub(self.model.kind.added_columns().len())]
+        &self.columns[..self
+            .columns
+            .len()
+            .saturating_sub(self.model.kind.added_columns().len())]
     }
 
     /// The columns with which `source` is read, at whatever time the query was rendered.
     pub fn planned_columns(&self, source: &Source) -> Option<&[Column]> {
-        source.among(&self.sources, || !self.model.branches_on_time()).map(|(_, columns)| columns.as_slice())
+        source
+            .among(&self.sources, || !self.model.branches_on_time())
+            .map(|(_, columns)| columns.as_slice())
     }
 
     /// The first release typed a query that varies with the time from one day's files, and let the others differ.
@@ -163,12 +182,18 @@ pub struct StateView {
 
 impl StateView {
     pub fn environment(&self, name: &EnvName) -> Result<&Arc<Environment>> {
-        self.environments.get(name).ok_or_else(|| no_environment(name, self.environments.keys()))
+        self.environments
+            .get(name)
+            .ok_or_else(|| no_environment(name, self.environments.keys()))
     }
 
     /// The versions that prod uses, which only prod may change.
     pub fn prod_versions(&self) -> HashSet<&VersionId> {
-        self.environments.get(&EnvName::prod()).into_iter().flat_map(|prod| prod.versions()).collect()
+        self.environments
+            .get(&EnvName::prod())
+            .into_iter()
+            .flat_map(|prod| prod.versions())
+            .collect()
     }
 
     pub fn snapshot(&self, entry: &EnvironmentEntry) -> Result<&Arc<Snapshot>> {
@@ -178,17 +203,33 @@ impl StateView {
     }
 
     pub fn semantics_of(&self, environment: Option<&Environment>) -> Arc<Semantics> {
-        environment.and_then(|environment| self.semantics.get(&environment.semantics?)).cloned().unwrap_or_default()
+        environment
+            .and_then(|environment| self.semantics.get(&environment.semantics?))
+            .cloned()
+            .unwrap_or_default()
     }
 
-    pub fn snapshots_of(&self, environment: &Environment) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {
-        environment.entries.iter().map(|(name, entry)| Ok((name.clone(), self.snapshot(entry)?.clone()))).collect()
+    pub fn snapshots_of(
+        &self,
+        environment: &Environment,
+    ) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {
+        environment
+            .entries
+            .iter()
+            .map(|(name, entry)| Ok((name.clone(), self.snapshot(entry)?.clone())))
+            .collect()
     }
 }
 
 pub fn no_environment<'a>(name: &EnvName, known: impl Iterator<Item = &'a EnvName>) -> Error {
-    let command = if name.is_prod() { "vulcan plan".to_owned() } else { format!("vulcan plan {name}") };
+    let command = if name.is_prod() {
+        "vulcan plan".to_owned()
+    } else {
+        format!("vulcan plan {name}")
+    };
     Error::not_found(format!("there is no environment `{name}`"))
         .suggest(name.as_str(), known.map(EnvName::as_str))
-        .hint(format!("`vulcan environments` lists those that exist, and `{command}` creates this one"))
+        .hint(format!(
+            "`vulcan environments` lists those that exist, and `{command}` creates this one"
+        ))
 }

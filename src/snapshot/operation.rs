@@ -10,7 +10,9 @@ use crate::name::EnvName;
 use crate::time::Timestamp;
 
 /// Counts up from 1, in the order in which operations took the writer lock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct OpId(pub u64);
 
 impl OpId {

@@ -23,10 +23,15 @@ pub fn is_plain_table_of(key: &ModelName, env: &EnvName) -> bool {
 }
 
 /// All the stored tables, with the environment's own in the place of prod's.
-pub fn plain_tables_in(stored: &BTreeMap<ModelName, VersionId>, env: &EnvName) -> BTreeMap<ModelName, VersionId> {
+pub fn plain_tables_in(
+    stored: &BTreeMap<ModelName, VersionId>,
+    env: &EnvName,
+) -> BTreeMap<ModelName, VersionId> {
     let mut seen = stored.clone();
     for (key, version) in stored {
-        let Some(schema) = shared_schema(key, env) else { continue };
+        let Some(schema) = shared_schema(key, env) else {
+            continue;
+        };
         seen.extend(with_schema(key, Some(schema)).map(|name| (name, version.clone())));
         if schema == "main" {
             seen.extend(with_schema(key, None).map(|name| (name, version.clone())));

@@ -32,29 +32,53 @@ impl RowCounts {
         let hours_kept = if unit < Unit::Day { HOURS_KEPT } else { 0 };
         let latest = by_hour.range(..=this_hour).rev().take(hours_kept);
         let reach = HOURS_KEPT as i64;
-        let recent = by_hour.range(this_hour - reach..this_hour + reach).filter_map(|(hour, _)| span(*hour, HOUR));
-        Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect(), recent_hours: recent.collect() }
+        let recent = by_hour
+            .range(this_hour - reach..this_hour + reach)
+            .filter_map(|(hour, _)| span(*hour, HOUR));
+        Self {
+            days,
+            hours: latest.map(|(hour, rows)| (*hour, *rows)).collect(),
+            recent_hours: recent.collect(),
+        }
     }
 
     /// The last hour with rows that has ended by then, or else the last such day.
     pub fn last_before(&self, time: Timestamp) -> Option<Interval> {
-        let hours = self.recent_hours.intersect(&IntervalSet::between(Timestamp::MIN, Unit::Hour.floor(time)));
-        let hour = hours.span().and_then(|hours| Interval::new(Unit::Hour.add(hours.end(), -1), hours.end()));
+        let hours = self.recent_hours.intersect(&IntervalSet::between(
+            Timestamp::MIN,
+            Unit::Hour.floor(time),
+        ));
+        let hour = hours
+            .span()
+            .and_then(|hours| Interval::new(Unit::Hour.add(hours.end(), -1), hours.end()));
         if hour.is_some() {
             return hour;
         }
-        let (day, _) = self.days.range(..time.as_second().div_euclid(DAY)).next_back()?;
+        let (day, _) = self
+            .days
+            .range(..time.as_second().div_euclid(DAY))
+            .next_back()?;
         day_span(*day)
     }
 
     /// The days and hours for which `now` has fewer rows.
     pub fn fewer_in(&self, now: &Self) -> IntervalSet {
         // If `now` has as many hours as are kept, it says nothing about earlier ones.
-        let first_kept = if now.hours.len() == HOURS_KEPT { now.hours.keys().next() } else { None };
+        let first_kept = if now.hours.len() == HOURS_KEPT {
+            now.hours.keys().next()
+        } else {
+            None
+        };
         let hours = self.hours.range(first_kept.copied().unwrap_or(i64::MIN)..);
         let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows));
-        let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows));
-        hours.filter_map(|(hour, _)| span(*hour, HOUR)).chain(days.filter_map(|(day, _)| day_span(*day))).collect()
+        let days = self
+            .days
+            .iter()
+            .filter(|(day, rows)| now.days.get(day) < Some(rows));
+        hours
+            .filter_map(|(hour, _)| span(*hour, HOUR))
+            .chain(days.filter_map(|(day, _)| day_span(*day)))
+            .collect()
     }
 
     /// The days that have rows.
@@ -64,7 +88,10 @@ impl RowCounts {
 
     /// The rows of the days that have ended by then.
     pub fn before(&self, time: Timestamp) -> u64 {
-        self.days.range(..time.as_second().div_euclid(DAY)).map(|(_, rows)| rows).sum()
+        self.days
+            .range(..time.as_second().div_euclid(DAY))
+            .map(|(_, rows)| rows)
+            .sum()
     }
 }
 
@@ -73,6 +100,7 @@ pub(super) fn day_span(day: i64) -> Option<Interval> {
 }
 
 fn span(number: i64, seconds: i64) -> Option<Interval> {
-    let [start, end] = [number, number + 1].map(|number| Timestamp::from_second(number * seconds).ok());
+    let [start, end] =
+        [number, number + 1].map(|number| Timestamp::from_second(number * seconds).ok());
     Interval::new(start?, end?)
 }

@@ -174,13 +174,19 @@ impl QueryRequest {
     }
 
     pub fn client(&self) -> Option<&Client> {
-        if let Self::Postgres { client, .. } = self { Some(client) } else { None }
+        if let Self::Postgres { client, .. } = self {
+            Some(client)
+        } else {
+            None
+        }
     }
 }
 
 impl ResolvedQuery {
     pub fn id(&self) -> Digest {
-        Hasher::new("question").text(serde_json::json!(self).to_string()).finish()
+        Hasher::new("question")
+            .text(serde_json::json!(self).to_string())
+            .finish()
     }
 
     pub fn kind(&self) -> &'static str {
@@ -192,7 +198,11 @@ impl ResolvedQuery {
     }
 
     pub fn rest_query(&self) -> Option<&Value> {
-        if let QueryRequest::Semantic(query) = &self.ask { Some(query) } else { None }
+        if let QueryRequest::Semantic(query) = &self.ask {
+            Some(query)
+        } else {
+            None
+        }
     }
 
     pub fn semantic_sql(&self) -> Option<&String> {
@@ -223,9 +233,14 @@ impl StatementRecord {
     pub fn follow(&mut self, course: &ExecutionProgress) {
         self.course = course.clone();
         self.status = match course {
-            ExecutionProgress { answer: Some(_), .. } => Status::Success,
+            ExecutionProgress {
+                answer: Some(_), ..
+            } => Status::Success,
             ExecutionProgress { error: Some(_), .. } => Status::Failed,
-            ExecutionProgress { started_at: Some(_), .. } => Status::InProgress,
+            ExecutionProgress {
+                started_at: Some(_),
+                ..
+            } => Status::InProgress,
             _ => self.status,
         };
     }

@@ -59,8 +59,22 @@ pub struct FileStamp {
 impl FileStamp {
     /// Takes over the summary of rows from `same`, a file with the same content.
     pub fn with_contents_of(self, same: &Self) -> Self {
-        let Self { time, rows, ids, succession, key_set, .. } = same.clone();
-        Self { time, rows, ids, succession, key_set, ..self }
+        let Self {
+            time,
+            rows,
+            ids,
+            succession,
+            key_set,
+            ..
+        } = same.clone();
+        Self {
+            time,
+            rows,
+            ids,
+            succession,
+            key_set,
+            ..self
+        }
     }
 
     /// The times for which this file has fewer rows than `old`, or other rows altogether. `None` if
@@ -68,12 +82,17 @@ impl FileStamp {
     pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
         let before = old.rows.as_ref()?;
         let now = self.rows.as_ref()?;
-        Some(if self.replaces(old) { before.days() } else { before.fewer_in(now) })
+        Some(if self.replaces(old) {
+            before.days()
+        } else {
+            before.fewer_in(now)
+        })
     }
 
     /// Whether this file is an extract of other rows than those of `old`.
     pub fn replaces(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(FileSuccession::Replaces(content)))
+        old.content
+            .is_some_and(|content| self.succession == Some(FileSuccession::Replaces(content)))
     }
 
     /// Whether this file is a later export of the same table as `old`.
@@ -83,19 +102,28 @@ impl FileStamp {
 
     /// Whether this file begins later than `old` only because dates were corrected.
     pub fn redates(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(FileSuccession::Redates(content)))
+        old.content
+            .is_some_and(|content| self.succession == Some(FileSuccession::Redates(content)))
     }
 
     /// Rows are counted up to the end of the last day of `old`.
     pub fn begins_later_with_as_many_rows_as(&self, old: &Self) -> bool {
-        let (Some(before), Some(now)) = (old.time, self.time) else { return false };
-        let count = |file: &Self| file.rows.as_ref().map(|rows| rows.before(before.end_of_last_day()));
+        let (Some(before), Some(now)) = (old.time, self.time) else {
+            return false;
+        };
+        let count = |file: &Self| {
+            file.rows
+                .as_ref()
+                .map(|rows| rows.before(before.end_of_last_day()))
+        };
         before.start() < now.start() && count(self) >= count(old)
     }
 
     pub fn may_have_last_rows_of(&self, old: &Self) -> bool {
         // A file whose rows were not counted may hold any.
-        let (Some(before), Some(now)) = (old.time, self.time) else { return self.rows.is_none() };
+        let (Some(before), Some(now)) = (old.time, self.time) else {
+            return self.rows.is_none();
+        };
         let may_have_them = if self.path == old.path {
             !self.replaces(old)
         } else {
@@ -106,13 +134,19 @@ impl FileStamp {
 
     /// Whether this file begins or ends later than `old`, as a rolling export does.
     pub fn has_moved_on_from(&self, old: &Self) -> bool {
-        let (Some(before), Some(now)) = (old.time, self.time) else { return false };
+        let (Some(before), Some(now)) = (old.time, self.time) else {
+            return false;
+        };
         before.start() < now.start() || before.end() < now.end()
     }
 
     /// Its first day and all before it, or all of time if it has no rows.
     pub fn up_to_first_day(&self) -> IntervalSet {
-        IntervalSet::between(Timestamp::MIN, self.time.map_or(Timestamp::MAX, |time| Unit::Day.add(time.start(), 1)))
+        IntervalSet::between(
+            Timestamp::MIN,
+            self.time
+                .map_or(Timestamp::MAX, |time| Unit::Day.add(time.start(), 1)),
+        )
     }
 
     pub fn has_same_content(&self, other: &Self) -> bool {
@@ -130,7 +164,9 @@ impl SourceRead {
     }
 
     pub fn has_same_files(&self, other: &Self) -> bool {
-        let is_same = |(own, other): (&FileStamp, &FileStamp)| own.path == other.path && own.has_same_content(other);
+        let is_same = |(own, other): (&FileStamp, &FileStamp)| {
+            own.path == other.path && own.has_same_content(other)
+        };
         self.paths == other.paths
             && self.files.len() == other.files.len()
             && self.files.iter().zip(&other.files).all(is_same)

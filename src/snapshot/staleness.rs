@@ -53,9 +53,18 @@ impl Manifest {
 
     /// Marks `times` as late because a file was rewritten. Only in `thinned` may the file have fewer rows than before.
     pub fn mark_corrected(&mut self, times: &IntervalSet, thinned: &IntervalSet, why: &str) {
-        let in_doubt = self.inputs.late.without(&self.inputs.revalued).union(thinned);
+        let in_doubt = self
+            .inputs
+            .late
+            .without(&self.inputs.revalued)
+            .union(thinned);
         self.mark_late(times, why);
-        self.inputs.revalued = self.inputs.revalued.union(times).without(&in_doubt).intersect(&self.inputs.late);
+        self.inputs.revalued = self
+            .inputs
+            .revalued
+            .union(times)
+            .without(&in_doubt)
+            .intersect(&self.inputs.late);
     }
 
     /// Marks what the change makes stale. Returns the intervals that it reaches but that keep their
@@ -65,9 +74,14 @@ impl Manifest {
         if reached.is_empty() || (model.kind.has_history() && model.disable_restatement) {
             return IntervalSet::default();
         }
-        let frozen = if model.keeps_finished_intervals() { &self.done } else { &self.inherited };
+        let frozen = if model.keeps_finished_intervals() {
+            &self.done
+        } else {
+            &self.inherited
+        };
         let frozen = frozen.without(&change.gap);
-        let rebuilds_from_empty = change.takes_keys && frozen.is_empty() && self.inputs.irreplaceable().is_empty();
+        let rebuilds_from_empty =
+            change.takes_keys && frozen.is_empty() && self.inputs.irreplaceable().is_empty();
         let redo = match self.cadence {
             Cadence::InOrder { replays: true, .. } if !rebuilds_from_empty => {
                 let frozen_until = frozen.span().map_or(Timestamp::MIN, Interval::end);
@@ -103,25 +117,55 @@ impl Manifest {
     /// Retries a restatement that was held up by overwritten input, which now has rows for `times`
     /// again. From here on it counts as a correction, so it must not leave fewer rows.
     pub fn resume_restatement(&mut self, times: &IntervalSet, why: &str, model: &Model) {
-        let Some(restated) = self.reasons.iter_mut().find(|reason| reason.why == RESTATED) else { return };
-        let reached =
-            restated.intervals.intersect(times).intersect(&self.inputs.late).intersect(&self.inputs.overwritten);
+        let Some(restated) = self
+            .reasons
+            .iter_mut()
+            .find(|reason| reason.why == RESTATED)
+        else {
+            return;
+        };
+        let reached = restated
+            .intervals
+            .intersect(times)
+            .intersect(&self.inputs.late)
+            .intersect(&self.inputs.overwritten);
         restated.intervals = restated.intervals.without(&reached);
         // A merged table does not count its rows, and only some of them may be back.
         if !model.kind.is_merged() {
             self.inputs.overwritten = self.inputs.overwritten.without(&reached);
         }
-        self.take_in(&InputChange { why: why.to_owned(), reached, ..InputChange::default() }, model);
+        self.take_in(
+            &InputChange {
+                why: why.to_owned(),
+                reached,
+                ..InputChange::default()
+            },
+            model,
+        );
     }
 
     /// Rows that were built together are stale, late or lost together.
     pub fn widen_marks_to_batches(&mut self) {
-        let Inputs { built_together: Some(batches), late, orphaned, overwritten, outdated, joined, .. } =
-            &mut self.inputs
+        let Inputs {
+            built_together: Some(batches),
+            late,
+            orphaned,
+            overwritten,
+            outdated,
+            joined,
+            ..
+        } = &mut self.inputs
         else {
             return;
         };
-        for marks in [&mut self.stale, late, orphaned, overwritten, outdated, joined] {
+        for marks in [
+            &mut self.stale,
+            late,
+            orphaned,
+            overwritten,
+            outdated,
+            joined,
+        ] {
             *marks = marks.with_whole(batches);
         }
     }
@@ -141,10 +185,16 @@ impl Manifest {
     pub fn reasons_for(&self, times: &IntervalSet) -> Vec<Reason> {
         let mut reasons = Vec::new();
         for reason in &self.reasons {
-            let intervals =
-                if self.cadence == Cadence::Whole { times.clone() } else { reason.intervals.intersect(times) };
+            let intervals = if self.cadence == Cadence::Whole {
+                times.clone()
+            } else {
+                reason.intervals.intersect(times)
+            };
             if !intervals.is_empty() {
-                reasons.push(Reason { intervals, why: reason.why.clone() });
+                reasons.push(Reason {
+                    intervals,
+                    why: reason.why.clone(),
+                });
             }
         }
         reasons
@@ -165,7 +215,10 @@ impl Manifest {
         let why = hide(why);
         match self.reasons.iter_mut().find(|reason| reason.why == why) {
             Some(reason) => reason.intervals = reason.intervals.union(times),
-            None => self.reasons.push(Reason { intervals: times.clone(), why }),
+            None => self.reasons.push(Reason {
+                intervals: times.clone(),
+                why,
+            }),
         }
         if self.reasons.len() > MAX_REASONS {
             self.reasons.remove(0);

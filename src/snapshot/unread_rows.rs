@@ -21,7 +21,8 @@ impl UnreadRows {
     pub fn may_be_in(&self, source: &SourceRead) -> bool {
         let may_have_them = |file: &FileStamp| {
             let begins_in_time = file.time.is_some_and(|time| time.start() < self.time.end());
-            file.has_same_content(&self.file) || (begins_in_time && file.may_have_last_rows_of(&self.file))
+            file.has_same_content(&self.file)
+                || (begins_in_time && file.may_have_last_rows_of(&self.file))
         };
         source.paths == self.paths && source.files.iter().any(may_have_them)
     }

@@ -42,7 +42,10 @@ pub enum Arrival {
 
 impl From<Arrival> for VersionKeys {
     fn from(arrival: Arrival) -> Self {
-        Self { arrival, ..Self::default() }
+        Self {
+            arrival,
+            ..Self::default()
+        }
     }
 }
 
@@ -60,7 +63,9 @@ impl Tombstones {
 
 impl VersionKeys {
     pub fn keys_in(&self, times: &IntervalSet) -> impl Iterator<Item = (&Timestamp, &KeySet)> {
-        times.iter().flat_map(|range| self.keys.range(range.start()..range.end()))
+        times
+            .iter()
+            .flat_map(|range| self.keys.range(range.start()..range.end()))
     }
 
     pub(super) fn is_empty(&self) -> bool {

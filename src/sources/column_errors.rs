@@ -26,17 +26,23 @@ impl ColumnErrors {
     }
 
     pub fn has(&self, column: &str) -> bool {
-        self.0.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
+        self.0
+            .iter()
+            .any(|(name, _)| name.eq_ignore_ascii_case(column))
     }
 
     pub fn guard(self, table: SourceTable) -> SourceTable {
-        let placed = |(name, error): (String, Error)| Some((find_column(&table.columns, &name)?, error));
+        let placed =
+            |(name, error): (String, Error)| Some((find_column(&table.columns, &name)?, error));
         let faults: Vec<_> = self.0.iter().cloned().filter_map(placed).collect();
         if faults.is_empty() {
             return table;
         }
         SourceTable {
-            provider: Arc::new(TableWithBadColumns { table: table.provider, faults }),
+            provider: Arc::new(TableWithBadColumns {
+                table: table.provider,
+                faults,
+            }),
             faults: self.0,
             ..table
         }
@@ -45,8 +51,11 @@ impl ColumnErrors {
 
 /// `what` is a value, or a type.
 pub fn type_mismatch(what: impl std::fmt::Display, planned: &Column) -> Error {
-    Error::invalid(format!("{what} does not fit the column `{}`, which was planned as {}", planned.name, planned.of))
-        .hint("mend the source, or take the change in with `vulcan plan`")
+    Error::invalid(format!(
+        "{what} does not fit the column `{}`, which was planned as {}",
+        planned.name, planned.of
+    ))
+    .hint("mend the source, or take the change in with `vulcan plan`")
 }
 
 pub fn missing_column(file: &str, column: &str) -> Error {
@@ -85,7 +94,11 @@ impl TableProvider for TableWithBadColumns {
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         // No source filters exactly, so a column that only a filter reads is in the projection too.
-        match self.faults.iter().find(|(position, _)| projection.is_none_or(|read| read.contains(position))) {
+        match self
+            .faults
+            .iter()
+            .find(|(position, _)| projection.is_none_or(|read| read.contains(position)))
+        {
             Some((_, error)) => Err(external(error.clone())),
             None => self.table.scan(state, projection, filters, limit).await,
         }

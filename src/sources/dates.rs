@@ -33,7 +33,15 @@ impl DateOrder {
     /// The `dateformat` that reads `example` in this order.
     pub fn format_for(self, example: &str) -> String {
         let date = example.split([' ', 'T']).next().unwrap_or(example);
-        let year = if date.rsplit(['/', '-', '.']).next().is_some_and(|last| last.len() == 4) { "%Y" } else { "%y" };
+        let year = if date
+            .rsplit(['/', '-', '.'])
+            .next()
+            .is_some_and(|last| last.len() == 4)
+        {
+            "%Y"
+        } else {
+            "%y"
+        };
         let parts = match self {
             Self::Dmy => ["%d", "%m", year],
             Self::Mdy => ["%m", "%d", year],
@@ -57,7 +65,10 @@ impl ParsedTime {
     }
 
     fn new(date: Date, time: Option<(i64, Option<i64>)>) -> Self {
-        let midnight = DateTime::from(date).duration_since(jiff::civil::date(1970, 1, 1).into()).as_secs() * 1_000_000;
+        let midnight = DateTime::from(date)
+            .duration_since(jiff::civil::date(1970, 1, 1).into())
+            .as_secs()
+            * 1_000_000;
         let (micros, offset) = time.unwrap_or_default();
         Self {
             micros: midnight + micros - offset.unwrap_or(0) * 1_000_000,
@@ -81,7 +92,10 @@ impl ParsedTime {
         let format = format.replace("%-", "%");
         let Ok(parsed) = BrokenDownTime::parse(&format, text) else {
             let (date, time) = split_time(text);
-            return Some(Self::new(Date::strptime(&format, date).ok()?, Some(read_time(time?)?)));
+            return Some(Self::new(
+                Date::strptime(&format, date).ok()?,
+                Some(read_time(time?)?),
+            ));
         };
         let micros = |time: Time| time.duration_since(Time::midnight()).as_micros() as i64;
         let time = parsed.hour().and(parsed.to_time().ok()).map(micros);
@@ -94,17 +108,29 @@ impl ParsedTime {
 
 /// Whether the order can matter to this text at all.
 pub fn starts_with_year(text: &str) -> bool {
-    text.as_bytes().get(..4).is_some_and(|start| start.iter().all(u8::is_ascii_digit))
+    text.as_bytes()
+        .get(..4)
+        .is_some_and(|start| start.iter().all(u8::is_ascii_digit))
 }
 
 /// Whether a text that is a date has a word for its month.
 pub fn names_month(text: &str) -> bool {
-    split_time(text).0.bytes().any(|byte| byte.is_ascii_alphabetic())
+    split_time(text)
+        .0
+        .bytes()
+        .any(|byte| byte.is_ascii_alphabetic())
 }
 
 fn split_time(text: &str) -> (&str, Option<&str>) {
-    let before_time = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
-    before_time.map_or((text, None), |gap| (text[..gap].trim_end_matches([' ', ',']), Some(&text[gap + 1..])))
+    let before_time = text
+        .find(':')
+        .and_then(|colon| text[..colon].rfind([' ', 'T']));
+    before_time.map_or((text, None), |gap| {
+        (
+            text[..gap].trim_end_matches([' ', ',']),
+            Some(&text[gap + 1..]),
+        )
+    })
 }
 
 fn number(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
@@ -115,17 +141,25 @@ fn number(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
 }
 
 fn read_date(text: &str, order: DateOrder) -> Option<Date> {
-    let mut parts = text.split(['-', '/', '.', ' ', ',']).filter(|part| !part.is_empty());
-    let (Some(a), Some(b), Some(c), None) = (parts.next(), parts.next(), parts.next(), parts.next()) else {
+    let mut parts = text
+        .split(['-', '/', '.', ' ', ','])
+        .filter(|part| !part.is_empty());
+    let (Some(a), Some(b), Some(c), None) =
+        (parts.next(), parts.next(), parts.next(), parts.next())
+    else {
         return None;
     };
     let named = |part: &str| {
         let lower = part.to_ascii_lowercase();
-        MONTHS.iter().position(|month| lower.len() >= 3 && month.starts_with(&lower)).map(|index| index as i64 + 1)
+        MONTHS
+            .iter()
+            .position(|month| lower.len() >= 3 && month.starts_with(&lower))
+            .map(|index| index as i64 + 1)
     };
     let small = |part: &str| number(part, 1..=2);
     let year = |part: &str| {
-        number(part, 4..=4).or_else(|| number(part, 2..=2).map(|year| year + if year < 69 { 2000 } else { 1900 }))
+        number(part, 4..=4)
+            .or_else(|| number(part, 2..=2).map(|year| year + if year < 69 { 2000 } else { 1900 }))
     };
     let (year, month, day) = if b.starts_with(char::is_alphabetic) {
         let (year_part, day) = if a.len() == 4 { (a, c) } else { (c, a) };
@@ -133,11 +167,16 @@ fn read_date(text: &str, order: DateOrder) -> Option<Date> {
     } else if a.starts_with(char::is_alphabetic) {
         (number(c, 4..=4)?, named(a)?, small(b)?)
     } else {
-        let mark = text.get(a.len()..)?.chars().next().filter(|mark| ['-', '/', '.'].contains(mark))?;
+        let mark = text
+            .get(a.len()..)?
+            .chars()
+            .next()
+            .filter(|mark| ['-', '/', '.'].contains(mark))?;
         let is_short = a.len() != 4 && c.len() != 4;
         // Without a full year, only slashes or padded parts set a date apart from a version number or a code.
         let plausible = !is_short || mark == '/' || [a, b, c].iter().all(|part| part.len() == 2);
-        let alike = text.len() == a.len() + b.len() + c.len() + 2 && text.matches(mark).count() == 2;
+        let alike =
+            text.len() == a.len() + b.len() + c.len() + 2 && text.matches(mark).count() == 2;
         match order {
             _ if !plausible || !alike => return None,
             _ if a.len() == 4 => (year(a)?, small(b)?, small(c)?),
@@ -153,29 +192,49 @@ fn read_date(text: &str, order: DateOrder) -> Option<Date> {
 
 /// Microseconds since midnight, and the offset from UTC in seconds if one is given.
 pub fn read_time(text: &str) -> Option<(i64, Option<i64>)> {
-    let clock_end = text.find(|ch: char| !ch.is_ascii_digit() && ch != ':' && ch != '.').unwrap_or(text.len());
+    let clock_end = text
+        .find(|ch: char| !ch.is_ascii_digit() && ch != ':' && ch != '.')
+        .unwrap_or(text.len());
     let clock = &text[..clock_end];
     let suffix = text[clock_end..].trim_start();
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, "0"));
     let mut parts = clock.split(':');
     let hour = number(parts.next()?, 1..=2)?;
     let minute = number(parts.next()?, 2..=2)?;
-    let second = parts.next().map_or(Some(0), |second| number(second, 2..=2))?;
+    let second = parts
+        .next()
+        .map_or(Some(0), |second| number(second, 2..=2))?;
     let micros = number(fraction, 1..=9)? * 10_i64.pow(9 - fraction.len() as u32) / 1000;
     let (hour, offset) = match suffix.to_ascii_uppercase().as_str() {
         "" => (hour, None),
-        half @ ("AM" | "PM") if (1..=12).contains(&hour) => (hour % 12 + if half == "PM" { 12 } else { 0 }, None),
+        half @ ("AM" | "PM") if (1..=12).contains(&hour) => {
+            (hour % 12 + if half == "PM" { 12 } else { 0 }, None)
+        }
         "Z" | "UTC" => (hour, Some(0)),
         offset => {
             let digits = offset.strip_prefix(['+', '-'])?.replace(':', "");
             let (hours, minutes) = digits.split_at_checked(2)?;
-            let seconds =
-                number(hours, 2..=2)? * 3600 + if minutes.is_empty() { 0 } else { number(minutes, 2..=2)? * 60 };
-            (hour, Some(if offset.starts_with('-') { -seconds } else { seconds }))
+            let seconds = number(hours, 2..=2)? * 3600
+                + if minutes.is_empty() {
+                    0
+                } else {
+                    number(minutes, 2..=2)? * 60
+                };
+            (
+                hour,
+                Some(if offset.starts_with('-') {
+                    -seconds
+                } else {
+                    seconds
+                }),
+            )
         }
     };
     let valid = hour < 24 && minute < 60 && second < 60 && parts.next().is_none();
-    valid.then_some((((hour * 60 + minute) * 60 + second) * 1_000_000 + micros, offset))
+    valid.then_some((
+        ((hour * 60 + minute) * 60 + second) * 1_000_000 + micros,
+        offset,
+    ))
 }
 
 #[cfg(test)]
@@ -186,7 +245,11 @@ mod tests {
         let mut found: Vec<String> = DateOrder::ALL
             .iter()
             .filter_map(|order| ParsedTime::read(text, *order))
-            .map(|moment| jiff::Timestamp::from_microsecond(moment.micros).unwrap().to_string())
+            .map(|moment| {
+                jiff::Timestamp::from_microsecond(moment.micros)
+                    .unwrap()
+                    .to_string()
+            })
             .collect();
         found.dedup();
         found
@@ -206,15 +269,28 @@ mod tests {
             assert_eq!(readings(text), ["2026-03-04T00:00:00Z"], "{text}");
         }
         assert_eq!(readings("3/24/2026 1:05 PM"), ["2026-03-24T13:05:00Z"]);
-        assert_eq!(readings("2026-03-04 10:11:12.5Z"), ["2026-03-04T10:11:12.5Z"]);
+        assert_eq!(
+            readings("2026-03-04 10:11:12.5Z"),
+            ["2026-03-04T10:11:12.5Z"]
+        );
     }
 
     #[test]
     fn what_could_be_two_days_has_two_and_what_is_no_date_has_none() {
-        assert_eq!(readings("03/04/2026"), ["2026-04-03T00:00:00Z", "2026-03-04T00:00:00Z"]);
-        for text in
-            ["1.2.10", "2026-02-30", "10 11 2026", "1-2/2026", "2026-03-04 25:00", "é:é", "-é-1-2", "Mayor 4, 2026"]
-        {
+        assert_eq!(
+            readings("03/04/2026"),
+            ["2026-04-03T00:00:00Z", "2026-03-04T00:00:00Z"]
+        );
+        for text in [
+            "1.2.10",
+            "2026-02-30",
+            "10 11 2026",
+            "1-2/2026",
+            "2026-03-04 25:00",
+            "é:é",
+            "-é-1-2",
+            "Mayor 4, 2026",
+        ] {
             assert!(readings(text).is_empty(), "{text}");
         }
     }

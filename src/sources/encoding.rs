@@ -22,7 +22,8 @@ pub fn decoded(bytes: impl Read, encoding: &'static Encoding) -> impl BufRead {
 /// The encoding of a file for which the user names none. With no byte-order mark, that is UTF-8 if all of it is valid so,
 /// and otherwise Windows-1252, in which Excel saves CSV.
 pub fn default_encoding(mut bytes: impl Read) -> io::Result<&'static Encoding> {
-    let mut read_on = |chunk: &mut Vec<u8>| bytes.by_ref().take(BUFFER_BYTES as u64).read_to_end(chunk);
+    let mut read_on =
+        |chunk: &mut Vec<u8>| bytes.by_ref().take(BUFFER_BYTES as u64).read_to_end(chunk);
     let mut chunk = Vec::new();
     read_on(&mut chunk)?;
     if let Some((marked, _)) = Encoding::for_bom(&chunk) {
@@ -32,7 +33,11 @@ pub fn default_encoding(mut bytes: impl Read) -> io::Result<&'static Encoding> {
         chunk.drain(..Encoding::utf8_valid_up_to(&chunk));
         // A few bytes may be the start of a character that the next chunk ends.
         if chunk.len() >= char::MAX.len_utf8() || read_on(&mut chunk)? == 0 {
-            return Ok(if chunk.is_empty() { UTF_8 } else { WINDOWS_1252 });
+            return Ok(if chunk.is_empty() {
+                UTF_8
+            } else {
+                WINDOWS_1252
+            });
         }
     }
 }

@@ -28,7 +28,14 @@ pub struct FileDigests(Mutex<HashMap<FileState, Memo<Digest>>>);
 
 fn state_of(file: &FileStamp) -> Option<FileState> {
     let is_vouched_for = file.changed.is_some() || file.etag.is_some();
-    is_vouched_for.then(|| (file.path.clone(), file.bytes, file.changed, file.etag.clone()))
+    is_vouched_for.then(|| {
+        (
+            file.path.clone(),
+            file.bytes,
+            file.changed,
+            file.etag.clone(),
+        )
+    })
 }
 
 impl Sources {
@@ -36,7 +43,10 @@ impl Sources {
     pub fn remember_stamps<'a>(&self, stamps: impl Iterator<Item = &'a FileStamp>) {
         let mut digests = self.digests.0.lock();
         for (state, content) in stamps.filter_map(|file| state_of(file).zip(file.content)) {
-            digests.entry(state).or_default().get_or_init(|| Ok(content));
+            digests
+                .entry(state)
+                .or_default()
+                .get_or_init(|| Ok(content));
         }
     }
 
@@ -64,8 +74,10 @@ impl Sources {
             succession: None,
             key_set: None,
         };
-        let read = || kind_of(FileFormat::of_path(&file.label).unwrap_or(FileFormat::Csv)).version(file);
-        stamp.content = Some(state_of(&stamp).map_or_else(read, |state| once(&self.digests.0, state, read))?);
+        let read =
+            || kind_of(FileFormat::of_path(&file.label).unwrap_or(FileFormat::Csv)).version(file);
+        stamp.content =
+            Some(state_of(&stamp).map_or_else(read, |state| once(&self.digests.0, state, read))?);
         Ok(stamp)
     }
 
@@ -78,8 +90,12 @@ impl Sources {
 
 /// `None` if the file is no longer as it was listed, or could change and keep this time.
 fn settled_change_time(file: &SourceFile) -> Option<Timestamp> {
-    let Address::Local(path) = &file.address else { return None };
-    let status = std::fs::metadata(path).ok().filter(|status| status.len() == file.bytes)?;
+    let Address::Local(path) = &file.address else {
+        return None;
+    };
+    let status = std::fs::metadata(path)
+        .ok()
+        .filter(|status| status.len() == file.bytes)?;
     #[cfg(unix)]
     let changed = {
         use std::os::unix::fs::MetadataExt;

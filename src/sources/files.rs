@@ -60,14 +60,23 @@ impl SourceFile {
     }
 
     pub fn parquet(&self) -> ParquetFile {
-        ParquetFile::foreign(&self.label, self.address.clone(), self.bytes, self.pinned.clone(), self.footers.clone())
+        ParquetFile::foreign(
+            &self.label,
+            self.address.clone(),
+            self.bytes,
+            self.pinned.clone(),
+            self.footers.clone(),
+        )
     }
 
     pub fn footer(&self) -> Result<ArrowReaderMetadata> {
         let file = self.parquet();
         let metadata = file.metadata()?;
-        let footer = without_panic(|| ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new()));
-        footer.map_err(|panic| file.unreadable(panic))?.map_err(|cause| file.unreadable(cause))
+        let footer =
+            without_panic(|| ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new()));
+        footer
+            .map_err(|panic| file.unreadable(panic))?
+            .map_err(|cause| file.unreadable(cause))
     }
 
     /// The content, unzipped and turned into UTF-8.
@@ -88,7 +97,9 @@ impl SourceFile {
         let mut raw = self.open_bytes(self.bytes)?;
         Ok(match raw.fill_buf().map_err(failed)? {
             start if start.starts_with(&GZIP_MAGIC) => Box::new(MultiGzDecoder::new(raw)),
-            start if start.starts_with(&ZSTD_MAGIC) => Box::new(zstd::Decoder::with_buffer(raw).map_err(failed)?),
+            start if start.starts_with(&ZSTD_MAGIC) => {
+                Box::new(zstd::Decoder::with_buffer(raw).map_err(failed)?)
+            }
             _ => raw,
         })
     }
@@ -109,18 +120,24 @@ impl SourceFile {
 
     pub fn digest_of_first(&self, bytes: u64) -> Result<Digest> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(self.open_bytes(bytes)?).map_err(|cause| self.address.failed("read", cause))?;
+        hasher
+            .update_reader(self.open_bytes(bytes)?)
+            .map_err(|cause| self.address.failed("read", cause))?;
         Ok(hasher.finalize().into())
     }
 
     pub fn is_replaced(&self) -> bool {
-        self.pinned.as_ref().is_some_and(|pinned| pinned.is_replaced(self.bytes))
+        self.pinned
+            .as_ref()
+            .is_some_and(|pinned| pinned.is_replaced(self.bytes))
     }
 
     /// An export that failed, or has only just begun, leaves a file with nothing in it. That is no table without rows.
     pub fn require_text(&self, encoding: Option<&'static Encoding>) -> Result<()> {
         let text = self.open_text(encoding.unwrap_or(UTF_8))?;
-        let first = text.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        let first = text
+            .bytes()
+            .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
         let first = first.transpose().map_err(|cause| self.unreadable(cause))?;
         if first == Some(GZIP_MAGIC[0]) && self.bytes == 1 {
             return Err(self.error_at(0, Error::invalid("the file is cut short")));

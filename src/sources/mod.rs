@@ -20,12 +20,16 @@ mod request;
 mod stream;
 mod table_formats;
 
-pub use parquet::table::{ParquetTable, arrow_schema, bounds};
-pub use stream::{Emit, StreamedFile, table_of};
-
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use datafusion::catalog::TableProvider;
+pub use encoding::decode_text;
+use parking_lot::Mutex;
+pub use parquet::table::{ParquetTable, arrow_schema, bounds};
+pub use stream::{Emit, StreamedFile, table_of};
 
 use self::file_digests::FileDigests;
 use self::files::SourceFile;
@@ -38,10 +42,6 @@ use crate::model::{Column, FileFormat, Setting, Source};
 use crate::snapshot::FileStamp;
 use crate::sql::NameCase;
 use crate::storage::{FooterCache, Stores};
-use bytes::Bytes;
-use datafusion::catalog::TableProvider;
-pub use encoding::decode_text;
-use parking_lot::Mutex;
 
 type Memo<T> = Arc<OnceLock<Result<T>>>;
 
@@ -65,7 +65,10 @@ trait SourceKind {
 
     /// The rows of one file that came or grew, read as they are within the `whole` source.
     fn open_delta(&self, whole: &SourceRequest, file: SourceFile) -> Result<SourceTable> {
-        self.open(&SourceRequest { files: &[file], ..*whole })
+        self.open(&SourceRequest {
+            files: &[file],
+            ..*whole
+        })
     }
 }
 
@@ -94,8 +97,12 @@ pub struct SourceQuery<'a> {
 
 impl SourceQuery<'_> {
     fn options(&self) -> Result<ReadOptions> {
-        let options = ReadOptions::read(self.source.format, &self.source.options, self.parse_column)?;
-        Ok(ReadOptions { is_planned: self.is_planned, ..options })
+        let options =
+            ReadOptions::read(self.source.format, &self.source.options, self.parse_column)?;
+        Ok(ReadOptions {
+            is_planned: self.is_planned,
+            ..options
+        })
     }
 
     fn folds_names(&self) -> bool {
@@ -149,17 +156,38 @@ impl Sources {
 
     /// For one more command, which lists the files anew.
     pub fn fork(&self) -> Self {
-        Self { digests: self.digests.clone(), ..Self::new(self.project.clone(), self.stores.clone()) }
+        Self {
+            digests: self.digests.clone(),
+            ..Self::new(self.project.clone(), self.stores.clone())
+        }
     }
 
     pub fn open(&self, query: SourceQuery) -> Result<SourceTable> {
-        let SourceQuery { source, expected, is_planned, .. } = query;
+        let SourceQuery {
+            source,
+            expected,
+            is_planned,
+            ..
+        } = query;
         let fold_names = query.folds_names();
-        let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
+        let key = TableKey {
+            source: source.clone(),
+            fold_names,
+            expected: expected.to_vec(),
+            is_planned,
+        };
         // Usually the files are as expected, and the pass that found their types need not be repeated.
         for earlier in [Vec::new(), expected.to_vec()] {
-            let earlier = TableKey { expected: earlier, is_planned: false, ..key.clone() };
-            let inspected = self.tables.lock().get(&earlier).and_then(|cell| cell.get().cloned());
+            let earlier = TableKey {
+                expected: earlier,
+                is_planned: false,
+                ..key.clone()
+            };
+            let inspected = self
+                .tables
+                .lock()
+                .get(&earlier)
+                .and_then(|cell| cell.get().cloned());
             if let Some(Ok(table)) = inspected
                 && table.columns == expected
             {
@@ -169,25 +197,57 @@ impl Sources {
         once(&self.tables, key, || {
             let options = query.options()?;
             let files = self.list(&source.paths)?;
-            let request = SourceRequest { files: &files, options: &options, fold_names, expected, siblings: None };
+            let request = SourceRequest {
+                files: &files,
+                options: &options,
+                fold_names,
+                expected,
+                siblings: None,
+            };
             kind_of(source.format).open(&request)
         })
     }
 
     /// The rows in the first `stamp.bytes` of one of the source's files. `None` where those are all that the source has.
     pub fn open_delta(&self, query: SourceQuery, stamp: &FileStamp) -> Result<Option<SourceTable>> {
-        let SourceQuery { source, expected, .. } = query;
+        let SourceQuery {
+            source, expected, ..
+        } = query;
         let listed = self.list(&source.paths)?;
-        let file = listed.iter().find(|file| file.label == stamp.path).ok_or_else(|| Error::no_file(&stamp.path))?;
+        let file = listed
+            .iter()
+            .find(|file| file.label == stamp.path)
+            .ok_or_else(|| Error::no_file(&stamp.path))?;
         if listed.len() == 1 && file.bytes == stamp.bytes {
             return Ok(None);
         }
         let options = query.options()?;
         let fold_names = query.folds_names();
-        let whole = SourceRequest { files: &listed, options: &options, fold_names, expected, siblings: None };
-        let siblings = || once(&self.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&whole)));
-        let part = SourceFile { bytes: stamp.bytes, ..file.clone() };
-        kind_of(source.format).open_delta(&SourceRequest { siblings: Some(&siblings), ..whole }, part).map(Some)
+        let whole = SourceRequest {
+            files: &listed,
+            options: &options,
+            fold_names,
+            expected,
+            siblings: None,
+        };
+        let siblings = || {
+            once(&self.spellings, (source.clone(), fold_names), || {
+                Ok(csv::spellings(&whole))
+            })
+        };
+        let part = SourceFile {
+            bytes: stamp.bytes,
+            ..file.clone()
+        };
+        kind_of(source.format)
+            .open_delta(
+                &SourceRequest {
+                    siblings: Some(&siblings),
+                    ..whole
+                },
+                part,
+            )
+            .map(Some)
     }
 
     /// Whether a path or a glob names a file.
@@ -215,10 +275,18 @@ impl Sources {
         if !queried.insert(paths.to_vec()) {
             return;
         }
-        let listed = self.listings.lock().get(paths).and_then(|cell| cell.get().cloned());
-        if listed.is_some_and(|files| files.is_ok_and(|files| files.iter().any(SourceFile::is_replaced))) {
+        let listed = self
+            .listings
+            .lock()
+            .get(paths)
+            .and_then(|cell| cell.get().cloned());
+        if listed
+            .is_some_and(|files| files.is_ok_and(|files| files.iter().any(SourceFile::is_replaced)))
+        {
             self.listings.lock().remove(paths);
-            self.tables.lock().retain(|key, _| key.source.paths != paths);
+            self.tables
+                .lock()
+                .retain(|key, _| key.source.paths != paths);
         }
     }
 }
@@ -248,6 +316,12 @@ impl Seed<'_> {
         options.is_seed = true;
         options.types.extend_from_slice(self.types);
         let files = [SourceFile::in_memory(self.path, self.bytes)];
-        csv::open(&SourceRequest { files: &files, options: &options, fold_names: true, expected, siblings: None })
+        csv::open(&SourceRequest {
+            files: &files,
+            options: &options,
+            fold_names: true,
+            expected,
+            siblings: None,
+        })
     }
 }

@@ -16,9 +16,18 @@ pub struct NumberMarks {
 }
 
 impl NumberMarks {
-    pub const PLAIN: Self = Self { decimal: '.', group: None };
-    pub const POINT: Self = Self { decimal: '.', group: Some(',') };
-    pub const COMMA: Self = Self { decimal: ',', group: Some('.') };
+    pub const PLAIN: Self = Self {
+        decimal: '.',
+        group: None,
+    };
+    pub const POINT: Self = Self {
+        decimal: '.',
+        group: Some(','),
+    };
+    pub const COMMA: Self = Self {
+        decimal: ',',
+        group: Some('.'),
+    };
 }
 
 pub struct Number<'t> {
@@ -36,24 +45,33 @@ impl<'t> Number<'t> {
     pub fn read(text: &'t str, marks: NumberMarks) -> Option<Self> {
         let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(m, e)| (m, Some(e)));
-        let exponent = exponent.map(|exponent| exponent.strip_prefix(['-', '+']).unwrap_or(exponent));
-        let (whole, fraction) = mantissa.split_once(marks.decimal).map_or((mantissa, None), |(w, f)| (w, Some(f)));
-        let is_group_mark =
-            |ch: char| marks.group.is_some_and(|group| ch == group || ['\u{a0}', '\u{202f}'].contains(&ch));
+        let (mantissa, exponent) = unsigned
+            .split_once(['e', 'E'])
+            .map_or((unsigned, None), |(m, e)| (m, Some(e)));
+        let exponent =
+            exponent.map(|exponent| exponent.strip_prefix(['-', '+']).unwrap_or(exponent));
+        let (whole, fraction) = mantissa
+            .split_once(marks.decimal)
+            .map_or((mantissa, None), |(w, f)| (w, Some(f)));
+        let is_group_mark = |ch: char| {
+            marks
+                .group
+                .is_some_and(|group| ch == group || ['\u{a0}', '\u{202f}'].contains(&ch))
+        };
         let grouped = !digits(whole);
         let well_grouped = || {
             let mut groups = whole.split(is_group_mark);
-            let leads = groups
-                .next()
-                .is_some_and(|first| (1..=3).contains(&first.len()) && digits(first) && !first.starts_with('0'));
+            let leads = groups.next().is_some_and(|first| {
+                (1..=3).contains(&first.len()) && digits(first) && !first.starts_with('0')
+            });
             leads && groups.all(|group| group.len() == 3 && digits(group))
         };
         let has_digits = !whole.is_empty() || fraction.is_some_and(|fraction| !fraction.is_empty());
         let valid = has_digits
             && (!grouped || well_grouped())
             && fraction.is_none_or(digits)
-            && exponent.is_none_or(|exponent| (1..=3).contains(&exponent.len()) && digits(exponent));
+            && exponent
+                .is_none_or(|exponent| (1..=3).contains(&exponent.len()) && digits(exponent));
         if !valid {
             return None;
         }
@@ -64,21 +82,31 @@ impl<'t> Number<'t> {
         };
         Some(Self {
             plain,
-            whole_digits: if grouped { whole.bytes().filter(u8::is_ascii_digit).count() } else { whole.len() },
+            whole_digits: if grouped {
+                whole.bytes().filter(u8::is_ascii_digit).count()
+            } else {
+                whole.len()
+            },
             scale: fraction.map(str::len),
             exponent: exponent.is_some(),
-            padded: (whole.len() > 1 && whole.starts_with('0')) || (text.starts_with('+') && fraction.is_none()),
+            padded: (whole.len() > 1 && whole.starts_with('0'))
+                || (text.starts_with('+') && fraction.is_none()),
         })
     }
 
     pub fn fits_bigint(&self) -> bool {
-        self.scale.is_none() && !self.exponent && (self.whole_digits < 19 || self.plain.parse::<i64>().is_ok())
+        self.scale.is_none()
+            && !self.exponent
+            && (self.whole_digits < 19 || self.plain.parse::<i64>().is_ok())
     }
 }
 
 /// As programs write the floats that have no digits.
 pub fn is_non_finite(text: &str) -> bool {
-    matches!(text.strip_prefix(['-', '+']).unwrap_or(text), "nan" | "NaN" | "inf" | "Inf" | "infinity" | "Infinity")
+    matches!(
+        text.strip_prefix(['-', '+']).unwrap_or(text),
+        "nan" | "NaN" | "inf" | "Inf" | "infinity" | "Infinity"
+    )
 }
 
 /// What has been seen of a column in which every value is a number.
@@ -118,13 +146,29 @@ impl DigitCounts {
 
     pub fn narrowest(self) -> Type {
         match self {
-            Self { non_finite: true, whole: ..=DOUBLE_DIGITS, .. } => Type::Double,
-            Self { non_finite: true, .. } => Type::Text,
-            Self { beyond_bigint: false, .. } => Type::Int(64),
-            Self { fractional: true, whole: ..=DOUBLE_DIGITS, .. } => Type::Double,
-            Self { exponent: false, whole, scale, .. } if whole + scale <= DECIMAL_DIGITS => {
-                Type::Decimal(38, scale as i8)
-            }
+            Self {
+                non_finite: true,
+                whole: ..=DOUBLE_DIGITS,
+                ..
+            } => Type::Double,
+            Self {
+                non_finite: true, ..
+            } => Type::Text,
+            Self {
+                beyond_bigint: false,
+                ..
+            } => Type::Int(64),
+            Self {
+                fractional: true,
+                whole: ..=DOUBLE_DIGITS,
+                ..
+            } => Type::Double,
+            Self {
+                exponent: false,
+                whole,
+                scale,
+                ..
+            } if whole + scale <= DECIMAL_DIGITS => Type::Decimal(38, scale as i8),
             _ => Type::Text,
         }
     }
@@ -153,7 +197,8 @@ mod tests {
 
     #[test]
     fn groups_must_be_whole() {
-        let read = |text| Number::read(text, NumberMarks::COMMA).map(|number| number.plain.into_owned());
+        let read =
+            |text| Number::read(text, NumberMarks::COMMA).map(|number| number.plain.into_owned());
         assert_eq!(read("-1.234.567,5").as_deref(), Some("-1234567.5"));
         for text in ["1.5", "0.123", "1.23,4", "", "-", ",", "1e", "1,2,3"] {
             assert_eq!(read(text), None, "{text}");

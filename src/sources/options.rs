@@ -7,9 +7,22 @@ use encoding_rs::Encoding;
 use crate::error::{Error, Result};
 use crate::model::{Column, FileFormat, Setting};
 
-const COMMON: [&str; 5] = ["union_by_name", "filename", "hive_partitioning", "hive_types", "compression"];
-const TEXT: [&str; 7] =
-    ["columns", "dateformat", "timestampformat", "encoding", "ignore_errors", "auto_detect", "sample_size"];
+const COMMON: [&str; 5] = [
+    "union_by_name",
+    "filename",
+    "hive_partitioning",
+    "hive_types",
+    "compression",
+];
+const TEXT: [&str; 7] = [
+    "columns",
+    "dateformat",
+    "timestampformat",
+    "encoding",
+    "ignore_errors",
+    "auto_detect",
+    "sample_size",
+];
 const CSV: [&str; 25] = [
     "skipinitialspace",
     "skip_blank_lines",
@@ -91,9 +104,12 @@ impl ReadOptions {
         let mut options = Self::default();
         for (name, setting) in given {
             if !known.contains(&name.as_str()) {
-                return Err(Error::invalid(format!("{} has no option `{name}`", format.function()))
-                    .suggest(name, &known)
-                    .hint(format!("its options are {}", known.join(", "))));
+                return Err(Error::invalid(format!(
+                    "{} has no option `{name}`",
+                    format.function()
+                ))
+                .suggest(name, &known)
+                .hint(format!("its options are {}", known.join(", "))));
             }
             options
                 .set(name, setting, parse_column)
@@ -115,24 +131,35 @@ impl ReadOptions {
         let flag = || match text()?.to_lowercase().as_str() {
             "true" | "1" => Ok(true),
             "false" | "0" => Ok(false),
-            other => Err(Error::invalid(format!("expected true or false, found `{other}`"))),
+            other => Err(Error::invalid(format!(
+                "expected true or false, found `{other}`"
+            ))),
         };
-        let list =
-            || if let Setting::List(items) = setting { Ok(items.clone()) } else { text().map(|only| vec![only]) };
+        let list = || {
+            if let Setting::List(items) = setting {
+                Ok(items.clone())
+            } else {
+                text().map(|only| vec![only])
+            }
+        };
         let byte = || match text()?.replace("\\t", "\t").as_bytes() {
             [] => Ok(None),
             [byte] => Ok(Some(*byte)),
             _ => Err(Error::invalid("expected one ASCII character")),
         };
         let typed = || match setting {
-            Setting::Pairs(pairs) => pairs.iter().map(|(name, of)| parse_column(name, of)).collect(),
-            _ => Err(Error::invalid("expected names with types, as in {'id': 'BIGINT'}")),
+            Setting::Pairs(pairs) => pairs
+                .iter()
+                .map(|(name, of)| parse_column(name, of))
+                .collect(),
+            _ => Err(Error::invalid(
+                "expected names with types, as in {'id': 'BIGINT'}",
+            )),
         };
         let one_of = |allowed: &[&str]| match text()?.to_lowercase() {
             given if allowed.contains(&given.as_str()) => Ok(()),
-            given => {
-                Err(Error::invalid(format!("`{given}` is not supported")).hint(format!("use {}", allowed.join(", "))))
-            }
+            given => Err(Error::invalid(format!("`{given}` is not supported"))
+                .hint(format!("use {}", allowed.join(", ")))),
         };
         match name {
             "union_by_name" => self.union_by_name = flag()?,
@@ -150,16 +177,24 @@ impl ReadOptions {
                 self.types.extend(columns);
                 self.complete = true;
             }
-            "types" | "dtypes" | "column_types" | "hive_types" => self.types.extend::<Vec<Column>>(typed()?),
+            "types" | "dtypes" | "column_types" | "hive_types" => {
+                self.types.extend::<Vec<Column>>(typed()?)
+            }
             "names" | "column_names" => self.names = list()?,
             "all_varchar" => self.all_varchar = flag()?,
             "normalize_names" => self.normalize_names = flag()?,
             "ignore_errors" => self.ignore_errors = flag()?,
             "encoding" => {
-                let label = text()?.to_lowercase().replace("latin-1", "latin1").replace("-sig", "").replace('_', "-");
+                let label = text()?
+                    .to_lowercase()
+                    .replace("latin-1", "latin1")
+                    .replace("-sig", "")
+                    .replace('_', "-");
                 let known = Encoding::for_label(label.as_bytes());
                 self.encoding =
-                    Some(known.ok_or_else(|| Error::invalid(format!("`{label}` is not a known encoding")))?);
+                    Some(known.ok_or_else(|| {
+                        Error::invalid(format!("`{label}` is not a known encoding"))
+                    })?);
             }
             "dateformat" => self.date_format = Some(text()?),
             "timestampformat" => self.timestamp_format = Some(text()?),
@@ -168,7 +203,13 @@ impl ReadOptions {
             "quote" => self.quote = Some(byte()?),
             "escape" => self.escape = byte()?,
             "comment" => self.comment = byte()?,
-            "skip" => self.skip = Some(text()?.parse().map_err(|_| Error::invalid("expected a number of lines"))?),
+            "skip" => {
+                self.skip = Some(
+                    text()?
+                        .parse()
+                        .map_err(|_| Error::invalid("expected a number of lines"))?,
+                )
+            }
             "nullstr" => self.nulls = Some(list()?),
             "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
             "thousands" => self.thousands = text()?.chars().next(),
@@ -178,7 +219,14 @@ impl ReadOptions {
             "units_row" => self.units_row = Some(flag()?),
             "totals_row" => self.totals_row = Some(flag()?),
             // The readers tell these from the content, so any of the values is honoured.
-            "compression" => one_of(&["auto", "auto_detect", "gzip", "zstd", "none", "uncompressed"])?,
+            "compression" => one_of(&[
+                "auto",
+                "auto_detect",
+                "gzip",
+                "zstd",
+                "none",
+                "uncompressed",
+            ])?,
             "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,
             "records" => one_of(&["auto", "true"])?,
             // These bound DuckDB's sample and buffers. We read every value, and have no such bounds.

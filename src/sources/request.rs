@@ -28,8 +28,9 @@ impl SourceRequest<'_> {
             let name = match name {
                 "" => format!("column{index}"),
                 _ if self.options.normalize_names => {
-                    let words =
-                        name.split(|ch: char| !ch.is_alphanumeric() && ch != '_').filter(|word| !word.is_empty());
+                    let words = name
+                        .split(|ch: char| !ch.is_alphanumeric() && ch != '_')
+                        .filter(|word| !word.is_empty());
                     words.collect::<Vec<_>>().join("_").to_lowercase()
                 }
                 _ if self.fold_names && is_plain => name.to_ascii_lowercase(),
@@ -56,13 +57,24 @@ impl SourceRequest<'_> {
         }
         if self.options.is_planned {
             let is_gone = |planned: &&Column| find_column(&united, &planned.name).is_none();
-            let gone = self.expected.iter().filter(is_gone).filter(|planned| !self.is_in_path(&planned.name));
+            let gone = self
+                .expected
+                .iter()
+                .filter(is_gone)
+                .filter(|planned| !self.is_in_path(&planned.name));
             united.extend(gone.cloned().collect::<Vec<_>>());
         }
         // A file with no record in it has no header either, and lacks nothing.
-        let with_columns = self.files.iter().zip(each_file).filter(|(_, columns)| !columns.is_empty());
+        let with_columns = self
+            .files
+            .iter()
+            .zip(each_file)
+            .filter(|(_, columns)| !columns.is_empty());
         for (file, columns) in with_columns.filter(|_| !self.options.union_by_name) {
-            for missing in united.iter().filter(|column| find_column(columns, &column.name).is_none()) {
+            for missing in united
+                .iter()
+                .filter(|column| find_column(columns, &column.name).is_none())
+            {
                 faults.add(&missing.name, missing_column(&file.label, &missing.name));
             }
         }
@@ -72,7 +84,9 @@ impl SourceRequest<'_> {
     /// The column as the plan fixed it, unless the call itself gives its type.
     pub fn planned(&self, name: &str) -> Option<&Column> {
         let is_fixed = self.options.is_planned && find_column(&self.options.types, name).is_none();
-        find_column(self.expected, name).filter(|_| is_fixed).map(|index| &self.expected[index])
+        find_column(self.expected, name)
+            .filter(|_| is_fixed)
+            .map(|index| &self.expected[index])
     }
 
     /// The type to read a column of text as, given the narrowest that holds its values.
@@ -82,14 +96,18 @@ impl SourceRequest<'_> {
         }
         match find_column(self.expected, name).map(|index| &self.expected[index].of) {
             _ if self.options.all_varchar => Type::Text,
-            Some(expected) if self.options.is_planned || holds(expected, &found) => expected.clone(),
+            Some(expected) if self.options.is_planned || holds(expected, &found) => {
+                expected.clone()
+            }
             _ => found.or_known(&Type::Text),
         }
     }
 
     /// Fails if a file of text is empty.
     pub fn require_text(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| file.require_text(self.options.encoding))
+        self.files
+            .iter()
+            .try_for_each(|file| file.require_text(self.options.encoding))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -115,9 +133,13 @@ pub fn wider(left: &Type, right: &Type) -> Option<Type> {
         _ if right.fits(left) => Some(left.clone()),
         (Type::Int(_) | Type::UInt(_), Type::Float | Type::Double)
         | (Type::Float | Type::Double, Type::Int(_) | Type::UInt(_)) => Some(Type::Double),
-        (Type::Decimal(_, left), Type::Decimal(_, right)) => Some(Type::Decimal(38, *left.max(right))),
+        (Type::Decimal(_, left), Type::Decimal(_, right)) => {
+            Some(Type::Decimal(38, *left.max(right)))
+        }
         (Type::Decimal(_, scale), Type::Int(_) | Type::UInt(_))
-        | (Type::Int(_) | Type::UInt(_), Type::Decimal(_, scale)) => Some(Type::Decimal(38, *scale)),
+        | (Type::Int(_) | Type::UInt(_), Type::Decimal(_, scale)) => {
+            Some(Type::Decimal(38, *scale))
+        }
         _ => (left.fits(&whole) && right.fits(&whole)).then_some(whole),
     }
 }

@@ -62,14 +62,28 @@ pub fn table(
         // An applied column gains no subtype, as that would change its readers.
         let mut known = [request.expected, &request.options.types].into_iter();
         let known = known.find_map(|columns| Some(&columns[find_column(columns, &column.name)?]));
-        column.subtype =
-            known.filter(|known| known.of == column.of).map_or(Subtype::Plain, |known| known.subtype.clone());
+        column.subtype = known
+            .filter(|known| known.of == column.of)
+            .map_or(Subtype::Plain, |known| known.subtype.clone());
     }
     let from_path = request.path_columns(&own, &mut faults)?;
-    let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
-    let provider =
-        Arc::new(StreamedTable(Arc::new(StreamedFiles { files, own, from_path, schema: arrow_schema(&columns) })));
-    Ok(faults.guard(SourceTable { columns, provider, bytes: request.bytes(), faults: Vec::new() }))
+    let columns: Vec<Column> = own
+        .iter()
+        .chain(from_path.iter().map(|path| &path.column))
+        .cloned()
+        .collect();
+    let provider = Arc::new(StreamedTable(Arc::new(StreamedFiles {
+        files,
+        own,
+        from_path,
+        schema: arrow_schema(&columns),
+    })));
+    Ok(faults.guard(SourceTable {
+        columns,
+        provider,
+        bytes: request.bytes(),
+        faults: Vec::new(),
+    }))
 }
 
 /// A table of one file that is no source.
@@ -100,7 +114,9 @@ impl TableProvider for StreamedTable {
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let schema = project_schema(&self.0.schema, projection)?;
-        let projection = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let projection = projection
+            .cloned()
+            .unwrap_or_else(|| (0..schema.fields().len()).collect());
         let count = self.0.files.len();
         let size = count.div_ceil(state.config().target_partitions()).max(1);
         let share = |first: usize| {
@@ -113,7 +129,14 @@ impl TableProvider for StreamedTable {
             }) as _
         };
         let shares = (0..count).step_by(size).map(share).collect();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, shares, None, [], false, limit)?))
+        Ok(Arc::new(StreamingTableExec::try_new(
+            schema,
+            shares,
+            None,
+            [],
+            false,
+            limit,
+        )?))
     }
 }
 
@@ -127,11 +150,20 @@ impl PartitionStream for FilePartition {
         let sender = stream.tx();
         let share = self.clone();
         stream.spawn_blocking(move || {
-            let wanted: Vec<Column> =
-                share.projection.iter().filter_map(|index| share.table.own.get(*index).cloned()).collect();
+            let wanted: Vec<Column> = share
+                .projection
+                .iter()
+                .filter_map(|index| share.table.own.get(*index).cloned())
+                .collect();
             for file in share.files.clone().take_while(|_| !sender.is_closed()) {
-                let mut emit = |arrays, rows| Ok(sender.blocking_send(Ok(share.batch(file, arrays, rows)?)).is_ok());
-                share.table.files[file].read(&wanted, &mut emit).map_err(external)?;
+                let mut emit = |arrays, rows| {
+                    Ok(sender
+                        .blocking_send(Ok(share.batch(file, arrays, rows)?))
+                        .is_ok())
+                };
+                share.table.files[file]
+                    .read(&wanted, &mut emit)
+                    .map_err(external)?;
             }
             Ok(())
         });
@@ -144,12 +176,23 @@ impl FilePartition {
         let mut own = own.into_iter();
         let mut arrays = Vec::with_capacity(self.projection.len());
         for index in &self.projection {
-            match index.checked_sub(self.table.own.len()).and_then(|index| self.table.from_path.get(index)) {
-                Some(path) => arrays.push(ScalarValue::try_from_array(&path.values, file)?.to_array_of_size(rows)?),
+            match index
+                .checked_sub(self.table.own.len())
+                .and_then(|index| self.table.from_path.get(index))
+            {
+                Some(path) => arrays
+                    .push(ScalarValue::try_from_array(&path.values, file)?.to_array_of_size(rows)?),
                 None => {
                     let Column { name, subtype, .. } = &self.table.own[*index];
-                    let checked = own.next().map(|values| subtypes::check(&values, subtype)).transpose();
-                    arrays.extend(checked.map_err(|cause| Error::from(cause).context(format_args!("`{name}`")))?);
+                    let checked = own
+                        .next()
+                        .map(|values| subtypes::check(&values, subtype))
+                        .transpose();
+                    arrays.extend(
+                        checked.map_err(|cause| {
+                            Error::from(cause).context(format_args!("`{name}`"))
+                        })?,
+                    );
                 }
             }
         }

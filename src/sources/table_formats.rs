@@ -39,7 +39,8 @@ impl TableFormat {
 
 /// Whether the file in a log's folder shows that it is one. Any folder may be called `metadata`.
 fn is_log_entry(log: &str, name: &str) -> bool {
-    log == TableFormat::Delta.log() || (log == TableFormat::Iceberg.log() && name.contains(".metadata.json"))
+    log == TableFormat::Delta.log()
+        || (log == TableFormat::Iceberg.log() && name.contains(".metadata.json"))
 }
 
 /// The folders among `objects` that hold a log, where those are all that lies below `folder`.
@@ -59,18 +60,30 @@ impl Sources {
         files: &[SourceFile],
         listed: Option<(&str, &HashSet<String>)>,
     ) -> Result<()> {
-        let data = files.iter().filter(|file| FileFormat::of_path(&file.label) == Some(FileFormat::Parquet));
+        let data = files
+            .iter()
+            .filter(|file| FileFormat::of_path(&file.label) == Some(FileFormat::Parquet));
         let paths: Vec<String> = data.map(|file| file.address.to_string()).collect();
-        let candidates: Vec<_> =
-            paths.iter().flat_map(|path| tables_around(path)).collect::<BTreeSet<_>>().into_iter().collect();
+        let candidates: Vec<_> = paths
+            .iter()
+            .flat_map(|path| tables_around(path))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         let check = |(table, format): &(&str, TableFormat)| {
             let log = format!("{table}{}", format.log());
             let is_table = match listed {
                 Some((folder, logs)) if table.starts_with(folder) => logs.contains(&log),
                 _ => once(&self.logs, log.clone(), || Ok(self.is_log(&log, *format)))?,
             };
-            let shown = table.strip_prefix(&format!("{}/", self.project.display())).filter(|shown| !shown.is_empty());
-            if is_table { Err(format.error(pattern, shown.unwrap_or(table))) } else { Ok(()) }
+            let shown = table
+                .strip_prefix(&format!("{}/", self.project.display()))
+                .filter(|shown| !shown.is_empty());
+            if is_table {
+                Err(format.error(pattern, shown.unwrap_or(table)))
+            } else {
+                Ok(())
+            }
         };
         map_concurrently(&candidates, check).map(drop)
     }
@@ -78,8 +91,12 @@ impl Sources {
     /// Keys that may read the files need not be allowed to list the folders above them.
     fn is_log(&self, folder: &str, format: TableFormat) -> bool {
         let address: Result<Address> = self.stores.address(&self.project, folder);
-        let entries = address.and_then(|address| address.list(1)).unwrap_or_default();
-        entries.iter().any(|entry| is_log_entry(format.log(), &entry.path))
+        let entries = address
+            .and_then(|address| address.list(1))
+            .unwrap_or_default();
+        entries
+            .iter()
+            .any(|entry| is_log_entry(format.log(), &entry.path))
     }
 }
 

@@ -40,7 +40,10 @@ impl VisitorMut for Namer {
             if let SelectItem::UnnamedExpr(expr @ (Expr::Cast { .. } | Expr::Nested(_))) = &*item
                 && let Some(alias) = output_name(item)
             {
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: alias.clone() };
+                *item = SelectItem::ExprWithAlias {
+                    expr: expr.clone(),
+                    alias: alias.clone(),
+                };
                 self.named_any = true;
             }
         }

@@ -13,19 +13,25 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
         matches!(next.token, Token::RParen | Token::RBracket)
             || word(next).is_some_and(|w| w.eq_ignore_ascii_case("from"))
     };
-    let kept = spelled_tokens(tokens).into_iter().enumerate().filter_map(|(index, spelled)| {
-        let next = tokens.get(index + 1);
-        match tokens[index].token {
-            Token::SemiColon => None,
-            Token::Comma if next.is_some_and(ends_list) => None,
-            // `@ x` is an absolute value, and no variable.
-            Token::AtSign if !is_braced(&tokens[index..]) && !next.is_some_and(|next| touch(&tokens[index], next)) => {
-                Some("@·".to_owned())
+    let kept = spelled_tokens(tokens)
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, spelled)| {
+            let next = tokens.get(index + 1);
+            match tokens[index].token {
+                Token::SemiColon => None,
+                Token::Comma if next.is_some_and(ends_list) => None,
+                // `@ x` is an absolute value, and no variable.
+                Token::AtSign
+                    if !is_braced(&tokens[index..])
+                        && !next.is_some_and(|next| touch(&tokens[index], next)) =>
+                {
+                    Some("@·".to_owned())
+                }
+                _ if spelled.continues_name => Some(format!("⁀{}", spelled.text)),
+                _ => Some(spelled.text),
             }
-            _ if spelled.continues_name => Some(format!("⁀{}", spelled.text)),
-            _ => Some(spelled.text),
-        }
-    });
+        });
     kept.collect::<Vec<_>>().join(" ")
 }
 
@@ -65,22 +71,30 @@ fn spelled_tokens(tokens: &[TokenWithSpan]) -> Vec<SpelledToken> {
             && (&at.token, &open.token) == (&Token::AtSign, &Token::LParen)
             && word(name).is_some()
         {
-            call_end = closing(&tokens[index + 2..]).map_or(tokens.len(), |close| index + 2 + close);
+            call_end =
+                closing(&tokens[index + 2..]).map_or(tokens.len(), |close| index + 2 + close);
         }
-        let names_variable = tokens[..index].last().is_some_and(|previous| previous.token == Token::AtSign);
-        let keeps_case = !names_variable && (index < call_end || joined[index] || joined[index + 1]);
+        let names_variable = tokens[..index]
+            .last()
+            .is_some_and(|previous| previous.token == Token::AtSign);
+        let keeps_case =
+            !names_variable && (index < call_end || joined[index] || joined[index + 1]);
         let text = match word(token) {
             Some(word) if keeps_case => word.to_owned(),
             _ => spell(&token.token),
         };
-        spelled.push(SpelledToken { text, continues_name: joined[index] });
+        spelled.push(SpelledToken {
+            text,
+            continues_name: joined[index],
+        });
     }
     spelled
 }
 
 /// For each token, whether it makes one name with the token before it. A last `false` stands for the end.
 fn name_continuations(tokens: &[TokenWithSpan]) -> Vec<bool> {
-    let is_text = |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
+    let is_text =
+        |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
     let mut joined = vec![false; tokens.len() + 1];
     for index in (1..tokens.len()).filter(|index| touch(&tokens[index - 1], &tokens[*index])) {
         let before = &tokens[..index];
@@ -150,7 +164,11 @@ pub fn quote_name(name: &str) -> String {
 }
 
 pub fn quote_table(name: &ModelName) -> String {
-    name.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".")
+    name.as_str()
+        .split('.')
+        .map(quote_name)
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 pub fn quote_text(text: &str) -> String {
@@ -168,7 +186,10 @@ mod tests {
 
     #[test]
     fn layout_comments_and_keyword_case_do_not_count() {
-        assert_eq!(of("SELECT a,\n  B, -- why\nFROM t WHERE a != 1;"), of("/* x */ select a, b from t where a<>1"));
+        assert_eq!(
+            of("SELECT a,\n  B, -- why\nFROM t WHERE a != 1;"),
+            of("/* x */ select a, b from t where a<>1")
+        );
     }
 
     #[test]
@@ -181,14 +202,28 @@ mod tests {
     #[test]
     fn case_counts_where_a_macro_can_put_it_into_quotes() {
         assert_ne!(of("@DEF(r, EU)"), of("@DEF(r, eu)"));
-        assert_ne!(of("@EACH([EU], r -> '@{r}')"), of("@EACH([eu], r -> '@{r}')"));
+        assert_ne!(
+            of("@EACH([EU], r -> '@{r}')"),
+            of("@EACH([eu], r -> '@{r}')")
+        );
         assert_ne!(of("SELECT 1 AS Total_@y"), of("SELECT 1 AS total_@y"));
-        assert_eq!(of("SELECT @EACH([a], r -> @R) FROM T"), of("select @each([a], r -> @r) from t"));
+        assert_eq!(
+            of("SELECT @EACH([a], r -> @R) FROM T"),
+            of("select @each([a], r -> @r) from t")
+        );
     }
 
     #[test]
     fn a_space_counts_where_it_parts_a_name() {
-        for parted in ["@{col} usd", "@{ col } usd", "total_ @y", "@a @b", "@{a} 1", "@ x", "@ 'a'"] {
+        for parted in [
+            "@{col} usd",
+            "@{ col } usd",
+            "total_ @y",
+            "@a @b",
+            "@{a} 1",
+            "@ x",
+            "@ 'a'",
+        ] {
             let (left, right) = parted.rsplit_once(' ').unwrap();
             assert_ne!(of(parted), of(&format!("{left}{right}")));
         }
@@ -198,8 +233,19 @@ mod tests {
     /// If one of these fails, the change would rebuild users' models.
     #[test]
     fn the_spelling_of_numbers_never_moves() {
-        for text in ["7", "-7", "0.0", "0.1", "2.0", "-2.5", "0.00001", "1e-7", "1000000000000000.0", "1e21", "1.5e300"]
-        {
+        for text in [
+            "7",
+            "-7",
+            "0.0",
+            "0.1",
+            "2.0",
+            "-2.5",
+            "0.00001",
+            "1e-7",
+            "1000000000000000.0",
+            "1e21",
+            "1.5e300",
+        ] {
             assert_eq!(number_text(&text.parse().unwrap()), text);
         }
     }

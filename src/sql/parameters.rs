@@ -15,7 +15,11 @@ pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens>
         if let Some((name, after_name)) = split_parameter(rest)
             && let Some(value) = parameters.get(name)
         {
-            bound.extend(literal(value)?.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+            bound.extend(
+                literal(value)?
+                    .into_iter()
+                    .map(|token| TokenWithSpan::new(token, first.span)),
+            );
             rest = after_name;
         } else {
             bound.push(first.clone());
@@ -30,9 +34,13 @@ fn split_parameter(tokens: &[TokenWithSpan]) -> Option<(&str, &[TokenWithSpan])>
     let (first, after) = tokens.split_first()?;
     match (&first.token, after.first()) {
         (Token::Placeholder(name), _) => Some((name.strip_prefix('$')?, after)),
-        (Token::Colon, Some(TokenWithSpan { token: Token::Word(name), span })) if span.start == first.span.end => {
-            Some((&name.value, &after[1..]))
-        }
+        (
+            Token::Colon,
+            Some(TokenWithSpan {
+                token: Token::Word(name),
+                span,
+            }),
+        ) if span.start == first.span.end => Some((&name.value, &after[1..])),
         _ => None,
     }
 }
@@ -40,7 +48,9 @@ fn split_parameter(tokens: &[TokenWithSpan]) -> Option<(&str, &[TokenWithSpan])>
 /// For showing: the SQL as it is laid out, with each `$name` as a literal.
 pub fn with_values(sql: &str, parameters: &Parameters, syntax: &'static Syntax) -> Result<String> {
     let spelled = |value| Ok(literal(value)?.iter().map(spell).collect());
-    replace_placeholders(sql, syntax, |name| parameters.get(name).map(spelled).transpose())
+    replace_placeholders(sql, syntax, |name| {
+        parameters.get(name).map(spelled).transpose()
+    })
 }
 
 /// Puts what `replace` gives, if anything, in the place of each `$name`.
@@ -51,12 +61,21 @@ pub fn replace_placeholders(
 ) -> Result<String> {
     let mut lines: Vec<String> = sql.split('\n').map(str::to_owned).collect();
     for TokenWithSpan { token, span } in tokenize(sql, syntax)?.into_iter().rev() {
-        let Token::Placeholder(placeholder) = token else { continue };
-        let Some(name) = placeholder.strip_prefix('$') else { continue };
+        let Token::Placeholder(placeholder) = token else {
+            continue;
+        };
+        let Some(name) = placeholder.strip_prefix('$') else {
+            continue;
+        };
         let Some(text) = replace(name)? else { continue };
         let Location { line, column } = span.start;
-        let Some(line) = lines.get_mut(line as usize - 1) else { continue };
-        let start = line.char_indices().nth(column as usize - 1).map_or(line.len(), |(at, _)| at);
+        let Some(line) = lines.get_mut(line as usize - 1) else {
+            continue;
+        };
+        let start = line
+            .char_indices()
+            .nth(column as usize - 1)
+            .map_or(line.len(), |(at, _)| at);
         line.replace_range(start..start + placeholder.len(), &text);
     }
     Ok(lines.join("\n"))
@@ -67,9 +86,18 @@ fn literal(value: &Value) -> Result<Vec<Token>> {
         Value::String(text) => vec![Token::SingleQuotedString(text.clone())],
         Value::Null | Value::Bool(_) => vec![Token::make_keyword(&value.to_string())],
         Value::Number(number) => match number.to_string().strip_prefix('-') {
-            Some(digits) => vec![Token::LParen, Token::Minus, Token::Number(digits.to_owned(), false), Token::RParen],
+            Some(digits) => vec![
+                Token::LParen,
+                Token::Minus,
+                Token::Number(digits.to_owned(), false),
+                Token::RParen,
+            ],
             None => vec![Token::Number(number.to_string(), false)],
         },
-        _ => return Err(Error::invalid("a parameter is a text, a number, true, false or null")),
+        _ => {
+            return Err(Error::invalid(
+                "a parameter is a text, a number, true, false or null",
+            ));
+        }
     })
 }

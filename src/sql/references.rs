@@ -7,20 +7,37 @@ use sqlparser::ast::{ObjectName, Query, TableFactor, VisitMut, VisitorMut};
 use super::Syntax;
 
 /// Calls `found` on every table in `FROM` that is not a CTE in scope. Table functions are included.
-pub fn visit_tables(query: &mut Query, syntax: &'static Syntax, found: &mut dyn FnMut(&mut TableFactor)) {
-    let _ = query.visit(&mut Scopes { syntax, found, queries: Vec::new() });
+pub fn visit_tables(
+    query: &mut Query,
+    syntax: &'static Syntax,
+    found: &mut dyn FnMut(&mut TableFactor),
+) {
+    let _ = query.visit(&mut Scopes {
+        syntax,
+        found,
+        queries: Vec::new(),
+    });
 }
 
 /// The parts of a name, as the dialect spells them.
 pub fn name_parts(name: &ObjectName, syntax: &'static Syntax) -> Vec<String> {
-    name.0.iter().filter_map(|part| part.as_ident()).map(|ident| syntax.spell(ident)).collect()
+    name.0
+        .iter()
+        .filter_map(|part| part.as_ident())
+        .map(|ident| syntax.spell(ident))
+        .collect()
 }
 
 /// The path in `FROM 'data/orders.csv'`.
 pub fn file_path(name: &ObjectName) -> Option<&str> {
-    let [part] = name.0.as_slice() else { return None };
+    let [part] = name.0.as_slice() else {
+        return None;
+    };
     let ident = part.as_ident()?;
-    ident.value.contains(['.', '/', '*']).then_some(&ident.value)
+    ident
+        .value
+        .contains(['.', '/', '*'])
+        .then_some(&ident.value)
 }
 
 struct Scopes<'a> {
@@ -41,7 +58,11 @@ impl VisitorMut for Scopes<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         let names: Vec<String> = ctes.map(|cte| self.syntax.spell(&cte.alias.name)).collect();
-        let visible = if query.with.as_ref().is_some_and(|with| with.recursive) { names.len() } else { 0 };
+        let visible = if query.with.as_ref().is_some_and(|with| with.recursive) {
+            names.len()
+        } else {
+            0
+        };
         self.queries.push(Ctes { names, visible });
         ControlFlow::Continue(())
     }
@@ -57,9 +78,11 @@ impl VisitorMut for Scopes<'_> {
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
         if let TableFactor::Table { name, args, .. } = table {
             let parts = name_parts(name, self.syntax);
-            let mut ctes = self.queries.iter().flat_map(|ctes| ctes.names.iter().take(ctes.visible));
-            let is_cte =
-                matches!(&parts[..], [only] if args.is_none() && ctes.any(|cte| self.syntax.same_name(cte, only)));
+            let mut ctes = self
+                .queries
+                .iter()
+                .flat_map(|ctes| ctes.names.iter().take(ctes.visible));
+            let is_cte = matches!(&parts[..], [only] if args.is_none() && ctes.any(|cte| self.syntax.same_name(cte, only)));
             if !is_cte {
                 (self.found)(table);
             }
@@ -74,9 +97,15 @@ mod tests {
     use crate::sql::{parse_query, tokenize};
 
     fn tables(sql: &str) -> Vec<String> {
-        let mut query = parse_query(tokenize(sql, &crate::sql::OWN_SYNTAX).unwrap(), &crate::sql::OWN_SYNTAX).unwrap();
+        let mut query = parse_query(
+            tokenize(sql, &crate::sql::OWN_SYNTAX).unwrap(),
+            &crate::sql::OWN_SYNTAX,
+        )
+        .unwrap();
         let mut names = Vec::new();
-        visit_tables(&mut query, &crate::sql::OWN_SYNTAX, &mut |table| names.push(table.to_string()));
+        visit_tables(&mut query, &crate::sql::OWN_SYNTAX, &mut |table| {
+            names.push(table.to_string())
+        });
         names
     }
 

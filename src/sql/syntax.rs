@@ -109,7 +109,9 @@ impl Syntax {
     /// The name that an identifier gives to a column or an alias.
     pub fn spell(&self, ident: &Ident) -> String {
         match self.names {
-            NameCase::FoldedToLower if ident.quote_style.is_none() => ident.value.to_ascii_lowercase(),
+            NameCase::FoldedToLower if ident.quote_style.is_none() => {
+                ident.value.to_ascii_lowercase()
+            }
             NameCase::FoldedToLower | NameCase::Ignored => ident.value.clone(),
         }
     }

@@ -27,7 +27,10 @@ pub fn word(token: &TokenWithSpan) -> Option<&str> {
 }
 
 pub fn starts_with_word(tokens: &[TokenWithSpan], expected: &str) -> bool {
-    tokens.first().and_then(word).is_some_and(|found| found.eq_ignore_ascii_case(expected))
+    tokens
+        .first()
+        .and_then(word)
+        .is_some_and(|found| found.eq_ignore_ascii_case(expected))
 }
 
 /// The position of the bracket that closes the first token.
@@ -45,14 +48,21 @@ pub fn closing(tokens: &[TokenWithSpan]) -> Option<usize> {
 
 /// What stands inside `(...)`, `[...]` or `ARRAY[...]`, if that is all of the tokens.
 pub fn bracketed(tokens: &[TokenWithSpan]) -> Option<&[TokenWithSpan]> {
-    let tokens = if starts_with_word(tokens, "array") { &tokens[1..] } else { tokens };
+    let tokens = if starts_with_word(tokens, "array") {
+        &tokens[1..]
+    } else {
+        tokens
+    };
     let opens = matches!(tokens.first()?.token, Token::LParen | Token::LBracket);
     (opens && closing(tokens)? == tokens.len() - 1).then(|| &tokens[1..tokens.len() - 1])
 }
 
 pub fn starts_query(tokens: &[TokenWithSpan]) -> bool {
-    ["select", "with", "from", "values", "pivot", "unpivot"].iter().any(|word| starts_with_word(tokens, word))
-        || starts_with_word(tokens, "table") && matches!(tokens.get(1).map(|name| &name.token), Some(Token::Word(_)))
+    ["select", "with", "from", "values", "pivot", "unpivot"]
+        .iter()
+        .any(|word| starts_with_word(tokens, word))
+        || starts_with_word(tokens, "table")
+            && matches!(tokens.get(1).map(|name| &name.token), Some(Token::Word(_)))
 }
 
 pub fn span_of(tokens: &[TokenWithSpan]) -> Span {
@@ -61,7 +71,10 @@ pub fn span_of(tokens: &[TokenWithSpan]) -> Span {
 
 /// Whether the tokens start with all of `words`, which has spaces between them.
 pub fn has_words(tokens: &[TokenWithSpan], words: &str) -> bool {
-    words.split(' ').enumerate().all(|(index, word)| starts_with_word(tokens.get(index..).unwrap_or_default(), word))
+    words
+        .split(' ')
+        .enumerate()
+        .all(|(index, word)| starts_with_word(tokens.get(index..).unwrap_or_default(), word))
 }
 
 /// Whether `token` is `word`, unquoted.

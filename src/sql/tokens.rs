@@ -26,21 +26,32 @@ pub fn tokenize(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
         }
         bytes_read += text.len();
         if bytes_read > MAX_BYTES_REREAD {
-            return Err(Error::invalid("there are too many Jinja blocks and comments for a file of this size"));
+            return Err(Error::invalid(
+                "there are too many Jinja blocks and comments for a file of this size",
+            ));
         }
         let before = tokenize_sql(&blank_before(&text[..keyword.end], done), syntax).ok();
         // In a comment or a string, the keyword starts nothing.
-        let Some([before @ .., begin, _]) = before.as_deref() else { continue };
+        let Some([before @ .., begin, _]) = before.as_deref() else {
+            continue;
+        };
         if begin.span.start != location(&text[..keyword.start]) {
             continue;
         }
         let is_comment = begin.token == Token::LBrace;
-        let unclosed = if is_comment { "this comment has no #}" } else { "this block has no JINJA_END" };
+        let unclosed = if is_comment {
+            "this comment has no #}"
+        } else {
+            "this block has no JINJA_END"
+        };
         done = end.ok_or_else(|| Error::invalid(unclosed).at(begin.span))?;
         tokens.extend_from_slice(before);
         if !is_comment {
             let block = Token::Placeholder(text[keyword.start..done].replace("\r\n", "\n"));
-            tokens.push(TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done]))));
+            tokens.push(TokenWithSpan::new(
+                block,
+                begin.span.start.span_to(location(&text[..done])),
+            ));
         }
     }
     if done == 0 {
@@ -52,7 +63,10 @@ pub fn tokenize(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
 
 /// The tokens without their places, for SQL that the user did not write as such.
 pub fn unplaced(tokens: Tokens) -> Tokens {
-    tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect()
+    tokens
+        .into_iter()
+        .map(|token| TokenWithSpan::wrap(token.token))
+        .collect()
 }
 
 /// `text` with spaces in the place of all before `start`, so that the rest keeps its lines and columns.
@@ -63,7 +77,10 @@ pub(super) fn blank_before(text: &str, start: usize) -> String {
 /// The place just after `text`.
 fn location(text: &str) -> Location {
     let last_line = text.rsplit('\n').next().unwrap_or_default();
-    Location::new(text.matches('\n').count() as u64 + 1, last_line.chars().count() as u64 + 1)
+    Location::new(
+        text.matches('\n').count() as u64 + 1,
+        last_line.chars().count() as u64 + 1,
+    )
 }
 
 fn tokenize_sql(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
@@ -74,10 +91,15 @@ fn tokenize_sql(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
 }
 
 /// Comments count as white space. The text must have no Jinja.
-pub(super) fn tokenize_with_whitespace(text: &str, syntax: &'static Syntax) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn tokenize_with_whitespace(
+    text: &str,
+    syntax: &'static Syntax,
+) -> Result<Vec<TokenWithSpan>> {
     Tokenizer::new(&Lexicon(syntax), text)
         .tokenize_with_location()
-        .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))
+        .map_err(|error| {
+            Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location))
+        })
 }
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.

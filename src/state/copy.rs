@@ -52,12 +52,25 @@ impl Ownership {
             copy = Vec::new();
             keys = None;
         }
-        let replaced: Vec<String> = before.copy[copy.len()..].iter().map(CopyPart::path).collect();
+        let replaced: Vec<String> = before.copy[copy.len()..]
+            .iter()
+            .map(CopyPart::path)
+            .collect();
         for part in &copy {
             part.copy_permissions(state_file, &self.warehouse);
         }
-        copy.push(CopyPart::write(&self.warehouse, state, state_file, keys.as_ref())?);
-        self.replace(Owner { state: state.id()?.unwrap_or_default(), commits: state.commits()?, copy, ..before })?;
+        copy.push(CopyPart::write(
+            &self.warehouse,
+            state,
+            state_file,
+            keys.as_ref(),
+        )?);
+        self.replace(Owner {
+            state: state.id()?.unwrap_or_default(),
+            commits: state.commits()?,
+            copy,
+            ..before
+        })?;
         self.keep_spare()?;
         self.warehouse.discard(replaced.iter().map(String::as_str));
         Ok(())
@@ -65,7 +78,12 @@ impl Ownership {
 
     /// Takes off `copy` the newest parts that are at most twice the size of the next one, and adds
     /// their keys to `keys`.
-    fn absorb_small_parts(&self, state: &StateReader, copy: &mut Vec<CopyPart>, keys: &mut RecordKeys) -> Result<()> {
+    fn absorb_small_parts(
+        &self,
+        state: &StateReader,
+        copy: &mut Vec<CopyPart>,
+        keys: &mut RecordKeys,
+    ) -> Result<()> {
         while let Some(newest) = copy.last()
             && newest.bytes <= 2 * state.size_of(keys)?
         {
@@ -97,20 +115,33 @@ impl Ownership {
     /// Visits each record of the copy. Of several with one key, the last counts. If this fails, none may be used.
     pub(super) fn visit_copy(&self, visit: RecordVisitor) -> Result<()> {
         if self.parts().is_empty() {
-            return Err(Error::not_found(format!("{} holds no copy of a state", self.warehouse.root))
-                .hint("a warehouse gets one with its first plan"));
+            return Err(Error::not_found(format!(
+                "{} holds no copy of a state",
+                self.warehouse.root
+            ))
+            .hint("a warehouse gets one with its first plan"));
         }
-        self.parts().iter().try_for_each(|part| part.visit(&self.warehouse, visit))
+        self.parts()
+            .iter()
+            .try_for_each(|part| part.visit(&self.warehouse, visit))
     }
 
     pub fn check_copy(&self) -> Result<()> {
-        self.parts().iter().try_for_each(|part| part.visit(&self.warehouse, &mut |_, _, _| Ok(())))
+        self.parts()
+            .iter()
+            .try_for_each(|part| part.visit(&self.warehouse, &mut |_, _, _| Ok(())))
     }
 
     /// The parts that interrupted commands left behind.
     pub(super) fn stray_parts(&self) -> Result<Vec<String>> {
         let kept: Vec<String> = self.parts().iter().map(CopyPart::path).collect();
-        Ok(self.warehouse.copy_files()?.into_iter().map(|file| file.path).filter(|path| !kept.contains(path)).collect())
+        Ok(self
+            .warehouse
+            .copy_files()?
+            .into_iter()
+            .map(|file| file.path)
+            .filter(|path| !kept.contains(path))
+            .collect())
     }
 }
 
@@ -121,13 +152,24 @@ impl CopyPart {
 
     /// Whoever may read the state may read its copy, and no one else. Not every file system has modes.
     fn copy_permissions(&self, state_file: &Path, warehouse: &Warehouse) {
-        if let (Address::Local(path), Ok(about)) = (warehouse.root.join(&self.path()), state_file.metadata()) {
+        if let (Address::Local(path), Ok(about)) =
+            (warehouse.root.join(&self.path()), state_file.metadata())
+        {
             _ = std::fs::set_permissions(path, about.permissions());
         }
     }
 
-    fn write(warehouse: &Warehouse, state: &StateReader, state_file: &Path, keys: Option<&RecordKeys>) -> Result<Self> {
-        let part = Self { id: random_id()?, bytes: 0, checksum: Digest::default() };
+    fn write(
+        warehouse: &Warehouse,
+        state: &StateReader,
+        state_file: &Path,
+        keys: Option<&RecordKeys>,
+    ) -> Result<Self> {
+        let part = Self {
+            id: random_id()?,
+            bytes: 0,
+            checksum: Digest::default(),
+        };
         let path = part.path();
         let address = warehouse.root.join(&part.path());
         let write = || {
@@ -135,14 +177,21 @@ impl CopyPart {
             part.copy_permissions(state_file, warehouse);
             state.visit(keys, &mut |table, key, value| {
                 for field in [Some(table.name().as_bytes()), Some(key.as_bytes()), value] {
-                    write_field(&mut file, field).map_err(|cause| address.failed("write", cause))?;
+                    write_field(&mut file, field)
+                        .map_err(|cause| address.failed("write", cause))?;
                 }
                 Ok(())
             })?;
-            let mut file = file.into_inner().map_err(|cause| address.failed("write", cause.into_error()))?;
+            let mut file = file
+                .into_inner()
+                .map_err(|cause| address.failed("write", cause.into_error()))?;
             file.inner.finish()?;
             warehouse.sync([path.as_str()])?;
-            Ok(Self { bytes: file.bytes(), checksum: file.checksum(), ..part.clone() })
+            Ok(Self {
+                bytes: file.bytes(),
+                checksum: file.checksum(),
+                ..part.clone()
+            })
         };
         write().inspect_err(|_| warehouse.discard([path.as_str()]))
     }
@@ -177,10 +226,21 @@ impl CopyPart {
             let table = field()?.unwrap_or_default();
             let key = field()?.unwrap_or_default();
             let value = field()?;
-            let table = records::ALL.into_iter().find(|known| known.name().as_bytes() == table).ok_or_else(damaged)?;
-            visit(table, str::from_utf8(&key).map_err(|_| damaged())?, value.as_deref())?;
+            let table = records::ALL
+                .into_iter()
+                .find(|known| known.name().as_bytes() == table)
+                .ok_or_else(damaged)?;
+            visit(
+                table,
+                str::from_utf8(&key).map_err(|_| damaged())?,
+                value.as_deref(),
+            )?;
         }
-        if self.checksum == hasher.finalize().into() { Ok(()) } else { Err(damaged()) }
+        if self.checksum == hasher.finalize().into() {
+            Ok(())
+        } else {
+            Err(damaged())
+        }
     }
 }
 

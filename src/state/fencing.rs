@@ -24,7 +24,12 @@ impl FencingToken {
     pub fn new(ownership: Ownership, state: &StateReader) -> Result<Self> {
         let is_copied = ownership.check(state).is_ok()
             && ownership.owner.as_ref().map(|owner| owner.commits) == Some(state.commits()?);
-        Ok(Self { ownership, is_acquired: false, has_changes: false, changed: is_copied.then(RecordKeys::new) })
+        Ok(Self {
+            ownership,
+            is_acquired: false,
+            has_changes: false,
+            changed: is_copied.then(RecordKeys::new),
+        })
     }
 }
 
@@ -32,12 +37,23 @@ impl Writer {
     pub(super) fn transact(&self, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
         self.acquire_token()?;
         let mut token = self.token.lock();
-        let current_token = Vec::from_iter(token.ownership.owner.as_ref().map(|owner| owner.token.clone()));
+        let current_token = Vec::from_iter(
+            token
+                .ownership
+                .owner
+                .as_ref()
+                .map(|owner| owner.token.clone()),
+        );
         let changed = transact(&self.database, |transaction| {
             change(transaction)?;
             // An earlier format differs only in fields that have defaults, so its first change is its migration.
             put_format(transaction)?;
-            put(transaction, records::META, records::FENCING_TOKENS_KEY, &current_token)
+            put(
+                transaction,
+                records::META,
+                records::FENCING_TOKENS_KEY,
+                &current_token,
+            )
         })?;
         if let Some(keys) = &mut token.changed {
             keys.extend(changed.iter().cloned());
@@ -55,14 +71,19 @@ impl Writer {
     }
 
     /// `become_owner` comes first, so that a state which fails to become another never owns that one's warehouse.
-    pub(super) fn acquire_token_as(&self, become_owner: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
+    pub(super) fn acquire_token_as(
+        &self,
+        become_owner: impl FnOnce(&Transaction) -> Result<()>,
+    ) -> Result<()> {
         let mut token = self.token.lock();
         let before = token.ownership.owner.clone().unwrap_or_default();
         let state = self.read()?;
         let new_token = random_id()?;
         let commits = state.commits()?.max(before.commits);
         // An earlier try may have got through, although it seemed to fail.
-        let mut tokens: BTreeSet<String> = state.get(records::META, records::FENCING_TOKENS_KEY)?.unwrap_or_default();
+        let mut tokens: BTreeSet<String> = state
+            .get(records::META, records::FENCING_TOKENS_KEY)?
+            .unwrap_or_default();
         tokens.extend([before.token.clone(), new_token.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
@@ -70,9 +91,18 @@ impl Writer {
                 put(transaction, records::META, "gateway", name)?;
             }
             put(transaction, records::META, "commits", &commits)?;
-            put(transaction, records::META, records::FENCING_TOKENS_KEY, &tokens)
+            put(
+                transaction,
+                records::META,
+                records::FENCING_TOKENS_KEY,
+                &tokens,
+            )
         })?;
-        token.ownership.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), token: new_token, ..before })?;
+        token.ownership.replace(Owner {
+            state: self.read()?.id()?.unwrap_or_default(),
+            token: new_token,
+            ..before
+        })?;
         token.is_acquired = true;
         token.has_changes = true;
         Ok(())
@@ -103,7 +133,12 @@ impl Writer {
     }
 
     pub fn update_copy(&self) -> Result<()> {
-        let FencingToken { ownership, has_changes, changed, .. } = &mut *self.token.lock();
+        let FencingToken {
+            ownership,
+            has_changes,
+            changed,
+            ..
+        } = &mut *self.token.lock();
         if std::mem::take(has_changes) {
             ownership.update_copy(&self.read()?, &self.lock.state, changed.take())?;
             *changed = Some(RecordKeys::new());

@@ -21,7 +21,12 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(path: PathBuf, runner: RunnerHandle) -> Self {
-        Self { path, runner, open: Mutex::default(), lease: Mutex::default() }
+        Self {
+            path,
+            runner,
+            open: Mutex::default(),
+            lease: Mutex::default(),
+        }
     }
 
     /// Shared where it can be, as each holds a file open.
@@ -53,7 +58,10 @@ impl Follower {
         let file = identity(self.path.metadata())?;
         let mut open = self.open.lock();
         if open.as_ref().is_none_or(|(known, _)| *known != file) {
-            *open = builder().open_read_only(&self.path).ok().map(|database| (file, Arc::new(database)));
+            *open = builder()
+                .open_read_only(&self.path)
+                .ok()
+                .map(|database| (file, Arc::new(database)));
         }
         let Ok(reader) = StateReader::sharing(open.as_ref()?.1.clone()) else {
             *open = None;

@@ -20,14 +20,21 @@ impl StateReader {
     }
 
     pub fn environment_as_of(&self, name: &EnvName, op: OpId) -> Result<Option<Environment>> {
-        let all = self.past_environments(name)?.into_iter().chain(self.environment(name)?);
+        let all = self
+            .past_environments(name)?
+            .into_iter()
+            .chain(self.environment(name)?);
         Ok(all.rev().find(|environment| environment.op <= op))
     }
 
     /// Every retained revision, oldest first. Empty if the version is gone.
     pub fn revisions(&self, version: &VersionId) -> Result<Vec<Manifest>> {
         let key = version.to_string();
-        Ok(self.past(records::PAST_MANIFESTS, &key)?.into_iter().chain(self.get(records::MANIFESTS, &key)?).collect())
+        Ok(self
+            .past(records::PAST_MANIFESTS, &key)?
+            .into_iter()
+            .chain(self.get(records::MANIFESTS, &key)?)
+            .collect())
     }
 
     /// `None` if it is past retention.
@@ -35,11 +42,16 @@ impl StateReader {
         let key = version.to_string();
         match self.get::<Past<Manifest>>(records::PAST_MANIFESTS, &past_key(&key, *op))? {
             Some(past) => Ok(Some(past.record)),
-            None => Ok(self.get(records::MANIFESTS, &key)?.filter(|head: &Manifest| head.op == *op)),
+            None => Ok(self
+                .get(records::MANIFESTS, &key)?
+                .filter(|head: &Manifest| head.op == *op)),
         }
     }
 
     pub fn manifest_as_of(&self, version: &VersionId, op: OpId) -> Result<Option<Manifest>> {
-        Ok(self.revisions(version)?.into_iter().rfind(|manifest| manifest.op <= op))
+        Ok(self
+            .revisions(version)?
+            .into_iter()
+            .rfind(|manifest| manifest.op <= op))
     }
 }

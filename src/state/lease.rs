@@ -26,7 +26,10 @@ pub struct Leased<T> {
 
 impl<T> Leased<T> {
     pub(super) fn new(value: T, lease: Option<Arc<Lease>>) -> Self {
-        Self { value, _lease: lease }
+        Self {
+            value,
+            _lease: lease,
+        }
     }
 
     /// Hands the value over, and keeps the files until `work` has ended.
@@ -69,7 +72,10 @@ impl Lease {
                 _ = std::fs::create_dir(&folder);
                 super::lock::open(&path).ok()
             };
-            let file = File::open(&path).ok().or_else(create).filter(|file| file.lock_shared().is_ok());
+            let file = File::open(&path)
+                .ok()
+                .or_else(create)
+                .filter(|file| file.lock_shared().is_ok());
             let lease = Self { path, file };
             if lease.file.is_none() || lease.is_current() {
                 return lease;
@@ -78,7 +84,9 @@ impl Lease {
     }
 
     pub(super) fn is_current(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| identity(file.metadata()) == identity(self.path.metadata()))
+        self.file
+            .as_ref()
+            .is_some_and(|file| identity(file.metadata()) == identity(self.path.metadata()))
     }
 
     /// Whether all readers that began before now have ended, or do so soon.

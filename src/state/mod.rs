@@ -52,7 +52,10 @@ const CACHE_BYTES: usize = 32 << 20;
 
 /// A file that goes with the state, and with no other: `state.lock` for `state.redb`, `shop.dev-lock` for `shop.dev`.
 pub fn side_file(state: &Path, ending: &str) -> PathBuf {
-    if state.extension().is_some_and(|extension| extension == "redb") {
+    if state
+        .extension()
+        .is_some_and(|extension| extension == "redb")
+    {
         return state.with_extension(ending);
     }
     let mut path = state.as_os_str().to_owned();
@@ -62,7 +65,9 @@ pub fn side_file(state: &Path, ending: &str) -> PathBuf {
 
 fn builder() -> redb::Builder {
     let mut builder = redb::Builder::new();
-    builder.set_concurrency_mode(redb::ConcurrencyMode::MultiWriter).set_cache_size(CACHE_BYTES);
+    builder
+        .set_concurrency_mode(redb::ConcurrencyMode::MultiWriter)
+        .set_cache_size(CACHE_BYTES);
     builder
 }
 
@@ -70,12 +75,22 @@ fn redb_error(cause: impl Into<redb::Error>) -> Error {
     let cause = cause.into();
     let is_damaged = match &cause {
         redb::Error::Io(cause) => {
-            matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::UnexpectedEof)
+            matches!(
+                cause.kind(),
+                std::io::ErrorKind::InvalidData | std::io::ErrorKind::UnexpectedEof
+            )
         }
         // A file of another redb is as good as damaged: the copy in the warehouse is the way out of both.
-        other => matches!(other, redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_)),
+        other => matches!(
+            other,
+            redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_)
+        ),
     };
-    if is_damaged { damaged(cause) } else { Error::new(Code::Unavailable, format!("cannot use the state: {cause}")) }
+    if is_damaged {
+        damaged(cause)
+    } else {
+        Error::new(Code::Unavailable, format!("cannot use the state: {cause}"))
+    }
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -99,7 +114,11 @@ mod tests {
 
     #[test]
     fn no_two_states_share_a_side_file() {
-        let locks = ["a.redb", "a", "a.dev", "a.dev.redb"].map(|state| side_file(Path::new(state), "lock"));
-        assert_eq!(locks, ["a.lock", "a-lock", "a.dev-lock", "a.dev.lock"].map(PathBuf::from));
+        let locks =
+            ["a.redb", "a", "a.dev", "a.dev.redb"].map(|state| side_file(Path::new(state), "lock"));
+        assert_eq!(
+            locks,
+            ["a.lock", "a-lock", "a.dev-lock", "a.dev.lock"].map(PathBuf::from)
+        );
     }
 }

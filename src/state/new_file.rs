@@ -24,11 +24,18 @@ pub struct NewStateFile {
 
 impl NewStateFile {
     pub(super) fn empty(path: &Path) -> Result<Self> {
-        Self::write(path, |transaction| put_identity(transaction, &random_id()?)).map_err(in_state(path))
+        Self::write(path, |transaction| put_identity(transaction, &random_id()?))
+            .map_err(in_state(path))
     }
 
-    pub(super) fn write(path: &Path, fill: impl FnOnce(&Transaction) -> Result<()>) -> Result<Self> {
-        let new = Self { temporary_path: side_file(path, "new"), path: path.to_owned() };
+    pub(super) fn write(
+        path: &Path,
+        fill: impl FnOnce(&Transaction) -> Result<()>,
+    ) -> Result<Self> {
+        let new = Self {
+            temporary_path: side_file(path, "new"),
+            path: path.to_owned(),
+        };
         if new.temporary_path.exists() {
             std::fs::remove_file(&new.temporary_path)
                 .map_err(|cause| Error::io("remove", &new.temporary_path, cause))?;
@@ -87,7 +94,11 @@ impl NewStateFile {
         })
     }
 
-    fn from_copy(path: &Path, from: &Warehouse, fill: impl Fn(&Transaction, &Ownership) -> Result<()>) -> Result<Self> {
+    fn from_copy(
+        path: &Path,
+        from: &Warehouse,
+        fill: impl Fn(&Transaction, &Ownership) -> Result<()>,
+    ) -> Result<Self> {
         let mut ownership = Ownership::read(from)?;
         let mut tries = 0;
         loop {

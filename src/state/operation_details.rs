@@ -13,12 +13,20 @@ pub struct RunningOperation(Option<OpId>);
 
 impl RunningOperation {
     /// `read_again` opens a later commit of the state at `path`.
-    pub fn find(reader: &StateReader, path: &Path, read_again: impl FnOnce() -> Result<StateReader>) -> Result<Self> {
+    pub fn find(
+        reader: &StateReader,
+        path: &Path,
+        read_again: impl FnOnce() -> Result<StateReader>,
+    ) -> Result<Self> {
         let is_open = |operation: &Operation| operation.outcome == Outcome::Unfinished;
-        let Some(last) = reader.last_operation()?.filter(is_open) else { return Ok(Self(None)) };
+        let Some(last) = reader.last_operation()?.filter(is_open) else {
+            return Ok(Self(None));
+        };
         // If the lock is free, it may have been given up since `reader` was opened.
         let was_running = WriterLock::is_held_by(path, last.process)
-            || read_again()?.operation(last.id)?.is_some_and(|now| !is_open(&now));
+            || read_again()?
+                .operation(last.id)?
+                .is_some_and(|now| !is_open(&now));
         Ok(Self(was_running.then_some(last.id)))
     }
 
@@ -48,13 +56,24 @@ pub struct OperationDetails {
 }
 
 impl OperationDetails {
-    pub fn read(reader: &StateReader, standing: &RunningOperation, operation: Operation) -> Result<Self> {
+    pub fn read(
+        reader: &StateReader,
+        standing: &RunningOperation,
+        operation: Operation,
+    ) -> Result<Self> {
         let mut models = reader.model_runs(Some(operation.id))?;
         for run in &mut models {
             run.outcome = standing.of_model(run);
         }
         models.sort_by_key(|run| run.started_at);
         let checks = reader.inspections(Some(operation.id))?;
-        Ok(Self { operation: Operation { outcome: standing.of(&operation), ..operation }, models, checks })
+        Ok(Self {
+            operation: Operation {
+                outcome: standing.of(&operation),
+                ..operation
+            },
+            models,
+            checks,
+        })
     }
 }

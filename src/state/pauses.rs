@@ -25,19 +25,29 @@ impl StateReader {
         // `0` is the character after `/`, so this range has just the keys that start with `<env>/`.
         let first = format!("{env}/");
         let end = format!("{env}0");
-        let names = self.entries(records::PAUSES, first.as_str()..end.as_str(), |key, _| key[first.len()..].parse())?;
+        let names = self.entries(records::PAUSES, first.as_str()..end.as_str(), |key, _| {
+            key[first.len()..].parse()
+        })?;
         Ok(names.into_iter().collect())
     }
 }
 
 impl Writer {
     /// With no `since`, the models are resumed.
-    pub fn set_paused(&self, env: &EnvName, models: &BTreeSet<ModelName>, since: Option<Timestamp>) -> Result<()> {
+    pub fn set_paused(
+        &self,
+        env: &EnvName,
+        models: &BTreeSet<ModelName>,
+        since: Option<Timestamp>,
+    ) -> Result<()> {
         self.transact(|transaction| {
-            models.iter().map(|model| records::model_key(env, model)).try_for_each(|key| match since {
-                Some(since) => put(transaction, records::PAUSES, &key, &since),
-                None => remove(transaction, records::PAUSES, &key),
-            })
+            models
+                .iter()
+                .map(|model| records::model_key(env, model))
+                .try_for_each(|key| match since {
+                    Some(since) => put(transaction, records::PAUSES, &key, &since),
+                    None => remove(transaction, records::PAUSES, &key),
+                })
         })
     }
 }

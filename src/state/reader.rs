@@ -50,7 +50,10 @@ impl StateReader {
         }
         let opened = catch_damaged_page(|| match builder().open_read_only(path) {
             // A writer was killed, and only a writable handle can tidy up after it.
-            Err(redb::DatabaseError::RepairAborted) => builder().open(path).map_err(redb_error).and_then(Self::owning),
+            Err(redb::DatabaseError::RepairAborted) => builder()
+                .open(path)
+                .map_err(redb_error)
+                .and_then(Self::owning),
             other => other.map_err(redb_error).and_then(Self::owning),
         });
         opened.map_err(in_state(path))
@@ -58,22 +61,35 @@ impl StateReader {
 
     /// `lease` must have been taken before the transaction began.
     pub(super) fn for_queries(self, runner: RunnerHandle, lease: Arc<Lease>) -> Self {
-        Self { runner, lease: Some(lease), ..self }
+        Self {
+            runner,
+            lease: Some(lease),
+            ..self
+        }
     }
 
     fn owning(database: impl ReadableDatabase + Send + Sync + 'static) -> Result<Self> {
         Self::sharing(Arc::new(database))
     }
 
-    pub(super) fn sharing(database: Arc<impl ReadableDatabase + Send + Sync + 'static>) -> Result<Self> {
+    pub(super) fn sharing(
+        database: Arc<impl ReadableDatabase + Send + Sync + 'static>,
+    ) -> Result<Self> {
         let reader = Self::begin(database.as_ref(), RunnerHandle::default())?;
-        Ok(Self { _database: Some(Box::new(database)), ..reader })
+        Ok(Self {
+            _database: Some(Box::new(database)),
+            ..reader
+        })
     }
 
     /// Holds no lease, which is right for the writer: its janitor would wait for it.
     pub(super) fn begin(database: &impl ReadableDatabase, runner: RunnerHandle) -> Result<Self> {
         let transaction = Some(database.begin_read().map_err(redb_error)?);
-        let reader = Self { transaction, runner, ..Self::default() };
+        let reader = Self {
+            transaction,
+            runner,
+            ..Self::default()
+        };
         let format = reader.get(records::META, "format")?;
         check_format(format.ok_or_else(|| damaged("it has no format number"))?)?;
         Ok(reader)
@@ -102,14 +118,22 @@ impl StateReader {
         let environments = self.environments()?;
         let mut last_finalized = BTreeMap::new();
         for unfinalized in environments.iter().filter(|env| !env.finalized) {
-            let found = self.past_environments(&unfinalized.name)?.into_iter().rfind(|past| past.finalized);
+            let found = self
+                .past_environments(&unfinalized.name)?
+                .into_iter()
+                .rfind(|past| past.finalized);
             if let Some(past) = found {
                 last_finalized.insert(past.name.clone(), Arc::new(past));
             }
         }
-        let all = environments.iter().chain(last_finalized.values().map(Arc::as_ref));
+        let all = environments
+            .iter()
+            .chain(last_finalized.values().map(Arc::as_ref));
         let semantics: HashSet<Digest> = all.clone().filter_map(|env| env.semantics).collect();
-        let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
+        let ids: HashSet<Digest> = all
+            .flat_map(|env| env.entries.values())
+            .map(|entry| entry.snapshot)
+            .collect();
         // A snapshot caches its ids. They are hashed here in parallel, since the planner has one thread.
         let with_ids = |id| -> Result<Arc<Snapshot>> {
             let snapshot = self.snapshot(id)?;
@@ -118,18 +142,32 @@ impl StateReader {
             Ok(snapshot)
         };
         Ok(self.leased(StateView {
-            snapshots: ids.into_par_iter().map(|id| Ok((id, with_ids(id)?))).collect::<Result<_>>()?,
-            semantics: semantics.into_iter().map(|id| Ok((id, self.semantics(id)?))).collect::<Result<_>>()?,
-            environments: environments.into_iter().map(|env| (env.name.clone(), Arc::new(env))).collect(),
+            snapshots: ids
+                .into_par_iter()
+                .map(|id| Ok((id, with_ids(id)?)))
+                .collect::<Result<_>>()?,
+            semantics: semantics
+                .into_iter()
+                .map(|id| Ok((id, self.semantics(id)?)))
+                .collect::<Result<_>>()?,
+            environments: environments
+                .into_iter()
+                .map(|env| (env.name.clone(), Arc::new(env)))
+                .collect(),
             last_finalized,
-            ledger: self.all::<Arc<Manifest>>(records::MANIFESTS)?.into_iter().collect(),
+            ledger: self
+                .all::<Arc<Manifest>>(records::MANIFESTS)?
+                .into_iter()
+                .collect(),
             plain_tables: self.plain_tables()?,
             next_op: OpId(self.last_operation()?.map_or(0, |operation| operation.id.0) + 1),
         }))
     }
 
     pub fn environments(&self) -> Result<Vec<Environment>> {
-        self.entries(records::ENVIRONMENTS, .., |_, bytes| Ok(self.with_runner(decode(bytes)?)))
+        self.entries(records::ENVIRONMENTS, .., |_, bytes| {
+            Ok(self.with_runner(decode(bytes)?))
+        })
     }
 
     pub fn environment_names(&self) -> Result<Vec<EnvName>> {
@@ -137,13 +175,18 @@ impl StateReader {
     }
 
     pub fn environment(&self, name: &EnvName) -> Result<Option<Environment>> {
-        self.read_record(records::ENVIRONMENTS, name.as_str(), |bytes| Ok(self.with_runner(decode(bytes)?)))
+        self.read_record(records::ENVIRONMENTS, name.as_str(), |bytes| {
+            Ok(self.with_runner(decode(bytes)?))
+        })
     }
 
     /// The earlier states of an environment that are still retained, oldest first.
     pub fn past_environments(&self, name: &EnvName) -> Result<Vec<Environment>> {
         let past = self.past(records::PAST_ENVIRONMENTS, name.as_str())?;
-        Ok(past.into_iter().map(|environment| self.with_runner(environment)).collect())
+        Ok(past
+            .into_iter()
+            .map(|environment| self.with_runner(environment))
+            .collect())
     }
 
     /// Lets the environment's hooks call their Python macros.
@@ -163,15 +206,22 @@ impl StateReader {
         }
     }
 
-    pub(super) fn past<T: DeserializeOwned>(&self, table: RecordTable, key: &str) -> Result<Vec<T>> {
+    pub(super) fn past<T: DeserializeOwned>(
+        &self,
+        table: RecordTable,
+        key: &str,
+    ) -> Result<Vec<T>> {
         let first = past_key(key, OpId(0));
         let last = past_key(key, OpId(u64::MAX));
-        self.entries(table, first.as_str()..=last.as_str(), |_, bytes| decode(bytes).map(|past: Past<T>| past.record))
+        self.entries(table, first.as_str()..=last.as_str(), |_, bytes| {
+            decode(bytes).map(|past: Past<T>| past.record)
+        })
     }
 
     pub fn snapshot(&self, id: Digest) -> Result<Arc<Snapshot>> {
         let stored = self.get(records::SNAPSHOTS, &id.to_string())?;
-        let mut snapshot: Snapshot = stored.ok_or_else(|| damaged(format_args!("it lacks snapshot {id}")))?;
+        let mut snapshot: Snapshot =
+            stored.ok_or_else(|| damaged(format_args!("it lacks snapshot {id}")))?;
         self.attach_runner(&mut snapshot.model);
         Ok(Arc::new(snapshot))
     }
@@ -183,13 +233,16 @@ impl StateReader {
 
     pub fn plain_tables(&self) -> Result<BTreeMap<ModelName, VersionId>> {
         Ok(self
-            .entries(records::PLAIN_TABLES, .., |key, bytes| Ok((key.parse()?, decode(bytes)?)))?
+            .entries(records::PLAIN_TABLES, .., |key, bytes| {
+                Ok((key.parse()?, decode(bytes)?))
+            })?
             .into_iter()
             .collect())
     }
 
     pub fn seed(&self, content: Digest) -> Result<Bytes> {
-        self.blob(content)?.ok_or_else(|| damaged(format_args!("it lacks seed {content}")))
+        self.blob(content)?
+            .ok_or_else(|| damaged(format_args!("it lacks seed {content}")))
     }
 
     pub fn blob(&self, content: Digest) -> Result<Option<Bytes>> {
@@ -214,13 +267,26 @@ impl StateReader {
     }
 
     pub fn last_operation(&self) -> Result<Option<Operation>> {
-        let Some(table) = self.table(records::OPERATIONS)? else { return Ok(None) };
-        catch_damaged_page(|| table.last().map_err(redb_error)?.map(|(_, bytes)| decode(bytes.value())).transpose())
+        let Some(table) = self.table(records::OPERATIONS)? else {
+            return Ok(None);
+        };
+        catch_damaged_page(|| {
+            table
+                .last()
+                .map_err(redb_error)?
+                .map(|(_, bytes)| decode(bytes.value()))
+                .transpose()
+        })
     }
 
     /// The oldest operations, for as long as they meet `test`.
-    pub(super) fn first_operations(&self, test: impl Fn(&Operation) -> bool) -> Result<Vec<Operation>> {
-        let Some(table) = self.table(records::OPERATIONS)? else { return Ok(Vec::new()) };
+    pub(super) fn first_operations(
+        &self,
+        test: impl Fn(&Operation) -> bool,
+    ) -> Result<Vec<Operation>> {
+        let Some(table) = self.table(records::OPERATIONS)? else {
+            return Ok(Vec::new());
+        };
         catch_damaged_page(|| {
             let mut operations = Vec::new();
             for entry in table.iter().map_err(redb_error)? {
@@ -235,7 +301,11 @@ impl StateReader {
         })
     }
 
-    pub(super) fn get<T: DeserializeOwned>(&self, table: RecordTable, key: &str) -> Result<Option<T>> {
+    pub(super) fn get<T: DeserializeOwned>(
+        &self,
+        table: RecordTable,
+        key: &str,
+    ) -> Result<Option<T>> {
         self.read_record(table, key, decode)
     }
 
@@ -249,7 +319,9 @@ impl StateReader {
         keys: impl redb::KeyRange<&'static str>,
         read: impl Fn(&str, &[u8]) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let Some(table) = self.table(table)? else { return Ok(Vec::new()) };
+        let Some(table) = self.table(table)? else {
+            return Ok(Vec::new());
+        };
         catch_damaged_page(|| {
             let mut values = Vec::new();
             for entry in table.range(keys).map_err(redb_error)? {
@@ -260,13 +332,34 @@ impl StateReader {
         })
     }
 
-    fn read_record<T>(&self, table: RecordTable, key: &str, read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
-        let Some(table) = self.table(table)? else { return Ok(None) };
-        catch_damaged_page(|| table.get(key).map_err(redb_error)?.map(|bytes| read(bytes.value())).transpose())
+    fn read_record<T>(
+        &self,
+        table: RecordTable,
+        key: &str,
+        read: impl Fn(&[u8]) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(table) = self.table(table)? else {
+            return Ok(None);
+        };
+        catch_damaged_page(|| {
+            table
+                .get(key)
+                .map_err(redb_error)?
+                .map(|bytes| read(bytes.value()))
+                .transpose()
+        })
     }
 
-    pub(super) fn table(&self, table: RecordTable) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
-        match catch_damaged_page(|| Ok(self.transaction.as_ref().map(|transaction| transaction.open_table(table))))? {
+    pub(super) fn table(
+        &self,
+        table: RecordTable,
+    ) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
+        match catch_damaged_page(|| {
+            Ok(self
+                .transaction
+                .as_ref()
+                .map(|transaction| transaction.open_table(table)))
+        })? {
             None | Some(Err(redb::TableError::TableDoesNotExist(_))) => Ok(None),
             Some(opened) => opened.map(Some).map_err(redb_error),
         }

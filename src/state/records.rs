@@ -82,17 +82,20 @@ pub fn past_key(key: impl std::fmt::Display, op: OpId) -> String {
 
 /// The JSON, and on a second line its CRC-32. redb checks a page only after a crash.
 pub fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes =
-        serde_json::to_vec(record).map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))?;
+    let mut bytes = serde_json::to_vec(record)
+        .map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))?;
     if nesting_depth(&bytes) > MAX_DEPTH {
-        return Err(Error::invalid("a type or a value is nested too deeply to be stored"));
+        return Err(Error::invalid(
+            "a type or a value is nested too deeply to be stored",
+        ));
     }
     bytes.extend(checksum_line(&bytes).as_bytes());
     Ok(bytes)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(json_of(bytes)?).map_err(|cause| damaged(format_args!("a record cannot be read: {cause}")))
+    serde_json::from_slice(json_of(bytes)?)
+        .map_err(|cause| damaged(format_args!("a record cannot be read: {cause}")))
 }
 
 fn nesting_depth(json: &[u8]) -> usize {
@@ -138,14 +141,24 @@ pub fn check(table: RecordTable, key: &str, bytes: &[u8]) -> Result<()> {
         return Ok(());
     }
     let is_sound = Digest::from(blake3::hash(bytes)).to_string() == key;
-    if is_sound { Ok(()) } else { Err(damaged(format_args!("the file {key} has the wrong checksum"))) }
+    if is_sound {
+        Ok(())
+    } else {
+        Err(damaged(format_args!(
+            "the file {key} has the wrong checksum"
+        )))
+    }
 }
 
 pub fn get<T: DeserializeOwned>(
     table: &impl ReadableTable<&'static str, &'static [u8]>,
     key: &str,
 ) -> Result<Option<T>> {
-    table.get(key).map_err(redb_error)?.map(|bytes| decode(bytes.value())).transpose()
+    table
+        .get(key)
+        .map_err(redb_error)?
+        .map(|bytes| decode(bytes.value()))
+        .transpose()
 }
 
 /// The format number of a JSON document, whatever else it holds.
@@ -159,8 +172,10 @@ pub fn format_of(json: &[u8]) -> serde_json::Result<u32> {
 
 pub fn check_format(format: u32) -> Result<()> {
     if format > FORMAT {
-        return Err(Error::invalid(format!("the state has format {format}, and this vulcan reads up to {FORMAT}"))
-            .hint("upgrade vulcan; nothing was changed"));
+        return Err(Error::invalid(format!(
+            "the state has format {format}, and this vulcan reads up to {FORMAT}"
+        ))
+        .hint("upgrade vulcan; nothing was changed"));
     }
     Ok(())
 }

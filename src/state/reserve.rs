@@ -35,7 +35,8 @@ fn grow(path: &Path, wanted: u64) -> io::Result<()> {
     // A file system that compresses would set nothing aside for zeros.
     let mut noise = blake3::Hasher::new().finalize_xof();
     noise.set_position(present);
-    let mut missing = io::BufReader::with_capacity(1 << 20, noise.take(wanted.saturating_sub(present)));
+    let mut missing =
+        io::BufReader::with_capacity(1 << 20, noise.take(wanted.saturating_sub(present)));
     io::copy(&mut missing, &mut file).map(drop)
 }
 
@@ -52,7 +53,10 @@ fn paths(state: &Path, warehouse: &Warehouse) -> Vec<PathBuf> {
 
 #[cfg(unix)]
 fn disk(path: &Path) -> Option<u64> {
-    path.metadata().ok().as_ref().map(std::os::unix::fs::MetadataExt::dev)
+    path.metadata()
+        .ok()
+        .as_ref()
+        .map(std::os::unix::fs::MetadataExt::dev)
 }
 
 #[cfg(not(unix))]

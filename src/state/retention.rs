@@ -32,13 +32,32 @@ impl StateReader {
 impl Writer {
     /// Changes when an environment expires, and nothing else about it.
     pub fn set_expiry(&self, environment: &Environment, expires_at: Timestamp) -> Result<()> {
-        let changed = Environment { expires_at: Some(expires_at), ..environment.clone() };
-        self.transact(|transaction| put(transaction, records::ENVIRONMENTS, changed.name.as_str(), &changed))
+        let changed = Environment {
+            expires_at: Some(expires_at),
+            ..environment.clone()
+        };
+        self.transact(|transaction| {
+            put(
+                transaction,
+                records::ENVIRONMENTS,
+                changed.name.as_str(),
+                &changed,
+            )
+        })
     }
 
     /// Moves the chosen environments into history, where they keep their versions until retention ends.
-    pub fn remove_environments(&self, wall: Timestamp, which: impl Fn(&Environment) -> bool) -> Result<Vec<EnvName>> {
-        let removed: Vec<Environment> = self.read()?.environments()?.into_iter().filter(which).collect();
+    pub fn remove_environments(
+        &self,
+        wall: Timestamp,
+        which: impl Fn(&Environment) -> bool,
+    ) -> Result<Vec<EnvName>> {
+        let removed: Vec<Environment> = self
+            .read()?
+            .environments()?
+            .into_iter()
+            .filter(which)
+            .collect();
         if removed.is_empty() {
             return Ok(Vec::new());
         }
@@ -47,18 +66,35 @@ impl Writer {
         self.transact(|transaction| {
             for environment in &removed {
                 let env = &environment.name;
-                put_past(transaction, records::PAST_ENVIRONMENTS, env.as_str(), environment.op, environment, wall)?;
+                put_past(
+                    transaction,
+                    records::PAST_ENVIRONMENTS,
+                    env.as_str(),
+                    environment.op,
+                    environment,
+                    wall,
+                )?;
                 for model in pauses.get(env).into_iter().flat_map(|paused| paused.keys()) {
-                    remove(transaction, records::PAUSES, &records::model_key(env, model))?;
+                    remove(
+                        transaction,
+                        records::PAUSES,
+                        &records::model_key(env, model),
+                    )?;
                 }
-                for name in plain_tables.keys().filter(|name| is_plain_table_of(name, env)) {
+                for name in plain_tables
+                    .keys()
+                    .filter(|name| is_plain_table_of(name, env))
+                {
                     remove(transaction, records::PLAIN_TABLES, name.as_str())?;
                 }
                 remove(transaction, records::ENVIRONMENTS, env.as_str())?;
             }
             Ok(())
         })?;
-        Ok(removed.into_iter().map(|environment| environment.name).collect())
+        Ok(removed
+            .into_iter()
+            .map(|environment| environment.name)
+            .collect())
     }
 
     /// Forgets the records that were replaced or last used before `cutoff`, unless something that stays needs them.
@@ -90,15 +126,28 @@ struct RecordSweep<'r> {
 
 impl<'r> RecordSweep<'r> {
     fn new(reader: &'r StateReader, cutoff: Timestamp) -> Self {
-        Self { reader, cutoff, expired: Vec::new(), held_key_sets: Vec::new(), pruned: Pruned::default() }
+        Self {
+            reader,
+            cutoff,
+            expired: Vec::new(),
+            held_key_sets: Vec::new(),
+            pruned: Pruned::default(),
+        }
     }
 
     /// Returns the environments that stay, present and past.
     fn sweep_environments(&mut self) -> Result<Vec<Environment>> {
         let mut environments = self.reader.environments()?;
-        let mut unfinalized: HashSet<EnvName> =
-            environments.iter().filter(|env| !env.finalized).map(|env| env.name.clone()).collect();
-        for (key, past) in self.past_records::<Environment>(records::PAST_ENVIRONMENTS)?.into_iter().rev() {
+        let mut unfinalized: HashSet<EnvName> = environments
+            .iter()
+            .filter(|env| !env.finalized)
+            .map(|env| env.name.clone())
+            .collect();
+        for (key, past) in self
+            .past_records::<Environment>(records::PAST_ENVIRONMENTS)?
+            .into_iter()
+            .rev()
+        {
             // A plan may still be compared with the last finalized state.
             let is_needed = unfinalized.contains(&past.record.name);
             if past.record.finalized {
@@ -110,15 +159,20 @@ impl<'r> RecordSweep<'r> {
                 self.expired.push((records::PAST_ENVIRONMENTS, key));
             }
         }
-        self.pruned.held_operations.extend(environments.iter().map(|env| env.op));
+        self.pruned
+            .held_operations
+            .extend(environments.iter().map(|env| env.op));
         Ok(environments)
     }
 
     fn sweep_manifests(&mut self, environments: &[Environment]) -> Result<()> {
         let cutoff = self.cutoff;
         let plain_tables = self.reader.plain_tables()?;
-        let used: HashSet<_> =
-            environments.iter().flat_map(Environment::versions).chain(plain_tables.values()).collect();
+        let used: HashSet<_> = environments
+            .iter()
+            .flat_map(Environment::versions)
+            .chain(plain_tables.values())
+            .collect();
         let is_wanted = |head: &Manifest| used.contains(&head.version) || head.written_at > cutoff;
         let heads: Vec<Manifest> = self.reader.all(records::MANIFESTS)?;
 
@@ -143,11 +197,13 @@ impl<'r> RecordSweep<'r> {
                 self.hold(head);
             } else {
                 self.pruned.versions += 1;
-                self.expired.push((records::MANIFESTS, head.version.to_string()));
+                self.expired
+                    .push((records::MANIFESTS, head.version.to_string()));
             }
         }
         for (key, past) in self.past_records::<Manifest>(records::PAST_MANIFESTS)? {
-            let is_retained = past.replaced_at > cutoff && kept_versions.contains(&past.record.version);
+            let is_retained =
+                past.replaced_at > cutoff && kept_versions.contains(&past.record.version);
             if is_retained || needed.contains(&past.record.as_revision()) {
                 self.hold(&past.record);
             } else {
@@ -160,8 +216,11 @@ impl<'r> RecordSweep<'r> {
     /// Keeps all that a remaining revision names.
     fn hold(&mut self, manifest: &Manifest) {
         self.pruned.held_operations.insert(manifest.op);
-        self.pruned.held_files.extend(manifest.files.iter().map(|file| file.path.clone()));
-        self.held_key_sets.extend(manifest.inputs.key_sets().map(|keys| keys.blob));
+        self.pruned
+            .held_files
+            .extend(manifest.files.iter().map(|file| file.path.clone()));
+        self.held_key_sets
+            .extend(manifest.inputs.key_sets().map(|keys| keys.blob));
     }
 
     fn sweep_snapshots_and_blobs(&mut self, environments: &[Environment]) -> Result<()> {
@@ -171,7 +230,10 @@ impl<'r> RecordSweep<'r> {
         if unused_snapshots.is_empty() && self.expired.is_empty() {
             return Ok(());
         }
-        let mut blobs: HashSet<Digest> = environments.iter().filter_map(|env| env.semantics).collect();
+        let mut blobs: HashSet<Digest> = environments
+            .iter()
+            .filter_map(|env| env.semantics)
+            .collect();
         blobs.extend(&self.held_key_sets);
         for id in &snapshots {
             blobs.extend(self.reader.snapshot(*id)?.model.kind.seed_content());
@@ -183,14 +245,28 @@ impl<'r> RecordSweep<'r> {
     }
 
     /// Each with its key.
-    fn past_records<T: DeserializeOwned>(&self, table: RecordTable) -> Result<Vec<(String, Past<T>)>> {
-        self.reader.entries(table, .., |key, bytes| Ok((key.to_owned(), decode(bytes)?)))
+    fn past_records<T: DeserializeOwned>(
+        &self,
+        table: RecordTable,
+    ) -> Result<Vec<(String, Past<T>)>> {
+        self.reader
+            .entries(table, .., |key, bytes| Ok((key.to_owned(), decode(bytes)?)))
     }
 
     /// For a table whose keys are digests.
-    fn records_other_than(&self, table: RecordTable, used: &HashSet<Digest>) -> Result<Vec<(RecordTable, String)>> {
+    fn records_other_than(
+        &self,
+        table: RecordTable,
+        used: &HashSet<Digest>,
+    ) -> Result<Vec<(RecordTable, String)>> {
         let used: HashSet<String> = used.iter().map(ToString::to_string).collect();
-        let keys = self.reader.entries(table, .., |key, _| Ok(key.to_owned()))?;
-        Ok(keys.into_iter().filter(|key| !used.contains(key)).map(|key| (table, key)).collect())
+        let keys = self
+            .reader
+            .entries(table, .., |key, _| Ok(key.to_owned()))?;
+        Ok(keys
+            .into_iter()
+            .filter(|key| !used.contains(key))
+            .map(|key| (table, key))
+            .collect())
     }
 }

@@ -8,15 +8,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use redb::{Database, ReadableTable, TableDefinition};
+
 use super::records::{RecordTable, decode, encode};
 use super::transaction::{Transaction, put, remove, transact};
 use super::{NewStateFile, StateReader, builder, in_state, lock, redb_error, side_file};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::name::EnvName;
-use crate::snapshot::serving::{CacheEntry, Perspective, QueryResult, ResolvedQuery, StatementRecord};
+use crate::snapshot::serving::{
+    CacheEntry, Perspective, QueryResult, ResolvedQuery, StatementRecord,
+};
 use crate::time::Timestamp;
-use redb::{Database, ReadableTable, TableDefinition};
 
 pub const STATEMENTS: RecordTable = TableDefinition::new("statements");
 /// The ids of the statements that have not ended.
@@ -60,13 +63,19 @@ pub struct Receipt(Receiver<Result<()>>);
 impl Receipt {
     /// Returns once the notes are durable.
     pub fn wait(self) -> Result<()> {
-        self.0.recv().unwrap_or_else(|_| Err(Error::bug("the query log has stopped")))
+        self.0
+            .recv()
+            .unwrap_or_else(|_| Err(Error::bug("the query log has stopped")))
     }
 }
 
 /// Beside the state.
 pub fn serve_path(state: &Path) -> PathBuf {
-    if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { side_file(state, "serve.redb") }
+    if state.ends_with("state.redb") {
+        state.with_file_name("serve.redb")
+    } else {
+        side_file(state, "serve.redb")
+    }
 }
 
 /// The log beside the state at `state`, for a process that does not serve.
@@ -79,7 +88,9 @@ impl ServeLog {
     pub fn open(path: &Path, serving: Option<&EnvName>) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
-        let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
+        let lock = serving
+            .map(|env| claim(&path.with_extension(format!("{env}.lock")), env))
+            .transpose()?;
         if path.exists() {
             // A newer format is refused before a writable handle can touch the file.
             StateReader::open_records(path)?;
@@ -87,12 +98,21 @@ impl ServeLog {
             NewStateFile::empty(path)?.install()?;
         }
         crate::storage::keep_from_others(path);
-        let database =
-            Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(redb_error).map_err(in_state(path))?);
+        let database = Arc::new(
+            builder()
+                .set_cache_size(CACHE_BYTES)
+                .open(path)
+                .map_err(redb_error)
+                .map_err(in_state(path))?,
+        );
         let (batches, inbox) = channel::<NoteBatch>();
         let shared = database.clone();
         std::thread::spawn(move || write_batches(&shared, &inbox));
-        Ok(Self { database, batches, _lock: lock })
+        Ok(Self {
+            database,
+            batches,
+            _lock: lock,
+        })
     }
 
     pub fn read(&self) -> Result<StateReader> {
@@ -118,9 +138,15 @@ fn write_batches(database: &Database, inbox: &Receiver<NoteBatch>) {
         batches.extend(inbox.try_iter());
         let together = commit(&batches);
         // A note that cannot be stored fails only its own sender.
-        let is_refused = together.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
+        let is_refused = together
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Invalid);
         for batch in &batches {
-            let result = if is_refused { commit(std::slice::from_ref(batch)) } else { together.clone() };
+            let result = if is_refused {
+                commit(std::slice::from_ref(batch))
+            } else {
+                together.clone()
+            };
             _ = batch.done.send(result);
         }
     }
@@ -131,15 +157,18 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
     let file = lock::open(path)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            Err(Error::conflict(format!("another `vulcan api` is serving `{env}` already"))
-                .hint("stop that one, or serve another environment with --env"))
-        }
+        Err(TryLockError::WouldBlock) => Err(Error::conflict(format!(
+            "another `vulcan api` is serving `{env}` already"
+        ))
+        .hint("stop that one, or serve another environment with --env")),
         Err(TryLockError::Error(cause)) => Err(Error::io("lock", path, cause)),
     }
 }
 
-fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n ServeLogChange>) -> Result<()> {
+fn write_notes<'n>(
+    transaction: &Transaction,
+    notes: impl Iterator<Item = &'n ServeLogChange>,
+) -> Result<()> {
     let open = |table| transaction.open_table(table).map_err(redb_error);
     let mut statements = open(STATEMENTS)?;
     let mut pending = open(PENDING)?;
@@ -148,35 +177,55 @@ fn write_notes<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Se
     for note in notes {
         match note {
             ServeLogChange::Asked(id, question) => {
-                if questions.get(id.to_string().as_str()).map_err(redb_error)?.is_none() {
-                    questions.insert(id.to_string().as_str(), &encode(question)?[..]).map_err(redb_error)?;
+                if questions
+                    .get(id.to_string().as_str())
+                    .map_err(redb_error)?
+                    .is_none()
+                {
+                    questions
+                        .insert(id.to_string().as_str(), &encode(question)?[..])
+                        .map_err(redb_error)?;
                 }
             }
             ServeLogChange::Statement(statement) => {
                 let id = statement.id.as_str();
                 let at = statement.submitted_at;
-                statements.insert(id, &encode(statement)?[..]).map_err(redb_error)?;
+                statements
+                    .insert(id, &encode(statement)?[..])
+                    .map_err(redb_error)?;
                 if statement.status.is_final() {
                     pending.remove(id).map_err(redb_error)?;
                 } else {
                     pending.insert(id, &[][..]).map_err(redb_error)?;
                 }
-                uses.insert(statement.question.to_string(), at.max(statement.course.ended_at.unwrap_or(at)));
+                uses.insert(
+                    statement.question.to_string(),
+                    at.max(statement.course.ended_at.unwrap_or(at)),
+                );
                 if let Some(answer) = &statement.course.answer {
                     uses.insert(answer.clone(), at);
                 }
             }
             ServeLogChange::Answer(answer) => put(transaction, ANSWERS, &answer.id, answer)?,
-            ServeLogChange::Cached(entry) => {
-                put(transaction, CACHE, &format!("{}/{}", entry.environment, entry.fingerprint), entry)?
+            ServeLogChange::Cached(entry) => put(
+                transaction,
+                CACHE,
+                &format!("{}/{}", entry.environment, entry.fingerprint),
+                entry,
+            )?,
+            ServeLogChange::Perspective(saved) => put(
+                transaction,
+                PERSPECTIVES,
+                &format!("{}/{}", saved.environment, saved.slug),
+                saved,
+            )?,
+            ServeLogChange::NoPerspective(env, slug) => {
+                remove(transaction, PERSPECTIVES, &format!("{env}/{slug}"))?
             }
-            ServeLogChange::Perspective(saved) => {
-                put(transaction, PERSPECTIVES, &format!("{}/{}", saved.environment, saved.slug), saved)?
-            }
-            ServeLogChange::NoPerspective(env, slug) => remove(transaction, PERSPECTIVES, &format!("{env}/{slug}"))?,
         }
     }
-    uses.iter().try_for_each(|(key, at)| put(transaction, USES, key, at))
+    uses.iter()
+        .try_for_each(|(key, at)| put(transaction, USES, key, at))
 }
 
 /// For a reader of `serve.redb`.
@@ -190,15 +239,25 @@ impl StateReader {
     }
 
     pub fn pending_statements(&self) -> Result<Vec<StatementRecord>> {
-        Ok(self.entries(PENDING, .., |id, _| self.statement(id))?.into_iter().flatten().collect())
+        Ok(self
+            .entries(PENDING, .., |id, _| self.statement(id))?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub fn question(&self, id: Digest) -> Result<ResolvedQuery> {
-        self.get(QUESTIONS, &id.to_string())?.ok_or_else(|| Error::not_found("the query is past retention"))
+        self.get(QUESTIONS, &id.to_string())?
+            .ok_or_else(|| Error::not_found("the query is past retention"))
     }
 
     pub fn questions(&self) -> Result<BTreeMap<String, ResolvedQuery>> {
-        Ok(self.entries(QUESTIONS, .., |id, bytes| Ok((id.to_owned(), decode(bytes)?)))?.into_iter().collect())
+        Ok(self
+            .entries(QUESTIONS, .., |id, bytes| {
+                Ok((id.to_owned(), decode(bytes)?))
+            })?
+            .into_iter()
+            .collect())
     }
 
     pub fn answer(&self, id: &str) -> Result<Option<QueryResult>> {

@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use redb::{ReadableTable, ReadableTableMetadata};
 
-use super::catch_damaged_page;
 use super::records::{RecordTable, decode, get};
 use super::serving::{ANSWERS, CACHE, PENDING, QUESTIONS, STATEMENTS, USES};
 use super::transaction::{remove, transact};
-use super::{ServeLog, redb_error};
+use super::{ServeLog, catch_damaged_page, redb_error};
 use crate::error::Result;
 use crate::snapshot::serving::{CacheEntry, StatementRecord};
 use crate::time::Timestamp;
@@ -33,7 +32,9 @@ impl ServeLog {
         let oldest_kept = self.forget_statements(keep, &held)?;
 
         let reader = self.read()?;
-        let uses = reader.entries(USES, .., |key, bytes| Ok((key.to_owned(), decode::<Timestamp>(bytes)?)))?;
+        let uses = reader.entries(USES, .., |key, bytes| {
+            Ok((key.to_owned(), decode::<Timestamp>(bytes)?))
+        })?;
         let uses: HashMap<_, _> = uses.into_iter().collect();
         let mut answers = reader.answers()?;
         answers.sort_by_key(|answer| std::cmp::Reverse(uses.get(&answer.id).copied()));
@@ -42,7 +43,9 @@ impl ServeLog {
         let mut bytes = 0;
         for answer in answers {
             bytes += answer.bytes;
-            let is_recent = uses.get(&answer.id).is_some_and(|used| *used > keep.answers_since);
+            let is_recent = uses
+                .get(&answer.id)
+                .is_some_and(|used| *used > keep.answers_since);
             if (is_recent && bytes <= keep.answer_bytes) || held.contains(&answer.id) {
                 kept.insert(answer.id);
             } else {
@@ -50,7 +53,9 @@ impl ServeLog {
             }
         }
         for key in reader.entries(QUESTIONS, .., |key, _| Ok(key.to_owned()))? {
-            let is_old = uses.get(&key).is_none_or(|used| StatementRecord::id_prefix(*used) < oldest_kept);
+            let is_old = uses
+                .get(&key)
+                .is_none_or(|used| StatementRecord::id_prefix(*used) < oldest_kept);
             if is_old && !held.contains(&key) {
                 expired.push((QUESTIONS, key));
             }
@@ -59,7 +64,9 @@ impl ServeLog {
             entry.expires_at.is_some_and(|end| end <= keep.now)
                 || entry.course.answer.is_some_and(|id| !kept.contains(&id))
         };
-        let dead = reader.entries(CACHE, .., |key, bytes| Ok(is_dead(decode(bytes)?).then(|| key.to_owned())))?;
+        let dead = reader.entries(CACHE, .., |key, bytes| {
+            Ok(is_dead(decode(bytes)?).then(|| key.to_owned()))
+        })?;
         expired.extend(dead.into_iter().flatten().map(|key| (CACHE, key)));
         drop(reader);
         kept.extend(self.remove_unless_used(&expired, &uses)?);
@@ -69,7 +76,10 @@ impl ServeLog {
     /// The keys of the statements, questions and answers that perspectives and pending statements need.
     fn held_keys(&self) -> Result<HashSet<String>> {
         let reader = self.read()?;
-        let saved = reader.perspectives()?.into_iter().map(|perspective| perspective.statement);
+        let saved = reader
+            .perspectives()?
+            .into_iter()
+            .map(|perspective| perspective.statement);
         let mut held = HashSet::new();
         for statement in saved.chain(reader.pending_statements()?) {
             held.insert(statement.id);
@@ -89,7 +99,8 @@ impl ServeLog {
         for chunk in expired.chunks(REMOVED_AT_ONCE) {
             transact(&self.database, |transaction| {
                 for (table, key) in chunk {
-                    let used: Option<Timestamp> = get(&transaction.open_table(USES).map_err(redb_error)?, key)?;
+                    let used: Option<Timestamp> =
+                        get(&transaction.open_table(USES).map_err(redb_error)?, key)?;
                     if used.as_ref() == uses.get(key) {
                         remove(transaction, *table, key)?;
                         remove(transaction, USES, key)?;
@@ -108,7 +119,9 @@ impl ServeLog {
         let mut oldest = StatementRecord::id_prefix(keep.statements_since);
         loop {
             let gone = catch_damaged_page(|| self.expired_statements(keep, held))?;
-            let Some(last) = gone.last() else { return Ok(oldest) };
+            let Some(last) = gone.last() else {
+                return Ok(oldest);
+            };
             oldest = last[..oldest.len()].to_owned().max(oldest);
             transact(&self.database, |transaction| {
                 for id in &gone {
@@ -121,14 +134,25 @@ impl ServeLog {
     }
 
     /// The ids of the oldest that are past a limit, as many as one transaction removes.
-    fn expired_statements(&self, keep: &ServeLogLimits, held: &HashSet<String>) -> Result<Vec<String>> {
+    fn expired_statements(
+        &self,
+        keep: &ServeLogLimits,
+        held: &HashSet<String>,
+    ) -> Result<Vec<String>> {
         let mut expired = Vec::new();
-        let Some(table) = self.read()?.table(STATEMENTS)? else { return Ok(expired) };
-        let excess = table.len().map_err(redb_error)?.saturating_sub(keep.statements);
+        let Some(table) = self.read()?.table(STATEMENTS)? else {
+            return Ok(expired);
+        };
+        let excess = table
+            .len()
+            .map_err(redb_error)?
+            .saturating_sub(keep.statements);
         let first_kept = StatementRecord::id_prefix(keep.statements_since);
         for entry in table.iter().map_err(redb_error)? {
             let id = entry.map_err(redb_error)?.0.value().to_owned();
-            if expired.len() == REMOVED_AT_ONCE || (expired.len() as u64 >= excess && id >= first_kept) {
+            if expired.len() == REMOVED_AT_ONCE
+                || (expired.len() as u64 >= excess && id >= first_kept)
+            {
                 break;
             }
             if !held.contains(&id) {

@@ -29,20 +29,38 @@ impl Deref for Transaction {
 }
 
 /// Commits `change`, and returns the records that it wrote or removed.
-pub fn transact(database: &Database, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<RecordKeys> {
+pub fn transact(
+    database: &Database,
+    change: impl FnOnce(&Transaction) -> Result<()>,
+) -> Result<RecordKeys> {
     catch_damaged_page(|| {
-        let transaction =
-            Transaction { inner: database.begin_write().map_err(redb_error)?, changed: RefCell::default() };
+        let transaction = Transaction {
+            inner: database.begin_write().map_err(redb_error)?,
+            changed: RefCell::default(),
+        };
         change(&transaction)?;
-        let commits: Option<u64> = get(&transaction.open_table(records::META).map_err(redb_error)?, "commits")?;
-        put(&transaction, records::META, "commits", &(commits.unwrap_or(0) + 1))?;
+        let commits: Option<u64> = get(
+            &transaction.open_table(records::META).map_err(redb_error)?,
+            "commits",
+        )?;
+        put(
+            &transaction,
+            records::META,
+            "commits",
+            &(commits.unwrap_or(0) + 1),
+        )?;
         put(&transaction, records::META, "commit", &random_id()?)?;
         transaction.inner.commit().map_err(redb_error)?;
         Ok(transaction.changed.into_inner())
     })
 }
 
-pub fn put(transaction: &Transaction, table: RecordTable, key: &str, record: &impl Serialize) -> Result<()> {
+pub fn put(
+    transaction: &Transaction,
+    table: RecordTable,
+    key: &str,
+    record: &impl Serialize,
+) -> Result<()> {
     put_bytes(transaction, table, key, &encode(record)?)
 }
 
@@ -55,17 +73,46 @@ pub fn put_past(
     record: impl Serialize,
     wall: Timestamp,
 ) -> Result<()> {
-    put(transaction, table, &past_key(key, op), &Past { replaced_at: wall, record })
+    put(
+        transaction,
+        table,
+        &past_key(key, op),
+        &Past {
+            replaced_at: wall,
+            record,
+        },
+    )
 }
 
-pub fn put_bytes(transaction: &Transaction, table: RecordTable, key: &str, bytes: &[u8]) -> Result<()> {
-    transaction.changed.borrow_mut().insert((table.name().to_owned(), key.to_owned()));
-    transaction.open_table(table).map_err(redb_error)?.insert(key, bytes).map(drop).map_err(redb_error)
+pub fn put_bytes(
+    transaction: &Transaction,
+    table: RecordTable,
+    key: &str,
+    bytes: &[u8],
+) -> Result<()> {
+    transaction
+        .changed
+        .borrow_mut()
+        .insert((table.name().to_owned(), key.to_owned()));
+    transaction
+        .open_table(table)
+        .map_err(redb_error)?
+        .insert(key, bytes)
+        .map(drop)
+        .map_err(redb_error)
 }
 
 pub fn remove(transaction: &Transaction, table: RecordTable, key: &str) -> Result<()> {
-    transaction.changed.borrow_mut().insert((table.name().to_owned(), key.to_owned()));
-    transaction.open_table(table).map_err(redb_error)?.remove(key).map(drop).map_err(redb_error)
+    transaction
+        .changed
+        .borrow_mut()
+        .insert((table.name().to_owned(), key.to_owned()));
+    transaction
+        .open_table(table)
+        .map_err(redb_error)?
+        .remove(key)
+        .map(drop)
+        .map_err(redb_error)
 }
 
 pub fn put_identity(transaction: &Transaction, id: &str) -> Result<()> {
@@ -74,5 +121,10 @@ pub fn put_identity(transaction: &Transaction, id: &str) -> Result<()> {
 }
 
 pub fn put_format(transaction: &Transaction) -> Result<()> {
-    put_bytes(transaction, records::META, "format", FORMAT.to_string().as_bytes())
+    put_bytes(
+        transaction,
+        records::META,
+        "format",
+        FORMAT.to_string().as_bytes(),
+    )
 }

@@ -13,7 +13,9 @@ use super::{Commit, FORMAT, StateReader, Writer, activity, records, redb_error};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId, no_environment};
+use crate::snapshot::{
+    Activity, Environment, Manifest, Operation, Snapshot, VersionId, no_environment,
+};
 use crate::time::Timestamp;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -39,12 +41,16 @@ pub struct StateExport {
 
 impl StateExport {
     pub fn of_snapshots(snapshots: Vec<Arc<Snapshot>>) -> Self {
-        Self { snapshots, ..Self::empty(None) }
+        Self {
+            snapshots,
+            ..Self::empty(None)
+        }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Self> {
         let malformed = |cause: serde_json::Error| {
-            Error::invalid(format!("not a state export: {cause}")).hint("`vulcan state export` writes one")
+            Error::invalid(format!("not a state export: {cause}"))
+                .hint("`vulcan state export` writes one")
         };
         check_format(records::format_of(bytes).map_err(malformed)?)?;
         let export: Self = serde_json::from_slice(bytes).map_err(malformed)?;
@@ -54,67 +60,121 @@ impl StateExport {
 
     fn check(&self) -> Result<()> {
         if self.id.is_none() {
-            return Err(Error::invalid("an export made with --local cannot be imported")
-                .hint("export the state again, without --local"));
+            return Err(
+                Error::invalid("an export made with --local cannot be imported")
+                    .hint("export the state again, without --local"),
+            );
         }
-        let snapshots: BTreeSet<Digest> = self.snapshots.iter().map(|snapshot| snapshot.id()).collect();
-        let versions: BTreeSet<&VersionId> = self.manifests.iter().map(|manifest| &manifest.version).collect();
-        let mut entries = self.environments.iter().flat_map(|environment| &environment.entries);
-        if let Some((name, _)) =
-            entries.find(|(_, entry)| !snapshots.contains(&entry.snapshot) || !versions.contains(&entry.version))
-        {
+        let snapshots: BTreeSet<Digest> = self
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.id())
+            .collect();
+        let versions: BTreeSet<&VersionId> = self
+            .manifests
+            .iter()
+            .map(|manifest| &manifest.version)
+            .collect();
+        let mut entries = self
+            .environments
+            .iter()
+            .flat_map(|environment| &environment.entries);
+        if let Some((name, _)) = entries.find(|(_, entry)| {
+            !snapshots.contains(&entry.snapshot) || !versions.contains(&entry.version)
+        }) {
             return Err(Error::invalid(format!(
                 "the export is incomplete: it lacks the snapshot or the version of {name}"
             ))
             .hint("export the state again"));
         }
-        let mut paths = self
-            .revisions()
-            .flat_map(|manifest| manifest.files.iter().map(|file| &file.path).chain([&manifest.directory]));
+        let mut paths = self.revisions().flat_map(|manifest| {
+            manifest
+                .files
+                .iter()
+                .map(|file| &file.path)
+                .chain([&manifest.directory])
+        });
         let leaves_warehouse = |part: &str| part.is_empty() || part == ".." || part.contains(':');
         if let Some(path) = paths.find(|path| path.split(['/', '\\']).any(leaves_warehouse)) {
-            return Err(Error::invalid(format!("the export names `{path}`, which is outside the warehouse"))
-                .hint("export the state again"));
+            return Err(Error::invalid(format!(
+                "the export names `{path}`, which is outside the warehouse"
+            ))
+            .hint("export the state again"));
         }
         Ok(())
     }
 
     pub fn empty(id: Option<String>) -> Self {
-        Self { format: FORMAT, id, ..Self::default() }
+        Self {
+            format: FORMAT,
+            id,
+            ..Self::default()
+        }
     }
 
     fn revisions(&self) -> impl Iterator<Item = &Manifest> {
-        self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record))
+        self.manifests
+            .iter()
+            .map(Arc::as_ref)
+            .chain(self.past_manifests.iter().map(|past| &past.record))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.revisions().flat_map(|manifest| &manifest.files).map(|file| file.path.as_str())
+        self.revisions()
+            .flat_map(|manifest| &manifest.files)
+            .map(|file| file.path.as_str())
     }
 
     pub fn used_versions(&self) -> BTreeSet<VersionId> {
-        self.environments.iter().flat_map(Environment::versions).chain(self.plain_tables.values()).cloned().collect()
+        self.environments
+            .iter()
+            .flat_map(Environment::versions)
+            .chain(self.plain_tables.values())
+            .cloned()
+            .collect()
     }
 
     /// Drops the history from the last point at which one of its files is missing.
     pub fn forget_history_without(&mut self, has_file: impl Fn(&str) -> bool) {
-        let broken =
-            self.past_manifests.iter().filter(|past| !past.record.files.iter().all(|file| has_file(&file.path)));
-        let last_broken: BTreeMap<VersionId, _> =
-            broken.map(|past| (past.record.version.clone(), past.record.op)).collect();
-        self.past_manifests.retain(|past| last_broken.get(&past.record.version).is_none_or(|op| past.record.op > *op));
+        let broken = self
+            .past_manifests
+            .iter()
+            .filter(|past| !past.record.files.iter().all(|file| has_file(&file.path)));
+        let last_broken: BTreeMap<VersionId, _> = broken
+            .map(|past| (past.record.version.clone(), past.record.op))
+            .collect();
+        self.past_manifests.retain(|past| {
+            last_broken
+                .get(&past.record.version)
+                .is_none_or(|op| past.record.op > *op)
+        });
     }
 
     /// Keeps only these environments, as they are now.
     fn narrow_to(&mut self, only: &[EnvName]) -> Result<()> {
-        let known: Vec<EnvName> = self.environments.iter().map(|environment| environment.name.clone()).collect();
-        Error::all(only.iter().filter(|name| !known.contains(name)).map(|name| no_environment(name, known.iter())))?;
-        self.environments.retain(|environment| only.contains(&environment.name));
+        let known: Vec<EnvName> = self
+            .environments
+            .iter()
+            .map(|environment| environment.name.clone())
+            .collect();
+        Error::all(
+            only.iter()
+                .filter(|name| !known.contains(name))
+                .map(|name| no_environment(name, known.iter())),
+        )?;
+        self.environments
+            .retain(|environment| only.contains(&environment.name));
         self.pauses.retain(|env, _| only.contains(env));
-        let entries = self.environments.iter().flat_map(|environment| environment.entries.values());
+        let entries = self
+            .environments
+            .iter()
+            .flat_map(|environment| environment.entries.values());
         let snapshots: BTreeSet<Digest> = entries.map(|entry| entry.snapshot).collect();
         let versions = self.used_versions();
-        self.snapshots.retain(|snapshot| snapshots.contains(&snapshot.id()));
-        self.manifests.retain(|manifest| versions.contains(&manifest.version));
+        self.snapshots
+            .retain(|snapshot| snapshots.contains(&snapshot.id()));
+        self.manifests
+            .retain(|manifest| versions.contains(&manifest.version));
         self.past_environments = Vec::new();
         self.past_manifests = Vec::new();
         Ok(())
@@ -123,10 +183,14 @@ impl StateExport {
     fn blob_bytes(&self) -> Result<Vec<(Digest, bytes::Bytes)>> {
         let decoded = |text| {
             STANDARD.decode(text).map_err(|cause| {
-                Error::invalid(format!("a file in the export is damaged: {cause}")).hint("export the state again")
+                Error::invalid(format!("a file in the export is damaged: {cause}"))
+                    .hint("export the state again")
             })
         };
-        self.blobs.iter().map(|(digest, text)| Ok((*digest, decoded(text)?.into()))).collect()
+        self.blobs
+            .iter()
+            .map(|(digest, text)| Ok((*digest, decoded(text)?.into())))
+            .collect()
     }
 }
 
@@ -134,7 +198,10 @@ impl StateReader {
     /// With `only`, those environments as they are now, with no history.
     pub fn export(&self, only: &[EnvName]) -> Result<StateExport> {
         let blobs = self.entries(records::BLOBS, .., |key, bytes| {
-            Ok((decode(format!("\"{key}\"").as_bytes())?, STANDARD.encode(bytes)))
+            Ok((
+                decode(format!("\"{key}\"").as_bytes())?,
+                STANDARD.encode(bytes),
+            ))
         })?;
         let mut export = StateExport {
             format: FORMAT,
@@ -149,7 +216,11 @@ impl StateReader {
             operations: self.operations()?,
             past_environments: self.all(records::PAST_ENVIRONMENTS)?,
             past_manifests: self.all(records::PAST_MANIFESTS)?,
-            activity: if only.is_empty() { self.activity()? } else { Activity::default() },
+            activity: if only.is_empty() {
+                self.activity()?
+            } else {
+                Activity::default()
+            },
         };
         if !only.is_empty() {
             export.narrow_to(only)?;
@@ -165,7 +236,10 @@ impl Writer {
         self.require_full_copy();
         self.acquire_token_as(|transaction| {
             for table in records::ALL.iter() {
-                transaction.delete_table(*table).map(drop).map_err(redb_error)?;
+                transaction
+                    .delete_table(*table)
+                    .map(drop)
+                    .map_err(redb_error)?;
             }
             put_identity(transaction, export.id.as_deref().unwrap_or_default())?;
 
@@ -173,10 +247,20 @@ impl Writer {
                 put(transaction, records::ENVIRONMENTS, env.name.as_str(), env)?;
             }
             for snapshot in export.snapshots.iter() {
-                put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot)?;
+                put(
+                    transaction,
+                    records::SNAPSHOTS,
+                    &snapshot.id().to_string(),
+                    snapshot,
+                )?;
             }
             for head in export.manifests.iter() {
-                put(transaction, records::MANIFESTS, &head.version.to_string(), head)?;
+                put(
+                    transaction,
+                    records::MANIFESTS,
+                    &head.version.to_string(),
+                    head,
+                )?;
             }
             for (name, version) in export.plain_tables.iter() {
                 put(transaction, records::PLAIN_TABLES, name.as_str(), version)?;
@@ -185,7 +269,12 @@ impl Writer {
                 put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes)?;
             }
             for operation in export.operations.iter() {
-                put(transaction, records::OPERATIONS, &op_key(operation.id), operation)?;
+                put(
+                    transaction,
+                    records::OPERATIONS,
+                    &op_key(operation.id),
+                    operation,
+                )?;
             }
             for (env, paused) in &export.pauses {
                 for (model, since) in paused.iter() {
@@ -194,10 +283,20 @@ impl Writer {
             }
             activity::write(transaction, &[&export.activity])?;
             for past in &export.past_environments {
-                put(transaction, records::PAST_ENVIRONMENTS, &past_key(&past.record.name, past.record.op), past)?;
+                put(
+                    transaction,
+                    records::PAST_ENVIRONMENTS,
+                    &past_key(&past.record.name, past.record.op),
+                    past,
+                )?;
             }
             for past in &export.past_manifests {
-                put(transaction, records::PAST_MANIFESTS, &past_key(&past.record.version, past.record.op), past)?;
+                put(
+                    transaction,
+                    records::PAST_MANIFESTS,
+                    &past_key(&past.record.version, past.record.op),
+                    past,
+                )?;
             }
             Ok(())
         })
@@ -213,14 +312,32 @@ impl Writer {
         wall: Timestamp,
     ) -> Result<()> {
         let state = self.read()?.view()?;
-        let new = export.manifests.iter().filter(|manifest| !state.ledger.contains(&manifest.version));
-        let new_tables = export.plain_tables.iter().filter(|(name, _)| !state.plain_tables.contains_key(*name));
+        let new = export
+            .manifests
+            .iter()
+            .filter(|manifest| !state.ledger.contains(&manifest.version));
+        let new_tables = export
+            .plain_tables
+            .iter()
+            .filter(|(name, _)| !state.plain_tables.contains_key(*name));
         let commit = Commit {
-            manifests: new.map(|manifest| Arc::new(Manifest { revision: 0, ..Manifest::clone(manifest) })).collect(),
+            manifests: new
+                .map(|manifest| {
+                    Arc::new(Manifest {
+                        revision: 0,
+                        ..Manifest::clone(manifest)
+                    })
+                })
+                .collect(),
             snapshots: export.snapshots.clone(),
             blobs: export.blob_bytes()?,
-            plain_tables: new_tables.map(|(name, version)| (name.clone(), Some(version.clone()))).collect(),
-            environment: Some(Environment { op: operation.id, ..environment.clone() }),
+            plain_tables: new_tables
+                .map(|(name, version)| (name.clone(), Some(version.clone())))
+                .collect(),
+            environment: Some(Environment {
+                op: operation.id,
+                ..environment.clone()
+            }),
             ..Commit::default()
         };
         self.commit(&[&commit], operation, wall)

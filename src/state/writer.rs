@@ -11,8 +11,8 @@ use super::fencing::FencingToken;
 use super::records::{get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
 use super::{
-    NewStateFile, Ownership, StateReader, WriterLock, activity, builder, catch_damaged_page, in_state, records,
-    redb_error,
+    NewStateFile, Ownership, StateReader, WriterLock, activity, builder, catch_damaged_page,
+    in_state, records, redb_error,
 };
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -64,7 +64,8 @@ impl Writer {
         // A newer format is refused before a writable handle can touch the file.
         let token = FencingToken::new(ownership, &StateReader::open_records(path)?)?;
         crate::storage::keep_from_others(path);
-        let database = catch_damaged_page(|| builder().open(path).map_err(redb_error)).map_err(in_state(path))?;
+        let database = catch_damaged_page(|| builder().open(path).map_err(redb_error))
+            .map_err(in_state(path))?;
 
         Ok(Self {
             database,
@@ -82,26 +83,58 @@ impl Writer {
     }
 
     /// Applies the commits in order and logs `operation`, all or nothing.
-    pub fn commit(&self, commits: &[&Commit], operation: &Operation, wall: Timestamp) -> Result<()> {
+    pub fn commit(
+        &self,
+        commits: &[&Commit],
+        operation: &Operation,
+        wall: Timestamp,
+    ) -> Result<()> {
         let mut written = self.written.lock();
-        let latest: HashMap<&VersionId, &Arc<Manifest>> =
-            commits.iter().flat_map(|commit| &commit.manifests).map(|manifest| (&manifest.version, manifest)).collect();
-        let revision_read = |manifest: &Manifest| written.get(&manifest.version).copied().unwrap_or(manifest.revision);
-        let revisions: Vec<_> =
-            latest.values().map(|manifest| (manifest.version.clone(), revision_read(manifest) + 1)).collect();
+        let latest: HashMap<&VersionId, &Arc<Manifest>> = commits
+            .iter()
+            .flat_map(|commit| &commit.manifests)
+            .map(|manifest| (&manifest.version, manifest))
+            .collect();
+        let revision_read = |manifest: &Manifest| {
+            written
+                .get(&manifest.version)
+                .copied()
+                .unwrap_or(manifest.revision)
+        };
+        let revisions: Vec<_> = latest
+            .values()
+            .map(|manifest| (manifest.version.clone(), revision_read(manifest) + 1))
+            .collect();
         self.transact(|transaction| {
             for manifest in latest.values() {
-                write_manifest(transaction, manifest, revision_read(manifest), operation.id, wall)?;
+                write_manifest(
+                    transaction,
+                    manifest,
+                    revision_read(manifest),
+                    operation.id,
+                    wall,
+                )?;
                 write_key_sets(transaction, manifest)?;
             }
             for commit in commits.iter() {
                 write_definitions(transaction, commit, wall)?;
             }
-            activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
+            activity::write(
+                transaction,
+                &commits
+                    .iter()
+                    .map(|commit| &commit.activity)
+                    .collect::<Vec<_>>(),
+            )?;
             if operation.finished_at.is_some() {
                 activity::add_to_tally(transaction, operation)?;
             }
-            put(transaction, records::OPERATIONS, &op_key(operation.id), operation)
+            put(
+                transaction,
+                records::OPERATIONS,
+                &op_key(operation.id),
+                operation,
+            )
         })?;
         written.extend(revisions);
         Ok(())
@@ -117,14 +150,34 @@ fn write_manifest(
     wall: Timestamp,
 ) -> Result<()> {
     let key = manifest.version.to_string();
-    let stored: Option<Manifest> = get(&transaction.open_table(records::MANIFESTS).map_err(redb_error)?, &key)?;
+    let stored: Option<Manifest> = get(
+        &transaction
+            .open_table(records::MANIFESTS)
+            .map_err(redb_error)?,
+        &key,
+    )?;
     if stored.as_ref().map_or(0, |stored| stored.revision) != revision {
-        return Err(Error::conflict(format!("{} was changed by another command", manifest.model)).hint("try again"));
+        return Err(
+            Error::conflict(format!("{} was changed by another command", manifest.model))
+                .hint("try again"),
+        );
     }
     if let Some(record) = stored.filter(|stored| stored.op != op) {
-        put_past(transaction, records::PAST_MANIFESTS, &key, record.op, &record, wall)?;
+        put_past(
+            transaction,
+            records::PAST_MANIFESTS,
+            &key,
+            record.op,
+            &record,
+            wall,
+        )?;
     }
-    let next = Manifest { revision: revision + 1, op, written_at: wall, ..Manifest::clone(manifest) };
+    let next = Manifest {
+        revision: revision + 1,
+        op,
+        written_at: wall,
+        ..Manifest::clone(manifest)
+    };
     put(transaction, records::MANIFESTS, &key, &next)
 }
 
@@ -132,7 +185,12 @@ fn write_key_sets(transaction: &Transaction, manifest: &Manifest) -> Result<()> 
     for keys in manifest.inputs.key_sets() {
         let Some(bytes) = &keys.bytes else { continue };
         let key = keys.blob.to_string();
-        if transaction.open_table(records::BLOBS).map_err(redb_error)?.get(key.as_str()).map_err(redb_error)?.is_none()
+        if transaction
+            .open_table(records::BLOBS)
+            .map_err(redb_error)?
+            .get(key.as_str())
+            .map_err(redb_error)?
+            .is_none()
         {
             put_bytes(transaction, records::BLOBS, &key, bytes)?;
         }
@@ -142,7 +200,12 @@ fn write_key_sets(transaction: &Transaction, manifest: &Manifest) -> Result<()> 
 
 fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp) -> Result<()> {
     for snapshot in &commit.snapshots {
-        put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot)?;
+        put(
+            transaction,
+            records::SNAPSHOTS,
+            &snapshot.id().to_string(),
+            snapshot,
+        )?;
     }
     for (digest, bytes) in &commit.blobs {
         put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes)?;
@@ -155,10 +218,21 @@ fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp
     }
     if let Some(environment) = &commit.environment {
         let key = environment.name.as_str();
-        let stored: Option<Environment> =
-            get(&transaction.open_table(records::ENVIRONMENTS).map_err(redb_error)?, key)?;
+        let stored: Option<Environment> = get(
+            &transaction
+                .open_table(records::ENVIRONMENTS)
+                .map_err(redb_error)?,
+            key,
+        )?;
         if let Some(record) = stored.filter(|stored| stored.op != environment.op) {
-            put_past(transaction, records::PAST_ENVIRONMENTS, key, record.op, &record, wall)?;
+            put_past(
+                transaction,
+                records::PAST_ENVIRONMENTS,
+                key,
+                record.op,
+                &record,
+                wall,
+            )?;
         }
         put(transaction, records::ENVIRONMENTS, key, environment)?;
     }

@@ -108,7 +108,8 @@ impl Address {
     }
 
     pub fn starts_with(&self, text: &str) -> Result<bool> {
-        Ok(unless_missing(self.read_range(0..text.len() as u64))?.is_some_and(|start| start == text))
+        Ok(unless_missing(self.read_range(0..text.len() as u64))?
+            .is_some_and(|start| start == text))
     }
 
     /// `bytes` is the file's size.
@@ -126,7 +127,8 @@ impl Address {
             Self::Local(path) => File::open(path).map_err(failed),
             Self::Remote(object) => {
                 let mut copy = tempfile::tempfile().map_err(failed)?;
-                std::io::copy(&mut object.stream(object.describe()?.bytes), &mut copy).map_err(failed)?;
+                std::io::copy(&mut object.stream(object.describe()?.bytes), &mut copy)
+                    .map_err(failed)?;
                 copy.rewind().map_err(failed)?;
                 Ok(copy)
             }
@@ -139,7 +141,10 @@ impl Address {
             Self::Local(path) => local::create(path),
             Self::Remote(_) => tempfile::tempfile(),
         };
-        Ok(NewFile { file: file.map_err(|cause| self.failed("create", cause))?, address: self.clone() })
+        Ok(NewFile {
+            file: file.map_err(|cause| self.failed("create", cause))?,
+            address: self.clone(),
+        })
     }
 
     /// Replaces the file durably. A reader sees the old content or the new, never a part.
@@ -168,7 +173,11 @@ impl Address {
 
     /// A URL that lets anyone download the file for a time, where the store and the credentials can make one.
     pub fn signed_url(&self, lifetime: Duration) -> Option<String> {
-        if let Self::Remote(object) = self { object.signed_url(lifetime) } else { None }
+        if let Self::Remote(object) = self {
+            object.signed_url(lifetime)
+        } else {
+            None
+        }
     }
 
     pub fn failed(&self, action: &str, cause: std::io::Error) -> Error {
@@ -179,7 +188,9 @@ impl Address {
 impl NewFile {
     /// For reading back what was written.
     pub fn handle(&self) -> Result<File> {
-        self.file.try_clone().map_err(|cause| self.address.failed("read", cause))
+        self.file
+            .try_clone()
+            .map_err(|cause| self.address.failed("read", cause))
     }
 
     /// An object is durable afterwards; a local file once it has been synced.

@@ -29,7 +29,13 @@ pub struct Checksummed<W> {
 
 impl<W> Checksummed<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, whole: blake3::Hasher::new(), blocks: Vec::new(), block: crc32fast::Hasher::new(), footer: None }
+        Self {
+            inner,
+            whole: blake3::Hasher::new(),
+            blocks: Vec::new(),
+            block: crc32fast::Hasher::new(),
+            footer: None,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -47,12 +53,19 @@ impl<W> Checksummed<W> {
         }
         self.footer = Some((self.bytes(), blake3::Hasher::new()));
         self.blocks.push(std::mem::take(&mut self.block).finalize());
-        let bytes: Vec<u8> = self.blocks.iter().flat_map(|crc| crc.to_le_bytes()).collect();
+        let bytes: Vec<u8> = self
+            .blocks
+            .iter()
+            .flat_map(|crc| crc.to_le_bytes())
+            .collect();
         Some(KeyValue::new(FOOTER_KEY.to_owned(), STANDARD.encode(bytes)))
     }
 
     pub fn seal(&self) -> Option<FooterChecksum> {
-        self.footer.as_ref().map(|(start, footer)| FooterChecksum { start: *start, checksum: footer.finalize().into() })
+        self.footer.as_ref().map(|(start, footer)| FooterChecksum {
+            start: *start,
+            checksum: footer.finalize().into(),
+        })
     }
 }
 
@@ -67,7 +80,8 @@ impl<W: Write> Write for Checksummed<W> {
         }
         let mut rest = written;
         while !rest.is_empty() {
-            let (part, further) = rest.split_at(rest.len().min((BLOCK_BYTES - at % BLOCK_BYTES) as usize));
+            let (part, further) =
+                rest.split_at(rest.len().min((BLOCK_BYTES - at % BLOCK_BYTES) as usize));
             self.block.update(part);
             rest = further;
             at += part.len() as u64;
@@ -84,7 +98,19 @@ impl<W: Write> Write for Checksummed<W> {
 }
 
 pub fn blocks_in(footer: &ParquetMetaData) -> Option<Vec<u32>> {
-    let entry = footer.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == FOOTER_KEY)?;
+    let entry = footer
+        .file_metadata()
+        .key_value_metadata()?
+        .iter()
+        .find(|entry| entry.key == FOOTER_KEY)?;
     let bytes = STANDARD.decode(entry.value.as_ref()?).ok()?;
-    Some(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+    Some(
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u32::from_le_bytes)
+            .collect(),
+    )
 }

@@ -19,8 +19,13 @@ impl Warehouse {
     pub fn data_files(&self) -> Result<Vec<ListedFile>> {
         let mut files = self.root.list(DATA_DEPTH)?;
         // Another warehouse may lie inside this one's directory.
-        let foreign = files.iter().filter_map(|file| file.path.strip_suffix(OWNER_FILE));
-        let foreign: Vec<String> = foreign.filter(|folder| folder.ends_with('/')).map(str::to_owned).collect();
+        let foreign = files
+            .iter()
+            .filter_map(|file| file.path.strip_suffix(OWNER_FILE));
+        let foreign: Vec<String> = foreign
+            .filter(|folder| folder.ends_with('/'))
+            .map(str::to_owned)
+            .collect();
         files.retain(|file| {
             file.path.split('/').count() >= DATA_DEPTH - 1
                 && is_ours(&file.path, ".parquet")
@@ -53,12 +58,25 @@ impl Warehouse {
     }
 
     fn files_in(&self, folder: &str, test: impl Fn(&str) -> bool) -> Result<Vec<ListedFile>> {
-        let files = self.root.join(folder).list(1)?.into_iter().filter(|file| test(&file.path));
-        Ok(files.map(|file| ListedFile { path: format!("{folder}/{}", file.path), ..file }).collect())
+        let files = self
+            .root
+            .join(folder)
+            .list(1)?
+            .into_iter()
+            .filter(|file| test(&file.path));
+        Ok(files
+            .map(|file| ListedFile {
+                path: format!("{folder}/{}", file.path),
+                ..file
+            })
+            .collect())
     }
 }
 
 fn is_ours(path: &str, extension: &str) -> bool {
-    let id = path.rsplit('/').next().and_then(|name| name.strip_suffix(extension));
+    let id = path
+        .rsplit('/')
+        .next()
+        .and_then(|name| name.strip_suffix(extension));
     id.is_some_and(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

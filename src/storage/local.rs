@@ -12,17 +12,36 @@ use crate::error::{Error, Result};
 use crate::time::Timestamp;
 
 pub fn describe(path: &Path, listed_as: String) -> Result<ListedFile> {
-    let metadata = path.metadata().map_err(|cause| Error::io("read", path, cause))?;
-    let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MAX);
-    Ok(ListedFile { path: listed_as, bytes: metadata.len(), modified, etag: None })
+    let metadata = path
+        .metadata()
+        .map_err(|cause| Error::io("read", path, cause))?;
+    let modified = metadata
+        .modified()
+        .ok()
+        .and_then(|time| time.try_into().ok())
+        .unwrap_or(Timestamp::MAX);
+    Ok(ListedFile {
+        path: listed_as,
+        bytes: metadata.len(),
+        modified,
+        etag: None,
+    })
 }
 
 pub fn read_small(path: &Path) -> Result<FileVersion> {
-    std::fs::read(path).map(|content| untagged(content.into())).map_err(|cause| Error::io("read", path, cause))
+    std::fs::read(path)
+        .map(|content| untagged(content.into()))
+        .map_err(|cause| Error::io("read", path, cause))
 }
 
 fn untagged(content: Bytes) -> FileVersion {
-    FileVersion { content, tag: object_store::UpdateVersion { e_tag: None, version: None } }
+    FileVersion {
+        content,
+        tag: object_store::UpdateVersion {
+            e_tag: None,
+            version: None,
+        },
+    }
 }
 
 pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -49,7 +68,11 @@ pub fn read_ranges_of(file: &mut File, size: u64, ranges: &[Range<u64>]) -> io::
 
 pub fn create(path: &Path) -> io::Result<File> {
     std::fs::create_dir_all(folder_of(path))?;
-    File::options().read(true).write(true).create_new(true).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .open(path)
 }
 
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
@@ -71,7 +94,11 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub fn swap(path: &Path, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
+pub fn swap(
+    path: &Path,
+    seen: Option<&FileVersion>,
+    content: Bytes,
+) -> Result<Option<FileVersion>> {
     let failed = |cause| Error::io("write", path, cause);
     if seen.is_none() {
         create_folder(folder_of(path)).map_err(failed)?;
@@ -107,14 +134,18 @@ pub fn list(folder: &Path, depth: usize) -> Result<Vec<ListedFile>> {
             && entry.file_type().is_file()
         {
             let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-            found.extend(unless_missing(describe(entry.path(), relative.to_string_lossy().replace('\\', "/")))?);
+            found.extend(unless_missing(describe(
+                entry.path(),
+                relative.to_string_lossy().replace('\\', "/"),
+            ))?);
         }
     }
     Ok(found)
 }
 
 pub fn remove(path: &Path) -> Result<()> {
-    unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))).map(drop)
+    unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)))
+        .map(drop)
 }
 
 /// Removes the empty folders above `file`, up to `root`.
@@ -128,15 +159,23 @@ pub fn remove_empty_folders(file: &Path, root: &Path) {
 
 /// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old one or the new.
 /// Errors call it `shown`.
-pub fn replace_file(path: &Path, shown: &Path, fill: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
+pub fn replace_file(
+    path: &Path,
+    shown: &Path,
+    fill: impl FnOnce(&mut std::fs::File) -> Result<()>,
+) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let failed = |cause| Error::io("write", shown, cause);
     std::fs::create_dir_all(folder).map_err(failed)?;
-    let mut new =
-        tempfile::Builder::new().prefix(".").make_in(folder, |path| std::fs::File::create_new(path)).map_err(failed)?;
+    let mut new = tempfile::Builder::new()
+        .prefix(".")
+        .make_in(folder, |path| std::fs::File::create_new(path))
+        .map_err(failed)?;
     fill(new.as_file_mut())?;
     new.as_file().sync_data().map_err(failed)?;
-    new.persist(path).map(drop).map_err(|failure| failed(failure.error))
+    new.persist(path)
+        .map(drop)
+        .map_err(|failure| failed(failure.error))
 }
 
 /// An empty file that only its owner can open. What is no plain file, such as a pipe, keeps its mode.
@@ -155,7 +194,10 @@ pub fn keep_from_others(path: &Path) {
     #[cfg(unix)]
     {
         use std::os::unix::fs::PermissionsExt;
-        if path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o007 != 0) {
+        if path
+            .metadata()
+            .is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o007 != 0)
+        {
             _ = std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600));
         }
     }
@@ -178,7 +220,10 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
 /// A folder that cannot be opened or synced at all was not made by us.
 fn is_not_ours(cause: &io::Error) -> bool {
     use io::ErrorKind::*;
-    matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported)
+    matches!(
+        cause.kind(),
+        PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported
+    )
 }
 
 pub fn sync_file(path: &Path) -> io::Result<()> {
@@ -186,7 +231,11 @@ pub fn sync_file(path: &Path) -> io::Result<()> {
 }
 
 pub fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(path)?.sync_all()
+    } else {
+        Ok(())
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -49,40 +49,75 @@ pub struct Warehouse {
 
 impl Warehouse {
     pub fn new(root: Address, stores: Arc<Stores>) -> Self {
-        Self { root, stores, footers: Arc::default() }
+        Self {
+            root,
+            stores,
+            footers: Arc::default(),
+        }
     }
 
     /// Where to read a file that a manifest names. A cloned state names its origin's files by URL. Everything that
     /// writes or removes starts from `root` instead, and so cannot reach those.
     pub fn locate(&self, path: &str) -> Result<Address> {
-        if is_url(path) { self.stores.address(Path::new(""), path) } else { Ok(self.root.join(path)) }
+        if is_url(path) {
+            self.stores.address(Path::new(""), path)
+        } else {
+            Ok(self.root.join(path))
+        }
     }
 
     /// The path or URL that other tools open.
     pub fn shown(&self, path: &str) -> String {
-        self.locate(path).map_or_else(|_| path.to_owned(), |address| address.to_string())
+        self.locate(path)
+            .map_or_else(|_| path.to_owned(), |address| address.to_string())
     }
 
     /// The paths at which there is no file.
-    pub fn missing<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Result<BTreeSet<String>> {
+    pub fn missing<'a>(
+        &self,
+        paths: impl IntoIterator<Item = &'a str>,
+    ) -> Result<BTreeSet<String>> {
         let paths: Vec<&str> = BTreeSet::from_iter(paths).into_iter().collect();
         let found = map_concurrently(&paths, |path| self.locate(path)?.exists())?;
-        Ok(paths.into_iter().zip(found).filter(|(_, found)| !found).map(|(path, _)| path.to_owned()).collect())
+        Ok(paths
+            .into_iter()
+            .zip(found)
+            .filter(|(_, found)| !found)
+            .map(|(path, _)| path.to_owned())
+            .collect())
     }
 
     pub fn parquet(&self, file: &DataFile) -> Result<ParquetFile> {
-        Ok(ParquetFile::in_warehouse(self.locate(&file.path)?, file, self.footers.clone()))
+        Ok(ParquetFile::in_warehouse(
+            self.locate(&file.path)?,
+            file,
+            self.footers.clone(),
+        ))
     }
 
     /// Makes the files durable, with the directory entries that lead to them.
     pub fn sync<'a>(&self, files: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let Address::Local(root) = &self.root else { return Ok(()) };
+        let Address::Local(root) = &self.root else {
+            return Ok(());
+        };
         let files: Vec<_> = files.into_iter().map(|file| root.join(file)).collect();
-        let folders = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|each| each.starts_with(root)));
+        let folders = files.iter().flat_map(|file| {
+            file.ancestors()
+                .skip(1)
+                .take_while(|each| each.starts_with(root))
+        });
         let folders: BTreeSet<&Path> = folders.collect();
-        let targets: Vec<&Path> = files.iter().map(AsRef::as_ref).chain(folders.iter().copied()).collect();
+        let targets: Vec<&Path> = files
+            .iter()
+            .map(AsRef::as_ref)
+            .chain(folders.iter().copied())
+            .collect();
         let sync = |path: &&Path| {
-            let synced = if folders.contains(path) { local::sync_folder(path) } else { local::sync_file(path) };
+            let synced = if folders.contains(path) {
+                local::sync_folder(path)
+            } else {
+                local::sync_file(path)
+            };
             synced.map_err(|cause| Error::io("sync", path, cause))
         };
         map_concurrently(&targets, sync).map(drop)
@@ -110,7 +145,9 @@ impl Warehouse {
                 }
                 Ok(())
             }
-            Address::Remote(root) => map_concurrently(files, |file| root.join(file).remove()).map(drop),
+            Address::Remote(root) => {
+                map_concurrently(files, |file| root.join(file).remove()).map(drop)
+            }
         }
     }
 }
@@ -120,17 +157,26 @@ pub fn is_url(path: &str) -> bool {
 }
 
 /// Maps the items on several threads, keeping their order. For work that mostly waits for a disk or a store.
-pub fn map_concurrently<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn map_concurrently<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     let each = |share: &[T]| share.iter().map(&work).collect::<Result<Vec<R>>>();
     if items.len() < 2 {
         return each(items);
     }
     std::thread::scope(|scope| {
         let shares = items.chunks(items.len().div_ceil(IO_THREADS));
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || each(share))).collect();
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(move || each(share)))
+            .collect();
         let mut results = Vec::with_capacity(items.len());
         for thread in threads {
-            results.extend(thread.join().unwrap_or_else(|_| Err(Error::bug("a read panicked")))?);
+            results.extend(
+                thread
+                    .join()
+                    .unwrap_or_else(|_| Err(Error::bug("a read panicked")))?,
+            );
         }
         Ok(results)
     })
@@ -146,7 +192,8 @@ mod tests {
         std::fs::create_dir(root.path().join("folder")).unwrap();
         std::fs::write(root.path().join("file"), "").unwrap();
         let stores = Stores::new(StoreSettings::default());
-        Warehouse::new(Address::Local(root.path().to_owned()), stores.into()).discard(["folder", "file"]);
+        Warehouse::new(Address::Local(root.path().to_owned()), stores.into())
+            .discard(["folder", "file"]);
         assert!(!root.path().join("file").exists());
     }
 }

@@ -46,7 +46,11 @@ impl Stamp {
         let inode = std::os::unix::fs::MetadataExt::ino(metadata);
         #[cfg(not(unix))]
         let inode = 0;
-        Self { inode, bytes: metadata.len(), modified: metadata.modified().ok() }
+        Self {
+            inode,
+            bytes: metadata.len(),
+            modified: metadata.modified().ok(),
+        }
     }
 
     fn of_handle(handle: &Handle) -> io::Result<Self> {
@@ -66,16 +70,32 @@ impl PinnedFile {
             && HELD.load(Ordering::Relaxed) < MAX_HELD
             && let Ok(file) = File::open(path)
         {
-            metadata = file.metadata().map_err(|cause| Error::io("read", path, cause))?;
+            metadata = file
+                .metadata()
+                .map_err(|cause| Error::io("read", path, cause))?;
             HELD.fetch_add(1, Ordering::Relaxed);
             held = Some(Arc::new(Mutex::new(file)));
         }
-        Ok(Some(Self { path: path.to_owned(), stamp: Stamp::of(&metadata), held, checksums: Mutex::default() }))
+        Ok(Some(Self {
+            path: path.to_owned(),
+            stamp: Stamp::of(&metadata),
+            held,
+            checksums: Mutex::default(),
+        }))
     }
 
     pub fn listed(&self) -> ListedFile {
-        let modified = self.stamp.modified.and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MAX);
-        ListedFile { path: String::new(), bytes: self.stamp.bytes, modified, etag: None }
+        let modified = self
+            .stamp
+            .modified
+            .and_then(|time| time.try_into().ok())
+            .unwrap_or(Timestamp::MAX);
+        ListedFile {
+            path: String::new(),
+            bytes: self.stamp.bytes,
+            modified,
+            etag: None,
+        }
     }
 
     /// A text that tells this version from the others at its path.
@@ -85,9 +105,13 @@ impl PinnedFile {
 
     /// Whether the path now holds something else than the first `bytes` of this version, with or without more after.
     pub fn is_replaced(&self, bytes: u64) -> bool {
-        let Ok(file) = File::open(&self.path) else { return false };
+        let Ok(file) = File::open(&self.path) else {
+            return false;
+        };
         let handle = Arc::new(Mutex::new(file));
-        let Ok(now) = Stamp::of_handle(&handle) else { return false };
+        let Ok(now) = Stamp::of_handle(&handle) else {
+            return false;
+        };
         if now == self.stamp {
             return false;
         }
@@ -103,7 +127,10 @@ impl PinnedFile {
         if Stamp::of_handle(&handle)? != self.stamp {
             self.verify(&handle, bytes, checksum(&handle, bytes)?)?;
         }
-        Ok(VerifiedStream { file: self.clone(), prefix: Prefix::new(handle, bytes) })
+        Ok(VerifiedStream {
+            file: self.clone(),
+            prefix: Prefix::new(handle, bytes),
+        })
     }
 
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -111,14 +138,19 @@ impl PinnedFile {
             let handle = self.handle()?;
             let mut file = handle.lock();
             let parts = read_ranges_of(&mut file, self.stamp.bytes, ranges)?;
-            if Stamp::of(&file.metadata()?) == self.stamp { Ok(parts) } else { Err(changed()) }
+            if Stamp::of(&file.metadata()?) == self.stamp {
+                Ok(parts)
+            } else {
+                Err(changed())
+            }
         };
         read_all().map_err(|cause| Error::io("read", &self.path, cause))
     }
 
     /// A handle of its own where it can have one, so that readers need not take turns.
     fn handle(&self) -> io::Result<Handle> {
-        let opened = File::open(&self.path).and_then(|file| Ok((Stamp::of(&file.metadata()?), file)));
+        let opened =
+            File::open(&self.path).and_then(|file| Ok((Stamp::of(&file.metadata()?), file)));
         match (opened, &self.held) {
             (Ok((now, file)), _) if now.inode == self.stamp.inode => Ok(Arc::new(Mutex::new(file))),
             (_, Some(held)) => Ok(held.clone()),
@@ -134,7 +166,8 @@ impl PinnedFile {
             Some(known) => known == read,
             None => {
                 let now = Stamp::of_handle(handle)?;
-                now == self.stamp || (now.bytes > self.stamp.bytes && checksum(handle, bytes)? == read)
+                now == self.stamp
+                    || (now.bytes > self.stamp.bytes && checksum(handle, bytes)? == read)
             }
         };
         if !is_same {
@@ -163,7 +196,12 @@ struct Prefix {
 
 impl Prefix {
     fn new(handle: Handle, bytes: u64) -> Self {
-        Self { handle, position: 0, bytes, checksum: crc32fast::Hasher::new() }
+        Self {
+            handle,
+            position: 0,
+            bytes,
+            checksum: crc32fast::Hasher::new(),
+        }
     }
 }
 
@@ -193,9 +231,15 @@ struct VerifiedStream {
 impl Read for VerifiedStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.prefix.read(buffer)?;
-        let Prefix { handle, position, bytes, checksum } = &self.prefix;
+        let Prefix {
+            handle,
+            position,
+            bytes,
+            checksum,
+        } = &self.prefix;
         if position == bytes {
-            self.file.verify(handle, *bytes, checksum.clone().finalize())?;
+            self.file
+                .verify(handle, *bytes, checksum.clone().finalize())?;
         }
         Ok(read)
     }
@@ -239,6 +283,9 @@ mod tests {
         std::fs::write(&other, "five\n").unwrap();
         std::fs::rename(&other, &path).unwrap();
         assert!(file.is_replaced(11));
-        assert_eq!(text(&file).ok(), file.held.as_ref().map(|_| "three\nfour\n".to_owned()));
+        assert_eq!(
+            text(&file).ok(),
+            file.held.as_ref().map(|_| "three\nfour\n".to_owned())
+        );
     }
 }

@@ -79,12 +79,29 @@ impl ParquetFile {
         pinned: Option<Arc<PinnedFile>>,
         cache: Arc<FooterCache>,
     ) -> Self {
-        Self { address, label: Some(label.to_owned()), bytes, seal: None, pinned, cache }
+        Self {
+            address,
+            label: Some(label.to_owned()),
+            bytes,
+            seal: None,
+            pinned,
+            cache,
+        }
     }
 
     pub(super) fn in_warehouse(address: Address, file: &DataFile, cache: Arc<FooterCache>) -> Self {
-        let seal = file.seal.unwrap_or(FooterChecksum { start: 0, checksum: file.checksum });
-        Self { address, label: None, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
+        let seal = file.seal.unwrap_or(FooterChecksum {
+            start: 0,
+            checksum: file.checksum,
+        });
+        Self {
+            address,
+            label: None,
+            bytes: file.bytes,
+            seal: Some(seal),
+            pinned: None,
+            cache,
+        }
     }
 
     pub fn is_foreign(&self) -> bool {
@@ -104,17 +121,27 @@ impl ParquetFile {
         &self,
         read: impl Fn(Range<u64>) -> F,
     ) -> Result<Arc<ParsedFooter>> {
-        let key = self.address.to_string() + &self.pinned.as_deref().map(PinnedFile::version).unwrap_or_default();
+        let key = self.address.to_string()
+            + &self
+                .pinned
+                .as_deref()
+                .map(PinnedFile::version)
+                .unwrap_or_default();
         if let Some(known) = self.cache.get(&key) {
             return Ok(known);
         }
         let (mut metadata, tail) = self.read_footer(read).await?;
         if self.is_foreign() {
-            let mended = without_panic(|| foreign::mended(metadata)).map_err(|panic| self.unreadable(panic))?;
+            let mended = without_panic(|| foreign::mended(metadata))
+                .map_err(|panic| self.unreadable(panic))?;
             metadata = mended.map_err(|cause| self.unreadable(cause))?;
         }
         let metadata = Arc::new(self.labelled(metadata));
-        let footer = Arc::new(ParsedFooter { blocks: blocks_in(&metadata).unwrap_or_default(), metadata, tail });
+        let footer = Arc::new(ParsedFooter {
+            blocks: blocks_in(&metadata).unwrap_or_default(),
+            metadata,
+            tail,
+        });
         self.cache.insert(key, footer.clone());
         Ok(footer)
     }
@@ -124,36 +151,59 @@ impl ParquetFile {
         &self,
         read: impl Fn(Range<u64>) -> F,
     ) -> Result<(ParquetMetaData, Bytes)> {
-        let mut start =
-            self.seal.map_or(self.bytes.saturating_sub(FOOTER_GUESS_BYTES), |seal| seal.start.min(self.bytes));
+        let mut start = self
+            .seal
+            .map_or(self.bytes.saturating_sub(FOOTER_GUESS_BYTES), |seal| {
+                seal.start.min(self.bytes)
+            });
         let mut reader = ParquetMetaDataReader::new();
         let mut tail = Bytes::new();
         while tail.len() as u64 != self.bytes - start || tail.is_empty() {
             tail = read(start..self.bytes).await?;
-            let is_whole = self.seal.is_none_or(|seal| seal.checksum == blake3::hash(&tail).into());
+            let is_whole = self
+                .seal
+                .is_none_or(|seal| seal.checksum == blake3::hash(&tail).into());
             if !is_whole || tail.len() as u64 != self.bytes - start || tail.is_empty() {
                 return Err(self.unreadable("it is cut short"));
             }
-            match without_panic(|| reader.try_parse_sized(&tail, self.bytes)).map_err(|panic| self.unreadable(panic))? {
+            match without_panic(|| reader.try_parse_sized(&tail, self.bytes))
+                .map_err(|panic| self.unreadable(panic))?
+            {
                 Err(ParquetError::NeedMoreData(bytes)) if bytes > tail.len() => {
-                    start = self.bytes.checked_sub(bytes as u64).ok_or_else(|| self.unreadable("it is cut short"))?
+                    start = self
+                        .bytes
+                        .checked_sub(bytes as u64)
+                        .ok_or_else(|| self.unreadable("it is cut short"))?
                 }
                 parsed => parsed.map_err(|cause| self.unreadable(cause))?,
             }
         }
-        Ok((reader.finish().map_err(|cause| self.unreadable(cause))?, tail))
+        Ok((
+            reader.finish().map_err(|cause| self.unreadable(cause))?,
+            tail,
+        ))
     }
 
     /// The label also sets the file's schema apart from the table's. Were they equal, a scan would skip its adapter.
     fn labelled(&self, footer: ParquetMetaData) -> ParquetMetaData {
         let file = footer.file_metadata();
         let mut entries = file.key_value_metadata().cloned().unwrap_or_default();
-        entries
-            .push(KeyValue::new(LABEL_KEY.to_owned(), self.label.clone().unwrap_or_else(|| self.address.to_string())));
+        entries.push(KeyValue::new(
+            LABEL_KEY.to_owned(),
+            self.label
+                .clone()
+                .unwrap_or_else(|| self.address.to_string()),
+        ));
         let writer = file.created_by().map(str::to_owned);
         let orders = file.column_orders().cloned();
-        let file =
-            FileMetaData::new(file.version(), file.num_rows(), writer, Some(entries), file.schema_descr_ptr(), orders);
+        let file = FileMetaData::new(
+            file.version(),
+            file.num_rows(),
+            writer,
+            Some(entries),
+            file.schema_descr_ptr(),
+            orders,
+        );
         ParquetMetaData::new(file, footer.into_builder().take_row_groups())
     }
 
@@ -161,25 +211,43 @@ impl ParquetFile {
         if let Some(pinned) = &self.pinned {
             return pinned.read_ranges(&ranges);
         }
-        self.address.read_ranges(ranges).await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound if self.seal.is_some() => {
-                Error::corrupt(format!("the file {} is missing", self.address)).hint(REPAIR_HINT)
-            }
-            _ => error,
-        })
+        self.address
+            .read_ranges(ranges)
+            .await
+            .map_err(|error| match error.kind() {
+                ErrorKind::NotFound if self.seal.is_some() => {
+                    Error::corrupt(format!("the file {} is missing", self.address))
+                        .hint(REPAIR_HINT)
+                }
+                _ => error,
+            })
     }
 
     async fn read(&self, footer: &ParsedFooter, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
         let tail_start = self.bytes - footer.tail.len() as u64;
-        if ranges.iter().any(|range| range.start > range.end || range.end > self.bytes) {
+        if ranges
+            .iter()
+            .any(|range| range.start > range.end || range.end > self.bytes)
+        {
             return Err(self.unreadable("it points past its end"));
         }
         let in_blocks = |range: &Range<u64>| match self.seal {
-            Some(_) => range.start / BLOCK_BYTES * BLOCK_BYTES..range.end.next_multiple_of(BLOCK_BYTES).min(tail_start),
+            Some(_) => {
+                range.start / BLOCK_BYTES * BLOCK_BYTES
+                    ..range.end.next_multiple_of(BLOCK_BYTES).min(tail_start)
+            }
             None => range.clone(),
         };
-        let wanted: Vec<_> = ranges.iter().filter(|range| range.start < tail_start).map(in_blocks).collect();
-        let fetched = if wanted.is_empty() { Vec::new() } else { self.fetch(wanted.clone()).await? };
+        let wanted: Vec<_> = ranges
+            .iter()
+            .filter(|range| range.start < tail_start)
+            .map(in_blocks)
+            .collect();
+        let fetched = if wanted.is_empty() {
+            Vec::new()
+        } else {
+            self.fetch(wanted.clone()).await?
+        };
         let mut fetched = wanted.into_iter().zip(fetched);
         let mut parts = Vec::with_capacity(ranges.len());
         for range in ranges {
@@ -204,12 +272,17 @@ impl ParquetFile {
     fn check_blocks(&self, footer: &ParsedFooter, start: u64, bytes: &[u8]) -> Result<()> {
         let mut blocks = ((start / BLOCK_BYTES) as usize..).zip(bytes.chunks(BLOCK_BYTES as usize));
         let is_sound = |(index, block)| footer.blocks.get(index) == Some(&crc32fast::hash(block));
-        if self.seal.is_none() || blocks.all(is_sound) { Ok(()) } else { Err(self.unreadable("")) }
+        if self.seal.is_none() || blocks.all(is_sound) {
+            Ok(())
+        } else {
+            Err(self.unreadable(""))
+        }
     }
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
         let Some(label) = &self.label else {
-            return Error::corrupt(format!("the file {} is damaged", self.address)).hint(REPAIR_HINT);
+            return Error::corrupt(format!("the file {} is damaged", self.address))
+                .hint(REPAIR_HINT);
         };
         let cause = cause.to_string();
         let cause = cause.rsplit("Parquet error: ").next().unwrap_or(&cause);
@@ -220,13 +293,18 @@ impl ParquetFile {
     /// For an error of the decoder, which may only be carrying one of ours.
     pub fn failed(&self, cause: ParquetError) -> Error {
         match &cause {
-            ParquetError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => ours.clone(),
+            ParquetError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => {
+                ours.clone()
+            }
             _ => self.unreadable(cause),
         }
     }
 
     pub fn reader(&self) -> impl AsyncFileReader + use<> {
-        FileReader { file: self.clone(), footer: None }
+        FileReader {
+            file: self.clone(),
+            footer: None,
+        }
     }
 }
 
@@ -254,10 +332,16 @@ impl AsyncFileReader for FileReader {
         Box::pin(async move { Ok(self.get_byte_ranges(vec![range]).await?.swap_remove(0)) })
     }
 
-    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
         Box::pin(async move {
             let footer = self.footer().await?;
-            self.file.read(&footer, ranges).await.map_err(as_parquet_error)
+            self.file
+                .read(&footer, ranges)
+                .await
+                .map_err(as_parquet_error)
         })
     }
 

@@ -26,7 +26,10 @@ pub struct Cron {
 
 impl Cron {
     pub fn new(expression: &str, zone: Option<&str>) -> Result<Self> {
-        let cron = Self { expression: expression.trim().to_owned(), zone: zone.map(str::to_owned) };
+        let cron = Self {
+            expression: expression.trim().to_owned(),
+            zone: zone.map(str::to_owned),
+        };
         cron.last_tick(Timestamp::UNIX_EPOCH)?;
         Ok(cron)
     }
@@ -44,35 +47,70 @@ impl Cron {
     }
 
     fn find_last_tick(&self, now: Timestamp) -> Result<Timestamp> {
-        let now = Timestamp::from_second(now.as_second()).unwrap_or(now).to_zoned_datetime(self.time_zone()?);
-        let tick = self.pattern()?.find_previous_occurrence(&now, true).map_err(|_| self.refused("it never ticks"))?;
+        let now = Timestamp::from_second(now.as_second())
+            .unwrap_or(now)
+            .to_zoned_datetime(self.time_zone()?);
+        let tick = self
+            .pattern()?
+            .find_previous_occurrence(&now, true)
+            .map_err(|_| self.refused("it never ticks"))?;
         Ok(tick.timestamp())
     }
 
     /// The earliest tick after `now`.
     pub fn next_tick(&self, now: Timestamp) -> Option<Timestamp> {
-        let now = Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(self.time_zone().ok()?);
-        Some(self.pattern().ok()?.find_next_occurrence(&now, false).ok()?.timestamp())
+        let now = Timestamp::from_second(now.as_second())
+            .ok()?
+            .to_zoned_datetime(self.time_zone().ok()?);
+        Some(
+            self.pattern()
+                .ok()?
+                .find_next_occurrence(&now, false)
+                .ok()?
+                .timestamp(),
+        )
     }
 
     /// The longest unit that fits between any two ticks.
     pub fn unit(&self) -> Result<Unit> {
         let from = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
-        let ticks: Vec<i64> =
-            self.pattern()?.iter_after(from).take(TICKS_SAMPLED).map(|tick| tick.timestamp().as_second()).collect();
-        Ok(Unit::fitting(ticks.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(i64::MAX)))
+        let ticks: Vec<i64> = self
+            .pattern()?
+            .iter_after(from)
+            .take(TICKS_SAMPLED)
+            .map(|tick| tick.timestamp().as_second())
+            .collect();
+        Ok(Unit::fitting(
+            ticks
+                .windows(2)
+                .map(|pair| pair[1] - pair[0])
+                .min()
+                .unwrap_or(i64::MAX),
+        ))
     }
 
     fn pattern(&self) -> Result<croner::Cron> {
-        let expression = if self.expression == "@midnight" { "@daily" } else { &self.expression };
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build();
-        parser.parse(expression).map_err(|cause| self.refused(cause))
+        let expression = if self.expression == "@midnight" {
+            "@daily"
+        } else {
+            &self.expression
+        };
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .sloppy_ranges(true)
+            .build();
+        parser
+            .parse(expression)
+            .map_err(|cause| self.refused(cause))
     }
 
     fn time_zone(&self) -> Result<TimeZone> {
-        let Some(zone) = &self.zone else { return Ok(TimeZone::UTC) };
+        let Some(zone) = &self.zone else {
+            return Ok(TimeZone::UTC);
+        };
         super::zone(zone).ok_or_else(|| {
-            Error::invalid(format!("`{zone}` is not a time zone")).hint("use a name such as 'Europe/Oslo'")
+            Error::invalid(format!("`{zone}` is not a time zone"))
+                .hint("use a name such as 'Europe/Oslo'")
         })
     }
 
@@ -98,24 +136,63 @@ mod tests {
 
     #[test]
     fn a_tick_counts_from_its_own_instant_and_in_its_own_zone() {
-        let tick = |zone, now: &str| Cron::new("0 6 * * *", zone).unwrap().last_tick(now.parse().unwrap()).unwrap();
-        assert_eq!(tick(None, "2026-01-04T06:00:00.5Z").to_string(), "2026-01-04T06:00:00Z");
-        assert_eq!(tick(None, "2026-01-04T05:59:59Z").to_string(), "2026-01-03T06:00:00Z");
-        assert_eq!(tick(Some("Europe/Oslo"), "2026-07-04T05:00:00Z").to_string(), "2026-07-04T04:00:00Z");
+        let tick = |zone, now: &str| {
+            Cron::new("0 6 * * *", zone)
+                .unwrap()
+                .last_tick(now.parse().unwrap())
+                .unwrap()
+        };
+        assert_eq!(
+            tick(None, "2026-01-04T06:00:00.5Z").to_string(),
+            "2026-01-04T06:00:00Z"
+        );
+        assert_eq!(
+            tick(None, "2026-01-04T05:59:59Z").to_string(),
+            "2026-01-03T06:00:00Z"
+        );
+        assert_eq!(
+            tick(Some("Europe/Oslo"), "2026-07-04T05:00:00Z").to_string(),
+            "2026-07-04T04:00:00Z"
+        );
     }
 
     #[test]
     fn every_tick_comes_once_and_in_order_when_the_clocks_change() {
         for (expression, day, expected) in [
-            ("30 2 * * *", "2026-03-28T12:00:00Z", ["03-29 01:00", "03-30 00:30", "03-31 00:30"]),
-            ("30 2 * * *", "2026-10-24T12:00:00Z", ["10-25 00:30", "10-26 01:30", "10-27 01:30"]),
-            ("0 * * * *", "2026-03-28T23:30:00Z", ["03-29 00:00", "03-29 01:00", "03-29 02:00"]),
-            ("0 * * * *", "2026-10-24T23:30:00Z", ["10-25 00:00", "10-25 01:00", "10-25 02:00"]),
+            (
+                "30 2 * * *",
+                "2026-03-28T12:00:00Z",
+                ["03-29 01:00", "03-30 00:30", "03-31 00:30"],
+            ),
+            (
+                "30 2 * * *",
+                "2026-10-24T12:00:00Z",
+                ["10-25 00:30", "10-26 01:30", "10-27 01:30"],
+            ),
+            (
+                "0 * * * *",
+                "2026-03-28T23:30:00Z",
+                ["03-29 00:00", "03-29 01:00", "03-29 02:00"],
+            ),
+            (
+                "0 * * * *",
+                "2026-10-24T23:30:00Z",
+                ["10-25 00:00", "10-25 01:00", "10-25 02:00"],
+            ),
         ] {
             let cron = Cron::new(expression, Some("Europe/Oslo")).unwrap();
             let ticks: Vec<Timestamp> =
-                std::iter::successors(day.parse().ok(), |at| cron.next_tick(*at)).skip(1).take(3).collect();
-            assert_eq!(ticks.iter().map(|tick| tick.strftime("%m-%d %H:%M").to_string()).collect::<Vec<_>>(), expected);
+                std::iter::successors(day.parse().ok(), |at| cron.next_tick(*at))
+                    .skip(1)
+                    .take(3)
+                    .collect();
+            assert_eq!(
+                ticks
+                    .iter()
+                    .map(|tick| tick.strftime("%m-%d %H:%M").to_string())
+                    .collect::<Vec<_>>(),
+                expected
+            );
             for pair in ticks.windows(2) {
                 for second in (pair[0].as_second()..pair[1].as_second()).step_by(600) {
                     let now = Timestamp::from_second(second).unwrap();

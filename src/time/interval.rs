@@ -15,7 +15,10 @@ pub struct Interval {
 }
 
 impl Interval {
-    pub const ALL: Self = Self { start: Timestamp::MIN, end: Timestamp::MAX };
+    pub const ALL: Self = Self {
+        start: Timestamp::MIN,
+        end: Timestamp::MAX,
+    };
 
     pub fn new(start: Timestamp, end: Timestamp) -> Option<Self> {
         (start < end).then_some(Self { start, end })
@@ -44,7 +47,10 @@ impl Interval {
 
     /// The smallest interval that holds both.
     pub fn hull(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
     }
 
     pub fn contains(self, other: Self) -> bool {
@@ -69,9 +75,17 @@ impl TryFrom<[Timestamp; 2]> for Interval {
 /// Whole days are shown as people give them, with the last day included.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if [self.start, self.end].iter().any(|edge| Unit::Day.floor(*edge) != *edge) {
+        if [self.start, self.end]
+            .iter()
+            .any(|edge| Unit::Day.floor(*edge) != *edge)
+        {
             let minute = "%Y-%m-%d %H:%M";
-            return write!(f, "{} until {}", self.start.strftime(minute), self.end.strftime(minute));
+            return write!(
+                f,
+                "{} until {}",
+                self.start.strftime(minute),
+                self.end.strftime(minute)
+            );
         }
         match Unit::Day.floor(minus_microsecond(self.end)) {
             last if last == self.start => f.write_str(&show(last)),
@@ -109,8 +123,12 @@ impl IntervalSet {
 
     pub fn intersect(&self, other: &Self) -> Self {
         let overlaps = |range: Interval| {
-            let first = other.0.partition_point(|candidate| candidate.end <= range.start);
-            other.0[first..].iter().map_while(move |candidate| candidate.overlap(range))
+            let first = other
+                .0
+                .partition_point(|candidate| candidate.end <= range.start);
+            other.0[first..]
+                .iter()
+                .map_while(move |candidate| candidate.overlap(range))
         };
         Self(self.iter().flat_map(overlaps).collect())
     }
@@ -118,12 +136,19 @@ impl IntervalSet {
     pub fn without(&self, other: &Self) -> Self {
         let starts = std::iter::once(Timestamp::MIN).chain(other.iter().map(Interval::end));
         let ends = other.iter().map(Interval::start).chain([Timestamp::MAX]);
-        self.intersect(&Self(starts.zip(ends).filter_map(|(start, end)| Interval::new(start, end)).collect()))
+        self.intersect(&Self(
+            starts
+                .zip(ends)
+                .filter_map(|(start, end)| Interval::new(start, end))
+                .collect(),
+        ))
     }
 
     /// The set, plus the whole of each of `parts` that it overlaps.
     pub fn with_whole(&self, parts: &[Interval]) -> Self {
-        let touched = parts.iter().filter(|part| !self.intersect(&(**part).into()).is_empty());
+        let touched = parts
+            .iter()
+            .filter(|part| !self.intersect(&(**part).into()).is_empty());
         self.union(&touched.copied().collect())
     }
 
@@ -139,14 +164,21 @@ impl IntervalSet {
 
     /// Moves each range's edges outwards by a number of units.
     pub fn extend(&self, unit: Unit, back: u32, forward: u32) -> Self {
-        self.map(|range| (unit.add(range.start, -i64::from(back)), unit.add(range.end, forward.into())))
+        self.map(|range| {
+            (
+                unit.add(range.start, -i64::from(back)),
+                unit.add(range.end, forward.into()),
+            )
+        })
     }
 
     /// Cuts the ranges into runs of at most `size` units, in order.
     pub fn batches(&self, unit: Unit, size: Option<u32>) -> impl Iterator<Item = Interval> + '_ {
         self.iter().flat_map(move |range| {
             let from = move |start| {
-                let end = size.map_or(range.end, |size| unit.add(start, size.into()).min(range.end));
+                let end = size.map_or(range.end, |size| {
+                    unit.add(start, size.into()).min(range.end)
+                });
                 Interval::new(start, end)
             };
             std::iter::successors(from(range.start), move |batch| from(batch.end))
@@ -155,11 +187,16 @@ impl IntervalSet {
 
     /// How many batches `batches` gives, without making them.
     pub fn batch_count(&self, unit: Unit, size: Option<u32>) -> u64 {
-        self.iter().map(|range| size.map_or(1, |size| unit.count(range).div_ceil(size.max(1).into()))).sum()
+        self.iter()
+            .map(|range| size.map_or(1, |size| unit.count(range).div_ceil(size.max(1).into())))
+            .sum()
     }
 
     fn map(&self, edges: impl Fn(Interval) -> (Timestamp, Timestamp)) -> Self {
-        self.iter().map(edges).filter_map(|(start, end)| Interval::new(start, end)).collect()
+        self.iter()
+            .map(edges)
+            .filter_map(|(start, end)| Interval::new(start, end))
+            .collect()
     }
 }
 
@@ -192,9 +229,17 @@ impl From<Interval> for IntervalSet {
 impl fmt::Display for IntervalSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 4;
-        let ranges: Vec<String> = self.iter().take(SHOWN).map(|range| range.to_string()).collect();
+        let ranges: Vec<String> = self
+            .iter()
+            .take(SHOWN)
+            .map(|range| range.to_string())
+            .collect();
         f.write_str(&ranges.join(", "))?;
-        if self.0.len() > SHOWN { write!(f, " and {} more", self.0.len() - SHOWN) } else { Ok(()) }
+        if self.0.len() > SHOWN {
+            write!(f, " and {} more", self.0.len() - SHOWN)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -214,12 +259,14 @@ mod tests {
 
     /// The model that is too simple to be wrong: every hour, listed.
     fn hours(set: &IntervalSet) -> BTreeSet<i64> {
-        set.iter().flat_map(|range| range.start.as_second() / 3600..range.end.as_second() / 3600).collect()
+        set.iter()
+            .flat_map(|range| range.start.as_second() / 3600..range.end.as_second() / 3600)
+            .collect()
     }
 
     fn sets() -> impl Strategy<Value = IntervalSet> {
-        let range =
-            (-HOURS..HOURS, 1..60i64).prop_map(|(at, length)| Interval::new(hour(at), hour(at + length)).unwrap());
+        let range = (-HOURS..HOURS, 1..60i64)
+            .prop_map(|(at, length)| Interval::new(hour(at), hour(at + length)).unwrap());
         prop::collection::vec(range, 0..6).prop_map(IntervalSet::from)
     }
 

@@ -17,7 +17,9 @@ pub use unit::Unit;
 
 /// The host's rules may be newer, so they come first. It may have none, or only some.
 pub fn zone(name: &str) -> Option<TimeZone> {
-    TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()
+    TimeZone::get(name)
+        .or_else(|_| TimeZoneDatabase::bundled().get(name))
+        .ok()
 }
 
 pub fn civil(instant: Timestamp) -> DateTime {
@@ -26,15 +28,27 @@ pub fn civil(instant: Timestamp) -> DateTime {
 
 /// Saturates, because `end '9999-12-31'` is a common way to say "never".
 fn instant(civil: DateTime) -> Timestamp {
-    Offset::UTC.to_timestamp(civil).unwrap_or(if civil.year() < 0 { Timestamp::MIN } else { Timestamp::MAX })
+    Offset::UTC
+        .to_timestamp(civil)
+        .unwrap_or(if civil.year() < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        })
 }
 
 /// `2026-01-04 09:30:00`, or only the date at midnight.
 pub fn show(instant: Timestamp) -> String {
-    let format = if Unit::Day.floor(instant) == instant { "%Y-%m-%d" } else { "%Y-%m-%d %H:%M:%S" };
+    let format = if Unit::Day.floor(instant) == instant {
+        "%Y-%m-%d"
+    } else {
+        "%Y-%m-%d %H:%M:%S"
+    };
     instant.strftime(format).to_string()
 }
 
 pub fn minus_microsecond(instant: Timestamp) -> Timestamp {
-    instant.checked_sub(jiff::SignedDuration::from_micros(1)).unwrap_or(instant)
+    instant
+        .checked_sub(jiff::SignedDuration::from_micros(1))
+        .unwrap_or(instant)
 }

@@ -40,7 +40,9 @@ impl TimeSpec {
         match resolve(&self.0, now) {
             Some(DayOrInstant::Day(day)) => Unit::Day.add(day, 1),
             // 23:59:59 is how people write the end of a day.
-            Some(DayOrInstant::Instant(at)) if at.as_second().rem_euclid(3600) == 3599 => Unit::Hour.ceil(at),
+            Some(DayOrInstant::Instant(at)) if at.as_second().rem_euclid(3600) == 3599 => {
+                Unit::Hour.ceil(at)
+            }
             Some(DayOrInstant::Instant(at)) => at,
             None => now,
         }
@@ -77,19 +79,41 @@ fn resolve(text: &str, now: Timestamp) -> Option<DayOrInstant> {
     }
     if let Some(span) = offset_from_now(&lower) {
         let moved = civil(now).checked_add(span).ok()?;
-        let whole_days = span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
-        return Some(if whole_days { day(moved.date()) } else { DayOrInstant::Instant(instant(moved)) });
+        let whole_days =
+            span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
+        return Some(if whole_days {
+            day(moved.date())
+        } else {
+            DayOrInstant::Instant(instant(moved))
+        });
     }
-    let as_date = |format: &&str| Date::strptime(format, text).ok().filter(|date| date.year() >= 1000);
-    let formats = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%b %d %Y", "%B %d %Y", "%b %d, %Y", "%B %d, %Y", "%d %b %Y"];
+    let as_date = |format: &&str| {
+        Date::strptime(format, text)
+            .ok()
+            .filter(|date| date.year() >= 1000)
+    };
+    let formats = [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%Y%m%d",
+        "%b %d %Y",
+        "%B %d %Y",
+        "%b %d, %Y",
+        "%B %d, %Y",
+        "%d %b %Y",
+    ];
     if let Some(date) = formats.iter().find_map(as_date) {
         return Some(day(date));
     }
     if text.len() >= 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Timestamp::from_millisecond(text.parse().ok()?).ok().map(DayOrInstant::Instant);
+        return Timestamp::from_millisecond(text.parse().ok()?)
+            .ok()
+            .map(DayOrInstant::Instant);
     }
     let zoned = text.parse::<Timestamp>().ok();
-    zoned.or_else(|| text.parse::<DateTime>().ok().map(instant)).map(DayOrInstant::Instant)
+    zoned
+        .or_else(|| text.parse::<DateTime>().ok().map(instant))
+        .map(DayOrInstant::Instant)
 }
 
 /// `2 weeks ago` or `in 3 days`.
@@ -102,17 +126,27 @@ fn offset_from_now(text: &str) -> Option<Span> {
 
 /// `2 weeks` or `an hour`.
 fn parse_span(text: &str) -> Option<Span> {
-    let counted = text.strip_prefix("a ").or_else(|| text.strip_prefix("an ")).map(|unit| format!("1 {unit}"));
-    counted.as_deref().unwrap_or(text).parse().ok().filter(|span: &Span| !span.is_negative())
+    let counted = text
+        .strip_prefix("a ")
+        .or_else(|| text.strip_prefix("an "))
+        .map(|unit| format!("1 {unit}"));
+    counted
+        .as_deref()
+        .unwrap_or(text)
+        .parse()
+        .ok()
+        .filter(|span: &Span| !span.is_negative())
 }
 
 /// `in 1 week`, `7 days`, `90 minutes`. Months and years count from 1970.
 pub fn parse_duration(text: &str) -> Result<SignedDuration> {
     let lower = text.trim().to_lowercase();
     let epoch = civil(Timestamp::UNIX_EPOCH);
-    let end = parse_span(lower.strip_prefix("in ").unwrap_or(&lower)).and_then(|span| epoch.checked_add(span).ok());
+    let end = parse_span(lower.strip_prefix("in ").unwrap_or(&lower))
+        .and_then(|span| epoch.checked_add(span).ok());
     end.map(|end| end.duration_since(epoch)).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a length of time")).hint("write it as '2 hours' or '1 week'")
+        Error::invalid(format!("`{text}` is not a length of time"))
+            .hint("write it as '2 hours' or '1 week'")
     })
 }
 
@@ -126,16 +160,44 @@ mod tests {
         for (text, start, end) in [
             ("2026-01-04", "2026-01-04T00:00:00Z", "2026-01-05T00:00:00Z"),
             ("Jan 4 2026", "2026-01-04T00:00:00Z", "2026-01-05T00:00:00Z"),
-            ("2026-01-04 00:00:00", "2026-01-04T00:00:00Z", "2026-01-04T00:00:00Z"),
-            ("2026-01-04 23:59:59", "2026-01-04T23:59:59Z", "2026-01-05T00:00:00Z"),
-            ("2026-01-04T09:30:00+02:00", "2026-01-04T07:30:00Z", "2026-01-04T07:30:00Z"),
+            (
+                "2026-01-04 00:00:00",
+                "2026-01-04T00:00:00Z",
+                "2026-01-04T00:00:00Z",
+            ),
+            (
+                "2026-01-04 23:59:59",
+                "2026-01-04T23:59:59Z",
+                "2026-01-05T00:00:00Z",
+            ),
+            (
+                "2026-01-04T09:30:00+02:00",
+                "2026-01-04T07:30:00Z",
+                "2026-01-04T07:30:00Z",
+            ),
             ("yesterday", "2026-03-30T00:00:00Z", "2026-03-31T00:00:00Z"),
-            ("2 weeks ago", "2026-03-17T00:00:00Z", "2026-03-18T00:00:00Z"),
-            ("a month ago", "2026-02-28T00:00:00Z", "2026-03-01T00:00:00Z"),
-            ("3 hours ago", "2026-03-31T06:30:00Z", "2026-03-31T06:30:00Z"),
+            (
+                "2 weeks ago",
+                "2026-03-17T00:00:00Z",
+                "2026-03-18T00:00:00Z",
+            ),
+            (
+                "a month ago",
+                "2026-02-28T00:00:00Z",
+                "2026-03-01T00:00:00Z",
+            ),
+            (
+                "3 hours ago",
+                "2026-03-31T06:30:00Z",
+                "2026-03-31T06:30:00Z",
+            ),
         ] {
             let spec: TimeSpec = text.parse().unwrap();
-            assert_eq!([spec.as_start(now).to_string(), spec.as_end(now).to_string()], [start, end], "{text}");
+            assert_eq!(
+                [spec.as_start(now).to_string(), spec.as_end(now).to_string()],
+                [start, end],
+                "{text}"
+            );
         }
     }
 

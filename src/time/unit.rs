@@ -22,12 +22,22 @@ pub enum Unit {
 }
 
 impl Unit {
-    const ALL: [Self; 7] =
-        [Self::FiveMinute, Self::QuarterHour, Self::HalfHour, Self::Hour, Self::Day, Self::Month, Self::Year];
+    const ALL: [Self; 7] = [
+        Self::FiveMinute,
+        Self::QuarterHour,
+        Self::HalfHour,
+        Self::Hour,
+        Self::Day,
+        Self::Month,
+        Self::Year,
+    ];
 
     /// The longest unit that always fits into `seconds`, else the shortest.
     pub fn fitting(seconds: i64) -> Self {
-        Self::ALL.into_iter().rfind(|unit| unit.shortest_seconds() <= seconds).unwrap_or(Self::FiveMinute)
+        Self::ALL
+            .into_iter()
+            .rfind(|unit| unit.shortest_seconds() <= seconds)
+            .unwrap_or(Self::FiveMinute)
     }
 
     pub fn name(self) -> &'static str {
@@ -59,20 +69,29 @@ impl Unit {
         match self {
             Self::Year => civil(at).year().into(),
             Self::Month => i64::from(civil(at).year()) * 12 + i64::from(civil(at).month()) - 1,
-            _ => (at.as_second() - i64::from(at.subsec_nanosecond() < 0)).div_euclid(self.shortest_seconds()),
+            _ => (at.as_second() - i64::from(at.subsec_nanosecond() < 0))
+                .div_euclid(self.shortest_seconds()),
         }
     }
 
     fn start_of(self, index: i64) -> Timestamp {
         let first_of = |year: i64, month: i64| {
-            Some(instant(Date::new(year.try_into().ok()?, month.try_into().ok()?, 1).ok()?.into()))
+            Some(instant(
+                Date::new(year.try_into().ok()?, month.try_into().ok()?, 1)
+                    .ok()?
+                    .into(),
+            ))
         };
         let start = match self {
             Self::Year => first_of(index, 1),
             Self::Month => first_of(index.div_euclid(12), index.rem_euclid(12) + 1),
             _ => Timestamp::from_second(index.saturating_mul(self.shortest_seconds())).ok(),
         };
-        start.unwrap_or(if index < 0 { Timestamp::MIN } else { Timestamp::MAX })
+        start.unwrap_or(if index < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        })
     }
 
     pub fn floor(self, at: Timestamp) -> Timestamp {
@@ -80,7 +99,11 @@ impl Unit {
     }
 
     pub fn ceil(self, at: Timestamp) -> Timestamp {
-        if self.floor(at) == at { at } else { self.add(at, 1) }
+        if self.floor(at) == at {
+            at
+        } else {
+            self.add(at, 1)
+        }
     }
 
     /// The start of the unit `count` units after the one that holds `at`.
@@ -90,7 +113,8 @@ impl Unit {
 
     /// How many units the interval touches.
     pub fn count(self, interval: Interval) -> u64 {
-        self.index(self.ceil(interval.end())).abs_diff(self.index(interval.start()))
+        self.index(self.ceil(interval.end()))
+            .abs_diff(self.index(interval.start()))
     }
 }
 
@@ -98,10 +122,15 @@ impl FromStr for Unit {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::ALL.into_iter().find(|unit| unit.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
-            Error::invalid(format!("`{text}` is not an interval unit"))
-                .hint(format!("the units are {}", Self::ALL.map(Self::name).join(", ")))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|unit| unit.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| {
+                Error::invalid(format!("`{text}` is not an interval unit")).hint(format!(
+                    "the units are {}",
+                    Self::ALL.map(Self::name).join(", ")
+                ))
+            })
     }
 }
 
@@ -136,7 +165,10 @@ mod tests {
     #[test]
     fn months_follow_the_calendar_and_the_ends_of_time_hold() {
         let at = |text: &str| text.parse::<Timestamp>().unwrap();
-        assert_eq!(Unit::Month.add(at("2024-01-31T10:00:00Z"), 2), at("2024-03-01T00:00:00Z"));
+        assert_eq!(
+            Unit::Month.add(at("2024-01-31T10:00:00Z"), 2),
+            at("2024-03-01T00:00:00Z")
+        );
         assert_eq!(Unit::Year.add(Timestamp::MAX, 5), Timestamp::MAX);
         assert_eq!(Unit::Day.add(Timestamp::MIN, -5), Timestamp::MIN);
     }

@@ -44,7 +44,10 @@ impl Workspace {
             Event::Remark(remark) => events(Event::Remark(remark.without_secrets())),
             other => events(other),
         });
-        let Remarked { value: config, remarks } = Config::load(location)?;
+        let Remarked {
+            value: config,
+            remarks,
+        } = Config::load(location)?;
         let workspace = Self { config, events };
         workspace.remark(remarks);
         if workspace.config.is_clone {
@@ -115,7 +118,12 @@ impl Workspace {
     fn local_project(&self) -> Result<Project> {
         let definitions = Definitions::read(&self.config)?;
         let state = self.reader()?.view()?;
-        self.build(&mut self.show(definitions), &state, &EnvName::prod(), &self.engine(Self::wall()))
+        self.build(
+            &mut self.show(definitions),
+            &state,
+            &EnvName::prod(),
+            &self.engine(Self::wall()),
+        )
     }
 
     /// The local files, untyped. Fails if one cannot be read.
@@ -134,7 +142,9 @@ impl Workspace {
     }
 
     fn lock(&self, purpose: &str) -> Result<WriterLock> {
-        let lock = WriterLock::acquire(&self.config.state, purpose, |holder| self.notice_waiting(holder))?;
+        let lock = WriterLock::acquire(&self.config.state, purpose, |holder| {
+            self.notice_waiting(holder)
+        })?;
         self.config.claim_home()?;
         keep_from_others(&self.config.state);
         Ok(lock)
@@ -154,12 +164,25 @@ impl Workspace {
     fn writer_taking_over(&self, lock: WriterLock, ownership: Ownership) -> Result<Writer> {
         let events = self.events.clone();
         self.config.claim_home()?;
-        Writer::open(lock, ownership, self.config.state_owner.clone(), self.config.macro_runner(), move |error| {
-            events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
-        })
+        Writer::open(
+            lock,
+            ownership,
+            self.config.state_owner.clone(),
+            self.config.macro_runner(),
+            move |error| {
+                events(Event::Remark(Remark::Warning(format!(
+                    "the state's copy in the warehouse is out of date: {error}"
+                ))))
+            },
+        )
     }
 
-    fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> ApplyContext<'a> {
+    fn context<'a>(
+        &'a self,
+        engine: &'a Engine,
+        writer: &'a Writer,
+        state: &'a StateView,
+    ) -> ApplyContext<'a> {
         ApplyContext {
             engine,
             writer,

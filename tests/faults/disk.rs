@@ -24,7 +24,13 @@ pub enum Fault {
     LoseAll,
 }
 
-pub const FAULTS: [Fault; 5] = [Fault::Once, Fault::Full, Fault::Kill, Fault::LoseBytes, Fault::LoseAll];
+pub const FAULTS: [Fault; 5] = [
+    Fault::Once,
+    Fault::Full,
+    Fault::Kill,
+    Fault::LoseBytes,
+    Fault::LoseAll,
+];
 
 pub struct Struck {
     pub ended: Ended,
@@ -38,9 +44,9 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so");
     let draft = library.with_extension(std::process::id().to_string());
     let mut compile = children::command("cc");
-    compile
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"]);
+    compile.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o",
+    ]);
     assert!(compile.arg(&draft).status().unwrap().success());
     std::fs::rename(draft, &library).map(|()| library).unwrap()
 });
@@ -48,7 +54,11 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
     let root = project.path("").components().collect::<PathBuf>();
     let durable = tempfile::tempdir().unwrap();
-    let record = |path: &Path| durable.path().join(path.metadata().unwrap().ino().to_string());
+    let record = |path: &Path| {
+        durable
+            .path()
+            .join(path.metadata().unwrap().ino().to_string())
+    };
     for entry in WalkDir::new(&root).into_iter().map(Result::unwrap) {
         let content = if entry.file_type().is_dir() {
             entries(entry.path()).into()
@@ -64,12 +74,23 @@ pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
         _ => "kill",
     };
     let mut command = project.command(line);
-    command.env("LD_PRELOAD", &*LIBRARY).env("FAULT_ROOT", &root).env("FAULT_DURABLE", durable.path());
+    command
+        .env("LD_PRELOAD", &*LIBRARY)
+        .env("FAULT_ROOT", &root)
+        .env("FAULT_DURABLE", durable.path());
     let ended = Ended::of(command.env("FAULT", action).env("FAULT_AT", at.to_string()));
     let home = root.join(".vulcan");
     if fault == Fault::LoseBytes {
-        for file in WalkDir::new(&home).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
-            std::fs::write(file.path(), std::fs::read(record(file.path())).unwrap_or_default()).unwrap();
+        for file in WalkDir::new(&home)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
+            std::fs::write(
+                file.path(),
+                std::fs::read(record(file.path())).unwrap_or_default(),
+            )
+            .unwrap();
         }
     } else if fault == Fault::LoseAll && home.exists() {
         std::fs::remove_dir_all(&home).unwrap();
@@ -79,21 +100,38 @@ pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
         }
     }
     let noted = |name| std::fs::read_to_string(durable.path().join(name)).ok();
-    let calls = noted("count").and_then(|count| count.split(' ').next()?.parse().ok()).unwrap_or(0);
-    Struck { ended, call: noted("fault"), calls }
+    let calls = noted("count")
+        .and_then(|count| count.split(' ').next()?.parse().ok())
+        .unwrap_or(0);
+    Struck {
+        ended,
+        call: noted("fault"),
+        calls,
+    }
 }
 
 /// As `disk.c` writes them.
 fn entries(folder: &Path) -> String {
     let line = |entry: std::fs::DirEntry| {
         let about = entry.metadata().unwrap();
-        format!("{} {} {}\n", about.ino(), u8::from(about.is_dir()), entry.file_name().display())
+        format!(
+            "{} {} {}\n",
+            about.ino(),
+            u8::from(about.is_dir()),
+            entry.file_name().display()
+        )
     };
-    std::fs::read_dir(folder).unwrap().map(Result::unwrap).map(line).collect()
+    std::fs::read_dir(folder)
+        .unwrap()
+        .map(Result::unwrap)
+        .map(line)
+        .collect()
 }
 
 fn rebuild(folder: &Path, entry: &str, durable: &Path) {
-    let [inode, is_folder, name] = entry.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{entry}") };
+    let [inode, is_folder, name] = entry.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+        panic!("{entry}")
+    };
     let path = folder.join(name);
     let content = std::fs::read(durable.join(inode)).unwrap_or_default();
     if is_folder == "0" {

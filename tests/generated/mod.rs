@@ -6,9 +6,16 @@ use crate::children;
 use crate::project::{Ended, binary, setting};
 
 fn compare(arguments: &[String]) -> Ended {
-    let python = std::env::var_os("VIRTUAL_ENV").map_or("python3".into(), |env| Path::new(&env).join("bin/python"));
+    let python = std::env::var_os("VIRTUAL_ENV")
+        .map_or("python3".into(), |env| Path::new(&env).join("bin/python"));
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/generated/compare.py");
-    Ended::of(children::command(python).arg("-B").arg(script).arg(binary()).args(arguments))
+    Ended::of(
+        children::command(python)
+            .arg("-B")
+            .arg(script)
+            .arg(binary())
+            .args(arguments),
+    )
 }
 
 #[test]
@@ -23,6 +30,11 @@ fn generated_queries_give_the_rows_that_duckdb_gives() {
 #[test]
 #[ignore = "needs Python"]
 fn the_generator_finds_the_fault_in_null_safe_joins() {
-    let ended = compare(&["--without=null_safe_joins", "--count=300", "--most=1"].map(str::to_owned));
-    assert!(ended.status == Some(1) && ended.out.contains(r#""different": 1"#), "{}", ended.text());
+    let ended =
+        compare(&["--without=null_safe_joins", "--count=300", "--most=1"].map(str::to_owned));
+    assert!(
+        ended.status == Some(1) && ended.out.contains(r#""different": 1"#),
+        "{}",
+        ended.text()
+    );
 }

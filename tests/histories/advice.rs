@@ -13,15 +13,37 @@ const SHAPES: [(&str, &str); 6] = [
     ("strptime(spelled, '%Y_%m_%d')::DATE", ""),
     ("to_timestamp(seconds)::DATE", ""),
     ("coalesce(placed_at, created_at)::DATE", ""),
-    ("placed_at::DATE", "QUALIFY row_number() OVER (PARTITION BY id ORDER BY placed_at DESC) = 1"),
-    ("strptime(spelled, '%Y_%m_%d')::DATE", "QUALIFY row_number() OVER (PARTITION BY id ORDER BY seconds DESC) = 1"),
+    (
+        "placed_at::DATE",
+        "QUALIFY row_number() OVER (PARTITION BY id ORDER BY placed_at DESC) = 1",
+    ),
+    (
+        "strptime(spelled, '%Y_%m_%d')::DATE",
+        "QUALIFY row_number() OVER (PARTITION BY id ORDER BY seconds DESC) = 1",
+    ),
 ];
 /// Each gives how many `orders` a row stands for, and their `amount`.
 const READERS: [(&str, &str, &str); 4] = [
-    ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)", "id,"),
-    ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)", "id,"),
-    ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day", "id,"),
-    ("daily", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)", ""),
+    (
+        "by_time",
+        "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)",
+        "id,",
+    ),
+    (
+        "by_key",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)",
+        "id,",
+    ),
+    (
+        "by_partition",
+        "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day",
+        "id,",
+    ),
+    (
+        "daily",
+        "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)",
+        "",
+    ),
 ];
 
 struct Shop {
@@ -63,7 +85,10 @@ impl Shop {
         let late = random.pick(&["add", "add", "restate"]);
         let mut log = Vec::new();
         let mut model = |name: &str, kind: &str, query: &str| {
-            let text = format!("MODEL (name s.{name}, kind {}); {query}", kind.replace("LOOKBACK", lookback));
+            let text = format!(
+                "MODEL (name s.{name}, kind {}); {query}",
+                kind.replace("LOOKBACK", lookback)
+            );
             project.write(format!("models/{name}.sql"), &text);
             log.push(text);
         };
@@ -73,15 +98,29 @@ impl Shop {
             &format!("SELECT id, {day} AS day, amount FROM read_csv('orders.csv') {rest}"),
         );
         for (name, kind, id) in READERS {
-            let values =
-                if id.is_empty() { "count(*) AS orders, sum(amount) AS amount" } else { "1 AS orders, amount" };
+            let values = if id.is_empty() {
+                "count(*) AS orders, sum(amount) AS amount"
+            } else {
+                "1 AS orders, amount"
+            };
             let groups = if id.is_empty() { "GROUP BY day" } else { "" };
-            let query =
-                format!("SELECT {id} day, {values} FROM s.orders WHERE day BETWEEN @start_date AND @end_date {groups}");
+            let query = format!(
+                "SELECT {id} day, {values} FROM s.orders WHERE day BETWEEN @start_date AND @end_date {groups}"
+            );
             model(name, &format!("{kind}, on_late_data {late}"), &query);
         }
         let (orders, first_id, today) = Default::default();
-        Self { seed, random, project, orders, first_id, may_skip_orders: late == "add", is_whole: true, today, log }
+        Self {
+            seed,
+            random,
+            project,
+            orders,
+            first_id,
+            may_skip_orders: late == "add",
+            is_whole: true,
+            today,
+            log,
+        }
     }
 
     fn step(&mut self) {
@@ -96,7 +135,10 @@ impl Shop {
         self.export(action == 4 && self.may_skip_orders);
         let report = self.call("run");
         self.check(false);
-        for command in report.split('`').filter_map(|quoted| quoted.strip_prefix("vulcan plan")) {
+        for command in report
+            .split('`')
+            .filter_map(|quoted| quoted.strip_prefix("vulcan plan"))
+        {
             self.call(&format!("plan --auto-apply {command}"));
         }
         self.check(self.is_whole);
@@ -116,7 +158,10 @@ impl Shop {
             if !skips_orders || day + 1 == self.today || self.random.below(2) == 0 {
                 let at = format!("{} 00:{id:02}:00", date(*day));
                 let spelled = date(*day).replace('-', "_");
-                csv += &format!("{id},{at},{at},{spelled},{},{amount}\n", START_EPOCH + day * 86_400 + id as u64 * 60);
+                csv += &format!(
+                    "{id},{at},{at},{spelled},{},{amount}\n",
+                    START_EPOCH + day * 86_400 + id as u64 * 60
+                );
             }
         }
         self.project.write("orders.csv", &csv);
@@ -125,17 +170,30 @@ impl Shop {
 
     fn call(&mut self, line: &str) -> String {
         let ended = self.project.call(&format!("{line} @{}", date(self.today)));
-        self.log.push(format!("vulcan {line} @{}\n{}", date(self.today), ended.err));
+        self.log.push(format!(
+            "vulcan {line} @{}\n{}",
+            date(self.today),
+            ended.err
+        ));
         assert_eq!(ended.status, Some(0), "{}", self.story());
         ended.text()
     }
 
     fn check(&self, is_corrected: bool) {
         let amount: u64 = self.orders.iter().map(|(_, amount)| amount).sum();
-        let (column, expected) = if is_corrected { ("amount", amount) } else { ("orders", self.orders.len() as u64) };
+        let (column, expected) = if is_corrected {
+            ("amount", amount)
+        } else {
+            ("orders", self.orders.len() as u64)
+        };
         let totals = READERS.map(|(name, ..)| format!("(SELECT sum({column}) FROM s.{name})"));
         let found = self.project.rows(&format!("SELECT {}", totals.join(", ")));
-        assert_eq!(found, [READERS.map(|_| expected.to_string()).join(",")], "{column}: {}", self.story());
+        assert_eq!(
+            found,
+            [READERS.map(|_| expected.to_string()).join(",")],
+            "{column}: {}",
+            self.story()
+        );
     }
 
     fn story(&self) -> String {

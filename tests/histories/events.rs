@@ -39,7 +39,10 @@ pub fn write(project: &Project, corrections: &[u64], late: &[LateRow]) {
     for (id, LateRow { day, appended_to }) in (100..).zip(late) {
         match appended_to {
             Some(file) => write!(files[*file as usize].1, "{}", row(id, *day, 0)).unwrap(),
-            None => files.push((format!("events/late-{id}.csv"), HEADER.to_owned() + &row(id, *day, 0))),
+            None => files.push((
+                format!("events/late-{id}.csv"),
+                HEADER.to_owned() + &row(id, *day, 0),
+            )),
         }
     }
     for (path, csv) in files {
@@ -50,5 +53,11 @@ pub fn write(project: &Project, corrections: &[u64], late: &[LateRow]) {
 }
 
 fn row(id: u64, day: u64, shift: u64) -> String {
-    format!("{id},{},{},{},{}\n", id % 3, (id * 7 + shift) % 23, (id * 11 + shift * 5) % 19, date(day))
+    format!(
+        "{id},{},{},{},{}\n",
+        id % 3,
+        (id * 7 + shift) % 23,
+        (id * 11 + shift * 5) % 19,
+        date(day)
+    )
 }

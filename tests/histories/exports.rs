@@ -10,10 +10,22 @@ use crate::project::Project;
 const STEPS: usize = 10;
 /// The last one does not select its time column.
 const READERS: [(&str, &str); 4] = [
-    ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)"),
-    ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
-    ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day"),
-    ("by_key_alone", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
+    (
+        "by_time",
+        "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)",
+    ),
+    (
+        "by_key",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)",
+    ),
+    (
+        "by_partition",
+        "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day",
+    ),
+    (
+        "by_key_alone",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)",
+    ),
 ];
 
 struct Order {
@@ -63,7 +75,8 @@ impl Shop {
         let is_one_file = random.below(2) == 0;
         let is_behind_view = random.below(3) == 0;
         let lookback = random.below(2) * 2;
-        let (orders, first_day, first_open_day, today, edits, parent_edits, has_reverted, log) = Default::default();
+        let (orders, first_day, first_open_day, today, edits, parent_edits, has_reverted, log) =
+            Default::default();
         let project = Project::empty();
         Self {
             seed,
@@ -93,7 +106,10 @@ impl Shop {
                 self.call("revert --auto-apply");
             }
             3 if self.first_day == 0 => {
-                self.orders.push(Order { day: self.random.below(self.today), is_paid: true });
+                self.orders.push(Order {
+                    day: self.random.below(self.today),
+                    is_paid: true,
+                });
                 self.write_input();
                 self.parent_edits += 1;
                 self.edit();
@@ -116,7 +132,11 @@ impl Shop {
         if day < self.first_open_day {
             return;
         }
-        match self.orders.iter().position(|order| order.day == day && order.is_paid) {
+        match self
+            .orders
+            .iter()
+            .position(|order| order.day == day && order.is_paid)
+        {
             Some(id) if self.random.below(2) == 0 => self.orders[id].is_paid = false,
             _ => self.orders.push(Order { day, is_paid: true }),
         }
@@ -124,7 +144,10 @@ impl Shop {
 
     fn end_day(&mut self) {
         for _ in 0..=self.random.below(3) {
-            self.orders.push(Order { day: self.today, is_paid: true });
+            self.orders.push(Order {
+                day: self.today,
+                is_paid: true,
+            });
         }
         self.today += 1;
         self.write_input();
@@ -136,7 +159,11 @@ impl Shop {
         let mut files = BTreeMap::new();
         for (id, Order { day, is_paid }) in self.orders.iter().enumerate() {
             if *day >= self.first_day || (keeps_unpaid && !is_paid) {
-                let name = if self.is_one_file { "all".to_owned() } else { date(*day) };
+                let name = if self.is_one_file {
+                    "all".to_owned()
+                } else {
+                    date(*day)
+                };
                 *files.entry(name).or_insert("id,day,is_paid\n".to_owned()) +=
                     &format!("{id},{},{is_paid}\n", date(*day));
             }
@@ -160,40 +187,85 @@ impl Shop {
     }
 
     fn write_models(&self) {
-        let (kind, late) = if self.is_behind_view { ("VIEW", ", on_late_data restate") } else { ("FULL", "") };
+        let (kind, late) = if self.is_behind_view {
+            ("VIEW", ", on_late_data restate")
+        } else {
+            ("FULL", "")
+        };
         let edits = self.parent_edits;
-        let paid = format!("SELECT id, day FROM read_csv('in/*.csv') WHERE is_paid AND id >= -{edits}");
-        self.project.write("models/paid.sql", format!("MODEL (name s.paid, kind {kind}); {paid}"));
-        let rest = format!("{} AS edit FROM s.paid WHERE day BETWEEN @start_date AND @end_date", self.edits);
+        let paid =
+            format!("SELECT id, day FROM read_csv('in/*.csv') WHERE is_paid AND id >= -{edits}");
+        self.project.write(
+            "models/paid.sql",
+            format!("MODEL (name s.paid, kind {kind}); {paid}"),
+        );
+        let rest = format!(
+            "{} AS edit FROM s.paid WHERE day BETWEEN @start_date AND @end_date",
+            self.edits
+        );
         for (name, kind) in READERS {
-            let query = format!("SELECT id, {} {rest}", if name == "by_key_alone" { "" } else { "day," });
+            let query = format!(
+                "SELECT id, {} {rest}",
+                if name == "by_key_alone" { "" } else { "day," }
+            );
             let kind = kind.replace("LOOKBACK", &self.lookback.to_string());
-            self.project
-                .write(format!("models/{name}.sql"), format!("MODEL (name s.{name}, kind {kind}{late}); {query}"));
+            self.project.write(
+                format!("models/{name}.sql"),
+                format!("MODEL (name s.{name}, kind {kind}{late}); {query}"),
+            );
         }
     }
 
     fn call(&mut self, line: &str) {
-        let clock = if line.starts_with("revert") { String::new() } else { format!("@{}", date(self.today)) };
+        let clock = if line.starts_with("revert") {
+            String::new()
+        } else {
+            format!("@{}", date(self.today))
+        };
         let ended = self.project.call(&format!("{line} {clock}"));
-        self.log.push(format!("vulcan {line} {clock}\n{}", ended.err));
+        self.log
+            .push(format!("vulcan {line} {clock}\n{}", ended.err));
         assert_eq!(ended.status, Some(0), "{}", self.story());
     }
 
     fn check(&self) {
-        let paid = self.orders.iter().enumerate().filter(|(_, order)| order.is_paid);
-        let expected = paid.map(|(id, _)| id.to_string()).collect::<Vec<_>>().join(" ");
+        let paid = self
+            .orders
+            .iter()
+            .enumerate()
+            .filter(|(_, order)| order.is_paid);
+        let expected = paid
+            .map(|(id, _)| id.to_string())
+            .collect::<Vec<_>>()
+            .join(" ");
         // Without its time column a table cannot tell a refund in a file, or across a revert, from a loss.
-        let checked = &READERS[..if self.is_behind_view || self.has_reverted { 3 } else { 4 }];
-        let ids = |(name, _): &(&str, &str)| format!("(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.{name})");
-        let found = self.project.rows(&format!("SELECT {}", checked.iter().map(ids).collect::<Vec<_>>().join(", ")));
-        assert_eq!(found, [vec![expected; checked.len()].join(",")], "{}", self.story());
+        let checked = &READERS[..if self.is_behind_view || self.has_reverted {
+            3
+        } else {
+            4
+        }];
+        let ids = |(name, _): &(&str, &str)| {
+            format!("(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.{name})")
+        };
+        let found = self.project.rows(&format!(
+            "SELECT {}",
+            checked.iter().map(ids).collect::<Vec<_>>().join(", ")
+        ));
+        assert_eq!(
+            found,
+            [vec![expected; checked.len()].join(",")],
+            "{}",
+            self.story()
+        );
     }
 
     fn story(&self) -> String {
         let seed = self.seed;
         let view = self.is_behind_view;
         let lookback = self.lookback;
-        format!("VULCAN_SEED={seed}, behind a view: {view}, lookback: {lookback}\n{}", self.log.join("\n"))
+        format!(
+            "VULCAN_SEED={seed}, behind a view: {view}, lookback: {lookback}\n{}",
+            self.log.join("\n")
+        )
     }
 }

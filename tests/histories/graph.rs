@@ -95,7 +95,10 @@ enum Shape {
 
 const SHAPES: [Shape; 14] = {
     use Shape::*;
-    [Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest, Rolling, Lag, Later, Earlier]
+    [
+        Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest, Rolling, Lag,
+        Later, Earlier,
+    ]
 };
 const VALUES: [&str; 8] = [
     "a",
@@ -139,7 +142,9 @@ pub struct Graph {
 impl Graph {
     pub fn random(random: &mut Random) -> Self {
         Self {
-            models: (0..MODELS).map(|index| Model::random(index, random)).collect(),
+            models: (0..MODELS)
+                .map(|index| Model::random(index, random))
+                .collect(),
             weights: [1, 2, 3],
             has_last: true,
             restates: random.below(2) == 0,
@@ -159,8 +164,17 @@ impl Graph {
             9 => (model.shape, model.parents) = (other.shape, other.parents),
             10 => model.kind = other.kind,
             11 => {
-                (model.batch_size, model.lookback, model.has_signal, model.ticks_late) =
-                    (other.batch_size, other.lookback, other.has_signal, other.ticks_late)
+                (
+                    model.batch_size,
+                    model.lookback,
+                    model.has_signal,
+                    model.ticks_late,
+                ) = (
+                    other.batch_size,
+                    other.lookback,
+                    other.has_signal,
+                    other.ticks_late,
+                )
             }
             12 => self.weights[random.below(3) as usize] += 1,
             _ => self.has_last = !self.has_last,
@@ -169,20 +183,36 @@ impl Graph {
 
     /// With `failing`, the last model but one gets an audit that no rows can pass.
     pub fn files(&self, failing: bool) -> Vec<(String, String)> {
-        let weights =
-            self.weights.iter().enumerate().fold("k,w\n".to_owned(), |text, (k, w)| format!("{text}{k},{w}\n"));
+        let weights = self
+            .weights
+            .iter()
+            .enumerate()
+            .fold("k,w\n".to_owned(), |text, (k, w)| {
+                format!("{text}{k},{w}\n")
+            });
         let mut files = vec![
             ("seeds/weights.csv".to_owned(), weights),
             (
                 "models/weights.sql".to_owned(),
                 "MODEL (name x.weights, kind SEED (path '../seeds/weights.csv'));".to_owned(),
             ),
-            ("audits/never.sql".to_owned(), "AUDIT (name never); SELECT COUNT(*) FROM @this_model".to_owned()),
+            (
+                "audits/never.sql".to_owned(),
+                "AUDIT (name never); SELECT COUNT(*) FROM @this_model".to_owned(),
+            ),
         ];
         for (index, model) in self.models.iter().enumerate() {
             let enabled = self.has_last || index + 1 < MODELS;
-            let audits = if failing && index + 2 == MODELS { "never" } else { "not_null(columns := (day))" };
-            let signal = if model.has_signal { "file_exists(path := 'ready/@{start_ds}')" } else { "" };
+            let audits = if failing && index + 2 == MODELS {
+                "never"
+            } else {
+                "not_null(columns := (day))"
+            };
+            let signal = if model.has_signal {
+                "file_exists(path := 'ready/@{start_ds}')"
+            } else {
+                ""
+            };
             let cron = match model.kind {
                 Kind::Hourly => "@hourly",
                 _ if model.ticks_late => "0 6 * * *",
@@ -202,7 +232,10 @@ impl Graph {
             );
             files.push((
                 format!("models/m{index}.sql"),
-                format!("{header}\n{}\n", model.for_kind(index, self.has_extra(index))),
+                format!(
+                    "{header}\n{}\n",
+                    model.for_kind(index, self.has_extra(index))
+                ),
             ));
         }
         files
@@ -215,12 +248,19 @@ impl Graph {
             let until = if self.models[index].kind == Kind::Versioned { "valid_to" } else { "NULL" };
             format!("SELECT {index} AS m, day, id, k, a, b, {extra} AS extra, {until} AS until FROM x.m{index}")
         });
-        format!("{} ORDER BY 1, 2, 3, 4, 5, 6, 7", each.collect::<Vec<_>>().join(" UNION ALL "))
+        format!(
+            "{} ORDER BY 1, 2, 3, 4, 5, 6, 7",
+            each.collect::<Vec<_>>().join(" UNION ALL ")
+        )
     }
 
     fn has_extra(&self, index: usize) -> bool {
         let model = &self.models[index];
-        if model.shape == Shape::Star { self.has_extra(model.parents[0]) } else { model.extra.is_some() }
+        if model.shape == Shape::Star {
+            self.has_extra(model.parents[0])
+        } else {
+            model.extra.is_some()
+        }
     }
 }
 
@@ -228,8 +268,16 @@ impl Model {
     fn random(index: usize, random: &mut Random) -> Self {
         let is_root = index == 0;
         Self {
-            kind: if is_root { Kind::Incremental } else { random.pick(&KINDS) },
-            shape: if is_root { Shape::Map } else { random.pick(&SHAPES) },
+            kind: if is_root {
+                Kind::Incremental
+            } else {
+                random.pick(&KINDS)
+            },
+            shape: if is_root {
+                Shape::Map
+            } else {
+                random.pick(&SHAPES)
+            },
             parents: [(); 2].map(|()| random.below(index.max(1) as u64) as usize),
             a: random.pick(&VALUES),
             b: random.pick(&VALUES),
@@ -254,21 +302,33 @@ impl Model {
             Kind::View => "VIEW".to_owned(),
             Kind::Embedded => "EMBEDDED".to_owned(),
             Kind::Materialized => "VIEW (materialized true)".to_owned(),
-            Kind::TextTime => format!("INCREMENTAL_BY_TIME_RANGE (time_column (ds, '%d.%m.%Y'), {looking_back})"),
+            Kind::TextTime => {
+                format!("INCREMENTAL_BY_TIME_RANGE (time_column (ds, '%d.%m.%Y'), {looking_back})")
+            }
             Kind::Hourly => "INCREMENTAL_BY_TIME_RANGE (time_column noon)".to_owned(),
-            Kind::Keyed | Kind::Latest => format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key ({key}), {looking_back})"),
+            Kind::Keyed | Kind::Latest => {
+                format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key ({key}), {looking_back})")
+            }
             Kind::Summing => format!(
                 "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), {batches}, \
                  when_matched (WHEN MATCHED THEN UPDATE SET a = target.a + source.a))"
             ),
-            Kind::Partitioned => format!("INCREMENTAL_BY_PARTITION ({looking_back}), partitioned_by (day, k)"),
+            Kind::Partitioned => {
+                format!("INCREMENTAL_BY_PARTITION ({looking_back}), partitioned_by (day, k)")
+            }
             Kind::Appended => format!("INCREMENTAL_UNMANAGED ({batches})"),
-            Kind::Versioned => format!("SCD_TYPE_2_BY_TIME (unique_key k, updated_at_name day, {looking_back})"),
+            Kind::Versioned => {
+                format!("SCD_TYPE_2_BY_TIME (unique_key k, updated_at_name day, {looking_back})")
+            }
         }
     }
 
     fn key(&self) -> &'static str {
-        if self.kind == Kind::Latest { "NULLIF(id % 7, 0)" } else { "day, k" }
+        if self.kind == Kind::Latest {
+            "NULLIF(id % 7, 0)"
+        } else {
+            "day, k"
+        }
     }
 
     /// The query, with what its kind asks of the rows.
@@ -281,17 +341,27 @@ impl Model {
         let columns = format!("id, k, day::DATE AS day, {values}");
         let query = self.query(index);
         let one_for = |key: &str| {
-            let order = if has_extra { "day DESC, id, k, a, b, extra" } else { "day DESC, id, k, a, b" };
+            let order = if has_extra {
+                "day DESC, id, k, a, b, extra"
+            } else {
+                "day DESC, id, k, a, b"
+            };
             format!(
                 "SELECT {columns} FROM ({query}) QUALIFY ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {order}) = 1"
             )
         };
         match self.kind {
-            Kind::TextTime => format!("SELECT {columns}, STRFTIME(day, '%d.%m.%Y') AS ds FROM ({query})"),
-            Kind::SelfReading => {
-                format!("SELECT {columns} FROM ({query}) WHERE day NOT IN (SELECT day FROM x.m{index})")
+            Kind::TextTime => {
+                format!("SELECT {columns}, STRFTIME(day, '%d.%m.%Y') AS ds FROM ({query})")
             }
-            Kind::Hourly => format!("SELECT {columns}, day + INTERVAL 12 HOUR AS noon FROM ({query})"),
+            Kind::SelfReading => {
+                format!(
+                    "SELECT {columns} FROM ({query}) WHERE day NOT IN (SELECT day FROM x.m{index})"
+                )
+            }
+            Kind::Hourly => {
+                format!("SELECT {columns}, day + INTERVAL 12 HOUR AS noon FROM ({query})")
+            }
             Kind::Keyed | Kind::Latest => one_for(self.key()),
             Kind::Summing => one_for("day, id"),
             Kind::Versioned => one_for("day, k"),
@@ -301,22 +371,42 @@ impl Model {
 
     /// No shape depends on where a batch begins, so any kind can have any shape.
     fn query(&self, index: usize) -> String {
-        let [first, second] = self
-            .parents
-            .map(|parent| if index == 0 { "read_csv('events/*.csv')".to_owned() } else { format!("x.m{parent}") });
-        let is_whole = matches!(self.kind, Kind::Full | Kind::View | Kind::Embedded | Kind::Materialized);
-        let window = if is_whole { "" } else { " AND day BETWEEN @start_date AND @end_date" };
+        let [first, second] = self.parents.map(|parent| {
+            if index == 0 {
+                "read_csv('events/*.csv')".to_owned()
+            } else {
+                format!("x.m{parent}")
+            }
+        });
+        let is_whole = matches!(
+            self.kind,
+            Kind::Full | Kind::View | Kind::Embedded | Kind::Materialized
+        );
+        let window = if is_whole {
+            ""
+        } else {
+            " AND day BETWEEN @start_date AND @end_date"
+        };
         let rows = format!("(SELECT * FROM {first} WHERE {}{window})", self.filter);
         let shifted = |by: &str| {
-            let all = format!("SELECT id, k, day {by} AS day, a, b FROM {first} WHERE {}", self.filter);
+            let all = format!(
+                "SELECT id, k, day {by} AS day, a, b FROM {first} WHERE {}",
+                self.filter
+            );
             format!("(SELECT * FROM ({all}) WHERE TRUE{window})")
         };
         let each = |wrap: &str| {
-            let named = [(self.a, "a"), (self.b, "b")].into_iter().chain(self.extra.map(|extra| (extra, "extra")));
+            let named = [(self.a, "a"), (self.b, "b")]
+                .into_iter()
+                .chain(self.extra.map(|extra| (extra, "extra")));
             // A name such as `a` means the input's column, which wins over an alias.
             named.fold(String::new(), |mut list, (value, name)| {
                 // The batch of an embedded model is that of its reader.
-                let value = if self.kind == Kind::Embedded && value.starts_with('@') { "a" } else { value };
+                let value = if self.kind == Kind::Embedded && value.starts_with('@') {
+                    "a"
+                } else {
+                    value
+                };
                 write!(list, ", CAST({wrap}({value}) % 1000 AS BIGINT) AS {name}").unwrap();
                 list
             })
@@ -325,19 +415,26 @@ impl Model {
         match self.shape {
             Shape::Map => map(&rows),
             Shape::Star => format!("SELECT * FROM {rows}"),
-            Shape::Group => format!("SELECT MIN(id) AS id, k, day{} FROM {rows} GROUP BY k, day", each("SUM")),
+            Shape::Group => format!(
+                "SELECT MIN(id) AS id, k, day{} FROM {rows} GROUP BY k, day",
+                each("SUM")
+            ),
             Shape::Distinct => format!("SELECT DISTINCT k AS id, k, day{} FROM {rows}", each("")),
             Shape::Join => map(&format!(
                 "(SELECT l.id, l.k, l.day, l.a, r.b FROM {rows} AS l JOIN (SELECT day, MAX(b) AS b FROM {second} GROUP BY day) AS r ON l.day = r.day)"
             )),
-            Shape::Lookup => {
-                map(&format!("(SELECT id, k, day, a * w AS a, b FROM {rows} AS l JOIN x.weights USING (k))"))
-            }
-            Shape::Qualify => {
-                map(&format!("(SELECT * FROM {rows} QUALIFY RANK() OVER (PARTITION BY day ORDER BY b) <= 2)"))
-            }
+            Shape::Lookup => map(&format!(
+                "(SELECT id, k, day, a * w AS a, b FROM {rows} AS l JOIN x.weights USING (k))"
+            )),
+            Shape::Qualify => map(&format!(
+                "(SELECT * FROM {rows} QUALIFY RANK() OVER (PARTITION BY day ORDER BY b) <= 2)"
+            )),
             Shape::Union => {
-                format!("{} UNION ALL {}", map(&rows), map(&format!("(SELECT * FROM {second} WHERE k = 0{window})")))
+                format!(
+                    "{} UNION ALL {}",
+                    map(&rows),
+                    map(&format!("(SELECT * FROM {second} WHERE k = 0{window})"))
+                )
             }
             Shape::Exists => map(&format!(
                 "(SELECT * FROM {rows} AS l WHERE EXISTS (SELECT 1 FROM {second} AS r WHERE r.day = l.day AND r.a % 3 = l.k))"
@@ -351,7 +448,9 @@ impl Model {
             )),
             Shape::Later => map(&shifted("+ (id % 3)::INT")),
             Shape::Earlier => map(&shifted("- (id % 2)::INT")),
-            Shape::Unnest => map(&format!("(SELECT id, k, day, UNNEST([a, 1]) AS a, b FROM {rows})")),
+            Shape::Unnest => map(&format!(
+                "(SELECT id, k, day, UNNEST([a, 1]) AS a, b FROM {rows})"
+            )),
         }
     }
 }

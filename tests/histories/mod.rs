@@ -57,7 +57,14 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
 
 fn play_seeds(play: fn(u64)) {
     let first: u64 = setting("VULCAN_SEED", 1);
-    let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
+    let count = setting(
+        "VULCAN_HISTORIES",
+        if std::env::var("VULCAN_SEED").is_ok() {
+            1
+        } else {
+            6
+        },
+    );
     let failed: Vec<u64> = (first..first + count)
         .into_par_iter()
         .filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err())
@@ -75,13 +82,28 @@ fn write(project: &Project, inputs: &Inputs, late: &[LateRow], failing: bool) {
 impl History {
     fn new(seed: u64) -> Self {
         let mut random = Random(seed);
-        let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
+        let local = Inputs {
+            graph: Graph::random(&mut random),
+            corrections: vec![0; DAYS as usize],
+        };
         let (late, drafts, applied, log, fresh) = Default::default();
         let project = Project::empty();
         for day in 1..5 {
             project.write(format!("ready/2026-01-{day:02}"), "");
         }
-        Self { seed, random, project, local, late, drafts, applied, dev: None, today: 5, log, fresh }
+        Self {
+            seed,
+            random,
+            project,
+            local,
+            late,
+            drafts,
+            applied,
+            dev: None,
+            today: 5,
+            log,
+            fresh,
+        }
     }
 
     fn step(&mut self) {
@@ -91,7 +113,8 @@ impl History {
                 self.local.graph.edit(&mut self.random);
             }
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
-            self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
+            self.local.graph =
+                self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
         }
         match self.random.below(27) {
             0..=3 => self.plan_prod(""),
@@ -126,7 +149,8 @@ impl History {
 
     fn plan(&mut self, flags: &str) {
         let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
-        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+        self.applied
+            .extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
     }
 
     fn restate(&mut self) {
@@ -134,7 +158,10 @@ impl History {
         let day = self.random.below(self.today - 1);
         self.local.corrections[day as usize] += 1;
         write(&self.project, &self.local, &self.late, false);
-        self.plan(&format!("--restate-model x.m0 --start {0} --end {0}", events::date(day)));
+        self.plan(&format!(
+            "--restate-model x.m0 --start {0} --end {0}",
+            events::date(day)
+        ));
         self.check("prod", self.local.clone());
     }
 
@@ -142,21 +169,34 @@ impl History {
         let day = self.random.below(self.today - 1);
         let appended_to = (self.random.below(2) == 0).then_some(day);
         self.late.push(LateRow { day, appended_to });
-        self.log.push(format!("a late row for {}, appended: {}", events::date(day), appended_to.is_some()));
+        self.log.push(format!(
+            "a late row for {}, appended: {}",
+            events::date(day),
+            appended_to.is_some()
+        ));
         if self.random.below(3) == 0 {
             return self.plan_prod("");
         }
-        events::write(&self.project, &self.applied.last().unwrap().1.corrections, &self.late);
+        events::write(
+            &self.project,
+            &self.applied.last().unwrap().1.corrections,
+            &self.late,
+        );
         self.catch_up();
     }
 
     /// While a day's file is archived or overwritten, a plan either keeps its rows or is refused.
     fn take_file_away(&mut self) {
-        self.local.corrections.clone_from(&self.applied.last().unwrap().1.corrections);
+        self.local
+            .corrections
+            .clone_from(&self.applied.last().unwrap().1.corrections);
         write(&self.project, &self.local, &self.late, false);
         let day = self.random.below(self.today - 1);
         let is_archived = self.random.below(3) > 0;
-        self.log.push(format!("{} goes, archived: {is_archived}", events::path(day)));
+        self.log.push(format!(
+            "{} goes, archived: {is_archived}",
+            events::path(day)
+        ));
         if is_archived {
             std::fs::remove_file(self.project.path(events::path(day))).unwrap();
         } else {
@@ -169,11 +209,18 @@ impl History {
         let line = format!("plan {} --auto-apply {flags} --format json", self.clock());
         self.log.push(format!("vulcan {line}"));
         let ended = self.project.call(&line);
-        let is_refused = ended.status == Some(1) && ended.err.contains("--allow-destructive-model x.m0");
-        assert!(is_refused || (ended.status == Some(0) && flags.is_empty()), "{}\n{}", self.story(), ended.err);
+        let is_refused =
+            ended.status == Some(1) && ended.err.contains("--allow-destructive-model x.m0");
+        assert!(
+            is_refused || (ended.status == Some(0) && flags.is_empty()),
+            "{}\n{}",
+            self.story(),
+            ended.err
+        );
         if !is_refused {
             let report: serde_json::Value = serde_json::from_str(&ended.out).unwrap();
-            self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+            self.applied
+                .extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
         }
         self.catch_up();
         self.log.push("it comes back".to_owned());
@@ -184,12 +231,15 @@ impl History {
     fn run_a_day(&mut self) {
         self.start_next_day();
         self.catch_up();
-        self.dev.clone().inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
+        self.dev
+            .clone()
+            .inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
     }
 
     fn start_next_day(&mut self) {
         if self.today < DAYS {
-            self.project.write(format!("ready/2026-01-{:02}", self.today), "");
+            self.project
+                .write(format!("ready/2026-01-{:02}", self.today), "");
             self.today += 1;
         }
     }
@@ -197,18 +247,33 @@ impl History {
     /// Nobody restates anything: the run has to notice.
     fn correct_source(&mut self) {
         self.local.corrections[self.random.below(self.today - 1) as usize] += 1;
-        self.applied.last_mut().unwrap().1.corrections.clone_from(&self.local.corrections);
+        self.applied
+            .last_mut()
+            .unwrap()
+            .1
+            .corrections
+            .clone_from(&self.local.corrections);
         write(&self.project, &self.local, &self.late, false);
         self.catch_up();
     }
 
     fn plan_dev(&mut self) {
-        let flags = self.random.pick(&["", "", "", "--start 2026-01-03", "--skip-backfill", "--restate-model x.m1"]);
+        let flags = self.random.pick(&[
+            "",
+            "",
+            "",
+            "--start 2026-01-03",
+            "--skip-backfill",
+            "--restate-model x.m1",
+        ]);
         write(&self.project, &self.local, &self.late, false);
         if flags.contains("--restate-model") {
             self.call(&format!("plan dev {} --auto-apply", self.clock()), 0);
         }
-        self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
+        self.call(
+            &format!("plan dev {} --auto-apply {flags}", self.clock()),
+            0,
+        );
         self.dev = Some(self.local.graph.clone());
         if flags.is_empty() {
             self.check("dev", self.local.clone());
@@ -216,8 +281,11 @@ impl History {
     }
 
     fn plan_partly(&mut self) {
-        let flags =
-            self.random.pick(&["--start 2026-01-02 --end 2026-01-03", "--skip-backfill", "--backfill-model x.m2"]);
+        let flags = self.random.pick(&[
+            "--start 2026-01-02 --end 2026-01-03",
+            "--skip-backfill",
+            "--backfill-model x.m2",
+        ]);
         self.apply_to_prod(flags);
         self.catch_up();
     }
@@ -225,7 +293,8 @@ impl History {
     /// Dev goes first, and so builds from parents that prod then fills. The signals of the new days come in any order,
     /// with a run before each.
     fn run(&mut self) {
-        let mut days: Vec<u64> = (self.today..(self.today + 1 + self.random.below(2)).min(DAYS)).collect();
+        let mut days: Vec<u64> =
+            (self.today..(self.today + 1 + self.random.below(2)).min(DAYS)).collect();
         self.today += days.len() as u64;
         while !days.is_empty() {
             // Before the later of the crons has ticked.
@@ -242,7 +311,13 @@ impl History {
         self.catch_up();
         if let Some(graph) = self.dev.clone() {
             self.call(&run_dev, 0);
-            self.check("dev", Inputs { graph, ..self.local.clone() });
+            self.check(
+                "dev",
+                Inputs {
+                    graph,
+                    ..self.local.clone()
+                },
+            );
         }
     }
 
@@ -252,14 +327,26 @@ impl History {
     }
 
     fn revert(&mut self) {
-        let Some(last) = self.applied.len().checked_sub(2) else { return };
-        let back_to = if self.random.below(3) == 0 { self.random.below(last as u64 + 1) as usize } else { last };
+        let Some(last) = self.applied.len().checked_sub(2) else {
+            return;
+        };
+        let back_to = if self.random.below(3) == 0 {
+            self.random.below(last as u64 + 1) as usize
+        } else {
+            last
+        };
         let (id, then) = self.applied[back_to].clone();
-        let flags = if back_to == last { String::new() } else { format!("--to {id}") };
+        let flags = if back_to == last {
+            String::new()
+        } else {
+            format!("--to {id}")
+        };
         let report = self.call(&format!("revert --auto-apply {flags}"), 0);
-        self.applied.push((report["id"].as_u64().unwrap(), then.clone()));
-        let sources_differ =
-            self.applied[back_to..].iter().any(|(_, inputs)| inputs.corrections != self.local.corrections);
+        self.applied
+            .push((report["id"].as_u64().unwrap(), then.clone()));
+        let sources_differ = self.applied[back_to..]
+            .iter()
+            .any(|(_, inputs)| inputs.corrections != self.local.corrections);
         if back_to == last || !sources_differ {
             write(&self.project, &then, &self.late, false);
             self.catch_up();
@@ -269,14 +356,20 @@ impl History {
             write(&self.project, &self.local, &self.late, false);
             let restate = "--restate-model x.m0 --allow-destructive-model x.m0";
             let report = self.call(&format!("plan {} --auto-apply {restate}", self.clock()), 0);
-            let corrected = Inputs { corrections: self.local.corrections.clone(), ..then };
-            self.applied.push((report["id"].as_u64().unwrap(), corrected));
+            let corrected = Inputs {
+                corrections: self.local.corrections.clone(),
+                ..then
+            };
+            self.applied
+                .push((report["id"].as_u64().unwrap(), corrected));
             self.catch_up();
         }
     }
 
     fn fail(&mut self) {
-        let flags = self.random.pick(&["", "--restate-model x.m0 --select-model 'x.*'"]);
+        let flags = self
+            .random
+            .pick(&["", "--restate-model x.m0 --select-model 'x.*'"]);
         write(&self.project, &self.local, &self.late, true);
         self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 1);
         self.check("prod", self.applied.last().unwrap().1.clone());
@@ -290,24 +383,40 @@ impl History {
             let fault = FAULTS[history.random.below(5) as usize];
             let at = 1 + history.random.below(150);
             let call = strike(&history.project, line, fault, at).call;
-            history.log.push(format!("vulcan {line}, with {fault:?} at {call:?}"));
+            history
+                .log
+                .push(format!("vulcan {line}, with {fault:?} at {call:?}"));
         };
         let flags = self.random.pick(&["", "--restate-model x.m0"]);
         write(&self.project, &self.local, &self.late, false);
         suffer(self, &format!("plan {} --auto-apply {flags}", self.clock()));
         // The plan may have been applied all the same.
         let environments = self.project.json("environments");
-        let prod = environments.as_array().unwrap().iter().find(|env| env["name"] == "prod").unwrap();
+        let prod = environments
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|env| env["name"] == "prod")
+            .unwrap();
         let operation = prod["operation"].as_u64().unwrap();
         let (last, before) = self.applied.last().unwrap().clone();
         if operation != last {
-            self.applied.push((operation, if flags.is_empty() { self.local.clone() } else { before }));
+            self.applied.push((
+                operation,
+                if flags.is_empty() {
+                    self.local.clone()
+                } else {
+                    before
+                },
+            ));
         }
         self.plan_prod(flags);
         self.start_next_day();
         suffer(self, &format!("run {}", self.clock()));
         self.catch_up();
-        self.dev.clone().inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
+        self.dev
+            .clone()
+            .inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
         suffer(self, "janitor --ignore-ttl");
         self.clean_up();
     }
@@ -328,25 +437,47 @@ impl History {
     fn call(&mut self, line: &str, status: i32) -> serde_json::Value {
         self.log.push(format!("vulcan {line}"));
         let ended = self.project.call(&format!("{line} --format json"));
-        assert_eq!(ended.status, Some(status), "{}\n{}", self.story(), ended.err);
+        assert_eq!(
+            ended.status,
+            Some(status),
+            "{}\n{}",
+            self.story(),
+            ended.err
+        );
         serde_json::from_str(&ended.out).unwrap()
     }
 
     fn check(&mut self, env: &str, inputs: Inputs) {
         let query = inputs.graph.dump();
         let clock = self.clock();
-        let found = self.project.rows(&if env == "dev" { query.replace("x.m", "x__dev.m") } else { query.clone() });
+        let found = self.project.rows(&if env == "dev" {
+            query.replace("x.m", "x__dev.m")
+        } else {
+            query.clone()
+        });
         let build = |(inputs, ..): &(Inputs, u64, usize)| {
             let fresh = Project::empty();
             write(&fresh, inputs, &self.late, false);
             fresh.ok(&format!("plan {clock} --auto-apply"));
             fresh.rows(&query)
         };
-        let expected =
-            self.fresh.entry((inputs.clone(), self.today, self.late.len())).or_insert_with_key(build).clone();
-        let difference =
-            found.iter().map(Some).chain([None]).zip(expected.iter().map(Some).chain([None])).find(|(a, b)| a != b);
-        let models: Vec<String> = inputs.graph.files(false).into_iter().map(|(_, text)| text).collect();
+        let expected = self
+            .fresh
+            .entry((inputs.clone(), self.today, self.late.len()))
+            .or_insert_with_key(build)
+            .clone();
+        let difference = found
+            .iter()
+            .map(Some)
+            .chain([None])
+            .zip(expected.iter().map(Some).chain([None]))
+            .find(|(a, b)| a != b);
+        let models: Vec<String> = inputs
+            .graph
+            .files(false)
+            .into_iter()
+            .map(|(_, text)| text)
+            .collect();
         assert!(
             difference.is_none(),
             "{}\n{env} differs from a fresh build, first at {difference:?}\n{}",

@@ -18,10 +18,22 @@ const CHOICES: [&str; 3] = [
     "FROM FILES AS o WHERE NOT EXISTS (FROM FILES AS n WHERE n.id = o.id AND n.day > o.day)",
 ];
 const KINDS: [(&str, &str); 4] = [
-    ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)"),
-    ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day"),
-    ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), lookback LOOKBACK)"),
-    ("by_id", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
+    (
+        "by_time",
+        "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)",
+    ),
+    (
+        "by_partition",
+        "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day",
+    ),
+    (
+        "by_key",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), lookback LOOKBACK)",
+    ),
+    (
+        "by_id",
+        "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)",
+    ),
 ];
 /// Models by key that are to have the same orders: a name, the unique key, and the query.
 const OTHER_KEYS: [(&str, &str, &str); 3] = [
@@ -36,7 +48,8 @@ const OTHER_KEYS: [(&str, &str, &str); 3] = [
     ),
 ];
 /// The other branch has the shop's first ids, and has taken some of them back.
-const WEB: &str = "0,2026-01-01,true,0\n1,2026-01-03,false,0\n2,2026-01-02,true,0\n3,2026-01-03,false,0\n";
+const WEB: &str =
+    "0,2026-01-01,true,0\n1,2026-01-03,false,0\n2,2026-01-02,true,0\n3,2026-01-03,false,0\n";
 
 struct Shop {
     seed: u64,
@@ -93,15 +106,27 @@ fn the_deletions_of_many_runs_outlive_their_files() {
     );
     project.write(
         "models/k.sql",
-        format!("MODEL (name s.k, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key (shop, mail))); {query}"),
+        format!(
+            "MODEL (name s.k, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key (shop, mail))); {query}"
+        ),
     );
     let when = |run: i64| jiff::civil::date(2026, 1, 1) + jiff::Span::new().days(run);
     let line = |shop, run, step, is_paid| {
-        format!("{shop},{run}@example.com,{0},{0} 10:00:00+01,{step},{is_paid}\n", when(run))
+        format!(
+            "{shop},{run}@example.com,{0},{0} 10:00:00+01,{step},{is_paid}\n",
+            when(run)
+        )
     };
     let deliver = |run: i64, lines: String| {
-        project.write(format!("in/{run}.csv"), format!("shop,mail,day,seen,step,is_paid\n{lines}"));
-        project.ok(&format!("{} @{}", if run == 0 { "plan --auto-apply" } else { "run" }, when(run + 1)));
+        project.write(
+            format!("in/{run}.csv"),
+            format!("shop,mail,day,seen,step,is_paid\n{lines}"),
+        );
+        project.ok(&format!(
+            "{} @{}",
+            if run == 0 { "plan --auto-apply" } else { "run" },
+            when(run + 1)
+        ));
     };
     // More than are kept apart in the state.
     const RUNS: i64 = 35;
@@ -109,8 +134,16 @@ fn the_deletions_of_many_runs_outlive_their_files() {
         deliver(run, line(1, run, 2, false) + &line(3, run, 1, true));
     }
     std::fs::remove_dir_all(project.path("in")).unwrap();
-    deliver(RUNS, (0..RUNS).map(|run| line(1, run, 1, true) + &line(2, run, 1, true)).collect());
-    assert_eq!(project.rows("SELECT shop, count(*) FROM s.k GROUP BY 1 ORDER BY 1"), ["2,35", "3,35"]);
+    deliver(
+        RUNS,
+        (0..RUNS)
+            .map(|run| line(1, run, 1, true) + &line(2, run, 1, true))
+            .collect(),
+    );
+    assert_eq!(
+        project.rows("SELECT shop, count(*) FROM s.k GROUP BY 1 ORDER BY 1"),
+        ["2,35", "3,35"]
+    );
 }
 
 impl Shop {
@@ -122,9 +155,14 @@ impl Shop {
         let lookback = random.pick(&["0", "2"]);
         let day = random.pick(&["day", "day", "day::TEXT"]);
         let stamp = random.pick(&["@start_date", "@end_date", "@start_ds", "@end_ds"]);
-        let mut log = vec![format!("{kind}, lookback {lookback}, {day}, {stamp}: {choice}")];
+        let mut log = vec![format!(
+            "{kind}, lookback {lookback}, {day}, {stamp}: {choice}"
+        )];
         let mut model = |name: &str, kind: &str, query: &str| {
-            let text = format!("MODEL (name s.{name}, kind {}); {query}", kind.replace("LOOKBACK", lookback));
+            let text = format!(
+                "MODEL (name s.{name}, kind {}); {query}",
+                kind.replace("LOOKBACK", lookback)
+            );
             project.write(format!("models/{name}.sql"), &text);
             log.push(text);
         };
@@ -132,23 +170,61 @@ impl Shop {
         let paid = format!("FROM s.latest AS o WHERE is_paid AND o.{IN_BATCH}");
         for (name, kind) in KINDS {
             model(name, kind, &format!("SELECT id, {day} AS day {paid}"));
-            let lines =
-                format!("SELECT 0 AS id, {stamp} AS day, sum(weight) AS n FROM {FILES} AS o WHERE o.{IN_BATCH}");
-            model(&format!("lines_{name}"), &kind.replace("unique_key id", "unique_key day"), &lines);
+            let lines = format!(
+                "SELECT 0 AS id, {stamp} AS day, sum(weight) AS n FROM {FILES} AS o WHERE o.{IN_BATCH}"
+            );
+            model(
+                &format!("lines_{name}"),
+                &kind.replace("unique_key id", "unique_key day"),
+                &lines,
+            );
         }
         project.write("web.csv", HEADER.to_owned() + WEB);
         for (name, key, query) in OTHER_KEYS {
-            let query = query.replace("PAID", "FROM s.latest WHERE is_paid").replace("IN_BATCH", IN_BATCH);
-            model(name, &format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key {key}, lookback LOOKBACK)"), &query);
+            let query = query
+                .replace("PAID", "FROM s.latest WHERE is_paid")
+                .replace("IN_BATCH", IN_BATCH);
+            model(
+                name,
+                &format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key {key}, lookback LOOKBACK)"),
+                &query,
+            );
         }
-        model("shop_branch", "VIEW", "SELECT id, day FROM s.by_branch WHERE branch = 'shop'");
-        model("daily", KINDS[0].1, &format!("SELECT day, count(*) AS n {paid} GROUP BY day"));
-        let (orders, files, archived, has_late_rows, weight, deliveries, today, left_out) = Default::default();
-        Self { seed, random, project, orders, files, archived, has_late_rows, weight, deliveries, today, left_out, log }
+        model(
+            "shop_branch",
+            "VIEW",
+            "SELECT id, day FROM s.by_branch WHERE branch = 'shop'",
+        );
+        model(
+            "daily",
+            KINDS[0].1,
+            &format!("SELECT day, count(*) AS n {paid} GROUP BY day"),
+        );
+        let (orders, files, archived, has_late_rows, weight, deliveries, today, left_out) =
+            Default::default();
+        Self {
+            seed,
+            random,
+            project,
+            orders,
+            files,
+            archived,
+            has_late_rows,
+            weight,
+            deliveries,
+            today,
+            left_out,
+            log,
+        }
     }
 
     fn step(&mut self) {
-        let present: Vec<String> = self.files.keys().filter(|name| !self.archived.contains(name)).cloned().collect();
+        let present: Vec<String> = self
+            .files
+            .keys()
+            .filter(|name| !self.archived.contains(name))
+            .cloned()
+            .collect();
         match self.random.below(6) {
             0 => self.put_back(),
             1..=3 => {
@@ -214,11 +290,18 @@ impl Shop {
     /// The archived versions of the orders that a later one has taken back.
     fn repeat_old_versions(&mut self) {
         let is_taken_back = |line: &&str| {
-            let (day, is_paid) = self.orders[line.split(',').next().unwrap().parse::<usize>().unwrap()];
+            let (day, is_paid) =
+                self.orders[line.split(',').next().unwrap().parse::<usize>().unwrap()];
             !is_paid && !line.contains(&date(day))
         };
-        let lines = self.archived.iter().flat_map(|name| self.files[name].lines().skip(1)).filter(is_taken_back);
-        let lines: Vec<_> = lines.map(|line| format!("{},0\n", line.rsplit_once(',').unwrap().0)).collect();
+        let lines = self
+            .archived
+            .iter()
+            .flat_map(|name| self.files[name].lines().skip(1))
+            .filter(is_taken_back);
+        let lines: Vec<_> = lines
+            .map(|line| format!("{},0\n", line.rsplit_once(',').unwrap().0))
+            .collect();
         if !lines.is_empty() {
             self.add_file(self.today - 1, HEADER.to_owned() + &lines.concat());
             self.has_late_rows = true;
@@ -234,38 +317,82 @@ impl Shop {
 
     fn call(&mut self, line: &str) {
         let ended = self.project.call(&format!("{line} @{}", date(self.today)));
-        self.log.push(format!("vulcan {line} @{}\n{}", date(self.today), ended.text()));
+        self.log.push(format!(
+            "vulcan {line} @{}\n{}",
+            date(self.today),
+            ended.text()
+        ));
         // While it is stopped, the files of the days that it has not built may go too.
-        let is_waiting = ["would count", "went before"].iter().any(|cause| ended.err.contains(cause));
+        let is_waiting = ["would count", "went before"]
+            .iter()
+            .any(|cause| ended.err.contains(cause));
         let has_refused_sum = ended.text().contains("Failed: s.daily\n") && is_waiting;
-        assert!(ended.status == Some(0) || (has_refused_sum && !self.archived.is_empty()), "{}", self.story());
+        assert!(
+            ended.status == Some(0) || (has_refused_sum && !self.archived.is_empty()),
+            "{}",
+            self.story()
+        );
     }
 
     fn check(&mut self) {
-        let paid: Vec<_> = self.orders.iter().enumerate().filter(|(_, (_, is_paid))| *is_paid).collect();
-        let expected: Vec<_> = paid.iter().map(|(id, (day, _))| format!("{id}@{}", date(*day))).collect();
+        let paid: Vec<_> = self
+            .orders
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, is_paid))| *is_paid)
+            .collect();
+        let expected: Vec<_> = paid
+            .iter()
+            .map(|(id, (day, _))| format!("{id}@{}", date(*day)))
+            .collect();
         let others = ["by_hash", "untimed", "shop_branch"].map(|name| (name, "by_id"));
-        let tables: Vec<_> = KINDS.iter().map(|(name, _)| (*name, *name)).chain(others).collect();
+        let tables: Vec<_> = KINDS
+            .iter()
+            .map(|(name, _)| (*name, *name))
+            .chain(others)
+            .collect();
         let of_table = |(name, lines): &(&str, &str)| {
-            let orders = format!("SELECT coalesce(string_agg(id || '@' || day, ' ' ORDER BY id), '-') FROM s.{name}");
+            let orders = format!(
+                "SELECT coalesce(string_agg(id || '@' || day, ' ' ORDER BY id), '-') FROM s.{name}"
+            );
             format!(
                 "({orders}), (SELECT count(*) - count(DISTINCT id) FROM s.{name}), (SELECT sum(n) FROM s.lines_{lines})"
             )
         };
-        let web = "(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.by_branch WHERE branch = 'web')";
+        let web =
+            "(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.by_branch WHERE branch = 'web')";
         let each = Vec::from_iter(tables.iter().map(of_table)).join(", ");
-        let row =
-            self.project.rows(&format!("SELECT (SELECT coalesce(sum(n), 0) FROM s.daily), {each}, {web}")).remove(0);
+        let row = self
+            .project
+            .rows(&format!(
+                "SELECT (SELECT coalesce(sum(n), 0) FROM s.daily), {each}, {web}"
+            ))
+            .remove(0);
         let mut found: Vec<&str> = row.split(',').collect();
         assert_eq!(found.pop(), Some("0 2"), "{}", self.story());
         let summed: usize = found[0].parse().unwrap();
-        assert!(summed <= self.orders.len() && (summed == paid.len() || !self.archived.is_empty()), "{}", self.story());
+        assert!(
+            summed <= self.orders.len() && (summed == paid.len() || !self.archived.is_empty()),
+            "{}",
+            self.story()
+        );
         let has = |id: &usize| {
-            found[1..].chunks(3).any(|found| found[0].split(' ').any(|order| order.starts_with(&format!("{id}@"))))
+            found[1..].chunks(3).any(|found| {
+                found[0]
+                    .split(' ')
+                    .any(|order| order.starts_with(&format!("{id}@")))
+            })
         };
         let unpaid = (0..self.orders.len()).filter(|id| !self.orders[*id].1);
-        let back: Vec<_> = unpaid.clone().filter(|id| has(id) && self.left_out.contains(id)).collect();
-        assert!(back.is_empty(), "{back:?} came back: {row}\n{}", self.story());
+        let back: Vec<_> = unpaid
+            .clone()
+            .filter(|id| has(id) && self.left_out.contains(id))
+            .collect();
+        assert!(
+            back.is_empty(),
+            "{back:?} came back: {row}\n{}",
+            self.story()
+        );
         self.left_out = unpaid.filter(|id| !has(id)).collect();
         for (found, (name, lines)) in found[1..].chunks(3).zip(tables) {
             assert!(
@@ -274,8 +401,18 @@ impl Shop {
                 self.story()
             );
             if !self.has_late_rows {
-                assert_eq!(found[0].trim_matches('-'), expected.join(" "), "{name}\n{}", self.story());
-                assert_eq!(found[2], self.weight.to_string(), "lines_{lines}\n{}", self.story());
+                assert_eq!(
+                    found[0].trim_matches('-'),
+                    expected.join(" "),
+                    "{name}\n{}",
+                    self.story()
+                );
+                assert_eq!(
+                    found[2],
+                    self.weight.to_string(),
+                    "lines_{lines}\n{}",
+                    self.story()
+                );
             }
         }
     }

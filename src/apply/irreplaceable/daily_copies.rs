@@ -28,9 +28,14 @@ impl Work<'_> {
         if !table.cadence.replays_merges(&snapshot.model.kind) {
             return Ok(());
         }
-        let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
+        let times = task
+            .intervals
+            .intersect(&table.inputs.outdated)
+            .without(&table.inputs.irreplaceable());
         let times = times.without(&self.requested_times(task));
-        let Some(span) = times.span() else { return Ok(()) };
+        let Some(span) = times.span() else {
+            return Ok(());
+        };
         let copied = self.copied_columns(snapshot, table, &times, ReadFrom::Staged);
         if !copied.is_daily_copy {
             return Ok(());
@@ -40,9 +45,16 @@ impl Work<'_> {
         let again = self.recompute(snapshot, table, &times, &mut scratch);
         let before = self.scan(table)?.within(&model.kind, span)?;
         let after = self.scan(&again)?.within(&model.kind, span)?;
-        let found = self.context.engine.shortfall(&model, before, Some(after), &copied.columns)?;
+        let found = self
+            .context
+            .engine
+            .shortfall(&model, before, Some(after), &copied.columns)?;
         // Where the rows cannot be placed in time, those of other intervals are lacking in any case.
-        let changed = if model.kind.time_column().is_some() { found.lacking } else { found.gaining };
+        let changed = if model.kind.time_column().is_some() {
+            found.lacking
+        } else {
+            found.gaining
+        };
         table.inputs.keep(&changed.intersect(&times));
         Ok(())
     }
@@ -56,7 +68,11 @@ impl Work<'_> {
         read_from: ReadFrom,
     ) -> CopiedColumns {
         let conditions = self.conditions(snapshot);
-        let mut copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        let mut copied = if times.is_empty() {
+            Vec::new()
+        } else {
+            conditions.copied_columns(table)
+        };
         if copied.is_empty() {
             return CopiedColumns::default();
         }
@@ -66,11 +82,17 @@ impl Work<'_> {
         let is_count = |column: &Column| counting.contains(column) && has_counts(&alone, column);
         copied.retain(|column| looked_up.contains(column) || is_count(column));
         if !copied.is_empty() && has_values(&alone, &copied) {
-            return CopiedColumns { columns: copied, is_daily_copy: true };
+            return CopiedColumns {
+                columns: copied,
+                is_daily_copy: true,
+            };
         }
         // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
         copied.retain(|column| column.of.arrow().is_numeric() && conditions.has_time_of_batch());
-        CopiedColumns { columns: copied, is_daily_copy: false }
+        CopiedColumns {
+            columns: copied,
+            is_daily_copy: false,
+        }
     }
 
     /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
@@ -81,7 +103,10 @@ impl Work<'_> {
         times: &IntervalSet,
         columns: &[Column],
     ) -> bool {
-        has_values(&self.rows_of_look_ups_alone(snapshot, table, times, ReadFrom::Staged), columns)
+        has_values(
+            &self.rows_of_look_ups_alone(snapshot, table, times, ReadFrom::Staged),
+            columns,
+        )
     }
 
     /// Builds the last of `times` with every input by time emptied. The files are removed, so only
@@ -93,7 +118,11 @@ impl Work<'_> {
         times: &IntervalSet,
         read_from: ReadFrom,
     ) -> Manifest {
-        let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
+        let last = times
+            .span()
+            .map(|span| Interval::ending_at(span.end(), snapshot.model.unit))
+            .into_iter()
+            .collect();
         let conditions = self.conditions(snapshot);
         let mut timed = conditions.timed_inputs(table);
         timed.retain(|(input, _)| !conditions.is_plain_calendar(input));
@@ -102,7 +131,11 @@ impl Work<'_> {
             for (input, _) in &timed {
                 match input {
                     ModelInput::Files(paths) => {
-                        let none = EarlierFiles { paths: paths.clone(), is_emptied: true, ..EarlierFiles::default() };
+                        let none = EarlierFiles {
+                            paths: paths.clone(),
+                            is_emptied: true,
+                            ..EarlierFiles::default()
+                        };
                         catalog.earlier_files.insert(paths.clone(), none);
                     }
                     ModelInput::Table(name) => {
@@ -110,7 +143,10 @@ impl Work<'_> {
                         if let Some(read) = read
                             && let Ok(parent) = self.staging.manifest(&read.version)
                         {
-                            catalog.earlier.push(Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) }));
+                            catalog.earlier.push(Arc::new(Manifest {
+                                files: Vec::new(),
+                                ..Manifest::clone(&parent)
+                            }));
                         }
                     }
                 }
@@ -122,11 +158,21 @@ impl Work<'_> {
 
 /// Whether any of the columns has a value other than NULL. True in doubt, as when the table could not be built.
 fn has_values(table: &Manifest, columns: &[Column]) -> bool {
-    let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
-    table.done.is_empty() || table.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
+    let nulls = |file: &DataFile, column: &Column| {
+        file.stats.get(&column.name).map_or(0, |stats| stats.nulls)
+    };
+    table.done.is_empty()
+        || table
+            .files
+            .iter()
+            .any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
 }
 
 fn has_counts(table: &Manifest, column: &Column) -> bool {
-    let is_zero = |file: &DataFile| file.stats.get(&column.name).is_some_and(|stats| stats.range == Some((0, 0)));
+    let is_zero = |file: &DataFile| {
+        file.stats
+            .get(&column.name)
+            .is_some_and(|stats| stats.range == Some((0, 0)))
+    };
     !table.files.iter().all(is_zero)
 }

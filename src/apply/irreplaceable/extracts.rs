@@ -26,16 +26,28 @@ impl Work<'_> {
             return Ok(true);
         }
         let count = |times: &IntervalSet| -> Result<u64> {
-            Ok(self.scan(table)?.during(&versions.by_time.kind, times)?.sample(0)?.total)
+            Ok(self
+                .scan(table)?
+                .during(&versions.by_time.kind, times)?
+                .sample(0)?
+                .total)
         };
         // The file still has earlier intervals, as an export that rolls on does, so the query has chosen among those.
         if count(&table.done.without(lost).without(&batch.into()))? > 0 {
             return Ok(false);
         }
         // Over a glob the query would choose one version if all the files were there. Over one file it says nothing.
-        if versions.sources.iter().flatten().any(|path| path.contains(Source::WILDCARDS)) {
-            let Some(losers) = losers else { return Ok(false) };
-            let repeated = losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
+        if versions
+            .sources
+            .iter()
+            .flatten()
+            .any(|path| path.contains(Source::WILDCARDS))
+        {
+            let Some(losers) = losers else {
+                return Ok(false);
+            };
+            let repeated =
+                losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
             if repeated <= 1 || repeated * 2 <= count(lost)? {
                 return Ok(false);
             }
@@ -50,7 +62,9 @@ impl Work<'_> {
             "read the rows from a model by their key to keep one version of each, or set `on_late_data warn` to keep them all"
                 .to_owned()
         };
-        let message = format!("keys of {lost} have come again, so the files may be changes or whole extracts");
+        let message = format!(
+            "keys of {lost} have come again, so the files may be changes or whole extracts"
+        );
         Err(Error::invalid(message).hint(hint))
     }
 }

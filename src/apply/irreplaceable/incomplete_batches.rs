@@ -26,7 +26,9 @@ impl Work<'_> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let model = &task.snapshot.model;
-        let Some(until) = self.end_of_lost_days_before(model, table, window.interval) else { return Ok(batch) };
+        let Some(until) = self.end_of_lost_days_before(model, table, window.interval) else {
+            return Ok(batch);
+        };
         let conditions = self.conditions(&task.snapshot);
         let reads_lost = conditions.reads_before(table, window.interval, until);
         let is_partition = model.kind == Kind::Partition;
@@ -35,7 +37,9 @@ impl Work<'_> {
         }
         let warn = |result: &str| self.warn_of_lost_days(model, table, window.interval, result);
         let grouping = conditions.grouping();
-        if !table.cadence.replays_merges(&model.kind) || (!is_partition && grouping != RowGrouping::Sums) {
+        if !table.cadence.replays_merges(&model.kind)
+            || (!is_partition && grouping != RowGrouping::Sums)
+        {
             warn("it may lack rows");
             return Ok(batch);
         }
@@ -49,7 +53,12 @@ impl Work<'_> {
             Some(gone_until) if !is_partition => gone_until.max(until),
             _ => until,
         };
-        let short = ShortBatch { model, columns: &table.columns, at_risk: is_before(time.as_deref(), until), window };
+        let short = ShortBatch {
+            model,
+            columns: &table.columns,
+            at_risk: is_before(time.as_deref(), until),
+            window,
+        };
         let lacking_rows = short.lacking(&conditions.steady_columns(table))?;
         let lacking = self.write_merge_query(model, &lacking_rows, table, &batch, new_files)?;
         if lacking.iter().all(|file| file.rows == 0) {
@@ -63,20 +72,36 @@ impl Work<'_> {
             warn("it keeps the rows that it had from them");
             return Ok([batch, lacking].concat());
         }
-        warn(&format!("its stored {} stay as they were", if is_partition { "partitions" } else { "keys" }));
+        warn(&format!(
+            "its stored {} stay as they were",
+            if is_partition { "partitions" } else { "keys" }
+        ));
         self.write_merge_query(model, &short.others()?, table, &batch, new_files)
     }
 
     /// Where the lost input ends, if `batch` comes after it. A replay of the lost days themselves
     /// is for `merged_replay`.
-    fn end_of_lost_days_before(&self, model: &Model, table: &Manifest, batch: Interval) -> Option<Timestamp> {
+    fn end_of_lost_days_before(
+        &self,
+        model: &Model,
+        table: &Manifest,
+        batch: Interval,
+    ) -> Option<Timestamp> {
         let lost = table.inputs.irreplaceable().span()?;
-        let is_new = table.built_until().is_some_and(|built_until| built_until <= batch.start());
-        let is_later = model.kind.is_merged() && lost.end() <= batch.start() && !self.may_drop_rows(table);
+        let is_new = table
+            .built_until()
+            .is_some_and(|built_until| built_until <= batch.start());
+        let is_later =
+            model.kind.is_merged() && lost.end() <= batch.start() && !self.may_drop_rows(table);
         if model.kind.has_history() || !(is_new || is_later) {
             return None;
         }
-        Some(table.inputs.lost_until.map_or(lost.end(), |until| until.min(lost.end())))
+        Some(
+            table
+                .inputs
+                .lost_until
+                .map_or(lost.end(), |until| until.min(lost.end())),
+        )
     }
 
     fn warn_of_lost_days(&self, model: &Model, table: &Manifest, batch: Interval, result: &str) {
@@ -100,7 +125,9 @@ fn column_that_dates_rows(
     let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
     if model.kind != Kind::Partition {
         // A sum by key may have any time, such as that of its last row, so only a period in its key tells.
-        let Some(period) = conditions.period_in_key() else { return Ok(None) };
+        let Some(period) = conditions.period_in_key() else {
+            return Ok(None);
+        };
         return Ok(conditions.is_daily_copy(&table.done).then_some(period));
     }
     if grouping == RowGrouping::None
@@ -108,12 +135,22 @@ fn column_that_dates_rows(
     {
         return Ok(Some(time.column));
     }
-    let mut partition_columns = partitioned_by.iter().map(|position| &table.columns[*position]);
-    Ok(partition_columns.find(|column| column.of.is_temporal()).map(|column| column.name.clone()))
+    let mut partition_columns = partitioned_by
+        .iter()
+        .map(|position| &table.columns[*position]);
+    Ok(partition_columns
+        .find(|column| column.of.is_temporal())
+        .map(|column| column.name.clone()))
 }
 
 /// SQL for whether a row may be from before `until`.
 fn is_before(time_column: Option<&str>, until: Timestamp) -> String {
-    let Some(column) = time_column else { return "TRUE".to_owned() };
-    format!("CAST({} AS TIMESTAMP) < TIMESTAMP '{}'", quote_name(column), until.strftime("%Y-%m-%d %H:%M:%S%.6f"))
+    let Some(column) = time_column else {
+        return "TRUE".to_owned();
+    };
+    format!(
+        "CAST({} AS TIMESTAMP) < TIMESTAMP '{}'",
+        quote_name(column),
+        until.strftime("%Y-%m-%d %H:%M:%S%.6f")
+    )
 }

@@ -24,7 +24,10 @@ pub struct Suspects {
 
 impl Suspects {
     pub fn all(times: IntervalSet) -> Self {
-        Self { lacking: times.clone(), differing: times }
+        Self {
+            lacking: times.clone(),
+            differing: times,
+        }
     }
 }
 
@@ -57,18 +60,27 @@ impl Work<'_> {
         read_from: ReadFrom,
     ) -> Result<IntervalSet> {
         let mut all = IntervalSet::default();
-        let Some(span) = suspects.differing.span() else { return Ok(all) };
+        let Some(span) = suspects.differing.span() else {
+            return Ok(all);
+        };
         let mut revisions = self.last_valid_revisions(snapshot, table, &suspects.differing)?;
         if revisions.is_empty() {
             revisions.push((table.clone(), suspects.differing.clone()));
         }
         for (saved, times) in &revisions {
-            let trial = JoinTrial { work: self, snapshot, table, saved, read_from };
+            let trial = JoinTrial {
+                work: self,
+                snapshot,
+                table,
+                saved,
+                read_from,
+            };
             let input = self.conditions(snapshot).earlier_input(saved);
             let stored = trial.sizes(table, span)?;
             // An export's latest days may hold a refund, or a dimension's updated rows. A loss
             // shows with and without them.
-            let mut lost = trial.lost(&stored, &input.with_latest_days(), times, &suspects.lacking)?;
+            let mut lost =
+                trial.lost(&stored, &input.with_latest_days(), times, &suspects.lacking)?;
             if input.leaves_out_days() {
                 lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
             }
@@ -85,9 +97,17 @@ impl Work<'_> {
         times: &IntervalSet,
         read_from: ReadFrom,
     ) -> Result<StoredRowsBack> {
-        let Some(span) = times.span() else { return Ok(StoredRowsBack::default()) };
+        let Some(span) = times.span() else {
+            return Ok(StoredRowsBack::default());
+        };
         let saved = self.manifest_before_command(table)?;
-        let trial = JoinTrial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), read_from };
+        let trial = JoinTrial {
+            work: self,
+            snapshot,
+            table,
+            saved: saved.as_ref().unwrap_or(table),
+            read_from,
+        };
         let model = &snapshot.model;
         let conditions = self.conditions(snapshot);
         let mut input = conditions.earlier_input(trial.saved);
@@ -102,7 +122,10 @@ impl Work<'_> {
         let found = conditions.shortfall_apart_from_labels(table, [stored, left], &outdated)?;
         let back = times.intersect(&again.done).without(&found.lacking);
         let with_extra_rows = back.intersect(&found.gaining);
-        Ok(StoredRowsBack { unchanged: back.without(&with_extra_rows), with_extra_rows })
+        Ok(StoredRowsBack {
+            unchanged: back.without(&with_extra_rows),
+            with_extra_rows,
+        })
     }
 
     /// The part of `times` in which late rows may pass for the lost ones, and whose stored rows need those.
@@ -113,11 +136,21 @@ impl Work<'_> {
         times: &IntervalSet,
         read_from: ReadFrom,
     ) -> Result<IntervalSet> {
-        let suspects = table.inputs.orphaned_beside_other_rows().widen(snapshot.model.unit).intersect(times);
+        let suspects = table
+            .inputs
+            .orphaned_beside_other_rows()
+            .widen(snapshot.model.unit)
+            .intersect(times);
         // Rows that were held back by an earlier command are part of the trial's input.
-        let back =
-            self.rows_back_without_lost_files(snapshot, table, &suspects.without(&table.inputs.late), read_from)?;
-        Ok(suspects.without(&back.unchanged).without(&back.with_extra_rows))
+        let back = self.rows_back_without_lost_files(
+            snapshot,
+            table,
+            &suspects.without(&table.inputs.late),
+            read_from,
+        )?;
+        Ok(suspects
+            .without(&back.unchanged)
+            .without(&back.with_extra_rows))
     }
 }
 
@@ -130,42 +163,74 @@ impl JoinTrial<'_> {
         times: &IntervalSet,
         lacking: &IntervalSet,
     ) -> Result<IntervalSet> {
-        let Some(left) = self.run(input, times)? else { return Ok(IntervalSet::default()) };
+        let Some(left) = self.run(input, times)? else {
+            return Ok(IntervalSet::default());
+        };
         // On the lost days themselves, more counts too.
         let larger = stored.less_than(&left).intersect(&self.lost_days());
-        let short = left.less_than(stored).union(&left.with_more_nulls_than(stored)).union(&larger);
+        let short = left
+            .less_than(stored)
+            .union(&left.with_more_nulls_than(stored))
+            .union(&larger);
         let short = short.intersect(lacking).intersect(times);
 
         let inputs = &self.saved.inputs;
-        let lacks_changes = inputs.late.union(&self.saved.stale).without(&inputs.irreplaceable());
-        let changed = left.differing_from(stored).intersect(times).without(&short).without(&lacks_changes);
-        let may_have_other_cause =
-            if input.has_one_look_up() { IntervalSet::default() } else { inputs.outdated.without(&self.lost_days()) };
+        let lacks_changes = inputs
+            .late
+            .union(&self.saved.stale)
+            .without(&inputs.irreplaceable());
+        let changed = left
+            .differing_from(stored)
+            .intersect(times)
+            .without(&short)
+            .without(&lacks_changes);
+        let may_have_other_cause = if input.has_one_look_up() {
+            IntervalSet::default()
+        } else {
+            inputs.outdated.without(&self.lost_days())
+        };
         let mut by_loss = IntervalSet::default();
         for emptied in input.with_each_emptied() {
-            let Some(with_none) = self.run(&emptied, &changed)? else { break };
+            let Some(with_none) = self.run(&emptied, &changed)? else {
+                break;
+            };
             // As when an order is back whose refund has gone.
             let grown = left.between(stored, &with_none);
             let has_none_left = changed.without(&left.differing_from(&with_none));
-            by_loss = by_loss.union(&grown).union(&has_none_left.without(&may_have_other_cause));
+            by_loss = by_loss
+                .union(&grown)
+                .union(&has_none_left.without(&may_have_other_cause));
         }
         Ok(short.union(&by_loss.intersect(&changed)))
     }
 
     fn lost_days(&self) -> IntervalSet {
         let model = &self.snapshot.model;
-        let until = if model.kind.time_column().is_some() { self.table.inputs.lost_until } else { None };
-        IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN)).widen(model.unit)
+        let until = if model.kind.time_column().is_some() {
+            self.table.inputs.lost_until
+        } else {
+            None
+        };
+        IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN))
+            .widen(model.unit)
     }
 
     /// What the query gives for `times` from `input`. `None` if there are no times.
     fn run(&self, input: &EarlierInput, times: &IntervalSet) -> Result<Option<Sizes>> {
-        let Some(span) = times.span() else { return Ok(None) };
+        let Some(span) = times.span() else {
+            return Ok(None);
+        };
         let mut scratch = NewFiles::new(self.work);
-        self.sizes(&self.recompute(input, times, &mut scratch)?, span).map(Some)
+        self.sizes(&self.recompute(input, times, &mut scratch)?, span)
+            .map(Some)
     }
 
-    fn recompute(&self, input: &EarlierInput, times: &IntervalSet, scratch: &mut NewFiles) -> Result<Manifest> {
+    fn recompute(
+        &self,
+        input: &EarlierInput,
+        times: &IntervalSet,
+        scratch: &mut NewFiles,
+    ) -> Result<Manifest> {
         let tables = self.earlier_tables(input)?;
         let as_it_was = |catalog: &mut StagedCatalog| {
             catalog.read_from = self.read_from;
@@ -173,8 +238,14 @@ impl JoinTrial<'_> {
             catalog.earlier = tables.clone();
             catalog.earlier_files = input.files.clone();
         };
-        let replayed = if self.snapshot.model.kind.is_merged() { &self.table.done } else { times };
-        Ok(self.work.recompute_from(self.snapshot, self.table, replayed, &as_it_was, scratch))
+        let replayed = if self.snapshot.model.kind.is_merged() {
+            &self.table.done
+        } else {
+            times
+        };
+        Ok(self
+            .work
+            .recompute_from(self.snapshot, self.table, replayed, &as_it_was, scratch))
     }
 
     fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {
@@ -182,7 +253,13 @@ impl JoinTrial<'_> {
         let conditions = self.work.conditions(self.snapshot);
         let model = conditions.by_time(self.table);
         let columns = conditions.steady_columns(self.table);
-        engine.sizes(&model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
+        engine.sizes(
+            &model,
+            engine
+                .scan(table, &table.files)?
+                .within(&model.kind, span)?,
+            &columns,
+        )
     }
 
     /// The parents as the table last read them, or else as the command found them. Those left out are computed again.
@@ -194,9 +271,17 @@ impl JoinTrial<'_> {
         }
         let served = state.environments.get(&self.work.environment.name);
         let versions = served.into_iter().flat_map(|served| served.versions());
-        tables.extend(versions.filter_map(|version| state.ledger.get(version).ok()).cloned());
+        tables.extend(
+            versions
+                .filter_map(|version| state.ledger.get(version).ok())
+                .cloned(),
+        );
         tables.retain(|table| {
-            let is_read = self.saved.reads.get(&table.model).is_some_and(Option::is_some);
+            let is_read = self
+                .saved
+                .reads
+                .get(&table.model)
+                .is_some_and(Option::is_some);
             table.cadence != Cadence::Whole || (is_read && !input.to_compute.contains(&table.model))
         });
         Ok(tables)

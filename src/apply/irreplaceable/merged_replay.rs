@@ -39,14 +39,25 @@ impl Work<'_> {
         table: &mut Manifest,
         new_files: &mut NewFiles,
     ) -> Result<()> {
-        let mut lost = self.lost_intervals(task, stored).intersect(&replayed.into());
-        if lost.is_empty() || stored.files.is_empty() || !stored.cadence.replays() || stored.files == table.files {
+        let mut lost = self
+            .lost_intervals(task, stored)
+            .intersect(&replayed.into());
+        if lost.is_empty()
+            || stored.files.is_empty()
+            || !stored.cadence.replays()
+            || stored.files == table.files
+        {
             return Ok(());
         }
         let conditions = self.conditions(&task.snapshot);
-        let is_daily_copy = self.copied_columns(&task.snapshot, stored, &lost, ReadFrom::Staged).is_daily_copy;
+        let is_daily_copy = self
+            .copied_columns(&task.snapshot, stored, &lost, ReadFrom::Staged)
+            .is_daily_copy;
         // A daily extract is there to overwrite the rows that it has, unless each day has its own.
-        if conditions.is_daily_copy(&stored.done) && stored.inputs.orphaned.is_empty() && !is_daily_copy {
+        if conditions.is_daily_copy(&stored.done)
+            && stored.inputs.orphaned.is_empty()
+            && !is_daily_copy
+        {
             return Ok(());
         }
         let time = conditions.time_copy(stored);
@@ -57,16 +68,28 @@ impl Work<'_> {
             let back = self.back_in_other_files(task, stored, &lost, new_files)?;
             table.inputs.renew(&back);
             lost = lost.without(&back);
-            lost = lost.without(&self.patch_merged_rows(task, stored, kind, &lost, table, new_files)?);
+            lost =
+                lost.without(&self.patch_merged_rows(task, stored, kind, &lost, table, new_files)?);
             if lost.is_empty() {
                 return Ok(());
             }
         }
         let window = self.window(replayed);
         let has_new_labels = self.drop_new_labels(task, stored, &lost, window, table, new_files)?;
-        let lacks_joined_rows = !lost.intersect(&stored.inputs.joined).without(&stored.inputs.orphaned).is_empty();
+        let lacks_joined_rows = !lost
+            .intersect(&stored.inputs.joined)
+            .without(&stored.inputs.orphaned)
+            .is_empty();
         let stored = self.without_replaced_versions(task, stored, replayed, table, new_files)?;
-        let mut replay = LossyReplay { work: self, task, stored, window, lost, is_daily_copy, has_new_labels };
+        let mut replay = LossyReplay {
+            work: self,
+            task,
+            stored,
+            window,
+            lost,
+            is_daily_copy,
+            has_new_labels,
+        };
         if let Kind::UniqueKey { key, .. } = &task.snapshot.model.kind
             && conditions.grouping() != RowGrouping::Sums
             && !has_new_labels
@@ -96,9 +119,13 @@ impl Work<'_> {
         let conditions = self.conditions(&task.snapshot);
         let files = inputs.all_sources().flat_map(|source| &source.files);
         let covered = files.filter_map(|file| file.time).collect::<IntervalSet>();
-        let [covered, other_rows] =
-            [covered, inputs.orphaned_beside_other_rows()].map(|times| times.widen(task.snapshot.model.unit));
-        let times = lost.intersect(&inputs.orphaned).intersect(&covered).without(&other_rows).without(&inputs.joined);
+        let [covered, other_rows] = [covered, inputs.orphaned_beside_other_rows()]
+            .map(|times| times.widen(task.snapshot.model.unit));
+        let times = lost
+            .intersect(&inputs.orphaned)
+            .intersect(&covered)
+            .without(&other_rows)
+            .without(&inputs.joined);
         // Where the query deduplicates, a lost row may have ruled out one that is yet to come.
         if times.is_empty() || conditions.scans_unless_picking().is_none() {
             return Ok(IntervalSet::default());
@@ -108,8 +135,15 @@ impl Work<'_> {
         let again = self.recompute(&task.snapshot, stored, &times, new_files);
         let before = self.scan(stored)?.during(&model.kind, &times)?;
         let after = self.scan(&again)?.during(&model.kind, &times)?;
-        let found = engine.shortfall(&model, before, Some(after), &conditions.steady_columns(stored))?;
-        Ok(times.intersect(&again.done).without(&inputs.whole_batches(&found.differing())))
+        let found = engine.shortfall(
+            &model,
+            before,
+            Some(after),
+            &conditions.steady_columns(stored),
+        )?;
+        Ok(times
+            .intersect(&again.done)
+            .without(&inputs.whole_batches(&found.differing())))
     }
 
     /// Returns the part of `lost` that now has its stored rows with the late ones worked in. `kind` places the rows.
@@ -125,8 +159,15 @@ impl Work<'_> {
         let Patched { times, files } = self.patch(&task.snapshot, stored, lost, new_files)?;
         if !times.is_empty() {
             self.warn_of_kept_rows(task, &times, &loss_cause(stored, &times));
-            let patched =
-                self.copy_to_new_files(&Manifest { files, ..stored.clone() }, Some((kind, &times)), table, new_files)?;
+            let patched = self.copy_to_new_files(
+                &Manifest {
+                    files,
+                    ..stored.clone()
+                },
+                Some((kind, &times)),
+                table,
+                new_files,
+            )?;
             let others = self.scan(table)?.outside(kind, &times)?;
             table.files = [new_files.write(table, &others, None)?, patched].concat();
             table.inputs.late = table.inputs.late.without(&times);
@@ -145,14 +186,36 @@ impl LossyReplay<'_> {
         table: &mut Manifest,
         new_files: &mut NewFiles,
     ) -> Result<()> {
-        let Self { work, task, stored, lost, .. } = self;
-        let when_matched = vec![Matched { condition: stored_row_wins(time_column, lost), action: MatchAction::SetAll }];
-        let kind = Kind::UniqueKey { key: key.to_vec(), when_matched, merge_filter: None };
-        let model = Model { kind, ..task.snapshot.model.clone() };
+        let Self {
+            work,
+            task,
+            stored,
+            lost,
+            ..
+        } = self;
+        let when_matched = vec![Matched {
+            condition: stored_row_wins(time_column, lost),
+            action: MatchAction::SetAll,
+        }];
+        let kind = Kind::UniqueKey {
+            key: key.to_vec(),
+            when_matched,
+            merge_filter: None,
+        };
+        let model = Model {
+            kind,
+            ..task.snapshot.model.clone()
+        };
         let stored_rows = work.copy_to_new_files(stored, None, table, new_files)?;
         let files = work.merge(&model, self.window, table, &stored_rows, new_files)?;
         if conditions.grouping() == RowGrouping::Picks || stored.inputs.outdated.is_empty() {
-            work.report_tied_versions(task, time_column, &lost.intersect(&stored.stale), table, &files)?;
+            work.report_tied_versions(
+                task,
+                time_column,
+                &lost.intersect(&stored.stale),
+                table,
+                &files,
+            )?;
         }
         table.files = files;
         Ok(())
@@ -167,20 +230,37 @@ impl LossyReplay<'_> {
         table: &mut Manifest,
         new_files: &mut NewFiles,
     ) -> Result<()> {
-        let Self { work, task, stored, lost, .. } = self;
+        let Self {
+            work,
+            task,
+            stored,
+            lost,
+            ..
+        } = self;
         let model = &task.snapshot.model;
         let engine = work.context.engine;
-        let stored_rows = work.copy_to_new_files(stored, by_time.map(|kind| (kind, lost)), table, new_files)?;
+        let stored_rows =
+            work.copy_to_new_files(stored, by_time.map(|kind| (kind, lost)), table, new_files)?;
         let mut after = work.scan(table)?;
         if let Some(kind) = by_time {
             after = after.during(kind, lost)?;
         }
         let before = engine.scan(table, &stored_rows)?;
-        let found = engine.shortfall(model, before, Some(after), &conditions.steady_columns(stored))?;
+        let found = engine.shortfall(
+            model,
+            before,
+            Some(after),
+            &conditions.steady_columns(stored),
+        )?;
         // Late rows may give the same sum as the lost ones.
         let is_masked = conditions.grouping() == RowGrouping::Sums
             && found.gaining.is_empty()
-            && !stored.inputs.orphaned_beside_other_rows().intersect(lost).intersect(&stored.stale).is_empty();
+            && !stored
+                .inputs
+                .orphaned_beside_other_rows()
+                .intersect(lost)
+                .intersect(&stored.stale)
+                .is_empty();
         if found.lacking.is_empty() && !self.has_new_labels && !is_masked {
             return Ok(());
         }
@@ -189,11 +269,17 @@ impl LossyReplay<'_> {
             cause += ", so late rows only add keys";
         }
         work.warn_of_kept_rows(task, lost, &cause);
-        let withheld = if by_time.is_some() { lost.clone() } else { self.window.interval.into() };
+        let withheld = if by_time.is_some() {
+            lost.clone()
+        } else {
+            self.window.interval.into()
+        };
         // The keys that a look-up has gained since were not there on those days.
         if self.is_daily_copy {
             table.files = match by_time {
-                Some(kind) => new_files.write(table, &work.scan(table)?.outside(kind, &withheld)?, None)?,
+                Some(kind) => {
+                    new_files.write(table, &work.scan(table)?.outside(kind, &withheld)?, None)?
+                }
                 None => Vec::new(),
             };
         }
@@ -211,6 +297,11 @@ fn stored_row_wins(time: &str, orphaned: &IntervalSet) -> String {
         let at = format!("CAST(source.{time} AS TIMESTAMP)");
         format!("({at} >= TIMESTAMP '{start}' AND {at} < TIMESTAMP '{end}')")
     };
-    let is_orphaned = orphaned.iter().map(within).chain(["FALSE".to_owned()]).collect::<Vec<_>>().join(" OR ");
+    let is_orphaned = orphaned
+        .iter()
+        .map(within)
+        .chain(["FALSE".to_owned()])
+        .collect::<Vec<_>>()
+        .join(" OR ");
     format!("source.{time} > target.{time} OR (source.{time} = target.{time} AND ({is_orphaned}))")
 }

@@ -66,7 +66,10 @@ struct RequiredMatch {
 
 impl RequiredMatch {
     fn all(&self) -> IntervalSet {
-        self.exact.union(&self.counted).union(&self.copied).union(&self.joined)
+        self.exact
+            .union(&self.counted)
+            .union(&self.copied)
+            .union(&self.joined)
     }
 
     fn within(&self, times: &IntervalSet) -> Self {
@@ -83,24 +86,39 @@ impl Work<'_> {
     /// The times that a plan builds again because the user said so. If they lose rows the plan stops, whereas elsewhere
     /// the rows are kept.
     fn requested_times(&self, task: &Task) -> IntervalSet {
-        if self.plan.is_some() { task.redo.clone() } else { IntervalSet::default() }
+        if self.plan.is_some() {
+            task.redo.clone()
+        } else {
+            IntervalSet::default()
+        }
     }
 
     /// The part of a restatement that the user named with `--start` or `--end`, and so means to change.
     fn restated_window(&self, task: &Task) -> IntervalSet {
         let windows = self.plan.iter().flat_map(|plan| plan.restated.values());
-        let named = windows.filter(|window| **window != Interval::ALL.into()).flat_map(IntervalSet::iter);
-        named.collect::<IntervalSet>().widen(task.snapshot.model.unit).intersect(&self.requested_times(task))
+        let named = windows
+            .filter(|window| **window != Interval::ALL.into())
+            .flat_map(IntervalSet::iter);
+        named
+            .collect::<IntervalSet>()
+            .widen(task.snapshot.model.unit)
+            .intersect(&self.requested_times(task))
     }
 
     /// The intervals whose input has gone, or was overwritten outside the restated window.
     fn lost_intervals(&self, task: &Task, stored: &Manifest) -> IntervalSet {
-        stored.inputs.orphaned.union(&stored.inputs.overwritten.without(&self.restated_window(task)))
+        stored.inputs.orphaned.union(
+            &stored
+                .inputs
+                .overwritten
+                .without(&self.restated_window(task)),
+        )
     }
 
     /// Whether the user has given up the table's irreplaceable rows, with `--allow-destructive-model`.
     fn may_drop_rows(&self, table: &Manifest) -> bool {
-        self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model))
+        self.plan
+            .is_some_and(|plan| plan.allow_destructive.contains(&table.model))
     }
 
     /// The model's table in prod, as it was when this operation began.

@@ -30,7 +30,10 @@ impl Work<'_> {
         times: &IntervalSet,
         new_files: &mut NewFiles,
     ) -> Result<Patched> {
-        let times = times.intersect(&table.stale).intersect(&table.inputs.outdated).without(&table.inputs.late);
+        let times = times
+            .intersect(&table.stale)
+            .intersect(&table.inputs.outdated)
+            .without(&table.inputs.late);
         let times = self.reading_no_lost_rows(snapshot, table, &times);
         let mut patched = Patched::default();
         if times.is_empty() {
@@ -58,7 +61,9 @@ impl Work<'_> {
         input: &BeforeLateRows,
         new_files: &mut NewFiles,
     ) -> Result<Patched> {
-        let Some(span) = input.times.span() else { return Ok(Patched::default()) };
+        let Some(span) = input.times.span() else {
+            return Ok(Patched::default());
+        };
         let as_it_was = |catalog: &mut StagedCatalog| {
             catalog.earlier = input.tables.clone();
             catalog.earlier_files = input.files.clone();
@@ -82,21 +87,38 @@ impl Work<'_> {
         if let PatchLayout::Groups(groups) = layout {
             [result, conflicts] = groups.add_up(result, conflicts)?;
         }
-        let conflicts = snapshot.model.whole_periods(&engine.intervals_of(&model, conflicts)?);
-        let times = before.done.intersect(&after.done).intersect(&input.times).without(&conflicts);
+        let conflicts = snapshot
+            .model
+            .whole_periods(&engine.intervals_of(&model, conflicts)?);
+        let times = before
+            .done
+            .intersect(&after.done)
+            .intersect(&input.times)
+            .without(&conflicts);
         let files = write(result.during(&model.kind, &times)?)?;
         Ok(Patched { times, files })
     }
 
     /// The part of `times` that reads no lost input. Elsewhere a late file may be a lost one, whose
     /// rows are stored already.
-    fn reading_no_lost_rows(&self, snapshot: &Snapshot, table: &Manifest, times: &IntervalSet) -> IntervalSet {
-        let Some(until) = table.inputs.lost_until.or(table.inputs.orphaned.span().map(Interval::end)) else {
+    fn reading_no_lost_rows(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+    ) -> IntervalSet {
+        let Some(until) = table.inputs.lost_until.or(table
+            .inputs
+            .orphaned
+            .span()
+            .map(Interval::end))
+        else {
             return times.clone();
         };
         let conditions = self.conditions(snapshot);
         let intervals = times.batches(snapshot.model.unit, Some(1));
-        let reading = intervals.filter(|interval| conditions.reads_before(table, *interval, until) != Some(false));
+        let reading = intervals
+            .filter(|interval| conditions.reads_before(table, *interval, until) != Some(false));
         times.without(&table.inputs.whole_batches(&reading.collect()))
     }
 
@@ -111,7 +133,9 @@ impl Work<'_> {
         let conditions = self.conditions(snapshot);
         let mut input = conditions.files_before_late_rows(saved, table, times)?;
         for (timed, _) in conditions.timed_inputs(table) {
-            let ModelInput::Table(name) = timed else { continue };
+            let ModelInput::Table(name) = timed else {
+                continue;
+            };
             let last_read = saved.reads.get(&name)?.as_ref()?;
             let read = table.reads.get(&name)?.as_ref()?;
             let now = self.staging.manifest(&read.version).ok()?;
@@ -121,14 +145,23 @@ impl Work<'_> {
             };
             // Rows that a dropped key had ruled out are no late rows.
             let dropped = |table: &Manifest| -> u32 {
-                table.inputs.counted.get(&name).into_iter().flatten().map(|source| source.keys_dropped).sum()
+                table
+                    .inputs
+                    .counted
+                    .get(&name)
+                    .into_iter()
+                    .flatten()
+                    .map(|source| source.keys_dropped)
+                    .sum()
             };
             if dropped(saved) != dropped(table) {
                 return None;
             }
             if then.files != now.files {
                 // A refund may be one of a row that the look-up now hides.
-                input.times = input.times.without(&conditions.with_rows_removed(&then, &now, times).ok()?);
+                input.times = input
+                    .times
+                    .without(&conditions.with_rows_removed(&then, &now, times).ok()?);
                 if then.model != name {
                     return None;
                 }

@@ -33,7 +33,10 @@ impl Work<'_> {
         let model = &task.snapshot.model;
         let interval = window.interval;
         let computed = match computed {
-            Err(error) if error.is_missing_file() && self.replays_only_lost_days(task, table, interval) => {
+            Err(error)
+                if error.is_missing_file()
+                    && self.replays_only_lost_days(task, table, interval) =>
+            {
                 Ok(Vec::new())
             }
             computed => computed,
@@ -44,28 +47,61 @@ impl Work<'_> {
 
         let rebuilt = IntervalSet::from(interval).without(&kept.all());
         let lost = table.inputs.irreplaceable().union(&kept.irreplaceable);
-        let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };
+        let lost = if model.kind.is_merged() {
+            lost
+        } else {
+            lost.without(&rebuilt)
+        };
         let superseded = self.find_superseded(task, interval, &lost, table)?;
-        let in_batch = superseded.stored.union(&superseded.new).intersect(&interval.into());
-        let mut batch = self.without_superseded(model, table, &batch, &superseded, &in_batch, new_files)?;
-        table.files =
-            self.without_superseded(model, table, &table.files, &superseded, &superseded.stored, new_files)?;
+        let in_batch = superseded
+            .stored
+            .union(&superseded.new)
+            .intersect(&interval.into());
+        let mut batch =
+            self.without_superseded(model, table, &batch, &superseded, &in_batch, new_files)?;
+        table.files = self.without_superseded(
+            model,
+            table,
+            &table.files,
+            &superseded,
+            &superseded.stored,
+            new_files,
+        )?;
 
-        let held_by_tombstones = self.follow_deletions(task, interval, &rebuilt, table, &mut batch, new_files)?;
-        Ok((batch, Protection { kept, rebuilt, held_by_tombstones, thinned: superseded.stored }))
+        let held_by_tombstones =
+            self.follow_deletions(task, interval, &rebuilt, table, &mut batch, new_files)?;
+        Ok((
+            batch,
+            Protection {
+                kept,
+                rebuilt,
+                held_by_tombstones,
+                thinned: superseded.stored,
+            },
+        ))
     }
 
     /// Once the batch is in `table`, clears the marks of the intervals that were rebuilt, and marks
     /// those that were kept.
     pub fn update_marks(&self, task: &Task, table: &mut Manifest, protection: &Protection) {
-        let Protection { kept, rebuilt, held_by_tombstones, .. } = protection;
+        let Protection {
+            kept,
+            rebuilt,
+            held_by_tombstones,
+            ..
+        } = protection;
         if task.snapshot.model.kind.is_merged() {
-            table.inputs.late = table.inputs.late.without(&rebuilt.without(&self.lost_intervals(task, table)));
+            table.inputs.late = table
+                .inputs
+                .late
+                .without(&rebuilt.without(&self.lost_intervals(task, table)));
             return;
         }
         table.inputs.renew(&rebuilt.without(held_by_tombstones));
         // The change that made the kept intervals stale is still not in them.
-        table.inputs.hold_back(&kept.all().intersect(&table.stale).without(&kept.patched));
+        table
+            .inputs
+            .hold_back(&kept.all().intersect(&table.stale).without(&kept.patched));
         table.inputs.keep(&kept.irreplaceable);
     }
 }

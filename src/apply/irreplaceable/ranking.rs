@@ -24,21 +24,33 @@ impl<'a> Work<'a> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let conditions = self.conditions(&task.snapshot);
-        let is_restated = !self.requested_times(task).intersect(&interval.into()).is_empty();
-        let rankings = if table.files.is_empty() { Vec::new() } else { conditions.rankings_by_unique_key(interval) };
+        let is_restated = !self
+            .requested_times(task)
+            .intersect(&interval.into())
+            .is_empty();
+        let rankings = if table.files.is_empty() {
+            Vec::new()
+        } else {
+            conditions.rankings_by_unique_key(interval)
+        };
         if rankings.is_empty() {
             return Ok(batch);
         }
         let reads_all = conditions.is_daily_copy(&table.done);
         // An extract that is overwritten has the last word on the keys that it holds.
-        let has_lost_versions =
-            !table.inputs.irreplaceable().is_empty() && (!reads_all || table.inputs.has_lost_a_file());
+        let has_lost_versions = !table.inputs.irreplaceable().is_empty()
+            && (!reads_all || table.inputs.has_lost_a_file());
         for ranking in &rankings {
             if has_lost_versions && !is_restated && ranking.has_order() {
-                batch = self.without_beaten(ranking, table, &batch, self.scan(table)?, new_files)?;
+                batch =
+                    self.without_beaten(ranking, table, &batch, self.scan(table)?, new_files)?;
             }
             // Any other table is rebuilt from empty when a key leaves it.
-            if !(has_lost_versions || reads_all || ranking.is_within_batch || keeps_past(task, table)) {
+            if !(has_lost_versions
+                || reads_all
+                || ranking.is_within_batch
+                || keeps_past(task, table))
+            {
                 continue;
             }
             let left = self.without_deleted(task, ranking, interval, table, new_files)?;
@@ -66,11 +78,14 @@ impl<'a> Work<'a> {
         new_files: &mut NewFiles,
     ) -> Result<Manifest> {
         let mut left = stored.clone();
-        let rankings = self.conditions(&task.snapshot).rankings_by_unique_key(replayed);
+        let rankings = self
+            .conditions(&task.snapshot)
+            .rankings_by_unique_key(replayed);
         for ranking in rankings.iter().filter(|ranking| !ranking.shares_keys) {
             if ranking.has_order() {
                 let rivals = self.scan(table)?;
-                left.files = self.without_beaten(ranking, stored, &left.files, rivals, new_files)?;
+                left.files =
+                    self.without_beaten(ranking, stored, &left.files, rivals, new_files)?;
             }
             left.files = self.without_deleted(task, ranking, replayed, &left, new_files)?;
         }
@@ -78,7 +93,12 @@ impl<'a> Work<'a> {
     }
 
     /// The model's query, down to where it chooses its versions. `None` if a source has no file.
-    pub fn query_with_choice(&self, task: &Task, ranking: &Ranking, batch: Interval) -> Result<Option<Rows<'a>>> {
+    pub fn query_with_choice(
+        &self,
+        task: &Task,
+        ranking: &Ranking,
+        batch: Interval,
+    ) -> Result<Option<Rows<'a>>> {
         if ranking.is_within_batch {
             return self.query_unless_files_are_gone(task, batch, None);
         }
@@ -97,10 +117,17 @@ impl<'a> Work<'a> {
         if !ranking.has_deletions {
             return Ok(table.files.clone());
         }
-        let Some(query) = self.query_with_choice(task, ranking, interval)? else { return Ok(table.files.clone()) };
-        let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
+        let Some(query) = self.query_with_choice(task, ranking, interval)? else {
+            return Ok(table.files.clone());
+        };
+        let is_latest = table
+            .inputs
+            .irreplaceable()
+            .span()
+            .is_none_or(|lost| lost.end() <= interval.start());
         // The deletions of finished intervals that are to stay as they are do not count.
-        let Some(mut deletions) = ranking.deletions(&query, is_latest, keeps_past(task, table))? else {
+        let Some(mut deletions) = ranking.deletions(&query, is_latest, keeps_past(task, table))?
+        else {
             return Ok(table.files.clone());
         };
         let until = self.deletions_lost_until(task, interval, table);
@@ -125,10 +152,16 @@ impl<'a> Work<'a> {
         kept: &[DataFile],
     ) -> Result<()> {
         let engine = self.context.engine;
-        let kind = Kind::TimeRange { time_column: time.to_owned(), format: None };
+        let kind = Kind::TimeRange {
+            time_column: time.to_owned(),
+            format: None,
+        };
         let replayed = self.scan(table)?.during(&kind, lost)?;
         let kept = engine.scan(table, kept)?.during(&kind, lost)?;
-        let model = Model { kind, ..task.snapshot.model.clone() };
+        let model = Model {
+            kind,
+            ..task.snapshot.model.clone()
+        };
         let compared = self.conditions(&task.snapshot).steady_columns(table);
         let found = engine.shortfall(&model, replayed, Some(kept), &compared)?;
         let tied = found.lacking.intersect(&found.gaining);
@@ -147,8 +180,13 @@ impl<'a> Work<'a> {
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let left = ranking.unbeaten(self.context.engine.scan(table, files)?, rivals)?;
-        let is_whole = left.clone().sample(0)?.total == files.iter().map(|file| file.rows).sum::<u64>();
-        if is_whole { Ok(files.to_vec()) } else { new_files.write(table, &left, None) }
+        let is_whole =
+            left.clone().sample(0)?.total == files.iter().map(|file| file.rows).sum::<u64>();
+        if is_whole {
+            Ok(files.to_vec())
+        } else {
+            new_files.write(table, &left, None)
+        }
     }
 
     /// The part of `kept` for which `batch` has just the stored keys, each as it was or in a version that wins.
@@ -162,15 +200,28 @@ impl<'a> Work<'a> {
         let engine = self.context.engine;
         let model = &task.snapshot.model;
         let conditions = self.conditions(&task.snapshot);
-        let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)).filter(Ranking::has_order) else {
+        let Some(ranking) = kept
+            .span()
+            .and_then(|span| conditions.ranking(span))
+            .filter(Ranking::has_order)
+        else {
             return Ok(IntervalSet::default());
         };
         let stored = self.scan(table)?.during(&model.kind, kept)?;
         let new = engine.scan(table, batch)?.during(&model.kind, kept)?;
         // A key that it gains may be one that a lost version had ruled out.
-        let other_keys = engine.shortfall(model, stored.clone(), Some(new.clone()), &ranking.key())?.differing();
+        let other_keys = engine
+            .shortfall(model, stored.clone(), Some(new.clone()), &ranking.key())?
+            .differing();
         let unbeaten = ranking.unbeaten(stored, new.clone())?;
-        let lacking = engine.shortfall(model, unbeaten, Some(new), &conditions.steady_columns(table))?.lacking;
+        let lacking = engine
+            .shortfall(
+                model,
+                unbeaten,
+                Some(new),
+                &conditions.steady_columns(table),
+            )?
+            .lacking;
         Ok(kept.without(&table.inputs.whole_batches(&other_keys.union(&lacking))))
     }
 }

@@ -31,16 +31,26 @@ impl Work<'_> {
         scratch: &mut NewFiles,
     ) -> Manifest {
         let model = &snapshot.model;
-        let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
+        let mut rebuilt = Manifest {
+            files: Vec::new(),
+            done: IntervalSet::default(),
+            ..table.clone()
+        };
         let mut pending = self.conditions(snapshot).past_batches(table, times);
         pending.reverse();
         while let Some(interval) = pending.pop() {
             let window = self.window(interval);
             let mut catalog = self.staging.catalog(Some(&model.name));
-            let this_model = if model.kind.is_merged() { &rebuilt } else { table };
+            let this_model = if model.kind.is_merged() {
+                &rebuilt
+            } else {
+                table
+            };
             catalog.candidate = Some(Candidate::whole(Arc::new(this_model.clone())));
             choose_input(&mut catalog);
-            let Ok(batch) = self.compute(snapshot, window, &rebuilt, &catalog, scratch) else { continue };
+            let Ok(batch) = self.compute(snapshot, window, &rebuilt, &catalog, scratch) else {
+                continue;
+            };
             match self.combine(model, window, &rebuilt, &batch, scratch) {
                 Ok(files) => {
                     rebuilt.files = files;

@@ -32,7 +32,12 @@ impl<'a> Work<'a> {
     /// How the query chooses versions. `None` unless the model keeps rows that a version from
     /// another interval may replace. It also notes in `table` if a source has several files at
     /// once.
-    pub fn deduplicated_versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
+    pub fn deduplicated_versions(
+        &self,
+        task: &Task,
+        table: &mut Manifest,
+        batch: Interval,
+    ) -> Option<Versions> {
         let conditions = self.conditions(&task.snapshot);
         let is_possible = !task.is_whole()
             && !task.snapshot.model.kind.has_history()
@@ -42,7 +47,11 @@ impl<'a> Work<'a> {
             return None;
         }
         let versions = conditions.versions(batch)?;
-        if table.inputs.all_sources().any(|source| source.files.len() > 1 && versions.sources.contains(&source.paths)) {
+        if table
+            .inputs
+            .all_sources()
+            .any(|source| source.files.len() > 1 && versions.sources.contains(&source.paths))
+        {
             table.inputs.versions.arrival = Arrival::Drops;
         }
         if conditions.is_daily_copy(&table.done.union(&batch.into())) {
@@ -52,9 +61,22 @@ impl<'a> Work<'a> {
     }
 
     /// `None` also if there is no file to choose from.
-    fn version_search(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Result<Option<VersionSearch<'a>>> {
-        let Some(versions) = self.deduplicated_versions(task, table, batch) else { return Ok(None) };
-        Ok(self.query_down_to_sources(task, batch)?.map(|query| VersionSearch { versions, query, batch }))
+    fn version_search(
+        &self,
+        task: &Task,
+        table: &mut Manifest,
+        batch: Interval,
+    ) -> Result<Option<VersionSearch<'a>>> {
+        let Some(versions) = self.deduplicated_versions(task, table, batch) else {
+            return Ok(None);
+        };
+        Ok(self
+            .query_down_to_sources(task, batch)?
+            .map(|query| VersionSearch {
+                versions,
+                query,
+                batch,
+            }))
     }
 
     /// The model's query, with the queries of FULL models in the place of their tables. `None` if a source has no file.
@@ -90,7 +112,9 @@ impl<'a> Work<'a> {
             return Ok(Superseded::default());
         }
         match self.version_search(task, table, batch)? {
-            Some(search) => self.compare_versions(task, &search, lost, &IntervalSet::default(), table),
+            Some(search) => {
+                self.compare_versions(task, &search, lost, &IntervalSet::default(), table)
+            }
             None => Ok(Superseded::default()),
         }
     }
@@ -106,12 +130,22 @@ impl<'a> Work<'a> {
     ) -> Result<Superseded<'a>> {
         let engine = self.context.engine;
         let model = &task.snapshot.model;
-        let VersionSearch { versions, query, batch } = search;
+        let VersionSearch {
+            versions,
+            query,
+            batch,
+        } = search;
         // A version that the query leaves out, such as a refund, is in no batch.
-        let times = table.valid().union(&(*batch).into()).without(lost).union(gained);
+        let times = table
+            .valid()
+            .union(&(*batch).into())
+            .without(lost)
+            .union(gained);
         let by_time = &versions.by_time;
         let mut found = Superseded::default();
-        let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
+        let kept = engine
+            .scan(table, &table.files)?
+            .during(&by_time.kind, lost)?;
         found.losers = versions.losers(query, &times, kept)?;
         // History that a forward-only change has kept would not follow even if its files were there.
         let following = lost.without(&table.inherited);
@@ -122,7 +156,14 @@ impl<'a> Work<'a> {
                 found.new = decided.without(lost);
                 engine.intervals_of(by_time, losers.rows(true)?)?
             }
-            None => self.times_with_lost_keys(task, versions, query, &times, &following.without(gained), table)?,
+            None => self.times_with_lost_keys(
+                task,
+                versions,
+                query,
+                &times,
+                &following.without(gained),
+                table,
+            )?,
         };
         if found.stored.union(&found.new).union(&undecided).is_empty() {
             return Ok(found);
@@ -136,13 +177,18 @@ impl<'a> Work<'a> {
         }
         if undecided.is_empty() || model.keeps_finished_intervals() || following.is_empty() {
             if !found.stored.is_empty() {
-                let text = format!("{} replaces rows of {} by their versions of other days", model.name, found.stored);
+                let text = format!(
+                    "{} replaces rows of {} by their versions of other days",
+                    model.name, found.stored
+                );
                 self.notice(text);
             }
             return Ok(found);
         }
         let cause = loss_cause(table, lost);
-        let message = format!("a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}");
+        let message = format!(
+            "a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}"
+        );
         Err(Error::invalid(message).hint(format!(
             "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to keep \
              both versions",
@@ -160,11 +206,21 @@ impl<'a> Work<'a> {
         times: &IntervalSet,
         new_files: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let has_some = |file: &DataFile| !times.intersect(&file.time.unwrap_or(Interval::ALL).into()).is_empty();
-        let Some(losers) = &found.losers else { return Ok(files.to_vec()) };
+        let has_some = |file: &DataFile| {
+            !times
+                .intersect(&file.time.unwrap_or(Interval::ALL).into())
+                .is_empty()
+        };
+        let Some(losers) = &found.losers else {
+            return Ok(files.to_vec());
+        };
         let (affected, mut left): (Vec<_>, Vec<_>) = files.iter().cloned().partition(has_some);
         for file in &affected {
-            let rows = losers.taken_out_of(self.context.engine.scan(table, std::slice::from_ref(file))?)?;
+            let rows = losers.taken_out_of(
+                self.context
+                    .engine
+                    .scan(table, std::slice::from_ref(file))?,
+            )?;
             let rows = rows.padded_to(&table.columns, model.dialect)?;
             left.extend(new_files.write(table, &rows, model.kind.time_column().zip(file.time))?);
         }
@@ -185,16 +241,30 @@ impl<'a> Work<'a> {
         if lost.intersect(&replayed.into()).is_empty() {
             return Ok(IntervalSet::default());
         }
-        let Some(search) = self.version_search(task, table, replayed)? else { return Ok(IntervalSet::default()) };
+        let Some(search) = self.version_search(task, table, replayed)? else {
+            return Ok(IntervalSet::default());
+        };
         let engine = self.context.engine;
         let compared = self.conditions(&task.snapshot).steady_columns(stored);
         let gained = engine
-            .shortfall(&search.versions.by_time, self.scan(stored)?, Some(self.scan(table)?), &compared)?
+            .shortfall(
+                &search.versions.by_time,
+                self.scan(stored)?,
+                Some(self.scan(table)?),
+                &compared,
+            )?
             .gaining
             .intersect(&lost);
         let found = self.compare_versions(task, &search, &lost, &gained, table)?;
         let times = found.stored.union(&found.new.intersect(&replayed.into()));
-        table.files = self.without_superseded(&task.snapshot.model, table, &table.files, &found, &times, new_files)?;
+        table.files = self.without_superseded(
+            &task.snapshot.model,
+            table,
+            &table.files,
+            &found,
+            &times,
+            new_files,
+        )?;
         if table.inputs.versions.arrival == Arrival::Drops {
             self.report_waiting_versions(task, &search, &lost, table)?;
         }
@@ -205,16 +275,25 @@ impl<'a> Work<'a> {
     fn report_waiting_versions(
         &self,
         task: &Task,
-        VersionSearch { versions, query, .. }: &VersionSearch<'a>,
+        VersionSearch {
+            versions, query, ..
+        }: &VersionSearch<'a>,
         lost: &IntervalSet,
         table: &mut Manifest,
     ) -> Result<()> {
         let engine = self.context.engine;
         let by_time = &versions.by_time;
-        let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
-        let Some(losers) = versions.losers(query, lost, kept.clone())? else { return Ok(()) };
+        let kept = engine
+            .scan(table, &table.files)?
+            .during(&by_time.kind, lost)?;
+        let Some(losers) = versions.losers(query, lost, kept.clone())? else {
+            return Ok(());
+        };
         let left = losers.taken_out_of(kept.clone())?;
-        let waiting = engine.shortfall(by_time, kept, Some(left), &[])?.lacking.without(&table.inputs.late);
+        let waiting = engine
+            .shortfall(by_time, kept, Some(left), &[])?
+            .lacking
+            .without(&table.inputs.late);
         self.warn_of_kept_rows(task, &waiting, &loss_cause(table, &waiting));
         table.inputs.hold_back(&waiting);
         Ok(())

@@ -58,7 +58,13 @@ impl Work<'_> {
         if required.all().is_empty() {
             return Ok((files, ProtectedIntervals::default()));
         }
-        let comparison = BatchComparison { work: self, task, table, files: &files, span };
+        let comparison = BatchComparison {
+            work: self,
+            task,
+            table,
+            files: &files,
+            span,
+        };
         let (kept, in_doubt) = comparison.lost_and_in_doubt(&conditions, &required)?;
         if !kept.is_empty() {
             self.warn_of_kept_rows(task, &kept, &loss_cause(table, &kept));
@@ -71,12 +77,26 @@ impl Work<'_> {
         let untouched = kept.without(&patched.times);
         let rebuilt = IntervalSet::from(batch).without(&not_rebuilt);
         let mut spliced = Vec::new();
-        for (times, from) in [(&untouched, &table.files), (&patched.times, &patched.files), (&rebuilt, &files)] {
+        for (times, from) in [
+            (&untouched, &table.files),
+            (&patched.times, &patched.files),
+            (&rebuilt, &files),
+        ] {
             for range in times.iter() {
-                spliced.extend(new_files.write(table, &comparison.rows(from, range)?, Some((time_column, range)))?);
+                spliced.extend(new_files.write(
+                    table,
+                    &comparison.rows(from, range)?,
+                    Some((time_column, range)),
+                )?);
             }
         }
-        Ok((spliced, ProtectedIntervals { irreplaceable: kept, patched: patched.times }))
+        Ok((
+            spliced,
+            ProtectedIntervals {
+                irreplaceable: kept,
+                patched: patched.times,
+            },
+        ))
     }
 }
 
@@ -92,7 +112,11 @@ struct BatchComparison<'c> {
 
 impl<'c> BatchComparison<'c> {
     fn rows(&self, files: &[DataFile], times: Interval) -> Result<Rows<'c>> {
-        self.work.context.engine.scan(self.table, files)?.within(&self.task.snapshot.model.kind, times)
+        self.work
+            .context
+            .engine
+            .scan(self.table, files)?
+            .within(&self.task.snapshot.model.kind, times)
     }
 
     /// The intervals whose rows the batch would lose, and those in which a change to a look-up may hide such a loss.
@@ -101,7 +125,13 @@ impl<'c> BatchComparison<'c> {
         conditions: &Conditions,
         required: &RequiredMatch,
     ) -> Result<(IntervalSet, IntervalSet)> {
-        let Self { work, task, table, files, span } = *self;
+        let Self {
+            work,
+            task,
+            table,
+            files,
+            span,
+        } = *self;
         let model = &task.snapshot.model;
         let shortfall = |compared: &[Column]| {
             work.context.engine.shortfall(
@@ -113,7 +143,8 @@ impl<'c> BatchComparison<'c> {
         };
         let mut lost = IntervalSet::default();
         let mut in_doubt = IntervalSet::default();
-        if !required.exact.is_empty() || !required.counted.is_empty() || !required.joined.is_empty() {
+        if !required.exact.is_empty() || !required.counted.is_empty() || !required.joined.is_empty()
+        {
             let found = shortfall(&conditions.steady_columns(table))?;
             lost = self.lost_row_for_row(&required.exact, &found.lacking, &found.gaining)?;
 
@@ -125,14 +156,21 @@ impl<'c> BatchComparison<'c> {
                 differing: found.differing().intersect(&joined).union(&balanced),
             };
             in_doubt = may_hide_a_loss(model, table, &suspects.lacking);
-            lost = lost.union(&work.lost_in_joins(&task.snapshot, table, &suspects, ReadFrom::Staged)?);
+            lost = lost.union(&work.lost_in_joins(
+                &task.snapshot,
+                table,
+                &suspects,
+                ReadFrom::Staged,
+            )?);
 
             // With as many rows in all, they have only moved from one interval to another.
             if found.net < 0 {
                 lost = lost.union(&found.fewer.intersect(&required.counted));
             }
         }
-        let copied = work.copied_columns(&task.snapshot, table, &required.copied, ReadFrom::Staged).columns;
+        let copied = work
+            .copied_columns(&task.snapshot, table, &required.copied, ReadFrom::Staged)
+            .columns;
         if !copied.is_empty() {
             lost = lost.union(&shortfall(&copied)?.lacking.intersect(&required.copied));
         }
@@ -147,28 +185,57 @@ impl<'c> BatchComparison<'c> {
         lacking: &IntervalSet,
         gaining: &IntervalSet,
     ) -> Result<IntervalSet> {
-        let Self { work, task, table, files, .. } = *self;
+        let Self {
+            work,
+            task,
+            table,
+            files,
+            ..
+        } = *self;
         let short = lacking.intersect(exact);
         // The difference may have another cause than the files that have gone, such as a refund.
         let maybe_unrelated = short.without(&table.inputs.overwritten);
-        let grown = gaining.without(lacking).intersect(exact).intersect(&table.inputs.orphaned);
-        let back =
-            work.rows_back_without_lost_files(&task.snapshot, table, &maybe_unrelated.union(&grown), ReadFrom::Staged)?;
-        let lost = short.without(&back.unchanged).union(&back.with_extra_rows.intersect(&grown));
+        let grown = gaining
+            .without(lacking)
+            .intersect(exact)
+            .intersect(&table.inputs.orphaned);
+        let back = work.rows_back_without_lost_files(
+            &task.snapshot,
+            table,
+            &maybe_unrelated.union(&grown),
+            ReadFrom::Staged,
+        )?;
+        let lost = short
+            .without(&back.unchanged)
+            .union(&back.with_extra_rows.intersect(&grown));
 
-        let masked = work.masked_by_late_rows(&task.snapshot, table, &exact.without(&lost), ReadFrom::Staged)?;
+        let masked = work.masked_by_late_rows(
+            &task.snapshot,
+            table,
+            &exact.without(&lost),
+            ReadFrom::Staged,
+        )?;
         let lost = lost.union(&masked);
         Ok(lost.without(&work.only_superseded(task, table, files, &lost.intersect(lacking))?))
     }
 }
 
 /// What the table's marks ask of a batch that builds `past` again.
-fn required_of_batch(conditions: &Conditions, table: &Manifest, past: &IntervalSet) -> RequiredMatch {
+fn required_of_batch(
+    conditions: &Conditions,
+    table: &Manifest,
+    past: &IntervalSet,
+) -> RequiredMatch {
     let inputs = &table.inputs;
     let counted = if conditions.reads_only_outside() {
         past.clone()
     } else {
-        past.intersect(&table.uncorrected().without(&inputs.revalued).union(&inputs.overwritten))
+        past.intersect(
+            &table
+                .uncorrected()
+                .without(&inputs.revalued)
+                .union(&inputs.overwritten),
+        )
     };
     RequiredMatch {
         exact: past.intersect(&inputs.irreplaceable()),
@@ -181,10 +248,18 @@ fn required_of_batch(conditions: &Conditions, table: &Manifest, past: &IntervalS
 /// Once a look-up has dropped keys, a higher price may hide a deleted product, so `lacking` is patched where it can be.
 /// That leaves out the lookback, which is meant to be built from today's look-ups.
 fn may_hide_a_loss(model: &Model, table: &Manifest, lacking: &IntervalSet) -> IntervalSet {
-    let has_dropped_keys = table.inputs.all_sources().any(|source| source.keys_dropped > 0);
+    let has_dropped_keys = table
+        .inputs
+        .all_sources()
+        .any(|source| source.keys_dropped > 0);
     if !has_dropped_keys {
         return IntervalSet::default();
     }
-    let Some(end) = table.built_until() else { return IntervalSet::default() };
-    lacking.intersect(&IntervalSet::between(Timestamp::MIN, model.unit.add(end, -i64::from(model.lookback))))
+    let Some(end) = table.built_until() else {
+        return IntervalSet::default();
+    };
+    lacking.intersect(&IntervalSet::between(
+        Timestamp::MIN,
+        model.unit.add(end, -i64::from(model.lookback)),
+    ))
 }

@@ -12,13 +12,21 @@ use crate::time::{Interval, IntervalSet};
 impl Work<'_> {
     /// `built` is what was just built.
     pub fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) {
-        let Some(versions) = self.deduplicated_versions(task, table, built) else { return };
+        let Some(versions) = self.deduplicated_versions(task, table, built) else {
+            return;
+        };
         if versions.has_key() {
             return;
         }
-        let mut times = table.valid().union(&built.into()).without(&table.inputs.irreplaceable());
+        let mut times = table
+            .valid()
+            .union(&built.into())
+            .without(&table.inputs.irreplaceable());
         // A FULL parent may still have the rows of files that have gone.
-        let changes = self.context.engine.changed_files(table.inputs.all_sources());
+        let changes = self
+            .context
+            .engine
+            .changed_files(table.inputs.all_sources());
         if !changes.is_ok_and(|changes| changes.is_empty()) {
             times = times.without(&table.inputs.versions.recorded);
         }
@@ -65,15 +73,21 @@ impl Work<'_> {
             let text = format!(
                 "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are not known: {cause}"
             );
-            if !unknown.intersect(&record.failed).is_empty() && !task.snapshot.model.keeps_finished_intervals() {
+            if !unknown.intersect(&record.failed).is_empty()
+                && !task.snapshot.model.keeps_finished_intervals()
+            {
                 let back = recovery_hint(table);
-                return Err(
-                    Error::invalid(text).hint(format!("{back}, or set `on_late_data warn` to go on without them"))
-                );
+                return Err(Error::invalid(text).hint(format!(
+                    "{back}, or set `on_late_data warn` to go on without them"
+                )));
             }
             self.warn_of_late_data(text);
         }
         let kept: Vec<_> = record.keys_in(lost).map(|(_, keys)| keys).collect();
-        if kept.is_empty() { Ok(IntervalSet::default()) } else { versions.with_keys_of(query, times, &kept) }
+        if kept.is_empty() {
+            Ok(IntervalSet::default())
+        } else {
+            versions.with_keys_of(query, times, &kept)
+        }
     }
 }

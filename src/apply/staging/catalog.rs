@@ -58,7 +58,10 @@ pub enum RefreshScope {
 impl Candidate {
     /// With all of the table as the batch.
     pub fn whole(table: Arc<Manifest>) -> Self {
-        Self { batch: table.clone(), table }
+        Self {
+            batch: table.clone(),
+            table,
+        }
     }
 }
 
@@ -80,30 +83,58 @@ impl<'a> Staging<'a> {
 impl StagedCatalog<'_, '_> {
     /// The model's entry in the environment as the operation found it.
     fn served_entry(&self, name: &ModelName) -> Option<&EnvironmentEntry> {
-        let Staging { context, environment, .. } = self.staging;
-        context.state.environments.get(&environment.name)?.entries.get(name)
+        let Staging {
+            context,
+            environment,
+            ..
+        } = self.staging;
+        context
+            .state
+            .environments
+            .get(&environment.name)?
+            .entries
+            .get(name)
     }
 
     fn resolve_model(&self, name: &ModelName) -> Result<ResolvedTable> {
-        let Staging { context, environment, tasks, .. } = self.staging;
+        let Staging {
+            context,
+            environment,
+            tasks,
+            ..
+        } = self.staging;
         let (snapshot, entry) = match self.served_entry(name) {
-            Some(entry) if self.read_from == ReadFrom::Served => (context.state.snapshot(entry)?, entry),
+            Some(entry) if self.read_from == ReadFrom::Served => {
+                (context.state.snapshot(entry)?, entry)
+            }
             _ => (&tasks[name].snapshot, &environment.entries[name]),
         };
-        let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
+        let is_replaced = environment
+            .entries
+            .get(name)
+            .is_none_or(|new| new.version != entry.version);
         if !snapshot.model.kind.is_stored() || self.refreshes(&snapshot.model, is_replaced) {
             let window = Window::since(entry.start, context.engine.now);
-            return Ok(ResolvedTable::Computed { snapshot: snapshot.clone(), window, scope: None });
+            return Ok(ResolvedTable::Computed {
+                snapshot: snapshot.clone(),
+                window,
+                scope: None,
+            });
         }
         // Before its task has begun, a new version is not in the ledger.
-        let table = self.staging.manifest(&entry.version).or_else(|error| tasks[name].create.clone().ok_or(error))?;
+        let table = self
+            .staging
+            .manifest(&entry.version)
+            .or_else(|error| tasks[name].create.clone().ok_or(error))?;
         Ok(ResolvedTable::Stored(table))
     }
 
     fn refreshes(&self, model: &Model, is_replaced: bool) -> bool {
         match self.refresh {
             None => false,
-            Some(RefreshScope::FullQueries) => model.kind == Kind::Full && model.routine().is_none(),
+            Some(RefreshScope::FullQueries) => {
+                model.kind == Kind::Full && model.routine().is_none()
+            }
             Some(RefreshScope::ReplacedByPlan) => !model.kind.is_incremental() && is_replaced,
             Some(RefreshScope::All) => !model.kind.is_incremental(),
         }
@@ -113,20 +144,34 @@ impl StagedCatalog<'_, '_> {
 impl Catalog for StagedCatalog<'_, '_> {
     fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<ResolvedTable> {
         let is_batch = reference.schema() == Some(BATCH_SCHEMA);
-        let wanted = if is_batch { self.subject.unwrap_or(reference) } else { reference };
+        let wanted = if is_batch {
+            self.subject.unwrap_or(reference)
+        } else {
+            reference
+        };
         let name = if self.refresh.is_some() && self.served_entry(reference).is_some() {
             // The applied code may read a model that the plan removes.
             reference
         } else {
             match self.staging.names.require(wanted) {
                 Ok(name) => name,
-                Err(unknown) => return self.staging.plain_table(reference)?.map(ResolvedTable::Stored).ok_or(unknown),
+                Err(unknown) => {
+                    return self
+                        .staging
+                        .plain_table(reference)?
+                        .map(ResolvedTable::Stored)
+                        .ok_or(unknown);
+                }
             }
         };
         if let Some(candidate) = &self.candidate
             && self.subject == Some(name)
         {
-            let table = if is_batch { &candidate.batch } else { &candidate.table };
+            let table = if is_batch {
+                &candidate.batch
+            } else {
+                &candidate.table
+            };
             return Ok(ResolvedTable::Stored(table.clone()));
         }
         if let Some(table) = self.earlier.iter().find(|table| table.model == *name) {

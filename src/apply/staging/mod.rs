@@ -18,7 +18,9 @@ use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::{ModelName, NameIndex};
 use crate::plan::Task;
-use crate::snapshot::{BatchRecord, DataFile, Environment, Ledger, Manifest, ModelRun, Revision, VersionId};
+use crate::snapshot::{
+    BatchRecord, DataFile, Environment, Ledger, Manifest, ModelRun, Revision, VersionId,
+};
 use crate::state::Commit;
 use crate::time::IntervalSet;
 
@@ -76,7 +78,10 @@ impl<'a> Staging<'a> {
             private: HashSet::new(),
             drafts: HashSet::new(),
         };
-        let tasks = tasks.iter().map(|task| (task.snapshot.name(), task)).collect();
+        let tasks = tasks
+            .iter()
+            .map(|task| (task.snapshot.name(), task))
+            .collect();
         Self {
             context,
             environment,
@@ -115,7 +120,11 @@ impl<'a> Staging<'a> {
         if parents.any(|parent| tables.drafts.contains(parent)) {
             tables.drafts.insert(task.version.clone());
         }
-        if tables.is_draft(task) { Ok(()) } else { task.prepare(&mut tables.committed) }
+        if tables.is_draft(task) {
+            Ok(())
+        } else {
+            task.prepare(&mut tables.committed)
+        }
     }
 
     /// Replaces the task's manifest with one that has new marks. If it has other files too, they
@@ -127,10 +136,17 @@ impl<'a> Staging<'a> {
         let replace = |ledger: &mut Ledger| -> Result<()> {
             if table.files != before.files {
                 ledger.note_revision_read(&task.version)?;
-                ledger.mark_whole_readers(&task.version, &table.changed, &IntervalSet::default())?;
+                ledger.mark_whole_readers(
+                    &task.version,
+                    &table.changed,
+                    &IntervalSet::default(),
+                )?;
             }
             let manifest = ledger.edit(&task.version)?;
-            *manifest = Manifest { changed: manifest.changed.union(&changed), ..table.clone() };
+            *manifest = Manifest {
+                changed: manifest.changed.union(&changed),
+                ..table.clone()
+            };
             Ok(())
         };
         replace(&mut tables.staged)?;
@@ -144,15 +160,31 @@ impl<'a> Staging<'a> {
             return Ok(());
         }
         replace(&mut tables.committed)?;
-        let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
-        committer.send(CommitRequest { sync: added, ..commit.into() })
+        let commit = Commit {
+            manifests: tables.committed.take_unsaved(),
+            ..Commit::default()
+        };
+        committer.send(CommitRequest {
+            sync: added,
+            ..commit.into()
+        })
     }
 
     /// Commits the marks that no batch has committed.
     pub fn save(&self, committer: &Committer) -> Result<()> {
         let mut tables = self.tables.lock();
         let manifests = tables.committed.take_unsaved();
-        if manifests.is_empty() { Ok(()) } else { committer.send(Commit { manifests, ..Commit::default() }.into()) }
+        if manifests.is_empty() {
+            Ok(())
+        } else {
+            committer.send(
+                Commit {
+                    manifests,
+                    ..Commit::default()
+                }
+                .into(),
+            )
+        }
     }
 
     /// Whether another version, as it was read, is sure to have the rows that `version` has.
@@ -178,8 +210,13 @@ impl<'a> Staging<'a> {
         if tables.is_draft(task) {
             tables.drafts.insert(task.version.clone());
             tables.uncommitted.extend(added);
-            let replaced = dropped.iter().filter(|path| tables.uncommitted.remove(*path));
-            self.context.engine.warehouse.discard(replaced.map(String::as_str));
+            let replaced = dropped
+                .iter()
+                .filter(|path| tables.uncommitted.remove(*path));
+            self.context
+                .engine
+                .warehouse
+                .discard(replaced.map(String::as_str));
             for event in events {
                 (self.context.events)(event);
             }
@@ -189,10 +226,22 @@ impl<'a> Staging<'a> {
         if task.create.is_some() {
             tables.private.extend(added.iter().cloned());
         }
-        let discard = dropped.into_iter().filter(|path| tables.private.remove(path)).collect();
-        let commit = Commit { manifests: tables.committed.take_unsaved(), ..run.map(Commit::from).unwrap_or_default() };
+        let discard = dropped
+            .into_iter()
+            .filter(|path| tables.private.remove(path))
+            .collect();
+        let commit = Commit {
+            manifests: tables.committed.take_unsaved(),
+            ..run.map(Commit::from).unwrap_or_default()
+        };
         // Sent under the lock, so that commits reach the state in the order in which they were made.
-        committer.send(CommitRequest { commit, sync: added, discard, events, moved: None })
+        committer.send(CommitRequest {
+            commit,
+            sync: added,
+            discard,
+            events,
+            moved: None,
+        })
     }
 
     /// Sends every draft together with `commit`.
@@ -200,19 +249,35 @@ impl<'a> Staging<'a> {
         let mut tables = self.tables.lock();
         let state = self.context.state;
         commit.manifests = tables.staged.take_unsaved();
-        let pending: HashSet<VersionId> =
-            tables.committed.take_unsaved().iter().map(|manifest| manifest.version.clone()).collect();
+        let pending: HashSet<VersionId> = tables
+            .committed
+            .take_unsaved()
+            .iter()
+            .map(|manifest| manifest.version.clone())
+            .collect();
         commit.manifests.retain(|staged| {
-            pending.contains(&staged.version) || tables.committed.get(&staged.version).ok() != Some(staged)
+            pending.contains(&staged.version)
+                || tables.committed.get(&staged.version).ok() != Some(staged)
         });
-        let served: HashSet<_> =
-            state.environments.get(&self.environment.name).into_iter().flat_map(|served| served.versions()).collect();
+        let served: HashSet<_> = state
+            .environments
+            .get(&self.environment.name)
+            .into_iter()
+            .flat_map(|served| served.versions())
+            .collect();
         let has_moved = |staged: &&Arc<Manifest>| {
             served.contains(&staged.version)
-                && state.ledger.get(&staged.version).is_ok_and(|before| !before.same_rows(staged))
+                && state
+                    .ledger
+                    .get(&staged.version)
+                    .is_ok_and(|before| !before.same_rows(staged))
         };
-        let moved: BTreeSet<VersionId> =
-            commit.manifests.iter().filter(has_moved).map(|manifest| manifest.version.clone()).collect();
+        let moved: BTreeSet<VersionId> = commit
+            .manifests
+            .iter()
+            .filter(has_moved)
+            .map(|manifest| manifest.version.clone())
+            .collect();
         tables.committed = tables.staged.clone();
         committer.send(CommitRequest {
             commit,
@@ -228,7 +293,11 @@ impl<'a> Staging<'a> {
         if let Some(temporary) = tables.temporary.get(name) {
             return Ok(Some(temporary.clone()));
         }
-        tables.plain.get(name).map(|version| tables.staged.get(version).cloned()).transpose()
+        tables
+            .plain
+            .get(name)
+            .map(|version| tables.staged.get(version).cloned())
+            .transpose()
     }
 
     /// Replaces or drops a plain table. One that is `temporary`, or was made so, never reaches the state.
@@ -240,10 +309,11 @@ impl<'a> Staging<'a> {
         committer: &Committer,
     ) -> Result<()> {
         let before = self.plain_table(name)?;
-        let added = table
-            .iter()
-            .flat_map(|table| &table.files)
-            .filter(|file| before.as_ref().is_none_or(|before| !before.files.contains(file)));
+        let added = table.iter().flat_map(|table| &table.files).filter(|file| {
+            before
+                .as_ref()
+                .is_none_or(|before| !before.files.contains(file))
+        });
         let added: Vec<String> = added.map(|file| file.path.clone()).collect();
         let mut tables = self.tables.lock();
         if tables.temporary.remove(name).is_some() || temporary {
@@ -266,26 +336,42 @@ impl<'a> Staging<'a> {
         }
         let commit = Commit {
             manifests: tables.committed.take_unsaved(),
-            plain_tables: vec![(crate::snapshot::plain_table_key(name, &self.environment.name)?, version)],
+            plain_tables: vec![(
+                crate::snapshot::plain_table_key(name, &self.environment.name)?,
+                version,
+            )],
             ..Commit::default()
         };
-        committer.send(CommitRequest { sync: added, ..commit.into() })
+        committer.send(CommitRequest {
+            sync: added,
+            ..commit.into()
+        })
     }
 
     /// Removes the files of drafts that were never promoted, and of temporary tables.
     pub fn discard_uncommitted(&self) {
         let tables = self.tables.lock();
-        self.context
-            .engine
-            .warehouse
-            .discard(tables.uncommitted.iter().chain(&tables.temporary_files).map(String::as_str));
+        self.context.engine.warehouse.discard(
+            tables
+                .uncommitted
+                .iter()
+                .chain(&tables.temporary_files)
+                .map(String::as_str),
+        );
     }
 }
 
 /// The paths of the files that were added, and of those that were dropped.
 fn changed_paths(before: &Manifest, after: &Manifest) -> (Vec<String>, Vec<String>) {
-    let [before, after] =
-        [before, after].map(|manifest| manifest.files.iter().map(|file| &file.path).collect::<HashSet<_>>());
-    let only = |left: &HashSet<&String>, right| left.difference(right).map(|path| (*path).clone()).collect();
+    let [before, after] = [before, after].map(|manifest| {
+        manifest
+            .files
+            .iter()
+            .map(|file| &file.path)
+            .collect::<HashSet<_>>()
+    });
+    let only = |left: &HashSet<&String>, right| {
+        left.difference(right).map(|path| (*path).clone()).collect()
+    };
     (only(&after, &before), only(&before, &after))
 }

@@ -59,14 +59,21 @@ pub fn compare(
     let (mut missing, mut unexpected) = unmatched(&sides.expected, &sides.actual);
     // Rows that differ only within the tolerance of floats match too.
     missing.retain(|want| {
-        let Some(at) = unexpected.iter().position(|got| sides.differences(*want, *got).all(|differs| !differs)) else {
+        let Some(at) = unexpected
+            .iter()
+            .position(|got| sides.differences(*want, *got).all(|differs| !differs))
+        else {
             return true;
         };
         unexpected.remove(at);
         false
     });
     let has_same_rows = missing.is_empty() && unexpected.is_empty();
-    let pairs = if has_same_rows { sides.misplaced(order) } else { sides.pair_alike(&mut missing, &mut unexpected) };
+    let pairs = if has_same_rows {
+        sides.misplaced(order)
+    } else {
+        sides.pair_alike(&mut missing, &mut unexpected)
+    };
     if has_same_rows && pairs.is_empty() {
         return Ok(None);
     }
@@ -78,9 +85,19 @@ pub fn compare(
     };
     Ok(Some(Difference {
         cte,
-        columns: sides.columns.iter().map(|index| actual.columns[*index].name.clone()).collect(),
-        missing: missing.into_iter().map(|row| sides.expected[row].clone()).collect(),
-        unexpected: unexpected.into_iter().map(|row| sides.actual[row].clone()).collect(),
+        columns: sides
+            .columns
+            .iter()
+            .map(|index| actual.columns[*index].name.clone())
+            .collect(),
+        missing: missing
+            .into_iter()
+            .map(|row| sides.expected[row].clone())
+            .collect(),
+        unexpected: unexpected
+            .into_iter()
+            .map(|row| sides.actual[row].clone())
+            .collect(),
         changed: pairs.into_iter().map(changed_row).collect(),
         wrong_order: has_same_rows,
     }))
@@ -101,23 +118,41 @@ impl<'a> AlignedRows<'a> {
         let mut sources = vec![Vec::new(); actual.columns.len()];
         for (from, Column { name, .. }) in expected.columns.iter().enumerate() {
             let index = find_column(&actual.columns, name.trim_matches('"')).ok_or_else(|| {
-                let names: Vec<&str> = actual.columns.iter().map(|column| column.name.as_str()).collect();
+                let names: Vec<&str> = actual
+                    .columns
+                    .iter()
+                    .map(|column| column.name.as_str())
+                    .collect();
                 Error::not_found(format!("the result has no column `{name}`"))
                     .suggest(name, &names)
                     .hint(format!("its columns are {}", names.join(", ")))
             })?;
             sources[index].push(from);
         }
-        let is_compared = |index: &usize| !partial || expected.columns.is_empty() || !sources[*index].is_empty();
+        let is_compared =
+            |index: &usize| !partial || expected.columns.is_empty() || !sources[*index].is_empty();
         let columns: Vec<usize> = (0..sources.len()).filter(is_compared).collect();
         let expected_cell = |row: &Row, index: usize| {
-            let written = sources[index].iter().map(|from| &row[*from]).find(|value| !value.is_null());
-            written.map_or(Value::Null, |value| normalized(value, &actual.columns[index].of))
+            let written = sources[index]
+                .iter()
+                .map(|from| &row[*from])
+                .find(|value| !value.is_null());
+            written.map_or(Value::Null, |value| {
+                normalized(value, &actual.columns[index].of)
+            })
         };
-        let expected_row = |row: &Row| columns.iter().map(|index| expected_cell(row, *index)).collect();
+        let expected_row = |row: &Row| {
+            columns
+                .iter()
+                .map(|index| expected_cell(row, *index))
+                .collect()
+        };
         let actual_row = |row: &Row| columns.iter().map(|index| row[*index].clone()).collect();
         Ok(Self {
-            types: columns.iter().map(|index| &actual.columns[*index].of).collect(),
+            types: columns
+                .iter()
+                .map(|index| &actual.columns[*index].of)
+                .collect(),
             expected: expected.rows.iter().map(expected_row).collect(),
             actual: actual.rows.iter().map(actual_row).collect(),
             columns,
@@ -125,7 +160,11 @@ impl<'a> AlignedRows<'a> {
     }
 
     fn differs(&self, want: usize, got: usize, column: usize) -> bool {
-        !same(&self.expected[want][column], &self.actual[got][column], self.types[column])
+        !same(
+            &self.expected[want][column],
+            &self.actual[got][column],
+            self.types[column],
+        )
     }
 
     /// For each column, whether the expected row `want` and the actual row `got` differ in it.
@@ -137,23 +176,36 @@ impl<'a> AlignedRows<'a> {
     fn misplaced(&self, order: RowOrder) -> Vec<(usize, usize)> {
         let keys = match order {
             RowOrder::Any => return Vec::new(),
-            RowOrder::By(keys) => keys.iter().map(|key| self.columns.iter().position(|index| index == key)).collect(),
+            RowOrder::By(keys) => keys
+                .iter()
+                .map(|key| self.columns.iter().position(|index| index == key))
+                .collect(),
             RowOrder::Exact => None,
         };
         let keys: Vec<usize> = keys.unwrap_or_else(|| (0..self.columns.len()).collect());
         let is_misplaced = |row: &usize| keys.iter().any(|key| self.differs(*row, *row, *key));
-        (0..self.expected.len()).filter(is_misplaced).map(|row| (row, row)).collect()
+        (0..self.expected.len())
+            .filter(is_misplaced)
+            .map(|row| (row, row))
+            .collect()
     }
 
     /// Takes out and pairs the missing and unexpected rows that agree in half of their columns, the most alike first.
-    fn pair_alike(&self, missing: &mut Vec<usize>, unexpected: &mut Vec<usize>) -> Vec<(usize, usize)> {
+    fn pair_alike(
+        &self,
+        missing: &mut Vec<usize>,
+        unexpected: &mut Vec<usize>,
+    ) -> Vec<(usize, usize)> {
         if missing.len() * unexpected.len() > MAX_PAIRS {
             return Vec::new();
         }
         let mut candidates = Vec::new();
         for &want in missing.iter() {
             for &got in unexpected.iter() {
-                let distance = self.differences(want, got).filter(|differs| *differs).count();
+                let distance = self
+                    .differences(want, got)
+                    .filter(|differs| *differs)
+                    .count();
                 if distance * 2 <= self.columns.len() {
                     candidates.push((distance, want, got));
                 }
@@ -162,7 +214,9 @@ impl<'a> AlignedRows<'a> {
         candidates.sort_unstable();
         let mut pairs = Vec::new();
         for (_, want, got) in candidates {
-            if let (Ok(left), Ok(right)) = (missing.binary_search(&want), unexpected.binary_search(&got)) {
+            if let (Ok(left), Ok(right)) =
+                (missing.binary_search(&want), unexpected.binary_search(&got))
+            {
                 pairs.push((missing.remove(left), unexpected.remove(right)));
             }
         }
@@ -177,7 +231,8 @@ fn unmatched(wanted: &[Row], found: &[Row]) -> (Vec<usize>, Vec<usize>) {
     for (index, row) in found.iter().enumerate() {
         spare.entry(row).or_default().push(index);
     }
-    let missing = (0..wanted.len()).filter(|index| spare.get_mut(&wanted[*index]).and_then(Vec::pop).is_none());
+    let missing = (0..wanted.len())
+        .filter(|index| spare.get_mut(&wanted[*index]).and_then(Vec::pop).is_none());
     let missing = missing.collect();
     let mut unexpected = spare.into_values().flatten().collect::<Vec<_>>();
     unexpected.sort_unstable();
@@ -186,39 +241,75 @@ fn unmatched(wanted: &[Row], found: &[Row]) -> (Vec<usize>, Vec<usize>) {
 
 impl Difference {
     pub fn summary(&self, model: &ModelName) -> String {
-        let what = self.cte.as_ref().map_or(model.to_string(), |cte| format!("the CTE `{cte}` of {model}"));
+        let what = self.cte.as_ref().map_or(model.to_string(), |cte| {
+            format!("the CTE `{cte}` of {model}")
+        });
         if self.wrong_order {
             return format!("{what} gives its rows in another order");
         }
-        let counts =
-            [(self.changed.len(), "changed"), (self.missing.len(), "missing"), (self.unexpected.len(), "unexpected")];
-        let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}"));
-        format!("{what} gives other rows ({})", counts.collect::<Vec<_>>().join(", "))
+        let counts = [
+            (self.changed.len(), "changed"),
+            (self.missing.len(), "missing"),
+            (self.unexpected.len(), "unexpected"),
+        ];
+        let counts = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, kind)| format!("{count} {kind}"));
+        format!(
+            "{what} gives other rows ({})",
+            counts.collect::<Vec<_>>().join(", ")
+        )
     }
 
     /// At most `limit` rows of each kind.
     pub fn table(&self, limit: usize) -> String {
-        let is_whole =
-            limit == usize::MAX || self.columns.len() <= NARROW || self.missing.len() + self.unexpected.len() > 0;
-        let is_shown = |at: &usize| is_whole || *at < 2 || self.changed.iter().any(|change| change.differs[*at]);
+        let is_whole = limit == usize::MAX
+            || self.columns.len() <= NARROW
+            || self.missing.len() + self.unexpected.len() > 0;
+        let is_shown = |at: &usize| {
+            is_whole || *at < 2 || self.changed.iter().any(|change| change.differs[*at])
+        };
         let shown: Vec<usize> = (0..self.columns.len()).filter(is_shown).collect();
         let line = |label: String, cell: &dyn Fn(usize) -> String| -> Vec<Option<String>> {
-            [label].into_iter().chain(shown.iter().map(|at| cell(*at))).map(Some).collect()
+            [label]
+                .into_iter()
+                .chain(shown.iter().map(|at| cell(*at)))
+                .map(Some)
+                .collect()
         };
-        let changed = self.changed.iter().take(limit).map(|ChangedRow { row, expected, actual, differs }| {
-            line(format!("row {row}"), &|at| {
-                if differs[at] {
-                    format!("expected {}, got {}", show(&expected[at]), show(&actual[at]))
-                } else {
-                    show(&actual[at])
-                }
-            })
-        });
+        let changed = self.changed.iter().take(limit).map(
+            |ChangedRow {
+                 row,
+                 expected,
+                 actual,
+                 differs,
+             }| {
+                line(format!("row {row}"), &|at| {
+                    if differs[at] {
+                        format!(
+                            "expected {}, got {}",
+                            show(&expected[at]),
+                            show(&actual[at])
+                        )
+                    } else {
+                        show(&actual[at])
+                    }
+                })
+            },
+        );
         let others = [("missing", &self.missing), ("unexpected", &self.unexpected)]
             .into_iter()
-            .flat_map(|(label, rows)| rows.iter().take(limit).map(|row| line(label.to_owned(), &|at| show(&row[at]))));
+            .flat_map(|(label, rows)| {
+                rows.iter()
+                    .take(limit)
+                    .map(|row| line(label.to_owned(), &|at| show(&row[at])))
+            });
         Sample {
-            columns: [String::new()].into_iter().chain(shown.iter().map(|at| self.columns[*at].clone())).collect(),
+            columns: [String::new()]
+                .into_iter()
+                .chain(shown.iter().map(|at| self.columns[*at].clone()))
+                .collect(),
             rows: changed.chain(others).collect(),
             total: (self.changed.len() + self.missing.len() + self.unexpected.len()) as u64,
         }
@@ -230,11 +321,19 @@ impl Difference {
 fn show(value: &Value) -> String {
     match value {
         Value::Null => "NULL".to_owned(),
-        Value::String(text) if text.is_empty() || text == "NULL" || text.trim() != text => format!("'{text}'"),
+        Value::String(text) if text.is_empty() || text == "NULL" || text.trim() != text => {
+            format!("'{text}'")
+        }
         Value::String(text) => text.clone(),
-        Value::Array(items) => format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(show).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(fields) => {
-            let fields: Vec<String> = fields.iter().map(|(name, value)| format!("{name}: {}", show(value))).collect();
+            let fields: Vec<String> = fields
+                .iter()
+                .map(|(name, value)| format!("{name}: {}", show(value)))
+                .collect();
             format!("{{{}}}", fields.join(", "))
         }
         other => other.to_string(),

@@ -37,12 +37,21 @@ const CSV_SETTINGS: [(&str, &str); 15] = [
     ("totals_row", "totals_row"),
 ];
 /// The reader finds these out, or already behaves so.
-const IMPLIED_SETTINGS: [&str; 5] = ["skipinitialspace", "doublequote", "lineterminator", "parse_dates", "engine"];
+const IMPLIED_SETTINGS: [&str; 5] = [
+    "skipinitialspace",
+    "doublequote",
+    "lineterminator",
+    "parse_dates",
+    "engine",
+];
 /// Tests that were written for pandas spell NULL in these ways.
-const CSV_NULLS: [&str; 10] = ["NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"];
+const CSV_NULLS: [&str; 10] = [
+    "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan",
+];
 
-static DATE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?$").expect("a valid pattern"));
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?$").expect("a valid pattern")
+});
 
 pub struct TestData {
     rows: RowSource,
@@ -69,32 +78,76 @@ impl TestData {
         if !key.value.is_object() {
             return Ok(Vec::new());
         }
-        key.unknown_fields(&["rows", "query", "path", "format", "csv_settings", "columns", "partial"])
+        key.unknown_fields(&[
+            "rows",
+            "query",
+            "path",
+            "format",
+            "csv_settings",
+            "columns",
+            "partial",
+        ])
     }
 
     pub fn read(config: &Config, key: &Key, partial: bool) -> Result<Self> {
         let place = (key.name().to_owned(), key.line());
         if !key.value.is_object() {
-            return Ok(Self { rows: written(key)?, columns: Vec::new(), partial, place });
+            return Ok(Self {
+                rows: written(key)?,
+                columns: Vec::new(),
+                partial,
+                place,
+            });
         }
         let rows = RowSource::read(config, key)?;
         let column = |key: &Key| Ok((key.name().to_owned(), key.text()?.unwrap_or_default()));
-        let columns = key.get("columns").fields()?.iter().map(column).collect::<Result<_>>()?;
-        Ok(Self { rows, columns, partial: partial || key.get("partial").flag()?.unwrap_or_default(), place })
+        let columns = key
+            .get("columns")
+            .fields()?
+            .iter()
+            .map(column)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            rows,
+            columns,
+            partial: partial || key.get("partial").flag()?.unwrap_or_default(),
+            place,
+        })
     }
 
     /// `expected` settles what the cells of a CSV leave open, such as whether `1.10` is text.
-    pub fn grid(&self, engine: &Engine, dialect: Dialect, now: Timestamp, expected: &[Column]) -> Result<Grid> {
+    pub fn grid(
+        &self,
+        engine: &Engine,
+        dialect: Dialect,
+        now: Timestamp,
+        expected: &[Column],
+    ) -> Result<Grid> {
         match &self.rows {
             RowSource::Written(grid) => Ok(grid.clone()),
-            RowSource::Csv { name, bytes, options } => {
+            RowSource::Csv {
+                name,
+                bytes,
+                options,
+            } => {
                 let content = blake3::hash(bytes).into();
-                let kind = Kind::Seed { path: name.clone(), content, options: options.clone() };
-                let seed = Model::new(ModelName::from_parts(&["rows"])?, kind, dialect, Fragment::whole(name, ""));
+                let kind = Kind::Seed {
+                    path: name.clone(),
+                    content,
+                    options: options.clone(),
+                };
+                let seed = Model::new(
+                    ModelName::from_parts(&["rows"])?,
+                    kind,
+                    dialect,
+                    Fragment::whole(name, ""),
+                );
                 engine.seed_grid(&seed, bytes.clone(), expected)
             }
             RowSource::Query(sql) => {
-                let no_table = |name: &ModelName| Err(Error::invalid(format!("a test's query cannot read {name}")));
+                let no_table = |name: &ModelName| {
+                    Err(Error::invalid(format!("a test's query cannot read {name}")))
+                };
                 let run = |dialect: Dialect| {
                     engine
                         .query_on(
@@ -112,7 +165,10 @@ impl TestData {
     }
 
     pub fn blame(&self, error: Error, file: &str) -> Error {
-        error.context(&self.place.0).at_line(self.place.1).in_file(file, "")
+        error
+            .context(&self.place.0)
+            .at_line(self.place.1)
+            .in_file(file, "")
     }
 }
 
@@ -122,24 +178,38 @@ impl RowSource {
         let rows = key.get("rows");
         let path = key.get("path").text()?;
         let query = key.get("query").text()?;
-        let is_csv = key.get("format").read(|format| match format.to_lowercase().as_str() {
-            known @ ("csv" | "yaml") => Ok(known == "csv"),
-            _ => Err(Error::invalid(format!("expected yaml or csv, found `{format}`"))),
-        })?;
-        let is_csv =
-            is_csv.unwrap_or(rows.value.is_string() || path.as_ref().is_some_and(|path| path.ends_with(".csv")));
-        let csv = |name, bytes| Ok(RowSource::Csv { name, bytes, options: csv_options(&key.get("csv_settings"))? });
+        let is_csv = key
+            .get("format")
+            .read(|format| match format.to_lowercase().as_str() {
+                known @ ("csv" | "yaml") => Ok(known == "csv"),
+                _ => Err(Error::invalid(format!(
+                    "expected yaml or csv, found `{format}`"
+                ))),
+            })?;
+        let is_csv = is_csv.unwrap_or(
+            rows.value.is_string() || path.as_ref().is_some_and(|path| path.ends_with(".csv")),
+        );
+        let csv = |name, bytes| {
+            Ok(RowSource::Csv {
+                name,
+                bytes,
+                options: csv_options(&key.get("csv_settings"))?,
+            })
+        };
         let file = |path: &str| {
             let beside_test = config.base().join(key.file).with_file_name(path);
-            let found = [config.root.join(path), beside_test].into_iter().find(|path| path.is_file());
-            let missing =
-                Error::not_found(format!("there is no file {path}")).hint("the path is relative to the project");
+            let found = [config.root.join(path), beside_test]
+                .into_iter()
+                .find(|path| path.is_file());
+            let missing = Error::not_found(format!("there is no file {path}"))
+                .hint("the path is relative to the project");
             found.ok_or_else(|| key.get("path").blame(missing))
         };
         match (rows.is_given(), path, query) {
-            (true, None, None) if is_csv => {
-                csv(format!("the rows of {}", key.name()), rows.text()?.unwrap_or_default().into())
-            }
+            (true, None, None) if is_csv => csv(
+                format!("the rows of {}", key.name()),
+                rows.text()?.unwrap_or_default().into(),
+            ),
             (true, None, None) => written(&rows),
             (false, Some(path), None) if is_csv => {
                 let bytes = read_at_most(&file(&path)?, MAX_SEED_MIB)
@@ -153,7 +223,9 @@ impl RowSource {
                 written(&root.get("rows").or(root))
             }
             (false, None, Some(query)) => Ok(RowSource::Query(query)),
-            _ => Err(key.blame(Error::invalid("expected exactly one of `rows`, `path` and `query`"))),
+            _ => Err(key.blame(Error::invalid(
+                "expected exactly one of `rows`, `path` and `query`",
+            ))),
         }
     }
 }
@@ -161,15 +233,34 @@ impl RowSource {
 fn written(list: &Key) -> Result<RowSource> {
     let shape = "write each row as `- {column: value}`, and no rows as `[]`";
     let refuse = |what: String| list.blame(Error::invalid(what).hint(shape));
-    let rows = list.value.as_array().ok_or_else(|| refuse("expected a list of rows".to_owned()))?;
+    let rows = list
+        .value
+        .as_array()
+        .ok_or_else(|| refuse("expected a list of rows".to_owned()))?;
     let rows = rows.iter().enumerate().map(|(index, row)| {
-        row.as_object().ok_or_else(|| refuse(format!("row {} does not give columns their values", index + 1)))
+        row.as_object().ok_or_else(|| {
+            refuse(format!(
+                "row {} does not give columns their values",
+                index + 1
+            ))
+        })
     });
     let rows = rows.collect::<Result<Vec<_>>>()?;
     let names: IndexSet<&String> = rows.iter().flat_map(|row| row.keys()).collect();
     Ok(RowSource::Written(Grid {
-        columns: names.iter().map(|name| Column::new(*name, Type::Unknown)).collect(),
-        rows: rows.iter().map(|row| names.iter().map(|name| row.get(*name).cloned().into()).collect()).collect(),
+        columns: names
+            .iter()
+            .map(|name| Column::new(*name, Type::Unknown))
+            .collect(),
+        rows: rows
+            .iter()
+            .map(|row| {
+                names
+                    .iter()
+                    .map(|name| row.get(*name).cloned().into())
+                    .collect()
+            })
+            .collect(),
     }))
 }
 
@@ -180,15 +271,25 @@ fn csv_options(settings: &Key) -> Result<BTreeMap<String, Setting>> {
         nulls.extend(CSV_NULLS.map(str::to_owned));
     }
     options.insert("nullstr".to_owned(), Setting::List(nulls));
-    options.insert("skip_blank_lines".to_owned(), Setting::Text("true".to_owned()));
+    options.insert(
+        "skip_blank_lines".to_owned(),
+        Setting::Text("true".to_owned()),
+    );
     for setting in settings.fields()? {
         let name = setting.name();
         if let Some((_, option)) = CSV_SETTINGS.iter().find(|(known, _)| *known == name) {
-            options.extend(setting.text()?.map(|text| ((*option).to_owned(), Setting::Text(text))));
-        } else if !IMPLIED_SETTINGS.contains(&name) && !["na_values", "keep_default_na"].contains(&name) {
+            options.extend(
+                setting
+                    .text()?
+                    .map(|text| ((*option).to_owned(), Setting::Text(text))),
+            );
+        } else if !IMPLIED_SETTINGS.contains(&name)
+            && !["na_values", "keep_default_na"].contains(&name)
+        {
             let known = CSV_SETTINGS.map(|(known, _)| known);
             let error = Error::invalid("this setting is not supported").suggest(name, known);
-            return Err(setting.blame(error.hint(format!("the settings are na_values, {}", known.join(", ")))));
+            return Err(setting
+                .blame(error.hint(format!("the settings are na_values, {}", known.join(", ")))));
         }
     }
     Ok(options)
@@ -196,22 +297,44 @@ fn csv_options(settings: &Key) -> Result<BTreeMap<String, Setting>> {
 
 /// The type of a column of which only the values are known. With `dates`, text that spells a date is one.
 pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
-    let values: Vec<&Value> = values.iter().copied().filter(|value| !value.is_null()).collect();
+    let values: Vec<&Value> = values
+        .iter()
+        .copied()
+        .filter(|value| !value.is_null())
+        .collect();
     let all = |is: &dyn Fn(&Value) -> bool| values.iter().all(|value| is(value));
     let is_time = |value: &Value| {
-        value.as_str().is_some_and(|text| DATE.is_match(text) && spelled_as(text, &Type::Timestamp).is_some())
+        value
+            .as_str()
+            .is_some_and(|text| DATE.is_match(text) && spelled_as(text, &Type::Timestamp).is_some())
     };
     if values.is_empty() {
         Type::Unknown
     } else if all(&Value::is_boolean) {
         Type::Boolean
     } else if all(&Value::is_i64) {
-        Type::Int(if all(&|value| value.as_i64().is_some_and(|whole| i32::try_from(whole).is_ok())) { 32 } else { 64 })
+        Type::Int(
+            if all(&|value| {
+                value
+                    .as_i64()
+                    .is_some_and(|whole| i32::try_from(whole).is_ok())
+            }) {
+                32
+            } else {
+                64
+            },
+        )
     } else if all(&Value::is_number) {
         // In PostgreSQL such a literal is NUMERIC, and `round(x, 2)` takes nothing else.
         let texts: Vec<String> = values.iter().map(ToString::to_string).collect();
-        let scale = texts.iter().filter_map(|text| text.split_once('.')).map(|(_, digits)| digits.len()).max();
-        let is_short = texts.iter().all(|text| text.len() <= 12 && !text.contains('e'));
+        let scale = texts
+            .iter()
+            .filter_map(|text| text.split_once('.'))
+            .map(|(_, digits)| digits.len())
+            .max();
+        let is_short = texts
+            .iter()
+            .all(|text| text.len() <= 12 && !text.contains('e'));
         match scale {
             None if is_short || all(&|value| !value.is_f64()) => Type::Decimal(38, 0),
             Some(scale) if is_short && dialect.rules().test_fractions_are_decimals => {
@@ -220,16 +343,33 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
             _ => Type::Double,
         }
     } else if dates && all(&is_time) {
-        if all(&|value| value.as_str().is_some_and(|text| !text.contains(':'))) { Type::Date } else { Type::Timestamp }
+        if all(&|value| value.as_str().is_some_and(|text| !text.contains(':'))) {
+            Type::Date
+        } else {
+            Type::Timestamp
+        }
     } else if all(&Value::is_array) {
-        let items: Vec<&Value> = values.iter().filter_map(|value| value.as_array()).flatten().collect();
+        let items: Vec<&Value> = values
+            .iter()
+            .filter_map(|value| value.as_array())
+            .flatten()
+            .collect();
         Type::List(Box::new(type_of(&items, dialect, dates)))
     } else if all(&|value| value.as_object().is_some_and(|fields| !fields.is_empty())) {
         let mut fields: IndexMap<&String, Vec<&Value>> = IndexMap::new();
-        for (name, value) in values.iter().filter_map(|value| value.as_object()).flatten() {
+        for (name, value) in values
+            .iter()
+            .filter_map(|value| value.as_object())
+            .flatten()
+        {
             fields.entry(name).or_default().push(value);
         }
-        Type::Struct(fields.iter().map(|(name, values)| Column::new(*name, type_of(values, dialect, dates))).collect())
+        Type::Struct(
+            fields
+                .iter()
+                .map(|(name, values)| Column::new(*name, type_of(values, dialect, dates)))
+                .collect(),
+        )
     } else {
         Type::Text
     }

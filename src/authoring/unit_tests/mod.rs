@@ -69,17 +69,29 @@ impl TestResult {
     pub fn failure(&self, rows: usize) -> Option<Error> {
         let title = format!("the test {} failed", self.name);
         let differences = self.differences.iter().map(|difference| {
-            let about = self.description.iter().flat_map(|text| text.trim().lines()).map(|line| format!("{line}\n"));
+            let about = self
+                .description
+                .iter()
+                .flat_map(|text| text.trim().lines())
+                .map(|line| format!("{line}\n"));
             Error::invalid(format!("{title}: {}", difference.summary(&self.model)))
                 .at_line(self.line)
                 .in_file(&self.file, "")
                 .detail(about.collect::<String>() + &difference.table(rows))
         });
-        let errors = self.errors.clone().map(|error| error.context(&title).at_line(self.line).in_file(&self.file, ""));
+        let errors = self.errors.clone().map(|error| {
+            error
+                .context(&title)
+                .at_line(self.line)
+                .in_file(&self.file, "")
+        });
         Error::all(differences.chain(errors)).err()
     }
 }
 
 fn problems<S: serde::Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, S::Error> {
-    error.as_ref().map_or::<&[Problem], _>(&[], Error::problems).serialize(to)
+    error
+        .as_ref()
+        .map_or::<&[Problem], _>(&[], Error::problems)
+        .serialize(to)
 }

@@ -34,7 +34,9 @@ impl UnitTest {
         };
         let (status, differences, errors) = match checked {
             None => (TestStatus::Skipped, Vec::new(), None),
-            Some(Ok(differences)) if differences.is_empty() => (TestStatus::Passed, differences, None),
+            Some(Ok(differences)) if differences.is_empty() => {
+                (TestStatus::Passed, differences, None)
+            }
             Some(Ok(differences)) => (TestStatus::Failed, differences, None),
             Some(Err(error)) => (TestStatus::Failed, Vec::new(), Some(error)),
         };
@@ -56,12 +58,32 @@ impl<'a> TestRun<'a> {
     pub fn new(test: &'a UnitTest, known_columns: &'a KnownColumns<'a>, model: &'a Model) -> Self {
         let vars = &test.vars;
         let epoch = Timestamp::UNIX_EPOCH;
-        let frozen = vars.execution_time.as_ref().map(|time| time.as_start(known_columns.engine.now));
+        let frozen = vars
+            .execution_time
+            .as_ref()
+            .map(|time| time.as_start(known_columns.engine.now));
         let clock = frozen.unwrap_or(known_columns.engine.now);
-        let start = vars.start.as_ref().map_or(epoch, |start| start.as_start(clock));
-        let given = vars.end.as_ref().and_then(|end| Interval::new(start, end.as_end(clock)));
-        let interval = given.or_else(|| Interval::new(start, Unit::Day.add(start, 1))).unwrap_or(Interval::ALL);
-        Self { test, known_columns, model, window: Window { interval, now: frozen.unwrap_or(epoch) }, clock }
+        let start = vars
+            .start
+            .as_ref()
+            .map_or(epoch, |start| start.as_start(clock));
+        let given = vars
+            .end
+            .as_ref()
+            .and_then(|end| Interval::new(start, end.as_end(clock)));
+        let interval = given
+            .or_else(|| Interval::new(start, Unit::Day.add(start, 1)))
+            .unwrap_or(Interval::ALL);
+        Self {
+            test,
+            known_columns,
+            model,
+            window: Window {
+                interval,
+                now: frozen.unwrap_or(epoch),
+            },
+            clock,
+        }
     }
 
     fn check(&self) -> Result<Vec<Difference>> {
@@ -74,9 +96,16 @@ impl<'a> TestRun<'a> {
                 (_, None) => whole.clone(),
             };
             let actual = self.result(query.as_ref())?;
-            let expected = data.grid(self.known_columns.engine, self.model.dialect, self.clock, &actual.columns);
+            let expected = data.grid(
+                self.known_columns.engine,
+                self.model.dialect,
+                self.clock,
+                &actual.columns,
+            );
             let order = query.map_or(RowOrder::Any, |query| order_of(&query, &actual.columns));
-            expected.and_then(|expected| compare(cte.clone(), &expected, &actual, data.partial, order)).map_err(blame)
+            expected
+                .and_then(|expected| compare(cte.clone(), &expected, &actual, data.partial, order))
+                .map_err(blame)
         });
         Ok(Error::gather(differences)?.into_iter().flatten().collect())
     }
@@ -92,7 +121,10 @@ impl<'a> TestRun<'a> {
     fn with_vars(&self, model: &Model) -> Model {
         let mut model = model.clone();
         model.variables.extend(self.test.vars.others.clone());
-        model.variables.insert("runtime_stage".to_owned(), Value::Text("testing".to_owned()));
+        model.variables.insert(
+            "runtime_stage".to_owned(),
+            Value::Text("testing".to_owned()),
+        );
         model
     }
 
@@ -100,8 +132,11 @@ impl<'a> TestRun<'a> {
         let model = self.with_vars(model);
         let columns = |name: &ModelName| {
             let input = NameIndex::new(self.test.inputs.keys()).find(name).cloned();
-            let given = input.and_then(|input| self.input(name, &self.test.inputs[&input], true).ok());
-            given.map(|grid| grid.columns).or_else(|| self.known_columns.columns(name))
+            let given =
+                input.and_then(|input| self.input(name, &self.test.inputs[&input], true).ok());
+            given
+                .map(|grid| grid.columns)
+                .or_else(|| self.known_columns.columns(name))
         };
         with_parent_columns(&model, &columns)?.render(self.window)
     }
@@ -109,23 +144,42 @@ impl<'a> TestRun<'a> {
     /// A query that gives the rows of one CTE of `whole`.
     pub fn cte(&self, whole: &Query, name: &str) -> Result<Query> {
         let all = whole.with.as_ref().map_or(&[][..], |with| &with.cte_tables);
-        let position = all.iter().position(|cte| cte.alias.name.value.eq_ignore_ascii_case(name.trim_matches('"')));
+        let position = all.iter().position(|cte| {
+            cte.alias
+                .name
+                .value
+                .eq_ignore_ascii_case(name.trim_matches('"'))
+        });
         let (Some(with), Some(position)) = (&whole.with, position) else {
-            return Err(Error::not_found(format!("{} has no such CTE", self.model.name))
-                .suggest(name, all.iter().map(|cte| &cte.alias.name.value)));
+            return Err(
+                Error::not_found(format!("{} has no such CTE", self.model.name))
+                    .suggest(name, all.iter().map(|cte| &cte.alias.name.value)),
+            );
         };
         let cte = &all[position];
         let dialect = self.model.dialect;
         // Reading a CTE by its name need not keep its order.
-        let stands_alone = cte.query.order_by.is_some() && cte.alias.columns.is_empty() && cte.query.with.is_none();
+        let stands_alone = cte.query.order_by.is_some()
+            && cte.alias.columns.is_empty()
+            && cte.query.with.is_none();
         let mut query = if stands_alone {
             cte.query.as_ref().clone()
         } else {
-            let sql = format!("SELECT * FROM {}", quote_name(&dialect.syntax().spell(&cte.alias.name)));
+            let sql = format!(
+                "SELECT * FROM {}",
+                quote_name(&dialect.syntax().spell(&cte.alias.name))
+            );
             parse_query(tokenize(&sql, dialect.syntax())?, dialect.syntax())?
         };
-        let visible = if with.recursive { all } else { &all[..position + usize::from(!stands_alone)] };
-        query.with = (!visible.is_empty()).then(|| With { cte_tables: visible.to_vec(), ..with.clone() });
+        let visible = if with.recursive {
+            all
+        } else {
+            &all[..position + usize::from(!stands_alone)]
+        };
+        query.with = (!visible.is_empty()).then(|| With {
+            cte_tables: visible.to_vec(),
+            ..with.clone()
+        });
         Ok(query)
     }
 
@@ -137,29 +191,52 @@ impl<'a> TestRun<'a> {
     }
 
     /// `within` are the models into which this one is being inlined.
-    fn bind(&self, model: &Model, query: Option<&Query>, dates: bool, within: &[&ModelName]) -> Result<Rows<'a>> {
+    fn bind(
+        &self,
+        model: &Model,
+        query: Option<&Query>,
+        dates: bool,
+        within: &[&ModelName],
+    ) -> Result<Rows<'a>> {
         let engine = self.known_columns.engine;
         let given = NameIndex::new(self.test.inputs.keys());
         let within = [within, &[&model.name]].concat();
         let table = |name: &ModelName| match (given.find(name), self.known_columns.model(name)) {
             (Some(input), _) => {
                 let data = &self.test.inputs[input];
-                let rows = self.input(name, data, dates).and_then(|grid| engine.rows_of(name.as_str(), &grid));
+                let rows = self
+                    .input(name, data, dates)
+                    .and_then(|grid| engine.rows_of(name.as_str(), &grid));
                 rows.map_err(|error| data.blame(error, &self.test.file))
             }
             (None, Some(own)) if own.name == self.model.name => {
                 let columns = self.known_columns.columns(name).unwrap_or_default();
-                engine.rows_of(name.as_str(), &Grid { columns, rows: Vec::new() })
+                engine.rows_of(
+                    name.as_str(),
+                    &Grid {
+                        columns,
+                        rows: Vec::new(),
+                    },
+                )
             }
-            (None, Some(parent)) if parent.kind == Kind::Embedded && !within.contains(&&parent.name) => {
+            (None, Some(parent))
+                if parent.kind == Kind::Embedded && !within.contains(&&parent.name) =>
+            {
                 self.bind(parent, Some(&self.render(parent)?), dates, &within)
             }
-            _ => Err(Error::new(Code::MissingTestInput, format!("it gives no rows for {name}"))
-                .hint(format!("add `{name}` under `inputs`; `[]` stands for no rows"))),
+            _ => Err(Error::new(
+                Code::MissingTestInput,
+                format!("it gives no rows for {name}"),
+            )
+            .hint(format!(
+                "add `{name}` under `inputs`; `[]` stands for no rows"
+            ))),
         };
         let rows = match (query, model.routine()) {
             (Some(query), _) => engine.query_on(query, model.dialect, self.clock, &table),
-            (None, Some(routine)) => engine.python_on((&self.with_vars(model), routine), self.window, &table),
+            (None, Some(routine)) => {
+                engine.python_on((&self.with_vars(model), routine), self.window, &table)
+            }
             (None, None) => Err(Error::bug("a model with neither a query nor a function")),
         };
         rows.map_err(|error| model.locate(error))
@@ -170,25 +247,38 @@ impl<'a> TestRun<'a> {
         let engine = self.known_columns.engine;
         let dialect = self.model.dialect;
         let mut columns = self.known_columns.columns(name).unwrap_or_default();
-        let is_typed = !columns.is_empty() && columns.iter().all(|column| column.of != Type::Unknown);
+        let is_typed =
+            !columns.is_empty() && columns.iter().all(|column| column.of != Type::Unknown);
         let new = |name: &str, of| Column::new(column_name(name, dialect), of);
         for (name, sql) in &data.columns {
-            let of = engine.parse_type(sql, dialect).or_else(|_| engine.parse_type(sql, Default::default()));
-            let column = new(name, of.map_err(|error| error.context(format_args!("column `{name}`")))?);
+            let of = engine
+                .parse_type(sql, dialect)
+                .or_else(|_| engine.parse_type(sql, Default::default()));
+            let column = new(
+                name,
+                of.map_err(|error| error.context(format_args!("column `{name}`")))?,
+            );
             match find_column(&columns, &column.name) {
                 Some(index) => columns[index].of = column.of,
                 None => columns.push(column),
             }
         }
-        let typed: Vec<Column> = columns.iter().filter(|column| column.of != Type::Unknown).cloned().collect();
+        let typed: Vec<Column> = columns
+            .iter()
+            .filter(|column| column.of != Type::Unknown)
+            .cloned()
+            .collect();
         let given = data.grid(engine, dialect, self.clock, &typed)?;
         let mut rows = vec![vec![Json::Null; columns.len()]; given.rows.len()];
         for (from, column) in given.columns.iter().enumerate() {
             let index = match find_column(&columns, column.name.trim_matches('"')) {
                 Some(index) => index,
                 None if is_typed => {
-                    return Err(Error::not_found(format!("the table has no column `{}`", column.name))
-                        .suggest(&column.name, columns.iter().map(|column| &column.name)));
+                    return Err(Error::not_found(format!(
+                        "the table has no column `{}`",
+                        column.name
+                    ))
+                    .suggest(&column.name, columns.iter().map(|column| &column.name)));
                 }
                 None => {
                     columns.push(new(&column.name, Type::Unknown));
@@ -201,16 +291,28 @@ impl<'a> TestRun<'a> {
             if columns[index].of == Type::Unknown {
                 columns[index].of = column.of.clone();
             }
-            let cells = rows.iter_mut().zip(&given.rows).filter(|(_, given)| !given[from].is_null());
+            let cells = rows
+                .iter_mut()
+                .zip(&given.rows)
+                .filter(|(_, given)| !given[from].is_null());
             for (row, given) in cells {
                 row[index] = given[from].clone();
             }
         }
-        for (index, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.of == Type::Unknown) {
-            column.of = type_of(&rows.iter().map(|row| &row[index]).collect::<Vec<_>>(), dialect, dates);
+        for (index, column) in columns
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, column)| column.of == Type::Unknown)
+        {
+            column.of = type_of(
+                &rows.iter().map(|row| &row[index]).collect::<Vec<_>>(),
+                dialect,
+                dates,
+            );
         }
         if columns.is_empty() {
-            return Err(Error::invalid("the table's columns are not known").hint("give them under `columns`"));
+            return Err(Error::invalid("the table's columns are not known")
+                .hint("give them under `columns`"));
         }
         Ok(Grid { columns, rows })
     }
@@ -218,7 +320,10 @@ impl<'a> TestRun<'a> {
 
 /// The name of a column as a test writes it. Unless it is quoted or has a space, it is folded as SQL would fold it.
 fn column_name(written: &str, dialect: Dialect) -> String {
-    match written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match written
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(quoted) => quoted.to_owned(),
         None if written.contains(' ') => written.to_owned(),
         None => dialect.syntax().spell(&written.into()),
@@ -226,12 +331,19 @@ fn column_name(written: &str, dialect: Dialect) -> String {
 }
 
 fn order_of(query: &Query, columns: &[Column]) -> RowOrder {
-    let Some(order_by) = &query.order_by else { return RowOrder::Any };
-    let OrderByKind::Expressions(keys) = &order_by.kind else { return RowOrder::Exact };
+    let Some(order_by) = &query.order_by else {
+        return RowOrder::Any;
+    };
+    let OrderByKind::Expressions(keys) = &order_by.kind else {
+        return RowOrder::Exact;
+    };
     let column = |key: &Expr| match key {
         Expr::Identifier(name) => find_column(columns, &name.value),
         Expr::Value(position) => position.to_string().parse::<usize>().ok()?.checked_sub(1),
         _ => None,
     };
-    keys.iter().map(|key| column(&key.expr)).collect::<Option<_>>().map_or(RowOrder::Exact, RowOrder::By)
+    keys.iter()
+        .map(|key| column(&key.expr))
+        .collect::<Option<_>>()
+        .map_or(RowOrder::Exact, RowOrder::By)
 }

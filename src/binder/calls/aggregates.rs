@@ -29,22 +29,40 @@ impl StatementBinder<'_> {
     pub fn aggregate_function(&self, name: &str, mut call: Aggregation) -> Result<TypedExpr> {
         refuse(&[(call.ignore_nulls, "IGNORE NULLS in an aggregate")])?;
         if !name.starts_with("count") && self.is_unknown(&call.args) {
-            let counts = call.args.iter().map(|arg| Ok(call.count(&self.cast(arg.clone(), &TEXT)?)));
+            let counts = call
+                .args
+                .iter()
+                .map(|arg| Ok(call.count(&self.cast(arg.clone(), &TEXT)?)));
             return Ok(self.unknown(counts.collect::<Result<_>>()?));
         }
         self.order_into_arguments(name, &mut call)?;
-        if call.distinct && call.order.iter().any(|key| call.args.first().is_none_or(|arg| arg.expr != key.value.expr))
+        if call.distinct
+            && call.order.iter().any(|key| {
+                call.args
+                    .first()
+                    .is_none_or(|arg| arg.expr != key.value.expr)
+            })
         {
-            return Err(Error::invalid("with DISTINCT, an aggregate can be ordered only by its argument"));
+            return Err(Error::invalid(
+                "with DISTINCT, an aggregate can be ordered only by its argument",
+            ));
         }
         let untyped = match name {
             "bool_and" | "bool_or" | "every" => Boolean,
             "string_agg" | "group_concat" | "listagg" => TEXT,
-            _ if self.rules().coercion.null_aggregates_as_text && !matches!(name, "sum" | "avg") => TEXT,
+            _ if self.rules().coercion.null_aggregates_as_text
+                && !matches!(name, "sum" | "avg") =>
+            {
+                TEXT
+            }
             _ => Int32,
         };
-        let args =
-            call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
+        let args = call.args.iter().map(|arg| {
+            self.cast(
+                arg.clone(),
+                if arg.ty.is_null() { &untyped } else { &arg.ty },
+            )
+        });
         let args = args.collect::<Result<Vec<_>>>()?;
         let value = match self.accumulated(name, &args, &call)? {
             Some(value) => value,
@@ -52,25 +70,34 @@ impl StatementBinder<'_> {
         };
         match (&call.over, name) {
             (None, _) => Ok(value),
-            (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, TypedExpr::literal(0.0)]),
+            (_, "entropy") => self.call(
+                "coalesce",
+                vec![reduced_in_frame(value)?, TypedExpr::literal(0.0)],
+            ),
             _ => reduced_in_frame(value),
         }
     }
 
     /// `percentile_cont(0.5) WITHIN GROUP (ORDER BY x DESC)` becomes `percentile_cont(x, 0.5, true)`.
     fn order_into_arguments(&self, name: &str, call: &mut Aggregation) -> Result<()> {
-        let is_ordered_set =
-            matches!(name, "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc");
+        let is_ordered_set = matches!(
+            name,
+            "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc"
+        );
         if call.within_group && is_ordered_set {
             let Ok([key]) = <[SortKey; 1]>::try_from(std::mem::take(&mut call.order)) else {
-                return Err(Error::invalid(format!("WITHIN GROUP of {name} takes one key")));
+                return Err(Error::invalid(format!(
+                    "WITHIN GROUP of {name} takes one key"
+                )));
             };
             call.args.insert(0, key.value);
             // Of equally frequent values, `mode` gives the first in that order.
             if !key.ascending || name == "mode" && self.rules().numbers.mode_takes_first_seen {
                 call.args.push(TypedExpr::literal(!key.ascending));
             }
-        } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
+        } else if call.within_group && !matches!(name, "listagg" | "string_agg")
+            || name.starts_with("percentile")
+        {
             return Err(Error::invalid(format!(
                 "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they \
                  need it; this is {name}"
@@ -84,15 +111,27 @@ impl StatementBinder<'_> {
         Ok(())
     }
 
-    fn accumulated(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<Option<TypedExpr>> {
-        let same = |function, value: &TypedExpr| value.with_expr(call.emit(function, vec![value.expr.clone()]));
+    fn accumulated(
+        &self,
+        name: &str,
+        args: &[TypedExpr],
+        call: &Aggregation,
+    ) -> Result<Option<TypedExpr>> {
+        let same = |function, value: &TypedExpr| {
+            value.with_expr(call.emit(function, vec![value.expr.clone()]))
+        };
         Ok(Some(match (name, args) {
             ("count" | "count_star", []) => call.count(&TypedExpr::literal(1_i64)),
-            ("count" | "approx_count_distinct", [value]) => {
-                Aggregation { distinct: call.distinct || name != "count", ..call.clone() }.count(value)
+            ("count" | "approx_count_distinct", [value]) => Aggregation {
+                distinct: call.distinct || name != "count",
+                ..call.clone()
             }
+            .count(value),
             ("count_if" | "countif", [test]) => {
-                let ones = self.cast(TypedExpr::boolean(self.condition(test.clone(), name)?), &Int32)?;
+                let ones = self.cast(
+                    TypedExpr::boolean(self.condition(test.clone(), name)?),
+                    &Int32,
+                )?;
                 self.sum(&ones, call)?
             }
             ("sum", [value]) if value.ty == Boolean && self.rules().numbers.sums_booleans => {
@@ -100,15 +139,29 @@ impl StatementBinder<'_> {
             }
             ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
             ("avg" | "mean", [value]) if value.ty.is_numeric() => self.average(value, call)?,
-            ("min" | "max", [value]) if needs_sort_key(value) || value.ty.is_nested() => {
-                self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
+            ("min" | "max", [value]) if needs_sort_key(value) || value.ty.is_nested() => self
+                .extreme(
+                    value,
+                    value,
+                    name == "min",
+                    &call.only_where(value.expr.clone().is_not_null()),
+                )?,
+            ("min" | "max", [value]) if value.ty.is_floating() => {
+                self.extreme_float(value, name == "min", call)?
             }
-            ("min" | "max", [value]) if value.ty.is_floating() => self.extreme_float(value, name == "min", call)?,
             ("min", [value]) => same(builtin::min_max::min_udaf(), value),
             ("max", [value]) => same(builtin::min_max::max_udaf(), value),
             ("bool_and" | "every" | "bool_or", [test]) => {
-                let test = self.coerce(test.clone(), &Boolean, &format!("the argument of {name}"))?;
-                same(if name == "bool_or" { builtin::min_max::max_udaf() } else { builtin::min_max::min_udaf() }, &test)
+                let test =
+                    self.coerce(test.clone(), &Boolean, &format!("the argument of {name}"))?;
+                same(
+                    if name == "bool_or" {
+                        builtin::min_max::max_udaf()
+                    } else {
+                        builtin::min_max::min_udaf()
+                    },
+                    &test,
+                )
             }
             ("bit_and", [value]) if value.ty.is_integer() && !call.slides() => {
                 same(builtin::bit_and_or_xor::bit_and_udaf(), value)
@@ -120,16 +173,34 @@ impl StatementBinder<'_> {
                 same(builtin::bit_and_or_xor::bit_xor_udaf(), value)
             }
             ("first" | "arbitrary" | "last", [value]) => self.pick(value, name == "last", call)?,
-            ("any_value", [_]) if call.over.is_some() && call.order.is_empty() && call.filter.is_none() => self
-                .window_function("first_value", Aggregation { ignore_nulls: true, distinct: false, ..call.clone() })?,
-            ("any_value", [value]) => self.pick(value, false, &call.only_where(value.expr.clone().is_not_null()))?,
+            ("any_value", [_])
+                if call.over.is_some() && call.order.is_empty() && call.filter.is_none() =>
+            {
+                self.window_function(
+                    "first_value",
+                    Aggregation {
+                        ignore_nulls: true,
+                        distinct: false,
+                        ..call.clone()
+                    },
+                )?
+            }
+            ("any_value", [value]) => self.pick(
+                value,
+                false,
+                &call.only_where(value.expr.clone().is_not_null()),
+            )?,
             (
-                "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by" | "arg_min_null" | "arg_max_null",
+                "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by" | "arg_min_null"
+                | "arg_max_null",
                 [value, key],
             ) => {
                 let call = call.only_where(key.expr.clone().is_not_null());
-                let call =
-                    if name.ends_with("null") { call } else { call.only_where(value.expr.clone().is_not_null()) };
+                let call = if name.ends_with("null") {
+                    call
+                } else {
+                    call.only_where(value.expr.clone().is_not_null())
+                };
                 self.extreme(value, key, name.contains("min"), &call)?
             }
             ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key]) => {
@@ -137,7 +208,10 @@ impl StatementBinder<'_> {
             }
             ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
                 let bits = TypedExpr::new(
-                    call.emit(builtin::grouping::grouping_udaf(), args.iter().map(|arg| arg.expr.clone()).collect()),
+                    call.emit(
+                        builtin::grouping::grouping_udaf(),
+                        args.iter().map(|arg| arg.expr.clone()).collect(),
+                    ),
                     Int32,
                 );
                 self.cast(bits, &self.count_type())?
@@ -152,19 +226,38 @@ impl StatementBinder<'_> {
             let total = if call.distinct || !call.order.is_empty() {
                 self.overloaded("list_sum", vec![call.collect(&doubles)])?
             } else {
-                let function = if call.slides() { floats::sliding_sum() } else { builtin::sum::sum_udaf() };
+                let function = if call.slides() {
+                    floats::sliding_sum()
+                } else {
+                    builtin::sum::sum_udaf()
+                };
                 doubles.with_expr(call.emit(function, vec![doubles.expr.clone()]))
             };
-            return self.cast(total, if self.rules().numbers.sums_stay_narrow { &value.ty } else { &Float64 });
+            return self.cast(
+                total,
+                if self.rules().numbers.sums_stay_narrow {
+                    &value.ty
+                } else {
+                    &Float64
+                },
+            );
         };
-        let ty = if self.rules().numbers.sums_stay_narrow && matches!(value.ty, Int8 | Int16 | Int32) {
-            Int64
+        let ty =
+            if self.rules().numbers.sums_stay_narrow && matches!(value.ty, Int8 | Int16 | Int32) {
+                Int64
+            } else {
+                Decimal128(38, scale)
+            };
+        let kind = if value.kind == ValueKind::Numeric {
+            ValueKind::Numeric
         } else {
-            Decimal128(38, scale)
+            ValueKind::of_number(&ty, [value])
         };
-        let kind =
-            if value.kind == ValueKind::Numeric { ValueKind::Numeric } else { ValueKind::of_number(&ty, [value]) };
-        Ok(TypedExpr { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
+        Ok(TypedExpr {
+            expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]),
+            ty,
+            kind,
+        })
     }
 
     fn average(&self, value: &TypedExpr, call: &Aggregation) -> Result<TypedExpr> {
@@ -174,40 +267,83 @@ impl StatementBinder<'_> {
             return self.arithmetic(Arithmetic::Divide, total, count);
         };
         let ty = Decimal128(38, scale);
-        let total = TypedExpr::new(call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty);
+        let total = TypedExpr::new(
+            call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]),
+            ty,
+        );
         if self.rules().numbers.exact_statistics {
             return self.arithmetic(Arithmetic::Divide, total, call.count(value));
         }
-        Ok(TypedExpr::new(mean(total.expr, call.count(value).expr), Float64))
+        Ok(TypedExpr::new(
+            mean(total.expr, call.count(value).expr),
+            Float64,
+        ))
     }
 
     /// The first or the last value in the call's order.
     fn pick(&self, value: &TypedExpr, last: bool, call: &Aggregation) -> Result<TypedExpr> {
         if call.over.is_some() {
-            let element = self
-                .call("list_extract", vec![call.collect(value), TypedExpr::literal(if last { -1_i64 } else { 1 })])?;
+            let element = self.call(
+                "list_extract",
+                vec![
+                    call.collect(value),
+                    TypedExpr::literal(if last { -1_i64 } else { 1 }),
+                ],
+            )?;
             return Ok(value.with_expr(element.expr));
         }
-        let function =
-            if last { builtin::first_last::last_value_udaf() } else { builtin::first_last::first_value_udaf() };
-        Ok(value.with_expr(Aggregation { distinct: false, ..call.clone() }.emit_ordered(
-            function,
-            vec![value.expr.clone()],
-            &call.order,
-        )))
+        let function = if last {
+            builtin::first_last::last_value_udaf()
+        } else {
+            builtin::first_last::first_value_udaf()
+        };
+        Ok(value.with_expr(
+            Aggregation {
+                distinct: false,
+                ..call.clone()
+            }
+            .emit_ordered(function, vec![value.expr.clone()], &call.order),
+        ))
     }
 
     /// The value in the row with the least or the greatest key.
-    fn extreme(&self, value: &TypedExpr, key: &TypedExpr, least: bool, call: &Aggregation) -> Result<TypedExpr> {
-        let order = std::iter::once(SortKey { value: key.clone(), ascending: least, nulls_first: false })
-            .chain(call.order.clone());
-        self.pick(value, false, &Aggregation { order: order.collect(), distinct: false, ..call.clone() })
+    fn extreme(
+        &self,
+        value: &TypedExpr,
+        key: &TypedExpr,
+        least: bool,
+        call: &Aggregation,
+    ) -> Result<TypedExpr> {
+        let order = std::iter::once(SortKey {
+            value: key.clone(),
+            ascending: least,
+            nulls_first: false,
+        })
+        .chain(call.order.clone());
+        self.pick(
+            value,
+            false,
+            &Aggregation {
+                order: order.collect(),
+                distinct: false,
+                ..call.clone()
+            },
+        )
     }
 
     /// By an integer that sorts as SQL sorts floats, with NaN as the greatest.
-    fn extreme_float(&self, value: &TypedExpr, least: bool, call: &Aggregation) -> Result<TypedExpr> {
+    fn extreme_float(
+        &self,
+        value: &TypedExpr,
+        least: bool,
+        call: &Aggregation,
+    ) -> Result<TypedExpr> {
         let rank = floats::to_rank(self.cast(value.clone(), &Float64)?.expr);
-        let function = if least { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() };
+        let function = if least {
+            builtin::min_max::min_udaf()
+        } else {
+            builtin::min_max::max_udaf()
+        };
         let best = floats::from_rank(call.emit(function, vec![rank]));
         self.cast(TypedExpr::new(best, Float64), &value.ty)
     }
@@ -216,17 +352,33 @@ impl StatementBinder<'_> {
         let present = |value: &TypedExpr| call.only_where(value.expr.clone().is_not_null());
         match (name, args) {
             ("list" | "array_agg", [value]) => Ok(call.collect(value)),
-            ("min" | "max" | "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by", [value, .., count])
-                if args.len() == if name.len() == 3 { 2 } else { 3 } =>
-            {
+            (
+                "min" | "max" | "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by",
+                [value, .., count],
+            ) if args.len() == if name.len() == 3 { 2 } else { 3 } => {
                 let key = &args[args.len() - 2];
-                let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
-                let ranked =
-                    Aggregation { order, ..present(value).only_where(key.expr.clone().is_not_null()) }.collect(value);
-                self.call("array_slice", vec![ranked, TypedExpr::literal(1_i64), count.clone()])
+                let order = vec![SortKey {
+                    value: key.clone(),
+                    ascending: name.contains("min"),
+                    nulls_first: false,
+                }];
+                let ranked = Aggregation {
+                    order,
+                    ..present(value).only_where(key.expr.clone().is_not_null())
+                }
+                .collect(value);
+                self.call(
+                    "array_slice",
+                    vec![ranked, TypedExpr::literal(1_i64), count.clone()],
+                )
             }
-            ("string_agg" | "group_concat" | "listagg", [value, separator @ ..]) if separator.len() <= 1 => {
-                let separator = separator.first().cloned().unwrap_or_else(|| TypedExpr::text(","));
+            ("string_agg" | "group_concat" | "listagg", [value, separator @ ..])
+                if separator.len() <= 1 =>
+            {
+                let separator = separator
+                    .first()
+                    .cloned()
+                    .unwrap_or_else(|| TypedExpr::text(","));
                 self.constant(&separator, &format!("the separator of {name}"))?;
                 let separator = if self.rules().text.null_separator_is_empty {
                     self.call("coalesce", vec![separator, TypedExpr::text("")])?
@@ -236,30 +388,50 @@ impl StatementBinder<'_> {
                 self.join_texts(present(value).collect(value), separator, TypedExpr::null())
             }
             ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key, count]) => {
-                let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
-                let ranked = Aggregation { order, ..call.clone() }.collect(value);
-                self.call("array_slice", vec![ranked, TypedExpr::literal(1_i64), count.clone()])
+                let order = vec![SortKey {
+                    value: key.clone(),
+                    ascending: name.contains("min"),
+                    nulls_first: false,
+                }];
+                let ranked = Aggregation {
+                    order,
+                    ..call.clone()
+                }
+                .collect(value);
+                self.call(
+                    "array_slice",
+                    vec![ranked, TypedExpr::literal(1_i64), count.clone()],
+                )
             }
             ("json_group_structure", [json]) => Ok(self
                 .overloaded("json structure of all", vec![present(json).collect(json)])?
                 .with_kind(ValueKind::Json)),
-            ("geomean" | "geometric_mean", [value]) => {
-                self.call("exp", vec![self.average(&self.call("ln", vec![value.clone()])?, call)?])
-            }
+            ("geomean" | "geometric_mean", [value]) => self.call(
+                "exp",
+                vec![self.average(&self.call("ln", vec![value.clone()])?, call)?],
+            ),
             ("weighted_avg" | "wavg", [value, weight]) => {
-                let total = self.sum(&self.arithmetic(Arithmetic::Multiply, value.clone(), weight.clone())?, call)?;
-                self.arithmetic(Arithmetic::Divide, total, self.sum(weight, &present(value))?)
+                let total = self.sum(
+                    &self.arithmetic(Arithmetic::Multiply, value.clone(), weight.clone())?,
+                    call,
+                )?;
+                self.arithmetic(
+                    Arithmetic::Divide,
+                    total,
+                    self.sum(weight, &present(value))?,
+                )
             }
             (
-                "json_agg" | "jsonb_agg" | "json_group_array" | "json_object_agg" | "jsonb_object_agg"
-                | "json_group_object",
+                "json_agg" | "jsonb_agg" | "json_group_array" | "json_object_agg"
+                | "jsonb_object_agg" | "json_group_object",
                 _,
             ) => self.json_aggregate(name, args, call),
             (_, [value, options @ ..]) => {
                 for option in options.iter() {
                     self.constant(option, &format!("an option of {name}"))?;
                 }
-                self.aggregate_list(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
+                self.aggregate_list(name, call.collect(value), options)?
+                    .ok_or_else(|| wrong_arguments(name, args))
             }
             _ => Err(wrong_arguments(name, args)),
         }

@@ -5,7 +5,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
+    Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, lit,
 };
 use sqlparser::ast;
 
@@ -51,14 +52,34 @@ impl Over {
     }
 
     /// Reduces the `values` of those rows in the frame for which `counts` holds.
-    pub fn reduce(&self, frame: &Irregular, reduction: Reduction, values: Vec<Expr>, counts: Option<Expr>) -> Expr {
+    pub fn reduce(
+        &self,
+        frame: &Irregular,
+        reduction: Reduction,
+        values: Vec<Expr>,
+        counts: Option<Expr>,
+    ) -> Expr {
         let [(start, start_value), (end, end_value)] = frame.edges.clone();
-        let order = self.order_by.iter().map(|key| SortOptions::new(!key.asc, key.nulls_first)).collect();
-        let function = FrameSpec { edges: [start, end], exclusion: frame.exclusion, order }.function(reduction);
+        let order = self
+            .order_by
+            .iter()
+            .map(|key| SortOptions::new(!key.asc, key.nulls_first))
+            .collect();
+        let function = FrameSpec {
+            edges: [start, end],
+            exclusion: frame.exclusion,
+            order,
+        }
+        .function(reduction);
         let keys = self.order_by.iter().map(|key| key.expr.clone());
-        let args = [start_value, end_value, counts.unwrap_or(lit(true))].into_iter().chain(keys).chain(values);
+        let args = [start_value, end_value, counts.unwrap_or(lit(true))]
+            .into_iter()
+            .chain(keys)
+            .chain(values);
         let whole_partition = WindowFrame::new(None);
-        self.call(function.into(), args.collect(), |params| params.window_frame = whole_partition)
+        self.call(function.into(), args.collect(), |params| {
+            params.window_frame = whole_partition
+        })
     }
 }
 
@@ -81,18 +102,28 @@ impl StatementBinder<'_> {
     ) -> Result<Over> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let (mut units, start, end) = match frame {
-            Some(frame) => (frame.units.into(), &frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow)),
+            Some(frame) => (
+                frame.units.into(),
+                &frame.start_bound,
+                frame.end_bound.as_ref().unwrap_or(&CurrentRow),
+            ),
             None => (WindowFrameUnits::Range, &Preceding(None), &CurrentRow),
         };
         let rank = |bound: &ast::WindowFrameBound| {
-            [matches!(bound, CurrentRow), matches!(bound, Following(_))].iter().position(|is| *is)
+            [matches!(bound, CurrentRow), matches!(bound, Following(_))]
+                .iter()
+                .position(|is| *is)
         };
         if *start == Following(None) || *end == Preceding(None) || rank(start) > rank(end) {
             return Err(Error::invalid("the window frame starts after its end"));
         }
-        let measured = [start, end].iter().any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
+        let measured = [start, end]
+            .iter()
+            .any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
         let mut distance = DataType::UInt64;
-        let has_times = order.first().is_some_and(|key| matches!(key.value.ty, DataType::Timestamp(..)));
+        let has_times = order
+            .first()
+            .is_some_and(|key| matches!(key.value.ty, DataType::Timestamp(..)));
         match (units, &mut order[..]) {
             (WindowFrameUnits::Rows, _) | (WindowFrameUnits::Groups, [_, ..]) => {}
             (_, []) if !measured && exclusion == Exclusion::NoOthers => {
@@ -110,7 +141,12 @@ impl StatementBinder<'_> {
                     DataType::Date32 | DataType::Timestamp(..) => INTERVAL,
                     ty if ty.is_integer() => DataType::Int64,
                     ty if ty.is_numeric() => ty.clone(),
-                    ty => return Err(unsupported(format!("a RANGE with an offset over {}", type_name(ty)))),
+                    ty => {
+                        return Err(unsupported(format!(
+                            "a RANGE with an offset over {}",
+                            type_name(ty)
+                        )));
+                    }
                 };
                 let ty = match &key.value.ty {
                     DataType::Date32 => TIMESTAMP,
@@ -122,38 +158,74 @@ impl StatementBinder<'_> {
             // Without offsets GROUPS means the same, and DataFusion can do it for keys of any type.
             (WindowFrameUnits::Range, [first, ..]) if !measured => {
                 let ty = &first.value.ty;
-                if !ty.is_numeric() && !matches!(ty, &TEXT | DataType::Date32 | DataType::Timestamp(..)) {
+                if !ty.is_numeric()
+                    && !matches!(ty, &TEXT | DataType::Date32 | DataType::Timestamp(..))
+                {
                     units = WindowFrameUnits::Groups;
                 }
             }
-            _ => return Err(Error::invalid(format!("a {units} frame with an offset needs one ORDER BY key"))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "a {units} frame with an offset needs one ORDER BY key"
+                )));
+            }
         }
-        let bounds = [self.bound(start, &distance, scope)?, self.bound(end, &distance, scope)?];
+        let bounds = [
+            self.bound(start, &distance, scope)?,
+            self.bound(end, &distance, scope)?,
+        ];
         let varies = |bound: &Bound| match bound {
-            Bound::Preceding(by) | Bound::Following(by) => self.is_variable(by) || has_times && self.has_months(by),
+            Bound::Preceding(by) | Bound::Following(by) => {
+                self.is_variable(by) || has_times && self.has_months(by)
+            }
             _ => false,
         };
         let (frame, irregular) = if exclusion == Exclusion::NoOthers && !bounds.iter().any(varies) {
             let [start, end] = bounds;
             let unbounded = ScalarValue::try_from(&distance)?;
-            let start = self.constant_bound(start, WindowFrameBound::Preceding(unbounded.clone()), &distance)?;
-            let end = self.constant_bound(end, WindowFrameBound::Following(unbounded), &distance)?;
+            let start = self.constant_bound(
+                start,
+                WindowFrameBound::Preceding(unbounded.clone()),
+                &distance,
+            )?;
+            let end =
+                self.constant_bound(end, WindowFrameBound::Following(unbounded), &distance)?;
             (WindowFrame::new_bounds(units, start, end), None)
         } else {
-            let [start, end] = bounds.map(|bound| self.edge(bound, units, order.first(), &distance));
-            (WindowFrame::new(None), Some(Irregular { edges: [start?, end?], exclusion }))
+            let [start, end] =
+                bounds.map(|bound| self.edge(bound, units, order.first(), &distance));
+            (
+                WindowFrame::new(None),
+                Some(Irregular {
+                    edges: [start?, end?],
+                    exclusion,
+                }),
+            )
         };
-        Ok(Over { partition_by, first_key: order.first().cloned(), order_by: sorts(order), frame, irregular })
+        Ok(Over {
+            partition_by,
+            first_key: order.first().cloned(),
+            order_by: sorts(order),
+            frame,
+            irregular,
+        })
     }
 
     /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and DataFusion's frames cannot
     /// move back.
     fn has_months(&self, offset: &TypedExpr) -> bool {
-        let interval = self.cast(offset.clone(), &INTERVAL).and_then(|offset| self.constant(&offset, "an offset"));
+        let interval = self
+            .cast(offset.clone(), &INTERVAL)
+            .and_then(|offset| self.constant(&offset, "an offset"));
         matches!(interval, Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.months != 0)
     }
 
-    fn bound(&mut self, bound: &ast::WindowFrameBound, distance: &DataType, scope: &NameScope) -> Result<Bound> {
+    fn bound(
+        &mut self,
+        bound: &ast::WindowFrameBound,
+        distance: &DataType,
+        scope: &NameScope,
+    ) -> Result<Bound> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let offset = match bound {
             CurrentRow => return Ok(Bound::CurrentRow),
@@ -165,7 +237,11 @@ impl StatementBinder<'_> {
         if *distance == INTERVAL && value.ty.is_integer() {
             value = self.call("to_days", vec![value])?;
         }
-        Ok(if matches!(bound, Preceding(_)) { Bound::Preceding(value) } else { Bound::Following(value) })
+        Ok(if matches!(bound, Preceding(_)) {
+            Bound::Preceding(value)
+        } else {
+            Bound::Following(value)
+        })
     }
 
     fn constant_bound(
@@ -175,9 +251,14 @@ impl StatementBinder<'_> {
         distance: &DataType,
     ) -> Result<WindowFrameBound> {
         let offset = |value: TypedExpr| {
-            let exact = self.compare(self.cast(value.clone(), distance)?, Operator::Eq, value.clone())?;
+            let exact = self.compare(
+                self.cast(value.clone(), distance)?,
+                Operator::Eq,
+                value.clone(),
+            )?;
             let value = self.constant(&self.cast(value, distance)?, "a frame's offset")?;
-            let exact = self.constant(&TypedExpr::boolean(exact), "a frame's offset")? == ScalarValue::from(true);
+            let exact = self.constant(&TypedExpr::boolean(exact), "a frame's offset")?
+                == ScalarValue::from(true);
             if !exact || value < ScalarValue::new_zero(distance)? {
                 return Err(Error::invalid(format!(
                     "a frame's offset must be {} and not negative",
@@ -219,25 +300,57 @@ impl StatementBinder<'_> {
         key: Option<&SortKey>,
         distance: &DataType,
     ) -> Result<(Edge, Expr)> {
-        let steps = if units == WindowFrameUnits::Rows { Edge::Rows } else { Edge::Groups };
+        let steps = if units == WindowFrameUnits::Rows {
+            Edge::Rows
+        } else {
+            Edge::Groups
+        };
         let (offset, is_ahead) = match bound {
             Bound::Unbounded => return Ok((Edge::Unbounded, lit(0_i64))),
             Bound::CurrentRow => return Ok((steps, lit(0_i64))),
             Bound::Preceding(by) => (by, false),
             Bound::Following(by) => (by, true),
         };
-        let distance = if *distance == DataType::UInt64 { &DataType::Int64 } else { distance };
+        let distance = if *distance == DataType::UInt64 {
+            &DataType::Int64
+        } else {
+            distance
+        };
         let offset = self.cast(offset, distance)?;
-        let is_valid =
-            self.compare(offset.clone(), Operator::GtEq, TypedExpr::literal(ScalarValue::new_zero(distance)?))?;
-        let fault = self.raise(TypedExpr::text("a frame's offset cannot be NULL or negative"))?;
+        let is_valid = self.compare(
+            offset.clone(),
+            Operator::GtEq,
+            TypedExpr::literal(ScalarValue::new_zero(distance)?),
+        )?;
+        let fault = self.raise(TypedExpr::text(
+            "a frame's offset cannot be NULL or negative",
+        ))?;
         let offset = self.choose(vec![is_valid], vec![offset, fault], "a frame's offset")?;
         match key.filter(|_| units == WindowFrameUnits::Range) {
             Some(key) => {
-                let op = if is_ahead == key.ascending { Arithmetic::Add } else { Arithmetic::Subtract };
-                Ok((Edge::Value, self.cast(self.arithmetic(op, key.value.clone(), offset)?, &key.value.ty)?.expr))
+                let op = if is_ahead == key.ascending {
+                    Arithmetic::Add
+                } else {
+                    Arithmetic::Subtract
+                };
+                Ok((
+                    Edge::Value,
+                    self.cast(
+                        self.arithmetic(op, key.value.clone(), offset)?,
+                        &key.value.ty,
+                    )?
+                    .expr,
+                ))
             }
-            None => Ok((steps, if is_ahead { offset } else { self.negate(offset)? }.expr)),
+            None => Ok((
+                steps,
+                if is_ahead {
+                    offset
+                } else {
+                    self.negate(offset)?
+                }
+                .expr,
+            )),
         }
     }
 }

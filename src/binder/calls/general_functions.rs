@@ -23,12 +23,29 @@ use crate::functions::text::hashing;
 use crate::functions::types::*;
 
 impl StatementBinder<'_> {
-    pub fn general_function(&self, function: GeneralFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
+    pub fn general_function(
+        &self,
+        function: GeneralFn,
+        name: &str,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         Ok(Some(match (function, args) {
-            (GeneralFn::Coalesce, [_, ..]) | (GeneralFn::IfNull, [_, _]) => self.coalesce(name, args)?,
-            (GeneralFn::Greatest | GeneralFn::Least, [_, ..]) if args.iter().any(needs_sort_key) => {
+            (GeneralFn::Coalesce, [_, ..]) | (GeneralFn::IfNull, [_, _]) => {
+                self.coalesce(name, args)?
+            }
+            (GeneralFn::Greatest | GeneralFn::Least, [_, ..])
+                if args.iter().any(needs_sort_key) =>
+            {
                 let list = self.call("list_value", args.to_vec())?;
-                return self.aggregate_list(if function == GeneralFn::Greatest { "max" } else { "min" }, list, &[]);
+                return self.aggregate_list(
+                    if function == GeneralFn::Greatest {
+                        "max"
+                    } else {
+                        "min"
+                    },
+                    list,
+                    &[],
+                );
             }
             (GeneralFn::Greatest, [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
             (GeneralFn::Least, [_, ..]) => self.among(builtin::core::least(), name, args)?,
@@ -36,33 +53,61 @@ impl StatementBinder<'_> {
                 let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
                 self.choose(vec![same], vec![TypedExpr::null(), value.clone()], name)?
             }
-            (GeneralFn::If, [test, results @ ..]) if results.len() == 2 => {
-                self.choose(vec![self.condition(test.clone(), "the test of if")?], results.to_vec(), name)?
-            }
+            (GeneralFn::If, [test, results @ ..]) if results.len() == 2 => self.choose(
+                vec![self.condition(test.clone(), "the test of if")?],
+                results.to_vec(),
+                name,
+            )?,
             (GeneralFn::CountNulls | GeneralFn::CountNonNulls, [_, ..]) => {
                 self.count_arguments(args, function == GeneralFn::CountNulls)?
             }
-            (GeneralFn::TypeOf, [value]) => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
+            (GeneralFn::TypeOf, [value]) => {
+                self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?
+            }
             (GeneralFn::Hash, [_, ..]) => {
-                let hashed = args.iter().map(|arg| self.as_hashed(arg.clone())).collect::<Result<_>>()?;
+                let hashed = args
+                    .iter()
+                    .map(|arg| self.as_hashed(arg.clone()))
+                    .collect::<Result<_>>()?;
                 TypedExpr::new(hashing::hash(exprs_of(hashed)), UInt64)
             }
             (GeneralFn::IsNan, [value]) => TypedExpr::boolean(floats::is_nan(value.expr.clone())),
             (GeneralFn::ConstantOrNull, [value, others @ ..]) if !others.is_empty() => {
-                let all_present = others.iter().map(|other| other.expr.clone().is_not_null()).reduce(Expr::and);
+                let all_present = others
+                    .iter()
+                    .map(|other| other.expr.clone().is_not_null())
+                    .reduce(Expr::and);
                 self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
             }
             (GeneralFn::CastToType, [value, model]) => self.cast(value.clone(), &model.ty)?,
             (GeneralFn::IsOtherBin, [bin]) => match self.other_bin(&bin.ty) {
                 Ok(other) => TypedExpr::boolean(self.compare(bin.clone(), Operator::Eq, other)?),
-                Err(_) => self.choose(vec![bin.expr.clone().is_not_null()], vec![TypedExpr::literal(false)], name)?,
+                Err(_) => self.choose(
+                    vec![bin.expr.clone().is_not_null()],
+                    vec![TypedExpr::literal(false)],
+                    name,
+                )?,
             },
-            (GeneralFn::EnumCode, [value @ TypedExpr { kind: ValueKind::Enum(_), .. }]) => sortable(value.clone()),
+            (
+                GeneralFn::EnumCode,
+                [
+                    value @ TypedExpr {
+                        kind: ValueKind::Enum(_),
+                        ..
+                    },
+                ],
+            ) => sortable(value.clone()),
             (
                 GeneralFn::EnumFirst | GeneralFn::EnumLast | GeneralFn::EnumRange,
-                [TypedExpr { kind: ValueKind::Enum(labels), .. }],
+                [
+                    TypedExpr {
+                        kind: ValueKind::Enum(labels),
+                        ..
+                    },
+                ],
             ) => {
-                let labels = self.call("list_value", labels.iter().map(TypedExpr::text).collect())?;
+                let labels =
+                    self.call("list_value", labels.iter().map(TypedExpr::text).collect())?;
                 match function {
                     GeneralFn::EnumFirst => self.call("list_first", vec![labels])?,
                     GeneralFn::EnumLast => self.call("list_last", vec![labels])?,
@@ -72,9 +117,14 @@ impl StatementBinder<'_> {
             (GeneralFn::PgTypeOf, [value]) => self.about(value, pg_typeof(value))?,
             (GeneralFn::Try, [value]) => self.attempt(value)?,
             (GeneralFn::Raise, [message]) => self.raise(message.clone())?,
-            (GeneralFn::Random, []) => TypedExpr::new(builtin::math::random().call(Vec::new()), Float64),
+            (GeneralFn::Random, []) => {
+                TypedExpr::new(builtin::math::random().call(Vec::new()), Float64)
+            }
             (GeneralFn::Uuid, []) => self
-                .cast(TypedExpr::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?
+                .cast(
+                    TypedExpr::new(builtin::string::uuid().call(Vec::new()), Utf8),
+                    &TEXT,
+                )?
                 .with_kind(ValueKind::Uuid),
             _ => return Ok(None),
         }))
@@ -84,21 +134,36 @@ impl StatementBinder<'_> {
     fn count_arguments(&self, args: &[TypedExpr], nulls: bool) -> Result<TypedExpr> {
         let mut count = TypedExpr::literal(0);
         for arg in args {
-            let test = if nulls { arg.expr.clone().is_null() } else { arg.expr.clone().is_not_null() };
-            count = self.arithmetic(Arithmetic::Add, count, self.cast(TypedExpr::boolean(test), &Int32)?)?;
+            let test = if nulls {
+                arg.expr.clone().is_null()
+            } else {
+                arg.expr.clone().is_not_null()
+            };
+            count = self.arithmetic(
+                Arithmetic::Add,
+                count,
+                self.cast(TypedExpr::boolean(test), &Int32)?,
+            )?;
         }
         Ok(count)
     }
 
     pub fn raise(&self, message: TypedExpr) -> Result<TypedExpr> {
-        Ok(TypedExpr::new(Kernel::Raise.apply(vec![self.cast(message, &TEXT)?.expr], Null), Null))
+        Ok(TypedExpr::new(
+            Kernel::Raise.apply(vec![self.cast(message, &TEXT)?.expr], Null),
+            Null,
+        ))
     }
 
     fn as_hashed(&self, value: TypedExpr) -> Result<TypedExpr> {
         match (&value.kind, &value.ty) {
             (ValueKind::Enum(_), _) => Ok(sortable(value)),
-            (ValueKind::Uuid, List(_)) => self.map_list(value, |element, _| self.as_hashed(element)),
-            (ValueKind::Uuid, Utf8View) => Ok(TypedExpr::new(hashing::uuid_number(value.expr), HUGEINT)),
+            (ValueKind::Uuid, List(_)) => {
+                self.map_list(value, |element, _| self.as_hashed(element))
+            }
+            (ValueKind::Uuid, Utf8View) => {
+                Ok(TypedExpr::new(hashing::uuid_number(value.expr), HUGEINT))
+            }
             _ => Ok(value),
         }
     }
@@ -106,7 +171,10 @@ impl StatementBinder<'_> {
     /// DataFusion's COALESCE computes each argument but the last twice.
     fn coalesce(&self, name: &str, args: &[TypedExpr]) -> Result<TypedExpr> {
         let mut args = self.unify(args.to_vec(), CoercionContext::Choice, name)?;
-        if let Some(first_unsafe) = args[..args.len() - 1].iter().position(|arg| is_unsafe_to_copy(&arg.expr)) {
+        if let Some(first_unsafe) = args[..args.len() - 1]
+            .iter()
+            .position(|arg| is_unsafe_to_copy(&arg.expr))
+        {
             let mut rest = args.split_off(first_unsafe);
             args.push(self.computed_once(rest[0].clone(), |value| {
                 rest[0] = value;
@@ -124,13 +192,21 @@ impl StatementBinder<'_> {
         if !has_aggregate(&value.expr) {
             return Ok(TypedExpr::text(text));
         }
-        self.choose(vec![value.expr.clone().is_null()], vec![TypedExpr::text(&text), TypedExpr::text(text)], "typeof")
+        self.choose(
+            vec![value.expr.clone().is_null()],
+            vec![TypedExpr::text(&text), TypedExpr::text(text)],
+            "typeof",
+        )
     }
 
     /// A built-in that gives one of its arguments.
     fn among(&self, function: Arc<ScalarUDF>, name: &str, args: &[TypedExpr]) -> Result<TypedExpr> {
         let args = self.unify(args.to_vec(), CoercionContext::Choice, name)?;
         let shape = args[0].with_expr(Expr::default());
-        Ok(if shape.ty.is_null() { self.unknown(args) } else { shape.with_expr(function.call(exprs_of(args))) })
+        Ok(if shape.ty.is_null() {
+            self.unknown(args)
+        } else {
+            shape.with_expr(function.call(exprs_of(args)))
+        })
     }
 }

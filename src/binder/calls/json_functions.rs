@@ -12,17 +12,28 @@ use crate::functions::registry::JsonFn;
 use crate::functions::types::{TEXT, element_of, list_of};
 
 impl StatementBinder<'_> {
-    pub fn json_function(&self, function: JsonFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
+    pub fn json_function(
+        &self,
+        function: JsonFn,
+        name: &str,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         Ok(Some(match (function, args) {
             (JsonFn::ToJson, [value]) => self.stored_as(name, self.to_json(value.clone())?)?,
-            (JsonFn::Subscript, [json, _]) if json.is_json() => self.call_registered("->", args.to_vec())?,
+            (JsonFn::Subscript, [json, _]) if json.is_json() => {
+                self.call_registered("->", args.to_vec())?
+            }
             (JsonFn::OfNested, [nested, rest @ ..]) if nested.ty.is_nested() => {
                 self.call(name, [&[self.to_json(nested.clone())?], rest].concat())?
             }
-            (JsonFn::Extract, [json, path]) => self.json_extract(name, json, path)?.with_kind(ValueKind::Json),
+            (JsonFn::Extract, [json, path]) => self
+                .json_extract(name, json, path)?
+                .with_kind(ValueKind::Json),
             (JsonFn::ExtractText, [_, _]) => self.json_as_text(self.call("->", args.to_vec())?)?,
             (JsonFn::Value, [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
-            (JsonFn::Exists, [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => {
+            (JsonFn::Exists, [json, path])
+                if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) =>
+            {
                 let part = self.call("->", args.to_vec())?;
                 self.unless_null(json, TypedExpr::boolean(part.expr.is_not_null()), name)?
             }
@@ -34,36 +45,62 @@ impl StatementBinder<'_> {
                 let merged = self.call(name, vec![first.clone(), second.clone()])?;
                 self.call(name, [&[merged], rest].concat())?
             }
-            (JsonFn::Exists, [json, path]) if element_of(&path.ty).is_some() => {
-                self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?
-            }
-            (JsonFn::Exists, [_, _]) => {
-                self.map_list(self.call("->", args.to_vec())?, |_, _| Ok(TypedExpr::literal(true)))?
-            }
-            (JsonFn::GivesJson, _) => self.overloaded(name, args.to_vec())?.with_kind(ValueKind::Json),
+            (JsonFn::Exists, [json, path]) if element_of(&path.ty).is_some() => self
+                .map_list(path.clone(), |path, _| {
+                    self.call(name, vec![json.clone(), path])
+                })?,
+            (JsonFn::Exists, [_, _]) => self
+                .map_list(self.call("->", args.to_vec())?, |_, _| {
+                    Ok(TypedExpr::literal(true))
+                })?,
+            (JsonFn::GivesJson, _) => self
+                .overloaded(name, args.to_vec())?
+                .with_kind(ValueKind::Json),
             (JsonFn::CompactArray, _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
-            (JsonFn::CompactObject, _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
+            (JsonFn::CompactObject, _) => {
+                self.build_json_object(name, args, ["{", ":", ",", "}"])?
+            }
             (JsonFn::Transform { strict }, [json, structure]) => {
-                let (ty, kind) = self.json_structure(&self.constant_text(structure, "the structure")?)?;
+                let (ty, kind) =
+                    self.json_structure(&self.constant_text(structure, "the structure")?)?;
                 let json = self.coerce(json.clone(), &TEXT, "the JSON")?;
                 self.cast_from_json(json, &ty, &kind, strict)?
             }
             (JsonFn::Part, [json, _]) => {
-                let kind = if json.kind == ValueKind::Jsonb { ValueKind::Jsonb } else { ValueKind::Json };
+                let kind = if json.kind == ValueKind::Jsonb {
+                    ValueKind::Jsonb
+                } else {
+                    ValueKind::Json
+                };
                 self.overloaded(name, args.to_vec())?.with_kind(kind)
             }
             // `->>` is the text of `->`, and `#>>` that of `#>`.
-            (JsonFn::PartText, [_, _]) => self.json_as_text(self.call(&name[..2], args.to_vec())?)?,
+            (JsonFn::PartText, [_, _]) => {
+                self.json_as_text(self.call(&name[..2], args.to_vec())?)?
+            }
             (JsonFn::PartAtKeys | JsonFn::PartTextAtKeys, [json, path @ ..]) => {
-                let args = vec![self.json_argument(name, json)?, self.call("list_value", path.to_vec())?];
-                self.call(if function == JsonFn::PartAtKeys { "#>" } else { "#>>" }, args)?
+                let args = vec![
+                    self.json_argument(name, json)?,
+                    self.call("list_value", path.to_vec())?,
+                ];
+                self.call(
+                    if function == JsonFn::PartAtKeys {
+                        "#>"
+                    } else {
+                        "#>>"
+                    },
+                    args,
+                )?
             }
             (JsonFn::KeepsType, [json, rest @ ..]) => {
                 let json = self.json_argument(name, json)?;
-                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.with_kind(json.kind.clone())
+                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?
+                    .with_kind(json.kind.clone())
             }
             (JsonFn::SpacedArray, _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
-            (JsonFn::SpacedObject, _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
+            (JsonFn::SpacedObject, _) => {
+                self.build_json_object(name, args, ["{", " : ", ", ", "}"])?
+            }
             _ => return Ok(None),
         }))
     }
@@ -71,10 +108,16 @@ impl StatementBinder<'_> {
     /// A list of paths, or a path with a wildcard, gives a list of parts.
     fn json_extract(&self, name: &str, json: &TypedExpr, path: &TypedExpr) -> Result<TypedExpr> {
         if element_of(&path.ty).is_some() {
-            let parts = self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?;
+            let parts = self.map_list(path.clone(), |path, _| {
+                self.call(name, vec![json.clone(), path])
+            })?;
             return self.unless_null(json, parts, name);
         }
-        let kernel = if path.as_text().is_some_and(has_wildcard) { "json extract all" } else { "json_extract" };
+        let kernel = if path.as_text().is_some_and(has_wildcard) {
+            "json extract all"
+        } else {
+            "json_extract"
+        };
         self.overloaded(kernel, vec![json.clone(), path.clone()])
     }
 
@@ -95,14 +138,22 @@ impl StatementBinder<'_> {
     pub(super) fn to_json(&self, value: TypedExpr) -> Result<TypedExpr> {
         let value = match value.kind {
             _ if value.is_json() => {
-                return if self.rules().json.keeps_text { Ok(value) } else { self.call("json", vec![value]) };
+                return if self.rules().json.keeps_text {
+                    Ok(value)
+                } else {
+                    self.call("json", vec![value])
+                };
             }
             ValueKind::Numeric if value.ty.is_numeric() => {
                 return Ok(self.cast(value, &TEXT)?.with_kind(ValueKind::Json));
             }
             _ => value,
         };
-        Ok(TypedExpr::new(to_json(value.expr, value.kind.subtype(), self.dialect), TEXT).with_kind(ValueKind::Json))
+        Ok(TypedExpr::new(
+            to_json(value.expr, value.kind.subtype(), self.dialect),
+            TEXT,
+        )
+        .with_kind(ValueKind::Json))
     }
 
     pub(super) fn json_as_text(&self, json: TypedExpr) -> Result<TypedExpr> {
@@ -123,13 +174,27 @@ impl StatementBinder<'_> {
         self.choose(vec![is_other], vec![TypedExpr::null(), json], "json_value")
     }
 
-    fn build_json_object(&self, name: &str, args: &[TypedExpr], marks: [&'static str; 4]) -> Result<TypedExpr> {
+    fn build_json_object(
+        &self,
+        name: &str,
+        args: &[TypedExpr],
+        marks: [&'static str; 4],
+    ) -> Result<TypedExpr> {
         if !args.len().is_multiple_of(2) {
             return Err(Error::invalid(format!("{name} needs a value for each key")));
         }
-        let keys = args.iter().step_by(2).map(|key| self.cast(key.clone(), &TEXT)).collect::<Result<_>>()?;
+        let keys = args
+            .iter()
+            .step_by(2)
+            .map(|key| self.cast(key.clone(), &TEXT))
+            .collect::<Result<_>>()?;
         let values: Vec<TypedExpr> = args.iter().skip(1).step_by(2).cloned().collect();
-        self.build_json(name, Some(self.cast(self.call("list_value", keys)?, &list_of(TEXT))?), &values, marks)
+        self.build_json(
+            name,
+            Some(self.cast(self.call("list_value", keys)?, &list_of(TEXT))?),
+            &values,
+            marks,
+        )
     }
 
     fn build_json(
@@ -139,25 +204,59 @@ impl StatementBinder<'_> {
         values: &[TypedExpr],
         marks: [&'static str; 4],
     ) -> Result<TypedExpr> {
-        let values =
-            self.call("list_value", values.iter().map(|value| self.to_json(value.clone())).collect::<Result<_>>()?)?;
+        let values = self.call(
+            "list_value",
+            values
+                .iter()
+                .map(|value| self.to_json(value.clone()))
+                .collect::<Result<_>>()?,
+        )?;
         let values = self.cast(values, &list_of(TEXT))?;
-        self.stored_as(name, TypedExpr::new(assemble(keys.map(|keys| keys.expr), values.expr, marks), TEXT))
+        self.stored_as(
+            name,
+            TypedExpr::new(
+                assemble(keys.map(|keys| keys.expr), values.expr, marks),
+                TEXT,
+            ),
+        )
     }
 
-    pub fn json_aggregate(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<TypedExpr> {
+    pub fn json_aggregate(
+        &self,
+        name: &str,
+        args: &[TypedExpr],
+        call: &Aggregation,
+    ) -> Result<TypedExpr> {
         let values = |value: &TypedExpr| {
-            self.map_list(call.collect(value).with_kind(value.kind.clone()), |value, _| self.to_json(value))
-                .map(|list| list.expr)
+            self.map_list(
+                call.collect(value).with_kind(value.kind.clone()),
+                |value, _| self.to_json(value),
+            )
+            .map(|list| list.expr)
         };
         let json = match (name, args) {
             ("json_group_array", [value]) => assemble(None, values(value)?, ["[", "", ",", "]"]),
-            ("json_agg" | "jsonb_agg", [value]) => {
-                assemble(None, values(value)?, ["[", "", if value.ty.is_nested() { ", \n " } else { ", " }, "]"])
-            }
+            ("json_agg" | "jsonb_agg", [value]) => assemble(
+                None,
+                values(value)?,
+                [
+                    "[",
+                    "",
+                    if value.ty.is_nested() { ", \n " } else { ", " },
+                    "]",
+                ],
+            ),
             ("json_group_object" | "json_object_agg" | "jsonb_object_agg", [key, value]) => {
-                let marks = if name == "json_group_object" { ["{", ":", ",", "}"] } else { ["{ ", " : ", ", ", " }"] };
-                assemble(Some(call.collect(&self.cast(key.clone(), &TEXT)?).expr), values(value)?, marks)
+                let marks = if name == "json_group_object" {
+                    ["{", ":", ",", "}"]
+                } else {
+                    ["{ ", " : ", ", ", " }"]
+                };
+                assemble(
+                    Some(call.collect(&self.cast(key.clone(), &TEXT)?).expr),
+                    values(value)?,
+                    marks,
+                )
             }
             _ => return Err(wrong_arguments(name, args)),
         };

@@ -24,16 +24,33 @@ impl StatementBinder<'_> {
         arguments: &Arguments,
         scope: &NameScope,
     ) -> Result<Option<TypedExpr>> {
-        let at = arguments.exprs.iter().position(|expr| matches!(expr, ast::Expr::Lambda(_)));
+        let at = arguments
+            .exprs
+            .iter()
+            .position(|expr| matches!(expr, ast::Expr::Lambda(_)));
         if let Some((at, ast::Expr::Lambda(lambda))) = at.map(|at| (at, arguments.exprs[at])) {
-            let others =
-                arguments.exprs.iter().enumerate().filter(|(position, _)| *position != at).map(|(_, expr)| *expr);
-            let args: Vec<TypedExpr> = receiver.cloned().into_iter().chain(self.exprs(others, scope)?).collect();
+            let others = arguments
+                .exprs
+                .iter()
+                .enumerate()
+                .filter(|(position, _)| *position != at)
+                .map(|(_, expr)| *expr);
+            let args: Vec<TypedExpr> = receiver
+                .cloned()
+                .into_iter()
+                .chain(self.exprs(others, scope)?)
+                .collect();
             return self.call_with_lambda(name, &args, lambda, scope).map(Some);
         }
-        let [Form::Named(function)] = *self.functions().forms(name) else { return Ok(None) };
-        let mut args: Vec<_> =
-            arguments.names.iter().cloned().zip(self.exprs(arguments.exprs.iter().copied(), scope)?).collect();
+        let [Form::Named(function)] = *self.functions().forms(name) else {
+            return Ok(None);
+        };
+        let mut args: Vec<_> = arguments
+            .names
+            .iter()
+            .cloned()
+            .zip(self.exprs(arguments.exprs.iter().copied(), scope)?)
+            .collect();
         if function == NamedFn::MakeInterval {
             return self.make_interval(args).map(Some);
         }
@@ -49,7 +66,10 @@ impl StatementBinder<'_> {
             fields.push((name.unwrap_or_else(|| self.column_name(expr, scope)), value));
         }
         let replaces = function == NamedFn::StructUpdate;
-        self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, replaces)).map(Some)
+        self.without_repeats(Vec::from_iter(base), |mut base| {
+            self.pack(base.pop(), fields, replaces)
+        })
+        .map(Some)
     }
 
     fn call_with_lambda(
@@ -65,11 +85,24 @@ impl StatementBinder<'_> {
         let (function, mut list) = match (self.functions().forms(name), args) {
             (&[Form::Lambda(function)], [list]) => (function, list.clone()),
             ([Form::Lambda(LambdaFn::Reduce)], [list, initial]) => {
-                let both = list.expr.clone().is_not_null().and(initial.expr.clone().is_not_null());
-                let with_initial = self.call("list_prepend", vec![initial.clone(), list.clone()])?;
-                (LambdaFn::Reduce, self.choose(vec![both], vec![with_initial], name)?)
+                let both = list
+                    .expr
+                    .clone()
+                    .is_not_null()
+                    .and(initial.expr.clone().is_not_null());
+                let with_initial =
+                    self.call("list_prepend", vec![initial.clone(), list.clone()])?;
+                (
+                    LambdaFn::Reduce,
+                    self.choose(vec![both], vec![with_initial], name)?,
+                )
             }
-            _ => return Err(unsupported(format!("{name} with a lambda and {} other arguments", args.len()))),
+            _ => {
+                return Err(unsupported(format!(
+                    "{name} with a lambda and {} other arguments",
+                    args.len()
+                )));
+            }
         };
         if list.ty.is_null() {
             list = self.cast(list, &list_of(DataType::Null))?;
@@ -89,18 +122,25 @@ impl StatementBinder<'_> {
             // The initial value has no position.
             shown[2] = self.call("subtract", vec![params[2].clone(), TypedExpr::literal(1)])?;
         }
-        let named = lambda
-            .params
-            .iter()
-            .zip(&shown)
-            .map(|(param, value)| NamedExpr::new(self.dialect.syntax().spell(&param.name), value.clone()));
+        let named = lambda.params.iter().zip(&shown).map(|(param, value)| {
+            NamedExpr::new(self.dialect.syntax().spell(&param.name), value.clone())
+        });
         let locals: Vec<NamedExpr> = scope.locals.iter().cloned().chain(named).collect();
-        let body = self.expr(&lambda.body, &NameScope { locals: &locals, ..*scope })?;
+        let body = self.expr(
+            &lambda.body,
+            &NameScope {
+                locals: &locals,
+                ..*scope
+            },
+        )?;
         match function {
             LambdaFn::Filter => self.filtered(list, &params, body),
             LambdaFn::Reduce => {
                 let body = self.cast(body, &params[0].ty)?;
-                Ok(body.with_expr(self.compile(&params, body.expr.clone())?.reduce(list.expr, body.ty.clone())))
+                Ok(body.with_expr(
+                    self.compile(&params, body.expr.clone())?
+                        .reduce(list.expr, body.ty.clone()),
+                ))
             }
             LambdaFn::Transform => self.transformed(list, &params, body),
         }
@@ -110,19 +150,31 @@ impl StatementBinder<'_> {
     pub fn attempt(&self, value: &TypedExpr) -> Result<TypedExpr> {
         let lambda = self.compile(&[], value.expr.clone())?;
         if lambda.captures.is_empty() && !value.expr.is_volatile() {
-            return self
-                .constant(value, "TRY")
-                .map_or_else(|_| self.cast(TypedExpr::null(), &value.ty), |_| Ok(value.clone()));
+            return self.constant(value, "TRY").map_or_else(
+                |_| self.cast(TypedExpr::null(), &value.ty),
+                |_| Ok(value.clone()),
+            );
         }
         Ok(value.with_expr(lambda.attempt(value.ty.clone())))
     }
 
     /// Stand-ins for an element of `list` and its position.
     fn parameters(&self, list: &TypedExpr) -> Result<(TypedExpr, TypedExpr)> {
-        let ty = element_of(&list.ty)
-            .ok_or_else(|| Error::invalid(format!("a list is needed here, not {}", type_name(&list.ty))))?;
-        let element = TypedExpr { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind.clone() };
-        Ok((element, TypedExpr::new(column(&self.fresh_name("position")), DataType::Int64)))
+        let ty = element_of(&list.ty).ok_or_else(|| {
+            Error::invalid(format!(
+                "a list is needed here, not {}",
+                type_name(&list.ty)
+            ))
+        })?;
+        let element = TypedExpr {
+            expr: column(&self.fresh_name("element")),
+            ty: ty.clone(),
+            kind: list.kind.clone(),
+        };
+        Ok((
+            element,
+            TypedExpr::new(column(&self.fresh_name("position")), DataType::Int64),
+        ))
     }
 
     /// The list of what `body` makes of each element and its position.
@@ -132,7 +184,11 @@ impl StatementBinder<'_> {
         body: impl FnOnce(TypedExpr, TypedExpr) -> Result<TypedExpr>,
     ) -> Result<TypedExpr> {
         let (element, position) = self.parameters(&list)?;
-        self.transformed(list, &[element.clone(), position.clone()], body(element, position)?)
+        self.transformed(
+            list,
+            &[element.clone(), position.clone()],
+            body(element, position)?,
+        )
     }
 
     pub fn filter_list(
@@ -141,23 +197,47 @@ impl StatementBinder<'_> {
         test: impl FnOnce(TypedExpr, TypedExpr) -> Result<TypedExpr>,
     ) -> Result<TypedExpr> {
         let (element, position) = self.parameters(&list)?;
-        self.filtered(list, &[element.clone(), position.clone()], test(element, position)?)
+        self.filtered(
+            list,
+            &[element.clone(), position.clone()],
+            test(element, position)?,
+        )
     }
 
-    fn transformed(&self, list: TypedExpr, params: &[TypedExpr], body: TypedExpr) -> Result<TypedExpr> {
-        let shape = TypedExpr { ty: list_of(body.ty.clone()), ..body.with_expr(Expr::default()) };
+    fn transformed(
+        &self,
+        list: TypedExpr,
+        params: &[TypedExpr],
+        body: TypedExpr,
+    ) -> Result<TypedExpr> {
+        let shape = TypedExpr {
+            ty: list_of(body.ty.clone()),
+            ..body.with_expr(Expr::default())
+        };
         if body.expr == params[0].expr {
             return Ok(shape.with_expr(list.expr));
         }
-        Ok(shape.with_expr(self.compile(params, body.expr)?.transform(list.expr, shape.ty.clone())))
+        Ok(shape.with_expr(
+            self.compile(params, body.expr)?
+                .transform(list.expr, shape.ty.clone()),
+        ))
     }
 
-    fn filtered(&self, list: TypedExpr, params: &[TypedExpr], test: TypedExpr) -> Result<TypedExpr> {
+    fn filtered(
+        &self,
+        list: TypedExpr,
+        params: &[TypedExpr],
+        test: TypedExpr,
+    ) -> Result<TypedExpr> {
         let test = TypedExpr::boolean(self.condition(test, "the test of a filter")?);
         self.without_repeats(vec![list], |lists| {
             let list = &lists[0];
             let mask = self.transformed(lists[0].clone(), params, test)?;
-            Ok(list.with_expr(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
+            Ok(list.with_expr(lists::keep_where(
+                list.expr.clone(),
+                mask.expr,
+                list.ty.clone(),
+            )))
         })
     }
 
@@ -196,16 +276,29 @@ impl StatementBinder<'_> {
         };
         let params: Vec<TypedExpr> = args.iter().map(stand_in).collect();
         let mut result = body(params.clone())?;
-        let stood_in: Vec<_> = params.into_iter().zip(args).filter(|(param, arg)| param.expr != arg.expr).collect();
-        if stood_in.iter().any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1) {
-            let (params, args): (Vec<Expr>, Vec<Expr>) =
-                stood_in.into_iter().map(|(param, arg)| (param.expr, arg.expr)).unzip();
+        let stood_in: Vec<_> = params
+            .into_iter()
+            .zip(args)
+            .filter(|(param, arg)| param.expr != arg.expr)
+            .collect();
+        if stood_in
+            .iter()
+            .any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1)
+        {
+            let (params, args): (Vec<Expr>, Vec<Expr>) = stood_in
+                .into_iter()
+                .map(|(param, arg)| (param.expr, arg.expr))
+                .unzip();
             return Ok(result.with_expr(
-                BoundLambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone()),
+                BoundLambda::with_open_literals(&params, result.expr.clone())?
+                    .call(args, result.ty.clone()),
             ));
         }
         replace(&mut result.expr, |part| {
-            Ok(stood_in.iter().find(|(param, _)| param.expr == *part).map(|(_, arg)| arg.expr.clone()))
+            Ok(stood_in
+                .iter()
+                .find(|(param, _)| param.expr == *part)
+                .map(|(_, arg)| arg.expr.clone()))
         })?;
         Ok(result)
     }

@@ -17,16 +17,23 @@ use crate::functions::registry::ListFn;
 use crate::functions::types::{element_of, list_of, type_name};
 
 impl StatementBinder<'_> {
-    pub fn list_function(&self, function: ListFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
+    pub fn list_function(
+        &self,
+        function: ListFn,
+        name: &str,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         let is_list = |value: &TypedExpr| element_of(&value.ty).is_some();
         Ok(Some(match (function, args) {
             (ListFn::Make, _) => self.make_list(args.to_vec())?,
-            (ListFn::Prepend, [value, list]) => {
-                self.join_lists(vec![self.make_list(vec![value.clone()])?, list.clone()], Some(value))?
-            }
-            (ListFn::Append, [list, value]) => {
-                self.join_lists(vec![list.clone(), self.make_list(vec![value.clone()])?], Some(value))?
-            }
+            (ListFn::Prepend, [value, list]) => self.join_lists(
+                vec![self.make_list(vec![value.clone()])?, list.clone()],
+                Some(value),
+            )?,
+            (ListFn::Append, [list, value]) => self.join_lists(
+                vec![list.clone(), self.make_list(vec![value.clone()])?],
+                Some(value),
+            )?,
             (ListFn::ToStringWithCommas, [list]) => {
                 self.call("array_to_string", vec![list.clone(), TypedExpr::text(",")])?
             }
@@ -38,11 +45,21 @@ impl StatementBinder<'_> {
                 if !self.rules().lists.null_list_is_empty || !args.iter().any(is_list) {
                     joined
                 } else {
-                    joined.with_expr(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
+                    joined.with_expr(
+                        self.call(
+                            "coalesce",
+                            vec![joined.clone(), self.make_list(Vec::new())?],
+                        )?
+                        .expr,
+                    )
                 }
             }
             (ListFn::HasAny | ListFn::HasAll | ListFn::Intersect, [left, right]) => {
-                let lists = self.unify(vec![left.clone(), right.clone()], CoercionContext::Choice, name)?;
+                let lists = self.unify(
+                    vec![left.clone(), right.clone()],
+                    CoercionContext::Choice,
+                    name,
+                )?;
                 if !is_list(&lists[0]) {
                     return Err(wrong_arguments(name, args));
                 }
@@ -52,9 +69,13 @@ impl StatementBinder<'_> {
                 let count = self.element_at(sizes.clone(), TypedExpr::literal(1))?;
                 self.map_list(self.one_to(count)?, |_, _| Ok(value.clone()))?
             }
-            (_, [list, rest @ ..]) if is_list(list) => return self.function_of_list(name, function, list, rest),
+            (_, [list, rest @ ..]) if is_list(list) => {
+                return self.function_of_list(name, function, list, rest);
+            }
             // A name such as `length` may also be that of a function of text.
-            (_, [null, ..]) if null.ty.is_null() && name.contains('_') => self.unknown(args.to_vec()),
+            (_, [null, ..]) if null.ty.is_null() && name.contains('_') => {
+                self.unknown(args.to_vec())
+            }
             _ => return Ok(None),
         }))
     }
@@ -68,11 +89,15 @@ impl StatementBinder<'_> {
     ) -> Result<Option<TypedExpr>> {
         let rules = &self.rules().lists;
         let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
-        let position =
-            |value: &TypedExpr| self.coerce(value.clone(), &Int64, "a position in a list").map(|value| value.expr);
+        let position = |value: &TypedExpr| {
+            self.coerce(value.clone(), &Int64, "a position in a list")
+                .map(|value| value.expr)
+        };
         let expr = list.expr.clone();
         let ty = list.ty.clone();
-        let same = |left: TypedExpr, right: &TypedExpr| self.compare(left, Operator::IsNotDistinctFrom, right.clone());
+        let same = |left: TypedExpr, right: &TypedExpr| {
+            self.compare(left, Operator::IsNotDistinctFrom, right.clone())
+        };
         Ok(Some(match (function, args) {
             (ListFn::Cardinality, []) if element_of(&element).is_some() => {
                 self.call(name, vec![self.call("flatten", vec![list.clone()])?])?
@@ -83,12 +108,19 @@ impl StatementBinder<'_> {
             {
                 self.first_dimension(function, list)?
             }
-            (ListFn::Length | ListFn::UpperBound, [dimension]) if dimension.as_integer() == Some(2) => {
+            (ListFn::Length | ListFn::UpperBound, [dimension])
+                if dimension.as_integer() == Some(2) =>
+            {
                 let first_row = self.element_at(list.clone(), TypedExpr::literal(1))?;
                 self.call(name, vec![first_row, TypedExpr::literal(1)])?
             }
             (ListFn::Extract, [index]) => TypedExpr {
-                expr: lists::element(expr, position(index)?, element.clone(), rules.negative_positions_wrap),
+                expr: lists::element(
+                    expr,
+                    position(index)?,
+                    element.clone(),
+                    rules.negative_positions_wrap,
+                ),
                 ty: element,
                 kind: list.kind.clone(),
             },
@@ -100,76 +132,118 @@ impl StatementBinder<'_> {
                     rules.negative_positions_wrap,
                 ))
             }
-            (ListFn::PopBack, []) => {
-                self.call("list_slice", vec![list.clone(), TypedExpr::literal(1), TypedExpr::literal(-2)])?
-            }
-            (ListFn::PopFront, []) => {
-                self.call("list_slice", vec![list.clone(), TypedExpr::literal(2), TypedExpr::literal(-1)])?
-            }
+            (ListFn::PopBack, []) => self.call(
+                "list_slice",
+                vec![list.clone(), TypedExpr::literal(1), TypedExpr::literal(-2)],
+            )?,
+            (ListFn::PopFront, []) => self.call(
+                "list_slice",
+                vec![list.clone(), TypedExpr::literal(2), TypedExpr::literal(-1)],
+            )?,
             (ListFn::Trim, [count]) => {
                 let kept = self.call("subtract", vec![self.list_length(list)?, count.clone()])?;
-                self.call("list_slice", vec![list.clone(), TypedExpr::literal(1), kept])?
+                self.call(
+                    "list_slice",
+                    vec![list.clone(), TypedExpr::literal(1), kept],
+                )?
             }
-            (ListFn::PushFront, [value]) => self.call("list_prepend", vec![value.clone(), list.clone()])?,
+            (ListFn::PushFront, [value]) => {
+                self.call("list_prepend", vec![value.clone(), list.clone()])?
+            }
             (ListFn::Reverse, []) => list.with_expr(lists::reverse(expr, ty)),
             (ListFn::Distinct, []) => list.with_expr(lists::distinct(expr, ty)),
-            (ListFn::CountDistinct, []) => TypedExpr::new(lists::length(lists::distinct(expr, ty)), Int64),
+            (ListFn::CountDistinct, []) => {
+                TypedExpr::new(lists::length(lists::distinct(expr, ty)), Int64)
+            }
             (ListFn::Flatten, []) if element_of(&element).is_some() => {
-                TypedExpr::new(lists::flatten(expr, element.clone()), element).with_kind(list.kind.clone())
+                TypedExpr::new(lists::flatten(expr, element.clone()), element)
+                    .with_kind(list.kind.clone())
             }
             (ListFn::Where, [mask]) => list.with_expr(lists::keep_where(
                 expr,
-                self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr,
+                self.coerce(mask.clone(), &list_of(Boolean), "the mask")?
+                    .expr,
                 ty,
             )),
             (ListFn::Select, [positions]) => {
-                let selected = self.map_list(positions.clone(), |index, _| self.element_at(list.clone(), index))?;
+                let selected = self.map_list(positions.clone(), |index, _| {
+                    self.element_at(list.clone(), index)
+                })?;
                 self.unless_null(list, selected, name)?
             }
             (ListFn::Position, [value]) => self.position_in_list(name, list, value)?,
             (ListFn::Contains, [value]) => {
                 let position = self.call("list_position", vec![list.clone(), value.clone()])?;
                 let are_known = expr.is_not_null().and(value.expr.clone().is_not_null());
-                self.choose(vec![are_known], vec![TypedExpr::boolean(position.expr.is_not_null())], name)?
+                self.choose(
+                    vec![are_known],
+                    vec![TypedExpr::boolean(position.expr.is_not_null())],
+                    name,
+                )?
             }
             (ListFn::Positions, [value]) => {
-                let positions = self.map_list(list.clone(), |_, position| self.cast(position, &Int32))?;
-                let mask = self.map_list(list.clone(), |element, _| same(element, value).map(TypedExpr::boolean))?;
+                let positions =
+                    self.map_list(list.clone(), |_, position| self.cast(position, &Int32))?;
+                let mask = self.map_list(list.clone(), |element, _| {
+                    same(element, value).map(TypedExpr::boolean)
+                })?;
                 self.call("list_where", vec![positions, mask])?
             }
-            (ListFn::Remove, [value]) => {
-                self.filter_list(list.clone(), |element, _| Ok(TypedExpr::boolean(not(same(element, value)?))))?
-            }
-            (ListFn::Replace, [old, new]) => self.map_list(list.clone(), |element, _| {
-                self.choose(vec![same(element.clone(), old)?], vec![new.clone(), element], name)
+            (ListFn::Remove, [value]) => self.filter_list(list.clone(), |element, _| {
+                Ok(TypedExpr::boolean(not(same(element, value)?)))
             })?,
-            (ListFn::Resize, [size, fill @ ..]) if fill.len() <= 1 => self.resized_list(name, list, size, fill)?,
+            (ListFn::Replace, [old, new]) => self.map_list(list.clone(), |element, _| {
+                self.choose(
+                    vec![same(element.clone(), old)?],
+                    vec![new.clone(), element],
+                    name,
+                )
+            })?,
+            (ListFn::Resize, [size, fill @ ..]) if fill.len() <= 1 => {
+                self.resized_list(name, list, size, fill)?
+            }
             (ListFn::Zip, _) => self.zipped_lists(&[std::slice::from_ref(list), args].concat())?,
-            (ListFn::Sort | ListFn::ReverseSort | ListFn::GradeUp, _) => self.sort_list(function, list, args)?,
+            (ListFn::Sort | ListFn::ReverseSort | ListFn::GradeUp, _) => {
+                self.sort_list(function, list, args)?
+            }
             (ListFn::ToString, [separator, null @ ..]) if null.len() <= 1 => {
                 let separator = if separator.ty.is_null() && rules.null_separator_is_comma {
                     TypedExpr::text(",")
                 } else {
                     separator.clone()
                 };
-                self.join_texts(list.clone(), separator, null.first().cloned().unwrap_or_else(TypedExpr::null))?
+                self.join_texts(
+                    list.clone(),
+                    separator,
+                    null.first().cloned().unwrap_or_else(TypedExpr::null),
+                )?
             }
             (ListFn::Repeat, [count]) => {
-                let copies = self.map_list(self.overloaded("range", vec![count.clone()])?, |_, _| Ok(list.clone()))?;
+                let copies = self
+                    .map_list(self.overloaded("range", vec![count.clone()])?, |_, _| {
+                        Ok(list.clone())
+                    })?;
                 let repeated = list.with_expr(lists::flatten(copies.expr, ty));
                 self.choose(vec![expr.is_not_null()], vec![repeated], name)?
             }
             (ListFn::AggregateByName, [aggregate, options @ ..]) => {
                 self.aggregate_by_name(name, list, aggregate, options)?
             }
-            (ListFn::Entropy, []) => self.unless_null(list, TypedExpr::new(entropy(expr), DataType::Float64), name)?,
-            (ListFn::Aggregate, _) => return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args),
+            (ListFn::Entropy, []) => {
+                self.unless_null(list, TypedExpr::new(entropy(expr), DataType::Float64), name)?
+            }
+            (ListFn::Aggregate, _) => {
+                return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args);
+            }
             _ => return Ok(None),
         }))
     }
 
     fn list_length(&self, list: &TypedExpr) -> Result<TypedExpr> {
-        self.cast(TypedExpr::new(lists::length(list.expr.clone()), Int64), &self.count_type())
+        self.cast(
+            TypedExpr::new(lists::length(list.expr.clone()), Int64),
+            &self.count_type(),
+        )
     }
 
     /// The length or a bound of dimension 1.
@@ -184,17 +258,34 @@ impl StatementBinder<'_> {
         self.call("nullif", vec![value, TypedExpr::literal(0)])
     }
 
-    fn position_in_list(&self, name: &str, list: &TypedExpr, value: &TypedExpr) -> Result<TypedExpr> {
-        let element = TypedExpr::new(Expr::default(), element_of(&list.ty).cloned().unwrap_or(DataType::Null));
+    fn position_in_list(
+        &self,
+        name: &str,
+        list: &TypedExpr,
+        value: &TypedExpr,
+    ) -> Result<TypedExpr> {
+        let element = TypedExpr::new(
+            Expr::default(),
+            element_of(&list.ty).cloned().unwrap_or(DataType::Null),
+        );
         let ty = self.common_type(&[&element, value], CoercionContext::Choice, name)?;
         let kind = collation_among([list, value]).unwrap_or(ValueKind::Plain);
-        let keys = equality_key(self.cast(list.clone(), &list_of(ty.clone()))?.with_kind(kind.clone()));
+        let keys = equality_key(
+            self.cast(list.clone(), &list_of(ty.clone()))?
+                .with_kind(kind.clone()),
+        );
         let wanted = equality_key(self.cast(value.clone(), &ty)?.with_kind(kind));
         Ok(TypedExpr::new(lists::position(keys, wanted), Int32))
     }
 
     /// `fill` is the value of added elements, if they are not to be NULL.
-    fn resized_list(&self, name: &str, list: &TypedExpr, size: &TypedExpr, fill: &[TypedExpr]) -> Result<TypedExpr> {
+    fn resized_list(
+        &self,
+        name: &str,
+        list: &TypedExpr,
+        size: &TypedExpr,
+        fill: &[TypedExpr],
+    ) -> Result<TypedExpr> {
         let positions = self.one_to(self.unless_null(list, size.clone(), name)?)?;
         self.map_list(positions, |position, _| {
             let old = self.element_at(list.clone(), position.clone())?;
@@ -211,7 +302,9 @@ impl StatementBinder<'_> {
         lengths.push(TypedExpr::literal(0_i64));
         let positions = self.one_to(self.call("greatest", lengths)?)?;
         self.map_list(positions, |position, _| {
-            let elements = lists.iter().map(|list| self.element_at(list.clone(), position.clone()));
+            let elements = lists
+                .iter()
+                .map(|list| self.element_at(list.clone(), position.clone()));
             Ok(row(elements.collect::<Result<_>>()?))
         })
     }
@@ -223,8 +316,15 @@ impl StatementBinder<'_> {
         aggregate: &TypedExpr,
         options: &[TypedExpr],
     ) -> Result<TypedExpr> {
-        let aggregate = self.constant_text(aggregate, "the name of the aggregate")?.to_lowercase();
+        let aggregate = self
+            .constant_text(aggregate, "the name of the aggregate")?
+            .to_lowercase();
         let value = self.aggregate_list(&aggregate, list.clone(), options)?;
-        value.ok_or_else(|| Error::invalid(format!("{name} cannot compute `{aggregate}` of {}", type_name(&list.ty))))
+        value.ok_or_else(|| {
+            Error::invalid(format!(
+                "{name} cannot compute `{aggregate}` of {}",
+                type_name(&list.ty)
+            ))
+        })
     }
 }

@@ -28,7 +28,8 @@ use arrow::datatypes::Field;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{
-    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, NullTreatment,
 };
 
 use self::aggregation::Aggregation;
@@ -73,19 +74,35 @@ impl StatementBinder<'_> {
         mut receiver: Option<TypedExpr>,
         scope: &NameScope,
     ) -> Result<TypedExpr> {
-        let parts: Vec<_> = function.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-        let Some((name, qualifier)) = parts.split_last() else { return Err(unsupported("this function name")) };
+        let parts: Vec<_> = function
+            .name
+            .0
+            .iter()
+            .filter_map(|part| part.as_ident().cloned())
+            .collect();
+        let Some((name, qualifier)) = parts.split_last() else {
+            return Err(unsupported("this function name"));
+        };
         let name = name.value.to_lowercase();
         if !matches!(qualifier, [schema] if ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()))
             && !qualifier.is_empty()
         {
-            let value = if self.dialect.syntax().method_calls { self.try_name(qualifier, scope)? } else { None };
-            receiver =
-                Some(value.ok_or_else(|| {
-                    Error::new(Code::UnknownFunction, format!("unknown function `{}`", function.name))
-                })?);
+            let value = if self.dialect.syntax().method_calls {
+                self.try_name(qualifier, scope)?
+            } else {
+                None
+            };
+            receiver = Some(value.ok_or_else(|| {
+                Error::new(
+                    Code::UnknownFunction,
+                    format!("unknown function `{}`", function.name),
+                )
+            })?);
         }
-        refuse(&[(function.parameters != FunctionArguments::None, "a second list of arguments")])?;
+        refuse(&[(
+            function.parameters != FunctionArguments::None,
+            "a second list of arguments",
+        )])?;
         if let FunctionArguments::Subquery(query) = &function.args {
             refuse(&[(name != "array", "a subquery without its own parentheses")])?;
             return self.list_subquery(query, scope);
@@ -94,26 +111,38 @@ impl StatementBinder<'_> {
         if let Some(table) = &arguments.whole_row {
             receiver = Some(self.name(table, scope)?);
         }
-        if matches!(self.functions().forms(&name), [Form::Aggregate | Form::Window]) {
+        if matches!(
+            self.functions().forms(&name),
+            [Form::Aggregate | Form::Window]
+        ) {
             let call = self.aggregation(function, &arguments, receiver, scope)?;
             return self.aggregate_or_window(&name, call);
         }
-        let aggregates = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
+        let aggregates = function.over.is_some()
+            || function.filter.is_some()
+            || !function.within_group.is_empty();
         if aggregates
             || arguments.star
             || arguments.distinct
             || arguments.ignore_nulls
             || !arguments.order_by.is_empty()
         {
-            return Err(Error::invalid(format!("`{name}` is not a known aggregate or window function")));
+            return Err(Error::invalid(format!(
+                "`{name}` is not a known aggregate or window function"
+            )));
         }
         if let Some(value) = self.call_with_syntax(&name, receiver.as_ref(), &arguments, scope)? {
             return Ok(value);
         }
         if let Some(parameter) = arguments.names.iter().flatten().next() {
-            return Err(unsupported(format!("the named argument `{parameter}` of {name}")));
+            return Err(unsupported(format!(
+                "the named argument `{parameter}` of {name}"
+            )));
         }
-        let args: Vec<TypedExpr> = receiver.into_iter().chain(self.unpacked(arguments.exprs, scope)?).collect();
+        let args: Vec<TypedExpr> = receiver
+            .into_iter()
+            .chain(self.unpacked(arguments.exprs, scope)?)
+            .collect();
         if let Some(value) = self.call_with_clock(&name, &args) {
             return value;
         }
@@ -124,14 +153,20 @@ impl StatementBinder<'_> {
     }
 
     fn aggregate_or_window(&mut self, name: &str, call: Aggregation) -> Result<TypedExpr> {
-        let takes_frame_order = call.over.is_some() && call.order.is_empty() && matches!(name, "first" | "last");
+        let takes_frame_order =
+            call.over.is_some() && call.order.is_empty() && matches!(name, "first" | "last");
         if takes_frame_order || self.functions().forms(name) == [Form::Window] {
             return self.window_function(name, call);
         }
-        let is_outer =
-            call.over.is_none() && call.inputs().any(Expr::contains_outer) && !call.inputs().any(Expr::any_column_refs);
+        let is_outer = call.over.is_none()
+            && call.inputs().any(Expr::contains_outer)
+            && !call.inputs().any(Expr::any_column_refs);
         let value = self.aggregate_function(name, call)?;
-        if is_outer { self.lend_to_outer_query(value) } else { Ok(value) }
+        if is_outer {
+            self.lend_to_outer_query(value)
+        } else {
+            Ok(value)
+        }
     }
 
     /// `None` unless the call reads the clock.
@@ -152,13 +187,18 @@ impl StatementBinder<'_> {
 
     /// `None` unless the function gives rows when it stands in a select list.
     fn rows_in_select(&self, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
-        if self.rows_function(name) == Some(RowsFn::Series) && !self.rules().queries.series_gives_rows_in_select {
+        if self.rows_function(name) == Some(RowsFn::Series)
+            && !self.rules().queries.series_gives_rows_in_select
+        {
             return Ok(None);
         }
         match self.row_lists(name, args)?.as_deref() {
             None => Ok(None),
             Some([list]) => each_element(list.value.clone()).map(Some),
-            Some(_) => Err(unsupported(format!("{name} with several columns in a select list")).hint("put it in FROM")),
+            Some(_) => Err(
+                unsupported(format!("{name} with several columns in a select list"))
+                    .hint("put it in FROM"),
+            ),
         }
     }
 
@@ -167,16 +207,22 @@ impl StatementBinder<'_> {
             ignore_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
             ..Arguments::default()
         };
-        let FunctionArguments::List(list) = &function.args else { return Ok(arguments) };
+        let FunctionArguments::List(list) = &function.args else {
+            return Ok(arguments);
+        };
         arguments.distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
         for written in &list.args {
             let (name, arg) = match written {
                 FunctionArg::Unnamed(arg) => (None, arg),
                 FunctionArg::Named { name, arg, .. }
-                | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
-                    (Some(self.dialect.syntax().spell(name)), arg)
+                | FunctionArg::ExprNamed {
+                    name: ast::Expr::Identifier(name),
+                    arg,
+                    ..
+                } => (Some(self.dialect.syntax().spell(name)), arg),
+                FunctionArg::ExprNamed { .. } => {
+                    return Err(unsupported(format!("the argument `{written}`")));
                 }
-                FunctionArg::ExprNamed { .. } => return Err(unsupported(format!("the argument `{written}`"))),
             };
             match arg {
                 FunctionArgExpr::Expr(expr) => {
@@ -187,7 +233,11 @@ impl StatementBinder<'_> {
                 FunctionArgExpr::QualifiedWildcard(table)
                     if list.args.len() == 1 && self.rules().queries.whole_row_arguments =>
                 {
-                    arguments.whole_row = table.0.iter().map(|part| part.as_ident().cloned()).collect();
+                    arguments.whole_row = table
+                        .0
+                        .iter()
+                        .map(|part| part.as_ident().cloned())
+                        .collect();
                 }
                 _ => return Err(unsupported(format!("the argument `{written}`"))),
             }
@@ -211,23 +261,56 @@ impl StatementBinder<'_> {
         receiver: Option<TypedExpr>,
         scope: &NameScope,
     ) -> Result<Aggregation> {
-        refuse(&[(arguments.names.iter().any(Option::is_some), "a named argument of an aggregate")])?;
+        refuse(&[(
+            arguments.names.iter().any(Option::is_some),
+            "a named argument of an aggregate",
+        )])?;
         let scope = &NameScope {
-            overriding_aliases: if function.over.is_some() { scope.overriding_aliases } else { &[] },
+            overriding_aliases: if function.over.is_some() {
+                scope.overriding_aliases
+            } else {
+                &[]
+            },
             ..*scope
         };
         let within_group = !function.within_group.is_empty();
         let call = Aggregation {
-            args: receiver.into_iter().chain(self.exprs(arguments.exprs.iter().copied(), scope)?).collect(),
-            order: self.inner_order(if within_group { &function.within_group } else { arguments.order_by }, scope)?,
-            filter: function.filter.as_ref().map(|filter| self.predicate(filter, scope, "FILTER")).transpose()?,
-            over: function.over.as_ref().map(|window| self.window(window, scope)).transpose()?,
+            args: receiver
+                .into_iter()
+                .chain(self.exprs(arguments.exprs.iter().copied(), scope)?)
+                .collect(),
+            order: self.inner_order(
+                if within_group {
+                    &function.within_group
+                } else {
+                    arguments.order_by
+                },
+                scope,
+            )?,
+            filter: function
+                .filter
+                .as_ref()
+                .map(|filter| self.predicate(filter, scope, "FILTER"))
+                .transpose()?,
+            over: function
+                .over
+                .as_ref()
+                .map(|window| self.window(window, scope))
+                .transpose()?,
             distinct: arguments.distinct,
             ignore_nulls: arguments.ignore_nulls,
             within_group,
         };
-        let place = if call.over.is_some() { "a window function's arguments" } else { "an aggregate" };
-        let allowed = if call.over.is_some() { Allowed::Aggregates } else { Allowed::RowValues };
+        let place = if call.over.is_some() {
+            "a window function's arguments"
+        } else {
+            "an aggregate"
+        };
+        let allowed = if call.over.is_some() {
+            Allowed::Aggregates
+        } else {
+            Allowed::RowValues
+        };
         for input in call.inputs() {
             self.check_allowed(input, place, allowed)?;
         }

@@ -15,57 +15,99 @@ use crate::functions::registry::NumberFn;
 use crate::functions::types::*;
 
 impl StatementBinder<'_> {
-    pub fn number_function(&self, function: NumberFn, name: &str, args: &[TypedExpr]) -> Result<Option<TypedExpr>> {
+    pub fn number_function(
+        &self,
+        function: NumberFn,
+        name: &str,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
         let are_exact = args.iter().all(|arg| decimal_shape(&arg.ty).is_some());
         Ok(Some(match (function, args) {
             (NumberFn::Pi, []) => TypedExpr::literal(std::f64::consts::PI),
             (NumberFn::Abs, [value]) => self.abs(value.clone())?,
-            (NumberFn::Operator(op), [left, right]) => self.arithmetic(op, left.clone(), right.clone())?,
+            (NumberFn::Operator(op), [left, right]) => {
+                self.arithmetic(op, left.clone(), right.clone())?
+            }
             (NumberFn::Div, [left, right]) => {
                 let left = self.numeric(left.clone())?;
                 let right = self.numeric(right.clone())?;
-                let remainder = self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?;
+                let remainder =
+                    self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?;
                 let multiple = self.arithmetic(Arithmetic::Subtract, left, remainder)?;
-                self.cast(self.arithmetic(Arithmetic::Divide, multiple, right)?, &HUGEINT)?
+                self.cast(
+                    self.arithmetic(Arithmetic::Divide, multiple, right)?,
+                    &HUGEINT,
+                )?
             }
-            (NumberFn::Factorial, [_]) => self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?,
-            (NumberFn::TrimScale, [value]) => self.numeric(value.clone())?.with_kind(ValueKind::Numeric),
-            (NumberFn::Xor, [left, right]) => self.bitwise(left.clone(), Operator::BitwiseXor, right.clone())?,
+            (NumberFn::Factorial, [_]) => {
+                self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?
+            }
+            (NumberFn::TrimScale, [value]) => {
+                self.numeric(value.clone())?.with_kind(ValueKind::Numeric)
+            }
+            (NumberFn::Xor, [left, right]) => {
+                self.bitwise(left.clone(), Operator::BitwiseXor, right.clone())?
+            }
             (NumberFn::Round, [value, digits @ ..]) if digits.len() <= 1 => {
                 self.round(Rounding::Nearest, value, digits.first())?
             }
             (NumberFn::Trunc, [value, digits @ ..]) if digits.len() <= 1 => {
                 self.round(Rounding::TowardZero, value, digits.first())?
             }
-            (NumberFn::RoundEven, [value, digits]) => {
-                self.round(Rounding::Even, &self.cast(value.clone(), &Float64)?, Some(digits))?
-            }
+            (NumberFn::RoundEven, [value, digits]) => self.round(
+                Rounding::Even,
+                &self.cast(value.clone(), &Float64)?,
+                Some(digits),
+            )?,
             (NumberFn::Floor, [value]) => self.round(Rounding::Down, value, None)?,
             (NumberFn::Ceil, [value]) => self.round(Rounding::Up, value, None)?,
-            (NumberFn::SignAsTinyInt, [_]) => self.cast(self.overloaded(name, args.to_vec())?, &Int8)?,
+            (NumberFn::SignAsTinyInt, [_]) => {
+                self.cast(self.overloaded(name, args.to_vec())?, &Int8)?
+            }
             (NumberFn::SignAsNumber, [value]) => {
-                let ty = if matches!(value.ty, Decimal128(..)) { Decimal128(1, 0) } else { Float64 };
+                let ty = if matches!(value.ty, Decimal128(..)) {
+                    Decimal128(1, 0)
+                } else {
+                    Float64
+                };
                 self.cast(self.overloaded(name, args.to_vec())?, &ty)?
             }
             (NumberFn::InCommonType, [left, right]) => {
                 let value = self.overloaded(name, args.to_vec())?;
-                self.cast(value, &self.common_type(&[left, right], CoercionContext::Choice, name)?)?
+                self.cast(
+                    value,
+                    &self.common_type(&[left, right], CoercionContext::Choice, name)?,
+                )?
             }
-            (NumberFn::NumericForNumeric, _) if are_exact && args.iter().any(|arg| !arg.ty.is_integer()) => {
+            (NumberFn::NumericForNumeric, _)
+                if are_exact && args.iter().any(|arg| !arg.ty.is_integer()) =>
+            {
                 self.numeric(self.overloaded(name, args.to_vec())?)?
             }
-            (NumberFn::NumericLog, [_, _]) if are_exact => self.numeric(self.overloaded(name, args.to_vec())?)?,
+            (NumberFn::NumericLog, [_, _]) if are_exact => {
+                self.numeric(self.overloaded(name, args.to_vec())?)?
+            }
             _ => return Ok(None),
         }))
     }
 
-    fn round(&self, mode: Rounding, value: &TypedExpr, digits: Option<&TypedExpr>) -> Result<TypedExpr> {
+    fn round(
+        &self,
+        mode: Rounding,
+        value: &TypedExpr,
+        digits: Option<&TypedExpr>,
+    ) -> Result<TypedExpr> {
         let has_numeric = self.has_numeric();
         let value = match &value.ty {
             Float32 if !has_numeric => value.clone(),
             Decimal128(..) if has_numeric || !value.is_integer() => value.clone(),
-            ty if ty.is_integer() && has_numeric && digits.is_some() => self.numeric(value.clone())?,
-            _ if value.is_integer() && !has_numeric && matches!(mode, Rounding::Nearest | Rounding::TowardZero) => {
+            ty if ty.is_integer() && has_numeric && digits.is_some() => {
+                self.numeric(value.clone())?
+            }
+            _ if value.is_integer()
+                && !has_numeric
+                && matches!(mode, Rounding::Nearest | Rounding::TowardZero) =>
+            {
                 value.clone()
             }
             _ => self
@@ -88,15 +130,24 @@ impl StatementBinder<'_> {
         let (ty, kind): (DataType, _) = match (&value.ty, digits.as_integer()) {
             (Decimal128(precision, scale), Some(digits)) => {
                 let kept = digits.clamp(0, if has_numeric { 38 } else { (*scale).into() }) as i8;
-                let precision =
-                    if has_numeric { (*precision as i8 - scale + kept + 1).min(38) as u8 } else { *precision };
+                let precision = if has_numeric {
+                    (*precision as i8 - scale + kept + 1).min(38) as u8
+                } else {
+                    *precision
+                };
                 let ty = Decimal128(precision, kept);
                 let kind = ValueKind::of_number(&ty, [&value]);
                 (ty, kind)
             }
-            (Decimal128(_, scale), None) if has_numeric => (Decimal128(38, *scale), ValueKind::Numeric),
+            (Decimal128(_, scale), None) if has_numeric => {
+                (Decimal128(38, *scale), ValueKind::Numeric)
+            }
             (ty, _) => (ty.clone(), ValueKind::of_number(ty, [&value])),
         };
-        Ok(TypedExpr { expr: mode.expr(value.expr, digits.expr, ty.clone()), ty, kind })
+        Ok(TypedExpr {
+            expr: mode.expr(value.expr, digits.expr, ty.clone()),
+            ty,
+            kind,
+        })
     }
 }

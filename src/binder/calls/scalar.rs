@@ -25,8 +25,12 @@ impl StatementBinder<'_> {
             return Ok(self.unknown(args));
         }
         use GeneralFn::{Coalesce, If, IfNull, PgTypeOf, Try, TypeOf};
-        let is_lazy =
-            matches!(self.functions().forms(name), [Form::General(Coalesce | IfNull | If | Try | TypeOf | PgTypeOf)]);
+        let is_lazy = matches!(
+            self.functions().forms(name),
+            [Form::General(
+                Coalesce | IfNull | If | Try | TypeOf | PgTypeOf
+            )]
+        );
         if is_lazy {
             self.call_with_collation(name, args)
         } else {
@@ -40,11 +44,28 @@ impl StatementBinder<'_> {
         let Some(collation) = collation_among(&args).filter(|_| is_flat) else {
             return self.call_registered(name, args);
         };
-        if ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name) {
-            args = args.into_iter().map(|arg| sortable(arg.with_kind(collation.clone()))).collect();
+        if [
+            "contains",
+            "starts_with",
+            "prefix",
+            "ends_with",
+            "suffix",
+            "strpos",
+            "instr",
+        ]
+        .contains(&name)
+        {
+            args = args
+                .into_iter()
+                .map(|arg| sortable(arg.with_kind(collation.clone())))
+                .collect();
         }
         let value = self.call_registered(name, args)?;
-        Ok(if value.ty == TEXT && value.kind == ValueKind::Plain { value.with_kind(collation) } else { value })
+        Ok(if value.ty == TEXT && value.kind == ValueKind::Plain {
+            value.with_kind(collation)
+        } else {
+            value
+        })
     }
 
     pub fn call_registered(&self, name: &str, args: Vec<TypedExpr>) -> Result<TypedExpr> {
@@ -59,9 +80,12 @@ impl StatementBinder<'_> {
                 Form::Struct(function) => self.struct_function(function, name, &args)?,
                 Form::Map(function) => self.map_function(function, name, &args)?,
                 // These need more of the call than its values, and `function` has taken them.
-                Form::Clock(_) | Form::Lambda(_) | Form::Named(_) | Form::Rows(_) | Form::Aggregate | Form::Window => {
-                    None
-                }
+                Form::Clock(_)
+                | Form::Lambda(_)
+                | Form::Named(_)
+                | Form::Rows(_)
+                | Form::Aggregate
+                | Form::Window => None,
             };
             if let Some(value) = value {
                 return Ok(value);
@@ -80,9 +104,12 @@ impl StatementBinder<'_> {
         if self.is_unknown(&args) {
             return Ok(self.unknown(args));
         }
-        let Some(function) = self.functions().get(name) else { return Err(self.unknown_function(name, &args)) };
+        let Some(function) = self.functions().get(name) else {
+            return Err(self.unknown_function(name, &args));
+        };
         let candidates = function.overloads.iter();
-        let usable = candidates.filter_map(|(kernel, overload)| Some((self.cost(overload, &args)?, kernel, overload)));
+        let usable = candidates
+            .filter_map(|(kernel, overload)| Some((self.cost(overload, &args)?, kernel, overload)));
         let Some((_, kernel, overload)) = usable.min_by_key(|(cost, ..)| *cost) else {
             return Err(no_overload(name, &args, &function.overloads));
         };
@@ -91,8 +118,13 @@ impl StatementBinder<'_> {
             exprs.push(self.cast(arg, to)?.expr);
         }
         check_pattern(name, &exprs, overload)?;
-        let kernel = Kernel::Overload { name: kernel.to_string() };
-        Ok(TypedExpr::new(kernel.apply(exprs, overload.returns.clone()), overload.returns.clone()))
+        let kernel = Kernel::Overload {
+            name: kernel.to_string(),
+        };
+        Ok(TypedExpr::new(
+            kernel.apply(exprs, overload.returns.clone()),
+            overload.returns.clone(),
+        ))
     }
 
     /// How far-fetched the casts are that the overload needs. `None` if it cannot take the arguments.
@@ -100,7 +132,10 @@ impl StatementBinder<'_> {
         if overload.params.len() != args.len() {
             return None;
         }
-        args.iter().zip(&overload.params).map(|(arg, to)| self.cast_cost(arg, to)).sum()
+        args.iter()
+            .zip(&overload.params)
+            .map(|(arg, to)| self.cast_cost(arg, to))
+            .sum()
     }
 
     fn unknown_function(&self, name: &str, args: &[TypedExpr]) -> Error {
@@ -109,8 +144,14 @@ impl StatementBinder<'_> {
         }
         let types: Vec<String> = args.iter().map(|arg| type_name(&arg.ty)).collect();
         let call = format!("{name}({})", types.join(", "));
-        let message = format!("the function `{call}` is unknown or not supported in the {} dialect", self.dialect);
-        let similar = self.functions().names().filter(|known| known.len().abs_diff(name.len()) <= 2);
+        let message = format!(
+            "the function `{call}` is unknown or not supported in the {} dialect",
+            self.dialect
+        );
+        let similar = self
+            .functions()
+            .names()
+            .filter(|known| known.len().abs_diff(name.len()) <= 2);
         Error::new(Code::UnknownFunction, message).suggest(name, similar)
     }
 
@@ -121,7 +162,12 @@ impl StatementBinder<'_> {
     }
 
     /// `result`, or NULL where `value` is.
-    pub fn unless_null(&self, value: &TypedExpr, result: TypedExpr, name: &str) -> Result<TypedExpr> {
+    pub fn unless_null(
+        &self,
+        value: &TypedExpr,
+        result: TypedExpr,
+        name: &str,
+    ) -> Result<TypedExpr> {
         self.choose(vec![value.expr.clone().is_not_null()], vec![result], name)
     }
 }
@@ -138,7 +184,10 @@ fn no_overload(name: &str, args: &[TypedExpr], overloads: &[(&str, &Overload)]) 
         };
         let signatures: Vec<String> = overloads.iter().map(signature).collect();
         error.hint(format!("it takes {}", signatures.join(" or ")))
-    } else if args.iter().any(|arg| arg.kind == ValueKind::Plain && arg.ty == TEXT) {
+    } else if args
+        .iter()
+        .any(|arg| arg.kind == ValueKind::Plain && arg.ty == TEXT)
+    {
         error.hint("cast the text, or join texts with ||")
     } else {
         error.hint("cast one of them")
@@ -147,18 +196,33 @@ fn no_overload(name: &str, args: &[TypedExpr], overloads: &[(&str, &Overload)]) 
 
 /// Tries a constant format, pattern or zone on a harmless value, so that a fault in it is found before any row is read.
 fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
-    let takes_pattern =
-        name.contains("regex") || matches!(name, "strftime" | "try_strptime" | "to_char" | "timezone" | "similar to");
+    let takes_pattern = name.contains("regex")
+        || matches!(
+            name,
+            "strftime" | "try_strptime" | "to_char" | "timezone" | "similar to"
+        );
     if !takes_pattern {
         return Ok(());
     }
     let subject = usize::from(name == "timezone");
     let mut samples = Vec::new();
     for (position, (arg, ty)) in args.iter().zip(&overload.params).enumerate() {
-        let sample = if position == subject { ScalarValue::new_default(ty).ok() } else { arg.as_literal().cloned() };
+        let sample = if position == subject {
+            ScalarValue::new_default(ty).ok()
+        } else {
+            arg.as_literal().cloned()
+        };
         let Some(sample) = sample else { return Ok(()) };
-        samples.push(Operand { values: sample.to_array()?, constant: true });
+        samples.push(Operand {
+            values: sample.to_array()?,
+            constant: true,
+        });
     }
-    (overload.run)(&KernelCall { args: samples, rows: 1, returns: &overload.returns, body: None })?;
+    (overload.run)(&KernelCall {
+        args: samples,
+        rows: 1,
+        returns: &overload.returns,
+        body: None,
+    })?;
     Ok(())
 }

@@ -41,21 +41,32 @@ fn unnest_levels(expr: &Expr) -> Result<usize, DataFusionError> {
 
 /// A marker for each element of `list`, until `unnest_outputs` gives it a node.
 pub fn each_element(list: TypedExpr) -> Result<TypedExpr> {
-    let ty = element_of(&list.ty).ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?.clone();
-    Ok(TypedExpr { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind.clone() })
+    let ty = element_of(&list.ty)
+        .ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?
+        .clone();
+    Ok(TypedExpr {
+        expr: Expr::Unnest(expr::Unnest::new(list.expr)),
+        ty,
+        kind: list.kind.clone(),
+    })
 }
 
 impl StatementBinder<'_> {
     pub fn rows_function(&self, name: &str) -> Option<RowsFn> {
-        self.functions().forms(name).iter().find_map(|form| match form {
-            Form::Rows(function) => Some(*function),
-            _ => None,
-        })
+        self.functions()
+            .forms(name)
+            .iter()
+            .find_map(|form| match form {
+                Form::Rows(function) => Some(*function),
+                _ => None,
+            })
     }
 
     /// The columns of a function that gives rows, each as a list; `None` for any other function.
     pub fn row_lists(&self, name: &str, args: &[TypedExpr]) -> Result<Option<Vec<NamedExpr>>> {
-        let Some(function) = self.rows_function(name) else { return Ok(None) };
+        let Some(function) = self.rows_function(name) else {
+            return Ok(None);
+        };
         let list = match (function, args) {
             (RowsFn::Unnest, [_, ..]) => {
                 let mut columns = Vec::new();
@@ -65,9 +76,11 @@ impl StatementBinder<'_> {
                 return Ok(Some(columns));
             }
             (RowsFn::Series, _) => self.series(name, args)?,
-            (RowsFn::Subscripts, [list, dimension]) if dimension.as_integer() == Some(1) => {
-                self.series("generate_series", &[TypedExpr::literal(1), self.call("len", vec![list.clone()])?])?
-            }
+            (RowsFn::Subscripts, [list, dimension]) if dimension.as_integer() == Some(1) => self
+                .series(
+                    "generate_series",
+                    &[TypedExpr::literal(1), self.call("len", vec![list.clone()])?],
+                )?,
             (RowsFn::SplitByPattern, _) => self.call("regexp_split_to_array", args.to_vec())?,
             (RowsFn::Split, _) => self.call("string_to_array", args.to_vec())?,
             (RowsFn::Matches, _) => self.overloaded(name, args.to_vec())?,
@@ -81,7 +94,9 @@ impl StatementBinder<'_> {
         if list.ty.is_null() {
             list = self.cast(list, &list_of(DataType::Null))?;
         }
-        while self.rules().queries.unnest_flattens && element_of(&list.ty).and_then(element_of).is_some() {
+        while self.rules().queries.unnest_flattens
+            && element_of(&list.ty).and_then(element_of).is_some()
+        {
             list = self.call("flatten", vec![list])?;
         }
         Ok(list)
@@ -93,15 +108,32 @@ impl StatementBinder<'_> {
         }
         if let [start, end, step @ ..] = args
             && self.rules().numbers.series_follow_argument_types
-            && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..)))
+            && args
+                .iter()
+                .any(|arg| matches!(arg.ty, DataType::Decimal128(..)))
         {
-            return self.decimal_series(name, start, end, step.first().cloned().unwrap_or(TypedExpr::literal(1)));
+            return self.decimal_series(
+                name,
+                start,
+                end,
+                step.first().cloned().unwrap_or(TypedExpr::literal(1)),
+            );
         }
         let list = self.overloaded(name, args.to_vec())?;
-        if list.ty == list_of(DataType::Int64) { self.cast(list, &list_of(self.series_type(args))) } else { Ok(list) }
+        if list.ty == list_of(DataType::Int64) {
+            self.cast(list, &list_of(self.series_type(args)))
+        } else {
+            Ok(list)
+        }
     }
 
-    fn decimal_series(&self, name: &str, start: &TypedExpr, end: &TypedExpr, step: TypedExpr) -> Result<TypedExpr> {
+    fn decimal_series(
+        &self,
+        name: &str,
+        start: &TypedExpr,
+        end: &TypedExpr,
+        step: TypedExpr,
+    ) -> Result<TypedExpr> {
         let span = self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?;
         let steps = self.arithmetic(Arithmetic::Divide, span, self.numeric(step.clone())?)?;
         let whole_steps = self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?;
@@ -114,23 +146,41 @@ impl StatementBinder<'_> {
 
     /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
     fn long_series(&mut self, name: &str, args: &[TypedExpr]) -> Result<Option<BoundRelation>> {
-        let overloads = self.functions().get(name).map_or(&[][..], |function| &function.overloads);
-        let takes_so_many = overloads.iter().any(|(_, overload)| overload.params.len() == args.len());
+        let overloads = self
+            .functions()
+            .get(name)
+            .map_or(&[][..], |function| &function.overloads);
+        let takes_so_many = overloads
+            .iter()
+            .any(|(_, overload)| overload.params.len() == args.len());
         if self.rows_function(name) != Some(RowsFn::Series) || !takes_so_many {
             return Ok(None);
         }
-        let (start, end, step) = match args.iter().map(TypedExpr::as_integer).collect::<Option<Vec<_>>>().as_deref() {
+        let (start, end, step) = match args
+            .iter()
+            .map(TypedExpr::as_integer)
+            .collect::<Option<Vec<_>>>()
+            .as_deref()
+        {
             Some(&[end]) => (0, end, 1),
             Some(&[start, end]) => (start, end, 1),
             Some(&[start, end, step]) => (start, end, step),
             _ => return Ok(None),
         };
-        if (i128::from(end) - i128::from(start)).checked_div(step.into()).is_none_or(|count| count <= LONGEST_LIST) {
+        if (i128::from(end) - i128::from(start))
+            .checked_div(step.into())
+            .is_none_or(|count| count <= LONGEST_LIST)
+        {
             return Ok(None);
         }
         let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Int64, false)]));
-        let series =
-            GenSeriesArgs::Int64Args { start, end, step, include_end: name != "range", name: "generate_series" };
+        let series = GenSeriesArgs::Int64Args {
+            start,
+            end,
+            step,
+            include_end: name != "range",
+            name: "generate_series",
+        };
         let table = TableReference::bare(format!("{name}({start}, {end}, {step})"));
         let scan = LogicalPlanBuilder::scan(
             table,
@@ -138,15 +188,24 @@ impl StatementBinder<'_> {
             None,
         )?
         .build()?;
-        let number =
-            self.cast(TypedExpr::new(all_columns(&scan).remove(0), DataType::Int64), &self.series_type(args))?;
-        self.output(scan, vec![NamedExpr::new(name, number)]).map(Some)
+        let number = self.cast(
+            TypedExpr::new(all_columns(&scan).remove(0), DataType::Int64),
+            &self.series_type(args),
+        )?;
+        self.output(scan, vec![NamedExpr::new(name, number)])
+            .map(Some)
     }
 
     fn series_type(&self, args: &[TypedExpr]) -> DataType {
         let narrow = self.rules().numbers.series_follow_argument_types
-            && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
-        if narrow { DataType::Int32 } else { DataType::Int64 }
+            && args
+                .iter()
+                .all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
+        if narrow {
+            DataType::Int32
+        } else {
+            DataType::Int64
+        }
     }
 
     pub fn table_function(
@@ -162,18 +221,34 @@ impl StatementBinder<'_> {
         for arg in args.iter() {
             self.check_allowed(&arg.expr, "FROM", Allowed::RowValues)?;
         }
-        if let Some(function @ (RowsFn::JsonRecord | RowsFn::JsonRecords)) = self.rows_function(name)
+        if let Some(function @ (RowsFn::JsonRecord | RowsFn::JsonRecords)) =
+            self.rows_function(name)
             && let (Some(alias), [json]) = (alias, &args[..])
         {
             let mut columns = self.json_records(json, function == RowsFn::JsonRecords, alias)?;
-            let plan =
-                self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
-            return self.aliased(BoundRelation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
+            let plan = self.unnest_outputs(
+                nothing.plan,
+                columns
+                    .iter_mut()
+                    .map(|column| &mut column.value.expr)
+                    .collect(),
+            )?;
+            return self.aliased(
+                BoundRelation::new(plan, columns),
+                None,
+                &[self.dialect.syntax().spell(&alias.name)],
+            );
         }
-        let streamed = if ordinality { None } else { self.long_series(name, &args)? };
+        let streamed = if ordinality {
+            None
+        } else {
+            self.long_series(name, &args)?
+        };
         let mut columns = match &streamed {
             Some(series) => series.columns.clone(),
-            None => self.row_lists(name, &args)?.ok_or_else(|| unknown_table_function(name))?,
+            None => self
+                .row_lists(name, &args)?
+                .ok_or_else(|| unknown_table_function(name))?,
         };
         if let ([only], Some(alias)) = (&mut columns[..], alias)
             && self.rules().queries.function_column_takes_alias
@@ -184,28 +259,49 @@ impl StatementBinder<'_> {
             }
         }
         if let Some(series) = streamed {
-            return self.aliased(BoundRelation { columns, ..series }, alias, &[name.to_owned()]);
+            return self.aliased(
+                BoundRelation { columns, ..series },
+                alias,
+                &[name.to_owned()],
+            );
         }
         if ordinality {
-            let lengths =
-                columns.iter().map(|column| self.call("len", vec![column.value.clone()])).collect::<Result<_>>()?;
+            let lengths = columns
+                .iter()
+                .map(|column| self.call("len", vec![column.value.clone()]))
+                .collect::<Result<_>>()?;
             let numbers = self.one_to(self.call("greatest", lengths)?)?;
-            columns.push(NamedExpr::new("ordinality", numbers.with_kind(ValueKind::Plain)));
+            columns.push(NamedExpr::new(
+                "ordinality",
+                numbers.with_kind(ValueKind::Plain),
+            ));
         }
         for column in &mut columns {
             column.value = each_element(column.value.clone())?;
         }
-        let plan =
-            self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+        let plan = self.unnest_outputs(
+            nothing.plan,
+            columns
+                .iter_mut()
+                .map(|column| &mut column.value.expr)
+                .collect(),
+        )?;
         self.aliased(BoundRelation::new(plan, columns), alias, &[name.to_owned()])
     }
 
     /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs` read the elements.
-    pub fn unnest_outputs(&mut self, mut plan: LogicalPlan, mut exprs: Vec<&mut Expr>) -> Result<LogicalPlan> {
+    pub fn unnest_outputs(
+        &mut self,
+        mut plan: LogicalPlan,
+        mut exprs: Vec<&mut Expr>,
+    ) -> Result<LogicalPlan> {
         exprs.retain(|expr| contains(expr, is_unnest));
         while exprs.iter().any(|expr| contains(expr, is_unnest)) {
             let mut lists: IndexMap<Expr, String> = IndexMap::new();
-            let levels = exprs.iter().map(|expr| unnest_levels(expr)).collect::<Result<Vec<_>, _>>()?;
+            let levels = exprs
+                .iter()
+                .map(|expr| unnest_levels(expr))
+                .collect::<Result<Vec<_>, _>>()?;
             let deepest = levels.iter().copied().max().unwrap_or_default();
             for (expr, levels) in exprs.iter_mut().zip(levels) {
                 if levels < deepest && !self.rules().queries.unnest_pairs_innermost {
@@ -213,14 +309,22 @@ impl StatementBinder<'_> {
                 }
                 replace(expr, |part| match part {
                     Expr::Unnest(call) if !contains(&call.expr, is_unnest) => Ok(Some(column(
-                        lists.entry((*call.expr).clone()).or_insert_with(|| self.fresh_name("element")),
+                        lists
+                            .entry((*call.expr).clone())
+                            .or_insert_with(|| self.fresh_name("element")),
                     ))),
                     _ => Ok(None),
                 })?;
             }
             let (mut lists, names): (Vec<Expr>, Vec<String>) = lists.into_iter().unzip();
             plan = self.lift_subqueries(plan, &mut lists, true)?;
-            plan = extend(plan, lists.into_iter().zip(&names).map(|(list, name)| list.alias(name)))?;
+            plan = extend(
+                plan,
+                lists
+                    .into_iter()
+                    .zip(&names)
+                    .map(|(list, name)| list.alias(name)),
+            )?;
             let columns = names.into_iter().map(Column::new_unqualified).collect();
             plan = LogicalPlan::Unnest(Unnest::try_new(
                 Arc::new(plan),
@@ -235,10 +339,15 @@ impl StatementBinder<'_> {
 fn unknown_table_function(name: &str) -> Error {
     let message = format!("the table function `{name}` is unknown or not supported");
     let error = Error::new(Code::UnknownFunction, message);
-    if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
+    if !["postgres_", "mysql_", "sqlite_", "dblink"]
+        .iter()
+        .any(|database| name.starts_with(database))
+    {
         return error;
     }
     let hint = "other databases are not contacted: export the table, and name its files in \
         external_models.yaml";
-    error.hint(hint).detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
+    error
+        .hint(hint)
+        .detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
 }

@@ -1,12 +1,13 @@
 //! The names of types as `typeof` and `pg_typeof` give them.
 
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::FieldRef;
+use datafusion::logical_expr::Expr;
+
 use crate::binder::scope::TypedExpr;
 use crate::binder::types::value_kind::ValueKind;
 use crate::functions::types::*;
 use crate::model::Subtype;
-use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::FieldRef;
-use datafusion::logical_expr::Expr;
 
 pub fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
     match (ty, subtype) {
@@ -19,13 +20,29 @@ pub fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
         (Struct(fields), _) => {
             let field = |(index, field): (usize, &FieldRef)| {
                 let ty = duckdb_typeof(field.data_type(), subtype.field(index));
-                if is_row(fields) { ty } else { format!("{} {ty}", field.name()) }
+                if is_row(fields) {
+                    ty
+                } else {
+                    format!("{} {ty}", field.name())
+                }
             };
-            format!("STRUCT({})", fields.iter().enumerate().map(field).collect::<Vec<_>>().join(", "))
+            format!(
+                "STRUCT({})",
+                fields
+                    .iter()
+                    .enumerate()
+                    .map(field)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         _ => match entry_of(ty) {
             Some((key, value)) => {
-                format!("MAP({}, {})", duckdb_typeof(key, subtype.field(0)), duckdb_typeof(value, subtype.field(1)))
+                format!(
+                    "MAP({}, {})",
+                    duckdb_typeof(key, subtype.field(0)),
+                    duckdb_typeof(value, subtype.field(1))
+                )
             }
             None => type_name(ty),
         },
@@ -35,7 +52,13 @@ pub fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
 pub fn pg_typeof(value: &TypedExpr) -> String {
     let name = match (&value.ty, &value.kind) {
         (List(element), _) => {
-            return format!("{}[]", pg_typeof(&TypedExpr::new(Expr::default(), element.data_type().clone())));
+            return format!(
+                "{}[]",
+                pg_typeof(&TypedExpr::new(
+                    Expr::default(),
+                    element.data_type().clone()
+                ))
+            );
         }
         (Null, _) | (_, ValueKind::Untyped) => "unknown",
         (_, ValueKind::Uuid) => "uuid",

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrame, WindowFunctionDefinition, lit};
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, Window, WindowFrame, WindowFunctionDefinition, lit,
+};
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
@@ -32,18 +34,38 @@ pub fn reduced_in_frame(value: TypedExpr) -> Result<TypedExpr> {
     let mut movable = true;
     replace(&mut body, |part| match part {
         Expr::WindowFunction(call) if call.fun.name() == "array_agg" && !call.params.distinct => {
-            let params = WindowFunctionParams { args: Vec::new(), ..call.params.clone() };
+            let params = WindowFunctionParams {
+                args: Vec::new(),
+                ..call.params.clone()
+            };
             movable &= *shared.get_or_insert_with(|| params.clone()) == params;
-            Ok(Some(column(&format!("${}", args.insert_full(call.params.args[0].clone()).0))))
+            Ok(Some(column(&format!(
+                "${}",
+                args.insert_full(call.params.args[0].clone()).0
+            ))))
         }
         _ => {
-            movable &= !matches!(part, Expr::WindowFunction(_) | Expr::Column(_) | Expr::OuterReferenceColumn(..));
+            movable &= !matches!(
+                part,
+                Expr::WindowFunction(_) | Expr::Column(_) | Expr::OuterReferenceColumn(..)
+            );
             Ok(None)
         }
     })?;
-    let Some(params) = shared.filter(|_| movable) else { return Ok(value) };
-    let params = WindowFunctionParams { args: args.into_iter().collect(), ..params };
-    Ok(value.with_expr(WindowFunction { fun: reduce_frame(body, value.ty.clone()).into(), params }.into()))
+    let Some(params) = shared.filter(|_| movable) else {
+        return Ok(value);
+    };
+    let params = WindowFunctionParams {
+        args: args.into_iter().collect(),
+        ..params
+    };
+    Ok(value.with_expr(
+        WindowFunction {
+            fun: reduce_frame(body, value.ty.clone()).into(),
+            params,
+        }
+        .into(),
+    ))
 }
 
 impl StatementBinder<'_> {
@@ -54,24 +76,47 @@ impl StatementBinder<'_> {
         };
         let partition_by = self.exprs(&spec.partition_by, scope)?;
         let order = self.inner_order(&spec.order_by, scope)?;
-        for key in partition_by.iter().chain(order.iter().map(|key| &key.value)) {
+        for key in partition_by
+            .iter()
+            .chain(order.iter().map(|key| &key.value))
+        {
             self.check_allowed(&key.expr, "OVER", Allowed::Aggregates)?;
         }
-        let exclusion = match spec.window_name.as_ref().and_then(|name| split_exclusion(&name.value)) {
+        let exclusion = match spec
+            .window_name
+            .as_ref()
+            .and_then(|name| split_exclusion(&name.value))
+        {
             Some(("current row", _)) => Exclusion::CurrentRow,
             Some(("group", _)) => Exclusion::Group,
             Some(("ties", _)) => Exclusion::Ties,
             _ => Exclusion::NoOthers,
         };
-        let partition_by =
-            partition_by.into_iter().map(equality_key).filter(|key| key.as_literal().is_none()).collect();
-        self.over(partition_by, order, spec.window_frame.as_ref(), exclusion, scope)
+        let partition_by = partition_by
+            .into_iter()
+            .map(equality_key)
+            .filter(|key| key.as_literal().is_none())
+            .collect();
+        self.over(
+            partition_by,
+            order,
+            spec.window_frame.as_ref(),
+            exclusion,
+            scope,
+        )
     }
 
     /// A definition sees only those before it, so there can be no cycle.
-    fn named_window(&self, name: &ast::Ident, known: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
+    fn named_window(
+        &self,
+        name: &ast::Ident,
+        known: &[ast::NamedWindowDefinition],
+    ) -> Result<WindowSpec> {
         let same = |other: &ast::Ident| {
-            self.dialect.syntax().same_name(&self.dialect.syntax().spell(other), &self.dialect.syntax().spell(name))
+            self.dialect.syntax().same_name(
+                &self.dialect.syntax().spell(other),
+                &self.dialect.syntax().spell(name),
+            )
         };
         let Some(position) = known.iter().position(|definition| same(&definition.0)) else {
             let names = known.iter().map(|definition| &definition.0.value);
@@ -85,8 +130,14 @@ impl StatementBinder<'_> {
         }
     }
 
-    fn inherit(&self, spec: &WindowSpec, known: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
-        let Some(mut name) = spec.window_name.clone() else { return Ok(spec.clone()) };
+    fn inherit(
+        &self,
+        spec: &WindowSpec,
+        known: &[ast::NamedWindowDefinition],
+    ) -> Result<WindowSpec> {
+        let Some(mut name) = spec.window_name.clone() else {
+            return Ok(spec.clone());
+        };
         match split_exclusion(&name.value) {
             Some((_, "")) => return Ok(spec.clone()),
             Some((_, base)) => name.value = base.to_owned(),
@@ -97,20 +148,35 @@ impl StatementBinder<'_> {
             || !spec.order_by.is_empty() && !base.order_by.is_empty()
             || base.window_frame.is_some();
         if overrides {
-            return Err(Error::invalid(format!("the clauses of the window `{}` cannot be overridden", name.value))
-                .at(name.span));
+            return Err(Error::invalid(format!(
+                "the clauses of the window `{}` cannot be overridden",
+                name.value
+            ))
+            .at(name.span));
         }
         let partition_by = [base.partition_by, spec.partition_by.clone()].concat();
         let order_by = [base.order_by, spec.order_by.clone()].concat();
-        Ok(WindowSpec { partition_by, order_by, ..spec.clone() })
+        Ok(WindowSpec {
+            partition_by,
+            order_by,
+            ..spec.clone()
+        })
     }
 
     pub fn window_function(&self, name: &str, call: Aggregation) -> Result<TypedExpr> {
-        let Some(mut over) = call.over.clone() else { return Err(Error::invalid(format!("{name} needs OVER"))) };
+        let Some(mut over) = call.over.clone() else {
+            return Err(Error::invalid(format!("{name} needs OVER")));
+        };
         let reads_frame = name.ends_with("value") || matches!(name, "first" | "last");
         refuse(&[
-            (call.distinct || call.filter.is_some(), &format!("DISTINCT or FILTER in {name}")),
-            (!call.order.is_empty() && !reads_frame, &format!("ORDER BY among the arguments of {name}")),
+            (
+                call.distinct || call.filter.is_some(),
+                &format!("DISTINCT or FILTER in {name}"),
+            ),
+            (
+                !call.order.is_empty() && !reads_frame,
+                &format!("ORDER BY among the arguments of {name}"),
+            ),
         ])?;
         if !reads_frame {
             // This frame lets rows stream.
@@ -121,61 +187,111 @@ impl StatementBinder<'_> {
         }
         let nulls = call.ignore_nulls.then_some(NullTreatment::IgnoreNulls);
         let emit = |function: Arc<_>, args| {
-            over.call(WindowFunctionDefinition::WindowUDF(function), args, |params| params.null_treatment = nulls)
+            over.call(
+                WindowFunctionDefinition::WindowUDF(function),
+                args,
+                |params| params.null_treatment = nulls,
+            )
         };
-        let counted =
-            |function, args| self.cast(TypedExpr::new(emit(function, args), DataType::UInt64), &DataType::Int64);
+        let counted = |function, args| {
+            self.cast(
+                TypedExpr::new(emit(function, args), DataType::UInt64),
+                &DataType::Int64,
+            )
+        };
         let positive = |value: &TypedExpr| {
-            let count = self.constant_integer(value.clone(), &format!("the number given to {name}"))?;
-            count
-                .filter(|count| *count > 0)
-                .map(lit)
-                .ok_or_else(|| Error::invalid(format!("the number given to {name} must be positive")))
+            let count =
+                self.constant_integer(value.clone(), &format!("the number given to {name}"))?;
+            count.filter(|count| *count > 0).map(lit).ok_or_else(|| {
+                Error::invalid(format!("the number given to {name} must be positive"))
+            })
         };
         match (name, &call.args[..]) {
             ("row_number", []) => counted(row_number::row_number_udwf(), Vec::new()),
             ("rank", []) => counted(rank::rank_udwf(), Vec::new()),
             ("dense_rank" | "rank_dense", []) => counted(rank::dense_rank_udwf(), Vec::new()),
-            ("percent_rank", []) => Ok(TypedExpr::new(emit(rank::percent_rank_udwf(), Vec::new()), DataType::Float64)),
-            ("cume_dist", []) => Ok(TypedExpr::new(emit(cume_dist::cume_dist_udwf(), Vec::new()), DataType::Float64)),
-            ("ntile", [count]) if count.ty.is_null() => self.cast(TypedExpr::null(), &DataType::Int64),
+            ("percent_rank", []) => Ok(TypedExpr::new(
+                emit(rank::percent_rank_udwf(), Vec::new()),
+                DataType::Float64,
+            )),
+            ("cume_dist", []) => Ok(TypedExpr::new(
+                emit(cume_dist::cume_dist_udwf(), Vec::new()),
+                DataType::Float64,
+            )),
+            ("ntile", [count]) if count.ty.is_null() => {
+                self.cast(TypedExpr::null(), &DataType::Int64)
+            }
             ("ntile", [count]) => {
                 let tile = counted(ntile::ntile_udwf(), vec![positive(count)?])?;
                 self.cast(tile, &self.count_type())
             }
-            ("first_value" | "first", [value]) => {
-                Ok(value.with_expr(emit(nth_value::first_value_udwf(), vec![value.expr.clone()])))
-            }
+            ("first_value" | "first", [value]) => Ok(value.with_expr(emit(
+                nth_value::first_value_udwf(),
+                vec![value.expr.clone()],
+            ))),
             ("last_value" | "last", [value]) => {
                 Ok(value.with_expr(emit(nth_value::last_value_udwf(), vec![value.expr.clone()])))
             }
-            ("nth_value", [value, position]) => {
-                Ok(value.with_expr(emit(nth_value::nth_value_udwf(), vec![value.expr.clone(), positive(position)?])))
-            }
-            ("lag" | "lead", [value, offset, default @ ..]) if default.len() <= 1 && self.is_variable(offset) => {
-                refuse(&[(call.ignore_nulls, &format!("IGNORE NULLS in {name} with an offset that is no constant"))])?;
+            ("nth_value", [value, position]) => Ok(value.with_expr(emit(
+                nth_value::nth_value_udwf(),
+                vec![value.expr.clone(), positive(position)?],
+            ))),
+            ("lag" | "lead", [value, offset, default @ ..])
+                if default.len() <= 1 && self.is_variable(offset) =>
+            {
+                refuse(&[(
+                    call.ignore_nulls,
+                    &format!("IGNORE NULLS in {name} with an offset that is no constant"),
+                )])?;
                 let offset = self.cast(offset.clone(), &DataType::Int64)?;
-                let steps =
-                    (Edge::Rows, if name == "lag" { self.negate(offset.clone())? } else { offset.clone() }.expr);
-                let frame = Irregular { edges: [steps.clone(), steps], exclusion: Exclusion::NoOthers };
+                let steps = (
+                    Edge::Rows,
+                    if name == "lag" {
+                        self.negate(offset.clone())?
+                    } else {
+                        offset.clone()
+                    }
+                    .expr,
+                );
+                let frame = Irregular {
+                    edges: [steps.clone(), steps],
+                    exclusion: Exclusion::NoOthers,
+                };
                 let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
-                let Some(default) = default.first() else { return Ok(value.with_expr(shifted(value.expr.clone()))) };
+                let Some(default) = default.first() else {
+                    return Ok(value.with_expr(shifted(value.expr.clone())));
+                };
                 let is_outside = shifted(lit(true)).is_null().and(offset.expr.is_not_null());
-                self.choose(vec![is_outside], vec![default.clone(), value.with_expr(shifted(value.expr.clone()))], name)
+                self.choose(
+                    vec![is_outside],
+                    vec![
+                        default.clone(),
+                        value.with_expr(shifted(value.expr.clone())),
+                    ],
+                    name,
+                )
             }
             ("lag" | "lead", [value, options @ ..]) if options.len() <= 2 => {
                 let offset = options.first().map_or(Ok(Some(1)), |offset| {
                     self.constant_integer(offset.clone(), &format!("the offset of {name}"))
                 })?;
-                let Some(offset) = offset.map(|offset| offset.clamp(-i64::from(i32::MAX), i32::MAX.into())) else {
+                let Some(offset) =
+                    offset.map(|offset| offset.clamp(-i64::from(i32::MAX), i32::MAX.into()))
+                else {
                     return self.cast(TypedExpr::null(), &value.ty);
                 };
                 if offset == 0 {
                     return Ok(value.clone());
                 }
-                let function = if (name == "lag") == (offset >= 0) { lead_lag::lag_udwf } else { lead_lag::lead_udwf };
+                let function = if (name == "lag") == (offset >= 0) {
+                    lead_lag::lag_udwf
+                } else {
+                    lead_lag::lead_udwf
+                };
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
-                let Some(default) = options.get(1) else { return Ok(value.with_expr(shifted(value.expr.clone()))) };
+                let Some(default) = options.get(1) else {
+                    return Ok(value.with_expr(shifted(value.expr.clone())));
+                };
                 let ty = if self.rules().coercion.lag_default_widens || value.ty.is_null() {
                     self.common_type(&[value, default], CoercionContext::Choice, name)?
                 } else {
@@ -183,35 +299,62 @@ impl StatementBinder<'_> {
                 };
                 let value = self.cast(value.clone(), &ty)?;
                 let default = self.cast(default.clone(), &ty)?;
-                let marker = if call.ignore_nulls { value.expr.clone() } else { lit(true) };
-                Ok(value
-                    .with_expr(case([(shifted(marker).is_null(), default.expr)], Some(shifted(value.expr.clone())))))
+                let marker = if call.ignore_nulls {
+                    value.expr.clone()
+                } else {
+                    lit(true)
+                };
+                Ok(value.with_expr(case(
+                    [(shifted(marker).is_null(), default.expr)],
+                    Some(shifted(value.expr.clone())),
+                )))
             }
             (_, args) => Err(wrong_arguments(name, args)),
         }
     }
 
     /// `first_value`, `last_value` or `nth_value`, where DataFusion's cannot do it.
-    fn value_in_frame(&self, name: &str, call: &Aggregation, over: &mut Over) -> Result<Option<TypedExpr>> {
+    fn value_in_frame(
+        &self,
+        name: &str,
+        call: &Aggregation,
+        over: &mut Over,
+    ) -> Result<Option<TypedExpr>> {
         let (value, position) = match (name, &call.args[..]) {
-            ("nth_value", [value, position]) => (value, self.cast(position.clone(), &DataType::Int64)?),
+            ("nth_value", [value, position]) => {
+                (value, self.cast(position.clone(), &DataType::Int64)?)
+            }
             ("first_value" | "first", [value]) => (value, TypedExpr::literal(1_i64)),
             ("last_value" | "last", [value]) => (value, TypedExpr::literal(-1_i64)),
             _ => return Err(wrong_arguments(name, &call.args)),
         };
         let counts = call.ignore_nulls.then(|| value.expr.clone().is_not_null());
         if !call.order.is_empty() {
-            let sorted = Aggregation { filter: counts, ..call.clone() }.collect(value);
+            let sorted = Aggregation {
+                filter: counts,
+                ..call.clone()
+            }
+            .collect(value);
             return reduced_in_frame(self.element_at(sorted, position)?).map(Some);
         }
-        let is_plain = name != "nth_value" || position.as_integer().is_some_and(|position| position > 0);
+        let is_plain =
+            name != "nth_value" || position.as_integer().is_some_and(|position| position > 0);
         let frame = match over.irregular.take() {
             Some(frame) => frame,
             None if is_plain => return Ok(None),
             None => self.as_irregular(over)?,
         };
-        let reduction = if name.starts_with("last") { Reduction::Last } else { Reduction::Nth };
-        Ok(Some(value.with_expr(over.reduce(&frame, reduction, vec![value.expr.clone(), position.expr], counts))))
+        let reduction = if name.starts_with("last") {
+            Reduction::Last
+        } else {
+            Reduction::Nth
+        };
+        Ok(Some(value.with_expr(over.reduce(
+            &frame,
+            reduction,
+            vec![value.expr.clone(), position.expr],
+            counts,
+        ))))
     }
 
     /// Computes the window functions in `exprs`, one node for each way of sorting, and makes `exprs` read them.
@@ -220,7 +363,13 @@ impl StatementBinder<'_> {
         for expr in exprs.into_iter().filter(|expr| has_window(expr)) {
             replace(expr, |part| {
                 let is_call = matches!(part, Expr::WindowFunction(_));
-                Ok(is_call.then(|| column(calls.entry(part.clone()).or_insert_with(|| self.fresh_name("window")))))
+                Ok(is_call.then(|| {
+                    column(
+                        calls
+                            .entry(part.clone())
+                            .or_insert_with(|| self.fresh_name("window")),
+                    )
+                }))
             })?;
         }
         let (mut calls, names): (Vec<Expr>, Vec<String>) = calls.into_iter().unzip();
@@ -229,12 +378,17 @@ impl StatementBinder<'_> {
         let mut nodes: IndexMap<_, Vec<Expr>> = IndexMap::new();
         for (call, name) in calls.into_iter().zip(names) {
             if let Expr::WindowFunction(function) = &call {
-                let sorting = (function.params.partition_by.clone(), function.params.order_by.clone());
+                let sorting = (
+                    function.params.partition_by.clone(),
+                    function.params.order_by.clone(),
+                );
                 nodes.entry(sorting).or_default().push(call.alias(name));
             }
         }
         // The longer order first: a later node can then often reuse it.
-        nodes.sort_by_cached_key(|(partition, order), _| std::cmp::Reverse(partition.len() + order.len()));
+        nodes.sort_by_cached_key(|(partition, order), _| {
+            std::cmp::Reverse(partition.len() + order.len())
+        });
         for calls in nodes.into_values() {
             plan = LogicalPlan::Window(Window::try_new(calls, Arc::new(plan))?);
         }

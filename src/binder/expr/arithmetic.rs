@@ -8,16 +8,27 @@ use crate::binder::types::coerce::CoercionContext;
 use crate::binder::types::value_kind::{ValueKind, common_kind};
 use crate::error::{Error, Result};
 use crate::functions::numbers::arithmetic::{Arithmetic, negate};
-use crate::functions::types::{INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name};
+use crate::functions::types::{
+    INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name,
+};
 
 impl StatementBinder<'_> {
-    pub fn arithmetic(&self, op: Arithmetic, left: TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
+    pub fn arithmetic(
+        &self,
+        op: Arithmetic,
+        left: TypedExpr,
+        right: TypedExpr,
+    ) -> Result<TypedExpr> {
         if self.is_unknown([&left, &right]) {
             return Ok(self.unknown(vec![left, right]));
         }
-        let adapts =
-            |value: &TypedExpr| value.ty.is_numeric() || value.ty.is_null() || value.kind == ValueKind::Untyped;
-        if !adapts(&left) || !adapts(&right) || left.kind == ValueKind::Untyped && right.kind == ValueKind::Untyped {
+        let adapts = |value: &TypedExpr| {
+            value.ty.is_numeric() || value.ty.is_null() || value.kind == ValueKind::Untyped
+        };
+        if !adapts(&left)
+            || !adapts(&right)
+            || left.kind == ValueKind::Untyped && right.kind == ValueKind::Untyped
+        {
             return self.temporal_arithmetic(op, left, right);
         }
         let left = self.as_number(left, &right.ty)?;
@@ -25,7 +36,11 @@ impl StatementBinder<'_> {
         let common = self.common_type(&[&left, &right], CoercionContext::Choice, op.symbol())?;
         let are_integers = left.is_integer() && right.is_integer();
         let ty = match (op, &common) {
-            (_, Float32) if self.rules().coercion.real_meets_others_as_double && left.ty != right.ty => Float64,
+            (_, Float32)
+                if self.rules().coercion.real_meets_others_as_double && left.ty != right.ty =>
+            {
+                Float64
+            }
             (_, Float32) => Float32,
             (Arithmetic::Divide, _) if self.rules().numbers.division_gives_double => Float64,
             (Arithmetic::IntegerDivide, _) if !are_integers => Float64,
@@ -34,7 +49,10 @@ impl StatementBinder<'_> {
         };
         let left = self.cast(left, &ty)?.expr;
         let right = self.cast(right, &ty)?.expr;
-        Ok(TypedExpr::new(op.expr(left, right, ty.clone(), self.dialect), ty))
+        Ok(TypedExpr::new(
+            op.expr(left, right, ty.clone(), self.dialect),
+            ty,
+        ))
     }
 
     /// Gives a NULL or a quoted literal the type of the number beside it.
@@ -58,7 +76,8 @@ impl StatementBinder<'_> {
         let (right_precision, right_scale) = shape(&right);
         let widest = left_precision.max(right_precision);
         let finest = left_scale.max(right_scale);
-        let whole_digits = (left_precision as i8 - left_scale).max(right_precision as i8 - right_scale);
+        let whole_digits =
+            (left_precision as i8 - left_scale).max(right_precision as i8 - right_scale);
         let aligned = (whole_digits + finest) as u8;
         let (mut precision, mut scale) = match op {
             _ if are_integers && !self.has_numeric() => (38, 0),
@@ -70,22 +89,39 @@ impl StatementBinder<'_> {
         if self.has_numeric() {
             scale = scale.min(finest.max(NUMERIC_SCALE));
         } else if scale > 38 {
-            return Err(Error::invalid(format!("the product needs {scale} decimals, and at most 38 fit"))
-                .hint("cast to DOUBLE"));
+            return Err(Error::invalid(format!(
+                "the product needs {scale} decimals, and at most 38 fit"
+            ))
+            .hint("cast to DOUBLE"));
         } else if precision > 18 && widest <= 18 && scale < 18 && op != Arithmetic::Remainder {
             // DuckDB stays within 64 bits when the inputs do.
             precision = 18;
         }
         let ty = Decimal128(precision.min(38), scale);
-        let kind = if op == Arithmetic::Divide { ValueKind::Numeric } else { common_kind([&left, &right], &ty) };
+        let kind = if op == Arithmetic::Divide {
+            ValueKind::Numeric
+        } else {
+            common_kind([&left, &right], &ty)
+        };
         let left = self.cast(left, &Decimal128(left_precision, left_scale))?;
         let right = self.cast(right, &Decimal128(right_precision, right_scale))?;
-        Ok(TypedExpr { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
+        Ok(TypedExpr {
+            expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect),
+            ty,
+            kind,
+        })
     }
 
-    fn temporal_arithmetic(&self, op: Arithmetic, mut left: TypedExpr, mut right: TypedExpr) -> Result<TypedExpr> {
+    fn temporal_arithmetic(
+        &self,
+        op: Arithmetic,
+        mut left: TypedExpr,
+        mut right: TypedExpr,
+    ) -> Result<TypedExpr> {
         if left.kind == ValueKind::Jsonb && op == Arithmetic::Subtract {
-            return Ok(self.overloaded("jsonb_delete", vec![left, right])?.with_kind(ValueKind::Jsonb));
+            return Ok(self
+                .overloaded("jsonb_delete", vec![left, right])?
+                .with_kind(ValueKind::Jsonb));
         }
         if op == Arithmetic::Subtract && right.kind == ValueKind::Untyped && left.ty.is_temporal() {
             right = self.cast(right, &left.ty)?;
@@ -99,9 +135,14 @@ impl StatementBinder<'_> {
             && !(op == Arithmetic::Add && (left.ty == Date32 || right.ty == Date32))
         {
             // PostgreSQL takes a time of day for a length where nothing else fits.
-            if right.ty == TIME && left.ty != TIME && !(op == Arithmetic::Add && left.ty == INTERVAL) {
+            if right.ty == TIME
+                && left.ty != TIME
+                && !(op == Arithmetic::Add && left.ty == INTERVAL)
+            {
                 right = self.cast(right, &INTERVAL)?;
-            } else if left.ty == TIME && (right.ty.is_numeric() || matches!(right.ty, Timestamp(..))) {
+            } else if left.ty == TIME
+                && (right.ty.is_numeric() || matches!(right.ty, Timestamp(..)))
+            {
                 left = self.cast(left, &INTERVAL)?;
             }
         }
@@ -118,8 +159,8 @@ impl StatementBinder<'_> {
         if left.ty == Date32 && right.ty == INTERVAL {
             left = self.cast(left, &TIMESTAMP)?;
         }
-        let is_in_utc =
-            self.rules().times.times_keep_zone && (left.kind == ValueKind::InUtc || right.kind == ValueKind::InUtc);
+        let is_in_utc = self.rules().times.times_keep_zone
+            && (left.kind == ValueKind::InUtc || right.kind == ValueKind::InUtc);
         match self.overloaded(op.symbol(), vec![left, right])? {
             moment if is_in_utc && moment.ty == TIMESTAMP => self.cast(moment, &timestamptz()),
             time if is_in_utc && time.ty == TIME => Ok(time.with_kind(ValueKind::InUtc)),
@@ -132,16 +173,26 @@ impl StatementBinder<'_> {
         match &value.ty {
             Null => Ok(value),
             Interval(_) => self.overloaded("*", vec![value, TypedExpr::literal(-1_i64)]),
-            ty if ty.is_numeric() => Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), false))),
-            ty => Err(Error::invalid(format!("- needs a number, not {}", type_name(ty)))),
+            ty if ty.is_numeric() => {
+                Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), false)))
+            }
+            ty => Err(Error::invalid(format!(
+                "- needs a number, not {}",
+                type_name(ty)
+            ))),
         }
     }
 
     pub fn abs(&self, value: TypedExpr) -> Result<TypedExpr> {
         match &value.ty {
             Null => Ok(value),
-            ty if ty.is_numeric() => Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), true))),
-            ty => Err(Error::invalid(format!("abs needs a number, not {}", type_name(ty)))),
+            ty if ty.is_numeric() => {
+                Ok(value.with_expr(negate(value.expr.clone(), ty.clone(), true)))
+            }
+            ty => Err(Error::invalid(format!(
+                "abs needs a number, not {}",
+                type_name(ty)
+            ))),
         }
     }
 }

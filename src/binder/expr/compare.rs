@@ -27,20 +27,30 @@ impl StatementBinder<'_> {
         let left = self.json_beside(left, &right.ty)?;
         let right = self.json_beside(right, &left.ty)?;
         // The rest expects a UUID on the left, and otherwise a literal on the right.
-        let has_literal_first = left.expr.as_literal().is_some() && right.expr.as_literal().is_none();
+        let has_literal_first =
+            left.expr.as_literal().is_some() && right.expr.as_literal().is_none();
         if left.kind != ValueKind::Uuid
             && (right.kind == ValueKind::Uuid || has_literal_first)
             && let Some(swapped) = op.swap()
         {
             return self.compare(right, swapped, left);
         }
-        let is_ordering = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+        let is_ordering = matches!(
+            op,
+            Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq
+        );
         let (ty, right) = self.comparable(
             &left,
             right,
-            if is_ordering { CoercionContext::Ordering } else { CoercionContext::Equality },
+            if is_ordering {
+                CoercionContext::Ordering
+            } else {
+                CoercionContext::Equality
+            },
         )?;
-        if matches!(ty, DataType::Timestamp(..)) && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS) {
+        if matches!(ty, DataType::Timestamp(..))
+            && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS)
+        {
             let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
             let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
             return Ok(binary_expr(left.expr, op, right.expr));
@@ -54,8 +64,16 @@ impl StatementBinder<'_> {
             && right.expr.as_literal().is_some()
         {
             // The literal is past midnight, so a date is either at or before its day, or after.
-            let op = if matches!(op, Operator::Lt | Operator::LtEq) { Operator::LtEq } else { Operator::Gt };
-            return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
+            let op = if matches!(op, Operator::Lt | Operator::LtEq) {
+                Operator::LtEq
+            } else {
+                Operator::Gt
+            };
+            return Ok(binary_expr(
+                left.expr,
+                op,
+                self.cast(right, &DataType::Date32)?.expr,
+            ));
         }
         let ty = if ty.is_null() { DataType::Int32 } else { ty };
         let kind = if is_ordering || ty.is_nested() {
@@ -63,7 +81,8 @@ impl StatementBinder<'_> {
         } else {
             collation_among([&left, &right]).unwrap_or(ValueKind::Plain)
         };
-        let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.with_kind(kind.clone())).expr);
+        let key =
+            |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.with_kind(kind.clone())).expr);
         let left = key(left)?;
         let right = key(right)?;
         Ok(if ty.is_nested() && op != Operator::Eq {
@@ -94,7 +113,11 @@ impl StatementBinder<'_> {
         if may_have_nanoseconds {
             return self.cast(value, &TIMESTAMP_NS);
         }
-        let name = if is_last && !self.is_variable(&value) { "nanoseconds up to" } else { "nanoseconds to compare" };
+        let name = if is_last && !self.is_variable(&value) {
+            "nanoseconds up to"
+        } else {
+            "nanoseconds to compare"
+        };
         self.overloaded(name, vec![self.cast(value, &TIMESTAMP)?])
     }
 
@@ -106,7 +129,11 @@ impl StatementBinder<'_> {
                 self.overloaded("as uuid", vec![right])
             }
             _ if left.kind == ValueKind::Uuid => self.beside_uuid(right),
-            _ if right.kind != ValueKind::Untyped || !self.rules().coercion.quoted_literals_keep_precision => Ok(right),
+            _ if right.kind != ValueKind::Untyped
+                || !self.rules().coercion.quoted_literals_keep_precision =>
+            {
+                Ok(right)
+            }
             DataType::Decimal128(..) => self.numeric(right),
             _ if left.kind == ValueKind::Jsonb => self.cast_to_json(right, true, true),
             _ => Ok(right),
@@ -129,35 +156,62 @@ impl StatementBinder<'_> {
         context: CoercionContext,
     ) -> Result<(DataType, TypedExpr)> {
         let right = self.settled_beside(left, right)?;
-        let ty = self.common_type(&[left, &right], context, "a comparison").map_err(|_| {
-            Error::invalid(format!("cannot compare {} with {}", type_name(&left.ty), type_name(&right.ty)))
+        let ty = self
+            .common_type(&[left, &right], context, "a comparison")
+            .map_err(|_| {
+                Error::invalid(format!(
+                    "cannot compare {} with {}",
+                    type_name(&left.ty),
+                    type_name(&right.ty)
+                ))
                 .hint("cast one of them")
-        })?;
+            })?;
         Ok((ty, right))
     }
 
     /// The literal `value` in the type `narrow`, if comparing in that type gives the same answer as in `common`.
-    fn narrowed(&self, value: &TypedExpr, narrow: &DataType, common: &DataType) -> Option<TypedExpr> {
+    fn narrowed(
+        &self,
+        value: &TypedExpr,
+        narrow: &DataType,
+        common: &DataType,
+    ) -> Option<TypedExpr> {
         let literal = value.expr.as_literal()?;
         let types = [narrow, common, &value.ty];
         let are_exact_numbers = types.iter().all(|ty| decimal_shape(ty).is_some());
-        let are_times = types.iter().all(|ty| matches!(ty, DataType::Date32 | DataType::Timestamp(..)));
+        let are_times = types
+            .iter()
+            .all(|ty| matches!(ty, DataType::Date32 | DataType::Timestamp(..)));
         if !are_exact_numbers && !are_times {
             return None;
         }
-        let caster = Caster { dialect: self.dialect, strict: true };
+        let caster = Caster {
+            dialect: self.dialect,
+            strict: true,
+        };
         let written = literal.to_array().ok()?;
         let narrowed = caster.array(&written, narrow).ok()?;
         if *caster.array(&narrowed, &value.ty).ok()? != *written {
             return None;
         }
-        ScalarValue::try_from_array(&narrowed, 0).ok().map(TypedExpr::literal)
+        ScalarValue::try_from_array(&narrowed, 0)
+            .ok()
+            .map(TypedExpr::literal)
     }
 
     /// Rows compare field by field, and a NULL that is reached makes the answer NULL.
-    pub fn compare_rows(&self, left: Vec<TypedExpr>, op: Operator, right: Vec<TypedExpr>) -> Result<Expr> {
+    pub fn compare_rows(
+        &self,
+        left: Vec<TypedExpr>,
+        op: Operator,
+        right: Vec<TypedExpr>,
+    ) -> Result<Expr> {
         if left.len() != right.len() {
-            return Err(Error::invalid(format!("cannot compare rows of {} and {} values", left.len(), right.len())));
+            return Err(Error::invalid(format!(
+                "cannot compare rows of {} and {} values",
+                left.len(),
+                right.len()
+            )));
         }
         let mut rest: Option<Expr> = None;
         for (left, right) in left.into_iter().zip(right).rev() {
@@ -166,33 +220,50 @@ impl StatementBinder<'_> {
                 (None, _) => here,
                 (Some(rest), Operator::Eq | Operator::IsNotDistinctFrom) => here.and(rest),
                 (Some(rest), Operator::NotEq | Operator::IsDistinctFrom) => here.or(rest),
-                (Some(rest), _) => case([(self.compare(left, Operator::Eq, right)?, rest)], Some(here)),
+                (Some(rest), _) => case(
+                    [(self.compare(left, Operator::Eq, right)?, rest)],
+                    Some(here),
+                ),
             });
         }
         rest.ok_or_else(|| Error::invalid("cannot compare empty rows"))
     }
 
     pub fn in_list(&self, value: TypedExpr, list: Vec<TypedExpr>) -> Result<Expr> {
-        let value = if list.iter().any(|item| item.kind == ValueKind::Uuid) { self.beside_uuid(value)? } else { value };
+        let value = if list.iter().any(|item| item.kind == ValueKind::Uuid) {
+            self.beside_uuid(value)?
+        } else {
+            value
+        };
         if value.ty.is_nested()
             || value.ty.is_null()
             || needs_equality_key(&value)
             || list.iter().any(needs_equality_key)
         {
-            let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
+            let tests = list
+                .into_iter()
+                .map(|item| self.compare(value.clone(), Operator::Eq, item));
             let tests = tests.collect::<Result<Vec<_>>>()?;
             return Ok(tests.into_iter().reduce(Expr::or).unwrap_or(lit(false)));
         }
-        let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
+        let list = list
+            .into_iter()
+            .map(|item| self.settled_beside(&value, item))
+            .collect::<Result<Vec<_>>>()?;
         let all: Vec<&TypedExpr> = std::iter::once(&value).chain(&list).collect();
         let ty = self.common_type(&all, CoercionContext::Equality, "IN")?;
         let value = self.json_beside(value, &ty)?;
-        let narrowed: Option<Vec<_>> =
-            list.iter().map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr)).collect();
+        let narrowed: Option<Vec<_>> = list
+            .iter()
+            .map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr))
+            .collect();
         if let Some(narrowed) = narrowed {
             return Ok(value.expr.in_list(narrowed, false));
         }
-        let list = list.into_iter().map(|item| Ok(self.cast(item, &ty)?.expr)).collect::<Result<_>>()?;
+        let list = list
+            .into_iter()
+            .map(|item| Ok(self.cast(item, &ty)?.expr))
+            .collect::<Result<_>>()?;
         Ok(self.cast(value, &ty)?.expr.in_list(list, false))
     }
 }

@@ -18,7 +18,10 @@ impl StatementBinder<'_> {
         contains(&value.expr, |expr| {
             matches!(
                 expr,
-                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+                Expr::Column(_)
+                    | Expr::OuterReferenceColumn(..)
+                    | Expr::AggregateFunction(_)
+                    | Expr::WindowFunction(_)
             ) || subquery_of(expr).is_some()
         })
     }
@@ -52,11 +55,21 @@ impl StatementBinder<'_> {
             return Err(Error::invalid(format!("{what} must be a list")));
         };
         let items = list.value(0);
-        (0..items.len()).map(|index| Ok(TypedExpr::literal(ScalarValue::try_from_array(&items, index)?))).collect()
+        (0..items.len())
+            .map(|index| {
+                Ok(TypedExpr::literal(ScalarValue::try_from_array(
+                    &items, index,
+                )?))
+            })
+            .collect()
     }
 
     pub fn constant_text(&self, value: &TypedExpr, what: &str) -> Result<String> {
-        let text = self.constant(value, what)?.try_as_str().flatten().map(str::to_owned);
+        let text = self
+            .constant(value, what)?
+            .try_as_str()
+            .flatten()
+            .map(str::to_owned);
         text.ok_or_else(|| Error::invalid(format!("{what} must be text")))
     }
 }

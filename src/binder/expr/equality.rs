@@ -36,7 +36,11 @@ pub fn sortable(value: TypedExpr) -> TypedExpr {
 
 /// A key that is equal in Arrow wherever `value` is equal in SQL.
 pub fn equality_key(value: TypedExpr) -> Expr {
-    if needs_equality_key(&value) { sortable(value).expr } else { value.expr }
+    if needs_equality_key(&value) {
+        sortable(value).expr
+    } else {
+        value.expr
+    }
 }
 
 /// The key of each of the plan's fields, which are of the types and kinds of `columns`.
@@ -49,8 +53,15 @@ pub fn row_key(plan: &LogicalPlan, columns: &[NamedExpr]) -> Vec<Expr> {
 }
 
 impl StatementBinder<'_> {
-    pub fn distinct_rows(&mut self, plan: LogicalPlan, columns: &[NamedExpr]) -> Result<LogicalPlan> {
-        if !columns.iter().any(|column| needs_equality_key(&column.value)) {
+    pub fn distinct_rows(
+        &mut self,
+        plan: LogicalPlan,
+        columns: &[NamedExpr],
+    ) -> Result<LogicalPlan> {
+        if !columns
+            .iter()
+            .any(|column| needs_equality_key(&column.value))
+        {
             return Ok(distinct(plan));
         }
         let kept = all_columns(&plan);

@@ -27,11 +27,17 @@ pub fn exact_number(text: &str) -> Option<TypedExpr> {
     if value.abs() >= power_of_ten(38) {
         return None;
     }
-    Some(TypedExpr::literal(ScalarValue::Decimal128(Some(value), precision as u8, scale as i8)))
+    Some(TypedExpr::literal(ScalarValue::Decimal128(
+        Some(value),
+        precision as u8,
+        scale as i8,
+    )))
 }
 
 pub fn interval_literal(interval: SqlInterval) -> Result<TypedExpr> {
-    Ok(TypedExpr::literal(ScalarValue::IntervalMonthDayNano(Some(interval.to_arrow()?))))
+    Ok(TypedExpr::literal(ScalarValue::IntervalMonthDayNano(Some(
+        interval.to_arrow()?,
+    ))))
 }
 
 impl StatementBinder<'_> {
@@ -47,7 +53,9 @@ impl StatementBinder<'_> {
             | Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
                 Ok(TypedExpr::text(text).with_kind(ValueKind::Untyped))
             }
-            Value::Placeholder(name) => Err(Error::invalid(format!("the parameter {name} has no value"))),
+            Value::Placeholder(name) => {
+                Err(Error::invalid(format!("the parameter {name} has no value")))
+            }
             other => Err(unsupported(format!("the literal {other}"))),
         }
     }
@@ -56,7 +64,9 @@ impl StatementBinder<'_> {
         let digits = written.replace('_', "");
         if let Ok(value) = digits.parse::<i64>() {
             let literal = match i32::try_from(value) {
-                Ok(narrow) if narrow != i32::MIN || self.rules().numbers.least_integer_is_integer => {
+                Ok(narrow)
+                    if narrow != i32::MIN || self.rules().numbers.least_integer_is_integer =>
+                {
                     TypedExpr::literal(narrow)
                 }
                 _ => TypedExpr::literal(value),
@@ -66,14 +76,18 @@ impl StatementBinder<'_> {
         if let Ok(value) = digits.parse::<i128>()
             && !self.has_numeric()
         {
-            return Ok(TypedExpr::literal(ScalarValue::Decimal128(Some(value), 38, 0)));
+            return Ok(TypedExpr::literal(ScalarValue::Decimal128(
+                Some(value),
+                38,
+                0,
+            )));
         }
         match exact_number(&digits) {
             Some(exact) if self.has_numeric() => Ok(exact),
-            None if !digits.contains(['.', 'e', 'E']) => {
-                Err(unsupported(format!("the integer {digits}, which needs more than 128 bits,"))
-                    .hint("end it with e0 for a DOUBLE"))
-            }
+            None if !digits.contains(['.', 'e', 'E']) => Err(unsupported(format!(
+                "the integer {digits}, which needs more than 128 bits,"
+            ))
+            .hint("end it with e0 for a DOUBLE")),
             Some(exact) if !digits.contains(['e', 'E']) => Ok(exact),
             _ => digits
                 .parse::<f64>()
@@ -85,21 +99,27 @@ impl StatementBinder<'_> {
     pub fn interval(&mut self, interval: &ast::Interval, scope: &NameScope) -> Result<TypedExpr> {
         if interval.last_field.is_some() || interval.leading_precision.is_some() {
             return Err(
-                unsupported("an INTERVAL with a precision or a range of fields").hint("write INTERVAL '1 day 2 hours'")
+                unsupported("an INTERVAL with a precision or a range of fields")
+                    .hint("write INTERVAL '1 day 2 hours'"),
             );
         }
         let value = self.expr(&interval.value, scope)?;
-        let has_unit = value.as_text().is_some_and(|text| text.contains(char::is_alphabetic));
+        let has_unit = value
+            .as_text()
+            .is_some_and(|text| text.contains(char::is_alphabetic));
         let Some(field) = &interval.leading_field else {
             let text = self.cast(value, &TEXT)?.with_kind(ValueKind::Untyped);
             return self.cast(text, &INTERVAL);
         };
         let name = field.to_string().to_lowercase();
         if has_unit && self.rules().times.interval_field_truncates {
-            return self.call("date_trunc", vec![TypedExpr::text(name), self.cast(value, &INTERVAL)?]);
+            return self.call(
+                "date_trunc",
+                vec![TypedExpr::text(name), self.cast(value, &INTERVAL)?],
+            );
         }
-        let unit =
-            time_from_text::interval_unit(&name).ok_or_else(|| unsupported(format!("the interval unit {field}")))?;
+        let unit = time_from_text::interval_unit(&name)
+            .ok_or_else(|| unsupported(format!("the interval unit {field}")))?;
         let count = match self.cast(value, &DataType::Float64)? {
             seconds if name.starts_with("second") || name.starts_with("millisecond") => seconds,
             count => self.cast(self.call("trunc", vec![count])?, &DataType::Int64)?,

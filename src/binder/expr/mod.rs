@@ -23,7 +23,9 @@ pub mod subquery;
 use std::ops::ControlFlow;
 
 use datafusion::logical_expr::Expr;
-use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
+use sqlparser::ast::{
+    self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField,
+};
 use sqlparser::tokenizer::Span;
 
 use self::records::row;
@@ -51,7 +53,9 @@ pub enum Allowed {
 pub fn place(expr: &ast::Expr) -> Span {
     match expr {
         ast::Expr::Function(function) => function.name.span(),
-        ast::Expr::Dictionary(fields) => Span::union_iter(fields.iter().map(|field| field.key.span)),
+        ast::Expr::Dictionary(fields) => {
+            Span::union_iter(fields.iter().map(|field| field.key.span))
+        }
         _ => expr.span(),
     }
 }
@@ -60,8 +64,15 @@ impl StatementBinder<'_> {
     #[recursive::recursive]
     pub fn expr(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
         let with_place = |error: Error| {
-            let has_place = error.problems().iter().all(|problem| problem.place.is_some());
-            if has_place { error } else { error.at(place(expr)) }
+            let has_place = error
+                .problems()
+                .iter()
+                .all(|problem| problem.place.is_some());
+            if has_place {
+                error
+            } else {
+                error.at(place(expr))
+            }
         };
         let value = self.unplaced_expr(expr, scope).map_err(with_place)?;
         super::size_limit::check_expr(&value.expr).map_err(with_place)?;
@@ -73,13 +84,17 @@ impl StatementBinder<'_> {
         exprs: impl IntoIterator<Item = &'e ast::Expr>,
         scope: &NameScope,
     ) -> Result<Vec<TypedExpr>> {
-        exprs.into_iter().map(|expr| self.expr(expr, scope)).collect()
+        exprs
+            .into_iter()
+            .map(|expr| self.expr(expr, scope))
+            .collect()
     }
 
     /// The condition of a clause.
     pub fn predicate(&mut self, expr: &ast::Expr, scope: &NameScope, clause: &str) -> Result<Expr> {
         let value = self.expr(expr, scope)?;
-        self.condition(value, clause).map_err(|error| error.at(place(expr)))
+        self.condition(value, clause)
+            .map_err(|error| error.at(place(expr)))
     }
 
     /// Refuses what only a later clause can compute.
@@ -93,7 +108,9 @@ impl StatementBinder<'_> {
         } else {
             return Ok(());
         };
-        Err(Error::invalid(format!("{refused} is not allowed in {clause}")))
+        Err(Error::invalid(format!(
+            "{refused} is not allowed in {clause}"
+        )))
     }
 
     /// Binds the arguments, and calls the function `name` on them.
@@ -113,8 +130,14 @@ impl StatementBinder<'_> {
             ast::Expr::Value(value) => ControlFlow::Break(value.clone().into_string()),
             _ => ControlFlow::Break(None),
         });
-        let text = text.break_value().flatten().ok_or_else(|| unsupported(IN_DUCKDB))?;
-        let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb.syntax())?), Dialect::DuckDb.syntax())?;
+        let text = text
+            .break_value()
+            .flatten()
+            .ok_or_else(|| unsupported(IN_DUCKDB))?;
+        let inner = parse_expression(
+            unplaced(tokenize(&text, Dialect::DuckDb.syntax())?),
+            Dialect::DuckDb.syntax(),
+        )?;
         let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
         let value = self.expr(&inner, scope);
         self.dialect = outer;
@@ -127,32 +150,72 @@ impl StatementBinder<'_> {
         match expr {
             Sql::Identifier(name) => self.bare_name(name, scope),
             Sql::CompoundIdentifier(parts) => self.name(parts, scope),
-            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
+            Sql::CompoundFieldAccess { root, access_chain } => {
+                self.access(root, access_chain, scope)
+            }
             Sql::Value(value) => self.literal(&value.value),
-            Sql::TypedString(typed) => self.explicit_cast(self.literal(&typed.value.value)?, &typed.data_type, true),
+            Sql::TypedString(typed) => {
+                self.explicit_cast(self.literal(&typed.value.value)?, &typed.data_type, true)
+            }
             Sql::Interval(interval) => self.interval(interval, scope),
             Sql::Nested(inner) => self.expr(inner, scope),
-            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => self.in_duckdb(function, scope),
+            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => {
+                self.in_duckdb(function, scope)
+            }
             Sql::Function(function) => self.function(function, None, scope),
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right, scope),
             Sql::UnaryOp { op, expr } => self.unary(*op, expr, scope),
-            Sql::Cast { kind, expr, data_type, array: false, format: None } => {
+            Sql::Cast {
+                kind,
+                expr,
+                data_type,
+                array: false,
+                format: None,
+            } => {
                 let value = self.expr(expr, scope)?;
-                self.explicit_cast(value, data_type, matches!(kind, CastKind::Cast | CastKind::DoubleColon))
+                self.explicit_cast(
+                    value,
+                    data_type,
+                    matches!(kind, CastKind::Cast | CastKind::DoubleColon),
+                )
             }
-            Sql::Case { operand, conditions, else_result, .. } => {
-                self.case(operand.as_deref(), conditions, else_result.as_deref(), scope)
-            }
+            Sql::Case {
+                operand,
+                conditions,
+                else_result,
+                ..
+            } => self.case(
+                operand.as_deref(),
+                conditions,
+                else_result.as_deref(),
+                scope,
+            ),
             Sql::Subquery(query) => self.scalar_subquery(query, scope),
             Sql::Array(array) => self.call_on("list_value", &array.elem, scope),
             Sql::Tuple(items) => Ok(row(self.unpacked(items, scope)?)),
             Sql::Dictionary(fields) if !fields.is_empty() => {
                 let values = self.exprs(fields.iter().map(|field| &*field.value), scope)?;
-                self.pack(None, fields.iter().map(|field| field.key.value.clone()).zip(values).collect(), false)
+                self.pack(
+                    None,
+                    fields
+                        .iter()
+                        .map(|field| field.key.value.clone())
+                        .zip(values)
+                        .collect(),
+                    false,
+                )
             }
             Sql::Map(map) => {
-                let keys = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.key), scope)?;
-                let values = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.value), scope)?;
+                let keys = self.call_on(
+                    "list_value",
+                    map.entries.iter().map(|entry| &*entry.key),
+                    scope,
+                )?;
+                let values = self.call_on(
+                    "list_value",
+                    map.entries.iter().map(|entry| &*entry.value),
+                    scope,
+                )?;
                 self.call("map", vec![keys, values])
             }
             Sql::Collate { expr, collation } => {
@@ -164,31 +227,60 @@ impl StatementBinder<'_> {
                 let value = self.expr(expr, scope)?;
                 self.call("extract", vec![part, value])
             }
-            Sql::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp], scope),
-            Sql::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                self.call_on("ceil", [&**expr], scope)
-            }
-            Sql::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                self.call_on("floor", [&**expr], scope)
-            }
+            Sql::AtTimeZone {
+                timestamp,
+                time_zone,
+            } => self.call_on("timezone", [&**time_zone, timestamp], scope),
+            Sql::Ceil {
+                expr,
+                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            } => self.call_on("ceil", [&**expr], scope),
+            Sql::Floor {
+                expr,
+                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            } => self.call_on("floor", [&**expr], scope),
             Sql::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr], scope),
-            Sql::Substring { expr, substring_from, substring_for, .. } => {
+            Sql::Substring {
+                expr,
+                substring_from,
+                substring_for,
+                ..
+            } => {
                 let first = Sql::value(ast::Value::Number("1".into(), false));
                 let args = [&**expr, substring_from.as_deref().unwrap_or(&first)];
-                self.call_on("substring", args.into_iter().chain(substring_for.as_deref()), scope)
+                self.call_on(
+                    "substring",
+                    args.into_iter().chain(substring_for.as_deref()),
+                    scope,
+                )
             }
-            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.call_on(
+            Sql::Overlay {
+                expr,
+                overlay_what,
+                overlay_from,
+                overlay_for,
+            } => self.call_on(
                 "overlay",
-                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+                [&**expr, overlay_what, overlay_from]
+                    .into_iter()
+                    .chain(overlay_for.as_deref()),
                 scope,
             ),
-            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
+            Sql::Trim {
+                trim_where,
+                trim_what,
+                expr,
+                trim_characters,
+            } => {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",
                     Some(TrimWhereField::Trailing) => "rtrim",
                     Some(TrimWhereField::Both) | None => "trim",
                 };
-                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                let characters = trim_what
+                    .as_deref()
+                    .into_iter()
+                    .chain(trim_characters.iter().flatten());
                 self.call_on(name, std::iter::once(&**expr).chain(characters), scope)
             }
             _ => self.boolean_expr(expr, scope),
@@ -213,9 +305,9 @@ impl StatementBinder<'_> {
             }
         }
         Ok(match value.kind {
-            _ if collation != Collation::default() => {
-                self.coerce(value, &TEXT, "a value with a collation")?.with_kind(ValueKind::Collated(collation))
-            }
+            _ if collation != Collation::default() => self
+                .coerce(value, &TEXT, "a value with a collation")?
+                .with_kind(ValueKind::Collated(collation)),
             ValueKind::Collated(_) => value.with_kind(ValueKind::Plain),
             _ => value,
         })
@@ -223,8 +315,16 @@ impl StatementBinder<'_> {
 
     /// A name, or one of the clock functions that need no parentheses.
     fn bare_name(&mut self, name: &ast::Ident, scope: &NameScope) -> Result<TypedExpr> {
-        const CLOCKS: [&str; 5] = ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
-        let clock = CLOCKS.iter().find(|clock| name.quote_style.is_none() && name.value.eq_ignore_ascii_case(clock));
+        const CLOCKS: [&str; 5] = [
+            "current_date",
+            "current_time",
+            "current_timestamp",
+            "localtime",
+            "localtimestamp",
+        ];
+        let clock = CLOCKS
+            .iter()
+            .find(|clock| name.quote_style.is_none() && name.value.eq_ignore_ascii_case(clock));
         match clock.and_then(|clock| self.clock(clock)) {
             Some(now) => Ok(now),
             None => self.name(std::slice::from_ref(name), scope),
@@ -232,7 +332,12 @@ impl StatementBinder<'_> {
     }
 
     /// Fields, subscripts and, in DuckDB, chained calls.
-    fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], scope: &NameScope) -> Result<TypedExpr> {
+    fn access(
+        &mut self,
+        root: &ast::Expr,
+        chain: &[AccessExpr],
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
         let mut parts = Vec::new();
         if let ast::Expr::Identifier(first) = root {
             parts.push(first.clone());
@@ -241,19 +346,29 @@ impl StatementBinder<'_> {
                 _ => None,
             }));
         }
-        let mut value = if parts.is_empty() { self.expr(root, scope)? } else { self.name(&parts, scope)? };
+        let mut value = if parts.is_empty() {
+            self.expr(root, scope)?
+        } else {
+            self.name(&parts, scope)?
+        };
         for step in &chain[parts.len().saturating_sub(1)..] {
             value = match step {
                 AccessExpr::Dot(ast::Expr::Identifier(name)) => {
                     self.field(value, &self.dialect.syntax().spell(name))?
                 }
-                AccessExpr::Dot(ast::Expr::Function(function)) => self.function(function, Some(value), scope)?,
+                AccessExpr::Dot(ast::Expr::Function(function)) => {
+                    self.function(function, Some(value), scope)?
+                }
                 AccessExpr::Dot(other) => return Err(unsupported(format!("the field `{other}`"))),
                 AccessExpr::Subscript(Subscript::Index { index }) => {
                     let index = self.expr(index, scope)?;
                     self.call("array_extract", vec![value, index])?
                 }
-                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                AccessExpr::Subscript(Subscript::Slice {
+                    lower_bound,
+                    upper_bound,
+                    stride,
+                }) => {
                     let default_start = if stride.is_some() { FROM_START } else { 1 };
                     let mut args = vec![value];
                     for (bound, default) in [(lower_bound, default_start), (upper_bound, TO_END)] {

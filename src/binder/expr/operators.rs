@@ -39,18 +39,34 @@ impl StatementBinder<'_> {
         if !left.ty.is_nested() || *op != BinaryOperator::StringConcat {
             return self.operate(left, op, right);
         }
-        self.without_repeats(vec![left, right], |sides| self.operate(sides[0].clone(), op, sides[1].clone()))
+        self.without_repeats(vec![left, right], |sides| {
+            self.operate(sides[0].clone(), op, sides[1].clone())
+        })
     }
 
-    pub fn operate(&self, left: TypedExpr, op: &BinaryOperator, right: TypedExpr) -> Result<TypedExpr> {
+    pub fn operate(
+        &self,
+        left: TypedExpr,
+        op: &BinaryOperator,
+        right: TypedExpr,
+    ) -> Result<TypedExpr> {
         use BinaryOperator::*;
         if let Some(op) = comparison(op) {
             return self.compare(left, op, right).map(TypedExpr::boolean);
         }
         let negated = |test: TypedExpr| Ok(TypedExpr::boolean(not(self.condition(test, "NOT")?)));
         let function = match op {
-            And => return Ok(TypedExpr::boolean(self.condition(left, "AND")?.and(self.condition(right, "AND")?))),
-            Or => return Ok(TypedExpr::boolean(self.condition(left, "OR")?.or(self.condition(right, "OR")?))),
+            And => {
+                return Ok(TypedExpr::boolean(
+                    self.condition(left, "AND")?
+                        .and(self.condition(right, "AND")?),
+                ));
+            }
+            Or => {
+                return Ok(TypedExpr::boolean(
+                    self.condition(left, "OR")?.or(self.condition(right, "OR")?),
+                ));
+            }
             Plus => return self.arithmetic(Arithmetic::Add, left, right),
             Minus => return self.arithmetic(Arithmetic::Subtract, left, right),
             Multiply => return self.arithmetic(Arithmetic::Multiply, left, right),
@@ -64,12 +80,18 @@ impl StatementBinder<'_> {
                 if left.ty == HUGEINT {
                     return self.on_hugeints(op.to_string(), left, right);
                 }
-                let ty = if left.ty.is_null() { DataType::Int32 } else { left.ty.clone() };
+                let ty = if left.ty.is_null() {
+                    DataType::Int32
+                } else {
+                    left.ty.clone()
+                };
                 return self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty);
             }
             StringConcat => return self.concatenate(left, right),
             PGLikeMatch | PGILikeMatch => {
-                return self.like(left, right, None, *op == PGILikeMatch).map(TypedExpr::boolean);
+                return self
+                    .like(left, right, None, *op == PGILikeMatch)
+                    .map(TypedExpr::boolean);
             }
             PGNotLikeMatch => return negated(self.operate(left, &PGLikeMatch, right)?),
             PGNotILikeMatch => return negated(self.operate(left, &PGILikeMatch, right)?),
@@ -86,7 +108,8 @@ impl StatementBinder<'_> {
             PGOverlap => "list_has_any",
             PGExp | BitwiseXor => "power",
             PGStartsWith => "starts_with",
-            Arrow | LongArrow | HashArrow | HashLongArrow | Question | QuestionAnd | QuestionPipe | HashMinus => {
+            Arrow | LongArrow | HashArrow | HashLongArrow | Question | QuestionAnd
+            | QuestionPipe | HashMinus => {
                 return self.call(&op.to_string(), vec![left, right]);
             }
             Custom(name) if name == "GLOB" => "glob",
@@ -97,7 +120,12 @@ impl StatementBinder<'_> {
         self.call(function, vec![left, right])
     }
 
-    pub fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
+    pub fn unary(
+        &mut self,
+        op: UnaryOperator,
+        operand: &ast::Expr,
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
         if op == UnaryOperator::Minus
             && let ast::Expr::Value(literal) = operand
             && let ast::Value::Number(digits, _) = &literal.value
@@ -109,23 +137,32 @@ impl StatementBinder<'_> {
             UnaryOperator::Not => Ok(TypedExpr::boolean(not(self.condition(value, "NOT")?))),
             UnaryOperator::Minus => self.negate(value),
             UnaryOperator::Plus if value.ty.is_numeric() || value.ty.is_null() => Ok(value),
-            UnaryOperator::BitwiseNot => self.bitwise(value, Operator::BitwiseXor, self.number("-1")?),
+            UnaryOperator::BitwiseNot => {
+                self.bitwise(value, Operator::BitwiseXor, self.number("-1")?)
+            }
             UnaryOperator::PGAbs => self.abs(value),
             UnaryOperator::PGSquareRoot => self.call("sqrt", vec![value]),
             UnaryOperator::PGCubeRoot => self.call("cbrt", vec![value]),
             UnaryOperator::PGPostfixFactorial => self.call("factorial", vec![value]),
-            _ => Err(unsupported(format!("the operator {op} on {}", type_name(&value.ty)))),
+            _ => Err(unsupported(format!(
+                "the operator {op} on {}",
+                type_name(&value.ty)
+            ))),
         }
     }
 
     pub fn bitwise(&self, left: TypedExpr, op: Operator, right: TypedExpr) -> Result<TypedExpr> {
         match self.common_type(&[&left, &right], CoercionContext::Choice, &op.to_string())? {
             DataType::Null => Ok(self.unknown(vec![left, right])),
-            ty if ty.is_integer() => {
-                Ok(TypedExpr::new(binary_expr(self.cast(left, &ty)?.expr, op, self.cast(right, &ty)?.expr), ty))
-            }
+            ty if ty.is_integer() => Ok(TypedExpr::new(
+                binary_expr(self.cast(left, &ty)?.expr, op, self.cast(right, &ty)?.expr),
+                ty,
+            )),
             HUGEINT => self.on_hugeints(op.to_string(), left, right),
-            ty => Err(Error::invalid(format!("{op} needs integers, not {}", type_name(&ty)))),
+            ty => Err(Error::invalid(format!(
+                "{op} needs integers, not {}",
+                type_name(&ty)
+            ))),
         }
     }
 
@@ -145,16 +182,22 @@ impl StatementBinder<'_> {
         // A quoted literal takes the type of the other side.
         let are_both = |wanted: &dyn Fn(&TypedExpr) -> bool| {
             (wanted(&left) || wanted(&right))
-                && [&left, &right].iter().all(|side| wanted(side) || side.kind == ValueKind::Untyped)
+                && [&left, &right]
+                    .iter()
+                    .all(|side| wanted(side) || side.kind == ValueKind::Untyped)
         };
         if are_both(&|side| side.kind == ValueKind::Jsonb) {
-            return Ok(self.overloaded("jsonb_concat", vec![left, right])?.with_kind(ValueKind::Jsonb));
+            return Ok(self
+                .overloaded("jsonb_concat", vec![left, right])?
+                .with_kind(ValueKind::Jsonb));
         }
         if are_both(&|side| side.ty == BLOB) {
             return self.overloaded("||", vec![left, right]);
         }
         if self.rules().coercion.concatenation_needs_text
-            && ![&left, &right].iter().any(|side| side.ty == TEXT || side.ty.is_null())
+            && ![&left, &right]
+                .iter()
+                .any(|side| side.ty == TEXT || side.ty.is_null())
         {
             return Err(Error::invalid(format!(
                 "cannot apply || to {} and {}",
@@ -183,17 +226,29 @@ impl StatementBinder<'_> {
         let pattern = sortable(pattern.with_kind(kind));
         let escape = escape.unwrap_or_else(|| TypedExpr::text(self.rules().text.like_escape));
         let pattern = self.overloaded("like pattern", vec![pattern, escape])?;
-        Ok(Expr::Like(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, ignore_case)))
+        Ok(Expr::Like(Like::new(
+            false,
+            Box::new(value.expr),
+            Box::new(pattern.expr),
+            None,
+            ignore_case,
+        )))
     }
 
     fn overlaps(&self, left: &TypedExpr, right: &TypedExpr) -> Result<TypedExpr> {
         let mut ends = Vec::new();
         for period in [left, right] {
             let Some(Ok([start, end])) = row_fields(period).map(<[TypedExpr; 2]>::try_from) else {
-                return Err(Error::invalid("OVERLAPS needs a start and an end on each side"));
+                return Err(Error::invalid(
+                    "OVERLAPS needs a start and an end on each side",
+                ));
             };
             let is_length = matches!(end.ty, DataType::Interval(_));
-            let end = if is_length { self.arithmetic(Arithmetic::Add, start.clone(), end)? } else { end };
+            let end = if is_length {
+                self.arithmetic(Arithmetic::Add, start.clone(), end)?
+            } else {
+                end
+            };
             ends.extend([start, end]);
         }
         self.call("periods overlap", ends)

@@ -10,7 +10,11 @@ use crate::error::{Error, Result};
 
 impl StatementBinder<'_> {
     /// The forms whose value is a boolean. Any other form is refused here.
-    pub(super) fn boolean_expr(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
+    pub(super) fn boolean_expr(
+        &mut self,
+        expr: &ast::Expr,
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
         use ast::Expr as Sql;
         let test = match expr {
             Sql::IsNull(value) => self.null_test(value, Expr::is_null, scope)?,
@@ -20,50 +24,121 @@ impl StatementBinder<'_> {
             Sql::IsFalse(value) => self.predicate(value, scope, "IS FALSE")?.is_false(),
             Sql::IsNotFalse(value) => self.predicate(value, scope, "IS NOT FALSE")?.is_not_false(),
             Sql::IsUnknown(value) => self.predicate(value, scope, "IS UNKNOWN")?.is_null(),
-            Sql::IsNotUnknown(value) => self.predicate(value, scope, "IS NOT UNKNOWN")?.is_not_null(),
-            Sql::IsDistinctFrom(left, right) => self.comparison_of(left, Operator::IsDistinctFrom, right, scope)?,
+            Sql::IsNotUnknown(value) => self
+                .predicate(value, scope, "IS NOT UNKNOWN")?
+                .is_not_null(),
+            Sql::IsDistinctFrom(left, right) => {
+                self.comparison_of(left, Operator::IsDistinctFrom, right, scope)?
+            }
             Sql::IsNotDistinctFrom(left, right) => {
                 self.comparison_of(left, Operator::IsNotDistinctFrom, right, scope)?
             }
-            Sql::Between { expr, negated, low, high } => {
+            Sql::Between {
+                expr,
+                negated,
+                low,
+                high,
+            } => {
                 let value = self.expr(expr, scope)?;
                 let low = self.expr(low, scope)?;
                 let high = self.expr(high, scope)?;
                 negated_if(*negated, self.between(value, low, high)?)
             }
-            Sql::InList { expr, list, negated } => {
+            Sql::InList {
+                expr,
+                list,
+                negated,
+            } => {
                 let value = self.expr(expr, scope)?;
                 let list = self.unpacked(list, scope)?;
                 negated_if(*negated, self.in_list(value, list)?)
             }
-            Sql::InSubquery { expr, subquery, negated } => {
+            Sql::InSubquery {
+                expr,
+                subquery,
+                negated,
+            } => {
                 let value = self.expr(expr, scope)?;
-                negated_if(*negated, self.any_row(value, Operator::Eq, subquery, scope)?)
+                negated_if(
+                    *negated,
+                    self.any_row(value, Operator::Eq, subquery, scope)?,
+                )
             }
-            Sql::Exists { subquery, negated } => negated_if(*negated, self.exists(subquery, scope)?),
-            Sql::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false, scope)?,
-            Sql::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true, scope)?,
-            Sql::Like { negated, any: false, expr: value, pattern, escape_char }
-            | Sql::ILike { negated, any: false, expr: value, pattern, escape_char } => {
+            Sql::Exists { subquery, negated } => {
+                negated_if(*negated, self.exists(subquery, scope)?)
+            }
+            Sql::AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            } => self.quantified(left, compare_op, right, false, scope)?,
+            Sql::AllOp {
+                left,
+                compare_op,
+                right,
+            } => self.quantified(left, compare_op, right, true, scope)?,
+            Sql::Like {
+                negated,
+                any: false,
+                expr: value,
+                pattern,
+                escape_char,
+            }
+            | Sql::ILike {
+                negated,
+                any: false,
+                expr: value,
+                pattern,
+                escape_char,
+            } => {
                 let value = self.expr(value, scope)?;
                 let pattern = self.expr(pattern, scope)?;
-                let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
-                negated_if(*negated, self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?)
+                let escape = escape_char
+                    .as_ref()
+                    .map(|escape| self.literal(&escape.value))
+                    .transpose()?;
+                negated_if(
+                    *negated,
+                    self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?,
+                )
             }
-            Sql::SimilarTo { negated, expr, pattern, escape_char } => {
+            Sql::SimilarTo {
+                negated,
+                expr,
+                pattern,
+                escape_char,
+            } => {
                 let mut args = self.exprs([&**expr, pattern], scope)?;
-                args.extend(escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?);
+                args.extend(
+                    escape_char
+                        .as_ref()
+                        .map(|escape| self.literal(&escape.value))
+                        .transpose()?,
+                );
                 let test = self.call("similar to", args)?;
                 negated_if(*negated, self.condition(test, "SIMILAR TO")?)
             }
-            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => return Err(Error::invalid("`*` is not allowed here")),
-            Sql::Lambda(_) => return Err(Error::invalid("a lambda is allowed only in a list function that takes one")),
+            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => {
+                return Err(Error::invalid("`*` is not allowed here"));
+            }
+            Sql::Lambda(_) => {
+                return Err(Error::invalid(
+                    "a lambda is allowed only in a list function that takes one",
+                ));
+            }
             other => return Err(unsupported(format!("the expression `{other}`"))),
         };
         Ok(TypedExpr::boolean(test))
     }
 
-    fn comparison_of(&mut self, left: &ast::Expr, op: Operator, right: &ast::Expr, scope: &NameScope) -> Result<Expr> {
+    fn comparison_of(
+        &mut self,
+        left: &ast::Expr,
+        op: Operator,
+        right: &ast::Expr,
+        scope: &NameScope,
+    ) -> Result<Expr> {
         let left = self.expr(left, scope)?;
         let right = self.expr(right, scope)?;
         self.compare(left, op, right)
@@ -79,11 +154,19 @@ impl StatementBinder<'_> {
     }
 
     /// In PostgreSQL a row is NULL, or not NULL, when all of its fields are.
-    fn null_test(&mut self, expr: &ast::Expr, test: fn(Expr) -> Expr, scope: &NameScope) -> Result<Expr> {
+    fn null_test(
+        &mut self,
+        expr: &ast::Expr,
+        test: fn(Expr) -> Expr,
+        scope: &NameScope,
+    ) -> Result<Expr> {
         let value = self.expr(expr, scope)?;
         if self.rules().queries.rows_are_null_by_fields
             && let Some(fields) = row_fields(&value)
-            && let Some(all_fields) = fields.into_iter().map(|field| test(field.expr)).reduce(Expr::and)
+            && let Some(all_fields) = fields
+                .into_iter()
+                .map(|field| test(field.expr))
+                .reduce(Expr::and)
         {
             return Ok(all_fields);
         }

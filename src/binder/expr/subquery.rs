@@ -36,7 +36,11 @@ pub fn has_subquery(expr: &Expr) -> bool {
 }
 
 pub fn subquery(plan: LogicalPlan) -> Subquery {
-    Subquery { outer_ref_columns: outer_references(&plan), subquery: Arc::new(plan), spans: Spans::new() }
+    Subquery {
+        outer_ref_columns: outer_references(&plan),
+        subquery: Arc::new(plan),
+        spans: Spans::new(),
+    }
 }
 
 pub fn exists(plan: LogicalPlan) -> Expr {
@@ -56,14 +60,19 @@ impl StatementBinder<'_> {
         let relation = self.query(query, Some(scope))?;
         match relation.columns.len() {
             1 => Ok(relation),
-            count => Err(Error::invalid(format!("the subquery must return one column, not {count}"))),
+            count => Err(Error::invalid(format!(
+                "the subquery must return one column, not {count}"
+            ))),
         }
     }
 
     pub fn scalar_subquery(&mut self, query: &ast::Query, scope: &NameScope) -> Result<TypedExpr> {
         let relation = self.single_column(query, scope)?;
-        let is_safe = relation.plan.schema().field(0).is_nullable() && is_ungrouped_aggregate(&relation.plan);
-        let value = relation.columns[0].value.with_expr(Expr::ScalarSubquery(subquery(relation.plan)));
+        let is_safe =
+            relation.plan.schema().field(0).is_nullable() && is_ungrouped_aggregate(&relation.plan);
+        let value = relation.columns[0]
+            .value
+            .with_expr(Expr::ScalarSubquery(subquery(relation.plan)));
         // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds
         // one.
         Ok(if is_safe {
@@ -75,15 +84,33 @@ impl StatementBinder<'_> {
 
     /// `ARRAY(query)`, in the order of the query's rows.
     pub fn list_subquery(&mut self, query: &ast::Query, scope: &NameScope) -> Result<TypedExpr> {
-        let BoundRelation { plan, mut columns, .. } = self.single_column(query, scope)?;
+        let BoundRelation {
+            plan, mut columns, ..
+        } = self.single_column(query, scope)?;
         let (plan, order) = self.expose_order(plan)?;
         let value = columns.remove(0).value;
         let name = self.fresh_name("list");
-        let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
-        let plan = Aggregate::try_new(Arc::new(plan), Vec::new(), vec![Expr::AggregateFunction(collect).alias(&name)])?;
-        let list = Expr::ScalarSubquery(subquery(project(LogicalPlan::Aggregate(plan), vec![column(&name)])?));
+        let collect = AggregateFunction::new_udf(
+            array_agg_udaf(),
+            vec![value.expr],
+            false,
+            None,
+            order,
+            None,
+        );
+        let plan = Aggregate::try_new(
+            Arc::new(plan),
+            Vec::new(),
+            vec![Expr::AggregateFunction(collect).alias(&name)],
+        )?;
+        let list = Expr::ScalarSubquery(subquery(project(
+            LogicalPlan::Aggregate(plan),
+            vec![column(&name)],
+        )?));
         let list = TypedExpr::new(list, list_of(value.ty));
-        Ok(self.call("coalesce", vec![list, self.call("list_value", Vec::new())?])?.with_kind(value.kind.clone()))
+        Ok(self
+            .call("coalesce", vec![list, self.call("list_value", Vec::new())?])?
+            .with_kind(value.kind.clone()))
     }
 
     pub fn exists(&mut self, query: &ast::Query, scope: &NameScope) -> Result<Expr> {
@@ -91,7 +118,13 @@ impl StatementBinder<'_> {
     }
 
     /// `value op ANY (query)`, of which IN is one.
-    pub fn any_row(&mut self, value: TypedExpr, op: Operator, query: &ast::Query, scope: &NameScope) -> Result<Expr> {
+    pub fn any_row(
+        &mut self,
+        value: TypedExpr,
+        op: Operator,
+        query: &ast::Query,
+        scope: &NameScope,
+    ) -> Result<Expr> {
         let relation = self.query(query, Some(scope))?;
         let values = match row_fields(&value) {
             Some(fields) if relation.columns.len() > 1 => fields,
@@ -111,16 +144,31 @@ impl StatementBinder<'_> {
                 value = self.beside_uuid(value)?;
                 column.value = self.beside_uuid(column.value)?;
             }
-            let ty =
-                self.common_type(&[&value, &column.value], CoercionContext::Ordering, "a comparison with a subquery")?;
+            let ty = self.common_type(
+                &[&value, &column.value],
+                CoercionContext::Ordering,
+                "a comparison with a subquery",
+            )?;
             let ty = if ty.is_null() { DataType::Int32 } else { ty };
             let kind = common_kind([&value, &column.value], &ty);
             probes.push(sortable(self.cast(value, &ty)?.with_kind(kind.clone())));
-            columns.push(NamedExpr::new(column.name, sortable(self.cast(column.value, &ty)?.with_kind(kind))));
+            columns.push(NamedExpr::new(
+                column.name,
+                sortable(self.cast(column.value, &ty)?.with_kind(kind)),
+            ));
         }
-        let probe = if probes.len() == 1 { probes.remove(0) } else { row(probes) };
+        let probe = if probes.len() == 1 {
+            probes.remove(0)
+        } else {
+            row(probes)
+        };
         let rows = subquery(self.output(relation.plan, columns)?.plan);
-        Ok(Expr::SetComparison(SetComparison::new(Box::new(probe.expr), rows, op, SetQuantifier::Any)))
+        Ok(Expr::SetComparison(SetComparison::new(
+            Box::new(probe.expr),
+            rows,
+            op,
+            SetQuantifier::Any,
+        )))
     }
 
     /// ANY or ALL, over a subquery or a list.

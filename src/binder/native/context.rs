@@ -13,7 +13,9 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use sqlparser::ast::{self, Spanned, TableFactor, VisitorMut};
 
@@ -49,8 +51,13 @@ impl VisitorMut for QueryContext<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
-        self.ctes
-            .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.to_lowercase()));
+        self.ctes.extend(
+            query
+                .with
+                .iter()
+                .flat_map(|with| &with.cte_tables)
+                .map(|cte| cte.alias.name.value.to_lowercase()),
+        );
         ControlFlow::Continue(())
     }
 
@@ -66,14 +73,26 @@ impl VisitorMut for QueryContext<'_> {
     /// DataFusion's table functions take no named arguments, so files are read first and given table names.
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         // DataFusion would pass over it, and give all the rows.
-        if let TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } = factor {
-            return ControlFlow::Break(unsupported("TABLESAMPLE in the datafusion dialect").at(factor.span()));
+        if let TableFactor::Table {
+            sample: Some(_), ..
         }
-        let TableFactor::Table { name, args, .. } = factor else { return ControlFlow::Continue(()) };
+        | TableFactor::Derived {
+            sample: Some(_), ..
+        } = factor
+        {
+            return ControlFlow::Break(
+                unsupported("TABLESAMPLE in the datafusion dialect").at(factor.span()),
+            );
+        }
+        let TableFactor::Table { name, args, .. } = factor else {
+            return ControlFlow::Continue(());
+        };
         let function = name.to_string().to_lowercase();
         let file = match (quoted_path(name), &args) {
             (Some(path), None) => self.binder.tables.file("", &[path]),
-            (_, Some(args)) if reads_files(&function) => self.binder.tables.file(&function, &args.args),
+            (_, Some(args)) if reads_files(&function) => {
+                self.binder.tables.file(&function, &args.args)
+            }
             _ => return ControlFlow::Continue(()),
         };
         match file {
@@ -104,21 +123,34 @@ impl ContextProvider for QueryContext<'_> {
         Ok(provider_as_source(Arc::new(ViewTable::new(plan, None))))
     }
 
-    fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> DfResult<Arc<dyn TableSource>> {
+    fn get_table_function_source(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+    ) -> DfResult<Arc<dyn TableSource>> {
         let state = self.binder.state;
-        let function =
-            state.table_functions().get(name).ok_or_else(|| plan_datafusion_err!("unknown table function `{name}`"))?;
+        let function = state
+            .table_functions()
+            .get(name)
+            .ok_or_else(|| plan_datafusion_err!("unknown table function `{name}`"))?;
         let simplifier = ExprSimplifier::new(SimplifyContext::default());
         let args = args
             .into_iter()
             .map(|arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?))
             .collect::<DfResult<Vec<_>>>()?;
-        let provider = function.create_table_provider_with_args(TableFunctionArgs::new(&args, state))?;
+        let provider =
+            function.create_table_provider_with_args(TableFunctionArgs::new(&args, state))?;
         Ok(provider_as_source(provider))
     }
 
-    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> DfResult<Arc<dyn TableSource>> {
-        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    fn create_cte_work_table(
+        &self,
+        name: &str,
+        schema: SchemaRef,
+    ) -> DfResult<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(
+            name, schema,
+        ))))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
@@ -139,7 +171,11 @@ impl ContextProvider for QueryContext<'_> {
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.binder.state.higher_order_functions().get(name).cloned()
+        self.binder
+            .state
+            .higher_order_functions()
+            .get(name)
+            .cloned()
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
@@ -159,19 +195,39 @@ impl ContextProvider for QueryContext<'_> {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.binder.state.scalar_functions().keys().cloned().collect()
+        self.binder
+            .state
+            .scalar_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        self.binder.state.higher_order_functions().keys().cloned().collect()
+        self.binder
+            .state
+            .higher_order_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {
-        self.binder.state.aggregate_functions().keys().cloned().collect()
+        self.binder
+            .state
+            .aggregate_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        self.binder.state.window_functions().keys().cloned().collect()
+        self.binder
+            .state
+            .window_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 }
 
@@ -186,7 +242,11 @@ impl TypePlanner for Microseconds {
             ast::DataType::Timestamp(None, Tz | WithTimeZone) => timestamptz(),
             ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => TIMESTAMP,
             ast::DataType::Time(None, ast::TimezoneInfo::None) => TIME,
-            ast::DataType::Custom(name, _) if name.to_string().eq_ignore_ascii_case("timestamp_ns") => TIMESTAMP_NS,
+            ast::DataType::Custom(name, _)
+                if name.to_string().eq_ignore_ascii_case("timestamp_ns") =>
+            {
+                TIMESTAMP_NS
+            }
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", ty, true))))

@@ -9,7 +9,9 @@ use datafusion::common::{DFSchema, Result as DfResult, ScalarValue, plan_datafus
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition, cast};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition, cast,
+};
 
 use crate::binder::expr::lazy_conditions::lazy_case;
 use crate::binder::{Binder, StatementBinder};
@@ -33,7 +35,8 @@ pub fn harden(plan: LogicalPlan, hardening: &Hardening) -> DfResult<LogicalPlan>
         let names = NamePreserver::new(&node);
         let node = node.map_expressions(|expr| {
             let name = names.save(&expr);
-            let hardened = expr.transform_up(|expr| harden_expr(expr, &schema, hardening).map(Transformed::yes))?;
+            let hardened = expr
+                .transform_up(|expr| harden_expr(expr, &schema, hardening).map(Transformed::yes))?;
             Ok(hardened.update_data(|expr| name.restore(expr)))
         })?;
         node.map_data(LogicalPlan::recompute_schema)
@@ -42,8 +45,16 @@ pub fn harden(plan: LogicalPlan, hardening: &Hardening) -> DfResult<LogicalPlan>
 }
 
 fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult<Expr> {
-    let Hardening { binder, reads_clock, keeps_nanoseconds } = *hardening;
-    let expr = if keeps_nanoseconds { expr } else { compared_in_microseconds(expr, schema)? };
+    let Hardening {
+        binder,
+        reads_clock,
+        keeps_nanoseconds,
+    } = *hardening;
+    let expr = if keeps_nanoseconds {
+        expr
+    } else {
+        compared_in_microseconds(expr, schema)?
+    };
     let expr = hidden_from_optimizer(expr, schema)?;
     let candidate = matches!(
         expr,
@@ -56,18 +67,30 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
     if !candidate {
         return Ok(expr);
     }
-    let Ok(ty) = expr.get_type(schema) else { return Ok(expr) };
+    let Ok(ty) = expr.get_type(schema) else {
+        return Ok(expr);
+    };
     let is_exact_number = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
     Ok(match expr {
-        Expr::BinaryExpr(binary) if is_exact_number && binary.left.get_type(schema)?.is_numeric() => match binary.op {
-            Operator::Plus => Arithmetic::Add.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
-            Operator::Minus => Arithmetic::Subtract.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
-            Operator::Multiply => Arithmetic::Multiply.expr(*binary.left, *binary.right, ty, Dialect::DataFusion),
-            Operator::Modulo if !ty.is_integer() => {
-                Arithmetic::Remainder.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+        Expr::BinaryExpr(binary)
+            if is_exact_number && binary.left.get_type(schema)?.is_numeric() =>
+        {
+            match binary.op {
+                Operator::Plus => {
+                    Arithmetic::Add.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+                }
+                Operator::Minus => {
+                    Arithmetic::Subtract.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+                }
+                Operator::Multiply => {
+                    Arithmetic::Multiply.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+                }
+                Operator::Modulo if !ty.is_integer() => {
+                    Arithmetic::Remainder.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+                }
+                _ => Expr::BinaryExpr(binary),
             }
-            _ => Expr::BinaryExpr(binary),
-        },
+        }
         Expr::Negative(value) if is_exact_number => negate(*value, ty, false),
         Expr::AggregateFunction(mut call) if is_exact_number && call.func.name() == "sum" => {
             call.func = checked_sum(ty);
@@ -89,14 +112,19 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
             }
             Expr::WindowFunction(call)
         }
-        Expr::ScalarFunction(call) if call.args.is_empty() => match StatementBinder::new(binder).clock(call.name()) {
-            Some(now) => {
-                reads_clock.set(true);
-                let now = now.expr.as_literal().ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;
-                Expr::Literal(now.cast_to(&ty)?, None)
+        Expr::ScalarFunction(call) if call.args.is_empty() => {
+            match StatementBinder::new(binder).clock(call.name()) {
+                Some(now) => {
+                    reads_clock.set(true);
+                    let now = now
+                        .expr
+                        .as_literal()
+                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;
+                    Expr::Literal(now.cast_to(&ty)?, None)
+                }
+                None => Expr::ScalarFunction(call),
             }
-            None => Expr::ScalarFunction(call),
-        },
+        }
         other => other,
     })
 }
@@ -117,10 +145,16 @@ fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
         Expr::Between(test) => &test.expr,
         _ => return Ok(expr),
     };
-    let Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) = compared.get_type(schema) else { return Ok(expr) };
+    let Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) = compared.get_type(schema) else {
+        return Ok(expr);
+    };
     let ty = DataType::Timestamp(TimeUnit::Microsecond, zone);
     let recast = |side| {
-        let widened = if let Expr::Cast(cast) = side { *cast.expr } else { side };
+        let widened = if let Expr::Cast(cast) = side {
+            *cast.expr
+        } else {
+            side
+        };
         Ok(Transformed::yes(cast(widened, ty.clone())))
     };
     Ok(expr.map_children(recast)?.data)
@@ -129,18 +163,29 @@ fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
 /// DataFusion takes these to keep the order of their operand, or to change nothing, and drops or moves them.
 fn hidden_from_optimizer(mut expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
     let loses_order = |from: &DataType, to: &DataType| {
-        let rounds = decimal_shape(from).zip(decimal_shape(to)).is_some_and(|(from, to)| from.1 > to.1);
-        rounds || matches!(to, DataType::Time32(_) | DataType::Time64(_)) || to.is_string() && !from.is_string()
+        let rounds = decimal_shape(from)
+            .zip(decimal_shape(to))
+            .is_some_and(|(from, to)| from.1 > to.1);
+        rounds
+            || matches!(to, DataType::Time32(_) | DataType::Time64(_))
+            || to.is_string() && !from.is_string()
     };
     let operand = match &mut expr {
-        Expr::Cast(node) if loses_order(&node.expr.get_type(schema)?, node.field.data_type()) => &mut *node.expr,
+        Expr::Cast(node) if loses_order(&node.expr.get_type(schema)?, node.field.data_type()) => {
+            &mut *node.expr
+        }
         Expr::TryCast(node) => &mut *node.expr,
-        Expr::ScalarFunction(call) if call.name() == "log" && call.args.len() == 2 => &mut call.args[1],
+        Expr::ScalarFunction(call) if call.name() == "log" && call.args.len() == 2 => {
+            &mut call.args[1]
+        }
         // This very pattern becomes IS NOT NULL, which is false for NULL.
         Expr::BinaryExpr(test)
             if matches!(
                 test.op,
-                Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch
+                Operator::RegexMatch
+                    | Operator::RegexIMatch
+                    | Operator::RegexNotMatch
+                    | Operator::RegexNotIMatch
             ) =>
         {
             if let Expr::Literal(pattern, _) = &mut *test.right
@@ -151,9 +196,17 @@ fn hidden_from_optimizer(mut expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
             return Ok(expr);
         }
         // A CASE of booleans becomes AND and OR, which protect nothing from a division.
-        Expr::Case(case) if case.expr.is_none() && case.when_then_expr[0].1.get_type(schema)? == DataType::Boolean => {
-            let branches = std::mem::take(&mut case.when_then_expr).into_iter().map(|(test, result)| (*test, *result));
-            return Ok(lazy_case(branches, case.else_expr.take().map(|otherwise| *otherwise)));
+        Expr::Case(case)
+            if case.expr.is_none()
+                && case.when_then_expr[0].1.get_type(schema)? == DataType::Boolean =>
+        {
+            let branches = std::mem::take(&mut case.when_then_expr)
+                .into_iter()
+                .map(|(test, result)| (*test, *result));
+            return Ok(lazy_case(
+                branches,
+                case.else_expr.take().map(|otherwise| *otherwise),
+            ));
         }
         _ => return Ok(expr),
     };

@@ -31,16 +31,24 @@ use crate::functions::types::{TIMESTAMP_NS, canonical, in_microseconds};
 
 pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
     let mut query = query.clone();
-    let mut context = QueryContext { binder, files: Vec::new(), ctes: HashSet::new(), table_error: RefCell::new(None) };
+    let mut context = QueryContext {
+        binder,
+        files: Vec::new(),
+        ctes: HashSet::new(),
+        table_error: RefCell::new(None),
+    };
     if let ControlFlow::Break(error) = query.visit(&mut context) {
         return Err(error);
     }
     let start = first_token(&query.body);
     let options = ParserOptions::from(&context.options().sql_parser).with_collect_spans(true);
-    let planned =
-        SqlToRel::new_with_options(&context, options).sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
+    let planned = SqlToRel::new_with_options(&context, options)
+        .sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
     let with_place = |error: DataFusionError| {
-        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, super::sql_span);
+        let span = error
+            .diagnostic()
+            .and_then(|diagnostic| diagnostic.span)
+            .map_or(start, super::sql_span);
         // The planner also asks for the names of CTEs, and passes over that failure.
         let is_about_table = error.find_root().message().starts_with("table '");
         match context.table_error.take() {
@@ -50,29 +58,56 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
     };
     let plan = planned.map_err(with_place)?;
     super::size_limit::check_plan(&plan).map_err(|error| error.at(start))?;
-    let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let names = plan
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect();
     let reads_clock = Cell::new(false);
     let keeps_nanoseconds = has_nanoseconds(&plan);
     let plan = TypeCoercion::new()
         .analyze(plan, context.options())
-        .and_then(|plan| harden(plan, &Hardening { binder, reads_clock: &reads_clock, keeps_nanoseconds }))
+        .and_then(|plan| {
+            harden(
+                plan,
+                &Hardening {
+                    binder,
+                    reads_clock: &reads_clock,
+                    keeps_nanoseconds,
+                },
+            )
+        })
         .map_err(with_place)?;
 
     let mut statement = StatementBinder::new(binder);
-    let plan = statement.replace_subqueries(plan).map_err(|error| error.at(start))?;
+    let plan = statement
+        .replace_subqueries(plan)
+        .map_err(|error| error.at(start))?;
     let plan = share_ctes(plan, &context.ctes)?;
-    let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
-        let ty = canonical(field.data_type());
-        let ty = if keeps_nanoseconds { ty } else { in_microseconds(&ty) };
-        crate::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
-            .alias(statement.fresh_name(field.name()))
-    });
+    let columns = all_columns(&plan)
+        .into_iter()
+        .zip(plan.schema().fields())
+        .map(|(column, field)| {
+            let ty = canonical(field.data_type());
+            let ty = if keeps_nanoseconds {
+                ty
+            } else {
+                in_microseconds(&ty)
+            };
+            crate::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
+                .alias(statement.fresh_name(field.name()))
+        });
     let columns = columns.collect();
     Ok(BoundQuery {
         subtypes: Vec::new(),
         plan: project(plan, columns)?,
         names,
-        clock: if reads_clock.get() { super::ClockDependence::Instant } else { super::ClockDependence::Unread },
+        clock: if reads_clock.get() {
+            super::ClockDependence::Instant
+        } else {
+            super::ClockDependence::Unread
+        },
     })
 }
 
@@ -80,7 +115,11 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
 fn has_nanoseconds(plan: &LogicalPlan) -> bool {
     has_node(plan, |node| {
         matches!(node, LogicalPlan::TableScan(scan) if !scan.table_name.table().ends_with("()"))
-            && node.schema().fields().iter().any(|field| *field.data_type() == TIMESTAMP_NS)
+            && node
+                .schema()
+                .fields()
+                .iter()
+                .any(|field| *field.data_type() == TIMESTAMP_NS)
     })
 }
 
@@ -88,7 +127,9 @@ fn has_nanoseconds(plan: &LogicalPlan) -> bool {
 fn share_ctes(plan: LogicalPlan, names: &HashSet<String>) -> Result<LogicalPlan> {
     let mut first_copies = HashMap::new();
     let plan = plan.transform_up_with_subqueries(|node| match node {
-        LogicalPlan::SubqueryAlias(mut cte) if names.contains(&cte.alias.table().to_lowercase()) => {
+        LogicalPlan::SubqueryAlias(mut cte)
+            if names.contains(&cte.alias.table().to_lowercase()) =>
+        {
             cte.input = first_copies.entry(cte.clone()).or_insert(cte.input).clone();
             Ok(Transformed::yes(LogicalPlan::SubqueryAlias(cte)))
         }

@@ -15,23 +15,30 @@ use crate::functions::external;
 
 impl StatementBinder<'_> {
     pub fn replace_subqueries(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(|node| self.replace_node(node).map_err(external))?.data)
+        Ok(plan
+            .transform_up_with_subqueries(|node| self.replace_node(node).map_err(external))?
+            .data)
     }
 
     fn replace_node(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        let reads_subquery =
-            |expr: &Expr| has_subquery(expr) || contains(expr, |part| matches!(part, Expr::InSubquery(_)));
+        let reads_subquery = |expr: &Expr| {
+            has_subquery(expr) || contains(expr, |part| matches!(part, Expr::InSubquery(_)))
+        };
         let columns = all_columns(&node);
         Ok(Transformed::yes(match node {
-            LogicalPlan::Filter(filter) if reads_subquery(&filter.predicate) => {
-                project(self.filter_rows((*filter.input).clone(), Some(with_any(filter.predicate)?))?, columns)?
-            }
+            LogicalPlan::Filter(filter) if reads_subquery(&filter.predicate) => project(
+                self.filter_rows((*filter.input).clone(), Some(with_any(filter.predicate)?))?,
+                columns,
+            )?,
             LogicalPlan::Projection(projection) if projection.expr.iter().any(reads_subquery) => {
                 let mut exprs = Vec::new();
                 for (expr, name) in projection.expr.into_iter().zip(projection.schema.columns()) {
                     exprs.push(with_any(expr.unalias())?.alias_qualified(name.relation, name.name));
                 }
-                project(self.lift_subqueries((*projection.input).clone(), &mut exprs, true)?, exprs)?
+                project(
+                    self.lift_subqueries((*projection.input).clone(), &mut exprs, true)?,
+                    exprs,
+                )?
             }
             // Only a set operation makes such a join, and without ALL its left side is distinct.
             LogicalPlan::Join(join)
@@ -40,11 +47,24 @@ impl StatementBinder<'_> {
                     && !matches!(*join.left, LogicalPlan::Distinct(_)) =>
             {
                 let typed = |field: &arrow::datatypes::FieldRef| {
-                    NamedExpr::new("", TypedExpr::new(Expr::default(), field.data_type().clone()))
+                    NamedExpr::new(
+                        "",
+                        TypedExpr::new(Expr::default(), field.data_type().clone()),
+                    )
                 };
                 let types: Vec<NamedExpr> = join.schema.fields().iter().map(typed).collect();
-                let keys = join.on.into_iter().map(|(_, key)| key.alias(self.fresh_name("key"))).collect();
-                self.matching_rows((*join.left).clone(), project(join.right, keys)?, &types, join.join_type, true)?
+                let keys = join
+                    .on
+                    .into_iter()
+                    .map(|(_, key)| key.alias(self.fresh_name("key")))
+                    .collect();
+                self.matching_rows(
+                    (*join.left).clone(),
+                    project(join.right, keys)?,
+                    &types,
+                    join.join_type,
+                    true,
+                )?
             }
             other => return Ok(Transformed::no(other)),
         }))
@@ -54,11 +74,20 @@ impl StatementBinder<'_> {
 /// IN and ALL in terms of ANY, and each subquery with the outer columns that it now reads.
 fn with_any(expr: Expr) -> Result<Expr> {
     let any = |value, rows: &LogicalPlan, op| {
-        Expr::SetComparison(SetComparison::new(value, subquery(rows.clone()), op, SetQuantifier::Any))
+        Expr::SetComparison(SetComparison::new(
+            value,
+            subquery(rows.clone()),
+            op,
+            SetQuantifier::Any,
+        ))
     };
     let rewritten = expr.transform_up(|part| {
         Ok(Transformed::yes(match part {
-            Expr::InSubquery(InSubquery { expr, subquery: rows, negated }) => {
+            Expr::InSubquery(InSubquery {
+                expr,
+                subquery: rows,
+                negated,
+            }) => {
                 let test = any(expr, &rows.subquery, Operator::Eq);
                 if negated { not(test) } else { test }
             }
@@ -71,7 +100,10 @@ fn with_any(expr: Expr) -> Result<Expr> {
             Expr::ScalarSubquery(rows) => {
                 let ty = rows.subquery.schema().field(0).data_type().clone();
                 // DataFusion forgets that a subquery without a row is NULL.
-                crate::functions::hidden(Expr::ScalarSubquery(subquery((*rows.subquery).clone())), ty)
+                crate::functions::hidden(
+                    Expr::ScalarSubquery(subquery((*rows.subquery).clone())),
+                    ty,
+                )
             }
             other => return Ok(Transformed::no(other)),
         }))

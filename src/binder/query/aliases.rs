@@ -34,8 +34,12 @@ impl Aliases {
     /// The aliases as `item` may use them. A subquery can read only columns, so an item with one gets no parameters.
     pub fn seen_by(&self, item: &ast::SelectItem) -> &[NamedExpr] {
         let subquery = |expr: &ast::Expr| match expr {
-            ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
-            ast::Expr::Function(call) if matches!(call.args, ast::FunctionArguments::Subquery(_)) => {
+            ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
+                ControlFlow::Break(())
+            }
+            ast::Expr::Function(call)
+                if matches!(call.args, ast::FunctionArguments::Subquery(_)) =>
+            {
                 ControlFlow::Break(())
             }
             _ => ControlFlow::Continue(()),
@@ -63,7 +67,10 @@ impl Aliases {
                     .call(vec![short.clone()], value.ty.clone()),
             };
         }
-        Ok(TypedExpr { expr, ..value.clone() })
+        Ok(TypedExpr {
+            expr,
+            ..value.clone()
+        })
     }
 }
 
@@ -80,7 +87,11 @@ impl StatementBinder<'_> {
         if is_costly(value) && self.is_variable(value) && !value.expr.is_volatile() {
             let name = column(&self.fresh_name("alias"));
             shown.value = value.with_expr(name.clone());
-            aliases.parameters.push(Parameter { name, short, whole: value.expr.clone() });
+            aliases.parameters.push(Parameter {
+                name,
+                short,
+                whole: value.expr.clone(),
+            });
         }
         aliases.whole.push(alias.clone());
         aliases.short.push(shown);

@@ -6,7 +6,9 @@ use datafusion::functions_window::lead_lag::lead_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, SortExpr, Window, binary_expr, lit, not};
+use datafusion::logical_expr::{
+    Expr, JoinType, LogicalPlan, Operator, SortExpr, Window, binary_expr, lit, not,
+};
 
 use crate::binder::nodes::{filter, join};
 use crate::binder::scope::column;
@@ -31,7 +33,11 @@ struct AsOfCondition {
 impl AsOfCondition {
     fn new(condition: &Expr, left: &LogicalPlan, right: &LogicalPlan) -> Result<Self> {
         let reads_only = |expr: &Expr, side: &LogicalPlan| {
-            expr.any_column_refs() && expr.column_refs().iter().all(|column| side.schema().has_column(column))
+            expr.any_column_refs()
+                && expr
+                    .column_refs()
+                    .iter()
+                    .all(|column| side.schema().has_column(column))
         };
         let mut keys = Vec::new();
         let mut inequality = None;
@@ -39,19 +45,31 @@ impl AsOfCondition {
         let mut has_other_test_of_both = false;
         for test in split_conjunction(condition) {
             let sides = match test {
-                Expr::BinaryExpr(test) if reads_only(&test.left, left) && reads_only(&test.right, right) => {
+                Expr::BinaryExpr(test)
+                    if reads_only(&test.left, left) && reads_only(&test.right, right) =>
+                {
                     Some((&*test.left, test.op, &*test.right))
                 }
-                Expr::BinaryExpr(test) if reads_only(&test.left, right) && reads_only(&test.right, left) => {
+                Expr::BinaryExpr(test)
+                    if reads_only(&test.left, right) && reads_only(&test.right, left) =>
+                {
                     test.op.swap().map(|op| (&*test.right, op, &*test.left))
                 }
                 _ => None,
             };
             match sides {
-                Some((_, Operator::Eq | Operator::IsNotDistinctFrom, key)) => keys.push(key.clone()),
-                Some((probe, op @ (Operator::Gt | Operator::GtEq | Operator::Lt | Operator::LtEq), time)) => {
+                Some((_, Operator::Eq | Operator::IsNotDistinctFrom, key)) => {
+                    keys.push(key.clone())
+                }
+                Some((
+                    probe,
+                    op @ (Operator::Gt | Operator::GtEq | Operator::Lt | Operator::LtEq),
+                    time,
+                )) => {
                     if inequality.is_some() {
-                        return Err(Error::invalid("an ASOF JOIN takes only one inequality between its sides"));
+                        return Err(Error::invalid(
+                            "an ASOF JOIN takes only one inequality between its sides",
+                        ));
                     }
                     inequality = Some((probe.clone(), op, time.clone()));
                 }
@@ -60,9 +78,18 @@ impl AsOfCondition {
             }
         }
         let Some((probe, op, time)) = inequality else {
-            return Err(Error::invalid("an ASOF JOIN needs an inequality between its sides"));
+            return Err(Error::invalid(
+                "an ASOF JOIN needs an inequality between its sides",
+            ));
         };
-        Ok(Self { keys, probe, op, time, right_filters, has_other_test_of_both })
+        Ok(Self {
+            keys,
+            probe,
+            op,
+            time,
+            right_filters,
+            has_other_test_of_both,
+        })
     }
 }
 
@@ -74,11 +101,23 @@ impl StatementBinder<'_> {
         kind: JoinType,
         condition: Expr,
     ) -> Result<LogicalPlan> {
-        let AsOfCondition { mut keys, probe, op, time, right_filters, has_other_test_of_both } =
-            AsOfCondition::new(&condition, &left, &right)?;
+        let AsOfCondition {
+            mut keys,
+            probe,
+            op,
+            time,
+            right_filters,
+            has_other_test_of_both,
+        } = AsOfCondition::new(&condition, &left, &right)?;
         let looks_back = matches!(op, Operator::Gt | Operator::GtEq);
         if has_other_test_of_both {
-            return self.nearest_match(left, right, kind, condition, SortExpr::new(time, !looks_back, false));
+            return self.nearest_match(
+                left,
+                right,
+                kind,
+                condition,
+                SortExpr::new(time, !looks_back, false),
+            );
         }
         // A right row that cannot match must not end the time of one that can.
         keys.extend(conjunction(right_filters).map(Expr::is_true));
@@ -86,8 +125,13 @@ impl StatementBinder<'_> {
         let name = self.fresh_name(UNTIL);
         next.params.partition_by = keys;
         next.params.order_by = vec![SortExpr::new(time, looks_back, false)];
-        let right = LogicalPlan::Window(Window::try_new(vec![Expr::from(next).alias(&name)], Arc::new(right))?);
-        let is_nearest = column(&name).is_null().or(not(binary_expr(probe, op, column(&name))));
+        let right = LogicalPlan::Window(Window::try_new(
+            vec![Expr::from(next).alias(&name)],
+            Arc::new(right),
+        )?);
+        let is_nearest = column(&name)
+            .is_null()
+            .or(not(binary_expr(probe, op, column(&name))));
         join(left, right, kind, [condition, is_nearest])
     }
 
@@ -109,7 +153,8 @@ impl StatementBinder<'_> {
         )])?;
         let (left, number) = self.add_ranking(left, row_number_udwf(), Vec::new(), Vec::new())?;
         let pairs = join(left, right, kind, [condition])?;
-        let (ranked, position) = self.add_ranking(pairs, row_number_udwf(), vec![number], vec![nearest_first])?;
+        let (ranked, position) =
+            self.add_ranking(pairs, row_number_udwf(), vec![number], vec![nearest_first])?;
         filter(ranked, [position.eq(lit(1_u64))])
     }
 }

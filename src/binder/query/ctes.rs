@@ -40,14 +40,26 @@ impl Cte {
 
 impl StatementBinder<'_> {
     /// Puts the CTEs of a WITH in scope.
-    pub(super) fn define_ctes(&mut self, with: &ast::With, outer: Option<&NameScope>) -> Result<()> {
+    pub(super) fn define_ctes(
+        &mut self,
+        with: &ast::With,
+        outer: Option<&NameScope>,
+    ) -> Result<()> {
         let depth = self.ctes.len();
         for cte in &with.cte_tables {
             let name = self.dialect.syntax().spell(&cte.alias.name);
-            if self.ctes[depth..].iter().any(|other| self.dialect.syntax().same_name(&other.name, &name)) {
-                return Err(Error::invalid(format!("the CTE `{name}` is defined twice")).at(cte.alias.name.span));
+            if self.ctes[depth..]
+                .iter()
+                .any(|other| self.dialect.syntax().same_name(&other.name, &name))
+            {
+                return Err(Error::invalid(format!("the CTE `{name}` is defined twice"))
+                    .at(cte.alias.name.span));
             }
-            let recursive = if with.recursive { self.recursive_cte(&name, cte, outer)? } else { None };
+            let recursive = if with.recursive {
+                self.recursive_cte(&name, cte, outer)?
+            } else {
+                None
+            };
             let relation = match recursive {
                 Some(relation) => relation,
                 None => {
@@ -56,7 +68,8 @@ impl StatementBinder<'_> {
                 }
             };
             let plan = self.with_order_on_top(relation.plan)?;
-            self.ctes.push(Cte::new(name, BoundRelation { plan, ..relation }));
+            self.ctes
+                .push(Cte::new(name, BoundRelation { plan, ..relation }));
         }
         Ok(())
     }
@@ -68,11 +81,23 @@ impl StatementBinder<'_> {
         cte: &ast::Cte,
         outer: Option<&NameScope>,
     ) -> Result<Option<BoundRelation>> {
-        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
+        let SetExpr::SetOperation {
+            left,
+            op: SetOperator::Union,
+            set_quantifier,
+            right,
+        } = &*cte.query.body
+        else {
             return Ok(None);
         };
         // Binding uses up names and counts reads of CTEs, so a plain UNION must not be bound here and then again.
-        if !self.names_table(ast::Query { body: right.clone(), ..*cte.query.clone() }, name) {
+        if !self.names_table(
+            ast::Query {
+                body: right.clone(),
+                ..*cte.query.clone()
+            },
+            name,
+        ) {
             return Ok(None);
         }
         let first = self.body(left, outer)?;
@@ -80,7 +105,10 @@ impl StatementBinder<'_> {
         let first = self.rename_columns(first, &cte.alias)?;
         let table = self.fresh_name(name);
         let previous_rows = work_table_scan(&table, &first.plan)?;
-        self.ctes.push(Cte::new(name.to_owned(), BoundRelation::new(previous_rows, first.columns.clone())));
+        self.ctes.push(Cte::new(
+            name.to_owned(),
+            BoundRelation::new(previous_rows, first.columns.clone()),
+        ));
         let next = self.body(right, outer);
         let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
         let mut next = next?;
@@ -97,20 +125,38 @@ impl StatementBinder<'_> {
         ])?;
         check_width(&first, &next, "UNION")?;
         let mut exprs = Vec::new();
-        for ((column, start), field) in next.columns.drain(..).zip(&first.columns).zip(first.plan.schema().fields()) {
-            exprs.push(self.cast(column.value, &start.value.ty)?.expr.alias(field.name()));
+        for ((column, start), field) in next
+            .columns
+            .drain(..)
+            .zip(&first.columns)
+            .zip(first.plan.schema().fields())
+        {
+            exprs.push(
+                self.cast(column.value, &start.value.ty)?
+                    .expr
+                    .alias(field.name()),
+            );
         }
         let distinct = *set_quantifier != SetQuantifier::All;
-        let recursion =
-            RecursiveQuery::try_new(table, Arc::new(first.plan), Arc::new(project(next.plan, exprs)?), distinct)?;
-        Ok(Some(BoundRelation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
+        let recursion = RecursiveQuery::try_new(
+            table,
+            Arc::new(first.plan),
+            Arc::new(project(next.plan, exprs)?),
+            distinct,
+        )?;
+        Ok(Some(BoundRelation::new(
+            LogicalPlan::RecursiveQuery(recursion),
+            first.columns,
+        )))
     }
 
     fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {
         let syntax = self.dialect.syntax();
         let mut is_named = false;
         visit_tables(&mut query, syntax, &mut |table| {
-            if let ast::TableFactor::Table { name, args: None, .. } = table
+            if let ast::TableFactor::Table {
+                name, args: None, ..
+            } = table
                 && let [only] = &name_parts(name, syntax)[..]
             {
                 is_named |= syntax.same_name(only, wanted);
@@ -122,8 +168,16 @@ impl StatementBinder<'_> {
 
 /// Reads the rows that the last step of a recursion gave, which have the columns of `first_step`.
 fn work_table_scan(name: &str, first_step: &LogicalPlan) -> Result<LogicalPlan> {
-    let fields = first_step.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let fields = first_step
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.as_ref().clone().with_nullable(true));
     let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-    let scan = LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(Arc::new(table)), None)?;
+    let scan = LogicalPlanBuilder::scan(
+        TableReference::bare(name),
+        provider_as_source(Arc::new(table)),
+        None,
+    )?;
     Ok(scan.build()?)
 }

@@ -19,9 +19,13 @@ pub fn reads_files(function: &str) -> bool {
 /// The argument that `FROM 'file.csv'` stands for.
 pub fn quoted_path(name: &ast::ObjectName) -> Option<FunctionArg> {
     let [part] = &name.0[..] else { return None };
-    let path = part.as_ident().filter(|ident| ident.quote_style == Some('\''))?;
+    let path = part
+        .as_ident()
+        .filter(|ident| ident.quote_style == Some('\''))?;
     let value = ast::Value::SingleQuotedString(path.value.clone()).with_span(path.span);
-    Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(value))))
+    Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(
+        ast::Expr::Value(value),
+    )))
 }
 
 impl StatementBinder<'_> {
@@ -53,27 +57,50 @@ impl StatementBinder<'_> {
                 let at_name = |error: Error| error.at(name.span());
                 refuse(&[(modified, "a hint or a version after a table")]).map_err(at_name)?;
                 let relation = match args {
-                    Some(args) => self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside),
+                    Some(args) => {
+                        self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside)
+                    }
                     None => self.table(name, alias.as_ref()),
                 };
                 let relation = relation.map_err(at_name)?;
-                self.table_sample(relation, sample.as_ref()).map_err(at_name)
+                self.table_sample(relation, sample.as_ref())
+                    .map_err(at_name)
             }
-            TableFactor::Function { name, args, with_ordinality, alias, .. } => self
+            TableFactor::Function {
+                name,
+                args,
+                with_ordinality,
+                alias,
+                ..
+            } => self
                 .table_call(name, args, *with_ordinality, alias.as_ref(), beside)
                 .map_err(|error| error.at(name.span())),
-            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
+            TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_offset: false,
+                with_ordinality,
+                ..
+            } => {
                 let lists: Vec<_> = array_exprs.iter().collect();
                 self.table_function("unnest", &lists, *with_ordinality, alias.as_ref(), beside)
                     .map_err(|error| error.at(factor.span()))
             }
-            TableFactor::Derived { lateral, subquery, alias, sample } => {
+            TableFactor::Derived {
+                lateral,
+                subquery,
+                alias,
+                sample,
+            } => {
                 let is_lateral = *lateral || self.rules().queries.subqueries_are_lateral;
                 let relation = self.query(subquery, if is_lateral { beside } else { outer })?;
                 let relation = self.table_sample(relation, sample.as_ref())?;
                 self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
             }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => {
                 let mut relation = self.bind_from(std::slice::from_ref(table_with_joins), outer)?;
                 if alias.is_none() {
                     return Ok(relation);
@@ -95,40 +122,64 @@ impl StatementBinder<'_> {
                     .map_err(|error| error.at(factor.span()))?;
                 self.aliased(relation, alias.as_ref(), &[])
             }
-            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+            TableFactor::Unpivot {
+                table,
+                value,
+                name,
+                columns,
+                null_inclusion,
+                alias,
+            } => {
                 let input = self.table_factor(table, beside, outer)?;
                 let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
-                let relation =
-                    self.unpivot(&input, value, name, columns, keeps_nulls).map_err(|error| error.at(name.span))?;
+                let relation = self
+                    .unpivot(&input, value, name, columns, keeps_nulls)
+                    .map_err(|error| error.at(name.span))?;
                 self.aliased(relation, alias.as_ref(), &[])
             }
             other => Err(unsupported(format!("`{other}` in FROM")).at(other.span())),
         }
     }
 
-    fn table(&mut self, name: &ast::ObjectName, alias: Option<&TableAlias>) -> Result<BoundRelation> {
+    fn table(
+        &mut self,
+        name: &ast::ObjectName,
+        alias: Option<&TableAlias>,
+    ) -> Result<BoundRelation> {
         let parts = self.spell_all(name);
         let dialect = self.dialect;
         if let Some(path) = quoted_path(name) {
-            let stem = std::path::Path::new(&parts[0]).file_stem().map(|stem| stem.to_string_lossy().into_owned());
-            return self.scan(self.binder.tables.file("", &[path]), name, alias, stem.as_slice());
+            let stem = std::path::Path::new(&parts[0])
+                .file_stem()
+                .map(|stem| stem.to_string_lossy().into_owned());
+            return self.scan(
+                self.binder.tables.file("", &[path]),
+                name,
+                alias,
+                stem.as_slice(),
+            );
         }
-        let cte = self
-            .ctes
-            .iter_mut()
-            .rev()
-            .find(|cte| matches!(&parts[..], [only] if dialect.syntax().same_name(only, &cte.name)));
-        let Some(cte) = cte else { return self.scan(self.binder.tables.table(&parts), name, alias, &parts) };
+        let cte = self.ctes.iter_mut().rev().find(
+            |cte| matches!(&parts[..], [only] if dialect.syntax().same_name(only, &cte.name)),
+        );
+        let Some(cte) = cte else {
+            return self.scan(self.binder.tables.table(&parts), name, alias, &parts);
+        };
         cte.reads += 1;
         if cte.reads == 2 && is_volatile(&cte.plan) && !outer_references(&cte.plan).is_empty() {
-            let what =
-                format!("reading `{}` twice, when it draws random values for each row of an outer query,", cte.name);
+            let what = format!(
+                "reading `{}` twice, when it draws random values for each row of an outer query,",
+                cte.name
+            );
             return Err(unsupported(what));
         }
         let plan = cte.plan.clone();
         let columns = cte.columns.clone();
         let has_unknown_columns = cte.has_unknown_columns;
-        let relation = BoundRelation { has_unknown_columns, ..self.requalify(plan, columns, &parts[0])? };
+        let relation = BoundRelation {
+            has_unknown_columns,
+            ..self.requalify(plan, columns, &parts[0])?
+        };
         self.aliased(relation, alias, &parts)
     }
 
@@ -140,16 +191,31 @@ impl StatementBinder<'_> {
         alias: Option<&TableAlias>,
         beside: Option<&NameScope>,
     ) -> Result<BoundRelation> {
-        let function = self.spell_all(name).pop().unwrap_or_default().to_lowercase();
+        let function = self
+            .spell_all(name)
+            .pop()
+            .unwrap_or_default()
+            .to_lowercase();
         if reads_files(&function) {
             refuse(&[(ordinality, "WITH ORDINALITY on a file")])?;
-            return self.scan(self.binder.tables.file(&function, args), name, alias, &[function]);
+            return self.scan(
+                self.binder.tables.file(&function, args),
+                name,
+                alias,
+                &[function],
+            );
         }
         let args = args.iter().map(|arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
             other => Err(unsupported(format!("the argument `{other}` of {function}"))),
         });
-        self.table_function(&function, &args.collect::<Result<Vec<_>>>()?, ordinality, alias, beside)
+        self.table_function(
+            &function,
+            &args.collect::<Result<Vec<_>>>()?,
+            ordinality,
+            alias,
+            beside,
+        )
     }
 
     /// A table or a file, in our types. One that does not exist is recorded, and stands in with any columns.
@@ -164,21 +230,34 @@ impl StatementBinder<'_> {
             Ok(table) => table,
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.record_unknown_name(
-                    error.suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name)).at(name.span()),
+                    error
+                        .suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name))
+                        .at(name.span()),
                 );
-                return Ok(BoundRelation { has_unknown_columns: true, ..BoundRelation::one_row()? });
+                return Ok(BoundRelation {
+                    has_unknown_columns: true,
+                    ..BoundRelation::one_row()?
+                });
             }
             Err(error) => return Err(error),
         };
         let fields = plan.schema().fields().clone();
         self.has_unknown_types |= fields.iter().any(|field| field.data_type().is_null());
-        let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(|((field, column), subtype)| {
-            let ty = canonical(field.data_type());
-            let value = cast(column, field.data_type(), &ty, self.dialect);
-            NamedExpr::new(field.name(), TypedExpr::new(value, ty).with_kind(subtype.into()))
-        });
+        let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(
+            |((field, column), subtype)| {
+                let ty = canonical(field.data_type());
+                let value = cast(column, field.data_type(), &ty, self.dialect);
+                NamedExpr::new(
+                    field.name(),
+                    TypedExpr::new(value, ty).with_kind(subtype.into()),
+                )
+            },
+        );
         let columns: Vec<NamedExpr> = columns.collect();
-        let relation = if columns.iter().all(|column| column.value.expr.try_as_col().is_some()) {
+        let relation = if columns
+            .iter()
+            .all(|column| column.value.expr.try_as_col().is_some())
+        {
             self.requalify(plan, columns, table.last().map_or("", String::as_str))?
         } else {
             self.output(plan, columns)?
@@ -193,8 +272,10 @@ impl StatementBinder<'_> {
         alias: Option<&TableAlias>,
         table: &[String],
     ) -> Result<BoundRelation> {
-        let table: Arc<[String]> =
-            alias.map_or_else(|| table.into(), |alias| [self.dialect.syntax().spell(&alias.name)].into());
+        let table: Arc<[String]> = alias.map_or_else(
+            || table.into(),
+            |alias| [self.dialect.syntax().spell(&alias.name)].into(),
+        );
         if let Some(alias) = alias {
             relation = self.rename_columns(relation, alias)?;
         }

@@ -14,7 +14,10 @@ use crate::error::Result;
 
 impl StatementBinder<'_> {
     /// Like `try_expose_order`, but a plan without an order comes back as it is, with no keys.
-    pub fn expose_order(&self, plan: impl Into<Arc<LogicalPlan>>) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+    pub fn expose_order(
+        &self,
+        plan: impl Into<Arc<LogicalPlan>>,
+    ) -> Result<(LogicalPlan, Vec<SortExpr>)> {
         let plan = plan.into();
         match self.try_expose_order(&plan)? {
             Some(ordered) => Ok(ordered),
@@ -24,14 +27,29 @@ impl StatementBinder<'_> {
 
     /// If `plan` is a sort with only row-by-row work above it, gives the same plan with the sort keys as extra columns,
     /// and the order in terms of those columns.
-    pub fn try_expose_order(&self, plan: &Arc<LogicalPlan>) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+    pub fn try_expose_order(
+        &self,
+        plan: &Arc<LogicalPlan>,
+    ) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
         // A LIMIT stays the node that it is, so that all its readers get the same rows.
-        let sorted = if let LogicalPlan::Limit(limit) = &**plan { &limit.input } else { plan };
+        let sorted = if let LogicalPlan::Limit(limit) = &**plan {
+            &limit.input
+        } else {
+            plan
+        };
         if let LogicalPlan::Sort(sort) = &**sorted {
             let names: Vec<String> = sort.expr.iter().map(|_| self.fresh_name("order")).collect();
             let keys = || sort.expr.iter().zip(&names);
-            let plan = extend(plan.clone(), keys().map(|(key, name)| key.expr.clone().alias(name)))?;
-            return Ok(Some((plan, keys().map(|(key, name)| key.with_expr(column(name))).collect())));
+            let plan = extend(
+                plan.clone(),
+                keys().map(|(key, name)| key.expr.clone().alias(name)),
+            )?;
+            return Ok(Some((
+                plan,
+                keys()
+                    .map(|(key, name)| key.with_expr(column(name)))
+                    .collect(),
+            )));
         }
         let below = match &**plan {
             LogicalPlan::Projection(node) => &node.input,
@@ -40,14 +58,25 @@ impl StatementBinder<'_> {
             LogicalPlan::SubqueryAlias(node) => &node.input,
             _ => return Ok(None),
         };
-        let Some((input, mut order)) = self.try_expose_order(below)? else { return Ok(None) };
+        let Some((input, mut order)) = self.try_expose_order(below)? else {
+            return Ok(None);
+        };
         let plan = match &**plan {
-            LogicalPlan::Projection(node) => {
-                project(input, node.expr.iter().cloned().chain(order.iter().map(|key| key.expr.clone())).collect())?
-            }
+            LogicalPlan::Projection(node) => project(
+                input,
+                node.expr
+                    .iter()
+                    .cloned()
+                    .chain(order.iter().map(|key| key.expr.clone()))
+                    .collect(),
+            )?,
             other => other.with_new_exprs(other.expressions(), vec![input])?,
         };
-        for (key, column) in order.iter_mut().rev().zip(all_columns(&plan).into_iter().rev()) {
+        for (key, column) in order
+            .iter_mut()
+            .rev()
+            .zip(all_columns(&plan).into_iter().rev())
+        {
             key.expr = column;
         }
         Ok(Some((plan, order)))
@@ -83,11 +112,14 @@ impl StatementBinder<'_> {
 fn missing_order(call: &mut Expr) -> Option<&mut Vec<SortExpr>> {
     let order = match call {
         Expr::AggregateFunction(call)
-            if !call.params.distinct && matches!(call.func.name(), "array_agg" | "first_value" | "last_value") =>
+            if !call.params.distinct
+                && matches!(call.func.name(), "array_agg" | "first_value" | "last_value") =>
         {
             &mut call.params.order_by
         }
-        Expr::WindowFunction(call) if !call.fun.name().ends_with("rank") && call.fun.name() != "cume_dist" => {
+        Expr::WindowFunction(call)
+            if !call.fun.name().ends_with("rank") && call.fun.name() != "cume_dist" =>
+        {
             &mut call.params.order_by
         }
         _ => return None,

@@ -26,33 +26,58 @@ enum Pairing {
 
 impl StatementBinder<'_> {
     /// A whole FROM clause.
-    pub fn bind_from(&mut self, items: &[ast::TableWithJoins], outer: Option<&NameScope>) -> Result<BoundRelation> {
+    pub fn bind_from(
+        &mut self,
+        items: &[ast::TableWithJoins],
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         let mut all: Option<BoundRelation> = None;
         for item in items {
             if let Some(args) = sample_in(item)
                 && let Some(rows) = all.take()
             {
-                all = Some(self.sample(rows, args).map_err(|error| error.at(item.relation.span()))?);
+                all = Some(
+                    self.sample(rows, args)
+                        .map_err(|error| error.at(item.relation.span()))?,
+                );
                 continue;
             }
             let before = self.outer_references;
             let beside = all.as_ref().map(|left| NameScope::new(left, outer));
-            let mut relation = self.table_factor(&item.relation, beside.as_ref().or(outer), outer)?;
+            let mut relation =
+                self.table_factor(&item.relation, beside.as_ref().or(outer), outer)?;
             // An item that reads its neighbours joins them first, which gives the same rows.
             if self.outer_references > before
                 && let Some(left) = all.take()
             {
-                relation =
-                    self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
+                relation = self.join(
+                    left,
+                    relation,
+                    JoinType::Inner,
+                    &JoinConstraint::None,
+                    Pairing::MaybeLateral,
+                    outer,
+                )?;
             }
             for join in &item.joins {
                 let beside = all.as_ref().map(|left| NameScope::new(left, outer));
                 let joined = self.next_join(relation, join, beside.as_ref().or(outer), outer);
                 relation = joined.map_err(|error| error.at(join.relation.span()))?;
             }
-            let pairing = if self.outer_references > before { Pairing::MaybeLateral } else { Pairing::Plain };
+            let pairing = if self.outer_references > before {
+                Pairing::MaybeLateral
+            } else {
+                Pairing::Plain
+            };
             all = Some(match all {
-                Some(left) => self.join(left, relation, JoinType::Inner, &JoinConstraint::None, pairing, outer)?,
+                Some(left) => self.join(
+                    left,
+                    relation,
+                    JoinType::Inner,
+                    &JoinConstraint::None,
+                    pairing,
+                    outer,
+                )?,
                 None => relation,
             });
         }
@@ -78,11 +103,14 @@ impl StatementBinder<'_> {
             _ => return Err(unsupported("this kind of join")),
         };
         if *constraint == JoinConstraint::None && !matches!(join.join_operator, CrossJoin(_)) {
-            return Err(Error::invalid("the join needs ON or USING").hint("write CROSS JOIN for every pair of rows"));
+            return Err(Error::invalid("the join needs ON or USING")
+                .hint("write CROSS JOIN for every pair of rows"));
         }
         let before = self.outer_references;
-        let right = self.table_factor(&join.relation, Some(&NameScope::new(&left, beside)), outer)?;
-        let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
+        let right =
+            self.table_factor(&join.relation, Some(&NameScope::new(&left, beside)), outer)?;
+        let lateral = self.outer_references > before
+            && !matches!(join.relation, TableFactor::NestedJoin { .. });
         // The parser marks an ASOF JOIN as global.
         let pairing = if join.global {
             Pairing::AsOf
@@ -108,14 +136,18 @@ impl StatementBinder<'_> {
         let left_width = left.columns.len();
         let left_columns = left.columns;
         let pairs = nodes::join(left.plan.clone(), right.plan.clone(), JoinType::Inner, None)?;
-        let mut both =
-            BoundRelation { plan: pairs, columns: [left_columns, right.columns].concat(), has_unknown_columns };
+        let mut both = BoundRelation {
+            plan: pairs,
+            columns: [left_columns, right.columns].concat(),
+            has_unknown_columns,
+        };
         let keeps_right = !matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti);
         let (condition, merged) = match constraint {
             JoinConstraint::None => (None, Vec::new()),
             JoinConstraint::On(expr) => {
                 let condition = self.predicate(expr, &NameScope::new(&both, outer), "ON")?;
-                self.check_allowed(&condition, "ON", Allowed::RowValues).map_err(|error| error.at(expr.span()))?;
+                self.check_allowed(&condition, "ON", Allowed::RowValues)
+                    .map_err(|error| error.at(expr.span()))?;
                 (Some(condition), Vec::new())
             }
             JoinConstraint::Using(names) => self.using(&both, left_width, names, kind, pairing)?,
@@ -126,10 +158,14 @@ impl StatementBinder<'_> {
             }
         };
         let lateral = pairing == Pairing::MaybeLateral
-            && outer_columns(&right.plan).iter().any(|column| left.plan.schema().has_column(column));
+            && outer_columns(&right.plan)
+                .iter()
+                .any(|column| left.plan.schema().has_column(column));
         both.plan = match condition {
             _ if lateral => self.lateral_join(left.plan, right.plan, kind, condition)?,
-            Some(condition) if pairing == Pairing::AsOf => self.asof_join(left.plan, right.plan, kind, condition)?,
+            Some(condition) if pairing == Pairing::AsOf => {
+                self.asof_join(left.plan, right.plan, kind, condition)?
+            }
             None if kind == JoinType::Inner => both.plan,
             Some(condition) if has_subquery(&condition) => {
                 self.join_on_subquery(left.plan, right.plan, kind, condition)?
@@ -146,17 +182,26 @@ impl StatementBinder<'_> {
 
     /// The keys of a NATURAL JOIN.
     fn shared_names(&self, left: &[NamedExpr], right: &[NamedExpr]) -> Vec<ast::ObjectName> {
-        let is_on_right =
-            |name: &str| right.iter().any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, name));
-        let shared = left.iter().filter(|column| !column.hidden && is_on_right(&column.name));
-        shared.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect()
+        let is_on_right = |name: &str| {
+            right
+                .iter()
+                .any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, name))
+        };
+        let shared = left
+            .iter()
+            .filter(|column| !column.hidden && is_on_right(&column.name));
+        shared
+            .map(|column| vec![ast::Ident::with_quote('"', &column.name)].into())
+            .collect()
     }
 
     fn check_distinct_tables(&self, left: &BoundRelation, right: &BoundRelation) -> Result<()> {
         if !self.rules().queries.table_names_must_differ {
             return Ok(());
         }
-        let Some(NamedExpr { table, .. }) = right.columns.first() else { return Ok(()) };
+        let Some(NamedExpr { table, .. }) = right.columns.first() else {
+            return Ok(());
+        };
         let has_name = !table.is_empty() && table[0] != "unnamed_subquery";
         if has_name && left.columns.iter().any(|column| column.table == *table) {
             let message = format!("the name `{}` is used twice in FROM", table.join("."));
@@ -178,14 +223,23 @@ impl StatementBinder<'_> {
         let mut keys = Vec::new();
         for written in names {
             let left = self.find_using_column(both, 0..left_width, "left", written)?;
-            let right = self.find_using_column(both, left_width..both.columns.len(), "right", written)?;
-            let (Some(left), Some(right)) = (left, right) else { continue };
+            let right =
+                self.find_using_column(both, left_width..both.columns.len(), "right", written)?;
+            let (Some(left), Some(right)) = (left, right) else {
+                continue;
+            };
             let one = both.columns[left].value.clone();
             let other = both.columns[right].value.clone();
             // The last key of an ASOF JOIN is its time.
-            let op =
-                if pairing == Pairing::AsOf && tests.len() + 1 == names.len() { Operator::GtEq } else { Operator::Eq };
-            tests.push(self.compare(one.clone(), op, other.clone()).map_err(|error| error.at(written.span()))?);
+            let op = if pairing == Pairing::AsOf && tests.len() + 1 == names.len() {
+                Operator::GtEq
+            } else {
+                Operator::Eq
+            };
+            tests.push(
+                self.compare(one.clone(), op, other.clone())
+                    .map_err(|error| error.at(written.span()))?,
+            );
             let value = match kind {
                 JoinType::Full => self.call("coalesce", vec![one, other])?,
                 JoinType::Right => other,
@@ -206,14 +260,18 @@ impl StatementBinder<'_> {
     ) -> Result<Option<usize>> {
         let name = self.spell_all(written).join(".");
         let columns = &both.columns[range.clone()];
-        if let Some(found) = self.find_column(columns, &[], &name).map_err(|error| error.at(written.span()))? {
+        if let Some(found) = self
+            .find_column(columns, &[], &name)
+            .map_err(|error| error.at(written.span()))?
+        {
             return Ok(range.find(|index| std::ptr::eq(&both.columns[*index], found)));
         }
         if !both.has_unknown_columns {
             let message = format!("unknown column `{name}` on the {side} side of USING");
             let known = columns.iter().map(|column| column.name.as_str()).collect();
             self.record_unknown_name(
-                unknown_name_error(Code::UnknownColumn, message, &name, "columns", known).at(written.span()),
+                unknown_name_error(Code::UnknownColumn, message, &name, "columns", known)
+                    .at(written.span()),
             );
         }
         Ok(None)
@@ -225,7 +283,11 @@ impl StatementBinder<'_> {
         for (index, key) in keys.into_iter().enumerate() {
             columns[key.left].hidden = true;
             columns[key.right].hidden = true;
-            let position = if self.rules().queries.using_keys_come_first { (0, index) } else { (key.left, 0) };
+            let position = if self.rules().queries.using_keys_come_first {
+                (0, index)
+            } else {
+                (key.left, 0)
+            };
             merged.push((position, NamedExpr::new(&columns[key.left].name, key.value)));
         }
         merged.sort_by_key(|(position, _)| *position);
@@ -248,15 +310,23 @@ impl StatementBinder<'_> {
         let kept = all_columns(&nodes::join(left.clone(), right.clone(), kind, None)?);
         let mut sides = [left, right];
         nodes::replace(&mut condition, |part| {
-            let Some(subquery) = subquery_of(part) else { return Ok(None) };
+            let Some(subquery) = subquery_of(part) else {
+                return Ok(None);
+            };
             let mut reads = outer_columns(&subquery.subquery);
             reads.extend(part.column_refs().into_iter().cloned());
-            let side = sides.iter_mut().find(|side| reads.iter().all(|column| side.schema().has_column(column)));
-            let side =
-                side.ok_or_else(|| unsupported("a subquery that reads both sides of an outer join in its ON"))?;
+            let side = sides
+                .iter_mut()
+                .find(|side| reads.iter().all(|column| side.schema().has_column(column)));
+            let side = side.ok_or_else(|| {
+                unsupported("a subquery that reads both sides of an outer join in its ON")
+            })?;
             let mut value = part.clone();
             let name = self.fresh_name("subquery");
-            *side = nodes::extend(self.lift_subqueries(side.clone(), [&mut value], true)?, [value.alias(&name)])?;
+            *side = nodes::extend(
+                self.lift_subqueries(side.clone(), [&mut value], true)?,
+                [value.alias(&name)],
+            )?;
             Ok(Some(column(&name)))
         })?;
         let [left, right] = sides;

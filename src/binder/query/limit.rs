@@ -41,7 +41,11 @@ impl StatementBinder<'_> {
     pub fn order_and_limit<'q>(&mut self, query: &'q ast::Query) -> Result<OrderAndLimit<'q>> {
         let (mut fetch, skip) = match &query.limit_clause {
             None => (None, None),
-            Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => (
+            Some(LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by,
+            }) if limit_by.is_empty() => (
                 self.row_count(limit.as_ref(), "LIMIT")?,
                 self.row_count(offset.as_ref().map(|offset| &offset.value), "OFFSET")?,
             ),
@@ -50,7 +54,10 @@ impl StatementBinder<'_> {
         if let Some(clause) = &query.fetch {
             refuse(&[
                 (clause.percent, "FETCH with PERCENT"),
-                (clause.with_ties && query.order_by.is_none(), "WITH TIES without ORDER BY"),
+                (
+                    clause.with_ties && query.order_by.is_none(),
+                    "WITH TIES without ORDER BY",
+                ),
             ])?;
             fetch = if clause.quantity.is_some() {
                 self.row_count(clause.quantity.as_ref(), "FETCH")?
@@ -70,19 +77,29 @@ impl StatementBinder<'_> {
     fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &str) -> Result<Option<RowCount>> {
         let Some(expr) = expr else { return Ok(None) };
         let nothing = BoundRelation::one_row()?;
-        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(share))]) = call_arguments(expr, PERCENT) {
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(share))]) =
+            call_arguments(expr, PERCENT)
+        {
             let share = self.expr(share, &NameScope::new(&nothing, None))?;
-            let share = self.overloaded("as percentage", vec![self.cast(share, &DataType::Float64)?])?;
+            let share =
+                self.overloaded("as percentage", vec![self.cast(share, &DataType::Float64)?])?;
             return Ok(Some(RowCount::Percent(share)));
         }
         let value = self.expr(expr, &NameScope::new(&nothing, None))?;
         if has_subquery(&value.expr) {
-            let count =
-                self.overloaded("not negative", vec![self.cast(value, &DataType::Int64)?, TypedExpr::text(clause)])?;
+            let count = self.overloaded(
+                "not negative",
+                vec![self.cast(value, &DataType::Int64)?, TypedExpr::text(clause)],
+            )?;
             return Ok(Some(RowCount::Computed(count)));
         }
-        match self.constant_integer(value, clause).map_err(|error| error.at(place(expr)))? {
-            Some(..0) => Err(Error::invalid(format!("{clause} cannot be negative")).at(place(expr))),
+        match self
+            .constant_integer(value, clause)
+            .map_err(|error| error.at(place(expr)))?
+        {
+            Some(..0) => {
+                Err(Error::invalid(format!("{clause} cannot be negative")).at(place(expr)))
+            }
             count => Ok(count.map(RowCount::Constant)),
         }
     }
@@ -110,7 +127,11 @@ impl StatementBinder<'_> {
             plan = filter(ranked, [rank.lt_eq(lit(count.saturating_add(skip) as u64))])?;
         }
         plan = sort(plan, sorts);
-        Ok(if fetch.is_some() || skip > 0 { limit(plan, skip, fetch) } else { plan })
+        Ok(if fetch.is_some() || skip > 0 {
+            limit(plan, skip, fetch)
+        } else {
+            plan
+        })
     }
 
     /// Numbers the rows and filters them, for a count that is not known before the query runs.
@@ -120,8 +141,15 @@ impl StatementBinder<'_> {
         sorts: Vec<SortExpr>,
         order_and_limit: &OrderAndLimit,
     ) -> Result<LogicalPlan> {
-        refuse(&[(order_and_limit.with_ties, "WITH TIES after a count that is no constant")])?;
-        let (plan, sorts) = if sorts.is_empty() { self.expose_order(plan)? } else { (plan, sorts) };
+        refuse(&[(
+            order_and_limit.with_ties,
+            "WITH TIES after a count that is no constant",
+        )])?;
+        let (plan, sorts) = if sorts.is_empty() {
+            self.expose_order(plan)?
+        } else {
+            (plan, sorts)
+        };
         let (mut plan, position) = self.add_ranking(plan, row_number_udwf(), Vec::new(), sorts)?;
         let mut counts = Vec::new();
         for count in [&order_and_limit.skip, &order_and_limit.fetch] {
@@ -136,10 +164,25 @@ impl StatementBinder<'_> {
                 }
             });
         }
-        let skip = self.call("coalesce", vec![counts[0].clone(), TypedExpr::literal(0_i64)])?;
-        let number = self.cast(TypedExpr::new(position.clone(), DataType::UInt64), &DataType::Int64)?.expr - skip.expr;
-        let is_kept = number.clone().gt(lit(0_i64)).and(number.lt_eq(counts[1].expr.clone()).is_not_false());
-        Ok(sort(self.filter_rows(plan, Some(is_kept))?, vec![position.sort(true, false)]))
+        let skip = self.call(
+            "coalesce",
+            vec![counts[0].clone(), TypedExpr::literal(0_i64)],
+        )?;
+        let number = self
+            .cast(
+                TypedExpr::new(position.clone(), DataType::UInt64),
+                &DataType::Int64,
+            )?
+            .expr
+            - skip.expr;
+        let is_kept = number
+            .clone()
+            .gt(lit(0_i64))
+            .and(number.lt_eq(counts[1].expr.clone()).is_not_false());
+        Ok(sort(
+            self.filter_rows(plan, Some(is_kept))?,
+            vec![position.sort(true, false)],
+        ))
     }
 
     /// Adds a column with the number of all rows.
@@ -147,6 +190,9 @@ impl StatementBinder<'_> {
         let call = WindowFunction::new(count_udaf(), vec![lit(1_i64)]);
         let name = self.fresh_name("count");
         let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(plan))?;
-        Ok((LogicalPlan::Window(window), TypedExpr::new(column(&name), DataType::Int64)))
+        Ok((
+            LogicalPlan::Window(window),
+            TypedExpr::new(column(&name), DataType::Int64),
+        ))
     }
 }

@@ -40,20 +40,37 @@ use crate::error::{Error, Result};
 
 impl StatementBinder<'_> {
     #[recursive::recursive]
-    pub fn query(&mut self, query: &ast::Query, outer: Option<&NameScope>) -> Result<BoundRelation> {
+    pub fn query(
+        &mut self,
+        query: &ast::Query,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         let depth = self.ctes.len();
         let result = self.query_with_ctes(query, outer).and_then(|relation| {
             super::size_limit::check_plan(&relation.plan)?;
-            Ok(BoundRelation { plan: self.sealed_if_repetitive(relation.plan)?, ..relation })
+            Ok(BoundRelation {
+                plan: self.sealed_if_repetitive(relation.plan)?,
+                ..relation
+            })
         });
         self.ctes.truncate(depth);
         result.map_err(|error| error.at(first_token(&query.body)))
     }
 
-    fn query_with_ctes(&mut self, query: &ast::Query, outer: Option<&NameScope>) -> Result<BoundRelation> {
+    fn query_with_ctes(
+        &mut self,
+        query: &ast::Query,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
         refuse(&[
-            (!query.locks.is_empty() || query.for_clause.is_some(), "a FOR clause"),
-            (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
+            (
+                !query.locks.is_empty() || query.for_clause.is_some(),
+                "a FOR clause",
+            ),
+            (
+                query.settings.is_some() || query.format_clause.is_some(),
+                "SETTINGS or FORMAT",
+            ),
             (!query.pipe_operators.is_empty(), "the pipe operator"),
         ])?;
         if let Some(with) = &query.with {
@@ -64,7 +81,9 @@ impl StatementBinder<'_> {
             SetExpr::Select(select) => self.select(select, &order_and_limit, outer),
             body => {
                 let relation = self.body(body, outer)?;
-                let by_position = order_and_limit.order_by.map(|keys| self.keys_by_position(keys, body, &relation));
+                let by_position = order_and_limit
+                    .order_by
+                    .map(|keys| self.keys_by_position(keys, body, &relation));
                 order_and_limit.order_by = by_position.as_ref();
                 self.order_result(relation, &order_and_limit, outer)
             }
@@ -77,24 +96,39 @@ impl StatementBinder<'_> {
             SetExpr::Select(select) => self.select(select, &OrderAndLimit::default(), outer),
             SetExpr::Query(query) => self.query(query, outer),
             SetExpr::Values(values) => self.values(values, outer),
-            SetExpr::SetOperation { left, op, set_quantifier, right } => {
-                self.set_operation(left, *op, *set_quantifier, right, outer)
-            }
+            SetExpr::SetOperation {
+                left,
+                op,
+                set_quantifier,
+                right,
+            } => self.set_operation(left, *op, *set_quantifier, right, outer),
             _ => Err(unsupported("a statement other than SELECT inside a query")),
         }
         .map_err(|error| error.at(first_token(body)))
     }
 
     /// Applies the column list of an alias.
-    pub fn rename_columns(&self, mut relation: BoundRelation, alias: &ast::TableAlias) -> Result<BoundRelation> {
+    pub fn rename_columns(
+        &self,
+        mut relation: BoundRelation,
+        alias: &ast::TableAlias,
+    ) -> Result<BoundRelation> {
         let name_count = alias.columns.len();
         let column_count = relation.columns.len();
         if name_count > column_count && !relation.has_unknown_columns {
-            let message =
-                format!("`{}` has {column_count} columns, but {name_count} names are given", alias.name.value);
+            let message = format!(
+                "`{}` has {column_count} columns, but {name_count} names are given",
+                alias.name.value
+            );
             return Err(Error::invalid(message).at(alias.name.span));
         }
-        refuse(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in a list of column names")])?;
+        refuse(&[(
+            alias
+                .columns
+                .iter()
+                .any(|column| column.data_type.is_some()),
+            "a type in a list of column names",
+        )])?;
         for (column, name) in relation.columns.iter_mut().zip(&alias.columns) {
             column.name = self.dialect.syntax().spell(&name.name);
         }

@@ -1,6 +1,8 @@
 //! The names of columns that have no alias.
 
-use sqlparser::ast::{self, AccessExpr, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments};
+use sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments,
+};
 
 use crate::binder::StatementBinder;
 use crate::binder::scope::NameScope;
@@ -12,7 +14,9 @@ impl StatementBinder<'_> {
     pub fn column_name(&self, expr: &ast::Expr, scope: &NameScope) -> String {
         match self.rules().queries.column_names {
             ColumnNames::ByExpression => self.name_by_expression(expr, scope),
-            ColumnNames::ByFunctionOrColumn => self.postgres_name(expr).unwrap_or_else(|| "?column?".to_owned()),
+            ColumnNames::ByFunctionOrColumn => self
+                .postgres_name(expr)
+                .unwrap_or_else(|| "?column?".to_owned()),
         }
     }
 
@@ -20,13 +24,20 @@ impl StatementBinder<'_> {
         let name = match expr {
             ast::Expr::Nested(inner) => return self.column_name(inner, scope),
             ast::Expr::Identifier(name) => Some((name, None)),
-            ast::Expr::CompoundIdentifier(parts) => parts.last().map(|name| (name, parts.iter().nth_back(1))),
+            ast::Expr::CompoundIdentifier(parts) => {
+                parts.last().map(|name| (name, parts.iter().nth_back(1)))
+            }
             _ => None,
         };
-        let Some((name, table)) = name else { return self.duckdb_text(expr) };
+        let Some((name, table)) = name else {
+            return self.duckdb_text(expr);
+        };
         // A column keeps the case in which it was defined.
         let qualifier: Vec<String> = table.map(|table| table.value.clone()).into_iter().collect();
-        let defined = self.find_column(&scope.input.columns, &qualifier, &name.value).ok().flatten();
+        let defined = self
+            .find_column(&scope.input.columns, &qualifier, &name.value)
+            .ok()
+            .flatten();
         defined.map_or(&name.value, |column| &column.name).clone()
     }
 
@@ -34,43 +45,68 @@ impl StatementBinder<'_> {
         use ast::Expr as Sql;
         let name = match expr {
             Sql::Identifier(name) => return Some(self.dialect.syntax().spell(name)),
-            Sql::CompoundIdentifier(parts) => return parts.last().map(|name| self.dialect.syntax().spell(name)),
+            Sql::CompoundIdentifier(parts) => {
+                return parts.last().map(|name| self.dialect.syntax().spell(name));
+            }
             Sql::CompoundFieldAccess { root, access_chain } => {
-                let field = access_chain
-                    .iter()
-                    .rev()
-                    .find_map(|step| if let AccessExpr::Dot(field) = step { Some(field) } else { None });
+                let field = access_chain.iter().rev().find_map(|step| {
+                    if let AccessExpr::Dot(field) = step {
+                        Some(field)
+                    } else {
+                        None
+                    }
+                });
                 return self.postgres_name(field.unwrap_or(root));
             }
             Sql::Function(function) => return self.spell_all(&function.name).pop(),
-            Sql::Nested(inner) | Sql::Collate { expr: inner, .. } => return self.postgres_name(inner),
-            Sql::Cast { expr, data_type, .. } => {
+            Sql::Nested(inner) | Sql::Collate { expr: inner, .. } => {
+                return self.postgres_name(inner);
+            }
+            Sql::Cast {
+                expr, data_type, ..
+            } => {
                 // The name of these forms gives way to the type's, unless it is that of a column.
-                let has_weak_name =
-                    matches!(**expr, Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_));
+                let has_weak_name = matches!(
+                    **expr,
+                    Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_)
+                );
                 return match self.postgres_name(expr) {
-                    Some(name) if !has_weak_name || name_of_column(expr) == Some(&name) => Some(name),
+                    Some(name) if !has_weak_name || name_of_column(expr) == Some(&name) => {
+                        Some(name)
+                    }
                     _ => Some(cast_column_name(data_type)),
                 };
             }
             Sql::TypedString(typed) => return Some(cast_column_name(&typed.data_type)),
             Sql::Subquery(query) => {
                 return match query.body.as_select()?.projection.first()? {
-                    ast::SelectItem::ExprWithAlias { alias, .. } => Some(self.dialect.syntax().spell(alias)),
+                    ast::SelectItem::ExprWithAlias { alias, .. } => {
+                        Some(self.dialect.syntax().spell(alias))
+                    }
                     ast::SelectItem::UnnamedExpr(expr) => self.postgres_name(expr),
                     _ => None,
                 };
             }
             Sql::Case { else_result, .. } => match else_result.as_deref() {
-                Some(result @ (Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::Function(_))) => {
+                Some(
+                    result @ (Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::Function(_)),
+                ) => {
                     return self.postgres_name(result);
                 }
                 _ => "case",
             },
-            Sql::Trim { trim_where: Some(ast::TrimWhereField::Leading), .. } => "ltrim",
-            Sql::Trim { trim_where: Some(ast::TrimWhereField::Trailing), .. } => "rtrim",
+            Sql::Trim {
+                trim_where: Some(ast::TrimWhereField::Leading),
+                ..
+            } => "ltrim",
+            Sql::Trim {
+                trim_where: Some(ast::TrimWhereField::Trailing),
+                ..
+            } => "rtrim",
             Sql::Trim { .. } => "btrim",
-            Sql::Substring { shorthand: true, .. } => "substr",
+            Sql::Substring {
+                shorthand: true, ..
+            } => "substr",
             Sql::Substring { .. } => "substring",
             Sql::Extract { .. } => "extract",
             Sql::Position { .. } => "position",
@@ -94,14 +130,32 @@ impl StatementBinder<'_> {
         match expr {
             Sql::Nested(inner) => self.duckdb_text(inner),
             Sql::BinaryOp { left, op, right } => {
-                let op = if *op == BinaryOperator::NotEq { "!=".to_owned() } else { op.to_string() };
-                format!("({} {op} {})", self.duckdb_text(left), self.duckdb_text(right))
+                let op = if *op == BinaryOperator::NotEq {
+                    "!=".to_owned()
+                } else {
+                    op.to_string()
+                };
+                format!(
+                    "({} {op} {})",
+                    self.duckdb_text(left),
+                    self.duckdb_text(right)
+                )
             }
             Sql::IsNull(value) => format!("({} IS NULL)", self.duckdb_text(value)),
             Sql::IsNotNull(value) => format!("({} IS NOT NULL)", self.duckdb_text(value)),
-            Sql::Cast { kind, expr: value, data_type, .. } => {
-                let ty = resolve(data_type, self.dialect).map_or_else(|_| data_type.to_string(), |ty| type_name(&ty));
-                let prefix = if *kind == ast::CastKind::TryCast { "TRY_" } else { "" };
+            Sql::Cast {
+                kind,
+                expr: value,
+                data_type,
+                ..
+            } => {
+                let ty = resolve(data_type, self.dialect)
+                    .map_or_else(|_| data_type.to_string(), |ty| type_name(&ty));
+                let prefix = if *kind == ast::CastKind::TryCast {
+                    "TRY_"
+                } else {
+                    ""
+                };
                 format!("{prefix}CAST({} AS {ty})", self.duckdb_text(value))
             }
             Sql::Function(ast::Function {
@@ -118,7 +172,11 @@ impl StatementBinder<'_> {
                 };
                 let args = list.args.iter().map(arg).collect::<Vec<_>>().join(", ");
                 let distinct =
-                    if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) { "DISTINCT " } else { "" };
+                    if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) {
+                        "DISTINCT "
+                    } else {
+                        ""
+                    };
                 match (name.as_str(), args.as_str()) {
                     ("count", "*" | "") => "count_star()".to_owned(),
                     ("coalesce" | "ifnull", _) => format!("COALESCE({args})"),

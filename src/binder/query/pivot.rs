@@ -48,9 +48,15 @@ struct PivotCell {
 
 /// Every combination of the axes' values.
 fn pivot_cells(axes: &[Axis]) -> Result<Vec<PivotCell>> {
-    let mut cells = vec![PivotCell { labels: Vec::new(), test: None }];
+    let mut cells = vec![PivotCell {
+        labels: Vec::new(),
+        test: None,
+    }];
     for axis in axes {
-        refuse(&[(cells.len() * axis.values.len() > MOST_COLUMNS, "a PIVOT into more than 10,000 columns")])?;
+        refuse(&[(
+            cells.len() * axis.values.len() > MOST_COLUMNS,
+            "a PIVOT into more than 10,000 columns",
+        )])?;
         let mut narrowed = Vec::new();
         for cell in &cells {
             for (label, test) in &axis.values {
@@ -82,11 +88,24 @@ fn only_column_in(expr: &ast::Expr) -> Option<String> {
 }
 
 /// The columns of `input` that none of `values` reads.
-fn unused<'v>(input: &BoundRelation, values: impl Iterator<Item = &'v TypedExpr> + Clone) -> Vec<NamedExpr> {
+fn unused<'v>(
+    input: &BoundRelation,
+    values: impl Iterator<Item = &'v TypedExpr> + Clone,
+) -> Vec<NamedExpr> {
     let is_read = |column: &NamedExpr| {
-        values.clone().any(|value| !value.expr.column_refs().is_disjoint(&column.value.expr.column_refs()))
+        values.clone().any(|value| {
+            !value
+                .expr
+                .column_refs()
+                .is_disjoint(&column.value.expr.column_refs())
+        })
     };
-    input.columns.iter().filter(|column| !column.hidden && !is_read(column)).cloned().collect()
+    input
+        .columns
+        .iter()
+        .filter(|column| !column.hidden && !is_read(column))
+        .cloned()
+        .collect()
 }
 
 impl StatementBinder<'_> {
@@ -99,20 +118,37 @@ impl StatementBinder<'_> {
         keys: &[ast::Expr],
         values: &PivotValueSource,
     ) -> Result<BoundRelation> {
-        let PivotItems { mut axes, aggregates, group_columns: mut columns } = self.pivot_items(input, aggregates)?;
-        if !aggregates.iter().all(|(_, aggregate)| has_aggregate(&aggregate.expr)) {
+        let PivotItems {
+            mut axes,
+            aggregates,
+            group_columns: mut columns,
+        } = self.pivot_items(input, aggregates)?;
+        if !aggregates
+            .iter()
+            .all(|(_, aggregate)| has_aggregate(&aggregate.expr))
+        {
             return Err(Error::invalid("PIVOT needs an aggregate"));
         }
         match (keys, values) {
             ([ast::Expr::Identifier(key)], _) if key.value == PIVOT_ON => {}
-            (_, PivotValueSource::List(values)) => axes.push(self.listed_axis(input, keys, values)?),
+            (_, PivotValueSource::List(values)) => {
+                axes.push(self.listed_axis(input, keys, values)?)
+            }
             _ => return Err(unsupported("this form of PIVOT")),
         }
         if columns.is_empty() && !axes.is_empty() {
             let axis_keys = axes.iter().flat_map(|axis| &axis.keys);
-            columns = unused(input, aggregates.iter().map(|(_, aggregate)| aggregate).chain(axis_keys));
+            columns = unused(
+                input,
+                aggregates
+                    .iter()
+                    .map(|(_, aggregate)| aggregate)
+                    .chain(axis_keys),
+            );
         }
-        let grouping = GroupBy { sets: vec![columns.iter().map(|column| column.value.clone()).collect()] };
+        let grouping = GroupBy {
+            sets: vec![columns.iter().map(|column| column.value.clone()).collect()],
+        };
         for cell in pivot_cells(&axes)? {
             for (written, aggregate) in &aggregates {
                 let mut name = cell.labels.clone();
@@ -128,23 +164,33 @@ impl StatementBinder<'_> {
                 columns.push(NamedExpr::new(name.join("_"), aggregate.with_expr(value)));
             }
         }
-        let exprs = columns.iter_mut().map(|column| &mut column.value.expr).collect();
+        let exprs = columns
+            .iter_mut()
+            .map(|column| &mut column.value.expr)
+            .collect();
         let plan = self.group(input.plan.clone(), grouping, exprs, &input.columns)?;
-        Ok(BoundRelation { has_unknown_columns: input.has_unknown_columns, ..self.output(plan, columns)? })
+        Ok(BoundRelation {
+            has_unknown_columns: input.has_unknown_columns,
+            ..self.output(plan, columns)?
+        })
     }
 
     fn pivot_items(&mut self, input: &BoundRelation, list: &[ExprWithAlias]) -> Result<PivotItems> {
         let scope = NameScope::new(input, None);
         let mut items = PivotItems::default();
         for written in list {
-            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_arguments(&written.expr, PIVOT_ON) {
+            if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) =
+                call_arguments(&written.expr, PIVOT_ON)
+            {
                 items.axes.push(self.written_axis(input, on)?);
             } else if let Some(groups) = call_arguments(&written.expr, "grouped_by") {
                 for group in groups {
                     let FunctionArg::Unnamed(FunctionArgExpr::Expr(group)) = group else {
                         return Err(unsupported(format!("GROUP BY {group}")));
                     };
-                    items.group_columns.extend(self.output_columns(group, None, &scope)?);
+                    items
+                        .group_columns
+                        .extend(self.output_columns(group, None, &scope)?);
                 }
             } else {
                 let expr = match call_arguments(&written.expr, PIVOT_TOTAL) {
@@ -152,7 +198,13 @@ impl StatementBinder<'_> {
                     _ => &written.expr,
                 };
                 let aggregate = self.expr(expr, &scope)?;
-                items.aggregates.push((ExprWithAlias { expr: expr.clone(), alias: written.alias.clone() }, aggregate));
+                items.aggregates.push((
+                    ExprWithAlias {
+                        expr: expr.clone(),
+                        alias: written.alias.clone(),
+                    },
+                    aggregate,
+                ));
             }
         }
         Ok(items)
@@ -161,13 +213,30 @@ impl StatementBinder<'_> {
     /// One item after the ON of a PIVOT statement: `year`, `year IN (2024, 2025)` or `year IN (query)`.
     fn written_axis(&mut self, input: &BoundRelation, on: &ast::Expr) -> Result<Axis> {
         let (key, query) = match on {
-            ast::Expr::InList { expr, list, negated: false } => {
-                let keys = if let ast::Expr::Tuple(keys) = &**expr { &keys[..] } else { std::slice::from_ref(&**expr) };
-                let values: Vec<_> =
-                    list.iter().map(|value| ExprWithAlias { expr: value.clone(), alias: None }).collect();
+            ast::Expr::InList {
+                expr,
+                list,
+                negated: false,
+            } => {
+                let keys = if let ast::Expr::Tuple(keys) = &**expr {
+                    &keys[..]
+                } else {
+                    std::slice::from_ref(&**expr)
+                };
+                let values: Vec<_> = list
+                    .iter()
+                    .map(|value| ExprWithAlias {
+                        expr: value.clone(),
+                        alias: None,
+                    })
+                    .collect();
                 return self.listed_axis(input, keys, &values);
             }
-            ast::Expr::InSubquery { expr, subquery, negated: false } => (&**expr, Some(self.query(subquery, None)?)),
+            ast::Expr::InSubquery {
+                expr,
+                subquery,
+                negated: false,
+            } => (&**expr, Some(self.query(subquery, None)?)),
             key => (key, None),
         };
         let key = self.expr(key, &NameScope::new(input, None))?;
@@ -175,7 +244,11 @@ impl StatementBinder<'_> {
             Some(query) => self.output(query.plan, query.columns.into_iter().take(1).collect())?,
             None => self.distinct_values(input, &key)?,
         };
-        let Some(batches) = self.binder.tables.rows_now(&limit(found.plan, 0, Some(MOST_COLUMNS as i64 + 1))) else {
+        let Some(batches) =
+            self.binder
+                .tables
+                .rows_now(&limit(found.plan, 0, Some(MOST_COLUMNS as i64 + 1)))
+        else {
             return Err(unsupported(
                 "a PIVOT without a list of values in a model, whose columns cannot depend on its data,",
             )
@@ -185,22 +258,42 @@ impl StatementBinder<'_> {
         for batch in batches? {
             for row in 0..batch.num_rows() {
                 let value = TypedExpr::literal(ScalarValue::try_from_array(batch.column(0), row)?);
-                values.insert((self.label(&value)?, self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?));
+                values.insert((
+                    self.label(&value)?,
+                    self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?,
+                ));
             }
         }
-        Ok(Axis { keys: vec![key], values: values.into_iter().collect() })
+        Ok(Axis {
+            keys: vec![key],
+            values: values.into_iter().collect(),
+        })
     }
 
     /// The values of `key` other than NULL, in the order of their text.
     fn distinct_values(&mut self, input: &BoundRelation, key: &TypedExpr) -> Result<BoundRelation> {
         let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
         let values = self.output(rows, vec![NamedExpr::new("value", key.clone())])?;
-        let text = self.cast(values.columns[0].value.clone(), &TEXT)?.with_kind(ValueKind::Plain);
-        let order = sorts([SortKey { value: text, ascending: true, nulls_first: false }]);
-        Ok(BoundRelation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values })
+        let text = self
+            .cast(values.columns[0].value.clone(), &TEXT)?
+            .with_kind(ValueKind::Plain);
+        let order = sorts([SortKey {
+            value: text,
+            ascending: true,
+            nulls_first: false,
+        }]);
+        Ok(BoundRelation {
+            plan: sort(self.distinct_rows(values.plan, &values.columns)?, order),
+            ..values
+        })
     }
 
-    fn listed_axis(&mut self, input: &BoundRelation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {
+    fn listed_axis(
+        &mut self,
+        input: &BoundRelation,
+        keys: &[ast::Expr],
+        listed: &[ExprWithAlias],
+    ) -> Result<Axis> {
         let scope = NameScope::new(input, None);
         let keys = self.exprs(keys, &scope)?;
         let mut values = Vec::new();
@@ -210,7 +303,10 @@ impl StatementBinder<'_> {
                 single => std::slice::from_ref(single),
             };
             if parts.len() != keys.len() {
-                return Err(Error::invalid(format!("each value of this PIVOT needs {} parts", keys.len())));
+                return Err(Error::invalid(format!(
+                    "each value of this PIVOT needs {} parts",
+                    keys.len()
+                )));
             }
             let mut labels = Vec::new();
             let mut tests = Vec::new();
@@ -223,14 +319,18 @@ impl StatementBinder<'_> {
                 labels.push(self.label(&value)?);
                 tests.push(self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?);
             }
-            let label = alias.as_ref().map_or_else(|| labels.join("_"), |alias| alias.value.clone());
+            let label = alias
+                .as_ref()
+                .map_or_else(|| labels.join("_"), |alias| alias.value.clone());
             values.extend(conjunction(tests).map(|test| (label, test)));
         }
         Ok(Axis { keys, values })
     }
 
     fn label(&self, value: &TypedExpr) -> Result<String> {
-        Ok(self.constant(&self.cast(value.clone(), &TEXT)?, "a value of PIVOT")?.to_string())
+        Ok(self
+            .constant(&self.cast(value.clone(), &TEXT)?, "a value of PIVOT")?
+            .to_string())
     }
 
     /// A row for each of `sources`, with its name and its values beside the other columns.
@@ -256,29 +356,66 @@ impl StatementBinder<'_> {
                 columns.extend(self.output_columns(&part, name, &scope)?);
             }
             if !columns.len().is_multiple_of(targets.len()) {
-                return Err(Error::invalid(format!("each item of this UNPIVOT needs {} columns", targets.len())));
+                return Err(Error::invalid(format!(
+                    "each item of this UNPIVOT needs {} columns",
+                    targets.len()
+                )));
             }
-            let joined = |row: &[NamedExpr]| row.iter().map(|column| &*column.name).collect::<Vec<_>>().join("_");
-            let label = |row| TypedExpr::text(alias.as_ref().map_or_else(|| joined(row), |alias| alias.value.clone()));
+            let joined = |row: &[NamedExpr]| {
+                row.iter()
+                    .map(|column| &*column.name)
+                    .collect::<Vec<_>>()
+                    .join("_")
+            };
+            let label = |row| {
+                TypedExpr::text(
+                    alias
+                        .as_ref()
+                        .map_or_else(|| joined(row), |alias| alias.value.clone()),
+                )
+            };
             labels.extend(columns.chunks(targets.len()).map(label));
             stacked.extend(columns);
         }
         let mut columns = unused(input, stacked.iter().map(|source| &source.value));
-        let mut added =
-            vec![NamedExpr::new(self.dialect.syntax().spell(name), each_element(self.call("list_value", labels)?)?)];
+        let mut added = vec![NamedExpr::new(
+            self.dialect.syntax().spell(name),
+            each_element(self.call("list_value", labels)?)?,
+        )];
         for (position, target) in targets.iter().enumerate() {
-            let values = stacked.iter().skip(position).step_by(targets.len()).map(|source| source.value.clone());
-            let values = self.unify(values.collect(), CoercionContext::Choice, "the value column of UNPIVOT")?;
+            let values = stacked
+                .iter()
+                .skip(position)
+                .step_by(targets.len())
+                .map(|source| source.value.clone());
+            let values = self.unify(
+                values.collect(),
+                CoercionContext::Choice,
+                "the value column of UNPIVOT",
+            )?;
             let values = each_element(self.call("list_value", values)?)?;
             added.push(NamedExpr::new(self.column_name(target, &scope), values));
         }
-        let mut plan =
-            self.unnest_outputs(input.plan.clone(), added.iter_mut().map(|column| &mut column.value.expr).collect())?;
+        let mut plan = self.unnest_outputs(
+            input.plan.clone(),
+            added
+                .iter_mut()
+                .map(|column| &mut column.value.expr)
+                .collect(),
+        )?;
         if !keeps_nulls {
-            plan = filter(plan, added[1..].iter().map(|column| column.value.expr.clone().is_not_null()))?;
+            plan = filter(
+                plan,
+                added[1..]
+                    .iter()
+                    .map(|column| column.value.expr.clone().is_not_null()),
+            )?;
         }
         columns.extend(added);
-        Ok(BoundRelation { has_unknown_columns: input.has_unknown_columns, ..self.output(plan, columns)? })
+        Ok(BoundRelation {
+            has_unknown_columns: input.has_unknown_columns,
+            ..self.output(plan, columns)?
+        })
     }
 }
 
@@ -293,9 +430,15 @@ fn tuple_items(expr: &ast::Expr) -> Vec<ast::Expr> {
 /// Adds `test` to the FILTER of each aggregate in `aggregate`.
 fn only_where(mut aggregate: Expr, test: &Expr) -> Result<Expr> {
     replace(&mut aggregate, |part| {
-        let Expr::AggregateFunction(call) = part else { return Ok(None) };
+        let Expr::AggregateFunction(call) = part else {
+            return Ok(None);
+        };
         let mut call = call.clone();
-        call.params.filter = Some(Box::new(call.params.filter.map_or(test.clone(), |filter| filter.and(test.clone()))));
+        call.params.filter = Some(Box::new(
+            call.params
+                .filter
+                .map_or(test.clone(), |filter| filter.and(test.clone())),
+        ));
         Ok(Some(Expr::AggregateFunction(call)))
     })?;
     Ok(aggregate)

@@ -35,13 +35,21 @@ impl TableSource for Sealed {
 
 /// What the node stands for, if it is the scan of a sealed plan. It has the same columns, under other names.
 pub fn unsealed(node: &LogicalPlan) -> Option<&Arc<LogicalPlan>> {
-    let LogicalPlan::TableScan(scan) = node else { return None };
-    scan.source.downcast_ref::<Sealed>().map(|sealed| &sealed.plan)
+    let LogicalPlan::TableScan(scan) = node else {
+        return None;
+    };
+    scan.source
+        .downcast_ref::<Sealed>()
+        .map(|sealed| &sealed.plan)
 }
 
 impl StatementBinder<'_> {
     pub fn sealed_if_repetitive(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if self.is_repetitive(&plan)? { self.sealed_in_order(plan) } else { Ok(plan) }
+        if self.is_repetitive(&plan)? {
+            self.sealed_in_order(plan)
+        } else {
+            Ok(plan)
+        }
     }
 
     pub fn is_repetitive(&self, plan: &LogicalPlan) -> Result<bool> {
@@ -55,20 +63,34 @@ impl StatementBinder<'_> {
         }
         let plan = Arc::new(plan);
         match self.try_expose_order(&plan)? {
-            Some((ordered, keys)) => project(sort(self.sealed(Arc::new(ordered))?, keys), all_columns(&plan)),
+            Some((ordered, keys)) => project(
+                sort(self.sealed(Arc::new(ordered))?, keys),
+                all_columns(&plan),
+            ),
             None => self.sealed(plan),
         }
     }
 
     fn sealed(&self, plan: Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let names = plan.schema().columns();
-        let fields =
-            plan.schema().fields().iter().map(|field| field.as_ref().clone().with_name(self.fresh_name("sealed")));
-        let source = Sealed { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), plan };
+        let fields = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone().with_name(self.fresh_name("sealed")));
+        let source = Sealed {
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            plan,
+        };
         let table = TableReference::bare(self.fresh_name("sealed"));
         let scan = LogicalPlanBuilder::scan(table, Arc::new(source), None)?.build()?;
         let named = all_columns(&scan).into_iter().zip(names);
-        project(scan, named.map(|(column, name)| column.alias_qualified(name.relation, name.name)).collect())
+        project(
+            scan,
+            named
+                .map(|(column, name)| column.alias_qualified(name.relation, name.name))
+                .collect(),
+        )
     }
 }
 

@@ -7,8 +7,7 @@ use super::aliases::Aliases;
 use super::grouping::GroupBy;
 use super::limit::OrderAndLimit;
 use super::order::SortKey;
-use crate::binder::expr::Allowed;
-use crate::binder::expr::place;
+use crate::binder::expr::{Allowed, place};
 use crate::binder::nodes::{extend, has_aggregate};
 use crate::binder::scope::{BoundRelation, NameScope, NamedExpr, TypedExpr};
 use crate::binder::{StatementBinder, refuse, unsupported};
@@ -49,12 +48,24 @@ impl StatementBinder<'_> {
         let mut clauses = self.bind_clauses(select, order_and_limit, &input, outer)?;
         let plan = self.stack_clauses(&input, &mut clauses)?;
 
-        let SelectClauses { columns, has_unknown_columns, order, mut distinct_on, .. } = clauses;
+        let SelectClauses {
+            columns,
+            has_unknown_columns,
+            order,
+            mut distinct_on,
+            ..
+        } = clauses;
         if select.distinct == Some(Distinct::Distinct) {
             distinct_on = Some(columns.iter().map(|column| column.value.clone()).collect());
-            let is_output = |key: &SortKey| columns.iter().any(|column| column.value.expr == key.value.expr);
+            let is_output = |key: &SortKey| {
+                columns
+                    .iter()
+                    .any(|column| column.value.expr == key.value.expr)
+            };
             if self.rules().queries.distinct_sorts_only_by_outputs && !order.iter().all(is_output) {
-                return Err(Error::invalid("with SELECT DISTINCT, what ORDER BY uses must be in the select list"));
+                return Err(Error::invalid(
+                    "with SELECT DISTINCT, what ORDER BY uses must be in the select list",
+                ));
             }
         }
         Ok(BoundRelation {
@@ -71,32 +82,82 @@ impl StatementBinder<'_> {
         outer: Option<&NameScope>,
     ) -> Result<SelectClauses> {
         let earlier_aggregates = self.outer_aggregates.len();
-        let scope = NameScope { windows: &select.named_window, ..NameScope::new(input, outer) };
-        let SelectList { columns, aliases, has_unknown_columns } = self.select_list(select, &scope)?;
+        let scope = NameScope {
+            windows: &select.named_window,
+            ..NameScope::new(input, outer)
+        };
+        let SelectList {
+            columns,
+            aliases,
+            has_unknown_columns,
+        } = self.select_list(select, &scope)?;
         let mut subquery_aggregates = self.take_outer_aggregates(earlier_aggregates, &input.plan);
 
         let aliases = aliases.whole;
-        let reusable = if self.rules().queries.reuses_aliases { &aliases[..] } else { &[] };
-        let overriding_aliases: Vec<NamedExpr> =
-            reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
-        let before_grouping = NameScope { aliases: reusable, ..scope };
-        let after_grouping = NameScope { overriding_aliases: &overriding_aliases, ..before_grouping };
+        let reusable = if self.rules().queries.reuses_aliases {
+            &aliases[..]
+        } else {
+            &[]
+        };
+        let overriding_aliases: Vec<NamedExpr> = reusable
+            .iter()
+            .filter(|alias| has_aggregate(&alias.value.expr))
+            .cloned()
+            .collect();
+        let before_grouping = NameScope {
+            aliases: reusable,
+            ..scope
+        };
+        let after_grouping = NameScope {
+            overriding_aliases: &overriding_aliases,
+            ..before_grouping
+        };
 
-        let condition = self.clause(select.selection.as_ref(), &before_grouping, "WHERE", Allowed::RowValues)?;
-        if !self.take_outer_aggregates(earlier_aggregates, &input.plan).is_empty() {
+        let condition = self.clause(
+            select.selection.as_ref(),
+            &before_grouping,
+            "WHERE",
+            Allowed::RowValues,
+        )?;
+        if !self
+            .take_outer_aggregates(earlier_aggregates, &input.plan)
+            .is_empty()
+        {
             return Err(Error::invalid("an aggregate is not allowed in WHERE"));
         }
-        let grouping = self.grouping(&select.group_by, &columns, &NameScope { aliases: &aliases, ..scope })?;
-        let overrides = |alias: &&NamedExpr| self.overrides_column_in_having(alias, input, grouping.as_ref());
+        let grouping = self.grouping(
+            &select.group_by,
+            &columns,
+            &NameScope {
+                aliases: &aliases,
+                ..scope
+            },
+        )?;
+        let overrides =
+            |alias: &&NamedExpr| self.overrides_column_in_having(alias, input, grouping.as_ref());
         let having_aliases: Vec<NamedExpr> = reusable.iter().filter(overrides).cloned().collect();
-        let in_having = NameScope { overriding_aliases: &having_aliases, ..after_grouping };
-        let having = self.clause(select.having.as_ref(), &in_having, "HAVING", Allowed::Aggregates)?;
-        let qualify =
-            self.clause(select.qualify.as_ref(), &after_grouping, "QUALIFY", Allowed::AggregatesAndWindows)?;
+        let in_having = NameScope {
+            overriding_aliases: &having_aliases,
+            ..after_grouping
+        };
+        let having = self.clause(
+            select.having.as_ref(),
+            &in_having,
+            "HAVING",
+            Allowed::Aggregates,
+        )?;
+        let qualify = self.clause(
+            select.qualify.as_ref(),
+            &after_grouping,
+            "QUALIFY",
+            Allowed::AggregatesAndWindows,
+        )?;
         let order = self.sort_keys(order_and_limit, &columns, &after_grouping)?;
         let distinct_on = match &select.distinct {
             Some(Distinct::On(keys)) => {
-                let keys = keys.iter().map(|key| self.key_values(key, &columns, &after_grouping, "DISTINCT ON"));
+                let keys = keys
+                    .iter()
+                    .map(|key| self.key_values(key, &columns, &after_grouping, "DISTINCT ON"));
                 Some(keys.collect::<Result<Vec<_>>>()?.concat())
             }
             _ => None,
@@ -116,41 +177,83 @@ impl StatementBinder<'_> {
     }
 
     /// In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.
-    fn overrides_column_in_having(&self, alias: &NamedExpr, input: &BoundRelation, grouping: Option<&GroupBy>) -> bool {
+    fn overrides_column_in_having(
+        &self,
+        alias: &NamedExpr,
+        input: &BoundRelation,
+        grouping: Option<&GroupBy>,
+    ) -> bool {
         let is_aggregate = has_aggregate(&alias.value.expr);
-        let Ok(Some(column)) = self.find_column(&input.columns, &[], &alias.name) else { return is_aggregate };
+        let Ok(Some(column)) = self.find_column(&input.columns, &[], &alias.name) else {
+            return is_aggregate;
+        };
         let is_reusable = is_aggregate || !alias.value.expr.is_volatile();
-        let is_key =
-            grouping.is_some_and(|grouping| grouping.sets.iter().flatten().any(|key| key.expr == column.value.expr));
+        let is_key = grouping.is_some_and(|grouping| {
+            grouping
+                .sets
+                .iter()
+                .flatten()
+                .any(|key| key.expr == column.value.expr)
+        });
         is_reusable && !is_key
     }
 
     /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The
     /// columns and the keys that stay there are rewritten to read the plan that it returns.
-    fn stack_clauses(&mut self, input: &BoundRelation, clauses: &mut SelectClauses) -> Result<LogicalPlan> {
+    fn stack_clauses(
+        &mut self,
+        input: &BoundRelation,
+        clauses: &mut SelectClauses,
+    ) -> Result<LogicalPlan> {
         let grouping = clauses.grouping.take();
         let mut having = clauses.having.take();
         let mut qualify = clauses.qualify.take();
         let mut subquery_aggregates = std::mem::take(&mut clauses.subquery_aggregates);
-        let mut results: Vec<&mut Expr> = clauses.columns.iter_mut().map(|column| &mut column.value.expr).collect();
+        let mut results: Vec<&mut Expr> = clauses
+            .columns
+            .iter_mut()
+            .map(|column| &mut column.value.expr)
+            .collect();
         results.extend(clauses.order.iter_mut().map(|key| &mut key.value.expr));
-        results.extend(clauses.distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
+        results.extend(
+            clauses
+                .distinct_on
+                .iter_mut()
+                .flatten()
+                .map(|key| &mut key.expr),
+        );
 
         let mut plan = self.filter_rows(input.plan.clone(), clauses.condition.take())?;
         let is_aggregated = grouping.is_some()
             || having.is_some()
             || !subquery_aggregates.is_empty()
-            || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate);
+            || results
+                .iter()
+                .map(|expr| &**expr)
+                .chain(&qualify)
+                .any(has_aggregate);
         if is_aggregated {
             let mut exprs: Vec<&mut Expr> = results.iter_mut().map(|expr| &mut **expr).collect();
-            exprs.extend(having.iter_mut().chain(&mut qualify).chain(&mut subquery_aggregates));
+            exprs.extend(
+                having
+                    .iter_mut()
+                    .chain(&mut qualify)
+                    .chain(&mut subquery_aggregates),
+            );
             plan = self.group(plan, grouping.unwrap_or_default(), exprs, &input.columns)?;
             if !subquery_aggregates.is_empty() {
                 plan = extend(plan, subquery_aggregates)?;
             }
             plan = self.filter_rows(plan, having)?;
         }
-        plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
+        plan = self.windows(
+            plan,
+            results
+                .iter_mut()
+                .map(|expr| &mut **expr)
+                .chain(&mut qualify)
+                .collect(),
+        )?;
         plan = self.filter_rows(plan, qualify)?;
         self.unnest_outputs(plan, results)
     }
@@ -158,9 +261,15 @@ impl StatementBinder<'_> {
     /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by which its subquery
     /// reads it.
     fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
-        let reads_input =
-            |(_, call): &mut (String, Expr)| call.column_refs().iter().all(|column| input.schema().has_column(column));
-        self.outer_aggregates.extract_if(start.., reads_input).map(|(name, call)| call.alias(name)).collect()
+        let reads_input = |(_, call): &mut (String, Expr)| {
+            call.column_refs()
+                .iter()
+                .all(|column| input.schema().has_column(column))
+        };
+        self.outer_aggregates
+            .extract_if(start.., reads_input)
+            .map(|(name, call)| call.alias(name))
+            .collect()
     }
 
     /// The condition of WHERE, HAVING or QUALIFY. With `COLUMNS(...)` it must hold for each column.
@@ -182,23 +291,36 @@ impl StatementBinder<'_> {
             }
             None => self.predicate(expr, scope, clause)?,
         };
-        self.check_allowed(&condition, clause, allowed).map_err(|error| error.at(place(expr)))?;
+        self.check_allowed(&condition, clause, allowed)
+            .map_err(|error| error.at(place(expr)))?;
         Ok(Some(condition))
     }
 
     fn select_list(&mut self, select: &ast::Select, scope: &NameScope) -> Result<SelectList> {
         let mut outputs = SelectList::default();
         let everything = [SelectItem::Wildcard(Default::default())];
-        let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
+        let items = if select.flavor == SelectFlavor::FromFirstNoSelect {
+            &everything[..]
+        } else {
+            &select.projection
+        };
         for item in items {
-            let aliases = if self.rules().queries.reuses_aliases { outputs.aliases.seen_by(item) } else { &[] };
+            let aliases = if self.rules().queries.reuses_aliases {
+                outputs.aliases.seen_by(item)
+            } else {
+                &[]
+            };
             let scope = NameScope { aliases, ..*scope };
             let earlier = outputs.columns.len();
             match item {
-                SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &scope)?),
+                SelectItem::UnnamedExpr(expr) => outputs
+                    .columns
+                    .extend(self.output_columns(expr, None, &scope)?),
                 SelectItem::ExprWithAlias { expr, alias } => {
                     let alias = self.dialect.syntax().spell(alias);
-                    outputs.columns.extend(self.output_columns(expr, Some(alias), &scope)?);
+                    outputs
+                        .columns
+                        .extend(self.output_columns(expr, Some(alias), &scope)?);
                 }
                 SelectItem::Wildcard(options) => {
                     outputs.has_unknown_columns |= scope.input.has_unknown_columns;
@@ -206,10 +328,15 @@ impl StatementBinder<'_> {
                 }
                 SelectItem::QualifiedWildcard(qualifier, options) => {
                     let known = self.unknown_names.len();
-                    outputs.columns.extend(self.star(Some(qualifier), options, &scope)?);
-                    outputs.has_unknown_columns |= scope.input.has_unknown_columns || self.unknown_names.len() > known;
+                    outputs
+                        .columns
+                        .extend(self.star(Some(qualifier), options, &scope)?);
+                    outputs.has_unknown_columns |=
+                        scope.input.has_unknown_columns || self.unknown_names.len() > known;
                 }
-                SelectItem::ExprWithAliases { .. } => return Err(unsupported("more than one alias for a column")),
+                SelectItem::ExprWithAliases { .. } => {
+                    return Err(unsupported("more than one alias for a column"));
+                }
             }
             for column in &mut outputs.columns[earlier..] {
                 let whole = outputs.aliases.fill_in(&column.value)?;
@@ -235,14 +362,18 @@ fn refuse_unsupported_clauses(select: &ast::Select) -> Result<()> {
         (select.top.is_some(), "TOP"),
         (select.into.is_some(), "SELECT INTO"),
         (
-            select.exclude.is_some() || select.select_modifiers.is_some() || select.value_table_mode.is_some(),
+            select.exclude.is_some()
+                || select.select_modifiers.is_some()
+                || select.value_table_mode.is_some(),
             "this form of SELECT",
         ),
         (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (select.prewhere.is_some(), "PREWHERE"),
         (!select.connect_by.is_empty(), "CONNECT BY"),
         (
-            !select.cluster_by.is_empty() || !select.distribute_by.is_empty() || !select.sort_by.is_empty(),
+            !select.cluster_by.is_empty()
+                || !select.distribute_by.is_empty()
+                || !select.sort_by.is_empty(),
             "CLUSTER, DISTRIBUTE or SORT BY",
         ),
     ])

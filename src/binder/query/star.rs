@@ -18,10 +18,21 @@ use crate::sql::QUALIFIER;
 
 /// The arguments of `expr`, if it is a call of `name`.
 pub fn call_arguments<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
-    let ast::Expr::Function(ast::Function { name: called, args: FunctionArguments::List(list), .. }) = expr else {
+    let ast::Expr::Function(ast::Function {
+        name: called,
+        args: FunctionArguments::List(list),
+        ..
+    }) = expr
+    else {
         return None;
     };
-    called.0.last()?.as_ident()?.value.eq_ignore_ascii_case(name).then_some(&list.args[..])
+    called
+        .0
+        .last()?
+        .as_ident()?
+        .value
+        .eq_ignore_ascii_case(name)
+        .then_some(&list.args[..])
 }
 
 impl StatementBinder<'_> {
@@ -33,14 +44,22 @@ impl StatementBinder<'_> {
     ) -> Result<Vec<NamedExpr>> {
         let span = options.wildcard_token.0.span;
         refuse(&[(
-            options.opt_ilike.is_some() || options.opt_except.is_some() || options.opt_alias.is_some(),
+            options.opt_ilike.is_some()
+                || options.opt_except.is_some()
+                || options.opt_alias.is_some(),
             "this option of `*`",
         )])?;
         let mut columns: Vec<NamedExpr> = match qualifier {
             None if scope.input.columns.is_empty() && !scope.input.has_unknown_columns => {
                 return Err(Error::invalid("`*` needs a FROM clause").at(span));
             }
-            None => scope.input.columns.iter().filter(|column| !column.hidden).cloned().collect(),
+            None => scope
+                .input
+                .columns
+                .iter()
+                .filter(|column| !column.hidden)
+                .cloned()
+                .collect(),
             Some(Qualifier::ObjectName(name)) => self.columns_of(name, scope)?,
             Some(Qualifier::Expr(expr)) => {
                 let value = self.expr(expr, scope)?;
@@ -48,7 +67,10 @@ impl StatementBinder<'_> {
             }
         };
         self.apply_star_options(&mut columns, options, scope)?;
-        Ok(columns.into_iter().map(|column| NamedExpr::new(column.name, column.value)).collect())
+        Ok(columns
+            .into_iter()
+            .map(|column| NamedExpr::new(column.name, column.value))
+            .collect())
     }
 
     /// EXCLUDE, REPLACE and RENAME.
@@ -68,10 +90,19 @@ impl StatementBinder<'_> {
                 columns.remove(position);
             }
         }
-        for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
+        for item in options
+            .opt_replace
+            .iter()
+            .flat_map(|replace| &replace.items)
+        {
             let value = self.expr(&item.expr, scope)?;
-            for position in self.star_positions(columns, &vec![item.column_name.clone()].into(), scope) {
-                columns[position] = NamedExpr::new(self.dialect.syntax().spell(&item.column_name), value.clone());
+            for position in
+                self.star_positions(columns, &vec![item.column_name.clone()].into(), scope)
+            {
+                columns[position] = NamedExpr::new(
+                    self.dialect.syntax().spell(&item.column_name),
+                    value.clone(),
+                );
             }
         }
         let renamed = match &options.opt_rename {
@@ -79,13 +110,16 @@ impl StatementBinder<'_> {
             Some(RenameSelectItem::Multiple(items)) => items,
             None => &[],
         };
-        let before = if renamed.is_empty() { Vec::new() } else { columns.clone() };
+        let before = if renamed.is_empty() {
+            Vec::new()
+        } else {
+            columns.clone()
+        };
         for item in renamed {
-            let parts = item
-                .ident
-                .value
-                .split(QUALIFIER)
-                .map(|part| ast::Ident { value: part.to_owned(), ..item.ident.clone() });
+            let parts = item.ident.value.split(QUALIFIER).map(|part| ast::Ident {
+                value: part.to_owned(),
+                ..item.ident.clone()
+            });
             for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), scope) {
                 columns[position].name = self.dialect.syntax().spell(&item.alias);
             }
@@ -94,36 +128,65 @@ impl StatementBinder<'_> {
     }
 
     /// The columns of a table, or the fields of a struct column.
-    pub(super) fn columns_of(&mut self, name: &ast::ObjectName, scope: &NameScope) -> Result<Vec<NamedExpr>> {
+    pub(super) fn columns_of(
+        &mut self,
+        name: &ast::ObjectName,
+        scope: &NameScope,
+    ) -> Result<Vec<NamedExpr>> {
         let qualifier = self.spell_all(name);
-        let columns: Vec<_> =
-            scope.input.columns.iter().filter(|column| column.is_in(&qualifier, self.dialect)).cloned().collect();
+        let columns: Vec<_> = scope
+            .input
+            .columns
+            .iter()
+            .filter(|column| column.is_in(&qualifier, self.dialect))
+            .cloned()
+            .collect();
         if !columns.is_empty() || scope.input.has_unknown_columns {
             return Ok(columns);
         }
-        let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+        let parts: Vec<_> = name
+            .0
+            .iter()
+            .filter_map(|part| part.as_ident().cloned())
+            .collect();
         match self.try_name(&parts, scope)? {
             Some(value) => self.fields(&value).map_err(|error| error.at(name.span())),
             None => {
-                self.record_unknown_name(unknown_table(&qualifier, &scope.input.columns).at(name.span()));
+                self.record_unknown_name(
+                    unknown_table(&qualifier, &scope.input.columns).at(name.span()),
+                );
                 Ok(Vec::new())
             }
         }
     }
 
     /// The positions of the columns that an option of `*` names. An unknown name is recorded.
-    fn star_positions(&mut self, columns: &[NamedExpr], name: &ast::ObjectName, scope: &NameScope) -> Vec<usize> {
+    fn star_positions(
+        &mut self,
+        columns: &[NamedExpr],
+        name: &ast::ObjectName,
+        scope: &NameScope,
+    ) -> Vec<usize> {
         let mut qualifier = self.spell_all(name);
         let last = qualifier.pop().unwrap_or_default();
         let matches = |column: &NamedExpr| {
-            self.dialect.syntax().same_name(&column.name, &last) && column.is_in(&qualifier, self.dialect)
+            self.dialect.syntax().same_name(&column.name, &last)
+                && column.is_in(&qualifier, self.dialect)
         };
-        let positions: Vec<usize> = (0..columns.len()).filter(|position| matches(&columns[*position])).collect();
+        let positions: Vec<usize> = (0..columns.len())
+            .filter(|position| matches(&columns[*position]))
+            .collect();
         if positions.is_empty() && !scope.input.has_unknown_columns {
             let known = columns.iter().map(|column| column.name.as_str()).collect();
             self.record_unknown_name(
-                unknown_name_error(Code::UnknownColumn, format!("unknown column `{name}`"), &last, "columns", known)
-                    .at(name.span()),
+                unknown_name_error(
+                    Code::UnknownColumn,
+                    format!("unknown column `{name}`"),
+                    &last,
+                    "columns",
+                    known,
+                )
+                .at(name.span()),
             );
         }
         positions
@@ -131,9 +194,20 @@ impl StatementBinder<'_> {
 
     pub fn fields(&self, value: &TypedExpr) -> Result<Vec<NamedExpr>> {
         let DataType::Struct(fields) = &value.ty else {
-            return Err(Error::invalid(format!("{} has no fields", type_name(&value.ty))));
+            return Err(Error::invalid(format!(
+                "{} has no fields",
+                type_name(&value.ty)
+            )));
         };
-        fields.iter().map(|field| Ok(NamedExpr::new(field.name(), self.field(value.clone(), field.name())?))).collect()
+        fields
+            .iter()
+            .map(|field| {
+                Ok(NamedExpr::new(
+                    field.name(),
+                    self.field(value.clone(), field.name())?,
+                ))
+            })
+            .collect()
     }
 
     /// The columns that one expression of the select list gives.
@@ -145,7 +219,9 @@ impl StatementBinder<'_> {
     ) -> Result<Vec<NamedExpr>> {
         if let Some(mut columns) = self.for_each_column(expr, scope)? {
             if let Some(alias) = alias {
-                let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
+                let pattern = columns_call(expr)
+                    .and_then(|args| pattern_in(&args))
+                    .unwrap_or_default();
                 let pattern = regex(&pattern, "", self.rules().text.regex)?;
                 for column in &mut columns {
                     column.name = expand_alias(&alias, &pattern, &column.name);
@@ -153,8 +229,15 @@ impl StatementBinder<'_> {
             }
             return Ok(columns);
         }
-        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_arguments(expr, "unnest")
-            && !options.iter().any(|option| matches!(option, FunctionArg::Unnamed(_)))
+        if let Some(
+            [
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)),
+                options @ ..,
+            ],
+        ) = call_arguments(expr, "unnest")
+            && !options
+                .iter()
+                .any(|option| matches!(option, FunctionArg::Unnamed(_)))
         {
             let mut depth = self.unnest_depth(options, scope)?;
             let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
@@ -166,7 +249,10 @@ impl StatementBinder<'_> {
             if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
                 return self.leaves(&value, depth);
             } else if !options.is_empty() {
-                return Ok(vec![NamedExpr::new(alias.unwrap_or_else(|| self.column_name(expr, scope)), value)]);
+                return Ok(vec![NamedExpr::new(
+                    alias.unwrap_or_else(|| self.column_name(expr, scope)),
+                    value,
+                )]);
             }
             // The argument was bound only to learn its type, which does not count as reading a CTE.
             for (cte, reads) in self.ctes.iter_mut().zip(reads) {
@@ -174,7 +260,10 @@ impl StatementBinder<'_> {
             }
         }
         let value = self.expr(expr, scope)?;
-        Ok(vec![NamedExpr::new(alias.unwrap_or_else(|| self.column_name(expr, scope)), value)])
+        Ok(vec![NamedExpr::new(
+            alias.unwrap_or_else(|| self.column_name(expr, scope)),
+            value,
+        )])
     }
 
     /// How many levels the options of UNNEST take apart.
@@ -182,9 +271,15 @@ impl StatementBinder<'_> {
         let mut depth = None;
         let mut recursive = false;
         for option in options {
-            let (FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+            let (FunctionArg::Named {
+                name,
+                arg: FunctionArgExpr::Expr(value),
+                ..
+            }
             | FunctionArg::ExprNamed {
-                name: ast::Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), ..
+                name: ast::Expr::Identifier(name),
+                arg: FunctionArgExpr::Expr(value),
+                ..
             }) = option
             else {
                 return Err(unsupported(format!("the argument `{option}` of unnest")));
@@ -193,7 +288,11 @@ impl StatementBinder<'_> {
             match &*name.value.to_lowercase() {
                 "recursive" => recursive = self.constant_integer(value, "recursive")? == Some(1),
                 "max_depth" => depth = self.constant_integer(value, "max_depth")?,
-                other => return Err(unsupported(format!("the named argument `{other}` of unnest"))),
+                other => {
+                    return Err(unsupported(format!(
+                        "the named argument `{other}` of unnest"
+                    )));
+                }
             }
         }
         Ok(depth.unwrap_or(if recursive { i64::MAX } else { 1 }))
@@ -205,6 +304,11 @@ impl StatementBinder<'_> {
             DataType::Struct(_) if depth > 1 => self.leaves(&field.value, depth - 1),
             _ => Ok(vec![field]),
         };
-        Ok(self.fields(record)?.into_iter().map(expand).collect::<Result<Vec<_>>>()?.concat())
+        Ok(self
+            .fields(record)?
+            .into_iter()
+            .map(expand)
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 }

@@ -20,7 +20,12 @@ use crate::functions::{can_cast, field_sources};
 
 impl StatementBinder<'_> {
     /// `CAST`, or `TRY_CAST` if not `strict`.
-    pub fn explicit_cast(&self, value: TypedExpr, ty: &ast::DataType, strict: bool) -> Result<TypedExpr> {
+    pub fn explicit_cast(
+        &self,
+        value: TypedExpr,
+        ty: &ast::DataType,
+        strict: bool,
+    ) -> Result<TypedExpr> {
         use ast::DataType as Sql;
         let to = resolve(ty, self.dialect)?;
         match ty {
@@ -37,7 +42,9 @@ impl StatementBinder<'_> {
             Some(collated) if to == TEXT && kind == ValueKind::Plain => collated,
             _ => kind.clone(),
         };
-        let value = self.convert_to_named_type(value, ty, &to, &kind, strict)?.with_kind(result_kind);
+        let value = self
+            .convert_to_named_type(value, ty, &to, &kind, strict)?
+            .with_kind(result_kind);
         self.apply_type_limits(value, ty, kind, strict)
     }
 
@@ -53,29 +60,50 @@ impl StatementBinder<'_> {
         use ast::DataType as Sql;
         let rules = &self.rules().types;
         match ty {
-            Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
+            Sql::Custom(name, _)
+                if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) =>
+            {
                 let whole = match &value.ty {
-                    &TEXT => {
-                        self.call("regexp_replace", vec![value, TypedExpr::text(r"\.\d+$"), TypedExpr::text(".0")])?
-                    }
+                    &TEXT => self.call(
+                        "regexp_replace",
+                        vec![value, TypedExpr::text(r"\.\d+$"), TypedExpr::text(".0")],
+                    )?,
                     ty if ty.is_numeric() => self.call("trunc", vec![value])?,
                     _ => value,
                 };
                 // DuckDB holds numbers that are too large for us, so those must fail and not become NULL.
-                let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
+                let is_number = self
+                    .convert(whole.clone(), &DataType::Float64, strict)?
+                    .expr
+                    .is_not_null();
                 self.choose(vec![is_number], vec![self.cast(whole, to)?], "a cast")
             }
-            _ if value.kind == ValueKind::Uuid && value.ty == TEXT && *to == BLOB && rules.uuids_cast_to_blobs => {
-                let digits = self.call("replace", vec![value, TypedExpr::text("-"), TypedExpr::text("")])?;
+            _ if value.kind == ValueKind::Uuid
+                && value.ty == TEXT
+                && *to == BLOB
+                && rules.uuids_cast_to_blobs =>
+            {
+                let digits = self.call(
+                    "replace",
+                    vec![value, TypedExpr::text("-"), TypedExpr::text("")],
+                )?;
                 self.call("unhex", vec![digits])
             }
             // A float rounds to even, as for every integer type and unlike for a DECIMAL(38,0).
             Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
-                self.convert(self.call("round_even", vec![value, TypedExpr::literal(0)])?, to, strict)
+                self.convert(
+                    self.call("round_even", vec![value, TypedExpr::literal(0)])?,
+                    to,
+                    strict,
+                )
             }
-            Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => self.call("hex", vec![value]),
+            Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => {
+                self.call("hex", vec![value])
+            }
             _ if value.is_json() && *to != TEXT => self.cast_from_json(value, to, kind, strict),
-            _ if parts(ty).into_iter().any(|part| self.has_type_limits(part)) => self.cast_parts(value, ty, to, strict),
+            _ if parts(ty).into_iter().any(|part| self.has_type_limits(part)) => {
+                self.cast_parts(value, ty, to, strict)
+            }
             _ => self.convert(value, to, strict),
         }
     }
@@ -95,17 +123,31 @@ impl StatementBinder<'_> {
             Sql::Enum(..) if let ValueKind::Enum(labels) = &kind => {
                 Ok(value.with_expr(sort_keys::checked(value.expr.clone(), labels, strict)))
             }
-            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if rules.list_lengths_are_checked => {
-                let has_length = |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr));
-                self.checked(value, has_length, format!("cannot convert a list of another length to {ty}"), strict)
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length)))
+                if rules.list_lengths_are_checked =>
+            {
+                let has_length =
+                    |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr));
+                self.checked(
+                    value,
+                    has_length,
+                    format!("cannot convert a list of another length to {ty}"),
+                    strict,
+                )
             }
             Sql::UHugeInt | Sql::UInt128 => {
-                let is_not_negative = |number| self.compare(number, Operator::GtEq, TypedExpr::literal(0));
-                self.checked(value, is_not_negative, format!("cannot convert a negative number to {ty}"), strict)
+                let is_not_negative =
+                    |number| self.compare(number, Operator::GtEq, TypedExpr::literal(0));
+                self.checked(
+                    value,
+                    is_not_negative,
+                    format!("cannot convert a negative number to {ty}"),
+                    strict,
+                )
             }
-            Sql::Uuid => {
-                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.with_kind(kind))
-            }
+            Sql::Uuid => Ok(self
+                .overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?
+                .with_kind(kind)),
             Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
                 if rules.text_lengths_cut =>
@@ -114,12 +156,22 @@ impl StatementBinder<'_> {
             }
             // The padding of CHAR(n) is ignored by nearly everything, so it is not kept.
             Sql::Char(length) | Sql::Character(length) if rules.text_lengths_cut => {
-                let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length { *length } else { 1 };
-                self.overloaded("rtrim", vec![self.overloaded("left", vec![value, size(length)])?])
+                let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length {
+                    *length
+                } else {
+                    1
+                };
+                self.overloaded(
+                    "rtrim",
+                    vec![self.overloaded("left", vec![value, size(length)])?],
+                )
             }
             Sql::Timestamp(Some(digits @ ..6), _) | Sql::Time(Some(digits @ ..6), _) => {
-                let digits =
-                    if rules.exact_second_digits || *digits == 0 { *digits } else { (*digits).next_multiple_of(3) };
+                let digits = if rules.exact_second_digits || *digits == 0 {
+                    *digits
+                } else {
+                    (*digits).next_multiple_of(3)
+                };
                 self.overloaded("round seconds", vec![value, size(digits)])
             }
             Sql::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
@@ -135,13 +187,20 @@ impl StatementBinder<'_> {
     fn has_type_limits(&self, ty: &ast::DataType) -> bool {
         use ast::DataType as Sql;
         match ty {
-            Sql::JSON | Sql::JSONB | Sql::Enum(..) | Sql::Uuid | Sql::UHugeInt | Sql::UInt128 => true,
-            Sql::Timestamp(Some(..6), _) | Sql::Time(Some(..6), _) => true,
-            Sql::Custom(name, _) => ["timestamp_s", "timestamp_ms"].contains(&&*name.to_string().to_lowercase()),
-            Sql::Varchar(Some(_)) | Sql::CharacterVarying(Some(_)) | Sql::Char(_) | Sql::Character(_) => {
-                self.rules().types.text_lengths_cut
+            Sql::JSON | Sql::JSONB | Sql::Enum(..) | Sql::Uuid | Sql::UHugeInt | Sql::UInt128 => {
+                true
             }
-            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_))) if self.rules().types.list_lengths_are_checked => {
+            Sql::Timestamp(Some(..6), _) | Sql::Time(Some(..6), _) => true,
+            Sql::Custom(name, _) => {
+                ["timestamp_s", "timestamp_ms"].contains(&&*name.to_string().to_lowercase())
+            }
+            Sql::Varchar(Some(_))
+            | Sql::CharacterVarying(Some(_))
+            | Sql::Char(_)
+            | Sql::Character(_) => self.rules().types.text_lengths_cut,
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_)))
+                if self.rules().types.list_lengths_are_checked =>
+            {
                 true
             }
             _ => parts(ty).into_iter().any(|part| self.has_type_limits(part)),
@@ -149,21 +208,45 @@ impl StatementBinder<'_> {
     }
 
     /// Casts the elements of a list, the fields of a struct, or the keys and values of a map.
-    fn cast_parts(&self, value: TypedExpr, ty: &ast::DataType, to: &DataType, strict: bool) -> Result<TypedExpr> {
-        let has_same_shape = discriminant(&value.ty) == discriminant(to) && can_cast(&value.ty, to, self.dialect);
-        let value = if has_same_shape { value } else { self.convert(value, to, strict)? };
-        let cast_elements = |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
+    fn cast_parts(
+        &self,
+        value: TypedExpr,
+        ty: &ast::DataType,
+        to: &DataType,
+        strict: bool,
+    ) -> Result<TypedExpr> {
+        let has_same_shape =
+            discriminant(&value.ty) == discriminant(to) && can_cast(&value.ty, to, self.dialect);
+        let value = if has_same_shape {
+            value
+        } else {
+            self.convert(value, to, strict)?
+        };
+        let cast_elements =
+            |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
         let parts = parts(ty);
         self.without_repeats(vec![value], |value| match (&value[0].ty, to) {
             (DataType::Struct(from), DataType::Struct(fields)) => {
                 let source_fields = self.fields(&value[0])?;
                 let mut cast = Vec::new();
-                for ((source, field), part) in field_sources(from, fields).into_iter().flatten().zip(fields).zip(parts)
+                for ((source, field), part) in field_sources(from, fields)
+                    .into_iter()
+                    .flatten()
+                    .zip(fields)
+                    .zip(parts)
                 {
-                    let source = source.map_or_else(TypedExpr::null, |index| source_fields[index].value.clone());
-                    cast.push((field.name().clone(), self.explicit_cast(source, part, strict)?));
+                    let source = source
+                        .map_or_else(TypedExpr::null, |index| source_fields[index].value.clone());
+                    cast.push((
+                        field.name().clone(),
+                        self.explicit_cast(source, part, strict)?,
+                    ));
                 }
-                self.choose(vec![value[0].expr.clone().is_not_null()], vec![record(cast)], "a cast")
+                self.choose(
+                    vec![value[0].expr.clone().is_not_null()],
+                    vec![record(cast)],
+                    "a cast",
+                )
             }
             (DataType::Map(..), _) => {
                 let keys = cast_elements(self.call("map_keys", value.clone())?, parts[0])?;
@@ -182,7 +265,11 @@ impl StatementBinder<'_> {
         message: String,
         strict: bool,
     ) -> Result<TypedExpr> {
-        let otherwise = if strict { self.raise(TypedExpr::text(message))? } else { TypedExpr::null() };
+        let otherwise = if strict {
+            self.raise(TypedExpr::text(message))?
+        } else {
+            TypedExpr::null()
+        };
         self.without_repeats(vec![value], |value| {
             let passes = test(value[0].clone())?.is_not_false();
             self.choose(vec![passes], vec![value[0].clone(), otherwise], "a cast")

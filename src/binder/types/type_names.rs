@@ -28,13 +28,24 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
         Sql::Float(_) | Sql::Float4 | Sql::Real => DataType::Float32,
         Sql::Double(_) | Sql::DoublePrecision | Sql::Float8 => DataType::Float64,
-        Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => match (*size, rules.bare_decimal) {
-            (ExactNumberInfo::None, BareDecimal::Fixed(precision, scale)) => DataType::Decimal128(precision, scale),
-            (ExactNumberInfo::None, BareDecimal::AnyScale) => NUMERIC,
-            (ExactNumberInfo::Precision(precision), _) => decimal(precision, 0)?,
-            (ExactNumberInfo::PrecisionAndScale(precision, scale), _) => decimal(precision, scale)?,
-        },
-        Sql::Text | Sql::String(_) | Sql::Varchar(_) | Sql::Nvarchar(_) | Sql::Char(_) | Sql::Character(_) => TEXT,
+        Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => {
+            match (*size, rules.bare_decimal) {
+                (ExactNumberInfo::None, BareDecimal::Fixed(precision, scale)) => {
+                    DataType::Decimal128(precision, scale)
+                }
+                (ExactNumberInfo::None, BareDecimal::AnyScale) => NUMERIC,
+                (ExactNumberInfo::Precision(precision), _) => decimal(precision, 0)?,
+                (ExactNumberInfo::PrecisionAndScale(precision, scale), _) => {
+                    decimal(precision, scale)?
+                }
+            }
+        }
+        Sql::Text
+        | Sql::String(_)
+        | Sql::Varchar(_)
+        | Sql::Nvarchar(_)
+        | Sql::Char(_)
+        | Sql::Character(_) => TEXT,
         Sql::CharacterVarying(_) | Sql::CharVarying(_) | Sql::Uuid | Sql::JSON | Sql::JSONB => TEXT,
         Sql::Blob(_) | Sql::Bytea | Sql::Binary(_) | Sql::Varbinary(_) => BLOB,
         Sql::Date => DataType::Date32,
@@ -46,34 +57,49 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         }
         Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => timestamptz(),
         Sql::Timestamp(..) | Sql::Datetime(_) => TIMESTAMP,
-        Sql::Interval { fields: None, precision: None } => INTERVAL,
-        Sql::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
-            list_of(resolve(element, dialect)?)
-        }
+        Sql::Interval {
+            fields: None,
+            precision: None,
+        } => INTERVAL,
+        Sql::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+        ) => list_of(resolve(element, dialect)?),
         Sql::Map(key, value) => map_of(resolve(key, dialect)?, resolve(value, dialect)?),
         Sql::Struct(fields, _) if !fields.is_empty() => {
             let field = |(index, field): (usize, &ast::StructField)| {
-                let name = field
-                    .field_name
-                    .as_ref()
-                    .map_or_else(|| positional_name(index), |name| dialect.syntax().spell(name));
+                let name = field.field_name.as_ref().map_or_else(
+                    || positional_name(index),
+                    |name| dialect.syntax().spell(name),
+                );
                 Ok((name, resolve(&field.field_type, dialect)?))
             };
-            struct_of(fields.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?)
+            struct_of(
+                fields
+                    .iter()
+                    .enumerate()
+                    .map(field)
+                    .collect::<Result<Vec<_>>>()?,
+            )
         }
-        Sql::Custom(name, modifiers) if modifiers.is_empty() => match name.to_string().to_lowercase().as_str() {
-            "int1" => DataType::Int8,
-            "short" | "smallserial" => DataType::Int16,
-            "serial" => DataType::Int32,
-            "long" | "bigserial" => DataType::Int64,
-            "uinteger" => DataType::UInt32,
-            "bignum" | "varint" => HUGEINT,
-            "logical" => DataType::Boolean,
-            "bpchar" | "name" => TEXT,
-            "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
-            "timestamp_ns" => TIMESTAMP_NS,
-            _ => return Err(unsupported(format!("the type {name}")).at(ast::Spanned::span(name))),
-        },
+        Sql::Custom(name, modifiers) if modifiers.is_empty() => {
+            match name.to_string().to_lowercase().as_str() {
+                "int1" => DataType::Int8,
+                "short" | "smallserial" => DataType::Int16,
+                "serial" => DataType::Int32,
+                "long" | "bigserial" => DataType::Int64,
+                "uinteger" => DataType::UInt32,
+                "bignum" | "varint" => HUGEINT,
+                "logical" => DataType::Boolean,
+                "bpchar" | "name" => TEXT,
+                "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
+                "timestamp_ns" => TIMESTAMP_NS,
+                _ => {
+                    return Err(
+                        unsupported(format!("the type {name}")).at(ast::Spanned::span(name))
+                    );
+                }
+            }
+        }
         _ => return Err(unsupported(format!("the type {ty}"))),
     })
 }
@@ -85,7 +111,9 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> ValueKind {
         Sql::JSONB if dialect.rules().json.has_jsonb => ValueKind::Jsonb,
         Sql::JSON | Sql::JSONB => ValueKind::Json,
         Sql::Uuid => ValueKind::Uuid,
-        Sql::Decimal(_) | Sql::Numeric(_) | Sql::Dec(_) if resolve(ty, dialect).is_ok_and(|ty| ty == HUGEINT) => {
+        Sql::Decimal(_) | Sql::Numeric(_) | Sql::Dec(_)
+            if resolve(ty, dialect).is_ok_and(|ty| ty == HUGEINT) =>
+        {
             ValueKind::Decimal
         }
         Sql::Enum(members, _) => {
@@ -94,13 +122,18 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> ValueKind {
             };
             ValueKind::Enum(members.iter().map(label).collect())
         }
-        Sql::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
-            kind_of(element, dialect)
+        Sql::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+        ) => kind_of(element, dialect),
+        Sql::Map(key, value) => {
+            ValueKind::of_fields(&[kind_of(key, dialect), kind_of(value, dialect)])
         }
-        Sql::Map(key, value) => ValueKind::of_fields(&[kind_of(key, dialect), kind_of(value, dialect)]),
-        Sql::Struct(fields, _) => {
-            ValueKind::of_fields(&fields.iter().map(|field| kind_of(&field.field_type, dialect)).collect::<Vec<_>>())
-        }
+        Sql::Struct(fields, _) => ValueKind::of_fields(
+            &fields
+                .iter()
+                .map(|field| kind_of(&field.field_type, dialect))
+                .collect::<Vec<_>>(),
+        ),
         _ => ValueKind::Plain,
     }
 }
@@ -108,7 +141,9 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> ValueKind {
 /// The types within a list, a struct or a map.
 pub fn parts(ty: &ast::DataType) -> Vec<&ast::DataType> {
     match ty {
-        ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
+        ast::DataType::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+        ) => {
             vec![element]
         }
         ast::DataType::Map(key, value) => vec![key, value],

@@ -43,7 +43,11 @@ impl ValueKind {
             &HUGEINT => value.kind == Self::Decimal,
             other => matches!(other, DataType::Decimal128(..)),
         };
-        if *innermost(ty) == HUGEINT && values.into_iter().any(is_decimal) { Self::Decimal } else { Self::Plain }
+        if *innermost(ty) == HUGEINT && values.into_iter().any(is_decimal) {
+            Self::Decimal
+        } else {
+            Self::Plain
+        }
     }
 
     pub fn field(&self, index: usize) -> Self {
@@ -86,7 +90,11 @@ impl From<&Subtype> for ValueKind {
 
 /// The collation that one of the values has.
 pub fn collation_among<'v>(values: impl IntoIterator<Item = &'v TypedExpr>) -> Option<ValueKind> {
-    values.into_iter().map(|value| &value.kind).find(|kind| matches!(kind, ValueKind::Collated(_))).cloned()
+    values
+        .into_iter()
+        .map(|value| &value.kind)
+        .find(|kind| matches!(kind, ValueKind::Collated(_)))
+        .cloned()
 }
 
 fn innermost(ty: &DataType) -> &DataType {
@@ -96,26 +104,44 @@ fn innermost(ty: &DataType) -> &DataType {
 /// Whether a kind means the same for both types. A struct's kind goes by the positions of its fields.
 fn is_alike(one: &DataType, other: &DataType) -> bool {
     match (one, other) {
-        (DataType::Struct(one), DataType::Struct(other)) => {
-            one.iter().map(|field| field.name()).eq(other.iter().map(|field| field.name()))
-        }
+        (DataType::Struct(one), DataType::Struct(other)) => one
+            .iter()
+            .map(|field| field.name())
+            .eq(other.iter().map(|field| field.name())),
         _ => one == other,
     }
 }
 
 /// The kind that the values still share once they are cast to `ty`.
-pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v TypedExpr> + Clone, ty: &DataType) -> ValueKind {
-    let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
+pub fn common_kind<'v>(
+    values: impl IntoIterator<Item = &'v TypedExpr> + Clone,
+    ty: &DataType,
+) -> ValueKind {
+    let typed = || {
+        values
+            .clone()
+            .into_iter()
+            .filter(|value| !innermost(&value.ty).is_null())
+    };
     let present = |kind: &ValueKind| typed().any(|value| value.kind == *kind);
-    let first = typed().next().map_or(ValueKind::Plain, |value| value.kind.clone());
-    let is_shared = typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
+    let first = typed()
+        .next()
+        .map_or(ValueKind::Plain, |value| value.kind.clone());
+    let is_shared =
+        typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
     match innermost(ty) {
-        DataType::Decimal128(..) if present(&ValueKind::Numeric) && !ty.is_nested() => ValueKind::Numeric,
+        DataType::Decimal128(..) if present(&ValueKind::Numeric) && !ty.is_nested() => {
+            ValueKind::Numeric
+        }
         DataType::Decimal128(..) => ValueKind::of_number(ty, typed()),
         _ if is_shared
             && matches!(
                 first,
-                ValueKind::Enum(_) | ValueKind::Fields(_) | ValueKind::Uuid | ValueKind::InUtc | ValueKind::Geometry
+                ValueKind::Enum(_)
+                    | ValueKind::Fields(_)
+                    | ValueKind::Uuid
+                    | ValueKind::InUtc
+                    | ValueKind::Geometry
             ) =>
         {
             first
@@ -123,7 +149,10 @@ pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v TypedExpr> + Clone, 
         DataType::Utf8View => match collation_among(typed()) {
             Some(collated) => collated,
             None if present(&ValueKind::Plain) => ValueKind::Plain,
-            None => [ValueKind::Jsonb, ValueKind::Json].into_iter().find(present).unwrap_or(ValueKind::Plain),
+            None => [ValueKind::Jsonb, ValueKind::Json]
+                .into_iter()
+                .find(present)
+                .unwrap_or(ValueKind::Plain),
         },
         _ => ValueKind::Plain,
     }

@@ -27,7 +27,13 @@ use crate::workspace::Span;
 #[command(after_help = "Start with `vulcan init`, then `vulcan plan`.")]
 pub struct CommandLine {
     /// The project's folder [default: the current one]; give several to plan them as one
-    #[arg(short, long, global = true, value_name = "PATH", help_heading = "Project")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "PATH",
+        help_heading = "Project"
+    )]
     pub paths: Vec<PathBuf>,
     /// The gateway to use, with its variables and its own state
     #[arg(long, global = true, value_name = "NAME", help_heading = "Project")]
@@ -172,8 +178,18 @@ impl ReportArgs {
 }
 
 impl From<TimeArgs> for Span {
-    fn from(TimeArgs { start, end, execution_time }: TimeArgs) -> Self {
-        Self { start, end, execution_time }
+    fn from(
+        TimeArgs {
+            start,
+            end,
+            execution_time,
+        }: TimeArgs,
+    ) -> Self {
+        Self {
+            start,
+            end,
+            execution_time,
+        }
     }
 }
 

@@ -58,7 +58,13 @@ pub struct PlanArgs {
     #[arg(long, help_heading = "What to build")]
     pub no_gaps: bool,
     /// Cover at least this many intervals of each model, whatever --start says
-    #[arg(long, value_name = "N", default_value = "0", hide_default_value = true, help_heading = "What to build")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "0",
+        hide_default_value = true,
+        help_heading = "What to build"
+    )]
     pub min_intervals: u32,
     /// Build what is due too, as `run` would (prod only)
     #[arg(long, help_heading = "What to build")]
@@ -160,7 +166,9 @@ pub struct RevertArgs {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let sides = text.split_once(':').filter(|(source, target)| !source.is_empty() && !target.is_empty());
+    let sides = text
+        .split_once(':')
+        .filter(|(source, target)| !source.is_empty() && !target.is_empty());
     sides
         .map(|(source, target)| (source.to_owned(), target.to_owned()))
         .ok_or("expected two names and a colon, as in prod:dev")

@@ -144,5 +144,7 @@ pub enum InitTemplate {
 }
 
 fn dialect(text: &str) -> Result<Dialect, String> {
-    text.parse().map_err(|error| format!("{error}. To name the project's folder, write: vulcan init -p {text}"))
+    text.parse().map_err(|error| {
+        format!("{error}. To name the project's folder, write: vulcan init -p {text}")
+    })
 }

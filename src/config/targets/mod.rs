@@ -59,10 +59,18 @@ pub enum Payload {
 impl Http {
     /// No error repeats the URL or a header's value.
     pub fn new(url: &str, headers: Vec<(String, String)>, payload: Payload) -> Result<Self> {
-        let url = url.trim().parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
+        let url = url
+            .trim()
+            .parse()
+            .ok()
+            .filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
         let header = |(name, value): (String, String)| {
             let parsed = name.parse().ok().zip(value.trim().parse().ok());
-            parsed.ok_or_else(|| Error::invalid(format!("the header `{name}` has a character that HTTP forbids")))
+            parsed.ok_or_else(|| {
+                Error::invalid(format!(
+                    "the header `{name}` has a character that HTTP forbids"
+                ))
+            })
         };
         Ok(Self {
             url: url.ok_or_else(|| Error::invalid("`url` is not an http or https address"))?,
@@ -92,7 +100,10 @@ pub enum Security {
 
 impl Mail {
     pub fn address(text: &str) -> Result<Mailbox> {
-        let address = text.parse().ok().filter(|_| !text.contains(char::is_control));
+        let address = text
+            .parse()
+            .ok()
+            .filter(|_| !text.contains(char::is_control));
         address.ok_or_else(|| Error::invalid("expected a mail address"))
     }
 }
@@ -132,10 +143,16 @@ impl Topic {
     ];
 
     pub fn name(self) -> &'static str {
-        Self::SPELLINGS.iter().find(|(_, topic)| *topic == self).map_or("", |(name, _)| name)
+        Self::SPELLINGS
+            .iter()
+            .find(|(_, topic)| *topic == self)
+            .map_or("", |(name, _)| name)
     }
 
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::ApplyFailure | Self::RunFailure | Self::DqFailure)
+        matches!(
+            self,
+            Self::ApplyFailure | Self::RunFailure | Self::DqFailure
+        )
     }
 }

@@ -8,20 +8,37 @@ use crate::config::yaml;
 use crate::secrets;
 
 /// The keys whose values reach SQL.
-const IN_SQL: [&str; 7] =
-    ["variables", "before_all", "after_all", "pre_statements", "post_statements", "on_virtual_update", "path"];
+const IN_SQL: [&str; 7] = [
+    "variables",
+    "before_all",
+    "after_all",
+    "pre_statements",
+    "post_statements",
+    "on_virtual_update",
+    "path",
+];
 
 /// A template may change a value on its way, so the file is compared with what it gives in an empty environment.
 pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     if !text.contains("env_var") {
         return;
     }
-    let without = yaml::read(&document.file, text, &EnvVars::default()).map_or(Value::Null, |without| without.value);
-    let is_named = |name: &str| ["'", "\""].iter().any(|quote| text.contains(&format!("{quote}{name}{quote}")));
-    let variables: Vec<(&String, &String)> =
-        env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty()).collect();
+    let without = yaml::read(&document.file, text, &EnvVars::default())
+        .map_or(Value::Null, |without| without.value);
+    let is_named = |name: &str| {
+        ["'", "\""]
+            .iter()
+            .any(|quote| text.contains(&format!("{quote}{name}{quote}")))
+    };
+    let variables: Vec<(&String, &String)> = env
+        .iter()
+        .filter(|(name, value)| is_named(name) && !value.trim().is_empty())
+        .collect();
     visit(&document.value, &without, None, &mut |key, leaf| {
-        let contained: Vec<_> = variables.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
+        let contained: Vec<_> = variables
+            .iter()
+            .filter(|(_, value)| leaf.contains(value.trim()))
+            .collect();
         for (name, value) in contained.iter() {
             secrets::remember(value, name);
         }
@@ -39,7 +56,12 @@ fn visit(value: &Value, without: &Value, key: Option<&str>, differs: &mut dyn Fn
         Value::Object(fields) => {
             for (name, field) in fields {
                 let is_in_sql = key.is_some() || IN_SQL.contains(&name.to_lowercase().as_str());
-                visit(field, &without[name], is_in_sql.then_some(name.as_str()), differs);
+                visit(
+                    field,
+                    &without[name],
+                    is_in_sql.then_some(name.as_str()),
+                    differs,
+                );
             }
         }
         Value::Array(items) => {

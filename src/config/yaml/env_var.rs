@@ -19,8 +19,10 @@ use crate::secrets;
 /// The process's environment, over the project's `.env`.
 pub type EnvVars = Arc<BTreeMap<String, String>>;
 
-static FILTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\|\s*(\w+)").expect("a valid pattern"));
-static MASK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"__vulcan_held_(\d+)_").expect("a valid pattern"));
+static FILTER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\|\s*(\w+)").expect("a valid pattern"));
+static MASK: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"__vulcan_held_(\d+)_").expect("a valid pattern"));
 
 /// What one rendering has taken from the environment.
 #[derive(Default)]
@@ -33,11 +35,19 @@ pub struct UsedVariables {
 }
 
 /// `tags` are those of the template. Each filter in them is wrapped, to follow unset and masked values.
-pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) -> Arc<Mutex<UsedVariables>> {
+pub fn add_env_var(
+    jinja: &mut Environment<'static>,
+    tags: &str,
+    env: &EnvVars,
+) -> Arc<Mutex<UsedVariables>> {
     let shared = Arc::new(Mutex::new(UsedVariables::default()));
     unset::add_tests(jinja);
     let plain = Arc::new(jinja.clone());
-    for name in FILTER.captures_iter(tags).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>() {
+    for name in FILTER
+        .captures_iter(tags)
+        .map(|found| found[1].to_owned())
+        .collect::<BTreeSet<_>>()
+    {
         let used = shared.clone();
         let plain = plain.clone();
         jinja.add_filter(name.clone(), move |arguments: Rest<ValueOrKwargs>| {
@@ -50,27 +60,31 @@ pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) 
             return Ok(value.clone());
         }
         let result = unknown_method_callback(state, value, method, arguments)?;
-        used.lock().mask_derived(std::slice::from_ref(value), &result);
+        used.lock()
+            .mask_derived(std::slice::from_ref(value), &result);
         Ok(result)
     });
     let used = shared.clone();
     jinja.set_formatter(move |out, state, value| used.lock().print(out, state, value));
     let used = shared.clone();
     let env = env.clone();
-    jinja.add_function("env_var", move |name: String, default: Option<Value>, named: Kwargs| {
-        let default = default.or(named.get("default")?);
-        named.assert_all_used()?;
-        let mut used = used.lock();
-        used.as_zero = None;
-        Ok(match (env.get(&name), default) {
-            (Some(value), _) => used.take(&name, value),
-            (None, Some(default)) => default,
-            (None, None) => {
-                used.unset.insert(name.clone());
-                Value::from_object(Unset(name))
-            }
-        })
-    });
+    jinja.add_function(
+        "env_var",
+        move |name: String, default: Option<Value>, named: Kwargs| {
+            let default = default.or(named.get("default")?);
+            named.assert_all_used()?;
+            let mut used = used.lock();
+            used.as_zero = None;
+            Ok(match (env.get(&name), default) {
+                (Some(value), _) => used.take(&name, value),
+                (None, Some(default)) => default,
+                (None, None) => {
+                    used.unset.insert(name.clone());
+                    Value::from_object(Unset(name))
+                }
+            })
+        },
+    );
     shared
 }
 
@@ -90,8 +104,10 @@ impl UsedVariables {
                 for field in fields.values_mut() {
                     self.restore(field);
                 }
-                *fields =
-                    std::mem::take(fields).into_iter().map(|(name, field)| (self.restored(&name), field)).collect();
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(name, field)| (self.restored(&name), field))
+                    .collect();
             }
             _ => {}
         }
@@ -99,7 +115,10 @@ impl UsedVariables {
 
     fn restored(&self, text: &str) -> String {
         let value = |mark: &Captures| {
-            let masked = mark[1].parse().ok().and_then(|position: usize| self.masked.get(position));
+            let masked = mark[1]
+                .parse()
+                .ok()
+                .and_then(|position: usize| self.masked.get(position));
             masked.map_or(&mark[0], String::as_str).to_owned()
         };
         MASK.replace_all(text, value).into_owned()
@@ -124,7 +143,12 @@ impl UsedVariables {
         }
     }
 
-    fn filter(&mut self, plain: &Environment, name: &str, arguments: &[Value]) -> Result<Value, Error> {
+    fn filter(
+        &mut self,
+        plain: &Environment,
+        name: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         let subject = arguments.first().cloned().unwrap_or_default();
         if let Some(Unset(variable)) = Unset::downcast(&subject) {
             return Ok(match name {
@@ -139,10 +163,17 @@ impl UsedVariables {
         if has_unset_part(&subject) {
             return Ok(subject);
         }
-        let result = plain.empty_state().apply_filter(name, arguments).map_err(|cause| match cause.kind() {
-            ErrorKind::UnknownFilter => Error::new(ErrorKind::UnknownFilter, format!("there is no filter `{name}`")),
-            _ => cause,
-        })?;
+        let result =
+            plain
+                .empty_state()
+                .apply_filter(name, arguments)
+                .map_err(|cause| match cause.kind() {
+                    ErrorKind::UnknownFilter => Error::new(
+                        ErrorKind::UnknownFilter,
+                        format!("there is no filter `{name}`"),
+                    ),
+                    _ => cause,
+                })?;
         self.mask_derived(arguments, &result);
         Ok(result)
     }
@@ -159,11 +190,15 @@ impl UsedVariables {
 
     fn print(&mut self, out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
         let printed = match self.as_zero.take() {
-            Some(variable) if value.is_number() && !value.is_true() => unset::mark(&variable).into(),
-            _ if self.masked.is_empty() => value.clone(),
-            _ if value.kind() == ValueKind::Seq => {
-                value.try_iter()?.map(|item| self.with_marks(&item)).collect::<Vec<_>>().into()
+            Some(variable) if value.is_number() && !value.is_true() => {
+                unset::mark(&variable).into()
             }
+            _ if self.masked.is_empty() => value.clone(),
+            _ if value.kind() == ValueKind::Seq => value
+                .try_iter()?
+                .map(|item| self.with_marks(&item))
+                .collect::<Vec<_>>()
+                .into(),
             _ => self.with_marks(value),
         };
         minijinja::escape_formatter(out, state, &printed)
@@ -171,7 +206,9 @@ impl UsedVariables {
 
     /// What `tojson` and `safe` give is meant as YAML.
     fn with_marks(&mut self, value: &Value) -> Value {
-        let Some(text) = value.as_str().filter(|_| !value.is_safe()) else { return value.clone() };
+        let Some(text) = value.as_str().filter(|_| !value.is_safe()) else {
+            return value.clone();
+        };
         if self.masked.iter().any(|masked| masked.contains(text)) {
             self.mask(text);
         }
@@ -196,5 +233,8 @@ fn texts(value: &Value) -> Vec<String> {
         ValueKind::Seq | ValueKind::Iterable => value.try_iter().into_iter().flatten().collect(),
         _ => vec![value.clone()],
     };
-    items.iter().filter_map(|item| item.as_str().map(str::to_owned)).collect()
+    items
+        .iter()
+        .filter_map(|item| item.as_str().map(str::to_owned))
+        .collect()
 }

@@ -23,8 +23,20 @@ pub struct Key<'a> {
 
 impl<'a> Key<'a> {
     pub fn root(document: &'a Document) -> Self {
-        let Document { file, value, places, .. } = document;
-        Self { file, path: Vec::new(), value, line: 0, places: Some(places), document }
+        let Document {
+            file,
+            value,
+            places,
+            ..
+        } = document;
+        Self {
+            file,
+            path: Vec::new(),
+            value,
+            line: 0,
+            places: Some(places),
+            document,
+        }
     }
 
     pub fn get(&self, name: &str) -> Self {
@@ -37,26 +49,43 @@ impl<'a> Key<'a> {
 
     /// A field that is not there.
     pub fn absent(&self, name: &str) -> Self {
-        Self { value: &Value::Null, places: None, ..self.clone() }.named(self, name)
+        Self {
+            value: &Value::Null,
+            places: None,
+            ..self.clone()
+        }
+        .named(self, name)
     }
 
     /// The same value, which errors call the field `name` of `parent`.
     pub fn named(self, parent: &Self, name: &str) -> Self {
-        Self { path: [&parent.path[..], &[name.to_owned()]].concat(), ..self }
+        Self {
+            path: [&parent.path[..], &[name.to_owned()]].concat(),
+            ..self
+        }
     }
 
     /// The same value, for errors that say in other words whose it is.
     pub fn unnamed(&self) -> Self {
-        Self { path: Vec::new(), ..self.clone() }
+        Self {
+            path: Vec::new(),
+            ..self.clone()
+        }
     }
 
     fn field(&self, name: &str, value: &'a Value) -> Self {
-        self.inner(value, self.places.and_then(|places| places.field(name))).named(self, name)
+        self.inner(value, self.places.and_then(|places| places.field(name)))
+            .named(self, name)
     }
 
     fn inner(&self, value: &'a Value, place: Option<(usize, &'a ValuePlaces)>) -> Self {
         let (line, places) = place.unzip();
-        Self { value, line: line.unwrap_or(self.line), places, ..self.clone() }
+        Self {
+            value,
+            line: line.unwrap_or(self.line),
+            places,
+            ..self.clone()
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -78,7 +107,10 @@ impl<'a> Key<'a> {
     pub fn fields(&self) -> Result<Vec<Self>> {
         match self.value {
             Value::Null => Ok(Vec::new()),
-            Value::Object(fields) => Ok(fields.iter().map(|(name, value)| self.field(name, value)).collect()),
+            Value::Object(fields) => Ok(fields
+                .iter()
+                .map(|(name, value)| self.field(name, value))
+                .collect()),
             _ => Err(self.blame(Error::invalid("expected keys with values"))),
         }
     }
@@ -89,7 +121,11 @@ impl<'a> Key<'a> {
             Value::Null => Vec::new(),
             Value::Array(items) => {
                 let place = |position| self.places.and_then(|places| places.item(position));
-                items.iter().enumerate().map(|(position, value)| self.inner(value, place(position))).collect()
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(position, value)| self.inner(value, place(position)))
+                    .collect()
             }
             _ => vec![self.clone()],
         }
@@ -106,25 +142,35 @@ impl<'a> Key<'a> {
     }
 
     pub fn texts(&self) -> Result<Vec<String>> {
-        self.items().iter().filter_map(|item| item.text().transpose()).collect()
+        self.items()
+            .iter()
+            .filter_map(|item| item.text().transpose())
+            .collect()
     }
 
     /// The trimmed text of the value, through `read`. `None` if the key is absent.
     pub fn read<T>(&self, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-        self.text()?.map(|text| read(text.trim()).map_err(|error| self.blame(error))).transpose()
+        self.text()?
+            .map(|text| read(text.trim()).map_err(|error| self.blame(error)))
+            .transpose()
     }
 
     pub fn flag(&self) -> Result<Option<bool>> {
         self.read(|text| match text.to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(Error::invalid(format!("expected true or false, found `{text}`"))),
+            _ => Err(Error::invalid(format!(
+                "expected true or false, found `{text}`"
+            ))),
         })
     }
 
     /// Each item of a list, through `read`.
     pub fn read_each<T>(&self, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
-        self.items().iter().filter_map(|item| item.read(&read).transpose()).collect()
+        self.items()
+            .iter()
+            .filter_map(|item| item.read(&read).transpose())
+            .collect()
     }
 
     /// Any value as text. A number keeps its spelling, since version 1.10 is not version 1.1.
@@ -139,7 +185,11 @@ impl<'a> Key<'a> {
     }
 
     pub fn line(&self) -> usize {
-        if self.overridden_by().is_some() { 0 } else { self.line }
+        if self.overridden_by().is_some() {
+            0
+        } else {
+            self.line
+        }
     }
 
     /// The line on which the value starts, which may be below its key.
@@ -149,9 +199,17 @@ impl<'a> Key<'a> {
 
     fn overridden_by(&self) -> Option<&str> {
         let covers = |path: &[String]| {
-            path.len() <= self.path.len() && path.iter().zip(&self.path).all(|(its, own)| its.eq_ignore_ascii_case(own))
+            path.len() <= self.path.len()
+                && path
+                    .iter()
+                    .zip(&self.path)
+                    .all(|(its, own)| its.eq_ignore_ascii_case(own))
         };
-        self.document.overrides.iter().rfind(|(_, path)| covers(path)).map(|(variable, _)| variable.as_str())
+        self.document
+            .overrides
+            .iter()
+            .rfind(|(_, path)| covers(path))
+            .map(|(variable, _)| variable.as_str())
     }
 
     /// Gives the error this key's path, file and line.
@@ -160,7 +218,11 @@ impl<'a> Key<'a> {
             Some(variable) => error.context(format!("as {variable} sets it")),
             None => error,
         };
-        let error = if self.path.is_empty() { error } else { error.context(self.path.join(".")) };
+        let error = if self.path.is_empty() {
+            error
+        } else {
+            error.context(self.path.join("."))
+        };
         error.at_line(self.line()).in_file(self.file, "")
     }
 
@@ -173,9 +235,16 @@ impl<'a> Key<'a> {
                 continue;
             }
             let path = field.path.join(".");
-            let hint = nearest(&name, known).map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-            let place = if field.line() > 0 { format!("{}:{}", self.file, field.line()) } else { self.file.to_owned() };
-            warnings.push(Remark::Warning(format!("{place}: unknown key `{path}`{hint}")));
+            let hint = nearest(&name, known)
+                .map_or(String::new(), |near| format!("; did you mean `{near}`?"));
+            let place = if field.line() > 0 {
+                format!("{}:{}", self.file, field.line())
+            } else {
+                self.file.to_owned()
+            };
+            warnings.push(Remark::Warning(format!(
+                "{place}: unknown key `{path}`{hint}"
+            )));
         }
         Ok(warnings)
     }
@@ -190,12 +259,21 @@ impl<'a> Key<'a> {
 
 /// Bytes, from a text such as `2GB` or `512MiB`.
 pub fn parse_size(text: &str) -> Result<usize> {
-    let (number, unit) = text.split_at(text.find(|ch: char| !ch.is_ascii_digit() && ch != '.').unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|ch: char| !ch.is_ascii_digit() && ch != '.')
+            .unwrap_or(text.len()),
+    );
     let unit = unit.trim().to_lowercase();
     let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
-    let power =
-        ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
-    let bytes =
-        number.parse::<f64>().ok().zip(power).map(|(number, power)| (number * base.powi(power as i32)) as usize);
-    bytes.ok_or_else(|| Error::invalid(format!("`{text}` is not a size")).hint("write it as 2GB or 512MiB"))
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
+    let bytes = number
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * base.powi(power as i32)) as usize);
+    bytes.ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a size")).hint("write it as 2GB or 512MiB")
+    })
 }

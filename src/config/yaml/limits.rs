@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 
 use crate::error::{Error, Result};
 
@@ -24,7 +26,9 @@ pub fn check_nesting(text: &str) -> Result<()> {
             _ => {}
         }
         if open > MAX_OPEN_BRACKETS {
-            return Err(Error::invalid(format!("not valid YAML: it has more than {MAX_OPEN_BRACKETS} open brackets")));
+            return Err(Error::invalid(format!(
+                "not valid YAML: it has more than {MAX_OPEN_BRACKETS} open brackets"
+            )));
         }
     }
     Ok(())
@@ -37,7 +41,10 @@ struct Budget<'a>(&'a Cell<usize>);
 impl Budget<'_> {
     fn spend<E: serde::de::Error>(self, bytes: usize) -> Result<(), E> {
         let refused = || {
-            E::custom(format_args!("with its aliases filled in, it takes more than {} MiB", MAX_EXPANDED_BYTES >> 20))
+            E::custom(format_args!(
+                "with its aliases filled in, it takes more than {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            ))
         };
         let left = self.0.get().checked_sub(bytes).ok_or_else(refused)?;
         self.0.set(left);
@@ -65,7 +72,14 @@ impl<'de> Visitor<'de> for Budget<'_> {
         f.write_str("any value")
     }
 
-    pass_over!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128), visit_f64(f64));
+    pass_over!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64)
+    );
     pass_over!(visit_unit(), visit_none());
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<(), E> {

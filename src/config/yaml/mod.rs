@@ -36,7 +36,12 @@ impl Document {
     pub fn new(file: &str, rendered: &RenderedYaml) -> Result<Self> {
         let mut value = parse_rendered(rendered)?;
         rendered.used.restore(&mut value);
-        Ok(Self { file: file.to_owned(), value, places: ValuePlaces::find(rendered), overrides: Vec::new() })
+        Ok(Self {
+            file: file.to_owned(),
+            value,
+            places: ValuePlaces::find(rendered),
+            overrides: Vec::new(),
+        })
     }
 
     /// For a file that is no template.
@@ -51,16 +56,24 @@ impl Document {
 
 /// A variable that is unset leaves a mark, which `require_set` finds if the value is used.
 pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Document> {
-    let rendered =
-        if has_jinja(text) { fill(&without_comments(text), env, |_| {}) } else { Ok(RenderedYaml::plain(text)) };
+    let rendered = if has_jinja(text) {
+        fill(&without_comments(text), env, |_| {})
+    } else {
+        Ok(RenderedYaml::plain(text))
+    };
     // The line is not quoted in errors, as it may hold a password.
-    rendered.and_then(|rendered| Document::new(file, &rendered)).map_err(|error| error.in_file(file, ""))
+    rendered
+        .and_then(|rendered| Document::new(file, &rendered))
+        .map_err(|error| error.in_file(file, ""))
 }
 
 /// A commented-out line is no template.
 fn without_comments(text: &str) -> String {
     let is_comment = |line: &str| line.trim_start().starts_with('#') && line.contains('{');
-    text.lines().map(|line| if is_comment(line) { "" } else { line }).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| if is_comment(line) { "" } else { line })
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn parse(text: &str) -> Result<Value> {
@@ -77,7 +90,8 @@ fn parse_rendered(rendered: &RenderedYaml) -> Result<Value> {
     let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
     yaml.apply_merge().map_err(malformed)?;
     serde_json::to_value(yaml).map_err(|cause| {
-        Error::invalid(format!("not valid YAML: {cause}")).at_line(first_unsupported_line(rendered).unwrap_or(0))
+        Error::invalid(format!("not valid YAML: {cause}"))
+            .at_line(first_unsupported_line(rendered).unwrap_or(0))
     })
 }
 
@@ -104,7 +118,10 @@ fn malformed(cause: &serde_yaml::Error, rendered: &RenderedYaml) -> Error {
         stopped
     };
     let error = Error::invalid(format!("not valid YAML: {problem}")).at_line(line.unwrap_or(0));
-    if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+    if text
+        .lines()
+        .any(|line| line.trim_start_matches(' ').starts_with('\t'))
+    {
         return error.hint("indent with spaces, not tabs");
     }
     match begun.filter(|begun| Some(*begun) != line && problem.contains("expected ','")) {
@@ -130,10 +147,14 @@ pub fn scalar(value: &Value) -> Option<String> {
 pub fn json_text(value: &Value) -> String {
     match value {
         Value::Number(number) => crate::sql::number_text(number),
-        Value::Array(items) => format!("[{}]", items.iter().map(json_text).collect::<Vec<_>>().join(",")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(json_text).collect::<Vec<_>>().join(",")
+        ),
         Value::Object(fields) => {
-            let fields =
-                fields.iter().map(|(name, value)| format!("{}:{}", Value::from(name.as_str()), json_text(value)));
+            let fields = fields.iter().map(|(name, value)| {
+                format!("{}:{}", Value::from(name.as_str()), json_text(value))
+            });
             format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
         }
         Value::Null | Value::Bool(_) | Value::String(_) => value.to_string(),

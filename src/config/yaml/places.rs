@@ -33,11 +33,15 @@ impl ValuePlaces {
             return Some((*line, node));
         }
         let (_, merged) = self.fields.get("<<")?;
-        merged.field(name).or_else(|| merged.items.iter().find_map(|(_, each)| each.field(name)))
+        merged
+            .field(name)
+            .or_else(|| merged.items.iter().find_map(|(_, each)| each.field(name)))
     }
 
     pub fn item(&self, position: usize) -> Option<(usize, &Self)> {
-        self.items.get(position).map(|(line, node)| (*line, &**node))
+        self.items
+            .get(position)
+            .map(|(line, node)| (*line, &**node))
     }
 }
 
@@ -52,10 +56,21 @@ fn read(rendered: &RenderedYaml) -> (Arc<ValuePlaces>, Option<usize>) {
     let text = format!("{}\n", rendered.text);
     let mut parser = Parser::new();
     parser.set_input(text.as_bytes());
-    let mut reader =
-        EventReader { events: parser.map_while(Result::ok), anchors: HashMap::new(), rendered, unsupported_line: None };
-    let root = reader.next_document().and_then(|_| reader.next(0)).map(|read| read.node).unwrap_or_default();
-    (root, reader.unsupported_line.or_else(|| reader.next_document()))
+    let mut reader = EventReader {
+        events: parser.map_while(Result::ok),
+        anchors: HashMap::new(),
+        rendered,
+        unsupported_line: None,
+    };
+    let root = reader
+        .next_document()
+        .and_then(|_| reader.next(0))
+        .map(|read| read.node)
+        .unwrap_or_default();
+    (
+        root,
+        reader.unsupported_line.or_else(|| reader.next_document()),
+    )
 }
 
 struct EventReader<'f, I> {
@@ -75,22 +90,42 @@ struct ReadValue {
 impl<I: Iterator<Item = Event>> EventReader<'_, I> {
     /// Returns its line.
     fn next_document(&mut self) -> Option<usize> {
-        let start = self.events.find(|event| matches!(event.data, EventData::DocumentStart { .. }))?.start_mark;
+        let start = self
+            .events
+            .find(|event| matches!(event.data, EventData::DocumentStart { .. }))?
+            .start_mark;
         Some(self.rendered.line_in_file(start.line + 1, start.column + 1))
     }
 
     /// `None` at the end of a list or a map.
     fn next(&mut self, depth: usize) -> Option<ReadValue> {
-        let Event { data, start_mark: start, .. } = self.events.next().filter(|_| depth <= MAX_DEPTH)?;
+        let Event {
+            data,
+            start_mark: start,
+            ..
+        } = self.events.next().filter(|_| depth <= MAX_DEPTH)?;
         let line = self.rendered.line_in_file(start.line + 1, start.column + 1);
-        let mut node = ValuePlaces { line, ..ValuePlaces::default() };
+        let mut node = ValuePlaces {
+            line,
+            ..ValuePlaces::default()
+        };
         let mut text = None;
         let anchor = match data {
             EventData::Alias { anchor } => {
-                return Some(ReadValue { line, text, node: self.anchors.get(&anchor).cloned().unwrap_or_default() });
+                return Some(ReadValue {
+                    line,
+                    text,
+                    node: self.anchors.get(&anchor).cloned().unwrap_or_default(),
+                });
             }
-            EventData::Scalar { anchor, value, style, .. } => {
-                node.line += usize::from(matches!(style, ScalarStyle::Literal | ScalarStyle::Folded));
+            EventData::Scalar {
+                anchor,
+                value,
+                style,
+                ..
+            } => {
+                node.line +=
+                    usize::from(matches!(style, ScalarStyle::Literal | ScalarStyle::Folded));
                 node.plain = (style == ScalarStyle::Plain).then(|| value.clone());
                 text = Some(value);
                 anchor
@@ -103,7 +138,11 @@ impl<I: Iterator<Item = Event>> EventReader<'_, I> {
             }
             EventData::MappingStart { anchor, .. } => {
                 while let Some(key) = self.next(depth + 1) {
-                    if key.text.as_ref().is_none_or(|name| node.fields.contains_key(name)) {
+                    if key
+                        .text
+                        .as_ref()
+                        .is_none_or(|name| node.fields.contains_key(name))
+                    {
                         self.unsupported_line.get_or_insert(key.line);
                     }
                     let value = self.next(depth + 1)?;

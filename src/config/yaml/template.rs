@@ -13,7 +13,8 @@ use crate::sql::macros::{Places, bounded_jinja, with_marks};
 
 static TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
-static NONE_COMPARED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([=!])= *[Nn]one\b").expect("a valid pattern"));
+static NONE_COMPARED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"([=!])= *[Nn]one\b").expect("a valid pattern"));
 /// A call of `env_var` that has no default.
 static CALL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\benv_var\( *['"]\w+['"] *\)"#).expect("a valid pattern"));
@@ -27,19 +28,28 @@ pub struct RenderedYaml {
 
 impl RenderedYaml {
     pub fn plain(text: &str) -> Self {
-        Self { text: text.to_owned(), used: UsedVariables::default(), places: None }
+        Self {
+            text: text.to_owned(),
+            used: UsedVariables::default(),
+            places: None,
+        }
     }
 
     /// The line in the file of a place in `text`. All count from 1.
     pub fn line_in_file(&self, line: u64, column: u64) -> usize {
-        let written = self.places.as_ref().and_then(|places| places.line_in_template(Location::new(line, column)));
+        let written = self
+            .places
+            .as_ref()
+            .and_then(|places| places.line_in_template(Location::new(line, column)));
         written.unwrap_or(line) as usize
     }
 
     /// For a file whose every value is used.
     pub fn require_set(&self) -> Result<()> {
         let mut lines = (1..).zip(self.text.lines());
-        let Some((line, name)) = lines.find_map(|(line, text)| Some((line, unset::marked_in(text)?))) else {
+        let Some((line, name)) =
+            lines.find_map(|(line, text)| Some((line, unset::marked_in(text)?)))
+        else {
             return Ok(());
         };
         Err(unset::not_set(name).at_line(self.line_in_file(line, u64::MAX)))
@@ -51,7 +61,11 @@ pub fn has_jinja(text: &str) -> bool {
 }
 
 /// `extend` adds functions beside `env_var`.
-pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'static>)) -> Result<RenderedYaml> {
+pub fn fill(
+    text: &str,
+    env: &EnvVars,
+    extend: impl FnOnce(&mut Environment<'static>),
+) -> Result<RenderedYaml> {
     let template = TAG.replace_all(text, |tag: &Captures| fit_for_unset(&tag[0]));
     // Jinja drops the last line break.
     let template = format!("{template}\n");
@@ -70,18 +84,32 @@ pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'sta
     let rendered = result.map_err(|cause| template_error(&cause, text, &used))?;
     let marked = render(&with_marks(&template, 1)).0.unwrap_or_default();
     let places = Places::within(rendered.clone(), &marked, Location::new(1, 1));
-    Ok(RenderedYaml { text: rendered, used, places: Some(places) })
+    Ok(RenderedYaml {
+        text: rendered,
+        used,
+        places: Some(places),
+    })
 }
 
 /// An unset variable is an object, which Jinja can neither find equal to `none` nor join to a text with `+`.
 fn fit_for_unset(tag: &str) -> String {
-    let as_test = |found: &Captures| if &found[1] == "=" { " is none" } else { " is not none" };
+    let as_test = |found: &Captures| {
+        if &found[1] == "=" {
+            " is none"
+        } else {
+            " is not none"
+        }
+    };
     let tag = NONE_COMPARED.replace_all(tag, as_test);
     let as_text = |call: &Captures| {
         let before = &tag[..call.get_match().start()];
         let after = &tag[call.get_match().end()..];
         let is_joined = before.trim_end().ends_with('+') || after.trim_start().starts_with('+');
-        if is_joined { format!("({} ~ '')", &call[0]) } else { call[0].to_owned() }
+        if is_joined {
+            format!("({} ~ '')", &call[0])
+        } else {
+            call[0].to_owned()
+        }
     };
     CALL.replace_all(&tag, as_text).into_owned()
 }
@@ -93,7 +121,9 @@ fn template_error(cause: &minijinja::Error, text: &str, used: &UsedVariables) ->
     if let Some(name) = unset.filter(|_| cause.kind() != ErrorKind::UnknownFilter) {
         return unset::not_set(name).at_line(line);
     }
-    let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
+    let why = cause
+        .detail()
+        .map_or(cause.kind().to_string(), str::to_owned);
     Error::invalid(format!("cannot fill in the template: {why}"))
         .hint("a variable is written {{ env_var('NAME', 'default') }}")
         .at_line(line)

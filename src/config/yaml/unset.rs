@@ -26,7 +26,12 @@ impl Object for Unset {
         false
     }
 
-    fn call_method(self: &Arc<Self>, _: &mut State, _: &str, _: &[Value]) -> Result<Value, minijinja::Error> {
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State,
+        _: &str,
+        _: &[Value],
+    ) -> Result<Value, minijinja::Error> {
         Ok(Value::from_dyn_object(self.clone()))
     }
 
@@ -37,9 +42,15 @@ impl Object for Unset {
 
 /// People ask for a missing value in each of these ways.
 pub fn add_tests(jinja: &mut Environment) {
-    jinja.add_test("none", |value: &Value| value.is_none() || Unset::downcast(value).is_some());
-    jinja.add_test("undefined", |value: &Value| value.is_undefined() || Unset::downcast(value).is_some());
-    jinja.add_test("defined", |value: &Value| !value.is_undefined() && Unset::downcast(value).is_none());
+    jinja.add_test("none", |value: &Value| {
+        value.is_none() || Unset::downcast(value).is_some()
+    });
+    jinja.add_test("undefined", |value: &Value| {
+        value.is_undefined() || Unset::downcast(value).is_some()
+    });
+    jinja.add_test("defined", |value: &Value| {
+        !value.is_undefined() && Unset::downcast(value).is_none()
+    });
 }
 
 pub fn mark(name: &str) -> String {
@@ -56,6 +67,7 @@ pub fn require_set(value: &serde_json::Value) -> Result<()> {
 }
 
 pub fn not_set(name: &str) -> Error {
-    Error::invalid(format!("the environment variable {name} is not set"))
-        .hint(format!("set it, add it to .env, or give a default: env_var('{name}', '...')"))
+    Error::invalid(format!("the environment variable {name} is not set")).hint(format!(
+        "set it, add it to .env, or give a default: env_var('{name}', '...')"
+    ))
 }

@@ -9,10 +9,23 @@ impl Engine {
     /// Windows that are really built, the likeliest to have files first.
     pub fn real_windows(&self, model: &Model) -> Result<Vec<Window>> {
         let last = Interval::ending_at(model.due_until(self.now)?, model.unit);
-        let start = model.start.as_ref().map_or(last.start(), |start| start.as_start(self.now));
+        let start = model
+            .start
+            .as_ref()
+            .map_or(last.start(), |start| start.as_start(self.now));
         let first = Interval::ending_at(model.unit.add(start, 1), model.unit);
-        let intervals = if model.has_batches() { vec![first, last] } else { vec![first.hull(last)] };
-        Ok(intervals.into_iter().map(|interval| Window { interval, now: self.now }).collect())
+        let intervals = if model.has_batches() {
+            vec![first, last]
+        } else {
+            vec![first.hull(last)]
+        };
+        Ok(intervals
+            .into_iter()
+            .map(|interval| Window {
+                interval,
+                now: self.now,
+            })
+            .collect())
     }
 
     /// Each source of a query that varies with the time, as it is named when it first has files, with its columns.
@@ -28,7 +41,12 @@ impl Engine {
         let is_branching = model.branches_on_time();
         let mut typed = Vec::new();
         for named in self.sources_over_time(model, is_branching)? {
-            let has_files = |source: &&Source| source.paths.iter().all(|path| self.has_file(path).unwrap_or(true));
+            let has_files = |source: &&Source| {
+                source
+                    .paths
+                    .iter()
+                    .all(|path| self.has_file(path).unwrap_or(true))
+            };
             let mut present: Vec<&Source> = named.iter().filter(has_files).collect();
             if !model.has_batches() {
                 present.truncate(1);
@@ -38,7 +56,10 @@ impl Engine {
                 None if is_branching => continue,
                 None => &named[0],
             };
-            typed.push((first.clone(), self.columns_across(first, &present, model, expected(first))?));
+            typed.push((
+                first.clone(),
+                self.columns_across(first, &present, model, expected(first))?,
+            ));
         }
         Ok(typed)
     }
@@ -52,8 +73,11 @@ impl Engine {
     ) -> Result<Vec<(Source, Vec<Column>)>> {
         let mut sources = self.dated_sources(model, expected)?;
         if !model.has_batches() {
-            let due: Vec<Source> =
-                self.real_windows(model)?.into_iter().flat_map(|window| model.sources_at(window)).collect();
+            let due: Vec<Source> = self
+                .real_windows(model)?
+                .into_iter()
+                .flat_map(|window| model.sources_at(window))
+                .collect();
             sources.retain(|(source, _)| due.contains(source));
         }
         Ok(sources)
@@ -62,7 +86,13 @@ impl Engine {
     /// For each source of the query, the paths that it has over time. None of the lists is empty.
     fn sources_over_time(&self, model: &Model, is_branching: bool) -> Result<Vec<Vec<Source>>> {
         let real = self.real_windows(model)?;
-        let Some(all) = real.iter().map(|window| window.interval).reduce(Interval::hull) else { return Ok(Vec::new()) };
+        let Some(all) = real
+            .iter()
+            .map(|window| window.interval)
+            .reduce(Interval::hull)
+        else {
+            return Ok(Vec::new());
+        };
         let unit = |end| Interval::ending_at(end, model.unit);
         let mut intervals = model.segments(all, self.now)?;
         if !model.has_batches() {
@@ -70,9 +100,20 @@ impl Engine {
         }
         let mut groups: Vec<Vec<Source>> = Vec::new();
         for interval in intervals {
-            for (position, source) in model.sources_at(Window { interval, now: self.now }).into_iter().enumerate() {
+            for (position, source) in model
+                .sources_at(Window {
+                    interval,
+                    now: self.now,
+                })
+                .into_iter()
+                .enumerate()
+            {
                 let is_same = |(index, group): &(usize, &mut Vec<Source>)| {
-                    if is_branching { group[0].is_like(&source) } else { *index == position }
+                    if is_branching {
+                        group[0].is_like(&source)
+                    } else {
+                        *index == position
+                    }
                 };
                 match groups.iter_mut().enumerate().find(is_same) {
                     Some((_, group)) if group.last() == Some(&source) => {}
@@ -98,24 +139,38 @@ impl Engine {
             return of_first;
         }
         // A file that cannot be read fails the batch that needs it, and no other.
-        let is_readable = |source: &&&Source| self.source_columns(source, dialect, expected).is_ok();
+        let is_readable =
+            |source: &&&Source| self.source_columns(source, dialect, expected).is_ok();
         let together = |sources: Vec<&&Source>| {
             let mut together = first.clone();
-            together.paths = sources.into_iter().flat_map(|source| source.paths.clone()).collect();
-            together.options.insert("union_by_name".to_owned(), Setting::Text("true".to_owned()));
-            if together.paths.is_empty() { of_first.clone() } else { self.source_columns(&together, dialect, expected) }
+            together.paths = sources
+                .into_iter()
+                .flat_map(|source| source.paths.clone())
+                .collect();
+            together
+                .options
+                .insert("union_by_name".to_owned(), Setting::Text("true".to_owned()));
+            if together.paths.is_empty() {
+                of_first.clone()
+            } else {
+                self.source_columns(&together, dialect, expected)
+            }
         };
-        let columns = together(all.iter().collect()).or_else(|_| together(all.iter().filter(is_readable).collect()));
+        let columns = together(all.iter().collect())
+            .or_else(|_| together(all.iter().filter(is_readable).collect()));
         let Ok(mut columns) = columns else {
             return of_first;
         };
         // A column that only later files have is there for a query that names it, and not for `*`.
-        let may_lack_columns = first.format == FileFormat::Json || first.options.contains_key("union_by_name");
+        let may_lack_columns =
+            first.format == FileFormat::Json || first.options.contains_key("union_by_name");
         if let Ok(of_first) = &of_first
             && !may_lack_columns
         {
             let mentions = model.mentions();
-            columns.retain(|column| find_column(of_first, &column.name).is_some() || mentions(&column.name));
+            columns.retain(|column| {
+                find_column(of_first, &column.name).is_some() || mentions(&column.name)
+            });
         }
         Ok(columns)
     }

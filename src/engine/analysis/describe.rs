@@ -45,7 +45,12 @@ impl TableShape {
             name: snapshot.name().to_string(),
             columns: snapshot.columns.clone(),
             rows: snapshot.exported(&snapshot.lineage.rows),
-            values: snapshot.lineage.columns.iter().map(|trace| snapshot.exported(trace)).collect(),
+            values: snapshot
+                .lineage
+                .columns
+                .iter()
+                .map(|trace| snapshot.exported(trace))
+                .collect(),
             order: snapshot.lineage.order,
         }
     }
@@ -54,9 +59,19 @@ impl TableShape {
     pub fn outside(name: String, identity: &str, columns: Vec<Column>) -> Self {
         let rows = Self::outside_rows(identity);
         let value = |column: &Column| {
-            Hasher::new("column").digest(rows).text(&column.name).text(column.of.to_string()).finish()
+            Hasher::new("column")
+                .digest(rows)
+                .text(&column.name)
+                .text(column.of.to_string())
+                .finish()
         };
-        Self { name, rows, values: columns.iter().map(value).collect(), columns, order: None }
+        Self {
+            name,
+            rows,
+            values: columns.iter().map(value).collect(),
+            columns,
+            order: None,
+        }
     }
 
     pub(super) fn outside_rows(identity: &str) -> Digest {
@@ -66,7 +81,12 @@ impl TableShape {
 
 impl Engine {
     /// The columns that the query gives.
-    pub fn type_query(&self, query: &Query, dialect: Dialect, shapes: Shapes) -> Result<Vec<Column>> {
+    pub fn type_query(
+        &self,
+        query: &Query,
+        dialect: Dialect,
+        shapes: Shapes,
+    ) -> Result<Vec<Column>> {
         let typing = TypingTables::new(self, shapes, dialect, &[]).sealing();
         let bound = self.binder(dialect, &typing, self.now)?.query(query)?;
         Rows::bound(self, bound, 0).columns()
@@ -75,23 +95,43 @@ impl Engine {
     pub fn declared_columns(&self, model: &Model) -> Result<Vec<Column>> {
         Error::gather(model.columns.iter().map(|column| {
             let typed = self.parse_column(&column.name, &column.of, model.dialect);
-            typed.map_err(|error| model.definition.locate(error.context(format_args!("column `{}`", column.name))))
+            typed.map_err(|error| {
+                model
+                    .definition
+                    .locate(error.context(format_args!("column `{}`", column.name)))
+            })
         }))
     }
 
     /// The columns that the kind adds to the query's, such as `valid_from`.
     fn added_columns(&self, model: &Model) -> Result<Vec<Column>> {
-        let Kind::Scd2(scd2) = &model.kind else { return Ok(Vec::new()) };
+        let Kind::Scd2(scd2) = &model.kind else {
+            return Ok(Vec::new());
+        };
         let locate = |error: Error| model.locate_property("time_data_type", error);
-        let time_type = self.parse_type(&scd2.time_type, model.dialect).map_err(locate)?;
+        let time_type = self
+            .parse_type(&scd2.time_type, model.dialect)
+            .map_err(locate)?;
         if !time_type.is_temporal() {
-            return Err(locate(Error::invalid(format!("`time_data_type` is {time_type}, not a date or a timestamp"))));
+            return Err(locate(Error::invalid(format!(
+                "`time_data_type` is {time_type}, not a date or a timestamp"
+            ))));
         }
-        Ok(model.kind.added_columns().into_iter().map(|name| Column::new(name, time_type.clone())).collect())
+        Ok(model
+            .kind
+            .added_columns()
+            .into_iter()
+            .map(|name| Column::new(name, time_type.clone()))
+            .collect())
     }
 
     /// Finds a model's columns and lineage. For a seed, `seed` is its file.
-    pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<ModelDescription> {
+    pub fn describe(
+        &self,
+        model: &Model,
+        shapes: Shapes,
+        seed: Option<Bytes>,
+    ) -> Result<ModelDescription> {
         self.describe_with(model, shapes, seed, None)
     }
 
@@ -133,7 +173,12 @@ impl Engine {
     }
 
     /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
-    fn describe_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Result<ModelDescription> {
+    fn describe_seed(
+        &self,
+        model: &Model,
+        bytes: Bytes,
+        declared: &[Column],
+    ) -> Result<ModelDescription> {
         let mut rows = self.seed_rows(model, bytes, declared)?;
         let mut columns = rows.columns()?;
         if !declared.is_empty() {
@@ -151,7 +196,10 @@ impl Engine {
             }
             Ok(())
         })?;
-        let trace = |hasher: &Hasher| Trace { digest: hasher.finish(), ..Trace::default() };
+        let trace = |hasher: &Hasher| Trace {
+            digest: hasher.finish(),
+            ..Trace::default()
+        };
         let rows = trace(Hasher::new("seed").text(count.to_string()));
         Ok(ModelDescription {
             columns,
@@ -167,15 +215,33 @@ impl Engine {
         declared: &[Column],
         sources: Option<&[(Source, Vec<Column>)]>,
     ) -> Result<ModelDescription> {
-        let expected = if model.kind == Kind::External { declared } else { &[] };
+        let expected = if model.kind == Kind::External {
+            declared
+        } else {
+            &[]
+        };
         let real = match sources {
             Some(sources) => sources.to_vec(),
             None => self.dated_sources(model, &|_| expected)?,
         };
         let is_branching = model.branches_on_time();
-        let stand_ins = StandIns { real: &real, is_complete: !is_branching, first: &[] };
-        let binding = QueryTracer { engine: self, model, shapes, expected, stand_ins };
-        if is_branching { binding.every_branch() } else { binding.at_any_time() }
+        let stand_ins = StandIns {
+            real: &real,
+            is_complete: !is_branching,
+            first: &[],
+        };
+        let binding = QueryTracer {
+            engine: self,
+            model,
+            shapes,
+            expected,
+            stand_ins,
+        };
+        if is_branching {
+            binding.every_branch()
+        } else {
+            binding.at_any_time()
+        }
     }
 }
 
@@ -183,15 +249,32 @@ impl Engine {
 /// and as volatile.
 fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result<ModelDescription> {
     let parents = model.depends_on.iter().filter_map(|name| shapes(name).ok());
-    let inputs = parents.filter(|parent| parent.name != model.name.as_str()).flat_map(|parent| {
-        parent.columns.iter().map(|column| InputColumn(parent.name.clone(), column.name.clone())).collect::<Vec<_>>()
-    });
-    let rows =
-        Trace { digest: Fingerprint::data_hash(model)?, inputs: inputs.collect(), volatile: true, ..Trace::default() };
+    let inputs = parents
+        .filter(|parent| parent.name != model.name.as_str())
+        .flat_map(|parent| {
+            parent
+                .columns
+                .iter()
+                .map(|column| InputColumn(parent.name.clone(), column.name.clone()))
+                .collect::<Vec<_>>()
+        });
+    let rows = Trace {
+        digest: Fingerprint::data_hash(model)?,
+        inputs: inputs.collect(),
+        volatile: true,
+        ..Trace::default()
+    };
     let trace = |column: &Column| Trace {
-        digest: Hasher::new("python").digest(rows.digest).text(&column.name).finish(),
+        digest: Hasher::new("python")
+            .digest(rows.digest)
+            .text(&column.name)
+            .finish(),
         ..rows.clone()
     };
     let columns = declared.iter().map(trace).collect();
-    Ok(ModelDescription { columns: declared.to_vec(), lineage: Lineage::new(rows, columns), sources: Vec::new() })
+    Ok(ModelDescription {
+        columns: declared.to_vec(),
+        lineage: Lineage::new(rows, columns),
+        sources: Vec::new(),
+    })
 }

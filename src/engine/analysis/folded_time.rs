@@ -6,7 +6,9 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::helpers::attached_token::AttachedToken;
-use sqlparser::ast::{CaseWhen, Expr, Query, TableFactor, Value, Visit, VisitMut, VisitorMut, visit_expressions};
+use sqlparser::ast::{
+    CaseWhen, Expr, Query, TableFactor, Value, Visit, VisitMut, VisitorMut, visit_expressions,
+};
 
 use crate::binder::reads_files;
 use crate::functions::registry::is_aggregate;
@@ -20,7 +22,9 @@ const CLOCKS: &str = "now today age current_date current_time current_timestamp 
 pub fn mark(queries: &mut [Query; 2]) -> bool {
     let texts = queries.each_mut().map(|query| {
         let mut texts = Vec::new();
-        each_computed_constant(query, |expr| texts.push((expr.to_string(), reads_clock(expr))));
+        each_computed_constant(query, |expr| {
+            texts.push((expr.to_string(), reads_clock(expr)))
+        });
         texts
     });
     let is_timed = |position: usize| {
@@ -47,23 +51,43 @@ fn marked(expr: &Expr, mark: String) -> Expr {
         case_token: AttachedToken::empty(),
         end_token: AttachedToken::empty(),
         operand: None,
-        conditions: vec![CaseWhen { condition, result: expr.clone() }],
+        conditions: vec![CaseWhen {
+            condition,
+            result: expr.clone(),
+        }],
         else_result: Some(Box::new(expr.clone())),
     }
 }
 
 fn is_clock(expr: &Expr) -> bool {
     let name = match expr {
-        Expr::Identifier(name) if name.quote_style.is_none() && name.value.len() > "today".len() => name.value.clone(),
-        Expr::Function(call) => call.name.0.last().map(ToString::to_string).unwrap_or_default(),
+        Expr::Identifier(name)
+            if name.quote_style.is_none() && name.value.len() > "today".len() =>
+        {
+            name.value.clone()
+        }
+        Expr::Function(call) => call
+            .name
+            .0
+            .last()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
         _ => return false,
     };
-    CLOCKS.split_ascii_whitespace().any(|clock| clock.eq_ignore_ascii_case(&name))
+    CLOCKS
+        .split_ascii_whitespace()
+        .any(|clock| clock.eq_ignore_ascii_case(&name))
 }
 
 fn contains(sql: &impl Visit, wanted: impl Fn(&Expr) -> bool) -> bool {
-    visit_expressions(sql, |part| if wanted(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        .is_break()
+    visit_expressions(sql, |part| {
+        if wanted(part) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })
+    .is_break()
 }
 
 pub fn reads_clock(sql: &impl Visit) -> bool {
@@ -75,9 +99,14 @@ fn reads_rows(expr: &Expr) -> bool {
         Expr::Identifier(_) => !is_clock(expr),
         Expr::Function(call) => {
             let name = call.name.to_string().to_lowercase();
-            call.over.is_some() || is_aggregate(&name) || ["unnest", "columns"].contains(&name.as_str())
+            call.over.is_some()
+                || is_aggregate(&name)
+                || ["unnest", "columns"].contains(&name.as_str())
         }
-        Expr::CompoundIdentifier(_) | Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => true,
+        Expr::CompoundIdentifier(_)
+        | Expr::Subquery(_)
+        | Expr::Exists { .. }
+        | Expr::InSubquery { .. } => true,
         // The binder takes rows apart.
         Expr::Tuple(_) => true,
         _ => false,
@@ -96,7 +125,12 @@ fn is_plain(expr: &Expr) -> bool {
 
 /// Visits the largest expressions that read no rows, except in the arguments of sources.
 fn each_computed_constant(query: &mut Query, each: impl FnMut(&mut Expr)) {
-    let _ = query.visit(&mut Constants { each, depth: 0, is_in_source: false, is_in_call: false });
+    let _ = query.visit(&mut Constants {
+        each,
+        depth: 0,
+        is_in_source: false,
+        is_in_call: false,
+    });
 }
 
 struct Constants<F> {
@@ -113,9 +147,11 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
     type Break = ();
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
-        self.is_in_source =
-            matches!(table, TableFactor::Table { name, .. } if reads_files(&name.to_string().to_lowercase()));
-        self.is_in_call = matches!(table, TableFactor::Table { args: Some(_), .. } | TableFactor::Function { .. });
+        self.is_in_source = matches!(table, TableFactor::Table { name, .. } if reads_files(&name.to_string().to_lowercase()));
+        self.is_in_call = matches!(
+            table,
+            TableFactor::Table { args: Some(_), .. } | TableFactor::Function { .. }
+        );
         ControlFlow::Continue(())
     }
 

@@ -25,7 +25,12 @@ struct InputFinder<'a> {
 
 impl Engine {
     /// What building the model for `window` reads. An incremental model's files are left to `Conditions::record`.
-    pub fn inputs(&self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Inputs> {
+    pub fn inputs(
+        &self,
+        snapshot: &Snapshot,
+        window: Window,
+        catalog: &dyn Catalog,
+    ) -> Result<Inputs> {
         let model = &snapshot.model;
         let mut finder = InputFinder::through(snapshot, window, catalog)?;
         if !model.kind.is_incremental() {
@@ -33,19 +38,28 @@ impl Engine {
                 source.files = self.sources.stamps(&source.paths)?;
             }
         } else if !finder.inputs.sources.is_empty() {
-            let at_any_time = InputFinder::through(snapshot, Window::made_up(0), catalog)?.inputs.sources;
-            let is_fixed = |paths: &Vec<String>| at_any_time.iter().any(|other| other.paths == *paths);
+            let at_any_time = InputFinder::through(snapshot, Window::made_up(0), catalog)?
+                .inputs
+                .sources;
+            let is_fixed =
+                |paths: &Vec<String>| at_any_time.iter().any(|other| other.paths == *paths);
             for source in &mut finder.inputs.sources {
                 source.batch = (!is_fixed(&source.paths)).then_some(window.interval);
             }
         }
-        let code =
-            (finder.is_repeatable && !model.has_statements()).then(|| finder.code.digest(snapshot.data_id()).finish());
-        Ok(Inputs { code, ..finder.inputs })
+        let code = (finder.is_repeatable && !model.has_statements())
+            .then(|| finder.code.digest(snapshot.data_id()).finish());
+        Ok(Inputs {
+            code,
+            ..finder.inputs
+        })
     }
 
     /// Changes when the content of one of the files does. `None` if they cannot be read.
-    pub fn sources_digest<'p>(&self, sources: impl IntoIterator<Item = &'p Vec<String>>) -> Option<Digest> {
+    pub fn sources_digest<'p>(
+        &self,
+        sources: impl IntoIterator<Item = &'p Vec<String>>,
+    ) -> Option<Digest> {
         let mut hasher = Hasher::new("sources");
         for paths in sources {
             for file in self.sources.stamps(paths).ok()? {
@@ -72,28 +86,50 @@ impl<'a> InputFinder<'a> {
     fn model(&mut self, snapshot: &Snapshot, window: Window) -> Result<()> {
         let model = &snapshot.model;
         let lineage = &snapshot.lineage;
-        self.is_repeatable &= lineage.columns.iter().chain([&lineage.rows]).all(|trace| !trace.volatile);
-        let Some(sql) = &model.query else { return Ok(()) };
-        let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
+        self.is_repeatable &= lineage
+            .columns
+            .iter()
+            .chain([&lineage.rows])
+            .all(|trace| !trace.volatile);
+        let Some(sql) = &model.query else {
+            return Ok(());
+        };
+        let tokens = Bindings::of(model, window)
+            .expand(sql, model.dialect)
+            .map_err(|error| model.locate(error))?;
         self.code.text(canonical(&tokens));
-        let mut query = parse_query(tokens, model.dialect.syntax()).map_err(|error| model.locate(error))?;
+        let mut query =
+            parse_query(tokens, model.dialect.syntax()).map_err(|error| model.locate(error))?;
         // Lineage that an earlier release traced may have missed it.
         self.is_repeatable &= !super::folded_time::reads_clock(&query);
         let mut names = model.depends_on.clone();
         let mut sources = Vec::new();
         visit_tables(&mut query, model.dialect.syntax(), &mut |table| {
-            let TableFactor::Table { name, args, .. } = table else { return };
-            let function = name_parts(name, model.dialect.syntax()).pop().unwrap_or_default().to_lowercase();
+            let TableFactor::Table { name, args, .. } = table else {
+                return;
+            };
+            let function = name_parts(name, model.dialect.syntax())
+                .pop()
+                .unwrap_or_default()
+                .to_lowercase();
             match (quoted_path(name), args) {
                 (Some(path), None) => sources.push(Source::from_call("", &[path])),
-                (_, Some(args)) if reads_files(&function) => sources.push(Source::from_call(&function, &args.args)),
+                (_, Some(args)) if reads_files(&function) => {
+                    sources.push(Source::from_call(&function, &args.args))
+                }
                 (_, Some(_)) => {}
-                (None, None) => names.extend(ModelName::from_parts(&name_parts(name, model.dialect.syntax()))),
+                (None, None) => names.extend(ModelName::from_parts(&name_parts(
+                    name,
+                    model.dialect.syntax(),
+                ))),
             }
         });
         for source in sources {
             let paths = source?.paths;
-            self.inputs.sources.push(SourceRead { paths, ..SourceRead::default() });
+            self.inputs.sources.push(SourceRead {
+                paths,
+                ..SourceRead::default()
+            });
         }
         for name in names {
             if self.seen.insert(name.clone()) {
@@ -109,10 +145,20 @@ impl<'a> InputFinder<'a> {
             // Such as a `depends_on` in another database. If the query needs it, running it says so.
             Err(_) | Ok(ResolvedTable::Values(_)) => self.is_repeatable = false,
             Ok(ResolvedTable::Stored(table) | ResolvedTable::Within(table, ..)) => {
-                self.inputs.tables.insert(table.model.clone(), table.content_digest());
+                self.inputs
+                    .tables
+                    .insert(table.model.clone(), table.content_digest());
             }
-            Ok(ResolvedTable::Computed { snapshot: view, window, .. }) => {
-                let window = if view.model.kind == Kind::Embedded { reader_window } else { window };
+            Ok(ResolvedTable::Computed {
+                snapshot: view,
+                window,
+                ..
+            }) => {
+                let window = if view.model.kind == Kind::Embedded {
+                    reader_window
+                } else {
+                    window
+                };
                 self.model(&view, window)?;
             }
         }

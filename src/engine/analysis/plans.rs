@@ -24,12 +24,17 @@ pub fn replace(expr: &Expr, replacement: impl Fn(&Expr) -> Option<Expr>) -> Expr
 }
 
 pub fn is_date_or_timestamp(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+    matches!(
+        data_type,
+        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)
+    )
 }
 
 /// Whether a value in the columns of `input` is a date or a timestamp.
 pub fn is_time(value: &Expr, input: &LogicalPlan) -> bool {
-    value.get_type(input.schema()).is_ok_and(|data_type| is_date_or_timestamp(&data_type))
+    value
+        .get_type(input.schema())
+        .is_ok_and(|data_type| is_date_or_timestamp(&data_type))
 }
 
 /// The nodes of `plan` and of its subqueries that pass `test`.
@@ -79,10 +84,13 @@ pub fn is_leaf(node: &LogicalPlan) -> bool {
 #[recursive::recursive]
 pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
     match plan {
-        LogicalPlan::Projection(node) => definition(substitute(&expr, plan.schema(), &node.expr), &node.input),
-        LogicalPlan::SubqueryAlias(node) => {
-            definition(substitute(&expr, plan.schema(), &columns_of(&node.input)), &node.input)
+        LogicalPlan::Projection(node) => {
+            definition(substitute(&expr, plan.schema(), &node.expr), &node.input)
         }
+        LogicalPlan::SubqueryAlias(node) => definition(
+            substitute(&expr, plan.schema(), &columns_of(&node.input)),
+            &node.input,
+        ),
         LogicalPlan::Filter(node) => definition(expr, &node.input),
         LogicalPlan::Sort(node) if node.fetch.is_none() => definition(expr, &node.input),
         _ => (expr, plan),
@@ -92,9 +100,10 @@ pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
 /// Follows `expr` down through projections and windows, and rewrites it in the columns below them.
 pub fn origin(expr: &Expr, plan: &LogicalPlan) -> Expr {
     match plan {
-        LogicalPlan::Projection(projection) => {
-            origin(&substitute(expr, plan.schema(), &projection.expr), &projection.input)
-        }
+        LogicalPlan::Projection(projection) => origin(
+            &substitute(expr, plan.schema(), &projection.expr),
+            &projection.input,
+        ),
         LogicalPlan::Window(window) => origin(expr, &window.input),
         _ => expr.clone(),
     }
@@ -102,11 +111,22 @@ pub fn origin(expr: &Expr, plan: &LogicalPlan) -> Expr {
 
 /// `expr` with each column of `schema` replaced by the value at its position.
 pub fn substitute(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Expr {
-    replace(expr, |part| Some(values.get(schema.maybe_index_of_column(part.try_as_col()?)?)?.clone().unalias()))
+    replace(expr, |part| {
+        Some(
+            values
+                .get(schema.maybe_index_of_column(part.try_as_col()?)?)?
+                .clone()
+                .unalias(),
+        )
+    })
 }
 
 pub fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
+    plan.schema()
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect()
 }
 
 /// A reference to the column `name`, with no table.
@@ -139,12 +159,18 @@ pub fn has_grouping_sets(node: &Aggregate) -> bool {
 
 /// The expression behind each column of an aggregate with no grouping sets.
 pub fn aggregate_values(node: &Aggregate) -> Vec<Expr> {
-    node.group_expr.iter().chain(&node.aggr_expr).cloned().collect()
+    node.group_expr
+        .iter()
+        .chain(&node.aggr_expr)
+        .cloned()
+        .collect()
 }
 
 /// Whether `schema` has every column that `expr` reads.
 pub fn is_in_schema(expr: &Expr, schema: &DFSchema) -> bool {
-    expr.column_refs().iter().all(|column| schema.has_column(column))
+    expr.column_refs()
+        .iter()
+        .all(|column| schema.has_column(column))
 }
 
 /// The columns of all the `inputs` together.
@@ -166,6 +192,9 @@ pub fn conditions_of(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 pub fn join_conditions(join: &Join) -> Vec<Expr> {
-    let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
+    let keys = join
+        .on
+        .iter()
+        .map(|(left, right)| left.clone().eq(right.clone()));
     keys.chain(join.filter.iter().flat_map(conjuncts)).collect()
 }

@@ -51,7 +51,10 @@ impl TracedQuery {
     fn merge_with_later(&mut self, later: &Self, rows_follow_clock: bool) {
         let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
             if trace.digest != other.digest {
-                trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
+                trace.digest = Hasher::new("timed")
+                    .digest(trace.digest)
+                    .digest(other.digest)
+                    .finish();
                 trace.volatile |= volatile;
             }
         };
@@ -60,7 +63,9 @@ impl TracedQuery {
         let other = &later.described.lineage;
         merge(&mut lineage.rows, &other.rows, rows_follow_clock);
         for (index, (trace, other)) in lineage.columns.iter_mut().zip(&other.columns).enumerate() {
-            let holds_time = digests.as_ref().is_none_or(|(first, second)| first.get(index) != second.get(index));
+            let holds_time = digests
+                .as_ref()
+                .is_none_or(|(first, second)| first.get(index) != second.get(index));
             merge(trace, other, holds_time);
         }
     }
@@ -84,7 +89,12 @@ pub struct TypingTables<'a> {
 }
 
 impl<'a> TypingTables<'a> {
-    pub fn new(engine: &'a Engine, shapes: Shapes<'a>, dialect: Dialect, expected: &'a [Column]) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        shapes: Shapes<'a>,
+        dialect: Dialect,
+        expected: &'a [Column],
+    ) -> Self {
         Self {
             engine,
             shapes,
@@ -100,13 +110,17 @@ impl<'a> TypingTables<'a> {
 
     /// Lets the binder seal the parts that a query repeats.
     pub fn sealing(self) -> Self {
-        Self { may_seal: true, ..self }
+        Self {
+            may_seal: true,
+            ..self
+        }
     }
 
     fn scan(&self, shape: Arc<TableShape>) -> Result<TablePlan> {
         let source = Arc::new(LogicalTableSource::new(arrow_schema(&shape.columns)));
         let key = format!("{} #{}", shape.name, self.scanned.borrow().len());
-        let plan = LogicalPlanBuilder::scan(TableReference::bare(key.as_str()), source, None)?.build()?;
+        let plan =
+            LogicalPlanBuilder::scan(TableReference::bare(key.as_str()), source, None)?.build()?;
         let table = TablePlan::new(plan, &shape.columns);
         self.scanned.borrow_mut().insert(key, shape);
         Ok(table)
@@ -124,14 +138,29 @@ impl TableResolver for TypingTables<'_> {
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         let source = Source::from_call(function, arguments)?;
-        let StandIns { real, is_complete, first } = self.stand_ins;
+        let StandIns {
+            real,
+            is_complete,
+            first,
+        } = self.stand_ins;
         let (real, columns) = match source.among(real, || is_complete) {
             Some(known) => known.clone(),
-            None => (source.clone(), self.engine.source_columns(&source, self.dialect, self.expected)?),
+            None => (
+                source.clone(),
+                self.engine
+                    .source_columns(&source, self.dialect, self.expected)?,
+            ),
         };
         let first = first.get(self.named.borrow().len()).unwrap_or(&source);
-        let shape = TableShape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
-        let shape = TableShape { rows: TableShape::outside_rows(&source.digest().to_string()), ..shape };
+        let shape = TableShape::outside(
+            real.to_string(),
+            &first.digest().to_string(),
+            columns.clone(),
+        );
+        let shape = TableShape {
+            rows: TableShape::outside_rows(&source.digest().to_string()),
+            ..shape
+        };
         self.sources.borrow_mut().push((real, columns));
         self.named.borrow_mut().push(source);
         self.scan(Arc::new(shape))
@@ -150,15 +179,35 @@ pub struct QueryTracer<'a> {
 
 impl QueryTracer<'_> {
     pub fn trace(&self, query: &Query, window: Window) -> Result<TracedQuery> {
-        let Self { engine, model, shapes, expected, stand_ins } = *self;
+        let Self {
+            engine,
+            model,
+            shapes,
+            expected,
+            stand_ins,
+        } = *self;
         let may_seal = !model.kind.is_incremental();
-        let typing = TypingTables { stand_ins, may_seal, ..TypingTables::new(engine, shapes, model.dialect, expected) };
-        let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
-        let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
+        let typing = TypingTables {
+            stand_ins,
+            may_seal,
+            ..TypingTables::new(engine, shapes, model.dialect, expected)
+        };
+        let bound = engine
+            .binder(model.dialect, &typing, window.now)?
+            .query(query)?;
+        let lineage = lineage::trace(
+            &bound.plan,
+            &typing.scanned.borrow(),
+            Fingerprint::data_hash(model)?,
+        );
         let columns = Rows::bound(engine, bound.clone(), 0).columns()?;
         let by_scan = typing.scanned.take();
         Ok(TracedQuery {
-            described: ModelDescription { columns, lineage, sources: typing.sources.take() },
+            described: ModelDescription {
+                columns,
+                lineage,
+                sources: typing.sources.take(),
+            },
             reads_clock: bound.clock != ClockDependence::Unread,
             named: typing.named.take(),
             scanned: by_scan.values().cloned().collect(),
@@ -179,10 +228,20 @@ impl QueryTracer<'_> {
         let mut first = self.trace(&query, windows[0])?;
         let reads_clock = first.reads_clock;
         let named = first.named.clone();
-        if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
+        if !reads_clock
+            && !mentioned
+                .iter()
+                .any(|name| Bindings::is_time_variable(name))
+        {
             return Ok(first.described);
         }
-        let later = QueryTracer { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
+        let later = QueryTracer {
+            stand_ins: StandIns {
+                first: &named,
+                ..self.stand_ins
+            },
+            ..*self
+        };
         let mut queries = [query, model.render(windows[1])?];
         let is_marked = folded_time::mark(&mut queries);
         let second = later.trace(&queries[1], windows[1]);
@@ -192,11 +251,15 @@ impl QueryTracer<'_> {
                 make_all_timed(&mut first.described.lineage, Fingerprint::data_hash(model)?);
                 return Ok(first.described);
             };
-            marked.described = ModelDescription { lineage: marked.described.lineage, ..first.described };
+            marked.described = ModelDescription {
+                lineage: marked.described.lineage,
+                ..first.described
+            };
             first = marked;
         }
         let second = second?;
-        let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
+        let rows_follow_clock =
+            reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
         first.merge_with_later(&second, rows_follow_clock);
         Ok(first.described)
     }
@@ -205,7 +268,10 @@ impl QueryTracer<'_> {
 /// Makes every trace volatile, and dependent on the model's whole `code`.
 fn make_all_timed(lineage: &mut Lineage, code: Digest) {
     for trace in lineage.traces_mut() {
-        trace.digest = Hasher::new("timed").digest(trace.digest).digest(code).finish();
+        trace.digest = Hasher::new("timed")
+            .digest(trace.digest)
+            .digest(code)
+            .finish();
         trace.volatile = true;
     }
 }

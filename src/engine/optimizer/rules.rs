@@ -48,21 +48,35 @@ fn missing_rule(name: &str) -> Error {
 }
 
 pub fn logical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
-    logical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| missing_rule(name))
+    logical(builder)
+        .iter()
+        .position(|rule| rule.name() == name)
+        .ok_or_else(|| missing_rule(name))
 }
 
 pub fn physical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
-    physical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| missing_rule(name))
+    physical(builder)
+        .iter()
+        .position(|rule| rule.name() == name)
+        .ok_or_else(|| missing_rule(name))
 }
 
-pub fn before_logical(builder: &mut SessionStateBuilder, name: &str, rule: LogicalRule) -> Result<()> {
+pub fn before_logical(
+    builder: &mut SessionStateBuilder,
+    name: &str,
+    rule: LogicalRule,
+) -> Result<()> {
     let position = logical_position(builder, name)?;
     logical(builder).insert(position, Arc::new(rule));
     Ok(())
 }
 
 pub fn once_after_analysis(builder: &mut SessionStateBuilder, rule: LogicalRule) {
-    builder.analyzer().get_or_insert_default().rules.push(Arc::new(rule));
+    builder
+        .analyzer()
+        .get_or_insert_default()
+        .rules
+        .push(Arc::new(rule));
 }
 
 pub fn first_physical(
@@ -108,13 +122,22 @@ pub fn around_each_physical(
     physical_position(builder, name)?;
     let rules = physical(builder);
     let with_guards = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| {
-        if rule.name() == name { vec![physical_rule(before), rule, physical_rule(after)] } else { vec![rule] }
+        if rule.name() == name {
+            vec![physical_rule(before), rule, physical_rule(after)]
+        } else {
+            vec![rule]
+        }
     };
-    *rules = std::mem::take(rules).into_iter().flat_map(with_guards).collect();
+    *rules = std::mem::take(rules)
+        .into_iter()
+        .flat_map(with_guards)
+        .collect();
     Ok(())
 }
 
-fn physical_rule(rewrite: fn(PhysicalPlan) -> Rewritten<PhysicalPlan>) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
+fn physical_rule(
+    rewrite: fn(PhysicalPlan) -> Rewritten<PhysicalPlan>,
+) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
     named_physical(GUARD, move |plan, _| rewrite(plan))
 }
 
@@ -123,7 +146,10 @@ pub fn named_physical(
     name: &'static str,
     rewrite: impl Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
 ) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
-    Arc::new(PhysicalRule { name, rewrite: Box::new(rewrite) })
+    Arc::new(PhysicalRule {
+        name,
+        rewrite: Box::new(rewrite),
+    })
 }
 
 /// Leaves the rules without which a plan does not run.
@@ -152,15 +178,21 @@ pub fn rewrite_expressions(
     let names = NamePreserver::new(&node);
     node.map_expressions(|expr| {
         let name = names.save(&expr);
-        Ok(expr.transform_up(|part| change(part, &schema))?.update_data(|expr| name.restore(expr)))
+        Ok(expr
+            .transform_up(|part| change(part, &schema))?
+            .update_data(|expr| name.restore(expr)))
     })
 }
 
 /// The rule that drops unused columns, after its guard.
 pub fn column_pruning(state: &SessionState) -> LogicalRules {
     let rules = state.optimizers();
-    let position = rules.iter().position(|rule| rule.name() == "optimize_projections");
-    position.map_or_else(Vec::new, |position| rules[position.saturating_sub(1)..=position].to_vec())
+    let position = rules
+        .iter()
+        .position(|rule| rule.name() == "optimize_projections");
+    position.map_or_else(Vec::new, |position| {
+        rules[position.saturating_sub(1)..=position].to_vec()
+    })
 }
 
 /// A rule that is offered each node, from the leaves up.
@@ -182,12 +214,17 @@ impl AnalyzerRule for LogicalRule {
         GUARD
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> datafusion::common::Result<LogicalPlan> {
+    fn analyze(
+        &self,
+        plan: LogicalPlan,
+        _: &ConfigOptions,
+    ) -> datafusion::common::Result<LogicalPlan> {
         Ok(plan.transform_up_with_subqueries(self.0)?.data)
     }
 }
 
-type PhysicalRewrite = dyn Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync;
+type PhysicalRewrite =
+    dyn Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync;
 
 struct PhysicalRule {
     name: &'static str,
@@ -195,7 +232,11 @@ struct PhysicalRule {
 }
 
 impl PhysicalOptimizerRule for PhysicalRule {
-    fn optimize(&self, plan: PhysicalPlan, options: &ConfigOptions) -> datafusion::common::Result<PhysicalPlan> {
+    fn optimize(
+        &self,
+        plan: PhysicalPlan,
+        options: &ConfigOptions,
+    ) -> datafusion::common::Result<PhysicalPlan> {
         Ok((self.rewrite)(plan, options)?.data)
     }
 

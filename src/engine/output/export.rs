@@ -31,7 +31,9 @@ pub enum ExportFormat {
 impl Rows<'_> {
     pub fn export(&self, format: ExportFormat, out: &mut (dyn Write + Send)) -> Result<()> {
         match format {
-            ExportFormat::Csv { header, delimiter } => self.export_csv(header, char::from(delimiter), out),
+            ExportFormat::Csv { header, delimiter } => {
+                self.export_csv(header, char::from(delimiter), out)
+            }
             ExportFormat::JsonArray | ExportFormat::JsonLines => {
                 self.export_json(matches!(format, ExportFormat::JsonArray), out)
             }
@@ -44,7 +46,11 @@ impl Rows<'_> {
         // The header waits for the first rows, so that a query that fails at once prints nothing.
         let mut text = String::new();
         if header {
-            csv_line(&mut text, delimiter, self.names.iter().map(|name| Some(name.as_str())));
+            csv_line(
+                &mut text,
+                delimiter,
+                self.names.iter().map(|name| Some(name.as_str())),
+            );
         }
         let columns = self.columns()?;
         self.for_each(|batch| {
@@ -58,16 +64,23 @@ impl Rows<'_> {
                 csv_line(
                     &mut text,
                     delimiter,
-                    texts.iter().map(|column| column.is_valid(row).then(|| column.value(row))),
+                    texts
+                        .iter()
+                        .map(|column| column.is_valid(row).then(|| column.value(row))),
                 );
             }
-            out.write_all(std::mem::take(&mut text).as_bytes()).map_err(unwritable)
+            out.write_all(std::mem::take(&mut text).as_bytes())
+                .map_err(unwritable)
         })?;
         out.write_all(text.as_bytes()).map_err(unwritable)
     }
 
     fn export_json(&self, as_array: bool, out: &mut dyn Write) -> Result<()> {
-        let names: Vec<String> = self.columns()?.into_iter().map(|column| column.name).collect();
+        let names: Vec<String> = self
+            .columns()?
+            .into_iter()
+            .map(|column| column.name)
+            .collect();
         let mut separator = if as_array { "[\n" } else { "" };
         let mut has_rows = false;
         self.for_each(|batch| {
@@ -89,17 +102,30 @@ impl Rows<'_> {
 
     fn export_parquet(&self, out: &mut (dyn Write + Send)) -> Result<()> {
         let writable = |column: Column| {
-            Column::new(column.name, with_intervals_as(&column.of, &Type::Text).or_known(&Type::Int(32)))
+            Column::new(
+                column.name,
+                with_intervals_as(&column.of, &Type::Text).or_known(&Type::Int(32)),
+            )
         };
         let columns: Vec<Column> = self.columns()?.into_iter().map(writable).collect();
         let schema = arrow_schema(&columns);
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .build();
         let properties = without_float_bounds(properties, &schema).map_err(unwritable)?;
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let mut writer = ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(unwritable)?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true);
+        let mut writer =
+            ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(unwritable)?;
         let rows = self.clone().padded_to(&columns, Dialect::DuckDb)?;
         rows.for_each(|batch| {
-            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).map_err(unwritable)?;
+            writer
+                .write(&RecordBatch::try_new(
+                    schema.clone(),
+                    batch.columns().to_vec(),
+                )?)
+                .map_err(unwritable)?;
             if writer.memory_size() > ROW_GROUP_BYTES {
                 writer.flush().map_err(unwritable)?;
             }
@@ -110,7 +136,11 @@ impl Rows<'_> {
     }
 }
 
-pub fn csv_line(text: &mut String, delimiter: char, cells: impl Iterator<Item = Option<impl AsRef<str>>>) {
+pub fn csv_line(
+    text: &mut String,
+    delimiter: char,
+    cells: impl Iterator<Item = Option<impl AsRef<str>>>,
+) {
     for (index, cell) in cells.enumerate() {
         if index > 0 {
             text.push(delimiter);
@@ -128,31 +158,58 @@ pub fn csv_line(text: &mut String, delimiter: char, cells: impl Iterator<Item = 
 }
 
 fn unwritable(cause: impl fmt::Display) -> Error {
-    Error::new(Code::Unavailable, format!("cannot write the result: {cause}"))
+    Error::new(
+        Code::Unavailable,
+        format!("cannot write the result: {cause}"),
+    )
 }
 
-fn json_objects<'n>(names: impl Iterator<Item = &'n String>, arrays: &[ArrayRef], rows: usize) -> Result<Vec<String>> {
+fn json_objects<'n>(
+    names: impl Iterator<Item = &'n String>,
+    arrays: &[ArrayRef],
+    rows: usize,
+) -> Result<Vec<String>> {
     let fields = names
         .zip(arrays)
         .map(|(name, array)| Ok((json_string(name), json_values(array)?)))
         .collect::<Result<Vec<_>>>()?;
     let object = |row: usize| {
-        fields.iter().map(|(name, values)| format!("{name}: {}", values[row])).collect::<Vec<_>>().join(", ")
+        fields
+            .iter()
+            .map(|(name, values)| format!("{name}: {}", values[row]))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
-    Ok((0..rows).map(|row| format!("{{{}}}", object(row))).collect())
+    Ok((0..rows)
+        .map(|row| format!("{{{}}}", object(row)))
+        .collect())
 }
 
 /// Numbers are written digit for digit, never through a float.
 pub fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
     let values: Vec<String> = match array.data_type() {
-        DataType::Struct(fields) => {
-            json_objects(fields.iter().map(|field| field.name()), array.as_struct().columns(), array.len())?
-        }
+        DataType::Struct(fields) => json_objects(
+            fields.iter().map(|field| field.name()),
+            array.as_struct().columns(),
+            array.len(),
+        )?,
         DataType::List(_) => {
             let list = |items: Option<ArrayRef>| {
-                Ok(format!("[{}]", items.as_ref().map(json_values).transpose()?.unwrap_or_default().join(", ")))
+                Ok(format!(
+                    "[{}]",
+                    items
+                        .as_ref()
+                        .map(json_values)
+                        .transpose()?
+                        .unwrap_or_default()
+                        .join(", ")
+                ))
             };
-            array.as_list::<i32>().iter().map(list).collect::<Result<_>>()?
+            array
+                .as_list::<i32>()
+                .iter()
+                .map(list)
+                .collect::<Result<_>>()?
         }
         data_type => {
             let is_bare = |text: &str| {
@@ -165,13 +222,22 @@ pub fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
                 Some((sign @ ("" | "-"), fraction)) => format!("{sign}0.{fraction}"),
                 _ => text.to_owned(),
             };
-            to_text(array)?.iter().map(|text| text.map_or("null".to_owned(), value)).collect()
+            to_text(array)?
+                .iter()
+                .map(|text| text.map_or("null".to_owned(), value))
+                .collect()
         }
     };
     Ok(values
         .into_iter()
         .enumerate()
-        .map(|(row, value)| if array.is_null(row) { "null".to_owned() } else { value })
+        .map(|(row, value)| {
+            if array.is_null(row) {
+                "null".to_owned()
+            } else {
+                value
+            }
+        })
         .collect())
 }
 

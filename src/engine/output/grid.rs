@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringViewArray, StructArray,
-    new_empty_array, new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions,
+    StringViewArray, StructArray, new_empty_array, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
@@ -31,7 +31,11 @@ impl Rows<'_> {
     /// Computes them once, for many readers.
     pub fn in_memory(self) -> Result<Self> {
         let table = MemTable::try_new(arrow_schema(&self.columns()?), vec![self.batches()?])?;
-        Ok(Self::named_by_schema(self.engine, scan_of("rows", Arc::new(table))?, 0))
+        Ok(Self::named_by_schema(
+            self.engine,
+            scan_of("rows", Arc::new(table))?,
+            0,
+        ))
     }
 }
 
@@ -39,14 +43,22 @@ impl Engine {
     /// The values, each cast to its column's type.
     pub fn rows_of<'e>(&'e self, name: &str, grid: &Grid) -> Result<Rows<'e>> {
         let arrays = grid.columns.iter().enumerate().map(|(index, column)| {
-            array_of(&grid.rows.iter().map(|row| &row[index]).collect::<Vec<_>>(), &column.of)
-                .map_err(|error| error.context(format_args!("column `{}`", column.name)))
+            array_of(
+                &grid.rows.iter().map(|row| &row[index]).collect::<Vec<_>>(),
+                &column.of,
+            )
+            .map_err(|error| error.context(format_args!("column `{}`", column.name)))
         });
         let schema = arrow_schema(&grid.columns);
         let size = RecordBatchOptions::new().with_row_count(Some(grid.rows.len()));
-        let batch = RecordBatch::try_new_with_options(schema.clone(), Error::gather(arrays)?, &size)?;
+        let batch =
+            RecordBatch::try_new_with_options(schema.clone(), Error::gather(arrays)?, &size)?;
         let table = MemTable::try_new(schema, vec![vec![batch]])?;
-        Ok(Rows::named_by_schema(self, scan_of(name, Arc::new(table))?, 0))
+        Ok(Rows::named_by_schema(
+            self,
+            scan_of(name, Arc::new(table))?,
+            0,
+        ))
     }
 
     pub fn seed_grid(&self, seed: &Model, bytes: Bytes, expected: &[Column]) -> Result<Grid> {
@@ -56,7 +68,10 @@ impl Engine {
 
 impl Rows<'_> {
     pub fn grid(&self) -> Result<Grid> {
-        let mut grid = Grid { columns: self.columns()?, rows: Vec::new() };
+        let mut grid = Grid {
+            columns: self.columns()?,
+            rows: Vec::new(),
+        };
         self.for_each(|batch| {
             grid.rows.extend(rows_of_batch(&batch)?);
             Ok(())
@@ -81,26 +96,45 @@ pub fn cell_text(value: &Value) -> Option<String> {
 }
 
 fn rows_of_batch(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
-    let columns = batch.columns().iter().map(values_of).collect::<Result<Vec<_>>>()?;
-    Ok((0..batch.num_rows()).map(|row| columns.iter().map(|all| all[row].clone()).collect()).collect())
+    let columns = batch
+        .columns()
+        .iter()
+        .map(values_of)
+        .collect::<Result<Vec<_>>>()?;
+    Ok((0..batch.num_rows())
+        .map(|row| columns.iter().map(|all| all[row].clone()).collect())
+        .collect())
 }
 
 fn values_of(array: &ArrayRef) -> Result<Vec<Value>> {
     let array = to_canonical(array)?;
     let rows = 0..array.len();
     let values: Vec<Value> = match array.data_type() {
-        DataType::List(_) => {
-            rows.map(|row| values_of(&array.as_list::<i32>().value(row)).map(Value::Array)).collect::<Result<_>>()?
-        }
+        DataType::List(_) => rows
+            .map(|row| values_of(&array.as_list::<i32>().value(row)).map(Value::Array))
+            .collect::<Result<_>>()?,
         DataType::Struct(fields) => {
-            let columns = array.as_struct().columns().iter().map(values_of).collect::<Result<Vec<_>>>()?;
-            rows.map(|row| fields.iter().zip(&columns).map(|(field, all)| (field.name(), all[row].clone())).collect())
-                .collect()
+            let columns = array
+                .as_struct()
+                .columns()
+                .iter()
+                .map(values_of)
+                .collect::<Result<Vec<_>>>()?;
+            rows.map(|row| {
+                fields
+                    .iter()
+                    .zip(&columns)
+                    .map(|(field, all)| (field.name(), all[row].clone()))
+                    .collect()
+            })
+            .collect()
         }
         DataType::Map(..) => {
             let object = |row| {
                 let entries = array.as_map().value(row);
-                let keys = values_of(entries.column(0))?.into_iter().map(|key| cell_text(&key).unwrap_or_default());
+                let keys = values_of(entries.column(0))?
+                    .into_iter()
+                    .map(|key| cell_text(&key).unwrap_or_default());
                 Ok(keys.zip(values_of(entries.column(1))?).collect())
             };
             rows.map(object).collect::<Result<_>>()?
@@ -110,7 +144,13 @@ fn values_of(array: &ArrayRef) -> Result<Vec<Value>> {
     Ok(values
         .into_iter()
         .enumerate()
-        .map(|(row, value)| if array.is_null(row) { Value::Null } else { value })
+        .map(|(row, value)| {
+            if array.is_null(row) {
+                Value::Null
+            } else {
+                value
+            }
+        })
         .collect())
 }
 
@@ -121,12 +161,22 @@ fn array_of(values: &[&Value], of: &Type) -> Result<ArrayRef> {
     if !matches!(of, Type::List(_) | Type::Struct(_) | Type::Map(..)) {
         return cast_texts(values, of);
     }
-    let cells = values.iter().map(|value| nested(value, of)).collect::<Result<Vec<_>>>()?;
-    Ok(arrow::compute::concat(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    let cells = values
+        .iter()
+        .map(|value| nested(value, of))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(arrow::compute::concat(
+        &cells.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+    )?)
 }
 
 fn cast_texts(values: &[&Value], of: &Type) -> Result<ArrayRef> {
-    let mut texts: ArrayRef = Arc::new(values.iter().map(|value| cell_text(value)).collect::<StringViewArray>());
+    let mut texts: ArrayRef = Arc::new(
+        values
+            .iter()
+            .map(|value| cell_text(value))
+            .collect::<StringViewArray>(),
+    );
     if *of == Type::Timestamp {
         // A plain cast would drop an offset rather than apply it.
         texts = cast_array(&texts, &Type::TimestampTz.arrow(), Dialect::DuckDb).unwrap_or(texts);
@@ -140,7 +190,12 @@ fn nested(value: &Value, of: &Type) -> Result<ArrayRef> {
         (Value::Null, _, arrow) => new_null_array(&arrow, 1),
         (Value::Array(items), Type::List(item), DataType::List(field)) => {
             let values = array_of(&items.iter().collect::<Vec<_>>(), item)?;
-            Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths([items.len()]), values, None)?)
+            Arc::new(ListArray::try_new(
+                field,
+                OffsetBuffer::from_lengths([items.len()]),
+                values,
+                None,
+            )?)
         }
         (Value::Object(object), Type::Struct(columns), DataType::Struct(fields)) => {
             let mut values = vec![&Value::Null; columns.len()];
@@ -148,18 +203,34 @@ fn nested(value: &Value, of: &Type) -> Result<ArrayRef> {
                 let unknown = || Error::not_found(format!("{of} has no field `{name}`"));
                 values[find_column(columns, name).ok_or_else(unknown)?] = value;
             }
-            let arrays = values.into_iter().zip(columns).map(|(value, column)| array_of(&[value], &column.of));
-            Arc::new(StructArray::try_new_with_length(fields, arrays.collect::<Result<_>>()?, None, 1)?)
+            let arrays = values
+                .into_iter()
+                .zip(columns)
+                .map(|(value, column)| array_of(&[value], &column.of));
+            Arc::new(StructArray::try_new_with_length(
+                fields,
+                arrays.collect::<Result<_>>()?,
+                None,
+                1,
+            )?)
         }
         (Value::Object(object), Type::Map(key, item), DataType::Map(field, _)) => {
-            let DataType::Struct(pair) = field.data_type().clone() else { return Err(Error::bug("a map of no pairs")) };
+            let DataType::Struct(pair) = field.data_type().clone() else {
+                return Err(Error::bug("a map of no pairs"));
+            };
             let keys: Vec<Value> = object.keys().map(|key| key.as_str().into()).collect();
             let arrays = vec![
                 array_of(&keys.iter().collect::<Vec<_>>(), key)?,
                 array_of(&object.values().collect::<Vec<_>>(), item)?,
             ];
             let entries = StructArray::try_new(pair, arrays, None)?;
-            Arc::new(MapArray::try_new(field, OffsetBuffer::from_lengths([object.len()]), entries, None, false)?)
+            Arc::new(MapArray::try_new(
+                field,
+                OffsetBuffer::from_lengths([object.len()]),
+                entries,
+                None,
+                false,
+            )?)
         }
         _ => cast_texts(&[value], of)?,
     })

@@ -34,9 +34,21 @@ pub const WIRE_TYPES: [(WireType, WireType, &str); 15] = [
     (WireType::TEXT, WireType::TEXT_ARRAY, "text"),
     (WireType::BYTEA, WireType::BYTEA_ARRAY, "bytea"),
     (WireType::DATE, WireType::DATE_ARRAY, "date"),
-    (WireType::TIME, WireType::TIME_ARRAY, "time without time zone"),
-    (WireType::TIMESTAMP, WireType::TIMESTAMP_ARRAY, "timestamp without time zone"),
-    (WireType::TIMESTAMPTZ, WireType::TIMESTAMPTZ_ARRAY, "timestamp with time zone"),
+    (
+        WireType::TIME,
+        WireType::TIME_ARRAY,
+        "time without time zone",
+    ),
+    (
+        WireType::TIMESTAMP,
+        WireType::TIMESTAMP_ARRAY,
+        "timestamp without time zone",
+    ),
+    (
+        WireType::TIMESTAMPTZ,
+        WireType::TIMESTAMPTZ_ARRAY,
+        "timestamp with time zone",
+    ),
     (WireType::INTERVAL, WireType::INTERVAL_ARRAY, "interval"),
     (WireType::JSON, WireType::JSON_ARRAY, "json"),
 ];
@@ -59,7 +71,10 @@ pub fn wire_type(of: &Type) -> WireType {
         Type::Interval => WireType::INTERVAL,
         Type::List(item) if !item.arrow().is_nested() => {
             let item = wire_type(item);
-            WIRE_TYPES.into_iter().find(|(one, ..)| *one == item).map_or(WireType::JSON, |(_, array, _)| array)
+            WIRE_TYPES
+                .into_iter()
+                .find(|(one, ..)| *one == item)
+                .map_or(WireType::JSON, |(_, array, _)| array)
         }
         Type::List(_) | Type::Struct(_) => WireType::JSON,
     }
@@ -99,17 +114,28 @@ pub fn wire_rows(batch: &RecordBatch, columns: &[(Column, bool)]) -> Result<Vec<
             Type::Map(..) => Arc::new(spell(&array, Dialect::DuckDb)),
             _ if wire == WireType::JSON => {
                 let texts = json_values(&array)?.into_iter().enumerate();
-                Arc::new(texts.map(|(row, text)| array.is_valid(row).then_some(text)).collect::<StringViewArray>())
+                Arc::new(
+                    texts
+                        .map(|(row, text)| array.is_valid(row).then_some(text))
+                        .collect::<StringViewArray>(),
+                )
             }
             // PostgreSQL's timestamps end at microseconds.
             _ => cast_array(&array, &in_microseconds(array.data_type()), Dialect::DuckDb)?,
         };
-        let array =
-            if *is_binary || wire == WireType::BOOL { array } else { Arc::new(spell(&array, Dialect::Postgres)) };
+        let array = if *is_binary || wire == WireType::BOOL {
+            array
+        } else {
+            Arc::new(spell(&array, Dialect::Postgres))
+        };
         for (index, row) in rows.iter_mut().enumerate() {
             match array.as_boolean_opt() {
                 Some(flags) if !is_binary && flags.is_valid(index) => {
-                    row.put_slice(if flags.value(index) { b"\0\0\0\x01t" } else { b"\0\0\0\x01f" })
+                    row.put_slice(if flags.value(index) {
+                        b"\0\0\0\x01t"
+                    } else {
+                        b"\0\0\0\x01f"
+                    })
                 }
                 _ => put_cell(row, &array, index, &column.of),
             }
@@ -141,7 +167,9 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
         DataType::Int64 => out.put_i64(get!(Int64Type)),
         DataType::Float32 => out.put_f32(get!(Float32Type)),
         DataType::Float64 => out.put_f64(get!(Float64Type)),
-        DataType::UInt64 | DataType::Decimal128(..) => put_numeric(out, &value(array, row, Dialect::Postgres)),
+        DataType::UInt64 | DataType::Decimal128(..) => {
+            put_numeric(out, &value(array, row, Dialect::Postgres))
+        }
         DataType::Utf8View => out.put_slice(array.as_string_view().value(row).as_bytes()),
         DataType::BinaryView => out.put_slice(array.as_binary_view().value(row)),
         DataType::Date32 => out.put_i32(match get!(Date32Type) {
@@ -156,7 +184,11 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
             _ => i64::MIN,
         }),
         DataType::Interval(_) => {
-            let SqlInterval { months, days, micros } = get!(IntervalMonthDayNanoType).into();
+            let SqlInterval {
+                months,
+                days,
+                micros,
+            } = get!(IntervalMonthDayNanoType).into();
             out.put_i64(micros);
             out.put_i32(days);
             out.put_i32(months);
@@ -195,10 +227,18 @@ fn put_numeric(out: &mut BytesMut, text: &str) {
     let before = whole.len().next_multiple_of(4);
     let after = fraction.len().next_multiple_of(4);
     let padded = format!("{whole:0>before$}{fraction:0<after$}");
-    let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
+    let group = |digits: &[u8]| {
+        digits
+            .iter()
+            .fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'))
+    };
     let groups: Vec<u16> = padded.as_bytes().chunks(4).map(group).collect();
     let first = groups.iter().position(|group| *group != 0).unwrap_or(0);
-    let groups = &groups[first..groups.iter().rposition(|group| *group != 0).map_or(0, |last| last + 1)];
+    let groups = &groups[first
+        ..groups
+            .iter()
+            .rposition(|group| *group != 0)
+            .map_or(0, |last| last + 1)];
     out.put_u16(groups.len() as u16);
     out.put_i16((before / 4) as i16 - 1 - first as i16);
     out.put_u16(if size == text { 0 } else { NEGATIVE });
@@ -213,13 +253,21 @@ pub fn text_of_binary(bytes: &[u8], wire: &WireType) -> Result<String> {
     let mut rest = bytes;
     match read(&mut rest, wire) {
         Some(text) if rest.is_empty() => Ok(text),
-        _ => Err(Error::invalid(format!("cannot read a binary parameter of the type {wire}")).hint("send it as text")),
+        _ => Err(
+            Error::invalid(format!("cannot read a binary parameter of the type {wire}"))
+                .hint("send it as text"),
+        ),
     }
 }
 
 fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
     let spelled = |array: &dyn Array| value(&make_array(array.to_data()), 0, Dialect::Postgres);
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let hex = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+    };
     Some(match *wire {
         WireType::BOOL => (rest.try_get_u8().ok()? != 0).to_string(),
         WireType::INT2 => rest.try_get_i16().ok()?.to_string(),
@@ -229,9 +277,12 @@ fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
         WireType::FLOAT4 => spelled(&Float32Array::from(vec![rest.try_get_f32().ok()?])),
         WireType::FLOAT8 => spelled(&Float64Array::from(vec![rest.try_get_f64().ok()?])),
         WireType::NUMERIC => read_numeric(rest)?,
-        WireType::TEXT | WireType::VARCHAR | WireType::BPCHAR | WireType::NAME | WireType::JSON | WireType::UNKNOWN => {
-            str::from_utf8(std::mem::take(rest)).ok()?.to_owned()
-        }
+        WireType::TEXT
+        | WireType::VARCHAR
+        | WireType::BPCHAR
+        | WireType::NAME
+        | WireType::JSON
+        | WireType::UNKNOWN => str::from_utf8(std::mem::take(rest)).ok()?.to_owned(),
         WireType::BYTEA => format!("\\x{}", hex(std::mem::take(rest))),
         WireType::UUID => {
             let parts = [4, 2, 2, 2, 6].map(|length| rest.split_off(..length).map(hex));
@@ -241,10 +292,14 @@ fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
             i32::MIN => "-infinity".to_owned(),
             days => spelled(&Date32Array::from(vec![days.saturating_add(EPOCH_DAYS)])),
         },
-        WireType::TIME => spelled(&Time64MicrosecondArray::from(vec![rest.try_get_i64().ok()?])),
+        WireType::TIME => spelled(&Time64MicrosecondArray::from(vec![
+            rest.try_get_i64().ok()?,
+        ])),
         WireType::TIMESTAMP | WireType::TIMESTAMPTZ => match rest.try_get_i64().ok()? {
             i64::MIN => "-infinity".to_owned(),
-            micros => spelled(&TimestampMicrosecondArray::from(vec![micros.saturating_add(EPOCH_MICROS)])),
+            micros => spelled(&TimestampMicrosecondArray::from(vec![
+                micros.saturating_add(EPOCH_MICROS),
+            ])),
         },
         WireType::INTERVAL => {
             let micros = rest.try_get_i64().ok()?;
@@ -262,18 +317,32 @@ fn read_numeric(rest: &mut &[u8]) -> Option<String> {
     let weight = i32::from(word()? as i16);
     let sign = word()?;
     let scale = usize::from(word()?);
-    let groups = (0..count).map(|_| word().filter(|group| *group < 10_000)).collect::<Option<Vec<_>>>()?;
+    let groups = (0..count)
+        .map(|_| word().filter(|group| *group < 10_000))
+        .collect::<Option<Vec<_>>>()?;
     let digits = |power: i32| {
-        format!("{:04}", usize::try_from(weight - power).ok().and_then(|index| groups.get(index)).unwrap_or(&0))
+        format!(
+            "{:04}",
+            usize::try_from(weight - power)
+                .ok()
+                .and_then(|index| groups.get(index))
+                .unwrap_or(&0)
+        )
     };
     let whole: String = (0..=weight.max(0)).rev().map(digits).collect();
-    let fraction: String = (1..=scale.div_ceil(4) as i32).map(|place| digits(-place)).collect();
+    let fraction: String = (1..=scale.div_ceil(4) as i32)
+        .map(|place| digits(-place))
+        .collect();
     let sign = match sign {
         0 => "",
         NEGATIVE => "-",
         _ => return None,
     };
-    Some(format!("{sign}{whole}.{}", &fraction[..scale]).trim_end_matches('.').to_owned())
+    Some(
+        format!("{sign}{whole}.{}", &fraction[..scale])
+            .trim_end_matches('.')
+            .to_owned(),
+    )
 }
 
 /// Reads an array of one dimension.
@@ -292,9 +361,18 @@ fn read_array(rest: &mut &[u8]) -> Option<String> {
     let element = |_| match usize::try_from(rest.try_get_i32().ok()?) {
         Ok(length) => {
             let text = text_of_binary(rest.split_off(..length)?, &item).ok()?;
-            Some(format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")))
+            Some(format!(
+                "\"{}\"",
+                text.replace('\\', "\\\\").replace('"', "\\\"")
+            ))
         }
         Err(_) => Some("NULL".to_owned()),
     };
-    Some(format!("{{{}}}", (0..count).map(element).collect::<Option<Vec<_>>>()?.join(",")))
+    Some(format!(
+        "{{{}}}",
+        (0..count)
+            .map(element)
+            .collect::<Option<Vec<_>>>()?
+            .join(",")
+    ))
 }

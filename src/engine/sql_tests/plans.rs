@@ -10,27 +10,36 @@ use crate::functions::types::TIMESTAMP;
 
 async fn shop(dialect: Dialect) -> Database {
     let mut database = Database::new(DuckDb);
-    let orders =
-        "SELECT 1 AS id, 10000000000 AS big, 9.50::DECIMAL(15,2) AS amount, DATE '2024-01-01' AS day, 'fifty' AS note";
+    let orders = "SELECT 1 AS id, 10000000000 AS big, 9.50::DECIMAL(15,2) AS amount, DATE '2024-01-01' AS day, 'fifty' AS note";
     database.define("orders", orders).await;
     database.tables.insert("broken".to_owned(), {
-        let fields = ["a", "b"].map(|name| arrow::datatypes::Field::new(name, DataType::Null, true));
-        let scan =
-            datafusion::logical_expr::table_scan(Some("broken"), &arrow::datatypes::Schema::new(fields.to_vec()), None);
+        let fields =
+            ["a", "b"].map(|name| arrow::datatypes::Field::new(name, DataType::Null, true));
+        let scan = datafusion::logical_expr::table_scan(
+            Some("broken"),
+            &arrow::datatypes::Schema::new(fields.to_vec()),
+            None,
+        );
         super::TablePlan::new(scan.unwrap().build().unwrap(), &[])
     });
-    Database { dialect, ..database }
+    Database {
+        dialect,
+        ..database
+    }
 }
 
 async fn physical_plan(database: &Database, sql: &str) -> String {
-    let plan = database.state.create_physical_plan(&database.bind(sql).unwrap().plan).await.unwrap();
+    let plan = database
+        .state
+        .create_physical_plan(&database.bind(sql).unwrap().plan)
+        .await
+        .unwrap();
     displayable(plan.as_ref()).indent(false).to_string()
 }
 
 #[tokio::test]
 async fn all_wrong_names_are_reported_at_once() {
-    let sql =
-        "SELECT amout + 1, o.zzz,\n  x.id FROM orders AS o WHERE year(dya) > 0 AND id IN (SELECT any_name FROM nosuch)";
+    let sql = "SELECT amout + 1, o.zzz,\n  x.id FROM orders AS o WHERE year(dya) > 0 AND id IN (SELECT any_name FROM nosuch)";
     assert_eq!(
         shop(DuckDb).await.bind(sql).err().unwrap().to_string(),
         "unknown column `amout` (query:1:8); did you mean `amount`?\n\
@@ -45,18 +54,43 @@ async fn all_wrong_names_are_reported_at_once() {
 async fn faults_are_found_without_running_and_have_a_place() {
     let database = shop(DuckDb).await;
     for (select, expected) in [
-        ("1, note + day", "cannot apply + to DATE and VARCHAR (query:1:11)"),
-        ("upper(id)", "the argument of upper must be VARCHAR, not INTEGER (query:1:8)"),
-        ("left(note)", "left cannot take (VARCHAR) (query:1:8); it takes (VARCHAR, BIGINT)"),
-        ("count(*), note", "the column `note` must be in GROUP BY or inside an aggregate (query:1:18)"),
+        (
+            "1, note + day",
+            "cannot apply + to DATE and VARCHAR (query:1:11)",
+        ),
+        (
+            "upper(id)",
+            "the argument of upper must be VARCHAR, not INTEGER (query:1:8)",
+        ),
+        (
+            "left(note)",
+            "left cannot take (VARCHAR) (query:1:8); it takes (VARCHAR, BIGINT)",
+        ),
+        (
+            "count(*), note",
+            "the column `note` must be in GROUP BY or inside an aggregate (query:1:18)",
+        ),
         ("day > 5", "cannot compare DATE with INTEGER (query:1:8)"),
         ("'soon'::DATE", "cannot convert 'soon' to DATE (query:1:8)"),
         ("id::BIT", "the type BIT is not supported (query:1:8)"),
-        ("stats(id)", "the function `stats(INTEGER)` is unknown or not supported in the duckdb dialect (query:1:8)"),
-        ("strftime(day, '%Y-%Q')", "the date format %Q is unknown or not supported (query:1:8)"),
-        ("regexp_matches(note, '(')", "cannot use the regular expression '(': unclosed group (query:1:8)"),
+        (
+            "stats(id)",
+            "the function `stats(INTEGER)` is unknown or not supported in the duckdb dialect (query:1:8)",
+        ),
+        (
+            "strftime(day, '%Y-%Q')",
+            "the date format %Q is unknown or not supported (query:1:8)",
+        ),
+        (
+            "regexp_matches(note, '(')",
+            "cannot use the regular expression '(': unclosed group (query:1:8)",
+        ),
     ] {
-        let error = database.bind(&format!("SELECT {select} FROM orders")).err().unwrap().to_string();
+        let error = database
+            .bind(&format!("SELECT {select} FROM orders"))
+            .err()
+            .unwrap()
+            .to_string();
         assert!(error.starts_with(expected), "{error}");
     }
 }
@@ -64,24 +98,51 @@ async fn faults_are_found_without_running_and_have_a_place() {
 #[tokio::test]
 async fn failures_at_run_time_name_the_values() {
     for (dialect, select, expected) in [
-        (DuckDb, "big * big", "overflow in BIGINT multiplication: 10000000000 * 10000000000"),
-        (DataFusion, "big * big", "overflow in BIGINT multiplication: 10000000000 * 10000000000"),
+        (
+            DuckDb,
+            "big * big",
+            "overflow in BIGINT multiplication: 10000000000 * 10000000000",
+        ),
+        (
+            DataFusion,
+            "big * big",
+            "overflow in BIGINT multiplication: 10000000000 * 10000000000",
+        ),
         (DuckDb, "note::INT", "cannot convert 'fifty' to INTEGER"),
-        (DuckDb, "big::INT", "overflow: cannot convert 10000000000 to INTEGER"),
+        (
+            DuckDb,
+            "big::INT",
+            "overflow: cannot convert 10000000000 to INTEGER",
+        ),
         (Postgres, "id / 0", "division by zero"),
     ] {
-        let error = shop(dialect).await.answer(&format!("SELECT {select} FROM orders")).await.unwrap_err();
+        let error = shop(dialect)
+            .await
+            .answer(&format!("SELECT {select} FROM orders"))
+            .await
+            .unwrap_err();
         assert_eq!(error.to_string(), expected);
     }
 }
 
 #[tokio::test]
 async fn sums_never_wrap() {
-    for (dialect, value) in [(DuckDb, "9".repeat(38)), (Postgres, "9".repeat(38)), (DataFusion, i64::MAX.to_string())] {
-        for sum in ["sum(x) FROM t", "sum(x) FROM t GROUP BY k", "sum(x) OVER () FROM t"] {
+    for (dialect, value) in [
+        (DuckDb, "9".repeat(38)),
+        (Postgres, "9".repeat(38)),
+        (DataFusion, i64::MAX.to_string()),
+    ] {
+        for sum in [
+            "sum(x) FROM t",
+            "sum(x) FROM t GROUP BY k",
+            "sum(x) OVER () FROM t",
+        ] {
             let sql = format!("WITH t(k, x) AS (VALUES (1, {value}), (1, {value})) SELECT {sum}");
             let error = Database::new(dialect).answer(&sql).await.unwrap_err();
-            assert!(error.to_string().starts_with("overflow in SUM"), "{sql}: {error}");
+            assert!(
+                error.to_string().starts_with("overflow in SUM"),
+                "{sql}: {error}"
+            );
         }
     }
 }
@@ -104,12 +165,20 @@ async fn filters_compare_bare_columns_so_that_files_can_be_skipped() {
         10:00:00' AND amount >= 0.06 - 0.01 AND big <> 5 AND length(note) > 1";
     for dialect in [DuckDb, Postgres] {
         let plan = physical_plan(&shop(dialect).await, sql).await;
-        assert!(!plan.contains("CAST(day") && !plan.contains("cast_to_TIMESTAMP"), "{plan}");
+        assert!(
+            !plan.contains("CAST(day") && !plan.contains("cast_to_TIMESTAMP"),
+            "{plan}"
+        );
         let open = plan.split("CASE").next().unwrap();
         assert!(
-            ["day@3 < 2025-01-01", "day@3 > 2020-01-01", "amount@2 >= ", "big@1 != 5"]
-                .iter()
-                .all(|test| open.contains(test)),
+            [
+                "day@3 < 2025-01-01",
+                "day@3 > 2020-01-01",
+                "amount@2 >= ",
+                "big@1 != 5"
+            ]
+            .iter()
+            .all(|test| open.contains(test)),
             "{plan}"
         );
     }
@@ -127,7 +196,9 @@ async fn joins_on_equal_keys_are_hash_joins() {
     ] {
         let plan = physical_plan(&database, sql).await;
         assert!(
-            plan.contains("HashJoinExec") && !plan.contains("NestedLoop") && !plan.contains("CrossJoin"),
+            plan.contains("HashJoinExec")
+                && !plan.contains("NestedLoop")
+                && !plan.contains("CrossJoin"),
             "{sql}\n{plan}"
         );
     }
@@ -138,10 +209,14 @@ async fn the_clock_is_the_one_supplied() {
     for dialect in [DuckDb, Postgres, DataFusion] {
         let database = Database::new(dialect);
         let sql = "SELECT now(), current_date";
-        assert_eq!(database.answer(sql).await.unwrap(), ["2026-01-04 05:06:07+00 | 2026-01-04"]);
+        assert_eq!(
+            database.answer(sql).await.unwrap(),
+            ["2026-01-04 05:06:07+00 | 2026-01-04"]
+        );
         assert!(
             database.bind(sql).unwrap().clock != crate::binder::ClockDependence::Unread
-                && database.bind("SELECT 1").unwrap().clock == crate::binder::ClockDependence::Unread
+                && database.bind("SELECT 1").unwrap().clock
+                    == crate::binder::ClockDependence::Unread
         );
     }
 }
@@ -151,12 +226,34 @@ async fn the_datafusion_dialect_is_the_engines_own_in_microseconds() {
     let database = shop(DataFusion).await;
     let sql = "SELECT 7 / 2 AS half, sum(amount * 2) AS twice, count(*) AS n FROM orders, generate_series(1, 2) GROUP \
         BY -id -- names";
-    assert_eq!(database.answer(sql).await.unwrap(), ["half | twice | n", "3 | 38.00 | 2"]);
+    assert_eq!(
+        database.answer(sql).await.unwrap(),
+        ["half | twice | n", "3 | 38.00 | 2"]
+    );
     let sql = "SELECT TIMESTAMP '9999-12-31 23:59:59', day < TIMESTAMP '9999-01-01', DATE '9999-12-31' > TIMESTAMP \
         '2024-01-01' FROM orders";
-    assert_eq!(database.answer(sql).await.unwrap(), ["9999-12-31 23:59:59 | true | true"]);
-    assert_eq!(database.bind(sql).unwrap().plan.schema().field(0).data_type(), &TIMESTAMP);
-    assert_eq!(database.bind("SELECT 1 FROM nosuch").err().unwrap().to_string(), "unknown table `nosuch` (query:1:15)");
+    assert_eq!(
+        database.answer(sql).await.unwrap(),
+        ["9999-12-31 23:59:59 | true | true"]
+    );
+    assert_eq!(
+        database
+            .bind(sql)
+            .unwrap()
+            .plan
+            .schema()
+            .field(0)
+            .data_type(),
+        &TIMESTAMP
+    );
+    assert_eq!(
+        database
+            .bind("SELECT 1 FROM nosuch")
+            .err()
+            .unwrap()
+            .to_string(),
+        "unknown table `nosuch` (query:1:15)"
+    );
 }
 
 #[tokio::test]
@@ -164,5 +261,8 @@ async fn a_random_value_is_drawn_once_for_each_use() {
     let sql = "SELECT count(*) FILTER (WHERE coalesce(nullif(floor(random() * 2), 1), 7) NOT IN (0, 7)), count(*) \
         FILTER (WHERE CASE floor(random() * 2) WHEN 0 THEN 1 WHEN 1 THEN 1 END IS NULL), count(DISTINCT uuid()) FROM \
         range(500)";
-    assert_eq!(Database::new(DuckDb).answer(sql).await.unwrap(), ["0 | 0 | 500"]);
+    assert_eq!(
+        Database::new(DuckDb).answer(sql).await.unwrap(),
+        ["0 | 0 | 500"]
+    );
 }

@@ -8,7 +8,9 @@ use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility,
+};
 
 use crate::functions::copy_size::{bytes_in, has_lists};
 use crate::functions::nested::lambda::LambdaBody;
@@ -21,7 +23,12 @@ pub fn reduce_frame(body: Expr, returns: DataType) -> Arc<AggregateUDF> {
     let body = Arc::new(LambdaBody::new(body));
     let name = format!("reduce_frame({})", body.digest());
     let signature = Signature::variadic_any(Volatility::Immutable);
-    Arc::new(AggregateUDF::new_from_impl(ReduceFrame { name, body, returns, signature }))
+    Arc::new(AggregateUDF::new_from_impl(ReduceFrame {
+        name,
+        body,
+        returns,
+        signature,
+    }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -46,8 +53,17 @@ impl AggregateUDFImpl for ReduceFrame {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let types = args.expr_fields.iter().map(|field| field.data_type().clone()).collect();
-        Ok(Box::new(FrameRows { body: self.body.clone(), types, batches: VecDeque::new(), result: None }))
+        let types = args
+            .expr_fields
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect();
+        Ok(Box::new(FrameRows {
+            body: self.body.clone(),
+            types,
+            batches: VecDeque::new(),
+            result: None,
+        }))
     }
 }
 
@@ -77,7 +93,12 @@ impl Accumulator for FrameRows {
         {
             let staying = batch[0].len().saturating_sub(leaving);
             if staying > 0 {
-                self.batches.push_front(batch.iter().map(|values| values.slice(leaving, staying)).collect());
+                self.batches.push_front(
+                    batch
+                        .iter()
+                        .map(|values| values.slice(leaving, staying))
+                        .collect(),
+                );
             }
             leaving -= batch[0].len() - staying;
             self.result = None;
@@ -94,25 +115,53 @@ impl Accumulator for FrameRows {
             return Ok(result.clone());
         }
         if self.batches.len() > 1 {
-            let column =
-                |index: usize| concat(&self.batches.iter().map(|batch| batch[index].as_ref()).collect::<Vec<_>>());
-            self.batches = [(0..self.types.len()).map(column).collect::<Result<_, _>>()?].into();
+            let column = |index: usize| {
+                concat(
+                    &self
+                        .batches
+                        .iter()
+                        .map(|batch| batch[index].as_ref())
+                        .collect::<Vec<_>>(),
+                )
+            };
+            self.batches = [(0..self.types.len())
+                .map(column)
+                .collect::<Result<_, _>>()?]
+            .into();
         }
         let rows = self.batches.front().map_or(0, |batch| batch[0].len());
         let lists = match self.batches.front() {
-            Some(batch) => {
-                batch.iter().map(|values| into_lists(values.clone(), &[Some(values.len())])).collect::<Result<_>>()?
-            }
-            None => self.types.iter().map(|ty| new_null_array(&list_of(ty.clone()), 1)).collect(),
+            Some(batch) => batch
+                .iter()
+                .map(|values| into_lists(values.clone(), &[Some(values.len())]))
+                .collect::<Result<_>>()?,
+            None => self
+                .types
+                .iter()
+                .map(|ty| new_null_array(&list_of(ty.clone()), 1))
+                .collect(),
         };
         let result = self.body.run(lists)?;
         // Each row of the frame may get a copy of a list.
-        allow_value(bytes_in(&result, 0..1).saturating_mul(if has_lists(result.data_type()) { rows } else { 1 }))?;
-        Ok(self.result.insert(ScalarValue::try_from_array(&result, 0)?).clone())
+        allow_value(
+            bytes_in(&result, 0..1).saturating_mul(if has_lists(result.data_type()) {
+                rows
+            } else {
+                1
+            }),
+        )?;
+        Ok(self
+            .result
+            .insert(ScalarValue::try_from_array(&result, 0)?)
+            .clone())
     }
 
     fn size(&self) -> usize {
-        self.batches.iter().flatten().map(|values| values.get_array_memory_size()).sum()
+        self.batches
+            .iter()
+            .flatten()
+            .map(|values| values.get_array_memory_size())
+            .sum()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

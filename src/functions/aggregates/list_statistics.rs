@@ -15,9 +15,17 @@ fn compensated_sum(numbers: &Numbers) -> Option<(f64, f64)> {
     let mut sum = 0.0_f64;
     let mut lost = 0.0;
     for &x in present {
-        let (larger, smaller) = if sum.abs() >= x.abs() { (sum, x) } else { (x, sum) };
+        let (larger, smaller) = if sum.abs() >= x.abs() {
+            (sum, x)
+        } else {
+            (x, sum)
+        };
         sum += x;
-        lost = if sum.is_finite() { lost + (larger - sum) + smaller } else { 0.0 };
+        lost = if sum.is_finite() {
+            lost + (larger - sum) + smaller
+        } else {
+            0.0
+        };
     }
     Some((sum, lost))
 }
@@ -25,7 +33,13 @@ fn compensated_sum(numbers: &Numbers) -> Option<(f64, f64)> {
 fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
     let dot = |left, right| paired(left, right, |a, b| a * b);
     let cosine = dot(left, right)? / (dot(left, left)? * dot(right, right)?).sqrt();
-    Ok((!left.is_empty()).then(|| if cosine.is_nan() { -1.0 } else { cosine.clamp(-1.0, 1.0) }))
+    Ok((!left.is_empty()).then(|| {
+        if cosine.is_nan() {
+            -1.0
+        } else {
+            cosine.clamp(-1.0, 1.0)
+        }
+    }))
 }
 
 /// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least` numbers.
@@ -38,7 +52,15 @@ fn moment(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
     // Measured from the first, equal numbers have exactly their own value as their mean.
     let first = numbers.iter().flatten().next()?;
     let mean = first + numbers.iter().flatten().map(|x| x - first).sum::<f64>() / count;
-    Some((count, numbers.iter().flatten().map(|x| (x - mean).powi(power)).sum::<f64>() / count))
+    Some((
+        count,
+        numbers
+            .iter()
+            .flatten()
+            .map(|x| (x - mean).powi(power))
+            .sum::<f64>()
+            / count,
+    ))
 }
 
 fn sample_variance(numbers: &Numbers) -> Option<f64> {
@@ -48,12 +70,18 @@ fn sample_variance(numbers: &Numbers) -> Option<f64> {
 /// The count, and a moment in units of the standard deviation.
 fn standardized(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
     let (n, spread) = moment(numbers, 2, least).filter(|(_, spread)| *spread > 0.0)?;
-    Some((n, moment(numbers, power, least)?.1 / spread.powf(f64::from(power) / 2.0)))
+    Some((
+        n,
+        moment(numbers, power, least)?.1 / spread.powf(f64::from(power) / 2.0),
+    ))
 }
 
 /// The sum of `term` over the pairs of elements.
 fn paired(left: &Numbers, right: &Numbers, term: impl Fn(f64, f64) -> f64) -> Result<f64> {
-    let terms = left.iter().zip(right).map(|(left, right)| Some(term((*left)?, (*right)?)));
+    let terms = left
+        .iter()
+        .zip(right)
+        .map(|(left, right)| Some(term((*left)?, (*right)?)));
     match terms.sum::<Option<f64>>() {
         Some(sum) if left.len() == right.len() => Ok(sum),
         _ => Err(failure("the lists must have the same length, and no NULL")),
@@ -64,7 +92,9 @@ fn interval_sum(spans: &[Option<SqlInterval>]) -> Result<Option<SqlInterval>> {
     spans
         .iter()
         .flatten()
-        .try_fold(None, |sum: Option<SqlInterval>, span| sum.unwrap_or_default().plus(*span).map(Some))
+        .try_fold(None, |sum: Option<SqlInterval>, span| {
+            sum.unwrap_or_default().plus(*span).map(Some)
+        })
 }
 
 pub fn overloads() -> Vec<Overload> {

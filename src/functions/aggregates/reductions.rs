@@ -27,7 +27,9 @@ pub fn run_exact_sum(call: &KernelCall) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     let values = lists.values().as_primitive::<Decimal128Type>();
     let total = |positions: Vec<usize>| {
-        let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
+        let sum = positions.iter().try_fold(0_i128, |sum, position| {
+            sum.checked_add(values.value(*position))
+        });
         sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
             .ok_or_else(|| failure("overflow in the sum of a list"))
     };
@@ -36,19 +38,38 @@ pub fn run_exact_sum(call: &KernelCall) -> Result<ArrayRef> {
 }
 
 /// The value a `fraction` of the way through the sorted elements: one of them, or if `continuous`, between two.
-pub fn quantile(list: Expr, fraction: Expr, ty: DataType, continuous: bool, descending: bool) -> Expr {
-    Kernel::Quantile { continuous, descending }.apply(vec![list, fraction], ty)
+pub fn quantile(
+    list: Expr,
+    fraction: Expr,
+    ty: DataType,
+    continuous: bool,
+    descending: bool,
+) -> Expr {
+    Kernel::Quantile {
+        continuous,
+        descending,
+    }
+    .apply(vec![list, fraction], ty)
 }
 
 pub fn quantile_name(continuous: bool, descending: bool) -> String {
     let kind = if continuous { "continuous" } else { "discrete" };
-    format!("{kind}_quantile{}", if descending { "_descending" } else { "" })
+    format!(
+        "{kind}_quantile{}",
+        if descending { "_descending" } else { "" }
+    )
 }
 
 pub fn run_quantile(call: &KernelCall, continuous: bool, descending: bool) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     let compare = lists.order()?;
-    let order = |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
+    let order = |left: &usize, right: &usize| {
+        if descending {
+            compare(*right, *left)
+        } else {
+            compare(*left, *right)
+        }
+    };
     let mut found = Vec::with_capacity(call.rows);
     for row in 0..call.rows {
         let present = lists.present_if_any(row);
@@ -57,15 +78,28 @@ pub fn run_quantile(call: &KernelCall, continuous: bool, descending: bool) -> Re
             continue;
         };
         if !(0.0..=1.0).contains(&fraction) {
-            return Err(failure(format!("a quantile must be between 0 and 1, not {fraction}")));
+            return Err(failure(format!(
+                "a quantile must be between 0 and 1, not {fraction}"
+            )));
         }
         let count = present.len() as f64;
         // The allowance keeps 0.07 * 100, which is a little over 7 in binary, at the 7th value.
-        let rank =
-            if continuous { fraction * (count - 1.0) } else { ((fraction * count - 1e-9).ceil() - 1.0).max(0.0) };
+        let rank = if continuous {
+            fraction * (count - 1.0)
+        } else {
+            ((fraction * count - 1e-9).ceil() - 1.0).max(0.0)
+        };
         let (_, low, above) = present.select_nth_unstable_by(rank as usize, order);
-        let high = if rank.fract() > 0.0 { above.iter().copied().min_by(order).unwrap_or(*low) } else { *low };
-        found.push(Some(QuantilePosition { low: *low, high, part: rank.fract() }));
+        let high = if rank.fract() > 0.0 {
+            above.iter().copied().min_by(order).unwrap_or(*low)
+        } else {
+            *low
+        };
+        found.push(Some(QuantilePosition {
+            low: *low,
+            high,
+            part: rank.fract(),
+        }));
     }
     if continuous {
         interpolate(lists.values(), &found)
@@ -91,7 +125,11 @@ fn interpolate(values: &ArrayRef, found: &[Option<QuantilePosition>]) -> Result<
     ) -> ArrayRef {
         let typed = values.as_primitive::<T>();
         let value = |QuantilePosition { low, high, part }| {
-            if low == high { typed.value(low) } else { between(typed.value(low), typed.value(high), part) }
+            if low == high {
+                typed.value(low)
+            } else {
+                between(typed.value(low), typed.value(high), part)
+            }
         };
         Arc::new(
             found
@@ -101,13 +139,16 @@ fn interpolate(values: &ArrayRef, found: &[Option<QuantilePosition>]) -> Result<
                 .with_data_type(values.data_type().clone()),
         )
     }
-    let micros =
-        |low: i64, high: i64, part: f64| low.saturating_add((high.saturating_sub(low) as f64 * part).round() as i64);
+    let micros = |low: i64, high: i64, part: f64| {
+        low.saturating_add((high.saturating_sub(low) as f64 * part).round() as i64)
+    };
     Ok(match values.data_type() {
         DataType::Decimal128(..) => each::<Decimal128Type>(values, found, |low, high, part| {
             (low as f64 + (high as f64 - low as f64) * part) as i128
         }),
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => each::<TimestampNanosecondType>(values, found, micros),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            each::<TimestampNanosecondType>(values, found, micros)
+        }
         DataType::Timestamp(..) => each::<TimestampMicrosecondType>(values, found, micros),
         DataType::Time64(_) => each::<Time64MicrosecondType>(values, found, micros),
         DataType::Interval(_) => {
@@ -133,9 +174,14 @@ fn tally(lists: &ListArgument, rows: usize) -> Result<Vec<Option<ValueCounts>>> 
     let order = lists.order()?;
     let runs = |mut present: Vec<usize>| {
         present.sort_by(|left, right| order(*left, *right));
-        present.chunk_by(|left, right| order(*left, *right).is_eq()).map(|run| (run[0], run.len())).collect()
+        present
+            .chunk_by(|left, right| order(*left, *right).is_eq())
+            .map(|run| (run[0], run.len()))
+            .collect()
     };
-    Ok((0..rows).map(|row| lists.present_if_any(row).map(runs)).collect())
+    Ok((0..rows)
+        .map(|row| lists.present_if_any(row).map(runs))
+        .collect())
 }
 
 /// Which of equally frequent values `mode` gives.
@@ -162,7 +208,12 @@ pub fn run_mode(call: &KernelCall, tie: Tie) -> Result<ArrayRef> {
             };
             (*count, preference)
         };
-        tallies[row].as_ref()?.iter().enumerate().max_by_key(rank).map(|(_, run)| run.0)
+        tallies[row]
+            .as_ref()?
+            .iter()
+            .enumerate()
+            .max_by_key(rank)
+            .map(|(_, run)| run.0)
     })
 }
 
@@ -174,12 +225,16 @@ pub fn run_histogram(call: &KernelCall) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     let tallies = tally(&lists, call.rows)?;
     let keys = gather(lists.values(), call.rows, |row, chosen| {
-        let Some(runs) = &tallies[row] else { return Ok(false) };
+        let Some(runs) = &tallies[row] else {
+            return Ok(false);
+        };
         chosen.extend(runs.iter().map(|(position, _)| *position));
         Ok(true)
     })?;
     let counts = Vec::<i64>::collect(call.rows, &mut |row| {
-        Ok(tallies[row].as_ref().map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
+        Ok(tallies[row]
+            .as_ref()
+            .map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
     })?;
     let counts = arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?;
     map_from_lists(keys.as_list(), counts.as_list())
@@ -227,7 +282,11 @@ pub fn run_binned(call: &KernelCall, exact: bool) -> Result<ArrayRef> {
             counted[if fits { bin } else { ends.len() }] += 1;
         }
         counted.pop_if(|others| *others == 0);
-        chosen.extend(ends.into_iter().chain([bins.values().len()]).take(counted.len()));
+        chosen.extend(
+            ends.into_iter()
+                .chain([bins.values().len()])
+                .take(counted.len()),
+        );
         counts.push(Some(counted));
         Ok(true)
     })?;
@@ -247,6 +306,8 @@ pub fn run_entropy(call: &KernelCall) -> Result<ArrayRef> {
     f64::collect(call.rows, &mut |row| {
         let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
         let total: f64 = counts().sum();
-        Ok(Some(counts().fold(0.0, |sum, count| sum + count / total * (total / count).log2())))
+        Ok(Some(counts().fold(0.0, |sum, count| {
+            sum + count / total * (total / count).log2()
+        })))
     })
 }

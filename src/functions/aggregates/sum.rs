@@ -10,7 +10,8 @@ use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF,
+    Signature, Volatility,
 };
 
 use crate::functions::cast::fit;
@@ -20,7 +21,10 @@ use crate::functions::types::{HUGEINT, list_of, type_name};
 
 /// Sums any integer or decimal type into `returns`, which has the same scale.
 pub fn checked_sum(returns: DataType) -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum { returns, signature: Signature::any(1, Volatility::Immutable) }))
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum {
+        returns,
+        signature: Signature::any(1, Volatility::Immutable),
+    }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -43,13 +47,26 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let ty = if args.is_distinct { list_of(HUGEINT) } else { HUGEINT };
-        Ok(vec![Arc::new(Field::new(format!("{}[sum]", args.name), ty, true))])
+        let ty = if args.is_distinct {
+            list_of(HUGEINT)
+        } else {
+            HUGEINT
+        };
+        Ok(vec![Arc::new(Field::new(
+            format!("{}[sum]", args.name),
+            ty,
+            true,
+        ))])
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let seen = args.is_distinct.then(HashMap::new);
-        Ok(Box::new(RunningSum { returns: self.returns.clone(), sum: 0, count: 0, seen }))
+        Ok(Box::new(RunningSum {
+            returns: self.returns.clone(),
+            sum: 0,
+            count: 0,
+            seen,
+        }))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
@@ -57,7 +74,10 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(GroupedSums { returns: self.returns.clone(), sums: Vec::new() }))
+        Ok(Box::new(GroupedSums {
+            returns: self.returns.clone(),
+            sums: Vec::new(),
+        }))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -70,7 +90,10 @@ impl AggregateUDFImpl for CheckedSum {
 }
 
 fn overflow(ty: &DataType) -> DataFusionError {
-    failure(format!("overflow in SUM: the total does not fit in {}", type_name(ty)))
+    failure(format!(
+        "overflow in SUM: the total does not fit in {}",
+        type_name(ty)
+    ))
 }
 
 /// Calls `visit` with the row and the unscaled value of each slot that `valid` allows.
@@ -79,8 +102,13 @@ fn for_each(array: &ArrayRef, valid: Option<&NullBuffer>, mut visit: impl FnMut(
         ($ty:ty) => {{
             let values = array.as_primitive::<$ty>().values();
             match valid.filter(|valid| valid.null_count() > 0) {
-                Some(valid) => valid.valid_indices().for_each(|row| visit(row, i128::from(values[row]))),
-                None => values.iter().enumerate().for_each(|(row, value)| visit(row, i128::from(*value))),
+                Some(valid) => valid
+                    .valid_indices()
+                    .for_each(|row| visit(row, i128::from(values[row]))),
+                None => values
+                    .iter()
+                    .enumerate()
+                    .for_each(|(row, value)| visit(row, i128::from(*value))),
             }
         }};
     }
@@ -99,7 +127,11 @@ fn valid_rows(array: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuf
 fn finish(sums: Decimal128Array, returns: &DataType) -> Result<ArrayRef> {
     let nulls = sums.null_count();
     let fitted = fit(sums, returns)?;
-    if fitted.null_count() == nulls { Ok(fitted) } else { Err(overflow(returns)) }
+    if fitted.null_count() == nulls {
+        Ok(fitted)
+    } else {
+        Err(overflow(returns))
+    }
 }
 
 #[derive(Debug)]
@@ -124,13 +156,20 @@ impl RunningSum {
                     return;
                 }
             }
-            let (sum, overflowed) =
-                if sign > 0 { self.sum.overflowing_add(value) } else { self.sum.overflowing_sub(value) };
+            let (sum, overflowed) = if sign > 0 {
+                self.sum.overflowing_add(value)
+            } else {
+                self.sum.overflowing_sub(value)
+            };
             self.sum = sum;
             self.count += sign;
             wrapped |= overflowed;
         });
-        if wrapped { Err(overflow(&self.returns)) } else { Ok(()) }
+        if wrapped {
+            Err(overflow(&self.returns))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -149,25 +188,46 @@ impl Accumulator for RunningSum {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         match states[0].as_list_opt::<i32>() {
-            Some(lists) => lists.iter().flatten().try_for_each(|values| self.add(&values, 1)),
+            Some(lists) => lists
+                .iter()
+                .flatten()
+                .try_for_each(|values| self.add(&values, 1)),
             None => self.add(&states[0], 1),
         }
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let Some(seen) = &self.seen else {
-            return Ok(vec![ScalarValue::Decimal128((self.count > 0).then_some(self.sum), 38, 0)]);
+            return Ok(vec![ScalarValue::Decimal128(
+                (self.count > 0).then_some(self.sum),
+                38,
+                0,
+            )]);
         };
-        let values = Decimal128Array::from_iter_values(seen.keys().copied()).with_data_type(HUGEINT);
-        Ok(vec![ScalarValue::try_from_array(&into_lists(Arc::new(values), &[Some(seen.len())])?, 0)?])
+        let values =
+            Decimal128Array::from_iter_values(seen.keys().copied()).with_data_type(HUGEINT);
+        Ok(vec![ScalarValue::try_from_array(
+            &into_lists(Arc::new(values), &[Some(seen.len())])?,
+            0,
+        )?])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&finish(vec![(self.count > 0).then_some(self.sum)].into(), &self.returns)?, 0)
+        ScalarValue::try_from_array(
+            &finish(
+                vec![(self.count > 0).then_some(self.sum)].into(),
+                &self.returns,
+            )?,
+            0,
+        )
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.seen.as_ref().map_or(0, |seen| seen.capacity() * size_of::<(i128, i64)>())
+        size_of::<Self>()
+            + self
+                .seen
+                .as_ref()
+                .map_or(0, |seen| seen.capacity() * size_of::<(i128, i64)>())
     }
 }
 
@@ -180,7 +240,9 @@ struct GroupedSums {
 }
 
 fn with_nulls(sums: Vec<i128>) -> Decimal128Array {
-    let nulls = sums.contains(&EMPTY).then(|| sums.iter().map(|sum| *sum != EMPTY).collect());
+    let nulls = sums
+        .contains(&EMPTY)
+        .then(|| sums.iter().map(|sum| *sum != EMPTY).collect());
     Decimal128Array::new(sums.into(), nulls).with_data_type(HUGEINT)
 }
 
@@ -194,13 +256,25 @@ impl GroupsAccumulator for GroupedSums {
     ) -> Result<()> {
         self.sums.resize(count, EMPTY);
         let mut wrapped = false;
-        for_each(&values[0], valid_rows(&values[0], filter).as_ref(), |row, value| {
-            let slot = &mut self.sums[groups[row]];
-            let (sum, overflowed) = if *slot == EMPTY { (value, false) } else { slot.overflowing_add(value) };
-            wrapped |= overflowed | (sum == EMPTY);
-            *slot = sum;
-        });
-        if wrapped { Err(overflow(&self.returns)) } else { Ok(()) }
+        for_each(
+            &values[0],
+            valid_rows(&values[0], filter).as_ref(),
+            |row, value| {
+                let slot = &mut self.sums[groups[row]];
+                let (sum, overflowed) = if *slot == EMPTY {
+                    (value, false)
+                } else {
+                    slot.overflowing_add(value)
+                };
+                wrapped |= overflowed | (sum == EMPTY);
+                *slot = sum;
+            },
+        );
+        if wrapped {
+            Err(overflow(&self.returns))
+        } else {
+            Ok(())
+        }
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
@@ -215,7 +289,11 @@ impl GroupsAccumulator for GroupedSums {
         Ok(vec![Arc::new(with_nulls(emit.take_needed(&mut self.sums)))])
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let units = match values[0].as_primitive_opt::<Decimal128Type>() {
             Some(decimals) => decimals.values().clone(),
             None => {
@@ -224,7 +302,9 @@ impl GroupsAccumulator for GroupedSums {
                 units.into()
             }
         };
-        Ok(vec![Arc::new(Decimal128Array::new(units, valid_rows(&values[0], filter)).with_data_type(HUGEINT))])
+        Ok(vec![Arc::new(
+            Decimal128Array::new(units, valid_rows(&values[0], filter)).with_data_type(HUGEINT),
+        )])
     }
 
     fn size(&self) -> usize {

@@ -6,7 +6,9 @@ use arrow::array::*;
 use arrow::datatypes::*;
 use datafusion::common::Result;
 
-use super::{Caster, arrow_cast, can_cast, divide_rounding, field_sources, fit, from_text, no_cast, to_text};
+use super::{
+    Caster, arrow_cast, can_cast, divide_rounding, field_sources, fit, from_text, no_cast, to_text,
+};
 use crate::dialect::Dialect;
 use crate::functions::nested::selection::{compact, gather};
 use crate::functions::nested::{self, map_from_lists};
@@ -21,59 +23,89 @@ impl Caster {
         Ok(match (array.data_type(), to) {
             (_, Utf8View) => Arc::new(to_text::spell(array, self.dialect)),
             (Utf8View, _) => self.parse(array.as_string_view(), to)?,
-            (Decimal128(..), Float32 | Float64) => {
-                arrow_cast(&(Arc::new(decimals_to_doubles(array.as_primitive())) as ArrayRef), to, true)?
-            }
-            (Decimal128(..), Boolean) => {
-                Arc::new(BooleanArray::from_unary(array.as_primitive::<Decimal128Type>(), |value| value != 0))
-            }
-            (Float64, Float32) => Arc::new(array.as_primitive::<Float64Type>().unary_opt::<_, Float32Type>(|value| {
-                let narrow = value as f32;
-                let overflowed = value.is_finite() && !narrow.is_finite();
-                if overflowed { None } else { Some(narrow) }
-            })),
+            (Decimal128(..), Float32 | Float64) => arrow_cast(
+                &(Arc::new(decimals_to_doubles(array.as_primitive())) as ArrayRef),
+                to,
+                true,
+            )?,
+            (Decimal128(..), Boolean) => Arc::new(BooleanArray::from_unary(
+                array.as_primitive::<Decimal128Type>(),
+                |value| value != 0,
+            )),
+            (Float64, Float32) => Arc::new(
+                array
+                    .as_primitive::<Float64Type>()
+                    .unary_opt::<_, Float32Type>(|value| {
+                        let narrow = value as f32;
+                        let overflowed = value.is_finite() && !narrow.is_finite();
+                        if overflowed { None } else { Some(narrow) }
+                    }),
+            ),
             (Boolean, Decimal128(..)) => self.convert(&arrow_cast(array, &Int8, true)?, to)?,
             (from, _) if from.is_integer() && to.is_integer() => arrow_cast(array, to, true)?,
-            (from, _) if from.is_numeric() && decimal_shape(to).is_some() => self.to_exact(array, to)?,
+            (from, _) if from.is_numeric() && decimal_shape(to).is_some() => {
+                self.to_exact(array, to)?
+            }
             (&TIMESTAMP_NS, _) if to.is_temporal() => {
                 let nanos = array.as_primitive::<TimestampNanosecondType>();
-                let rounded = nanos.unary::<_, TimestampMicrosecondType>(|nanos| Nanos(nanos).rounded().0);
+                let rounded =
+                    nanos.unary::<_, TimestampMicrosecondType>(|nanos| Nanos(nanos).rounded().0);
                 self.array(&(Arc::new(rounded) as ArrayRef), to)?
             }
             (Date32 | Timestamp(..), &TIMESTAMP_NS) => {
                 let micros = self.array(array, &TIMESTAMP)?;
                 let nanos = |micros| Some(Nanos::from_timestamp(calendar::Timestamp(micros))?.0);
                 Arc::new(
-                    micros.as_primitive::<TimestampMicrosecondType>().unary_opt::<_, TimestampNanosecondType>(nanos),
+                    micros
+                        .as_primitive::<TimestampMicrosecondType>()
+                        .unary_opt::<_, TimestampNanosecondType>(nanos),
                 )
             }
             (Date32, Timestamp(..)) => {
                 let midnight = |days| Date(days).at(0).map(|midnight| midnight.0);
-                let times = array.as_primitive::<Date32Type>().unary_opt::<_, TimestampMicrosecondType>(midnight);
+                let times = array
+                    .as_primitive::<Date32Type>()
+                    .unary_opt::<_, TimestampMicrosecondType>(midnight);
                 Arc::new(times.with_data_type(to.clone()))
             }
             (Timestamp(..), Timestamp(..) | Date32 | Time64(_)) => {
                 let times = array.as_primitive::<TimestampMicrosecondType>();
                 match to {
-                    Date32 => Arc::new(times.unary::<_, Date32Type>(|micros| calendar::Timestamp(micros).date().0)),
-                    Time64(_) => {
-                        Arc::new(times.unary::<_, Time64MicrosecondType>(|micros| calendar::Timestamp(micros).time().0))
-                    }
+                    Date32 => Arc::new(
+                        times.unary::<_, Date32Type>(|micros| calendar::Timestamp(micros).date().0),
+                    ),
+                    Time64(_) => Arc::new(times.unary::<_, Time64MicrosecondType>(|micros| {
+                        calendar::Timestamp(micros).time().0
+                    })),
                     _ => Arc::new(times.clone().with_data_type(to.clone())),
                 }
             }
             (Time64(_), Interval(_)) => {
-                let span = |micros: i64| IntervalMonthDayNano::new(0, 0, micros.saturating_mul(1000));
-                Arc::new(array.as_primitive::<Time64MicrosecondType>().unary::<_, IntervalMonthDayNanoType>(span))
+                let span =
+                    |micros: i64| IntervalMonthDayNano::new(0, 0, micros.saturating_mul(1000));
+                Arc::new(
+                    array
+                        .as_primitive::<Time64MicrosecondType>()
+                        .unary::<_, IntervalMonthDayNanoType>(span),
+                )
             }
             (Interval(_), Time64(_)) => {
                 let time = |span: IntervalMonthDayNano| Time(0).plus(span.nanoseconds / 1000).0;
-                Arc::new(array.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Time64MicrosecondType>(time))
+                Arc::new(
+                    array
+                        .as_primitive::<IntervalMonthDayNanoType>()
+                        .unary::<_, Time64MicrosecondType>(time),
+                )
             }
             (List(_), List(field)) => {
                 let lists = compact(array.as_list())?;
                 let values = self.array(lists.values(), field.data_type())?;
-                Arc::new(ListArray::try_new(field.clone(), lists.offsets().clone(), values, lists.nulls().cloned())?)
+                Arc::new(ListArray::try_new(
+                    field.clone(),
+                    lists.offsets().clone(),
+                    values,
+                    lists.nulls().cloned(),
+                )?)
             }
             (Struct(_), Struct(fields)) => self.struct_to_struct(array.as_struct(), fields, to)?,
             (Struct(_), Map(..)) => self.struct_to_map(array.as_struct(), to)?,
@@ -83,24 +115,42 @@ impl Caster {
         })
     }
 
-    fn struct_to_struct(self, records: &StructArray, fields: &Fields, to: &DataType) -> Result<ArrayRef> {
-        let sources = field_sources(records.fields(), fields).ok_or_else(|| no_cast(records.data_type(), to))?;
+    fn struct_to_struct(
+        self,
+        records: &StructArray,
+        fields: &Fields,
+        to: &DataType,
+    ) -> Result<ArrayRef> {
+        let sources = field_sources(records.fields(), fields)
+            .ok_or_else(|| no_cast(records.data_type(), to))?;
         let column = |(source, field): (Option<usize>, &FieldRef)| match source {
             Some(index) => self.array(&nested::field(records, index)?, field.data_type()),
             None => Ok(new_null_array(field.data_type(), records.len())),
         };
-        let columns = sources.into_iter().zip(fields).map(column).collect::<Result<_>>()?;
-        Ok(Arc::new(StructArray::try_new(fields.clone(), columns, records.nulls().cloned())?))
+        let columns = sources
+            .into_iter()
+            .zip(fields)
+            .map(column)
+            .collect::<Result<_>>()?;
+        Ok(Arc::new(StructArray::try_new(
+            fields.clone(),
+            columns,
+            records.nulls().cloned(),
+        )?))
     }
 
     /// The names of the fields become the keys.
     fn struct_to_map(self, records: &StructArray, to: &DataType) -> Result<ArrayRef> {
         let fields = records.fields();
         let (key_type, value_type) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
-        let names: ArrayRef = Arc::new(StringViewArray::from_iter_values(fields.iter().map(|field| field.name())));
-        let columns = (0..fields.len()).map(|index| self.array(&nested::field(records, index)?, value_type));
+        let names: ArrayRef = Arc::new(StringViewArray::from_iter_values(
+            fields.iter().map(|field| field.name()),
+        ));
+        let columns =
+            (0..fields.len()).map(|index| self.array(&nested::field(records, index)?, value_type));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        let values = arrow::compute::concat(&columns.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let values =
+            arrow::compute::concat(&columns.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         let list_per_row = |source: &ArrayRef, position: &dyn Fn(usize, usize) -> usize| {
             gather(source, records.len(), |row, chosen| {
                 if records.is_null(row) {
@@ -117,11 +167,22 @@ impl Caster {
 
     fn map_to_map(self, maps: &MapArray, entry: &FieldRef, to: &DataType) -> Result<ArrayRef> {
         let (key_type, value_type) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
-        let DataType::Struct(fields) = entry.data_type() else { return Err(no_cast(maps.data_type(), to)) };
-        let columns = vec![self.array(maps.keys(), key_type)?, self.array(maps.values(), value_type)?];
+        let DataType::Struct(fields) = entry.data_type() else {
+            return Err(no_cast(maps.data_type(), to));
+        };
+        let columns = vec![
+            self.array(maps.keys(), key_type)?,
+            self.array(maps.values(), value_type)?,
+        ];
         let entries = StructArray::try_new(fields.clone(), columns, None)?;
         let nulls = maps.nulls().cloned();
-        Ok(Arc::new(MapArray::try_new(entry.clone(), maps.offsets().clone(), entries, nulls, false)?))
+        Ok(Arc::new(MapArray::try_new(
+            entry.clone(),
+            maps.offsets().clone(),
+            entries,
+            nulls,
+            false,
+        )?))
     }
 
     /// From any number to an integer or a decimal.
@@ -129,20 +190,29 @@ impl Caster {
         let scale = decimal_shape(to).map_or(0, |(_, scale)| scale);
         let units: Decimal128Array = match decimal_shape(array.data_type()) {
             Some((_, from_scale)) => {
-                let exact =
-                    if array.data_type().is_integer() { arrow_cast(array, &HUGEINT, false)? } else { array.clone() };
+                let exact = if array.data_type().is_integer() {
+                    arrow_cast(array, &HUGEINT, false)?
+                } else {
+                    array.clone()
+                };
                 let exact = exact.as_primitive::<Decimal128Type>();
                 let factor = power_of_ten((scale - from_scale).abs());
                 match scale.cmp(&from_scale) {
                     std::cmp::Ordering::Equal => exact.clone(),
                     std::cmp::Ordering::Less => exact.unary(|value| divide_rounding(value, factor)),
-                    std::cmp::Ordering::Greater => exact.unary_opt(|value| value.checked_mul(factor)),
+                    std::cmp::Ordering::Greater => {
+                        exact.unary_opt(|value| value.checked_mul(factor))
+                    }
                 }
             }
             None => {
                 let doubles = arrow_cast(array, &DataType::Float64, false)?;
                 let unit = power_of_ten(scale) as f64;
-                let sure_decimals = if *array.data_type() == DataType::Float32 { 5 } else { 14 };
+                let sure_decimals = if *array.data_type() == DataType::Float32 {
+                    5
+                } else {
+                    14
+                };
                 let by_sure_digits = self.dialect.rules().types.floats_cast_by_sure_digits;
                 doubles.as_primitive::<Float64Type>().unary_opt(|value| {
                     if !value.is_finite() {

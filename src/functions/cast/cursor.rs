@@ -13,7 +13,12 @@ impl<'a> TextCursor<'a> {
 
     /// Up to `most` ASCII characters.
     pub fn take_while(&mut self, most: usize, wanted: impl Fn(&u8) -> bool) -> &'a str {
-        let length = self.rest.bytes().take(most).take_while(|byte| byte.is_ascii() && wanted(byte)).count();
+        let length = self
+            .rest
+            .bytes()
+            .take(most)
+            .take_while(|byte| byte.is_ascii() && wanted(byte))
+            .count();
         let (taken, rest) = self.rest.split_at(length);
         self.rest = rest;
         taken

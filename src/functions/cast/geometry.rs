@@ -2,14 +2,25 @@
 
 use bytes::Buf;
 
-const SHAPES: [&str; 7] =
-    ["POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON", "GEOMETRYCOLLECTION"];
+const SHAPES: [&str; 7] = [
+    "POINT",
+    "LINESTRING",
+    "POLYGON",
+    "MULTIPOINT",
+    "MULTILINESTRING",
+    "MULTIPOLYGON",
+    "GEOMETRYCOLLECTION",
+];
 const DIMENSIONS: [(&str, usize); 4] = [("", 2), (" Z", 3), (" M", 3), (" ZM", 4)];
 const MOST_LEVELS: usize = 16;
 
 /// `None` if the bytes are no geometry.
 pub fn well_known_text(bytes: &[u8]) -> Option<String> {
-    let (name, body) = WkbReader { bytes, is_little_endian: true }.geometry(0)?;
+    let (name, body) = WkbReader {
+        bytes,
+        is_little_endian: true,
+    }
+    .geometry(0)?;
     Some(format!("{name} {body}"))
 }
 
@@ -20,21 +31,40 @@ struct WkbReader<'a> {
 
 impl WkbReader<'_> {
     fn number(&mut self) -> Option<usize> {
-        let number = if self.is_little_endian { self.bytes.try_get_u32_le() } else { self.bytes.try_get_u32() };
+        let number = if self.is_little_endian {
+            self.bytes.try_get_u32_le()
+        } else {
+            self.bytes.try_get_u32()
+        };
         Some(number.ok()? as usize)
     }
 
     fn point(&mut self, coordinates: usize) -> Option<String> {
         let coordinate = |_| {
-            let value = if self.is_little_endian { self.bytes.try_get_f64_le() } else { self.bytes.try_get_f64() };
+            let value = if self.is_little_endian {
+                self.bytes.try_get_f64_le()
+            } else {
+                self.bytes.try_get_f64()
+            };
             value.ok().map(|value| value.to_string())
         };
-        Some((0..coordinates).map(coordinate).collect::<Option<Vec<_>>>()?.join(" "))
+        Some(
+            (0..coordinates)
+                .map(coordinate)
+                .collect::<Option<Vec<_>>>()?
+                .join(" "),
+        )
     }
 
     fn list(&mut self, mut item: impl FnMut(&mut Self) -> Option<String>) -> Option<String> {
-        let items = (0..self.number()?).map(|_| item(self)).collect::<Option<Vec<_>>>()?;
-        Some(if items.is_empty() { "EMPTY".to_owned() } else { format!("({})", items.join(", ")) })
+        let items = (0..self.number()?)
+            .map(|_| item(self))
+            .collect::<Option<Vec<_>>>()?;
+        Some(if items.is_empty() {
+            "EMPTY".to_owned()
+        } else {
+            format!("({})", items.join(", "))
+        })
     }
 
     /// The name of its shape, and its coordinates.

@@ -37,7 +37,9 @@ pub struct Caster {
 /// Whether Arrow's own cast gives what both databases give, and cannot fail.
 fn arrow_casts_alike(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    if let (Some((from_min, from_max)), Some((to_min, to_max))) = (integer_range(from), integer_range(to)) {
+    if let (Some((from_min, from_max)), Some((to_min, to_max))) =
+        (integer_range(from), integer_range(to))
+    {
         return to_min <= from_min && from_max <= to_max;
     }
     match (from, to) {
@@ -46,9 +48,12 @@ fn arrow_casts_alike(from: &DataType, to: &DataType) -> bool {
         (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
         (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
         (&HUGEINT, _) => false,
-        (_, Decimal128(precision, scale)) => decimal_shape(from).is_some_and(|(from_precision, from_scale)| {
-            from_scale <= *scale && from_precision as i8 - from_scale <= *precision as i8 - scale
-        }),
+        (_, Decimal128(precision, scale)) => {
+            decimal_shape(from).is_some_and(|(from_precision, from_scale)| {
+                from_scale <= *scale
+                    && from_precision as i8 - from_scale <= *precision as i8 - scale
+            })
+        }
         _ => false,
     }
 }
@@ -62,19 +67,28 @@ pub fn can_cast(from: &DataType, to: &DataType, dialect: Dialect) -> bool {
             !dialect.rules().types.booleans_cast_only_to_integer || *other == Int32
         }
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), Time64(_)) => true,
-        (Time64(_), Interval(_)) | (Interval(_), Time64(_)) => dialect.rules().types.times_cast_to_intervals,
+        (Time64(_), Interval(_)) | (Interval(_), Time64(_)) => {
+            dialect.rules().types.times_cast_to_intervals
+        }
         (List(from), List(to)) => can_cast(from.data_type(), to.data_type(), dialect),
         (Struct(from), Struct(to)) => field_sources(from, to).is_some_and(|sources| {
             let fits = |(source, field): (Option<usize>, &FieldRef)| {
-                source.is_none_or(|index| can_cast(from[index].data_type(), field.data_type(), dialect))
+                source.is_none_or(|index| {
+                    can_cast(from[index].data_type(), field.data_type(), dialect)
+                })
             };
             sources.into_iter().zip(to).all(fits)
         }),
         (Struct(fields), Map(..)) => entry_of(to).is_some_and(|(_, value)| {
-            !is_row(fields) && fields.iter().all(|field| can_cast(field.data_type(), value, dialect))
+            !is_row(fields)
+                && fields
+                    .iter()
+                    .all(|field| can_cast(field.data_type(), value, dialect))
         }),
         _ => match (entry_of(from), entry_of(to)) {
-            (Some(from), Some(to)) => can_cast(from.0, to.0, dialect) && can_cast(from.1, to.1, dialect),
+            (Some(from), Some(to)) => {
+                can_cast(from.0, to.0, dialect) && can_cast(from.1, to.1, dialect)
+            }
             _ => from == to || from.is_numeric() && to.is_numeric(),
         },
     }
@@ -85,24 +99,45 @@ pub fn field_sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
     if is_row(from) || is_row(to) {
         return (from.len() == to.len()).then(|| (0..to.len()).map(Some).collect());
     }
-    let source = |field: &FieldRef| from.iter().position(|source| source.name().eq_ignore_ascii_case(field.name()));
+    let source = |field: &FieldRef| {
+        from.iter()
+            .position(|source| source.name().eq_ignore_ascii_case(field.name()))
+    };
     let sources: Vec<_> = to.iter().map(source).collect();
-    if sources.iter().any(Option::is_some) { Some(sources) } else { None }
+    if sources.iter().any(Option::is_some) {
+        Some(sources)
+    } else {
+        None
+    }
 }
 
 fn arrow_cast(array: &ArrayRef, to: &DataType, safe: bool) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe, ..CastOptions::default() })?)
+    Ok(cast_with_options(
+        array,
+        to,
+        &CastOptions {
+            safe,
+            ..CastOptions::default()
+        },
+    )?)
 }
 
 /// Divides, rounding half away from zero.
 pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
     // 128-bit division is a library call; most values fit in a register.
     let (quotient, remainder) = match (i64::try_from(value), i64::try_from(divisor)) {
-        (Ok(value), Ok(divisor)) if divisor > 0 => ((value / divisor).into(), (value % divisor).into()),
+        (Ok(value), Ok(divisor)) if divisor > 0 => {
+            ((value / divisor).into(), (value % divisor).into())
+        }
         _ => (value / divisor, value % divisor),
     };
     let rounds_away = i128::unsigned_abs(remainder) * 2 >= divisor.unsigned_abs();
-    quotient + if rounds_away { value.signum() * divisor.signum() } else { 0 }
+    quotient
+        + if rounds_away {
+            value.signum() * divisor.signum()
+        } else {
+            0
+        }
 }
 
 /// A NULL of type `ty`, whatever `args` are.
@@ -117,7 +152,8 @@ pub fn run_typed_null(call: &KernelCall) -> Result<ArrayRef> {
 /// Whether the name is that of a cast's kernel. The start is checked too, as other kernels' names may hold a user's
 /// words.
 pub fn is_cast_kernel(name: &str) -> bool {
-    name.split_once("_cast_to_").is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
+    name.split_once("_cast_to_")
+        .is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
 }
 
 /// What `expr` is a cast of, by DataFusion or by one of our kernels.
@@ -138,7 +174,12 @@ pub fn without_casts(mut expr: &Expr) -> &Expr {
 
 impl Caster {
     pub fn kernel_name(self, to: &DataType) -> String {
-        format!("{}_{}cast_to_{}", self.dialect, if self.strict { "" } else { "try_" }, type_name(to))
+        format!(
+            "{}_{}cast_to_{}",
+            self.dialect,
+            if self.strict { "" } else { "try_" },
+            type_name(to)
+        )
     }
 
     pub fn expr(self, expr: Expr, from: &DataType, to: &DataType) -> Expr {
@@ -171,28 +212,46 @@ impl Caster {
         }
         let source = to_canonical(array)?;
         let target = canonical(to);
-        let result = if *source.data_type() == target { source.clone() } else { self.convert(&source, &target)? };
+        let result = if *source.data_type() == target {
+            source.clone()
+        } else {
+            self.convert(&source, &target)?
+        };
         if self.strict && result.null_count() > source.null_count() {
-            let row = (0..source.len()).find(|row| result.is_null(*row) && source.is_valid(*row)).unwrap_or(0);
+            let row = (0..source.len())
+                .find(|row| result.is_null(*row) && source.is_valid(*row))
+                .unwrap_or(0);
             let value = to_text::value(&source, row, self.dialect);
             let ty = type_name(to);
-            let needs_zone =
-                || matches!(target, TIMESTAMP | TIMESTAMP_NS) && time_from_text::needs_zone(&value, self.dialect);
+            let needs_zone = || {
+                matches!(target, TIMESTAMP | TIMESTAMP_NS)
+                    && time_from_text::needs_zone(&value, self.dialect)
+            };
             let message = if from.is_numeric() {
                 format!("overflow: cannot convert {value} to {ty}")
             } else if needs_zone() {
-                format!("cannot convert '{value}' to {ty}, which has no zone; cast it to TIMESTAMPTZ")
+                format!(
+                    "cannot convert '{value}' to {ty}, which has no zone; cast it to TIMESTAMPTZ"
+                )
             } else {
                 format!("cannot convert '{value}' to {ty}")
             };
             return Err(cannot_convert(message));
         }
-        if target == *to { Ok(result) } else { arrow_cast(&result, to, false) }
+        if target == *to {
+            Ok(result)
+        } else {
+            arrow_cast(&result, to, false)
+        }
     }
 }
 
 fn no_cast(from: &DataType, to: &DataType) -> DataFusionError {
-    cannot_convert(format!("cannot convert {} to {}", type_name(from), type_name(to)))
+    cannot_convert(format!(
+        "cannot convert {} to {}",
+        type_name(from),
+        type_name(to)
+    ))
 }
 
 /// Gives unscaled values their integer or decimal type. What is out of its range becomes NULL.
@@ -220,7 +279,9 @@ pub fn to_canonical(array: &ArrayRef) -> Result<ArrayRef> {
     let to = canonical(array.data_type());
     match array.data_type() {
         from if *from == to => Ok(array.clone()),
-        DataType::FixedSizeBinary(_) => arrow_cast(&arrow_cast(array, &DataType::Binary, false)?, &to, false),
+        DataType::FixedSizeBinary(_) => {
+            arrow_cast(&arrow_cast(array, &DataType::Binary, false)?, &to, false)
+        }
         _ => arrow_cast(array, &to, false),
     }
 }

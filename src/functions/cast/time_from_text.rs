@@ -2,24 +2,40 @@
 
 use super::cursor::TextCursor;
 use crate::dialect::Dialect;
-use crate::functions::time::calendar::{Date, HOUR, MINUTE, MONTHS, SECOND, SqlInterval, Time, Timestamp};
+use crate::functions::time::calendar::{
+    Date, HOUR, MINUTE, MONTHS, SECOND, SqlInterval, Time, Timestamp,
+};
 use crate::functions::time::zones::{duckdb_zone, time_zone};
 
 impl TextCursor<'_> {
     /// The number of the month whose name comes next: in full, or with `short` its first three letters.
     pub fn month(&mut self, short: bool) -> Option<i64> {
-        Some(MONTHS.iter().position(|name| self.eat(if short { &name[..3] } else { name }))? as i64 + 1)
+        Some(
+            MONTHS
+                .iter()
+                .position(|name| self.eat(if short { &name[..3] } else { name }))?
+                as i64
+                + 1,
+        )
     }
 
     /// The position in `names` of the name, or its first three letters, that comes next.
     pub fn name(&mut self, names: &[&str]) -> Option<i64> {
-        names.iter().position(|name| self.eat(name) || self.eat(&name[..3])).map(|index| index as i64)
+        names
+            .iter()
+            .position(|name| self.eat(name) || self.eat(&name[..3]))
+            .map(|index| index as i64)
     }
 
     /// Digits after a decimal point, as microseconds.
     pub fn fraction(&mut self, round: bool) -> i64 {
-        let digits = self.digits(usize::MAX).bytes().chain(std::iter::repeat(b'0'));
-        let tenths = digits.take(7).fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+        let digits = self
+            .digits(usize::MAX)
+            .bytes()
+            .chain(std::iter::repeat(b'0'));
+        let tenths = digits
+            .take(7)
+            .fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
         (tenths + if round { 5 } else { 0 }) / 10
     }
 
@@ -57,20 +73,36 @@ impl TextCursor<'_> {
                 return Date::new(self.year()?, year, month);
             }
             let day = self.number(2)?;
-            return if sign * year > 0 { Date::new(year, month, day) } else { None };
+            return if sign * year > 0 {
+                Date::new(year, month, day)
+            } else {
+                None
+            };
         }
         if separator == "." || first.len() < 2 {
             return None;
         }
         let day = self.number(2)?;
-        Date::new(if self.eat(" (BC)") { 1 - year } else { sign * year }, month, day)
+        Date::new(
+            if self.eat(" (BC)") {
+                1 - year
+            } else {
+                sign * year
+            },
+            month,
+            day,
+        )
     }
 
     /// A year that may be cut to two digits.
     fn year(&mut self) -> Option<i64> {
         let digits = self.digits(6);
         let year: i64 = digits.parse().ok()?;
-        Some(if digits.len() > 2 { year } else { year + if year < 70 { 2000 } else { 1900 } })
+        Some(if digits.len() > 2 {
+            year
+        } else {
+            year + if year < 70 { 2000 } else { 1900 }
+        })
     }
 
     /// `March 9, 2024`, `9 Mar 2024` or `2024-Mar-09`.
@@ -90,19 +122,36 @@ impl TextCursor<'_> {
 
     /// Minutes or seconds. In DuckDB the text may end before them.
     fn clock_field(&mut self, dialect: Dialect) -> Option<i64> {
-        if self.rest.is_empty() && dialect.rules().input.cut_short_times { Some(0) } else { self.number(2) }
+        if self.rest.is_empty() && dialect.rules().input.cut_short_times {
+            Some(0)
+        } else {
+            self.number(2)
+        }
     }
 
     /// The `MM[:SS[.ffffff]]` after the hours of an interval.
     fn clock_interval(&mut self, hours: i64, dialect: Dialect) -> Option<SqlInterval> {
         let minutes = self.clock_field(dialect)?;
-        let seconds = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
+        let seconds = if self.eat(":") {
+            self.clock_field(dialect)?
+        } else {
+            0
+        };
         if minutes >= 60 || seconds >= 60 {
             return None;
         }
-        let fraction = if self.eat(".") { self.fraction(dialect.rules().input.loose_intervals) } else { 0 };
+        let fraction = if self.eat(".") {
+            self.fraction(dialect.rules().input.loose_intervals)
+        } else {
+            0
+        };
         let rest = minutes * MINUTE + seconds * SECOND + fraction;
-        SqlInterval::new(0, 0, i128::from(hours) * i128::from(HOUR) + i128::from(rest)).ok()
+        SqlInterval::new(
+            0,
+            0,
+            i128::from(hours) * i128::from(HOUR) + i128::from(rest),
+        )
+        .ok()
     }
 
     fn time(&mut self, dialect: Dialect) -> Option<Time> {
@@ -111,12 +160,23 @@ impl TextCursor<'_> {
             return None;
         }
         let minute = self.clock_field(dialect)?;
-        let second = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
+        let second = if self.eat(":") {
+            self.clock_field(dialect)?
+        } else {
+            0
+        };
         let is_loose = dialect.rules().input.loose_times;
-        let fraction = if self.eat(".") { self.fraction(is_loose) } else { 0 };
+        let fraction = if self.eat(".") {
+            self.fraction(is_loose)
+        } else {
+            0
+        };
         if is_loose {
             self.skip_spaces();
-            if let Some(half) = ["am", "pm"].iter().position(|half| !self.rest.contains('/') && self.eat(half)) {
+            if let Some(half) = ["am", "pm"]
+                .iter()
+                .position(|half| !self.rest.contains('/') && self.eat(half))
+            {
                 if hour > 12 {
                     return None;
                 }
@@ -146,8 +206,15 @@ impl ParsedTimestamp {
 
 /// `infinity`, `-infinity` or `epoch`.
 pub fn special(text: &str) -> Option<Date> {
-    let names = [("infinity", Date::INFINITY), ("-infinity", Date(-Date::INFINITY.0)), ("epoch", Date(0))];
-    names.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map(|(_, date)| date)
+    let names = [
+        ("infinity", Date::INFINITY),
+        ("-infinity", Date(-Date::INFINITY.0)),
+        ("epoch", Date(0)),
+    ];
+    names
+        .into_iter()
+        .find(|(name, _)| text.eq_ignore_ascii_case(name))
+        .map(|(_, date)| date)
 }
 
 pub fn timestamp(text: &str, dialect: Dialect) -> Option<ParsedTimestamp> {
@@ -156,7 +223,11 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<ParsedTimestamp> {
     let mut date = cursor.iso_date(dialect);
     if date.is_none() {
         if let Some(moment) = special(text).and_then(|date| date.at(0)) {
-            return Some(ParsedTimestamp { local: moment, utc: moment, needs_zone: false });
+            return Some(ParsedTimestamp {
+                local: moment,
+                utc: moment,
+                needs_zone: false,
+            });
         }
         if !dialect.rules().input.loose_dates {
             return None;
@@ -178,7 +249,9 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<ParsedTimestamp> {
     }
     let local = date?.at(time.0)?;
     let is_named = cursor.rest.starts_with(char::is_alphabetic);
-    let is_utc = ["UTC", "Z"].iter().any(|name| cursor.rest.eq_ignore_ascii_case(name));
+    let is_utc = ["UTC", "Z"]
+        .iter()
+        .any(|name| cursor.rest.eq_ignore_ascii_case(name));
     let utc = match cursor.rest.bytes().next() {
         None => local,
         Some(b'+' | b'-') => {
@@ -188,7 +261,9 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<ParsedTimestamp> {
             }
             Timestamp(local.0.checked_sub(offset)?)
         }
-        Some(_) if dialect.rules().input.named_zones_need_zoned_type => local.to_utc(&duckdb_zone(cursor.rest).ok()?),
+        Some(_) if dialect.rules().input.named_zones_need_zoned_type => {
+            local.to_utc(&duckdb_zone(cursor.rest).ok()?)
+        }
         Some(_) => local.to_utc(&time_zone(cursor.rest).ok()?),
     };
     Some(ParsedTimestamp {
@@ -221,7 +296,11 @@ pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
     }
     let may_be_timestamp = text.contains(':') || dialect.rules().input.cut_short_times;
     let moment = timestamp(text, dialect)?.without_zone()?;
-    if may_be_timestamp && moment.is_finite() { Some(moment.time()) } else { None }
+    if may_be_timestamp && moment.is_finite() {
+        Some(moment.time())
+    } else {
+        None
+    }
 }
 
 /// The length of one unit, by any of its names.
@@ -242,14 +321,26 @@ pub fn interval_unit(name: &str) -> Option<SqlInterval> {
         "microsecond" | "microseconds" | "usec" | "usecs" | "us" => (0, 0, 1),
         _ => return None,
     };
-    Some(SqlInterval { months, days, micros })
+    Some(SqlInterval {
+        months,
+        days,
+        micros,
+    })
 }
 
 /// `whole` and `fraction` units. A fraction of a year is kept to whole months.
 fn amount(unit: SqlInterval, whole: i64, fraction: f64, dialect: Dialect) -> Option<SqlInterval> {
     let part = if unit.months >= 12 {
         let months = f64::from(unit.months) * fraction;
-        SqlInterval::new(if dialect.rules().input.loose_intervals { months.round() } else { months } as i128, 0, 0)
+        SqlInterval::new(
+            if dialect.rules().input.loose_intervals {
+                months.round()
+            } else {
+                months
+            } as i128,
+            0,
+            0,
+        )
     } else {
         unit.scaled(|field| field * fraction)
     };
@@ -269,11 +360,23 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<SqlInterval> {
             return total;
         }
         if cursor.eat("ago") {
-            return if cursor.rest.is_empty() { total?.times(-1).ok() } else { None };
+            return if cursor.rest.is_empty() {
+                total?.times(-1).ok()
+            } else {
+                None
+            };
         }
         in_time |= iso && cursor.eat("T");
-        let sign = if cursor.take_while(1, |byte| b"+-".contains(byte)) == "-" { -1 } else { 1 };
-        let whole = if cursor.rest.starts_with('.') { 0 } else { cursor.number(18)? };
+        let sign = if cursor.take_while(1, |byte| b"+-".contains(byte)) == "-" {
+            -1
+        } else {
+            1
+        };
+        let whole = if cursor.rest.starts_with('.') {
+            0
+        } else {
+            cursor.number(18)?
+        };
         let part = if cursor.eat(":") {
             cursor.clock_interval(whole, dialect)?
         } else if is_loose && cursor.eat("-") {
@@ -285,7 +388,11 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<SqlInterval> {
                 0.0
             };
             cursor.skip_spaces();
-            let unit = match if iso { cursor.take_while(1, u8::is_ascii_alphabetic) } else { cursor.word() } {
+            let unit = match if iso {
+                cursor.take_while(1, u8::is_ascii_alphabetic)
+            } else {
+                cursor.word()
+            } {
                 "M" if iso && !in_time => "month",
                 "" if cursor.rest.is_empty() && (is_loose || total.is_none()) => "second",
                 "" if is_loose && cursor.rest.contains(':') => "day",
@@ -293,6 +400,11 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<SqlInterval> {
             };
             amount(interval_unit(unit)?, whole, fraction, dialect)?
         };
-        total = Some(total.unwrap_or_default().plus(part.times(sign).ok()?).ok()?);
+        total = Some(
+            total
+                .unwrap_or_default()
+                .plus(part.times(sign).ok()?)
+                .ok()?,
+        );
     }
 }

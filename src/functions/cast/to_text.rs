@@ -19,12 +19,18 @@ use crate::model::{Column, Subtype};
 
 /// DuckDB's spelling of every value. NULL stays NULL.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
-    Ok(spell(&to_canonical(array)?, Dialect::DuckDb).iter().collect())
+    Ok(spell(&to_canonical(array)?, Dialect::DuckDb)
+        .iter()
+        .collect())
 }
 
 /// `to_text`, for a column of which more is known than its type.
 pub fn column_text(array: &ArrayRef, column: &Column) -> Result<StringViewArray> {
-    Ok(spell_as(&to_canonical(array)?, &column.subtype, Dialect::DuckDb))
+    Ok(spell_as(
+        &to_canonical(array)?,
+        &column.subtype,
+        Dialect::DuckDb,
+    ))
 }
 
 /// The dialect's spelling of every value of an array of a canonical type.
@@ -37,7 +43,10 @@ pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> String
         return texts.clone();
     }
     let mut builder = StringViewBuilder::with_capacity(array.len());
-    let mut writer = TextWriter { out: String::new(), format: &dialect.rules().output };
+    let mut writer = TextWriter {
+        out: String::new(),
+        format: &dialect.rules().output,
+    };
     for row in 0..array.len() {
         if is_null(array, row) {
             builder.append_null();
@@ -56,18 +65,28 @@ pub fn text_of(value: Expr, subtype: Subtype) -> Expr {
 }
 
 pub fn run_text_of(call: &KernelCall, subtype: Subtype) -> datafusion::common::Result<ArrayRef> {
-    Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)))
+    Ok(Arc::new(spell_as(
+        &call.args[0].values,
+        &subtype,
+        Dialect::DuckDb,
+    )))
 }
 
 /// The dialect's spelling of one value that is not NULL.
 pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
-    let mut writer = TextWriter { out: String::new(), format: &dialect.rules().output };
+    let mut writer = TextWriter {
+        out: String::new(),
+        format: &dialect.rules().output,
+    };
     writer.value(array, row, &Subtype::Plain);
     writer.out
 }
 
 pub fn decimal(value: i128, scale: i8) -> String {
-    let mut writer = TextWriter { out: String::new(), format: &Dialect::DuckDb.rules().output };
+    let mut writer = TextWriter {
+        out: String::new(),
+        format: &Dialect::DuckDb.rules().output,
+    };
     writer.decimal(value, scale, true);
     writer.out
 }
@@ -137,7 +156,11 @@ impl TextWriter {
     }
 
     /// The shortest digits that read back the same. PostgreSQL turns to an exponent at `sure_digits`.
-    fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(&mut self, value: T, sure_digits: i32) {
+    fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(
+        &mut self,
+        value: T,
+        sure_digits: i32,
+    ) {
         let wide: f64 = value.into();
         if !wide.is_finite() {
             let [nan, infinity, negative_infinity] = self.format.non_finite;
@@ -152,9 +175,21 @@ impl TextWriter {
         let scientific = format!("{value:e}");
         let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
         let exponent: i32 = exponent.parse().unwrap_or(0);
-        let exponent_from = if self.format.exponent_past_sure_digits { sure_digits } else { 16 };
+        let exponent_from = if self.format.exponent_past_sure_digits {
+            sure_digits
+        } else {
+            16
+        };
         if (-4..exponent_from).contains(&exponent) {
-            put!(self, "{value}{}", if wide.fract() == 0.0 { self.format.whole_float_suffix } else { "" });
+            put!(
+                self,
+                "{value}{}",
+                if wide.fract() == 0.0 {
+                    self.format.whole_float_suffix
+                } else {
+                    ""
+                }
+            );
         } else {
             put!(self, "{digits}e{exponent:+03}");
         }
@@ -187,10 +222,16 @@ impl TextWriter {
 
     fn moment(&mut self, date: Date, time: Option<Time>, zoned: bool) {
         if !date.is_finite() {
-            return self.out.push_str(if date.0 > 0 { "infinity" } else { "-infinity" });
+            return self
+                .out
+                .push_str(if date.0 > 0 { "infinity" } else { "-infinity" });
         }
         let (year, month, day) = date.civil();
-        put!(self, "{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year });
+        put!(
+            self,
+            "{:04}-{month:02}-{day:02}",
+            if year > 0 { year } else { 1 - year }
+        );
         if year <= 0 {
             self.out.push_str(self.format.era_after_date);
         }
@@ -219,7 +260,12 @@ impl TextWriter {
     }
 
     fn time(&mut self, time: Time) {
-        let ClockFields { hour, minute, second, micros } = time.clock();
+        let ClockFields {
+            hour,
+            minute,
+            second,
+            micros,
+        } = time.clock();
         put!(self, "{hour:02}:{minute:02}:{second:02}");
         if micros != 0 {
             put!(self, ".{micros:06}");
@@ -232,23 +278,44 @@ impl TextWriter {
         let month = self.format.month_unit;
         // After a negative field, PostgreSQL marks a positive one.
         let mut plus = "";
-        for (count, unit) in [(interval.months / 12, "year"), (interval.months % 12, month), (interval.days, "day")] {
+        for (count, unit) in [
+            (interval.months / 12, "year"),
+            (interval.months % 12, month),
+            (interval.days, "day"),
+        ] {
             if count != 0 {
-                let plural = if count == 1 || count == -1 && !self.format.signed_interval_fields { "" } else { "s" };
-                put!(self, "{}{count} {unit}{plural} ", if count > 0 { plus } else { "" });
-                plus = if count < 0 && self.format.signed_interval_fields { "+" } else { "" };
+                let plural = if count == 1 || count == -1 && !self.format.signed_interval_fields {
+                    ""
+                } else {
+                    "s"
+                };
+                put!(
+                    self,
+                    "{}{count} {unit}{plural} ",
+                    if count > 0 { plus } else { "" }
+                );
+                plus = if count < 0 && self.format.signed_interval_fields {
+                    "+"
+                } else {
+                    ""
+                };
             }
         }
         if interval.micros == 0 && self.out.len() > start {
             self.out.pop();
         } else {
-            self.out.push_str(if interval.micros < 0 { "-" } else { plus });
+            self.out
+                .push_str(if interval.micros < 0 { "-" } else { plus });
             self.time(Time(interval.micros.saturating_abs()));
         }
     }
 
     fn list(&mut self, lists: &ListArray, row: usize, subtype: &Subtype) {
-        let (open, separator, close) = if self.format.lists_in_braces { ('{', ",", '}') } else { ('[', ", ", ']') };
+        let (open, separator, close) = if self.format.lists_in_braces {
+            ('{', ",", '}')
+        } else {
+            ('[', ", ", ']')
+        };
         let holds_json = *subtype == Subtype::Json && self.format.shows_subtypes;
         self.out.push(open);
         for (position, index) in elements(lists, row).enumerate() {
@@ -256,7 +323,9 @@ impl TextWriter {
                 self.out.push_str(separator);
             }
             match lists.values().as_string_view_opt() {
-                Some(documents) if holds_json && documents.is_valid(index) => self.out.push_str(documents.value(index)),
+                Some(documents) if holds_json && documents.is_valid(index) => {
+                    self.out.push_str(documents.value(index))
+                }
                 _ => self.member(lists.values(), index, subtype, "{},\"\\"),
             }
         }
@@ -264,12 +333,21 @@ impl TextWriter {
     }
 
     fn record(&mut self, records: &StructArray, row: usize, subtype: &Subtype) {
-        let is_unnamed = records.fields().first().is_some_and(|field| field.name().is_empty());
+        let is_unnamed = records
+            .fields()
+            .first()
+            .is_some_and(|field| field.name().is_empty());
         let named = !self.format.lists_in_braces && !is_unnamed && !is_row(records.fields());
         self.out.push(if named { '{' } else { '(' });
-        for (position, (field, column)) in records.fields().iter().zip(records.columns()).enumerate() {
+        for (position, (field, column)) in
+            records.fields().iter().zip(records.columns()).enumerate()
+        {
             if position > 0 {
-                self.out.push_str(if self.format.lists_in_braces { "," } else { ", " });
+                self.out.push_str(if self.format.lists_in_braces {
+                    ","
+                } else {
+                    ", "
+                });
             }
             if named {
                 self.quoted(field.name(), '\'');
@@ -285,7 +363,9 @@ impl TextWriter {
 
     fn map(&mut self, maps: &MapArray, row: usize, subtype: &Subtype) {
         self.out.push('{');
-        for (position, index) in (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).enumerate() {
+        for (position, index) in
+            (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).enumerate()
+        {
             if position > 0 {
                 self.out.push_str(", ");
             }
@@ -311,13 +391,22 @@ impl TextWriter {
         self.value(array, row, subtype);
         let text = &self.out[start..];
         let needs_quotes = if self.format.lists_in_braces {
-            text.contains(|ch: char| ch.is_whitespace() || special.contains(ch)) && array.as_list_opt::<i32>().is_none()
+            text.contains(|ch: char| ch.is_whitespace() || special.contains(ch))
+                && array.as_list_opt::<i32>().is_none()
         } else {
-            !array.data_type().is_nested() && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
+            !array.data_type().is_nested()
+                && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
         };
         if needs_quotes || text.is_empty() || text.eq_ignore_ascii_case("null") {
             let text = self.out.split_off(start);
-            self.quoted(&text, if self.format.lists_in_braces { '"' } else { '\'' });
+            self.quoted(
+                &text,
+                if self.format.lists_in_braces {
+                    '"'
+                } else {
+                    '\''
+                },
+            );
         }
     }
 

@@ -58,7 +58,10 @@ pub fn open(json: &str) -> Result<JsonNode<'_>> {
         _ => serde_json::from_str::<&RawValue>(json).map(|word| JsonNode::Word(word.get())),
     };
     node.map_err(|error| {
-        cannot_convert(format!("cannot convert '{}' to JSON: {error}", super::text::strings::between(json, 0, 80)))
+        cannot_convert(format!(
+            "cannot convert '{}' to JSON: {error}",
+            super::text::strings::between(json, 0, 80)
+        ))
     })
 }
 
@@ -80,12 +83,17 @@ impl JsonStyle {
     pub fn write(self, json: &str) -> Result<String> {
         Ok(match open(json)? {
             JsonNode::Object(members) => {
-                let members = members.into_iter().map(|(key, value)| Ok((key, self.write(value)?)));
+                let members = members
+                    .into_iter()
+                    .map(|(key, value)| Ok((key, self.write(value)?)));
                 self.object(members.collect::<Result<_>>()?)
             }
-            JsonNode::Array(items) => {
-                self.array(&items.into_iter().map(|item| self.write(item)).collect::<Result<Vec<_>>>()?)
-            }
+            JsonNode::Array(items) => self.array(
+                &items
+                    .into_iter()
+                    .map(|item| self.write(item))
+                    .collect::<Result<Vec<_>>>()?,
+            ),
             JsonNode::Text(text) => quote(&text),
             JsonNode::Word(word) => self.number(word).unwrap_or_else(|| word.to_owned()),
         })
@@ -94,18 +102,31 @@ impl JsonStyle {
     /// The number in this style. `None` if it stays as it is written.
     fn number(self, word: &str) -> Option<String> {
         if self == Self::Compact {
-            return if word.contains(['.', 'e', 'E']) { word.parse().ok().map(double) } else { None };
+            return if word.contains(['.', 'e', 'E']) {
+                word.parse().ok().map(double)
+            } else {
+                None
+            };
         }
         let (digits, exponent) = word.split_once(['e', 'E'])?;
-        let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
+        let decimals = digits
+            .split_once('.')
+            .map_or(0, |(_, fraction)| fraction.len() as i64);
         let scale = decimals.checked_sub(exponent.parse().ok()?)?.clamp(0, 38) as i8;
         let value = from_text::decimal(word, scale)?;
-        if value.abs() < types::power_of_ten(38) { Some(to_text::decimal(value, scale)) } else { None }
+        if value.abs() < types::power_of_ten(38) {
+            Some(to_text::decimal(value, scale))
+        } else {
+            None
+        }
     }
 
     pub fn array<T: AsRef<str>>(self, items: &[T]) -> String {
         let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
-        format!("[{}]", items.join(if self == Self::Compact { "," } else { ", " }))
+        format!(
+            "[{}]",
+            items.join(if self == Self::Compact { "," } else { ", " })
+        )
     }
 
     pub fn object<T: AsRef<str>>(self, mut members: Vec<(String, T)>) -> String {
@@ -115,8 +136,10 @@ impl JsonStyle {
             members.dedup_by(|later, earlier| later.0 == earlier.0);
         }
         let space = if self == Self::Compact { "" } else { " " };
-        let members: Vec<String> =
-            members.iter().map(|(key, value)| format!("{}:{space}{}", quote(key), value.as_ref())).collect();
+        let members: Vec<String> = members
+            .iter()
+            .map(|(key, value)| format!("{}:{space}{}", quote(key), value.as_ref()))
+            .collect();
         format!("{{{}}}", members.join(&format!(",{space}")))
     }
 }
@@ -161,7 +184,13 @@ fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
 
 /// A negative index counts from the end.
 pub fn item_index(length: usize, index: i64) -> Option<usize> {
-    usize::try_from(if index < 0 { length as i64 + index } else { index }).ok().filter(|index| *index < length)
+    usize::try_from(if index < 0 {
+        length as i64 + index
+    } else {
+        index
+    })
+    .ok()
+    .filter(|index| *index < length)
 }
 
 pub fn type_of(json: &str) -> Result<&'static str> {
@@ -180,13 +209,25 @@ pub fn type_of(json: &str) -> Result<&'static str> {
 /// RFC 7396.
 #[recursive::recursive]
 fn merge_patch(target: &str, patch: &str) -> Result<String> {
-    let JsonNode::Object(changes) = open(patch)? else { return JsonStyle::Compact.write(patch) };
-    let members = if let JsonNode::Object(members) = open(target)? { members } else { Vec::new() };
-    let kept = members.iter().filter(|member| changes.iter().all(|change| change.0 != member.0));
-    let mut merged =
-        kept.map(|(key, value)| Ok((key.clone(), JsonStyle::Compact.write(value)?))).collect::<Result<Vec<_>>>()?;
+    let JsonNode::Object(changes) = open(patch)? else {
+        return JsonStyle::Compact.write(patch);
+    };
+    let members = if let JsonNode::Object(members) = open(target)? {
+        members
+    } else {
+        Vec::new()
+    };
+    let kept = members
+        .iter()
+        .filter(|member| changes.iter().all(|change| change.0 != member.0));
+    let mut merged = kept
+        .map(|(key, value)| Ok((key.clone(), JsonStyle::Compact.write(value)?)))
+        .collect::<Result<Vec<_>>>()?;
     for (key, change) in changes.into_iter().filter(|change| change.1 != "null") {
-        let old = members.iter().find(|member| member.0 == key).map_or("null", |member| member.1);
+        let old = members
+            .iter()
+            .find(|member| member.0 == key)
+            .map_or("null", |member| member.1);
         merged.push((key, merge_patch(old, change)?));
     }
     Ok(JsonStyle::Compact.object(merged))
@@ -204,22 +245,47 @@ fn contains_anywhere(json: &str, wanted: &str) -> Result<bool> {
 
 pub fn overloads() -> Vec<Overload> {
     vec![
-        scalar!("as json", |json: &str| -> &str { open(json).map(|_| json)? }),
-        scalar!("try as json", |json: &str| -> Option<&str> { open(json).ok().map(|_| json) }),
-        scalar!("json as text", |json: &str| -> Option<String> { unquoted(json)? }),
-        scalar!("json as number", |json: &str| -> Option<String> { as_number(json, false)? }),
-        scalar!("json as integer", |json: &str| -> Option<String> { as_number(json, true)? }),
-        scalar!("json items", |json: &str| -> Option<Vec<&str>> {
-            if let JsonNode::Array(items) = open(json)? { Some(items) } else { None }
+        scalar!("as json", |json: &str| -> &str {
+            open(json).map(|_| json)?
         }),
-        scalar!("json", |json: &str| -> String { JsonStyle::Compact.write(json)? }).duckdb(),
+        scalar!("try as json", |json: &str| -> Option<&str> {
+            open(json).ok().map(|_| json)
+        }),
+        scalar!("json as text", |json: &str| -> Option<String> {
+            unquoted(json)?
+        }),
+        scalar!("json as number", |json: &str| -> Option<String> {
+            as_number(json, false)?
+        }),
+        scalar!("json as integer", |json: &str| -> Option<String> {
+            as_number(json, true)?
+        }),
+        scalar!("json items", |json: &str| -> Option<Vec<&str>> {
+            if let JsonNode::Array(items) = open(json)? {
+                Some(items)
+            } else {
+                None
+            }
+        }),
+        scalar!("json", |json: &str| -> String {
+            JsonStyle::Compact.write(json)?
+        })
+        .duckdb(),
         scalar!("json_valid", |json: &str| -> bool { open(json).is_ok() }).duckdb(),
-        scalar!("json_extract", |json: &str, path: &str| -> Option<String> { extract_one(json, path)? }).duckdb(),
+        scalar!("json_extract", |json: &str, path: &str| -> Option<String> {
+            extract_one(json, path)?
+        })
+        .duckdb(),
         scalar!("json_extract", |json: &str, index: i64| -> Option<String> {
             extract_one(json, &format!("$[{index}]"))?
         })
         .duckdb(),
-        scalar!("json extract all", |json: &str, path: &str| -> Vec<String> { extract(json, path)? }).duckdb(),
+        scalar!("json extract all", |json: &str,
+                                     path: &str|
+         -> Vec<String> {
+            extract(json, path)?
+        })
+        .duckdb(),
         scalar!("json each value", |json: &str| -> Vec<String> {
             follow(json, &[PathStep::Each])?
                 .into_iter()
@@ -237,7 +303,11 @@ pub fn overloads() -> Vec<Overload> {
         .duckdb(),
         scalar!("json_type", |json: &str| -> &str { type_of(json)? }).duckdb(),
         scalar!("json_array_length", |json: &str| -> i64 {
-            if let JsonNode::Array(items) = open(json)? { items.len() as i64 } else { 0 }
+            if let JsonNode::Array(items) = open(json)? {
+                items.len() as i64
+            } else {
+                0
+            }
         })
         .duckdb(),
         scalar!("json_keys", |json: &str| -> Vec<String> {
@@ -248,10 +318,15 @@ pub fn overloads() -> Vec<Overload> {
             }
         })
         .duckdb(),
-        scalar!("json_merge_patch", |target: Option<&str>, patch: &str| -> String {
+        scalar!("json_merge_patch", |target: Option<&str>,
+                                     patch: &str|
+         -> String {
             merge_patch(target.unwrap_or("null"), patch)?
         })
         .duckdb(),
-        scalar!("json_contains", |json: &str, wanted: &str| -> bool { contains_anywhere(json, wanted)? }).duckdb(),
+        scalar!("json_contains", |json: &str, wanted: &str| -> bool {
+            contains_anywhere(json, wanted)?
+        })
+        .duckdb(),
     ]
 }

@@ -25,7 +25,11 @@ fn steps(path: &str) -> Option<Vec<PathStep<'_>>> {
         return Some(pointer.split('/').map(PathStep::Either).collect());
     }
     let Some(rest) = path.strip_prefix('$') else {
-        return Some(if path.is_empty() { Vec::new() } else { vec![PathStep::Key(path)] });
+        return Some(if path.is_empty() {
+            Vec::new()
+        } else {
+            vec![PathStep::Key(path)]
+        });
     };
     let mut cursor = TextCursor::new(rest);
     let mut steps = Vec::new();
@@ -37,22 +41,37 @@ fn steps(path: &str) -> Option<Vec<PathStep<'_>>> {
             }
             (PathStep::Each, cursor.rest)
         } else if cursor.rest.starts_with("..") {
-            (PathStep::Descend, &cursor.rest[if cursor.rest[2..].starts_with('[') { 2 } else { 1 }..])
+            (
+                PathStep::Descend,
+                &cursor.rest[if cursor.rest[2..].starts_with('[') {
+                    2
+                } else {
+                    1
+                }..],
+            )
         } else if cursor.eat("[*]") {
             (PathStep::EachItem, cursor.rest)
         } else if cursor.eat(".*") {
             (PathStep::EachMember, cursor.rest)
         } else if cursor.eat(".\"") {
-            cursor.rest.split_once('"').map(|(key, rest)| (PathStep::Key(key), rest))?
+            cursor
+                .rest
+                .split_once('"')
+                .map(|(key, rest)| (PathStep::Key(key), rest))?
         } else if cursor.eat(".") {
-            let (key, rest) = cursor.rest.split_at(cursor.rest.find(['.', '[']).unwrap_or(cursor.rest.len()));
+            let (key, rest) = cursor
+                .rest
+                .split_at(cursor.rest.find(['.', '[']).unwrap_or(cursor.rest.len()));
             if key.is_empty() || key == "*" {
                 return None;
             }
             (PathStep::Key(key), rest)
         } else {
             let (index, rest) = cursor.rest.strip_prefix('[')?.split_once(']')?;
-            (PathStep::Index(index.trim_start_matches('#').parse().ok()?), rest)
+            (
+                PathStep::Index(index.trim_start_matches('#').parse().ok()?),
+                rest,
+            )
         };
         steps.push(step);
         cursor.rest = rest;
@@ -62,9 +81,12 @@ fn steps(path: &str) -> Option<Vec<PathStep<'_>>> {
 
 pub fn has_wildcard(path: &str) -> bool {
     steps(path).is_some_and(|steps| {
-        steps
-            .iter()
-            .any(|step| matches!(step, PathStep::Each | PathStep::EachMember | PathStep::EachItem | PathStep::Descend))
+        steps.iter().any(|step| {
+            matches!(
+                step,
+                PathStep::Each | PathStep::EachMember | PathStep::EachItem | PathStep::Descend
+            )
+        })
     })
 }
 
@@ -75,25 +97,38 @@ pub(super) fn follow<'a>(json: &'a str, steps: &[PathStep]) -> Result<Vec<&'a st
         if matches!(step, PathStep::Descend) {
             let mut level = found.clone();
             while !level.is_empty() {
-                level = level.iter().map(|json| follow(json, &[PathStep::Each])).collect::<Result<Vec<_>>>()?.concat();
+                level = level
+                    .iter()
+                    .map(|json| follow(json, &[PathStep::Each]))
+                    .collect::<Result<Vec<_>>>()?
+                    .concat();
                 found.extend(&level);
             }
             continue;
         }
-        let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
+        let item =
+            |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
         for json in std::mem::take(&mut found) {
             match (open(json)?, step) {
-                (JsonNode::Object(members), PathStep::Key(key) | PathStep::Either(key)) => {
-                    found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
-                }
+                (JsonNode::Object(members), PathStep::Key(key) | PathStep::Either(key)) => found
+                    .extend(
+                        members
+                            .iter()
+                            .find(|member| member.0 == *key)
+                            .map(|member| member.1),
+                    ),
                 (JsonNode::Object(members), PathStep::Each | PathStep::EachMember) => {
                     found.extend(members.iter().map(|member| member.1))
                 }
-                (JsonNode::Array(items), PathStep::Index(index)) => found.extend(item(items, Some(*index))),
+                (JsonNode::Array(items), PathStep::Index(index)) => {
+                    found.extend(item(items, Some(*index)))
+                }
                 (JsonNode::Array(items), PathStep::Either(index)) => {
                     found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
                 }
-                (JsonNode::Array(items), PathStep::Each | PathStep::EachItem) => found.extend(items),
+                (JsonNode::Array(items), PathStep::Each | PathStep::EachItem) => {
+                    found.extend(items)
+                }
                 _ => {}
             }
         }
@@ -103,7 +138,10 @@ pub(super) fn follow<'a>(json: &'a str, steps: &[PathStep]) -> Result<Vec<&'a st
 
 pub(super) fn extract(json: &str, path: &str) -> Result<Vec<String>> {
     let steps = steps(path).ok_or_else(|| failure(format!("cannot use the JSON path '{path}'")))?;
-    follow(json, &steps)?.into_iter().map(|found| JsonStyle::Compact.write(found)).collect()
+    follow(json, &steps)?
+        .into_iter()
+        .map(|found| JsonStyle::Compact.write(found))
+        .collect()
 }
 
 pub(super) fn extract_one(json: &str, path: &str) -> Result<Option<String>> {

@@ -29,12 +29,21 @@ fn structure(documents: &[&str]) -> Result<String> {
     types.dedup();
     Ok(match types[..] {
         ["ARRAY"] => JsonStyle::Compact.array(&[structure(&items)?]),
-        ["OBJECT"] if !members.is_empty() => JsonStyle::Compact
-            .object(members.into_iter().map(|(key, values)| Ok((key, structure(&values)?))).collect::<Result<_>>()?),
+        ["OBJECT"] if !members.is_empty() => JsonStyle::Compact.object(
+            members
+                .into_iter()
+                .map(|(key, values)| Ok((key, structure(&values)?)))
+                .collect::<Result<_>>()?,
+        ),
         [] => quote("NULL"),
         [only] if only != "OBJECT" => quote(only),
         ["BIGINT", "UBIGINT"] => quote("HUGEINT"),
-        _ if types.iter().all(|ty| ["BIGINT", "UBIGINT", "DOUBLE"].contains(ty)) => quote("DOUBLE"),
+        _ if types
+            .iter()
+            .all(|ty| ["BIGINT", "UBIGINT", "DOUBLE"].contains(ty)) =>
+        {
+            quote("DOUBLE")
+        }
         _ => quote("JSON"),
     })
 }
@@ -42,26 +51,41 @@ fn structure(documents: &[&str]) -> Result<String> {
 #[recursive::recursive]
 fn pretty(json: &str, depth: usize) -> Result<String> {
     let (brackets, parts): (_, Result<Vec<String>>) = match open(json)? {
-        JsonNode::Array(items) if !items.is_empty() => {
-            (['[', ']'], items.iter().map(|item| pretty(item, depth + 1)).collect())
-        }
+        JsonNode::Array(items) if !items.is_empty() => (
+            ['[', ']'],
+            items.iter().map(|item| pretty(item, depth + 1)).collect(),
+        ),
         JsonNode::Object(members) if !members.is_empty() => (
             ['{', '}'],
-            members.iter().map(|(key, value)| Ok(format!("{}: {}", quote(key), pretty(value, depth + 1)?))).collect(),
+            members
+                .iter()
+                .map(|(key, value)| Ok(format!("{}: {}", quote(key), pretty(value, depth + 1)?)))
+                .collect(),
         ),
         _ => return JsonStyle::Compact.write(json),
     };
     let outer = "    ".repeat(depth);
     let inner = "    ".repeat(depth + 1);
-    Ok(format!("{}\n{inner}{}\n{outer}{}", brackets[0], parts?.join(&format!(",\n{inner}")), brackets[1]))
+    Ok(format!(
+        "{}\n{inner}{}\n{outer}{}",
+        brackets[0],
+        parts?.join(&format!(",\n{inner}")),
+        brackets[1]
+    ))
 }
 
 pub fn overloads() -> Vec<Overload> {
     vec![
-        scalar!("json_structure", |json: &str| -> String { structure(&[json])? }).duckdb(),
-        scalar!("json structure of all", |documents: Vec<Option<&str>>| -> String {
-            structure(&documents.into_iter().flatten().collect::<Vec<_>>())?
-        }),
+        scalar!("json_structure", |json: &str| -> String {
+            structure(&[json])?
+        })
+        .duckdb(),
+        scalar!(
+            "json structure of all",
+            |documents: Vec<Option<&str>>| -> String {
+                structure(&documents.into_iter().flatten().collect::<Vec<_>>())?
+            }
+        ),
         scalar!("json_pretty", |json: &str| -> String { pretty(json, 0)? }).duckdb(),
     ]
 }

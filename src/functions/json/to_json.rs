@@ -44,7 +44,9 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
         DataType::List(_) => {
             let lists = array.as_list::<i32>();
             JsonStyle::Compact.array(
-                &elements(lists, row).map(|index| write(lists.values(), index, subtype, dialect)).collect::<Vec<_>>(),
+                &elements(lists, row)
+                    .map(|index| write(lists.values(), index, subtype, dialect))
+                    .collect::<Vec<_>>(),
             )
         }
         DataType::Struct(fields) => {
@@ -58,35 +60,44 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
                 }
             };
             let mut members = Vec::with_capacity(fields.len());
-            for (index, (field, column)) in fields.iter().zip(array.as_struct().columns()).enumerate() {
-                members.push((name(field.name()), write(column, row, subtype.field(index), dialect)));
+            for (index, (field, column)) in
+                fields.iter().zip(array.as_struct().columns()).enumerate()
+            {
+                members.push((
+                    name(field.name()),
+                    write(column, row, subtype.field(index), dialect),
+                ));
             }
             JsonStyle::Compact.object(members)
         }
         DataType::Map(..) => {
             let maps = array.as_map();
-            let entries = maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
+            let entries =
+                maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
             let member = |index| {
                 let key = to_text::value(maps.keys(), index, dialect);
                 (key, write(maps.values(), index, subtype.field(1), dialect))
             };
             JsonStyle::Compact.object(entries.map(member).collect())
         }
-        DataType::Timestamp(..) if rules.iso_timestamps => {
-            quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
-        }
+        DataType::Timestamp(..) if rules.iso_timestamps => quote(
+            &(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }),
+        ),
         DataType::Utf8View if matches!(subtype, Subtype::Json | Subtype::Jsonb) => {
             if rules.keeps_text {
                 plain()
             } else {
-                JsonStyle::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
+                JsonStyle::Compact
+                    .write(&plain())
+                    .unwrap_or_else(|_| quote(&plain()))
             }
         }
         DataType::Boolean => plain(),
         ty if ty.is_numeric() => match plain().parse::<f64>() {
             Ok(number) if !number.is_finite() => quote(&plain()),
             Ok(number)
-                if rules.numbers_as_doubles && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) =>
+                if rules.numbers_as_doubles
+                    && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) =>
             {
                 double(number)
             }
@@ -99,16 +110,27 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
 /// An array or an object from lists of JSON values and of keys. `marks` are the opening, the colon, the comma and the
 /// closing, with any spaces.
 pub fn assemble(keys: Option<Expr>, values: Expr, marks: [&str; 4]) -> Expr {
-    Kernel::AssembleJson { marks: marks.map(str::to_owned) }.apply([values].into_iter().chain(keys).collect(), TEXT)
+    Kernel::AssembleJson {
+        marks: marks.map(str::to_owned),
+    }
+    .apply([values].into_iter().chain(keys).collect(), TEXT)
 }
 
 pub fn run_assemble(call: &KernelCall, marks: [String; 4]) -> Result<ArrayRef> {
     let [open, colon, comma, close] = &marks;
     String::collect(call.rows, &mut |row| {
         let list = |operand| read::<Vec<Option<&str>>>(operand, row);
-        let Some(values) = list(&call.args[0]) else { return Ok(None) };
-        let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
-        for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
+        let Some(values) = list(&call.args[0]) else {
+            return Ok(None);
+        };
+        let mut parts: Vec<String> = values
+            .into_iter()
+            .map(|value| value.unwrap_or("null").to_owned())
+            .collect();
+        for (part, key) in parts
+            .iter_mut()
+            .zip(call.args.get(1).and_then(list).unwrap_or_default())
+        {
             let key = key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?;
             *part = format!("{}{colon}{part}", quote(key));
         }

@@ -64,7 +64,9 @@ impl KernelCall<'_> {
     }
 
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
-        (0..self.args.len()).map(|position| self.array(position)).collect()
+        (0..self.args.len())
+            .map(|position| self.array(position))
+            .collect()
     }
 }
 
@@ -96,15 +98,30 @@ pub struct KernelUdf {
 
 impl KernelUdf {
     /// `body` is that of a `Kernel::Lambda`.
-    pub fn new(kernel: Kernel, argument_count: usize, returns: DataType, body: Option<Expr>) -> Self {
+    pub fn new(
+        kernel: Kernel,
+        argument_count: usize,
+        returns: DataType,
+        body: Option<Expr>,
+    ) -> Self {
         let is_volatile = matches!(kernel, Kernel::Unmovable | Kernel::TimeColumn { .. })
             || body.as_ref().is_some_and(Expr::is_volatile);
-        let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Immutable };
+        let volatility = if is_volatile {
+            Volatility::Volatile
+        } else {
+            Volatility::Immutable
+        };
         let signature = match argument_count {
             0 => Signature::nullary(volatility),
             count => Signature::any(count, volatility),
         };
-        Self { name: kernel.name(&returns), kernel, returns, body: body.map(LambdaBody::new), signature }
+        Self {
+            name: kernel.name(&returns),
+            kernel,
+            returns,
+            body: body.map(LambdaBody::new),
+            signature,
+        }
     }
 
     /// `None` for a function of DataFusion's.
@@ -115,8 +132,10 @@ impl KernelUdf {
     /// Literals are computed at once, so that comparisons can see them. A failure is left for run time, as the
     /// expression may sit in a branch that is never taken.
     pub fn call(self, args: Vec<Expr>) -> Expr {
-        let literals: Option<Vec<_>> =
-            args.iter().map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar)).collect();
+        let literals: Option<Vec<_>> = args
+            .iter()
+            .map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar))
+            .collect();
         match literals.map(|literals| self.evaluate(literals, 1)) {
             Some(Ok(ColumnarValue::Scalar(value))) => Expr::Literal(value, None),
             _ => ScalarUDF::new_from_impl(self).call(args),
@@ -125,8 +144,14 @@ impl KernelUdf {
 
     fn evaluate(&self, args: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
         let operand = |arg| match arg {
-            ColumnarValue::Array(values) => Ok(Operand { values, constant: false }),
-            ColumnarValue::Scalar(value) => value.to_array().map(|values| Operand { values, constant: true }),
+            ColumnarValue::Array(values) => Ok(Operand {
+                values,
+                constant: false,
+            }),
+            ColumnarValue::Scalar(value) => value.to_array().map(|values| Operand {
+                values,
+                constant: true,
+            }),
         };
         let args = args.into_iter().map(operand).collect::<Result<Vec<_>>>()?;
         if rows == 0 {
@@ -138,13 +163,26 @@ impl KernelUdf {
             TypedArguments::None => 0,
         };
         // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
-        if args.iter().take(typed).any(|arg| arg.values.data_type().is_null()) {
-            return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
+        if args
+            .iter()
+            .take(typed)
+            .any(|arg| arg.values.data_type().is_null())
+        {
+            return Err(failure(format!(
+                "{} cannot take a NULL of no type",
+                self.name
+            )));
         }
-        let constant = args.iter().all(|arg| arg.constant) && self.signature.volatility == Volatility::Immutable;
+        let constant = args.iter().all(|arg| arg.constant)
+            && self.signature.volatility == Volatility::Immutable;
         begin_batch();
         let rows = if constant { 1 } else { rows };
-        let result = self.kernel.run(&KernelCall { args, rows, returns: &self.returns, body: self.body.as_ref() })?;
+        let result = self.kernel.run(&KernelCall {
+            args,
+            rows,
+            returns: &self.returns,
+            body: self.body.as_ref(),
+        })?;
         if constant {
             ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar)
         } else {

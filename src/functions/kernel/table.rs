@@ -215,9 +215,19 @@ kernels! {
 
 fn run_time_column(call: &KernelCall, format: &TimeFormat) -> Result<ArrayRef> {
     let texts = arrow::compute::cast(&call.array(0)?, &DataType::Utf8View)?;
-    let parse = |text: &str| format.parse(text).map(|at| at.as_microsecond()).map_err(external);
-    let times = texts.as_string_view().iter().map(|text| text.map(parse).transpose());
-    Ok(Arc::new(times.collect::<Result<TimestampMicrosecondArray>>()?))
+    let parse = |text: &str| {
+        format
+            .parse(text)
+            .map(|at| at.as_microsecond())
+            .map_err(external)
+    };
+    let times = texts
+        .as_string_view()
+        .iter()
+        .map(|text| text.map(parse).transpose());
+    Ok(Arc::new(
+        times.collect::<Result<TimestampMicrosecondArray>>()?,
+    ))
 }
 
 fn run_raise(call: &KernelCall) -> Result<ArrayRef> {

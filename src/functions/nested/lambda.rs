@@ -35,7 +35,10 @@ pub struct LambdaBody {
 
 impl LambdaBody {
     pub fn new(expr: Expr) -> Self {
-        Self { expr, planned: OnceLock::new() }
+        Self {
+            expr,
+            planned: OnceLock::new(),
+        }
     }
 
     /// A digest that tells this body from every other, for the name of the function that runs it. DataFusion's own text
@@ -59,7 +62,9 @@ impl LambdaBody {
                 Ok(TreeNodeRecursion::Continue)
             })?;
             // Where we have no word, a digest that may move is better than one that two bodies share.
-            hasher.text(words.unwrap_or_else(|| format!("{part:?}"))).field("children", Some(children));
+            hasher
+                .text(words.unwrap_or_else(|| format!("{part:?}")))
+                .field("children", Some(children));
             hasher.field("returns", returns.and_then(stable_names::data_type));
             Ok(TreeNodeRecursion::Continue)
         });
@@ -68,7 +73,16 @@ impl LambdaBody {
 
     pub fn run(&self, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
         let rows = columns.first().map_or(0, |values| values.len());
-        self.run_on(columns.into_iter().map(|values| Operand { values, constant: false }).collect(), rows)
+        self.run_on(
+            columns
+                .into_iter()
+                .map(|values| Operand {
+                    values,
+                    constant: false,
+                })
+                .collect(),
+            rows,
+        )
     }
 
     /// A constant takes the place of its column, so that it is not copied for each row.
@@ -82,28 +96,49 @@ impl LambdaBody {
             }
         };
         let filled_in = planned.clone().transform_up(|part| {
-            match part.downcast_ref::<expressions::Column>().map(|column| &columns[column.index()]) {
-                Some(Operand { values, constant: true }) => {
-                    Ok(Transformed::yes(expressions::lit(ScalarValue::try_from_array(values, 0)?)))
-                }
+            match part
+                .downcast_ref::<expressions::Column>()
+                .map(|column| &columns[column.index()])
+            {
+                Some(Operand {
+                    values,
+                    constant: true,
+                }) => Ok(Transformed::yes(expressions::lit(
+                    ScalarValue::try_from_array(values, 0)?,
+                ))),
                 _ => Ok(Transformed::no(part)),
             }
         })?;
         let unread = || Arc::new(NullArray::new(rows)) as ArrayRef;
-        let arrays: Vec<_> =
-            columns.into_iter().map(|column| if column.constant { unread() } else { column.values }).collect();
+        let arrays: Vec<_> = columns
+            .into_iter()
+            .map(|column| {
+                if column.constant {
+                    unread()
+                } else {
+                    column.values
+                }
+            })
+            .collect();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::new(schema_of(arrays.iter())), arrays, &options)?;
+        let batch = RecordBatch::try_new_with_options(
+            Arc::new(schema_of(arrays.iter())),
+            arrays,
+            &options,
+        )?;
         match filled_in.data.evaluate(&batch)? {
             ColumnarValue::Array(values) => Ok(values),
-            ColumnarValue::Scalar(value) => take_within_limit(&value.to_array()?, &UInt64Array::from_value(0, rows)),
+            ColumnarValue::Scalar(value) => {
+                take_within_limit(&value.to_array()?, &UInt64Array::from_value(0, rows))
+            }
         }
     }
 }
 
 fn schema_of<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> Schema {
-    let field =
-        |(position, values): (usize, &ArrayRef)| Field::new(format!("${position}"), values.data_type().clone(), true);
+    let field = |(position, values): (usize, &ArrayRef)| {
+        Field::new(format!("${position}"), values.data_type().clone(), true)
+    };
     Schema::new(columns.enumerate().map(field).collect::<Vec<_>>())
 }
 
@@ -129,13 +164,25 @@ pub struct BoundLambda {
 
 /// Whether `BoundLambda::call` made it.
 pub fn is_call(expr: &Expr) -> bool {
-    let Expr::ScalarFunction(call) = expr else { return false };
-    KernelUdf::of(&call.func).is_some_and(|udf| matches!(udf.kernel, Kernel::Lambda { op: LambdaOp::Call, .. }))
+    let Expr::ScalarFunction(call) = expr else {
+        return false;
+    };
+    KernelUdf::of(&call.func).is_some_and(|udf| {
+        matches!(
+            udf.kernel,
+            Kernel::Lambda {
+                op: LambdaOp::Call,
+                ..
+            }
+        )
+    })
 }
 
 /// An expression ready to run outside a plan. Simplifying it is needed, as COALESCE has no kernel.
 pub fn physical(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    let context = SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build();
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::new(schema.clone()))
+        .build();
     create_physical_expr(
         &ExprSimplifier::new(context).simplify(mend_expression(expr, schema)?)?,
         schema,
@@ -153,11 +200,16 @@ impl BoundLambda {
     /// Like `new`, but literals become arguments too, so that the search for a batch's time in a plan can see them.
     pub fn with_open_literals(params: &[Expr], body: Expr) -> Result<Self> {
         Self::capturing(params, body, |part| {
-            part.as_literal().is_some_and(|value| value.data_type() != DataType::Boolean)
+            part.as_literal()
+                .is_some_and(|value| value.data_type() != DataType::Boolean)
         })
     }
 
-    fn capturing(params: &[Expr], body: Expr, also_captures: impl Fn(&Expr) -> bool) -> Result<Self> {
+    fn capturing(
+        params: &[Expr],
+        body: Expr,
+        also_captures: impl Fn(&Expr) -> bool,
+    ) -> Result<Self> {
         use Expr::*;
         let mut captures: IndexSet<Expr> = IndexSet::new();
         let body = body.transform_down(|part| {
@@ -179,12 +231,19 @@ impl BoundLambda {
             let column = datafusion::common::Column::new_unqualified(format!("${position}"));
             Ok(Transformed::new(Column(column), true, TreeNodeRecursion::Jump))
         })?;
-        Ok(Self { body: LambdaBody::new(body.data), captures: captures.into_iter().collect() })
+        Ok(Self {
+            body: LambdaBody::new(body.data),
+            captures: captures.into_iter().collect(),
+        })
     }
 
     /// A kernel whose arguments are `args` and then the captures.
     fn kernel(self, op: LambdaOp, mut args: Vec<Expr>, returns: DataType) -> Expr {
-        let kernel = Kernel::Lambda { op, captures: self.captures.len(), digest: self.body.digest() };
+        let kernel = Kernel::Lambda {
+            op,
+            captures: self.captures.len(),
+            digest: self.body.digest(),
+        };
         args.extend(self.captures);
         KernelUdf::new(kernel, args.len(), returns, Some(self.body.expr)).call(args)
     }
@@ -238,8 +297,14 @@ impl LambdaOp {
 
     /// The last `captures` arguments are the values that the body reads from the query.
     pub fn run(self, call: &KernelCall, captures: usize) -> Result<ArrayRef> {
-        let Some(body) = call.body else { return internal_err!("a lambda has no body") };
-        let batch = LambdaBatch { call, body, captures: &call.args[call.args.len() - captures..] };
+        let Some(body) = call.body else {
+            return internal_err!("a lambda has no body");
+        };
+        let batch = LambdaBatch {
+            call,
+            body,
+            captures: &call.args[call.args.len() - captures..],
+        };
         match self {
             Self::Call => body.run_on(call.args.clone(), call.rows),
             Self::Try => batch.attempt(0..call.rows as u64),
@@ -259,11 +324,23 @@ struct LambdaBatch<'a> {
 impl LambdaBatch<'_> {
     /// `rows` says which row's captures go with each value of the parameters.
     fn run(&self, params: Vec<ArrayRef>, rows: &UInt64Array) -> Result<ArrayRef> {
-        let mut columns: Vec<_> = params.into_iter().map(|values| Operand { values, constant: false }).collect();
+        let mut columns: Vec<_> = params
+            .into_iter()
+            .map(|values| Operand {
+                values,
+                constant: false,
+            })
+            .collect();
         for capture in self.captures {
-            let values =
-                if capture.constant { capture.values.clone() } else { take_within_limit(&capture.values, rows)? };
-            columns.push(Operand { values, constant: capture.constant });
+            let values = if capture.constant {
+                capture.values.clone()
+            } else {
+                take_within_limit(&capture.values, rows)?
+            };
+            columns.push(Operand {
+                values,
+                constant: capture.constant,
+            });
         }
         self.body.run_on(columns, rows.len())
     }
@@ -272,7 +349,9 @@ impl LambdaBatch<'_> {
     fn attempt(&self, rows: std::ops::Range<u64>) -> Result<ArrayRef> {
         let middle = rows.start.midpoint(rows.end);
         match self.run(Vec::new(), &rows.clone().collect()) {
-            Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => Err(error),
+            Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+                Err(error)
+            }
             Err(_) if rows.end - rows.start == 1 => Ok(new_null_array(self.call.returns, 1)),
             Err(_) => {
                 let first_half = self.attempt(rows.start..middle)?;
@@ -286,13 +365,22 @@ impl LambdaBatch<'_> {
     fn transform(&self) -> Result<ArrayRef> {
         let call = self.call;
         let lists = compact(call.array(0)?.as_list())?;
-        let slots =
-            || (0..call.rows).flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)));
-        let positions = Arc::new(Int64Array::from_iter_values(slots().map(|(_, position)| position as i64)));
+        let slots = || {
+            (0..call.rows).flat_map(|row| {
+                (1..=elements(&lists, row).len()).map(move |position| (row, position))
+            })
+        };
+        let positions = Arc::new(Int64Array::from_iter_values(
+            slots().map(|(_, position)| position as i64),
+        ));
         let rows = UInt64Array::from_iter_values(slots().map(|(row, _)| row as u64));
-        let lengths: Vec<_> =
-            (0..call.rows).map(|row| lists.is_valid(row).then(|| elements(&lists, row).len())).collect();
-        into_lists(self.run(vec![lists.values().clone(), positions], &rows)?, &lengths)
+        let lengths: Vec<_> = (0..call.rows)
+            .map(|row| lists.is_valid(row).then(|| elements(&lists, row).len()))
+            .collect();
+        into_lists(
+            self.run(vec![lists.values().clone(), positions], &rows)?,
+            &lengths,
+        )
     }
 
     /// All rows advance together, one element at a time.
@@ -302,19 +390,34 @@ impl LambdaBatch<'_> {
         if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
             return Err(failure("cannot reduce an empty list"));
         }
-        let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
+        let mut results = pick(lists.values(), call.rows, |row| {
+            elements(&lists, row).next()
+        })?;
         for step in 1.. {
-            let has_more: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
+            let has_more: BooleanArray = (0..call.rows)
+                .map(|row| Some(elements(&lists, row).len() > step))
+                .collect();
             let rows: Vec<usize> = has_more.values().set_indices().collect();
             if rows.is_empty() {
                 break;
             }
             let so_far = arrow::compute::filter(&results, &has_more)?;
-            let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
+            let next = pick(lists.values(), rows.len(), |index| {
+                elements(&lists, rows[index]).nth(step)
+            })?;
             let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
-            let stepped = self.run(vec![so_far, next, positions], &rows.iter().map(|row| *row as u64).collect())?;
-            let source = |row| rows.binary_search(&row).map_or((0, row), |index| (1, index));
-            results = interleave(&[&results, &stepped], &(0..call.rows).map(source).collect::<Vec<_>>())?;
+            let stepped = self.run(
+                vec![so_far, next, positions],
+                &rows.iter().map(|row| *row as u64).collect(),
+            )?;
+            let source = |row| {
+                rows.binary_search(&row)
+                    .map_or((0, row), |index| (1, index))
+            };
+            results = interleave(
+                &[&results, &stepped],
+                &(0..call.rows).map(source).collect::<Vec<_>>(),
+            )?;
         }
         Ok(results)
     }

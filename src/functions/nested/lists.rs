@@ -19,16 +19,31 @@ use crate::functions::stable_names::Direction;
 /// Sorts each list by the lists of keys that run beside it.
 pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
     let directions = keys.iter().map(Direction::from_sort).collect();
-    Kernel::SortedBy { directions }
-        .apply(std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty)
+    Kernel::SortedBy { directions }.apply(
+        std::iter::once(values)
+            .chain(keys.into_iter().map(|key| key.expr))
+            .collect(),
+        ty,
+    )
 }
 
 pub fn run_sorted_by(call: &KernelCall, directions: Vec<Direction>) -> Result<ArrayRef> {
-    let options: Vec<_> =
-        directions.iter().map(|key| SortOptions { descending: !key.ascending, nulls_first: key.nulls_first }).collect();
-    let lists = call.arrays()?.iter().map(|lists| compact(lists.as_list())).collect::<Result<Vec<_>>>()?;
-    let orders =
-        lists[1..].iter().zip(&options).map(|(keys, options)| make_comparator(keys.values(), keys.values(), *options));
+    let options: Vec<_> = directions
+        .iter()
+        .map(|key| SortOptions {
+            descending: !key.ascending,
+            nulls_first: key.nulls_first,
+        })
+        .collect();
+    let lists = call
+        .arrays()?
+        .iter()
+        .map(|lists| compact(lists.as_list()))
+        .collect::<Result<Vec<_>>>()?;
+    let orders = lists[1..]
+        .iter()
+        .zip(&options)
+        .map(|(keys, options)| make_comparator(keys.values(), keys.values(), *options));
     let orders = orders.collect::<Result<Vec<_>, _>>()?;
     gather(lists[0].values(), call.rows, |row, chosen| {
         let start = chosen.len();
@@ -51,8 +66,12 @@ fn rearrange(
 ) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     gather(lists.values(), call.rows, |row, chosen| {
-        let Some(range) = lists.get(row) else { return Ok(false) };
-        let Some(positions) = choose(row, range)? else { return Ok(false) };
+        let Some(range) = lists.get(row) else {
+            return Ok(false);
+        };
+        let Some(positions) = choose(row, range)? else {
+            return Ok(false);
+        };
         chosen.extend(positions);
         Ok(true)
     })
@@ -61,7 +80,9 @@ fn rearrange(
 /// The values of several arrays in one, and where each array starts in it.
 fn pooled<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<(ArrayRef, Vec<usize>)> {
     let arrays: Vec<&dyn Array> = arrays.map(AsRef::as_ref).collect();
-    let starts = arrays.iter().scan(0, |next, array| Some(std::mem::replace(next, *next + array.len())));
+    let starts = arrays.iter().scan(0, |next, array| {
+        Some(std::mem::replace(next, *next + array.len()))
+    });
     Ok((concat(&arrays)?, starts.collect()))
 }
 
@@ -77,7 +98,12 @@ pub fn run_make(call: &KernelCall) -> Result<ArrayRef> {
     }
     let (values, starts) = pooled(call.args.iter().map(|arg| &arg.values))?;
     gather(&values, call.rows, |row, chosen| {
-        chosen.extend(call.args.iter().zip(&starts).map(|(arg, start)| start + arg.index(row)));
+        chosen.extend(
+            call.args
+                .iter()
+                .zip(&starts)
+                .map(|(arg, start)| start + arg.index(row)),
+        );
         Ok(true)
     })
 }
@@ -88,7 +114,9 @@ pub fn concatenate(lists: Vec<Expr>, ty: DataType) -> Expr {
 }
 
 pub fn run_concatenate(call: &KernelCall) -> Result<ArrayRef> {
-    let lists: Vec<ListArgument> = (0..call.args.len()).map(|position| ListArgument::new(call, position)).collect();
+    let lists: Vec<ListArgument> = (0..call.args.len())
+        .map(|position| ListArgument::new(call, position))
+        .collect();
     let (values, starts) = pooled(lists.iter().map(ListArgument::values))?;
     gather(&values, call.rows, |row, chosen| {
         for (list, start) in lists.iter().zip(&starts) {
@@ -104,12 +132,20 @@ pub fn length(list: Expr) -> Expr {
 }
 
 pub fn run_length(call: &KernelCall) -> Result<ArrayRef> {
-    i64::collect(call.rows, &mut |row| Ok(ListArgument::new(call, 0).get(row).map(|range| range.len() as i64)))
+    i64::collect(call.rows, &mut |row| {
+        Ok(ListArgument::new(call, 0)
+            .get(row)
+            .map(|range| range.len() as i64))
+    })
 }
 
 /// Positions count from 1, and negative ones from the end if `wraps`.
 fn offset(position: i64, length: usize, wraps: bool) -> i64 {
-    if position < 0 && wraps { length as i64 + position } else { position.saturating_sub(1) }
+    if position < 0 && wraps {
+        length as i64 + position
+    } else {
+        position.saturating_sub(1)
+    }
 }
 
 pub fn element(list: Expr, position: Expr, ty: DataType, wraps: bool) -> Expr {
@@ -120,7 +156,11 @@ pub fn run_element(call: &KernelCall, wraps: bool) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     pick(lists.values(), call.rows, |row| {
         let mut range = lists.get(row)?;
-        range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
+        range.nth(
+            offset(read(&call.args[1], row)?, range.len(), wraps)
+                .try_into()
+                .ok()?,
+        )
     })
 }
 
@@ -130,7 +170,11 @@ pub fn first_present(list: Expr, ty: DataType) -> Expr {
 
 pub fn run_first_present(call: &KernelCall) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
-    pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
+    pick(lists.values(), call.rows, |row| {
+        lists
+            .get(row)?
+            .find(|position| !is_null(lists.values(), *position))
+    })
 }
 
 /// The bounds of a slice that are left out. With a negative step, it starts at the list's end.
@@ -144,16 +188,21 @@ pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
 
 pub fn run_slice(call: &KernelCall, wraps: bool) -> Result<ArrayRef> {
     rearrange(call, |row, range| {
-        let [Some(first), Some(last), Some(step)] = [1, 2, 3].map(|position| read::<i64>(&call.args[position], row))
+        let [Some(first), Some(last), Some(step)] =
+            [1, 2, 3].map(|position| read::<i64>(&call.args[position], row))
         else {
             return Ok(None);
         };
         let (first, last) = match step {
-            ..0 => (if last == TO_END { 1 } else { last }, if first == FROM_START { TO_END } else { first }),
+            ..0 => (
+                if last == TO_END { 1 } else { last },
+                if first == FROM_START { TO_END } else { first },
+            ),
             _ => (if first == FROM_START { 1 } else { first }, last),
         };
         let bound = |offset: i64| range.start + offset.clamp(0, range.len() as i64) as usize;
-        let kept = bound(offset(first, range.len(), wraps))..bound(offset(last, range.len(), wraps).saturating_add(1));
+        let kept = bound(offset(first, range.len(), wraps))
+            ..bound(offset(last, range.len(), wraps).saturating_add(1));
         match step.unsigned_abs() as usize {
             0 => Err(failure("the step of a slice cannot be 0")),
             stride if step < 0 => Ok(Some(kept.rev().step_by(stride).collect())),
@@ -177,7 +226,9 @@ pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
 
 pub fn run_keep_where(call: &KernelCall) -> Result<ArrayRef> {
     rearrange(call, |row, range| {
-        let Some(mask) = read::<Vec<Option<bool>>>(&call.args[1], row) else { return Ok(None) };
+        let Some(mask) = read::<Vec<Option<bool>>>(&call.args[1], row) else {
+            return Ok(None);
+        };
         let positions = range.chain(std::iter::repeat(ABSENT));
         let kept = positions.zip(mask).filter(|(_, keep)| *keep == Some(true));
         Ok(Some(kept.map(|(position, _)| position).collect()))
@@ -193,7 +244,9 @@ pub fn run_distinct(call: &KernelCall) -> Result<ArrayRef> {
     let lists = ListArgument::new(call, 0);
     let order = lists.order()?;
     gather(lists.values(), call.rows, |row, chosen| {
-        let Some(mut positions) = lists.present(row) else { return Ok(false) };
+        let Some(mut positions) = lists.present(row) else {
+            return Ok(false);
+        };
         positions.sort_by(|left, right| order(*left, *right));
         positions.dedup_by(|left, right| order(*left, *right).is_eq());
         positions.sort_unstable();
@@ -212,7 +265,9 @@ pub fn run_first_of_each(call: &KernelCall) -> Result<ArrayRef> {
     let keys = ListArgument::new(call, 1);
     let order = keys.order()?;
     gather(values.values(), call.rows, |row, chosen| {
-        let (Some(keys), Some(values)) = (keys.get(row), values.get(row)) else { return Ok(false) };
+        let (Some(keys), Some(values)) = (keys.get(row), values.get(row)) else {
+            return Ok(false);
+        };
         let mut pairs: Vec<_> = keys.zip(values).collect();
         pairs.sort_by(|left, right| order(left.0, right.0));
         pairs.dedup_by(|left, right| order(left.0, right.0).is_eq());
@@ -230,7 +285,9 @@ pub fn run_flatten(call: &KernelCall) -> Result<ArrayRef> {
     let outer = ListArgument::new(call, 0);
     let inner = outer.values().as_list::<i32>();
     gather(inner.values(), call.rows, |row, chosen| {
-        let Some(lists) = outer.present(row) else { return Ok(false) };
+        let Some(lists) = outer.present(row) else {
+            return Ok(false);
+        };
         chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list)));
         Ok(true)
     })
@@ -270,7 +327,9 @@ pub fn run_position(call: &KernelCall) -> Result<ArrayRef> {
         return Ok(Arc::new(Int32Array::from(found)));
     }
     i32::collect(call.rows, &mut |row| {
-        let Some(mut range) = lists.get(row) else { return Ok(None) };
+        let Some(mut range) = lists.get(row) else {
+            return Ok(None);
+        };
         let index = range.position(|position| order(position, value.index(row)).is_eq());
         Ok(index.map(|index| index as i32 + 1))
     })
@@ -283,7 +342,9 @@ pub fn any(tests: Expr) -> Expr {
 
 pub fn run_any(call: &KernelCall) -> Result<ArrayRef> {
     bool::collect(call.rows, &mut |row| {
-        let Some(tests) = read::<Vec<Option<bool>>>(&call.args[0], row) else { return Ok(None) };
+        let Some(tests) = read::<Vec<Option<bool>>>(&call.args[0], row) else {
+            return Ok(None);
+        };
         Ok(if tests.contains(&Some(true)) {
             Some(true)
         } else if tests.contains(&None) {

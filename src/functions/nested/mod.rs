@@ -29,8 +29,15 @@ pub fn pack(values: Vec<Expr>, ty: DataType) -> Expr {
 }
 
 pub fn run_pack(call: &KernelCall) -> Result<ArrayRef> {
-    let DataType::Struct(fields) = call.returns else { return internal_err!("{PACK} must give a struct") };
-    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), call.arrays()?, None, call.rows)?))
+    let DataType::Struct(fields) = call.returns else {
+        return internal_err!("{PACK} must give a struct");
+    };
+    Ok(Arc::new(StructArray::try_new_with_length(
+        fields.clone(),
+        call.arrays()?,
+        None,
+        call.rows,
+    )?))
 }
 
 /// One field of each struct; NULL where the struct is.
@@ -53,7 +60,10 @@ pub fn run_get_field(call: &KernelCall, index: usize) -> Result<ArrayRef> {
 }
 
 pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> {
-    let either_null = arrow::compute::or(&arrow::compute::is_null(keys)?, &arrow::compute::is_null(values)?)?;
+    let either_null = arrow::compute::or(
+        &arrow::compute::is_null(keys)?,
+        &arrow::compute::is_null(values)?,
+    )?;
     let keys = compact(nullif(keys, &either_null)?.as_list())?;
     let values = compact(nullif(values, &either_null)?.as_list())?;
     if keys.offsets() != values.offsets() {
@@ -63,7 +73,9 @@ pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> 
     let repeats = |row| {
         let mut sorted: Vec<usize> = elements(&keys, row).collect();
         sorted.sort_by(|left, right| order(*left, *right));
-        sorted.windows(2).any(|pair| order(pair[0], pair[1]).is_eq())
+        sorted
+            .windows(2)
+            .any(|pair| order(pair[0], pair[1]).is_eq())
     };
     if keys.values().logical_null_count() > 0 || (0..keys.len()).any(repeats) {
         return Err(failure("the keys of a map must differ, and cannot be NULL"));
@@ -71,9 +83,21 @@ pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> 
     let DataType::Map(entry, _) = map_of(keys.value_type(), values.value_type()) else {
         return internal_err!("no map type");
     };
-    let DataType::Struct(fields) = entry.data_type() else { return internal_err!("no entry type") };
-    let entries = StructArray::try_new(fields.clone(), vec![keys.values().clone(), values.values().clone()], None)?;
-    Ok(Arc::new(MapArray::try_new(entry, keys.offsets().clone(), entries, keys.nulls().cloned(), false)?))
+    let DataType::Struct(fields) = entry.data_type() else {
+        return internal_err!("no entry type");
+    };
+    let entries = StructArray::try_new(
+        fields.clone(),
+        vec![keys.values().clone(), values.values().clone()],
+        None,
+    )?;
+    Ok(Arc::new(MapArray::try_new(
+        entry,
+        keys.offsets().clone(),
+        entries,
+        keys.nulls().cloned(),
+        false,
+    )?))
 }
 
 /// Inside a list or a struct, NULL equals NULL and is greater than any other value.
@@ -95,10 +119,19 @@ const COMPARISONS: [Operator; 8] = [
 
 pub fn run_compare_nested(call: &KernelCall, op: String) -> Result<ArrayRef> {
     let is_named = |known: &Operator| stable_names::operator(*known) == Some(op.as_str());
-    let Some(op) = COMPARISONS.into_iter().find(is_named) else { return internal_err!("`{op}` is no comparison") };
+    let Some(op) = COMPARISONS.into_iter().find(is_named) else {
+        return internal_err!("`{op}` is no comparison");
+    };
     let left = call.array(0)?;
     let right = call.array(1)?;
-    let order = make_comparator(&left, &right, SortOptions { descending: false, nulls_first: false })?;
+    let order = make_comparator(
+        &left,
+        &right,
+        SortOptions {
+            descending: false,
+            nulls_first: false,
+        },
+    )?;
     let test = |row| match (op, order(row, row)) {
         (Operator::IsDistinctFrom, order) => Some(order.is_ne()),
         (Operator::IsNotDistinctFrom, order) => Some(order.is_eq()),
@@ -118,8 +151,15 @@ pub fn only_row(value: Expr, count: Expr, ty: DataType) -> Expr {
 }
 
 pub fn run_only_row(call: &KernelCall) -> Result<ArrayRef> {
-    if call.args[1].values.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
-        return Err(failure("a subquery that is used as a value returned more than one row"));
+    if call.args[1]
+        .values
+        .as_primitive::<Int64Type>()
+        .iter()
+        .any(|count| count > Some(1))
+    {
+        return Err(failure(
+            "a subquery that is used as a value returned more than one row",
+        ));
     }
     call.array(0)
 }

@@ -25,7 +25,10 @@ pub struct ListArgument<'a> {
 
 impl<'a> ListArgument<'a> {
     pub fn new(call: &'a KernelCall, position: usize) -> Self {
-        Self { lists: call.args[position].values.as_list(), operand: &call.args[position] }
+        Self {
+            lists: call.args[position].values.as_list(),
+            operand: &call.args[position],
+        }
     }
 
     pub fn values(&self) -> &'a ArrayRef {
@@ -35,12 +38,18 @@ impl<'a> ListArgument<'a> {
     /// The positions of a row's elements; `None` for a NULL list.
     pub fn get(&self, row: usize) -> Option<Range<usize>> {
         let index = self.operand.index(row);
-        self.lists.is_valid(index).then(|| elements(self.lists, index))
+        self.lists
+            .is_valid(index)
+            .then(|| elements(self.lists, index))
     }
 
     /// The positions of a row's elements that are not NULL.
     pub fn present(&self, row: usize) -> Option<Vec<usize>> {
-        Some(self.get(row)?.filter(|position| !is_null(self.values(), *position)).collect())
+        Some(
+            self.get(row)?
+                .filter(|position| !is_null(self.values(), *position))
+                .collect(),
+        )
     }
 
     /// Like `present`, but `None` also where there are no such elements.
@@ -69,15 +78,23 @@ pub fn gather(
         lengths.push(is_valid.then_some(positions.len() - before));
         allow_value(positions.len() * size_of::<usize>())?;
     }
-    let positions: UInt64Array =
-        positions.into_iter().map(|position| (position != ABSENT).then_some(position as u64)).collect();
+    let positions: UInt64Array = positions
+        .into_iter()
+        .map(|position| (position != ABSENT).then_some(position as u64))
+        .collect();
     into_lists(take_within_limit(values, &positions)?, &lengths)
 }
 
 /// One element for each row, from the position that `choose` gives.
-pub fn pick(values: &ArrayRef, rows: usize, choose: impl FnMut(usize) -> Option<usize>) -> Result<ArrayRef> {
-    let positions: UInt64Array =
-        (0..rows).map(choose).map(|position| position.map(|position| position as u64)).collect();
+pub fn pick(
+    values: &ArrayRef,
+    rows: usize,
+    choose: impl FnMut(usize) -> Option<usize>,
+) -> Result<ArrayRef> {
+    let positions: UInt64Array = (0..rows)
+        .map(choose)
+        .map(|position| position.map(|position| position as u64))
+        .collect();
     take_within_limit(values, &positions)
 }
 
@@ -94,5 +111,12 @@ pub fn compact(lists: &ListArray) -> Result<ListArray> {
 }
 
 pub(super) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
-    Ok(make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?)
+    Ok(make_comparator(
+        left,
+        right,
+        SortOptions {
+            descending: false,
+            nulls_first: false,
+        },
+    )?)
 }

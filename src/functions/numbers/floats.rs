@@ -22,8 +22,14 @@ pub fn to_rank(value: Expr) -> Expr {
 }
 
 pub fn run_to_rank(call: &KernelCall) -> Result<ArrayRef> {
-    let rank = |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
-    Ok(Arc::new(call.args[0].values.as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
+    let rank =
+        |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
+    Ok(Arc::new(
+        call.args[0]
+            .values
+            .as_primitive::<Float64Type>()
+            .unary::<_, Int64Type>(rank),
+    ))
 }
 
 pub fn from_rank(rank: Expr) -> Expr {
@@ -42,10 +48,14 @@ pub fn run_from_rank(call: &KernelCall) -> Result<ArrayRef> {
 /// The same values with one zero and one NaN, so that those which are equal in SQL have the same bits.
 pub fn normalized(values: &ArrayRef) -> ArrayRef {
     if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
-        return Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }));
+        return Arc::new(
+            floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
+        );
     }
     match values.as_primitive_opt::<Float64Type>() {
-        Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 })),
+        Some(floats) => Arc::new(
+            floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
+        ),
         None => values.clone(),
     }
 }
@@ -62,18 +72,32 @@ pub fn is_nan(value: Expr) -> Expr {
 pub fn run_is_nan(call: &KernelCall) -> Result<ArrayRef> {
     let values = call.array(0)?;
     if !values.data_type().is_floating() {
-        return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_unset(call.rows), None)));
+        return Ok(Arc::new(BooleanArray::new(
+            BooleanBuffer::new_unset(call.rows),
+            None,
+        )));
     }
     let doubles = arrow::compute::cast(&values, &DataType::Float64)?;
-    Ok(Arc::new(BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan)))
+    Ok(Arc::new(BooleanArray::from_unary(
+        doubles.as_primitive::<Float64Type>(),
+        f64::is_nan,
+    )))
 }
 
 /// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
 pub fn sliding_sum() -> Arc<AggregateUDF> {
-    let accumulator = Arc::new(|_: AccumulatorArgs| Ok(Box::new(SlidingSum::default()) as Box<dyn Accumulator>));
+    let accumulator =
+        Arc::new(|_: AccumulatorArgs| Ok(Box::new(SlidingSum::default()) as Box<dyn Accumulator>));
     let input = vec![DataType::Float64];
     let state = Arc::new(Vec::new());
-    Arc::new(create_udaf("sliding_sum", input, Arc::new(DataType::Float64), Volatility::Immutable, accumulator, state))
+    Arc::new(create_udaf(
+        "sliding_sum",
+        input,
+        Arc::new(DataType::Float64),
+        Volatility::Immutable,
+        accumulator,
+        state,
+    ))
 }
 
 /// A queue as two stacks, so that each sum holds only rows that are still in the frame.
@@ -101,7 +125,8 @@ impl Accumulator for SlidingSum {
                     *sum += value;
                     Some(*sum)
                 };
-                self.older_sums.extend(self.newer.drain(..).rev().scan(0.0, running));
+                self.older_sums
+                    .extend(self.newer.drain(..).rev().scan(0.0, running));
                 self.newer_sum = 0.0;
             }
             self.older_sums.pop();
@@ -115,7 +140,9 @@ impl Accumulator for SlidingSum {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let any = !self.newer.is_empty() || !self.older_sums.is_empty();
-        Ok(ScalarValue::Float64(any.then(|| self.older_sums.last().unwrap_or(&0.0) + self.newer_sum)))
+        Ok(ScalarValue::Float64(any.then(|| {
+            self.older_sums.last().unwrap_or(&0.0) + self.newer_sum
+        })))
     }
 
     fn size(&self) -> usize {

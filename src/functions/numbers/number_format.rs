@@ -33,24 +33,39 @@ struct NumberTemplate<'f> {
 
 fn parse(format: &str) -> Result<NumberTemplate<'_>> {
     if format.len() > 1000 {
-        return Err(failure("a number's template can have at most 1000 characters"));
+        return Err(failure(
+            "a number's template can have at most 1000 characters",
+        ));
     }
     let mut cursor = TextCursor::new(format);
-    let mut parsed = NumberTemplate { pieces: Vec::new(), compact: false, leading_sign: false };
+    let mut parsed = NumberTemplate {
+        pieces: Vec::new(),
+        compact: false,
+        leading_sign: false,
+    };
     while let Some(first) = cursor.rest.chars().next() {
         let rest = cursor.rest;
-        let codes =
-            ["FM", "MI", "PL", "SG", "PR", "TH", "RN", "EEEE", "V", "S", "9", "0", ".", "D", ",", "G", "L", "\""];
+        let codes = [
+            "FM", "MI", "PL", "SG", "PR", "TH", "RN", "EEEE", "V", "S", "9", "0", ".", "D", ",",
+            "G", "L", "\"",
+        ];
         let piece = match codes.into_iter().find(|code| cursor.eat(code)) {
             Some("FM") => {
                 parsed.compact = true;
                 continue;
             }
-            Some("S") if !parsed.pieces.iter().any(|piece| matches!(piece, NumberPiece::Digit { .. })) => {
+            Some("S")
+                if !parsed
+                    .pieces
+                    .iter()
+                    .any(|piece| matches!(piece, NumberPiece::Digit { .. })) =>
+            {
                 parsed.leading_sign = true;
                 continue;
             }
-            Some(digit @ ("9" | "0")) => NumberPiece::Digit { forced: digit == "0" },
+            Some(digit @ ("9" | "0")) => NumberPiece::Digit {
+                forced: digit == "0",
+            },
             Some("." | "D") => NumberPiece::Point,
             Some("," | "G") => NumberPiece::Group,
             Some("S" | "SG") => NumberPiece::Sign("+", "-"),
@@ -63,7 +78,11 @@ fn parse(format: &str) -> Result<NumberTemplate<'_>> {
                 cursor.rest = after;
                 NumberPiece::Literal(quoted)
             }
-            Some(code) => return Err(failure(format!("the template pattern {code} is not supported"))),
+            Some(code) => {
+                return Err(failure(format!(
+                    "the template pattern {code} is not supported"
+                )));
+            }
             None => {
                 cursor.rest = &rest[first.len_utf8()..];
                 NumberPiece::Literal(&rest[..first.len_utf8()])
@@ -78,32 +97,63 @@ fn parse(format: &str) -> Result<NumberTemplate<'_>> {
 fn forced_digits(pieces: &[NumberPiece]) -> Vec<bool> {
     pieces
         .iter()
-        .filter_map(|piece| if let NumberPiece::Digit { forced } = piece { Some(*forced) } else { None })
+        .filter_map(|piece| {
+            if let NumberPiece::Digit { forced } = piece {
+                Some(*forced)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 fn to_char(number: &str, format: &str) -> Result<String> {
-    let NumberTemplate { pieces, compact, leading_sign } = parse(format)?;
-    let point = pieces.iter().position(|piece| *piece == NumberPiece::Point).unwrap_or(pieces.len());
+    let NumberTemplate {
+        pieces,
+        compact,
+        leading_sign,
+    } = parse(format)?;
+    let point = pieces
+        .iter()
+        .position(|piece| *piece == NumberPiece::Point)
+        .unwrap_or(pieces.len());
     let whole = forced_digits(&pieces[..point]);
     let fraction = forced_digits(&pieces[point..]);
-    let value = i8::try_from(fraction.len()).ok().and_then(|scale| from_text::decimal(number, scale));
-    let value = value.ok_or_else(|| failure(format!("cannot show {number} with the format '{format}'")))?;
+    let value = i8::try_from(fraction.len())
+        .ok()
+        .and_then(|scale| from_text::decimal(number, scale));
+    let value =
+        value.ok_or_else(|| failure(format!("cannot show {number} with the format '{format}'")))?;
 
     let width = whole.len() + fraction.len();
     let mut digits = format!("{:0width$}", value.unsigned_abs()).into_bytes();
     if digits.len() > width {
         digits = vec![b'#'; width];
     }
-    let shows = |index: &usize| digits[*index] != b'0' || *whole.iter().chain(&fraction).nth(*index).unwrap_or(&false);
-    let end = if compact { (whole.len()..width).rfind(shows).map_or(whole.len(), |last| last + 1) } else { width };
-    let start = (0..whole.len()).find(shows).unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
+    let shows = |index: &usize| {
+        digits[*index] != b'0' || *whole.iter().chain(&fraction).nth(*index).unwrap_or(&false)
+    };
+    let end = if compact {
+        (whole.len()..width)
+            .rfind(shows)
+            .map_or(whole.len(), |last| last + 1)
+    } else {
+        width
+    };
+    let start = (0..whole.len())
+        .find(shows)
+        .unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
 
     let blank = if compact { "" } else { " " };
     let brackets = pieces.contains(&NumberPiece::Brackets);
     // The sign goes before the first digit that is shown, unless the template has a place for it.
     let mut sign = Some(match value < 0 {
-        _ if pieces.iter().any(|piece| matches!(piece, NumberPiece::Sign(..))) => "",
+        _ if pieces
+            .iter()
+            .any(|piece| matches!(piece, NumberPiece::Sign(..))) =>
+        {
+            ""
+        }
         true if brackets => "<",
         true => "-",
         false if leading_sign => "+",
@@ -119,13 +169,18 @@ fn to_char(number: &str, format: &str) -> Result<String> {
                 out.push_str(blank)
             }
             NumberPiece::Digit { .. } if index >= end => {}
-            NumberPiece::Digit { .. } => {
-                out.extend(sign.take().unwrap_or_default().chars().chain([char::from(digits[index])]))
-            }
+            NumberPiece::Digit { .. } => out.extend(
+                sign.take()
+                    .unwrap_or_default()
+                    .chars()
+                    .chain([char::from(digits[index])]),
+            ),
             NumberPiece::Point => out.extend([sign.take().unwrap_or_default(), "."]),
             NumberPiece::Group => out.push(','),
             NumberPiece::Sign(_, negative) if value < 0 => out.push_str(negative),
-            NumberPiece::Sign(positive, _) => out.push_str(if positive == " " { blank } else { positive }),
+            NumberPiece::Sign(positive, _) => {
+                out.push_str(if positive == " " { blank } else { positive })
+            }
             NumberPiece::Brackets => out.push_str(if value < 0 { ">" } else { blank }),
             NumberPiece::Ordinal(written) if value >= 0 && fraction.is_empty() => {
                 out.push_str(&ordinal_suffix((value % 100) as i64, written))
@@ -155,12 +210,22 @@ fn to_number(text: &str, format: &str) -> Result<String> {
             _ => _ = chars.next_if(|ch| !ch.is_ascii_digit() && *ch != '.'),
         }
     }
-    Ok(if text.contains(['-', '<']) { format!("-{digits}") } else { digits })
+    Ok(if text.contains(['-', '<']) {
+        format!("-{digits}")
+    } else {
+        digits
+    })
 }
 
 pub fn overloads() -> Vec<Overload> {
     vec![
-        scalar!("number to_char", |number: &str, format: &str| -> String { to_char(number, format)? }).postgres(),
-        scalar!("to_number", |text: &str, format: &str| -> String { to_number(text, format)? }).postgres(),
+        scalar!("number to_char", |number: &str, format: &str| -> String {
+            to_char(number, format)?
+        })
+        .postgres(),
+        scalar!("to_number", |text: &str, format: &str| -> String {
+            to_number(text, format)?
+        })
+        .postgres(),
     ]
 }

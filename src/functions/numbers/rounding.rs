@@ -36,24 +36,36 @@ impl Rounding {
         let values = call.array(0)?;
         let digits = call.array(1)?;
         let digits = digits.as_primitive::<Int64Type>();
-        let Some(((_, from), (_, to))) = decimal_shape(values.data_type()).zip(decimal_shape(call.returns)) else {
+        let Some(((_, from), (_, to))) =
+            decimal_shape(values.data_type()).zip(decimal_shape(call.returns))
+        else {
             let doubles = cast(&values, &DataType::Float64)?;
-            let rounded =
-                binary::<_, _, _, Float64Type>(doubles.as_primitive::<Float64Type>(), digits, |value, digits| {
-                    self.float(value, digits)
-                })?;
+            let rounded = binary::<_, _, _, Float64Type>(
+                doubles.as_primitive::<Float64Type>(),
+                digits,
+                |value, digits| self.float(value, digits),
+            )?;
             return Ok(cast(&rounded, call.returns)?);
         };
-        let units = if values.data_type().is_integer() { cast(&values, &DataType::Decimal128(38, 0))? } else { values };
-        let rounded: Decimal128Array = binary(units.as_primitive::<Decimal128Type>(), digits, |value, digits| {
-            let digits = digits.clamp(-100, from.min(to).into());
-            let dropped = i64::from(from) - digits;
-            if dropped > 38 {
-                0
-            } else {
-                self.divide(value, power_of_ten(dropped)).saturating_mul(power_of_ten(i64::from(to) - digits))
-            }
-        })?;
+        let units = if values.data_type().is_integer() {
+            cast(&values, &DataType::Decimal128(38, 0))?
+        } else {
+            values
+        };
+        let rounded: Decimal128Array = binary(
+            units.as_primitive::<Decimal128Type>(),
+            digits,
+            |value, digits| {
+                let digits = digits.clamp(-100, from.min(to).into());
+                let dropped = i64::from(from) - digits;
+                if dropped > 38 {
+                    0
+                } else {
+                    self.divide(value, power_of_ten(dropped))
+                        .saturating_mul(power_of_ten(i64::from(to) - digits))
+                }
+            },
+        )?;
         let nulls = rounded.null_count();
         let fitted = fit(rounded, call.returns)?;
         if fitted.null_count() > nulls {
@@ -76,9 +88,19 @@ impl Rounding {
     }
 
     fn float(self, value: f64, digits: i64) -> f64 {
-        let whole = [f64::round, f64::round_ties_even, f64::trunc, f64::floor, f64::ceil][self as usize];
+        let whole = [
+            f64::round,
+            f64::round_ties_even,
+            f64::trunc,
+            f64::floor,
+            f64::ceil,
+        ][self as usize];
         let unit = 10_f64.powi(digits.unsigned_abs().min(400) as i32);
-        match if digits < 0 { whole(value / unit) * unit } else { whole(value * unit) / unit } {
+        match if digits < 0 {
+            whole(value / unit) * unit
+        } else {
+            whole(value * unit) / unit
+        } {
             rounded if rounded.is_finite() => rounded,
             _ if digits < 0 && value.is_finite() => 0.0,
             _ => value,

@@ -98,14 +98,19 @@ impl Registry {
 
     /// The names that users call. Operators are left out, as are names with a space, which only the binder calls.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let is_callable = |name: &&str| name.chars().all(|ch| ch.is_ascii_alphanumeric() || ch == '_');
+        let is_callable = |name: &&str| {
+            name.chars()
+                .all(|ch| ch.is_ascii_alphanumeric() || ch == '_')
+        };
         self.0.keys().map(String::as_str).filter(is_callable)
     }
 }
 
 /// Whether the name is that of an aggregate in any dialect.
 pub fn is_aggregate(name: &str) -> bool {
-    Dialect::ALL.into_iter().any(|dialect| Registry::of(dialect).forms(name).contains(&Form::Aggregate))
+    Dialect::ALL
+        .into_iter()
+        .any(|dialect| Registry::of(dialect).forms(name).contains(&Form::Aggregate))
 }
 
 pub(super) fn run_overload(call: &KernelCall, kernel: &str) -> Result<ArrayRef> {
@@ -117,7 +122,12 @@ pub(super) fn run_overload(call: &KernelCall, kernel: &str) -> Result<ArrayRef> 
 
 /// `a{b,c}` gives `ab` and `ac`.
 fn expand_braces(pattern: &str) -> Vec<String> {
-    let Some((start, rest)) = pattern.split_once('{') else { return vec![pattern.to_owned()] };
+    let Some((start, rest)) = pattern.split_once('{') else {
+        return vec![pattern.to_owned()];
+    };
     let (choices, end) = rest.split_once('}').unwrap_or((rest, ""));
-    choices.split(',').flat_map(|choice| expand_braces(&format!("{start}{choice}{end}"))).collect()
+    choices
+        .split(',')
+        .flat_map(|choice| expand_braces(&format!("{start}{choice}{end}")))
+        .collect()
 }

@@ -47,7 +47,12 @@ pub fn entries() -> impl Iterator<Item = Entry> {
 }
 
 fn group<F: Copy>(topic: FunctionTopic, form: fn(F) -> Form, rows: &[Row<F>]) -> Vec<Entry> {
-    let entry = |&(library, names, function): &Row<F>| Entry { topic, library, names, form: form(function) };
+    let entry = |&(library, names, function): &Row<F>| Entry {
+        topic,
+        library,
+        names,
+        form: form(function),
+    };
     rows.iter().map(entry).collect()
 }
 

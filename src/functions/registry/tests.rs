@@ -23,7 +23,10 @@ const HEADINGS: [(FunctionTopic, &str); 12] = [
 
 fn names_in(dialect: Dialect, topic: FunctionTopic) -> BTreeSet<&'static str> {
     let registry = Registry::of(dialect);
-    registry.names().filter(|name| registry.0[*name].topics.contains(&topic)).collect()
+    registry
+        .names()
+        .filter(|name| registry.0[*name].topics.contains(&topic))
+        .collect()
 }
 
 fn lists() -> String {
@@ -32,11 +35,19 @@ fn lists() -> String {
         writeln!(text, "\n## {heading}\n\n| Dialect | Functions |\n|---|---|").unwrap();
         let duckdb = names_in(Dialect::DuckDb, topic);
         let postgres = names_in(Dialect::Postgres, topic);
-        let rows =
-            [("Both", &duckdb & &postgres), ("`duckdb`", &duckdb - &postgres), ("`postgres`", &postgres - &duckdb)];
+        let rows = [
+            ("Both", &duckdb & &postgres),
+            ("`duckdb`", &duckdb - &postgres),
+            ("`postgres`", &postgres - &duckdb),
+        ];
         for (dialect, names) in rows {
             if !names.is_empty() {
-                writeln!(text, "| {dialect} | `{}` |", Vec::from_iter(names).join("` `")).unwrap();
+                writeln!(
+                    text,
+                    "| {dialect} | `{}` |",
+                    Vec::from_iter(names).join("` `")
+                )
+                .unwrap();
             }
         }
     }
@@ -50,14 +61,24 @@ fn the_manual_lists_every_function() {
     if std::env::var_os("VULCAN_UPDATE_DOCS").is_some() {
         std::fs::write(PAGE, format!("{introduction}{MARK}{}", lists())).unwrap();
     } else {
-        assert!(listed == lists(), "docs/functions.md is out of date: test with VULCAN_UPDATE_DOCS=1");
+        assert!(
+            listed == lists(),
+            "docs/functions.md is out of date: test with VULCAN_UPDATE_DOCS=1"
+        );
     }
 }
 
 #[test]
 fn no_two_overloads_have_one_kernel() {
     let mut kernels = BTreeSet::new();
-    for overload in table::overloads().iter().flat_map(|(_, overloads)| overloads) {
-        assert!(kernels.insert(overload.kernel_name()), "{}", overload.kernel_name());
+    for overload in table::overloads()
+        .iter()
+        .flat_map(|(_, overloads)| overloads)
+    {
+        assert!(
+            kernels.insert(overload.kernel_name()),
+            "{}",
+            overload.kernel_name()
+        );
     }
 }

@@ -16,7 +16,11 @@ fn recase(ch: char, upper: bool) -> char {
         return ch.to_lowercase().next().unwrap_or(ch);
     }
     let mut capitals = ch.to_uppercase();
-    if capitals.len() == 1 { capitals.next().unwrap_or(ch) } else { ch }
+    if capitals.len() == 1 {
+        capitals.next().unwrap_or(ch)
+    } else {
+        ch
+    }
 }
 
 pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
@@ -32,11 +36,19 @@ pub fn run_change_case(call: &KernelCall, upper: bool, dialect: Dialect) -> Resu
         match text {
             Some(text) if text.is_ascii() => {
                 buffer.push_str(text);
-                if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
+                if upper {
+                    buffer.make_ascii_uppercase()
+                } else {
+                    buffer.make_ascii_lowercase()
+                }
             }
-            _ => buffer.extend(
-                text.unwrap_or_default().chars().map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
-            ),
+            _ => buffer.extend(text.unwrap_or_default().chars().map(|ch| {
+                if capital_s && ch == 'ß' {
+                    'ẞ'
+                } else {
+                    recase(ch, upper)
+                }
+            })),
         }
         builder.append_option(text.and(Some(&buffer)));
     }

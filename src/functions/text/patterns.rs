@@ -18,9 +18,12 @@ fn like_pattern(pattern: &str, escape: &str) -> Result<String> {
     let mut chars = pattern.chars();
     while let Some(ch) = chars.next() {
         match ch {
-            _ if escape.starts_with(ch) => {
-                out.extend(['\\', chars.next().ok_or_else(|| failure("a LIKE pattern cannot end with its escape"))?])
-            }
+            _ if escape.starts_with(ch) => out.extend([
+                '\\',
+                chars
+                    .next()
+                    .ok_or_else(|| failure("a LIKE pattern cannot end with its escape"))?,
+            ]),
             '\\' => out.push_str(r"\\"),
             _ => out.push(ch),
         }
@@ -56,20 +59,32 @@ fn group<'t>(found: &Captures<'t>, index: i64) -> Option<&'t str> {
 }
 
 /// `\1` in `replacement` stands for a group.
-fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, syntax: RegexSyntax) -> Result<String> {
+fn replace(
+    text: &str,
+    pattern: &str,
+    replacement: &str,
+    flags: &str,
+    syntax: RegexSyntax,
+) -> Result<String> {
     let regex = regex(pattern, flags, syntax)?;
     let limit = usize::from(!flags.contains('g'));
     if !replacement.contains('\\') {
-        return Ok(regex.replacen(text, limit, regex::NoExpand(replacement)).into_owned());
+        return Ok(regex
+            .replacen(text, limit, regex::NoExpand(replacement))
+            .into_owned());
     }
     let whole = if syntax == Postgres { '&' } else { '0' };
     let expand = |found: &Captures| {
         let mut out = String::new();
         let mut chars = replacement.chars().peekable();
         while let Some(ch) = chars.next() {
-            match chars.next_if(|next| ch == '\\' && (matches!(next, '1'..='9' | '\\') || *next == whole)) {
+            match chars
+                .next_if(|next| ch == '\\' && (matches!(next, '1'..='9' | '\\') || *next == whole))
+            {
                 None | Some('\\') => out.push(ch),
-                Some(digit) => out.push_str(group(found, digit.to_digit(10).unwrap_or(0).into()).unwrap_or_default()),
+                Some(digit) => out.push_str(
+                    group(found, digit.to_digit(10).unwrap_or(0).into()).unwrap_or_default(),
+                ),
             }
         }
         out
@@ -78,13 +93,23 @@ fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, syntax: Re
 }
 
 fn extract<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<&'t str> {
-    Ok(regex(pattern, flags, Re2)?.captures(text).and_then(|found| group(&found, index)).unwrap_or_default())
+    Ok(regex(pattern, flags, Re2)?
+        .captures(text)
+        .and_then(|found| group(&found, index))
+        .unwrap_or_default())
 }
 
-fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<Vec<Option<&'t str>>> {
+fn extract_all<'t>(
+    text: &'t str,
+    pattern: &str,
+    index: i64,
+    flags: &str,
+) -> Result<Vec<Option<&'t str>>> {
     let regex = regex(pattern, flags, Re2)?;
     if !(0..regex.captures_len() as i64).contains(&index) {
-        return Err(failure(format!("the regular expression '{pattern}' has no group {index}")));
+        return Err(failure(format!(
+            "the regular expression '{pattern}' has no group {index}"
+        )));
     }
     // Unlike in the crate's own iterator, an empty match counts also where another has just ended.
     let mut all = Vec::new();
@@ -92,8 +117,15 @@ fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Res
     while let Some(found) = start.and_then(|start| regex.captures_at(text, start)) {
         all.push(group(&found, index));
         let whole = found.get_match();
-        let next_character = text[whole.end()..].chars().next().map(|ch| whole.end() + ch.len_utf8());
-        start = if whole.is_empty() { next_character } else { Some(whole.end()) };
+        let next_character = text[whole.end()..]
+            .chars()
+            .next()
+            .map(|ch| whole.end() + ch.len_utf8());
+        start = if whole.is_empty() {
+            next_character
+        } else {
+            Some(whole.end())
+        };
     }
     Ok(all)
 }
@@ -101,14 +133,27 @@ fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Res
 /// For each match, or only the first without the flag `g`: its groups, or the whole match if it has none.
 fn matches<'t>(text: &'t str, pattern: &str, flags: &str) -> Result<Vec<Vec<Option<&'t str>>>> {
     let groups = |found: Captures<'t>| {
-        found.iter().skip(usize::from(found.len() > 1)).map(|group| Some(group?.as_str())).collect()
+        found
+            .iter()
+            .skip(usize::from(found.len() > 1))
+            .map(|group| Some(group?.as_str()))
+            .collect()
     };
     let limit = if flags.contains('g') { usize::MAX } else { 1 };
-    Ok(regex(pattern, flags, Postgres)?.captures_iter(text).take(limit).map(groups).collect())
+    Ok(regex(pattern, flags, Postgres)?
+        .captures_iter(text)
+        .take(limit)
+        .map(groups)
+        .collect())
 }
 
 /// An empty match at the start, at the end or just after another splits nothing.
-fn split<'t>(text: &'t str, pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Vec<&'t str>> {
+fn split<'t>(
+    text: &'t str,
+    pattern: &str,
+    flags: &str,
+    syntax: RegexSyntax,
+) -> Result<Vec<&'t str>> {
     let mut parts = Vec::new();
     let mut start = 0;
     for found in regex(pattern, flags, syntax)?.find_iter(text) {
@@ -138,13 +183,18 @@ fn locate<'t>(
         .nth(nth as usize - 1)
         .and_then(|found| found.get(index as usize));
     match found {
-        Some(found) if start <= length(text) + 1 => Ok(Some((start + length(&rest[..found.start()]), found.as_str()))),
+        Some(found) if start <= length(text) + 1 => Ok(Some((
+            start + length(&rest[..found.start()]),
+            found.as_str(),
+        ))),
         _ => Ok(None),
     }
 }
 
 fn count(text: &str, pattern: &str, start: i64, flags: &str) -> Result<i64> {
-    Ok(regex(pattern, flags, Postgres)?.find_iter(between(text, start.saturating_sub(1), i64::MAX)).count() as i64)
+    Ok(regex(pattern, flags, Postgres)?
+        .find_iter(between(text, start.saturating_sub(1), i64::MAX))
+        .count() as i64)
 }
 
 /// Puts a backslash before each ASCII character that is no letter, digit or underscore.
@@ -160,7 +210,9 @@ fn escape_regex(text: &str) -> String {
 }
 
 pub fn overloads() -> Vec<Overload> {
-    let like = scalar!("like pattern", |pattern: &str, escape: &str| -> String { like_pattern(pattern, escape)? });
+    let like = scalar!("like pattern", |pattern: &str, escape: &str| -> String {
+        like_pattern(pattern, escape)?
+    });
     duckdb()
         .into_iter()
         .map(Overload::duckdb)
@@ -171,100 +223,202 @@ pub fn overloads() -> Vec<Overload> {
 
 fn duckdb() -> Vec<Overload> {
     vec![
-        scalar!("regexp_matches", |text: &str, pattern: &str| -> bool { regex(pattern, "", Re2)?.is_match(text) }),
-        scalar!("regexp_matches", |text: &str, pattern: &str, flags: &str| -> bool {
+        scalar!("regexp_matches", |text: &str, pattern: &str| -> bool {
+            regex(pattern, "", Re2)?.is_match(text)
+        }),
+        scalar!("regexp_matches", |text: &str,
+                                   pattern: &str,
+                                   flags: &str|
+         -> bool {
             regex(pattern, flags, Re2)?.is_match(text)
         }),
-        scalar!("regexp_full_match, similar to", |text: &str, pattern: &str| -> bool {
+        scalar!("regexp_full_match, similar to", |text: &str,
+                                                  pattern: &str|
+         -> bool {
             regex(pattern, "=", Re2)?.is_match(text)
         }),
-        scalar!("regexp_full_match", |text: &str, pattern: &str, flags: &str| -> bool {
+        scalar!("regexp_full_match", |text: &str,
+                                      pattern: &str,
+                                      flags: &str|
+         -> bool {
             regex(pattern, &format!("={flags}"), Re2)?.is_match(text)
         }),
-        scalar!("regexp_replace", |text: &str, pattern: &str, with: &str| -> String {
+        scalar!("regexp_replace", |text: &str,
+                                   pattern: &str,
+                                   with: &str|
+         -> String {
             replace(text, pattern, with, "", Re2)?
         }),
-        scalar!("regexp_replace", |text: &str, pattern: &str, with: &str, flags: &str| -> String {
+        scalar!("regexp_replace", |text: &str,
+                                   pattern: &str,
+                                   with: &str,
+                                   flags: &str|
+         -> String {
             replace(text, pattern, with, flags, Re2)?
         }),
-        scalar!("regexp_extract", |text: &str, pattern: &str| -> &str { extract(text, pattern, 0, "")? }),
-        scalar!("regexp_extract", |text: &str, pattern: &str, index: Option<i64>| -> &str {
+        scalar!("regexp_extract", |text: &str, pattern: &str| -> &str {
+            extract(text, pattern, 0, "")?
+        }),
+        scalar!("regexp_extract", |text: &str,
+                                   pattern: &str,
+                                   index: Option<i64>|
+         -> &str {
             extract(text, pattern, index.unwrap_or(-1), "")?
         }),
-        scalar!("regexp_extract", |text: &str, pattern: &str, index: i64, flags: &str| -> &str {
+        scalar!("regexp_extract", |text: &str,
+                                   pattern: &str,
+                                   index: i64,
+                                   flags: &str|
+         -> &str {
             extract(text, pattern, index, flags)?
         }),
-        scalar!("regexp_extract_all", |text: &str, pattern: &str| -> Vec<Option<&str>> {
+        scalar!("regexp_extract_all", |text: &str,
+                                       pattern: &str|
+         -> Vec<Option<&str>> {
             extract_all(text, pattern, 0, "")?
         }),
-        scalar!("regexp_extract_all", |text: &str, pattern: &str, index: i64| -> Vec<Option<&str>> {
+        scalar!("regexp_extract_all", |text: &str,
+                                       pattern: &str,
+                                       index: i64|
+         -> Vec<Option<&str>> {
             extract_all(text, pattern, index, "")?
         }),
-        scalar!("regexp_extract_all", |text: &str, pattern: &str, index: i64, flags: &str| -> Vec<Option<&str>> {
+        scalar!("regexp_extract_all", |text: &str,
+                                       pattern: &str,
+                                       index: i64,
+                                       flags: &str|
+         -> Vec<Option<&str>> {
             extract_all(text, pattern, index, flags)?
         }),
-        scalar!("regexp_split_to_array, string_split_regex, str_split_regex", |text: &str,
-                                                                               pattern: Option<&str>|
-         -> Vec<&str> {
-            pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", Re2))?
+        scalar!(
+            "regexp_split_to_array, string_split_regex, str_split_regex",
+            |text: &str, pattern: Option<&str>| -> Vec<&str> {
+                pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", Re2))?
+            }
+        ),
+        scalar!("regexp_escape", |text: &str| -> String {
+            escape_regex(text)
         }),
-        scalar!("regexp_escape", |text: &str| -> String { escape_regex(text) }),
-        scalar!("glob", |text: &str, pattern: &str| -> bool { glob(text, pattern)? }),
+        scalar!("glob", |text: &str, pattern: &str| -> bool {
+            glob(text, pattern)?
+        }),
     ]
 }
 
 fn postgres() -> Vec<Overload> {
     type MatchGroups<'t> = Vec<Option<&'t str>>;
     vec![
-        scalar!("regexp_like", |text: &str, pattern: &str| -> bool { regex(pattern, "", Postgres)?.is_match(text) }),
-        scalar!("regexp_like", |text: &str, pattern: &str, flags: &str| -> bool {
+        scalar!("regexp_like", |text: &str, pattern: &str| -> bool {
+            regex(pattern, "", Postgres)?.is_match(text)
+        }),
+        scalar!("regexp_like", |text: &str,
+                                pattern: &str,
+                                flags: &str|
+         -> bool {
             regex(pattern, flags, Postgres)?.is_match(text)
         }),
-        scalar!("similar to", |text: &str, pattern: &str| -> bool { similar_to(text, pattern, "\\")? }),
-        scalar!("similar to", |text: &str, pattern: &str, escape: &str| -> bool { similar_to(text, pattern, escape)? }),
-        scalar!("regexp_replace", |text: &str, pattern: &str, with: &str| -> String {
+        scalar!("similar to", |text: &str, pattern: &str| -> bool {
+            similar_to(text, pattern, "\\")?
+        }),
+        scalar!("similar to", |text: &str,
+                               pattern: &str,
+                               escape: &str|
+         -> bool {
+            similar_to(text, pattern, escape)?
+        }),
+        scalar!("regexp_replace", |text: &str,
+                                   pattern: &str,
+                                   with: &str|
+         -> String {
             replace(text, pattern, with, "", Postgres)?
         }),
-        scalar!("regexp_replace", |text: &str, pattern: &str, with: &str, flags: &str| -> String {
+        scalar!("regexp_replace", |text: &str,
+                                   pattern: &str,
+                                   with: &str,
+                                   flags: &str|
+         -> String {
             replace(text, pattern, with, flags, Postgres)?
         }),
         scalar!("substring", |text: &str, pattern: &str| -> Option<&str> {
-            matches(text, pattern, "")?.pop().and_then(|groups| *groups.first()?)
+            matches(text, pattern, "")?
+                .pop()
+                .and_then(|groups| *groups.first()?)
         }),
-        scalar!("regexp_match", |text: &str, pattern: &str| -> Option<MatchGroups> {
+        scalar!("regexp_match", |text: &str,
+                                 pattern: &str|
+         -> Option<MatchGroups> {
             matches(text, pattern, "")?.pop()
         }),
-        scalar!("regexp_match", |text: &str, pattern: &str, flags: &str| -> Option<MatchGroups> {
+        scalar!("regexp_match", |text: &str,
+                                 pattern: &str,
+                                 flags: &str|
+         -> Option<MatchGroups> {
             matches(text, pattern, flags)?.into_iter().next()
         }),
-        scalar!("regexp_matches", |text: &str, pattern: &str| -> Vec<MatchGroups> { matches(text, pattern, "")? }),
-        scalar!("regexp_matches", |text: &str, pattern: &str, flags: &str| -> Vec<MatchGroups> {
+        scalar!("regexp_matches", |text: &str,
+                                   pattern: &str|
+         -> Vec<MatchGroups> {
+            matches(text, pattern, "")?
+        }),
+        scalar!("regexp_matches", |text: &str,
+                                   pattern: &str,
+                                   flags: &str|
+         -> Vec<MatchGroups> {
             matches(text, pattern, flags)?
         }),
-        scalar!("regexp_split_to_array", |text: &str, pattern: &str| -> Vec<&str> {
+        scalar!("regexp_split_to_array", |text: &str,
+                                          pattern: &str|
+         -> Vec<&str> {
             split(text, pattern, "", Postgres)?
         }),
-        scalar!("regexp_split_to_array", |text: &str, pattern: &str, flags: &str| -> Vec<&str> {
+        scalar!("regexp_split_to_array", |text: &str,
+                                          pattern: &str,
+                                          flags: &str|
+         -> Vec<&str> {
             split(text, pattern, flags, Postgres)?
         }),
-        scalar!("regexp_count", |text: &str, pattern: &str| -> i64 { count(text, pattern, 1, "")? }),
-        scalar!("regexp_count", |text: &str, pattern: &str, start: i64| -> i64 { count(text, pattern, start, "")? }),
-        scalar!("regexp_count", |text: &str, pattern: &str, start: i64, flags: &str| -> i64 {
+        scalar!("regexp_count", |text: &str, pattern: &str| -> i64 {
+            count(text, pattern, 1, "")?
+        }),
+        scalar!("regexp_count", |text: &str,
+                                 pattern: &str,
+                                 start: i64|
+         -> i64 {
+            count(text, pattern, start, "")?
+        }),
+        scalar!("regexp_count", |text: &str,
+                                 pattern: &str,
+                                 start: i64,
+                                 flags: &str|
+         -> i64 {
             count(text, pattern, start, flags)?
         }),
         scalar!("regexp_instr", |text: &str, pattern: &str| -> i64 {
             locate(text, pattern, (1, 1), "", 0)?.map_or(0, |found| found.0)
         }),
-        scalar!("regexp_instr", |text: &str, pattern: &str, start: i64, nth: i64| -> i64 {
+        scalar!("regexp_instr", |text: &str,
+                                 pattern: &str,
+                                 start: i64,
+                                 nth: i64|
+         -> i64 {
             locate(text, pattern, (start, nth), "", 0)?.map_or(0, |found| found.0)
         }),
-        scalar!("regexp_substr", |text: &str, pattern: &str| -> Option<&str> {
+        scalar!("regexp_substr", |text: &str,
+                                  pattern: &str|
+         -> Option<&str> {
             locate(text, pattern, (1, 1), "", 0)?.map(|found| found.1)
         }),
-        scalar!("regexp_substr", |text: &str, pattern: &str, start: i64| -> Option<&str> {
+        scalar!("regexp_substr", |text: &str,
+                                  pattern: &str,
+                                  start: i64|
+         -> Option<&str> {
             locate(text, pattern, (start, 1), "", 0)?.map(|found| found.1)
         }),
-        scalar!("regexp_substr", |text: &str, pattern: &str, start: i64, nth: i64| -> Option<&str> {
+        scalar!("regexp_substr", |text: &str,
+                                  pattern: &str,
+                                  start: i64,
+                                  nth: i64|
+         -> Option<&str> {
             locate(text, pattern, (start, nth), "", 0)?.map(|found| found.1)
         }),
         scalar!("regexp_substr", |text: &str,

@@ -45,8 +45,14 @@ impl TemplateSyntax {
 
     pub fn run(self, call: &KernelCall) -> Result<ArrayRef> {
         String::collect(call.rows, &mut |row| {
-            let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
-            let has_null = self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
+            let values: Vec<_> = call.args[1..]
+                .iter()
+                .map(|arg| (&arg.values, arg.index(row)))
+                .collect();
+            let has_null = self != Self::Postgres
+                && values
+                    .iter()
+                    .any(|(array, row)| to_text::is_null(array, *row));
             match read::<&str>(&call.args[0], row) {
                 Some(template) if !has_null => self.fill(template, &values).map(Some),
                 _ => Ok(None),
@@ -58,7 +64,11 @@ impl TemplateSyntax {
         let mut out = String::new();
         let mut cursor = TextCursor::new(template);
         let mut next = 0;
-        let marks: &[char] = if self == Self::Braces { &['{', '}'] } else { &['%'] };
+        let marks: &[char] = if self == Self::Braces {
+            &['{', '}']
+        } else {
+            &['%']
+        };
         while let Some(at) = cursor.rest.find(marks) {
             let mark = &cursor.rest[at..=at];
             out.push_str(&cursor.rest[..at]);
@@ -72,8 +82,9 @@ impl TemplateSyntax {
                 _ => return Err(failure(format!("cannot read the format '{template}'"))),
             };
             let position = placeholder.position.unwrap_or(next);
-            let (array, row) =
-                values.get(position).ok_or_else(|| failure(format!("too few values for the format '{template}'")))?;
+            let (array, row) = values
+                .get(position)
+                .ok_or_else(|| failure(format!("too few values for the format '{template}'")))?;
             out.push_str(&self.show(&placeholder, array, *row)?);
             next = position + 1;
         }
@@ -83,7 +94,10 @@ impl TemplateSyntax {
     fn read_placeholder(self, cursor: &mut TextCursor) -> Option<Placeholder> {
         let mut placeholder = Placeholder::default();
         self.read_position_and_alignment(cursor, &mut placeholder)?;
-        for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
+        for flag in cursor
+            .take_while(8, |byte| b"-+ 0,_'".contains(byte))
+            .chars()
+        {
             match flag {
                 '-' if self != Self::Braces => placeholder.align = Some('<'),
                 '+' => placeholder.sign = "+",
@@ -105,11 +119,19 @@ impl TemplateSyntax {
         }
         cursor.take_while(2, |byte| *byte == b'l');
         placeholder.kind = cursor.take_while(1, u8::is_ascii_alphabetic).chars().next();
-        let is_complete = if self == Self::Braces { cursor.eat("}") } else { placeholder.kind.is_some() };
+        let is_complete = if self == Self::Braces {
+            cursor.eat("}")
+        } else {
+            placeholder.kind.is_some()
+        };
         is_complete.then_some(placeholder)
     }
 
-    fn read_position_and_alignment(self, cursor: &mut TextCursor, placeholder: &mut Placeholder) -> Option<()> {
+    fn read_position_and_alignment(
+        self,
+        cursor: &mut TextCursor,
+        placeholder: &mut Placeholder,
+    ) -> Option<()> {
         if self == Self::Braces {
             placeholder.position = cursor.number(4).map(|position| position as usize);
             cursor.eat(":");
@@ -140,7 +162,8 @@ impl TemplateSyntax {
     }
 
     fn show(self, placeholder: &Placeholder, array: &ArrayRef, row: usize) -> Result<String> {
-        let plain = (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
+        let plain =
+            (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
         let ty = array.data_type();
         let (whole, number) = match &plain {
             Some(text) if ty.is_numeric() => (text.parse::<i128>().ok(), text.parse::<f64>().ok()),
@@ -152,21 +175,33 @@ impl TemplateSyntax {
             }
             (Some('I'), .., Some(name)) if self == Self::Postgres => quote_identifier(&name),
             (None | Some('d' | 'i' | 'u' | 's'), Some(whole), ..) => whole.to_string(),
-            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => self.in_radix(whole, kind, ty),
-            (Some('f' | 'F'), _, Some(number), _) => format!("{number:.*}", placeholder.precision.unwrap_or(6)),
+            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => {
+                self.in_radix(whole, kind, ty)
+            }
+            (Some('f' | 'F'), _, Some(number), _) => {
+                format!("{number:.*}", placeholder.precision.unwrap_or(6))
+            }
             (Some(kind @ ('e' | 'E')), _, Some(number), _) => {
                 let scientific = format!("{number:.*e}", placeholder.precision.unwrap_or(6));
                 let parts = scientific
                     .split_once('e')
                     .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
-                parts.map_or(scientific.clone(), |(digits, exponent)| format!("{digits}{kind}{exponent:+03}"))
+                parts.map_or(scientific.clone(), |(digits, exponent)| {
+                    format!("{digits}{kind}{exponent:+03}")
+                })
             }
             (None | Some('s'), _, Some(number), _) if placeholder.precision.is_none() => {
-                to_text::value(&(std::sync::Arc::new(Float64Array::from(vec![number])) as ArrayRef), 0, Dialect::DuckDb)
+                to_text::value(
+                    &(std::sync::Arc::new(Float64Array::from(vec![number])) as ArrayRef),
+                    0,
+                    Dialect::DuckDb,
+                )
             }
-            (None | Some('s'), _, None, text) => {
-                text.unwrap_or_default().chars().take(placeholder.precision.unwrap_or(usize::MAX)).collect()
-            }
+            (None | Some('s'), _, None, text) => text
+                .unwrap_or_default()
+                .chars()
+                .take(placeholder.precision.unwrap_or(usize::MAX))
+                .collect(),
             (kind, ..) => {
                 return Err(failure(format!(
                     "the format '{}' is not supported for {}",
@@ -175,7 +210,11 @@ impl TemplateSyntax {
                 )));
             }
         };
-        Ok(if number.is_some() { placeholder.pad_number(&shown) } else { placeholder.pad(&shown, '<') })
+        Ok(if number.is_some() {
+            placeholder.pad_number(&shown)
+        } else {
+            placeholder.pad(&shown, '<')
+        })
     }
 
     /// An integer in hexadecimal, octal or binary.
@@ -197,10 +236,14 @@ impl TemplateSyntax {
 
 impl Placeholder {
     fn pad_number(&self, shown: &str) -> String {
-        let (sign, digits) = shown.strip_prefix('-').map_or((self.sign, shown), |digits| ("-", digits));
+        let (sign, digits) = shown
+            .strip_prefix('-')
+            .map_or((self.sign, shown), |digits| ("-", digits));
         let mut digits = digits.to_owned();
         if let Some(separator) = self.thousands {
-            let whole = digits.find(|ch: char| !ch.is_ascii_digit()).unwrap_or(digits.len());
+            let whole = digits
+                .find(|ch: char| !ch.is_ascii_digit())
+                .unwrap_or(digits.len());
             for at in (1..whole).rev().filter(|at| (whole - at) % 3 == 0) {
                 digits.insert(at, separator);
             }
@@ -221,6 +264,9 @@ impl Placeholder {
             _ => room,
         };
         let fill = |count| std::iter::repeat_n(self.fill.unwrap_or(' '), count);
-        fill(before).chain(shown.chars()).chain(fill(room - before)).collect()
+        fill(before)
+            .chain(shown.chars())
+            .chain(fill(room - before))
+            .collect()
     }
 }

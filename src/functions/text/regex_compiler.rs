@@ -22,7 +22,9 @@ struct CachedRegex {
 pub fn regex(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Rc<Regex>> {
     thread_local!(static CACHE: RefCell<Vec<CachedRegex>> = const { RefCell::new(Vec::new()) });
     CACHE.with_borrow_mut(|cache| {
-        let is_same = |entry: &&CachedRegex| entry.pattern == pattern && entry.flags == flags && entry.syntax == syntax;
+        let is_same = |entry: &&CachedRegex| {
+            entry.pattern == pattern && entry.flags == flags && entry.syntax == syntax
+        };
         if let Some(entry) = cache.iter().rev().find(is_same) {
             return Ok(entry.compiled.clone());
         }
@@ -42,15 +44,33 @@ pub fn regex(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Rc<Regex
 
 /// The flag `=` is ours: the whole text must match.
 fn compile(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Regex> {
-    let known = if syntax == Postgres { "=gicnmpwsxq" } else { "=gicnmpsl" };
+    let known = if syntax == Postgres {
+        "=gicnmpwsxq"
+    } else {
+        "=gicnmpsl"
+    };
     if let Some(flag) = flags.chars().find(|flag| !known.contains(*flag)) {
-        return Err(failure(format!("unknown regular expression option '{flag}'")));
+        return Err(failure(format!(
+            "unknown regular expression option '{flag}'"
+        )));
     }
-    let source = if flags.contains(['l', 'q']) { regex::escape(pattern) } else { respell(pattern, syntax) };
-    let source = if flags.contains('=') { format!(r"\A(?:{source})\z") } else { source };
+    let source = if flags.contains(['l', 'q']) {
+        regex::escape(pattern)
+    } else {
+        respell(pattern, syntax)
+    };
+    let source = if flags.contains('=') {
+        format!(r"\A(?:{source})\z")
+    } else {
+        source
+    };
     let built = RegexBuilder::new(&source)
         .case_insensitive(flags.rfind('i') > flags.rfind('c'))
-        .dot_matches_new_line(if syntax == Postgres { !flags.contains(['n', 'm', 'p']) } else { flags.contains('s') })
+        .dot_matches_new_line(if syntax == Postgres {
+            !flags.contains(['n', 'm', 'p'])
+        } else {
+            flags.contains('s')
+        })
         .multi_line(syntax == Postgres && flags.contains(['n', 'm', 'w']))
         .ignore_whitespace(flags.contains('x'))
         .build();
@@ -58,7 +78,11 @@ fn compile(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Regex> {
         let error = error.to_string();
         failure(format!(
             "cannot use the regular expression '{pattern}': {}",
-            error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
         ))
     })
 }
@@ -104,8 +128,10 @@ fn respell(pattern: &str, syntax: RegexSyntax) -> String {
             }
             '[' | '&' | '~' if in_class => out.extend(['\\', ch]),
             '[' => {
-                taken +=
-                    ["^]", "]", "^"].iter().find(|start| rest[1..].starts_with(*start)).map_or(0, |start| start.len());
+                taken += ["^]", "]", "^"]
+                    .iter()
+                    .find(|start| rest[1..].starts_with(*start))
+                    .map_or(0, |start| start.len());
                 out.push_str(&rest[..taken]);
                 in_class = true;
             }

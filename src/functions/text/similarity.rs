@@ -13,12 +13,17 @@ pub fn overloads() -> Vec<Overload> {
         .duckdb(),
         scalar!("damerau_levenshtein", |one: &str, other: &str| -> i64 {
             allow_comparing(one, other)?;
-            allow_value(one.len().saturating_mul(other.len()).saturating_mul(size_of::<usize>()))?;
+            allow_value(
+                one.len()
+                    .saturating_mul(other.len())
+                    .saturating_mul(size_of::<usize>()),
+            )?;
             strsim::generic_damerau_levenshtein(one.as_bytes(), other.as_bytes()) as i64
         })
         .duckdb(),
         scalar!("jaccard", |one: &str, other: &str| -> f64 {
-            let [one, other] = [one, other].map(|text| text.bytes().collect::<std::collections::HashSet<_>>());
+            let [one, other] =
+                [one, other].map(|text| text.bytes().collect::<std::collections::HashSet<_>>());
             if one.is_empty() || other.is_empty() {
                 return Err(failure("jaccard needs texts that are not empty"));
             }

@@ -25,7 +25,15 @@ pub const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-pub const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 
 /// Days since 1970-01-01.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +97,10 @@ impl Date {
         }
         let into_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
         let days = days_before_march(year - i64::from(month < 3)) + into_year - EPOCH_AFTER_MARCH_0;
-        i32::try_from(days).ok().map(Self).filter(|date| date.is_finite())
+        i32::try_from(days)
+            .ok()
+            .map(Self)
+            .filter(|date| date.is_finite())
     }
 
     pub fn is_finite(self) -> bool {
@@ -103,7 +114,11 @@ impl Date {
         let year = estimate - i64::from(days_before_march(estimate) > days);
         let into_year = days - days_before_march(year);
         let from_march = (5 * into_year + 2) / 153;
-        (year + i64::from(from_march > 9), (from_march + 2) % 12 + 1, into_year - (153 * from_march + 2) / 5 + 1)
+        (
+            year + i64::from(from_march > 9),
+            (from_march + 2) % 12 + 1,
+            into_year - (153 * from_march + 2) / 5 + 1,
+        )
     }
 
     pub fn year(self) -> i64 {
@@ -140,7 +155,13 @@ impl Date {
 
     pub fn from_iso_week(year: i64, week: i64, weekday: i64) -> Option<Self> {
         let fourth = Self::new(year, 1, 4)?;
-        fourth.plus_days(week.checked_sub(1)?.checked_mul(7)?.checked_add(weekday - fourth.iso_weekday())?).ok()
+        fourth
+            .plus_days(
+                week.checked_sub(1)?
+                    .checked_mul(7)?
+                    .checked_add(weekday - fourth.iso_weekday())?,
+            )
+            .ok()
     }
 
     pub fn month_name(self) -> &'static str {
@@ -155,8 +176,11 @@ impl Date {
         if !self.is_finite() {
             return Ok(self);
         }
-        let sum = i32::try_from(days.saturating_add(self.0.into())).ok().map(Self);
-        sum.filter(|date| date.is_finite()).ok_or_else(|| out_of_range("date"))
+        let sum = i32::try_from(days.saturating_add(self.0.into()))
+            .ok()
+            .map(Self);
+        sum.filter(|date| date.is_finite())
+            .ok_or_else(|| out_of_range("date"))
     }
 
     /// The months since January of year 0.
@@ -178,14 +202,20 @@ impl Date {
         if !self.is_finite() {
             return Some(Timestamp(i64::MAX * i64::from(self.0.signum())));
         }
-        i64::from(self.0).checked_mul(DAY)?.checked_add(micros).map(Timestamp)
+        i64::from(self.0)
+            .checked_mul(DAY)?
+            .checked_add(micros)
+            .map(Timestamp)
     }
 }
 
 impl Time {
     pub fn new(hour: i64, minute: i64, micros: i64) -> Option<Self> {
-        let valid = (0..=24).contains(&hour) && (0..60).contains(&minute) && (0..=MINUTE).contains(&micros);
-        valid.then(|| Self(hour * HOUR + minute * MINUTE + micros)).filter(|time| time.0 <= DAY)
+        let valid =
+            (0..=24).contains(&hour) && (0..60).contains(&minute) && (0..=MINUTE).contains(&micros);
+        valid
+            .then(|| Self(hour * HOUR + minute * MINUTE + micros))
+            .filter(|time| time.0 <= DAY)
     }
 
     pub fn clock(self) -> ClockFields {
@@ -208,7 +238,11 @@ impl Timestamp {
     }
 
     pub fn date(self) -> Date {
-        Date(if self.is_finite() { self.0.div_euclid(DAY) as i32 } else { i32::MAX * self.0.signum() as i32 })
+        Date(if self.is_finite() {
+            self.0.div_euclid(DAY) as i32
+        } else {
+            i32::MAX * self.0.signum() as i32
+        })
     }
 
     pub fn time(self) -> Time {
@@ -219,9 +253,17 @@ impl Timestamp {
         if !self.is_finite() {
             return Ok(self);
         }
-        let date = if interval.months == 0 { Some(self.date()) } else { self.date().plus_months(interval.months) };
-        let date = date.ok_or_else(|| out_of_range("timestamp"))?.plus_days(interval.days.into())?;
-        let sum = date.at(self.time().0).and_then(|moved| moved.0.checked_add(interval.micros));
+        let date = if interval.months == 0 {
+            Some(self.date())
+        } else {
+            self.date().plus_months(interval.months)
+        };
+        let date = date
+            .ok_or_else(|| out_of_range("timestamp"))?
+            .plus_days(interval.days.into())?;
+        let sum = date
+            .at(self.time().0)
+            .and_then(|moved| moved.0.checked_add(interval.micros));
         sum.map(Self).ok_or_else(|| out_of_range("timestamp"))
     }
 
@@ -230,28 +272,52 @@ impl Timestamp {
         if !self.is_finite() || !earlier.is_finite() {
             return Err(out_of_range("interval"));
         }
-        let micros = self.0.checked_sub(earlier.0).ok_or_else(|| out_of_range("interval"))?;
-        Ok(SqlInterval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY })
+        let micros = self
+            .0
+            .checked_sub(earlier.0)
+            .ok_or_else(|| out_of_range("interval"))?;
+        Ok(SqlInterval {
+            months: 0,
+            days: (micros / DAY) as i32,
+            micros: micros % DAY,
+        })
     }
 
     /// What the clocks in `zone` show at this UTC time.
     pub fn to_local(self, zone: &TimeZone) -> Self {
         let offset = zone.to_offset(self.nearest_known());
-        if self.is_finite() { Self(self.0.saturating_add(i64::from(offset.seconds()) * SECOND)) } else { self }
+        if self.is_finite() {
+            Self(self.0.saturating_add(i64::from(offset.seconds()) * SECOND))
+        } else {
+            self
+        }
     }
 
     /// The UTC time at which the clocks in `zone` show this. Of two such times it is the later.
     pub fn to_utc(self, zone: &TimeZone) -> Self {
         use jiff::tz::AmbiguousOffset::*;
-        let offset = match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(self.nearest_known())).offset() {
-            Unambiguous { offset } | Gap { before: offset, .. } | Fold { after: offset, .. } => offset,
+        let offset = match zone
+            .to_ambiguous_timestamp(Offset::UTC.to_datetime(self.nearest_known()))
+            .offset()
+        {
+            Unambiguous { offset } | Gap { before: offset, .. } | Fold { after: offset, .. } => {
+                offset
+            }
         };
-        if self.is_finite() { Self(self.0.saturating_sub(i64::from(offset.seconds()) * SECOND)) } else { self }
+        if self.is_finite() {
+            Self(self.0.saturating_sub(i64::from(offset.seconds()) * SECOND))
+        } else {
+            self
+        }
     }
 
     /// Zone rules are known for fewer years than a timestamp can hold.
     fn nearest_known(self) -> jiff::Timestamp {
-        let limit = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        let limit = if self.0 < 0 {
+            jiff::Timestamp::MIN
+        } else {
+            jiff::Timestamp::MAX
+        };
         jiff::Timestamp::from_microsecond(self.0).unwrap_or(limit)
     }
 }
@@ -259,13 +325,20 @@ impl Timestamp {
 impl SqlInterval {
     pub fn new(months: i128, days: i128, micros: i128) -> Result<Self> {
         match (months.try_into(), days.try_into(), micros.try_into()) {
-            (Ok(months), Ok(days), Ok(micros)) => Ok(Self { months, days, micros }),
+            (Ok(months), Ok(days), Ok(micros)) => Ok(Self {
+                months,
+                days,
+                micros,
+            }),
             _ => Err(out_of_range("interval")),
         }
     }
 
     pub fn to_arrow(self) -> Result<IntervalMonthDayNano> {
-        let nanos = self.micros.checked_mul(1000).ok_or_else(|| out_of_range("interval"))?;
+        let nanos = self
+            .micros
+            .checked_mul(1000)
+            .ok_or_else(|| out_of_range("interval"))?;
         Ok(IntervalMonthDayNano::new(self.months, self.days, nanos))
     }
 
@@ -284,7 +357,11 @@ impl SqlInterval {
 
     pub fn times(self, factor: i64) -> Result<Self> {
         let factor = i128::from(factor);
-        Self::new(i128::from(self.months) * factor, i128::from(self.days) * factor, i128::from(self.micros) * factor)
+        Self::new(
+            i128::from(self.months) * factor,
+            i128::from(self.days) * factor,
+            i128::from(self.micros) * factor,
+        )
     }
 
     /// Scales each field, and hands fractions of months and days down to the next.
@@ -295,17 +372,26 @@ impl SqlInterval {
         let month_days = settle(months.fract() * 30.0);
         let seconds = settle((days.fract() + month_days.fract()) * 86_400.0);
         let carried = (seconds / 86_400.0).trunc();
-        let micros = (scale(self.micros as f64) + (seconds - carried * 86_400.0) * 1e6).round_ties_even();
+        let micros =
+            (scale(self.micros as f64) + (seconds - carried * 86_400.0) * 1e6).round_ties_even();
         if !micros.is_finite() {
             return Err(out_of_range("interval"));
         }
-        Self::new(months as i128, (days.trunc() + month_days.trunc() + carried) as i128, micros as i128)
+        Self::new(
+            months as i128,
+            (days.trunc() + month_days.trunc() + carried) as i128,
+            micros as i128,
+        )
     }
 }
 
 impl From<IntervalMonthDayNano> for SqlInterval {
     fn from(value: IntervalMonthDayNano) -> Self {
-        Self { months: value.months, days: value.days, micros: value.nanoseconds / 1000 }
+        Self {
+            months: value.months,
+            days: value.days,
+            micros: value.nanoseconds / 1000,
+        }
     }
 }
 
@@ -318,7 +404,11 @@ mod tests {
         let mut expected = jiff::civil::date(-1000, 1, 1);
         let first = Date::new(-1000, 1, 1).unwrap();
         for days in first.0..first.0 + 1_461_000 {
-            let civil = (expected.year().into(), expected.month().into(), expected.day().into());
+            let civil = (
+                expected.year().into(),
+                expected.month().into(),
+                expected.day().into(),
+            );
             assert_eq!(Date(days).civil(), civil);
             assert_eq!(Date::new(civil.0, civil.1, civil.2), Some(Date(days)));
             expected = expected.tomorrow().unwrap();

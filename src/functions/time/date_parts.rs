@@ -44,8 +44,21 @@ pub enum DatePart {
 
 use DatePart::*;
 
-const LENGTHS: [DatePart; 13] =
-    [Millennium, Century, Decade, Year, Quarter, Month, Week, Day, Hour, Minute, Second, Millisecond, Microsecond];
+const LENGTHS: [DatePart; 13] = [
+    Millennium,
+    Century,
+    Decade,
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    Hour,
+    Minute,
+    Second,
+    Millisecond,
+    Microsecond,
+];
 
 impl DatePart {
     pub fn named(name: &str) -> Option<Self> {
@@ -61,14 +74,20 @@ impl DatePart {
             "era" => Era,
             "julian" => Julian,
             "timezone" | "timezone_hour" | "timezone_minute" => Timezone,
-            unit => return interval_unit(unit).and_then(|unit| LENGTHS.into_iter().find(|part| part.unit() == unit)),
+            unit => {
+                return interval_unit(unit)
+                    .and_then(|unit| LENGTHS.into_iter().find(|part| part.unit() == unit));
+            }
         })
     }
 
     pub fn name(self) -> &'static str {
         const NAMES: &str = "millennium century decade year quarter month week day hour minute second millisecond \
             microsecond epoch dow isodow doy isoyear yearweek era julian timezone";
-        NAMES.split_ascii_whitespace().nth(self as usize).unwrap_or_default()
+        NAMES
+            .split_ascii_whitespace()
+            .nth(self as usize)
+            .unwrap_or_default()
     }
 
     /// The step by which the part changes.
@@ -106,27 +125,48 @@ impl DatePart {
             Julian if *from != DataType::Date32 => 11,
             _ => 0,
         };
-        let ty = if scale == 0 { DataType::Int64 } else { DataType::Decimal128(24, scale) };
-        (Kernel::DatePart { part: self, dialect }.apply(vec![value], ty.clone()), ty)
+        let ty = if scale == 0 {
+            DataType::Int64
+        } else {
+            DataType::Decimal128(24, scale)
+        };
+        (
+            Kernel::DatePart {
+                part: self,
+                dialect,
+            }
+            .apply(vec![value], ty.clone()),
+            ty,
+        )
     }
 
     pub fn run_extract(self, call: &KernelCall, dialect: Dialect) -> Result<ArrayRef> {
         let rules = &dialect.rules().times;
-        let DataType::Decimal128(_, scale) = call.returns else { return self.extract_all(call, 0, rules) };
+        let DataType::Decimal128(_, scale) = call.returns else {
+            return self.extract_all(call, 0, rules);
+        };
         let parts = self.extract_all(call, *scale, rules)?;
-        let decimals = parts.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+        let decimals = parts
+            .as_primitive::<Int64Type>()
+            .unary::<_, Decimal128Type>(i128::from);
         Ok(Arc::new(decimals.with_data_type(call.returns.clone())))
     }
 
     fn extract_all(self, call: &KernelCall, scale: i8, rules: &TimeRules) -> Result<ArrayRef> {
         let operand = &call.args[0];
-        let part_at = |date: Date, time: Time| date.is_finite().then(|| self.in_timestamp(date, time, scale, rules));
+        let part_at = |date: Date, time: Time| {
+            date.is_finite()
+                .then(|| self.in_timestamp(date, time, scale, rules))
+        };
         let parts: Int64Array = match operand.values.data_type() {
-            DataType::Date32 => {
-                operand.values.as_primitive::<Date32Type>().unary_opt(|days| part_at(Date(days), Time(0)))
-            }
+            DataType::Date32 => operand
+                .values
+                .as_primitive::<Date32Type>()
+                .unary_opt(|days| part_at(Date(days), Time(0))),
             // With a zone, DuckDB counts the years before 1 as those of their era.
-            DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && rules.zoned_years_count_in_era => {
+            DataType::Timestamp(_, Some(_))
+                if matches!(self, Year | Decade) && rules.zoned_years_count_in_era =>
+            {
                 let times = operand.values.as_primitive::<TimestampMicrosecondType>();
                 let years = if self == Year { 1 } else { 10 };
                 let in_era = |date: Date| {
@@ -142,10 +182,14 @@ impl DatePart {
                 .values
                 .as_primitive::<TimestampMicrosecondType>()
                 .unary_opt(|micros| part_at(Timestamp(micros).date(), Timestamp(micros).time())),
-            DataType::Time64(_) => (0..call.rows).map(|row| part_at(Date(0), read(operand, row)?)).collect(),
+            DataType::Time64(_) => (0..call.rows)
+                .map(|row| part_at(Date(0), read(operand, row)?))
+                .collect(),
             _ => {
                 return i64::collect(call.rows, &mut |row| {
-                    read(operand, row).map(|span| self.in_interval(span, scale, rules)).transpose()
+                    read(operand, row)
+                        .map(|span| self.in_interval(span, scale, rules))
+                        .transpose()
                 });
             }
         };
@@ -156,7 +200,13 @@ impl DatePart {
     fn in_timestamp(self, date: Date, time: Time, scale: i8, rules: &TimeRules) -> i64 {
         let year = || date.year();
         // The first century is the years 1 to 100, and the one before it is -1.
-        let ordinal = |length: i64| if year() > 0 { (year() + length - 1) / length } else { year() / length - 1 };
+        let ordinal = |length: i64| {
+            if year() > 0 {
+                (year() + length - 1) / length
+            } else {
+                year() / length - 1
+            }
+        };
         match self {
             Millennium => ordinal(1000),
             Century => ordinal(100),
@@ -169,7 +219,9 @@ impl DatePart {
             Day => date.day(),
             Hour => time.0 / HOUR,
             Minute => time.0 % HOUR / MINUTE,
-            Second | Millisecond | Microsecond => time.0 % MINUTE / if scale == 0 { self.unit().micros } else { 1 },
+            Second | Millisecond | Microsecond => {
+                time.0 % MINUTE / if scale == 0 { self.unit().micros } else { 1 }
+            }
             Epoch if scale == 0 => i64::from(date.0) * 86_400,
             Epoch => date.at(time.0).map_or(0, |moment| moment.0),
             Dow => date.weekday(),
@@ -207,35 +259,57 @@ impl DatePart {
         if matches!(self, Era | Timezone) {
             return Err(failure(format!("cannot truncate to '{}'", self.name())));
         }
-        Ok(Kernel::DateTrunc { part: self, dialect }.apply(vec![value], ty))
+        Ok(Kernel::DateTrunc {
+            part: self,
+            dialect,
+        }
+        .apply(vec![value], ty))
     }
 
     pub fn run_truncate(self, call: &KernelCall, dialect: Dialect) -> Result<ArrayRef> {
         let unit = self.unit();
         let rules = &dialect.rules().times;
         let operand = &call.args[0];
-        let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
+        let Some(times) = operand
+            .values
+            .as_primitive_opt::<TimestampMicrosecondType>()
+        else {
             return SqlInterval::collect(call.rows, &mut |row| {
                 Ok(read(operand, row).map(|span| truncate_interval(span, unit)))
             });
         };
         let start = |micros| {
-            self.start(Timestamp(micros), unit, rules).map(|start| start.0).ok_or_else(|| out_of_range("timestamp"))
+            self.start(Timestamp(micros), unit, rules)
+                .map(|start| start.0)
+                .ok_or_else(|| out_of_range("timestamp"))
         };
-        Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(start)?.with_data_type(call.returns.clone())))
+        Ok(Arc::new(
+            times
+                .try_unary::<_, TimestampMicrosecondType, _>(start)?
+                .with_data_type(call.returns.clone()),
+        ))
     }
 
     fn start(self, moment: Timestamp, unit: SqlInterval, rules: &TimeRules) -> Option<Timestamp> {
         let date = moment.date();
         let first = match self {
             _ if !moment.is_finite() => return Some(moment),
-            _ if unit.micros > 0 => return moment.0.checked_sub(moment.0.rem_euclid(unit.micros)).map(Timestamp),
+            _ if unit.micros > 0 => {
+                return moment
+                    .0
+                    .checked_sub(moment.0.rem_euclid(unit.micros))
+                    .map(Timestamp);
+            }
             Week | YearWeek => date.plus_days(1 - date.iso_weekday()).ok()?,
             IsoYear => Date::from_iso_week(date.iso_week().0, 1, 1)?,
             _ if unit.days > 0 => date,
             _ => {
                 let months = date.month_number();
-                let origin = if rules.centuries_start_at_one && self <= Century { 12 } else { 0 };
+                let origin = if rules.centuries_start_at_one && self <= Century {
+                    12
+                } else {
+                    0
+                };
                 let months = months - (months - origin).rem_euclid(unit.months.into());
                 Date::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1)?
             }
@@ -264,11 +338,20 @@ impl DatePart {
         })
     }
 
-    fn count(self, start: Timestamp, end: Timestamp, unit: SqlInterval, whole: bool) -> Result<i64> {
+    fn count(
+        self,
+        start: Timestamp,
+        end: Timestamp,
+        unit: SqlInterval,
+        whole: bool,
+    ) -> Result<i64> {
         let month = |moment: Timestamp| moment.date().month_number();
         let months = i64::from(unit.months);
         let micros = i64::from(unit.days) * DAY + unit.micros;
-        let span = end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?;
+        let span = end
+            .0
+            .checked_sub(start.0)
+            .ok_or_else(|| out_of_range("difference"))?;
         Ok(match (whole, months) {
             (true, 0) => span / micros,
             (true, _) if span < 0 => -self.count(end, start, unit, whole)?,
@@ -287,8 +370,23 @@ impl DatePart {
 
 fn truncate_interval(span: SqlInterval, unit: SqlInterval) -> SqlInterval {
     match unit {
-        SqlInterval { months: step @ 1.., .. } => SqlInterval { months: span.months / step * step, days: 0, micros: 0 },
-        SqlInterval { days: step @ 1.., .. } => SqlInterval { days: span.days / step * step, micros: 0, ..span },
-        _ => SqlInterval { micros: span.micros / unit.micros.max(1) * unit.micros, ..span },
+        SqlInterval {
+            months: step @ 1.., ..
+        } => SqlInterval {
+            months: span.months / step * step,
+            days: 0,
+            micros: 0,
+        },
+        SqlInterval {
+            days: step @ 1.., ..
+        } => SqlInterval {
+            days: span.days / step * step,
+            micros: 0,
+            ..span
+        },
+        _ => SqlInterval {
+            micros: span.micros / unit.micros.max(1) * unit.micros,
+            ..span
+        },
     }
 }

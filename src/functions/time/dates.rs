@@ -19,42 +19,90 @@ pub fn interval_length(interval: Expr) -> Expr {
 }
 
 pub fn run_interval_length(call: &KernelCall) -> Result<ArrayRef> {
-    let intervals = call.args[0].values.as_primitive::<IntervalMonthDayNanoType>();
-    Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| SqlInterval::from(span).length()).with_data_type(HUGEINT)))
+    let intervals = call.args[0]
+        .values
+        .as_primitive::<IntervalMonthDayNanoType>();
+    Ok(Arc::new(
+        intervals
+            .unary::<_, Decimal128Type>(|span| SqlInterval::from(span).length())
+            .with_data_type(HUGEINT),
+    ))
 }
 
 pub fn overloads() -> Vec<Overload> {
-    [operators(), constructors(), conversions()].into_iter().flatten().collect()
+    [operators(), constructors(), conversions()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn operators() -> Vec<Overload> {
     vec![
-        scalar!("+", |date: Date, days: i64| -> Date { date.plus_days(days)? }),
-        scalar!("+", |date: Date, time: Time| -> Timestamp { combine(date, time)? }),
-        scalar!("+", |start: Timestamp, step: SqlInterval| -> Timestamp { start.plus(step)? }),
-        scalar!("+", |start: Instant, step: SqlInterval| -> Instant { Instant(start.0.plus(step)?) }),
-        scalar!("+", |start: Time, step: SqlInterval| -> Time { start.plus(step.micros) }),
-        scalar!("+", |start: SqlInterval, step: SqlInterval| -> SqlInterval { start.plus(step)? }),
-        scalar!("-", |date: Date, days: i64| -> Date { date.plus_days(days.saturating_neg())? }),
-        scalar!("-", |end: Date, start: Date| -> i64 { i64::from(end.0) - i64::from(start.0) }).duckdb(),
+        scalar!("+", |date: Date, days: i64| -> Date {
+            date.plus_days(days)?
+        }),
+        scalar!("+", |date: Date, time: Time| -> Timestamp {
+            combine(date, time)?
+        }),
+        scalar!("+", |start: Timestamp, step: SqlInterval| -> Timestamp {
+            start.plus(step)?
+        }),
+        scalar!("+", |start: Instant, step: SqlInterval| -> Instant {
+            Instant(start.0.plus(step)?)
+        }),
+        scalar!("+", |start: Time, step: SqlInterval| -> Time {
+            start.plus(step.micros)
+        }),
+        scalar!("+", |start: SqlInterval,
+                      step: SqlInterval|
+         -> SqlInterval { start.plus(step)? }),
+        scalar!("-", |date: Date, days: i64| -> Date {
+            date.plus_days(days.saturating_neg())?
+        }),
+        scalar!("-", |end: Date, start: Date| -> i64 {
+            i64::from(end.0) - i64::from(start.0)
+        })
+        .duckdb(),
         scalar!("-", |end: Date, start: Date| -> i32 {
             if !end.is_finite() || !start.is_finite() {
                 return Err(out_of_range("difference"));
             }
-            end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?
+            end.0
+                .checked_sub(start.0)
+                .ok_or_else(|| out_of_range("difference"))?
         })
         .postgres(),
-        scalar!("-", |end: Timestamp, start: Timestamp| -> SqlInterval { end.since(start)? }),
-        scalar!("-", |end: Time, start: Time| -> SqlInterval { SqlInterval::new(0, 0, (end.0 - start.0).into())? })
-            .postgres(),
-        scalar!("-", |end: Timestamp, step: SqlInterval| -> Timestamp { end.plus(step.times(-1)?)? }),
-        scalar!("-", |end: Instant, step: SqlInterval| -> Instant { Instant(end.0.plus(step.times(-1)?)?) }),
-        scalar!("-", |end: Time, step: SqlInterval| -> Time { end.plus(-step.micros) }),
-        scalar!("-", |end: SqlInterval, step: SqlInterval| -> SqlInterval { end.plus(step.times(-1)?)? }),
-        scalar!("*", |span: SqlInterval, factor: i64| -> SqlInterval { span.times(factor)? }),
-        scalar!("*", |span: SqlInterval, factor: f64| -> SqlInterval { span.scaled(|field| field * factor)? }),
+        scalar!("-", |end: Timestamp, start: Timestamp| -> SqlInterval {
+            end.since(start)?
+        }),
+        scalar!("-", |end: Time, start: Time| -> SqlInterval {
+            SqlInterval::new(0, 0, (end.0 - start.0).into())?
+        })
+        .postgres(),
+        scalar!("-", |end: Timestamp, step: SqlInterval| -> Timestamp {
+            end.plus(step.times(-1)?)?
+        }),
+        scalar!("-", |end: Instant, step: SqlInterval| -> Instant {
+            Instant(end.0.plus(step.times(-1)?)?)
+        }),
+        scalar!("-", |end: Time, step: SqlInterval| -> Time {
+            end.plus(-step.micros)
+        }),
+        scalar!("-", |end: SqlInterval, step: SqlInterval| -> SqlInterval {
+            end.plus(step.times(-1)?)?
+        }),
+        scalar!("*", |span: SqlInterval, factor: i64| -> SqlInterval {
+            span.times(factor)?
+        }),
+        scalar!("*", |span: SqlInterval, factor: f64| -> SqlInterval {
+            span.scaled(|field| field * factor)?
+        }),
         scalar!("/", |span: SqlInterval, by: f64| -> Option<SqlInterval> {
-            if by == 0.0 { None } else { Some(span.scaled(|field| field / by)?) }
+            if by == 0.0 {
+                None
+            } else {
+                Some(span.scaled(|field| field / by)?)
+            }
         })
         .duckdb(),
         scalar!("/", |span: SqlInterval, by: f64| -> SqlInterval {
@@ -64,20 +112,27 @@ fn operators() -> Vec<Overload> {
             span.scaled(|field| field / by)?
         })
         .postgres(),
-        scalar!("periods overlap", |a: Timestamp, b: Timestamp, c: Timestamp, d: Timestamp| -> bool {
+        scalar!("periods overlap", |a: Timestamp,
+                                    b: Timestamp,
+                                    c: Timestamp,
+                                    d: Timestamp|
+         -> bool {
             a.min(b) == c.min(d) || a.min(b) < c.max(d) && c.min(d) < a.max(b)
         }),
     ]
 }
 
 fn make_date(year: i64, month: i64, day: i64) -> Result<Date> {
-    Date::new(year, month, day).ok_or_else(|| failure(format!("there is no date {year}-{month}-{day}")))
+    Date::new(year, month, day)
+        .ok_or_else(|| failure(format!("there is no date {year}-{month}-{day}")))
 }
 
 fn make_time(hour: i64, minute: i64, second: f64) -> Result<Time> {
     match Time::new(hour, minute, (second * 1e6).round() as i64) {
         Some(time) if second.is_finite() => Ok(time),
-        _ => Err(failure(format!("there is no time {hour}:{minute}:{second}"))),
+        _ => Err(failure(format!(
+            "there is no time {hour}:{minute}:{second}"
+        ))),
     }
 }
 
@@ -86,14 +141,24 @@ fn combine(date: Date, time: Time) -> Result<Timestamp> {
 }
 
 fn from_epoch(count: i64, unit: i64) -> Result<Timestamp> {
-    count.checked_mul(unit).map(Timestamp).ok_or_else(|| out_of_range("timestamp"))
+    count
+        .checked_mul(unit)
+        .map(Timestamp)
+        .ok_or_else(|| out_of_range("timestamp"))
 }
 
 fn constructors() -> Vec<Overload> {
     vec![
-        scalar!("make_date", |year: i64, month: i64, day: i64| -> Date { make_date(year, month, day)? }),
-        scalar!("make_date", |days: i64| -> Date { Date(0).plus_days(days)? }).duckdb(),
-        scalar!("make_time", |hour: i64, minute: i64, second: f64| -> Time { make_time(hour, minute, second)? }),
+        scalar!("make_date", |year: i64, month: i64, day: i64| -> Date {
+            make_date(year, month, day)?
+        }),
+        scalar!("make_date", |days: i64| -> Date {
+            Date(0).plus_days(days)?
+        })
+        .duckdb(),
+        scalar!("make_time", |hour: i64, minute: i64, second: f64| -> Time {
+            make_time(hour, minute, second)?
+        }),
         scalar!("make_timestamp", |year: i64,
                                    month: i64,
                                    day: i64,
@@ -101,7 +166,10 @@ fn constructors() -> Vec<Overload> {
                                    minute: i64,
                                    second: f64|
          -> Timestamp {
-            combine(make_date(year, month, day)?, make_time(hour, minute, second)?)?
+            combine(
+                make_date(year, month, day)?,
+                make_time(hour, minute, second)?,
+            )?
         }),
         scalar!("make_timestamptz", |year: i64,
                                      month: i64,
@@ -110,7 +178,10 @@ fn constructors() -> Vec<Overload> {
                                      minute: i64,
                                      second: f64|
          -> Instant {
-            Instant(combine(make_date(year + i64::from(year < 0), month, day)?, make_time(hour, minute, second)?)?)
+            Instant(combine(
+                make_date(year + i64::from(year < 0), month, day)?,
+                make_time(hour, minute, second)?,
+            )?)
         }),
         scalar!("make_timestamptz", |year: i64,
                                      month: i64,
@@ -121,12 +192,21 @@ fn constructors() -> Vec<Overload> {
                                      zone: &str|
          -> Instant {
             Instant(
-                combine(make_date(year + i64::from(year < 0), month, day)?, make_time(hour, minute, second)?)?
-                    .to_utc(&time_zone(zone)?),
+                combine(
+                    make_date(year + i64::from(year < 0), month, day)?,
+                    make_time(hour, minute, second)?,
+                )?
+                .to_utc(&time_zone(zone)?),
             )
         }),
-        scalar!("make_timestamp", |micros: i64| -> Timestamp { Timestamp(micros) }).duckdb(),
-        scalar!("epoch_ms, make_timestamp_ms", |millis: i64| -> Timestamp { from_epoch(millis, 1000)? }).duckdb(),
+        scalar!("make_timestamp", |micros: i64| -> Timestamp {
+            Timestamp(micros)
+        })
+        .duckdb(),
+        scalar!("epoch_ms, make_timestamp_ms", |millis: i64| -> Timestamp {
+            from_epoch(millis, 1000)?
+        })
+        .duckdb(),
         scalar!("to_timestamp", |seconds: f64| -> Instant {
             let micros = (seconds * 1e6).round_ties_even();
             if micros.is_nan() || micros.abs() >= i64::MAX as f64 {
@@ -136,13 +216,28 @@ fn constructors() -> Vec<Overload> {
         }),
         scalar!("last_day", |moment: Timestamp| -> Option<Date> {
             let (year, month, _) = moment.date().civil();
-            if moment.is_finite() { Date::new(year, month, days_in_month(year, month)) } else { None }
+            if moment.is_finite() {
+                Date::new(year, month, days_in_month(year, month))
+            } else {
+                None
+            }
         })
         .duckdb(),
-        scalar!("age", |end: Timestamp, start: Timestamp| -> Option<SqlInterval> { age(end, start)? }),
-        scalar!("justify_hours", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Hours)? }).postgres(),
-        scalar!("justify_days", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Days)? }).postgres(),
-        scalar!("justify_interval", |span: SqlInterval| -> SqlInterval { justify(span, Justify::Both)? }).postgres(),
+        scalar!("age", |end: Timestamp,
+                        start: Timestamp|
+         -> Option<SqlInterval> { age(end, start)? }),
+        scalar!("justify_hours", |span: SqlInterval| -> SqlInterval {
+            justify(span, Justify::Hours)?
+        })
+        .postgres(),
+        scalar!("justify_days", |span: SqlInterval| -> SqlInterval {
+            justify(span, Justify::Days)?
+        })
+        .postgres(),
+        scalar!("justify_interval", |span: SqlInterval| -> SqlInterval {
+            justify(span, Justify::Both)?
+        })
+        .postgres(),
     ]
 }
 
@@ -158,7 +253,11 @@ fn age(end: Timestamp, start: Timestamp) -> Result<Option<SqlInterval>> {
     let micros = later.time().0 - earlier.time().0;
     let days = to_day - from_day - i64::from(micros < 0);
     let months = (to_year - from_year) * 12 + to_month - from_month - i64::from(days < 0);
-    let days = if days < 0 { days + days_in_month(from_year, from_month) } else { days };
+    let days = if days < 0 {
+        days + days_in_month(from_year, from_month)
+    } else {
+        days
+    };
     SqlInterval::new(months.into(), days.into(), micros.rem_euclid(DAY).into())?
         .times(if end < start { -1 } else { 1 })
         .map(Some)
@@ -197,18 +296,31 @@ fn bucket(width: SqlInterval, moment: Timestamp, origin: Option<Timestamp>) -> R
     let month = |moment: Timestamp| moment.date().month_number();
     match width {
         _ if !moment.is_finite() => Ok(moment),
-        SqlInterval { months: 1.., days: 0, micros: 0 } => {
-            let first =
-                month(moment) - (month(moment) - origin.map_or(2000 * 12, month)).rem_euclid(width.months.into());
-            combine(make_date(first.div_euclid(12), first.rem_euclid(12) + 1, 1)?, Time(0))
+        SqlInterval {
+            months: 1..,
+            days: 0,
+            micros: 0,
+        } => {
+            let first = month(moment)
+                - (month(moment) - origin.map_or(2000 * 12, month)).rem_euclid(width.months.into());
+            combine(
+                make_date(first.div_euclid(12), first.rem_euclid(12) + 1, 1)?,
+                Time(0),
+            )
         }
         SqlInterval { months: 0, .. } if width.length() > 0 => {
             // The default origin is Monday, 2000-01-03.
-            let into = (i128::from(moment.0) - i128::from(origin.map_or(10_959 * DAY, |origin| origin.0)))
-                .rem_euclid(width.length());
-            (i128::from(moment.0) - into).try_into().map(Timestamp).map_err(|_| out_of_range("timestamp"))
+            let into = (i128::from(moment.0)
+                - i128::from(origin.map_or(10_959 * DAY, |origin| origin.0)))
+            .rem_euclid(width.length());
+            (i128::from(moment.0) - into)
+                .try_into()
+                .map(Timestamp)
+                .map_err(|_| out_of_range("timestamp"))
         }
-        _ => Err(failure("a bucket's width must be positive, and either months or days and less")),
+        _ => Err(failure(
+            "a bucket's width must be positive, and either months or days and less",
+        )),
     }
 }
 
@@ -232,12 +344,18 @@ fn conversions() -> Vec<Overload> {
         }
     }
     vec![
-        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp { moment.0.to_local(&duckdb_zone(zone)?) })
-            .duckdb(),
-        scalar!("timezone", |zone: &str, moment: Timestamp| -> Instant { Instant(moment.to_utc(&duckdb_zone(zone)?)) })
-            .duckdb(),
-        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp { moment.0.to_local(&postgres_zone(zone)?) })
-            .postgres(),
+        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp {
+            moment.0.to_local(&duckdb_zone(zone)?)
+        })
+        .duckdb(),
+        scalar!("timezone", |zone: &str, moment: Timestamp| -> Instant {
+            Instant(moment.to_utc(&duckdb_zone(zone)?))
+        })
+        .duckdb(),
+        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp {
+            moment.0.to_local(&postgres_zone(zone)?)
+        })
+        .postgres(),
         scalar!("timezone", |zone: &str, moment: Timestamp| -> Instant {
             Instant(moment.to_utc(&postgres_zone(zone)?))
         })
@@ -250,73 +368,126 @@ fn conversions() -> Vec<Overload> {
             moment.is_finite().then(|| moment.date().month_name())
         })
         .duckdb(),
-        scalar!("epoch_ms", |moment: Timestamp| -> Option<i64> { moment.is_finite().then_some(moment.0 / 1000) })
-            .duckdb(),
-        scalar!("epoch_us", |moment: Timestamp| -> Option<i64> { moment.is_finite().then_some(moment.0) }).duckdb(),
+        scalar!("epoch_ms", |moment: Timestamp| -> Option<i64> {
+            moment.is_finite().then_some(moment.0 / 1000)
+        })
+        .duckdb(),
+        scalar!("epoch_us", |moment: Timestamp| -> Option<i64> {
+            moment.is_finite().then_some(moment.0)
+        })
+        .duckdb(),
         scalar!("epoch_ns", |moment: Timestamp| -> Option<i64> {
-            if moment.is_finite() { Some(from_epoch(moment.0, 1000)?.0) } else { None }
+            if moment.is_finite() {
+                Some(from_epoch(moment.0, 1000)?.0)
+            } else {
+                None
+            }
         })
         .duckdb(),
         scalar!("epoch_ms", |time: Time| -> i64 { time.0 / 1000 }).duckdb(),
         scalar!("epoch_us", |time: Time| -> i64 { time.0 }).duckdb(),
         scalar!("epoch_ns", |time: Time| -> i64 { time.0 * 1000 }).duckdb(),
         scalar!("epoch_us", |span: SqlInterval| -> i64 {
-            span.length().try_into().map_err(|_| out_of_range("interval"))?
+            span.length()
+                .try_into()
+                .map_err(|_| out_of_range("interval"))?
         })
         .duckdb(),
         scalar!("hours as days", |span: SqlInterval| -> SqlInterval {
-            SqlInterval::new(0, span.length() / i128::from(DAY), span.length() % i128::from(DAY))?
+            SqlInterval::new(
+                0,
+                span.length() / i128::from(DAY),
+                span.length() % i128::from(DAY),
+            )?
         }),
         scalar!("date part name", |name: &str| -> &str {
-            DatePart::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
+            DatePart::named(name)
+                .ok_or_else(|| failure(format!("unknown date part '{name}'")))?
+                .name()
         }),
-        scalar!("epoch_ms", |span: SqlInterval| -> i64 { (span.length() / 1000) as i64 }).duckdb(),
-        scalar!("isfinite", |moment: Timestamp| -> bool { moment.is_finite() }),
+        scalar!("epoch_ms", |span: SqlInterval| -> i64 {
+            (span.length() / 1000) as i64
+        })
+        .duckdb(),
+        scalar!("isfinite", |moment: Timestamp| -> bool {
+            moment.is_finite()
+        }),
         scalar!("isinf", |moment: Timestamp| -> bool { !moment.is_finite() }).duckdb(),
         scalar!("time_bucket", |width: SqlInterval, date: Date| -> Date {
             bucket(width, combine(date, Time(0))?, None)?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp| -> Timestamp { bucket(width, moment, None)? })
-            .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, moment: Instant| -> Instant {
+        scalar!("time_bucket", |width: SqlInterval,
+                                moment: Timestamp|
+         -> Timestamp {
+            bucket(width, moment, None)?
+        })
+        .duckdb(),
+        scalar!("time_bucket", |width: SqlInterval,
+                                moment: Instant|
+         -> Instant {
             Instant(bucket(width, moment.0, None)?)
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, date: Date, origin: Date| -> Date {
+        scalar!("time_bucket", |width: SqlInterval,
+                                date: Date,
+                                origin: Date|
+         -> Date {
             bucket(width, combine(date, Time(0))?, origin.at(0))?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp, origin: Timestamp| -> Timestamp {
+        scalar!("time_bucket", |width: SqlInterval,
+                                moment: Timestamp,
+                                origin: Timestamp|
+         -> Timestamp {
             bucket(width, moment, Some(origin))?
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, moment: Instant, origin: Instant| -> Instant {
+        scalar!("time_bucket", |width: SqlInterval,
+                                moment: Instant,
+                                origin: Instant|
+         -> Instant {
             Instant(bucket(width, moment.0, Some(origin.0))?)
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, date: Date, offset: SqlInterval| -> Date {
+        scalar!("time_bucket", |width: SqlInterval,
+                                date: Date,
+                                offset: SqlInterval|
+         -> Date {
             shifted(width, combine(date, Time(0))?, offset)?.date()
         })
         .duckdb(),
-        scalar!("time_bucket", |width: SqlInterval, moment: Timestamp, offset: SqlInterval| -> Timestamp {
+        scalar!("time_bucket", |width: SqlInterval,
+                                moment: Timestamp,
+                                offset: SqlInterval|
+         -> Timestamp {
             shifted(width, moment, offset)?
         })
         .duckdb(),
-        scalar!("date_bin", |width: SqlInterval, moment: Timestamp, origin: Timestamp| -> Timestamp {
+        scalar!("date_bin", |width: SqlInterval,
+                             moment: Timestamp,
+                             origin: Timestamp|
+         -> Timestamp {
             bin(width, moment, origin)?
         })
         .postgres(),
-        scalar!("date_bin", |width: SqlInterval, moment: Instant, origin: Instant| -> Instant {
+        scalar!("date_bin", |width: SqlInterval,
+                             moment: Instant,
+                             origin: Instant|
+         -> Instant {
             Instant(bin(width, moment.0, origin.0)?)
         })
         .postgres(),
-        scalar!("round seconds", |moment: Timestamp, digits: i64| -> Timestamp {
+        scalar!("round seconds", |moment: Timestamp,
+                                  digits: i64|
+         -> Timestamp {
             Timestamp(round_seconds(moment.0, digits))
         }),
         scalar!("round seconds", |moment: Instant, digits: i64| -> Instant {
             Instant(Timestamp(round_seconds(moment.0.0, digits)))
         }),
-        scalar!("round seconds", |time: Time, digits: i64| -> Time { Time(round_seconds(time.0, digits)) }),
+        scalar!("round seconds", |time: Time, digits: i64| -> Time {
+            Time(round_seconds(time.0, digits))
+        }),
     ]
 }

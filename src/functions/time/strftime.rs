@@ -44,18 +44,30 @@ fn expansion(code: char) -> Option<&'static str> {
 }
 
 fn unknown_code(code: char) -> DataFusionError {
-    failure(format!("the date format %{code} is unknown or not supported"))
+    failure(format!(
+        "the date format %{code} is unknown or not supported"
+    ))
 }
 
 /// `nanos` are those beyond the microseconds of `moment`.
 fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<String> {
     if !moment.is_finite() {
-        return Ok(if moment.0 > 0 { "infinity" } else { "-infinity" }.to_owned());
+        return Ok(if moment.0 > 0 {
+            "infinity"
+        } else {
+            "-infinity"
+        }
+        .to_owned());
     }
     let date = moment.date();
     let mut out = String::new();
     let (year, month, day) = date.civil();
-    let ClockFields { hour, minute, second, micros } = moment.time().clock();
+    let ClockFields {
+        hour,
+        minute,
+        second,
+        micros,
+    } = moment.time().clock();
     for piece in pieces(format) {
         let (code, padded) = match piece {
             FormatPiece::Literal(ch) => {
@@ -142,7 +154,11 @@ impl TimeFields {
         }
         let time = Time::new(hour, self.minute, self.micros)?;
         let moment = date.at(time.0 - self.offset)?;
-        Some(self.zone.as_ref().map_or(moment, |zone| moment.to_utc(zone)))
+        Some(
+            self.zone
+                .as_ref()
+                .map_or(moment, |zone| moment.to_utc(zone)),
+        )
     }
 
     fn date(&self, year: i64) -> Option<Date> {
@@ -155,13 +171,20 @@ impl TimeFields {
             return Date::from_iso_week(year, week, self.iso_weekday.unwrap_or(1));
         }
         if let Some(day) = self.day_of_year {
-            return Date::new(year, 1, 1)?.plus_days(day - 1).ok().filter(|date| date.year() == year);
+            return Date::new(year, 1, 1)?
+                .plus_days(day - 1)
+                .ok()
+                .filter(|date| date.year() == year);
         }
         if goes_by_week && let Some((week, first_day)) = self.week {
             let new_year = Date::new(year, 1, 1)?;
             let to_first_week = (first_day - new_year.weekday()).rem_euclid(7);
-            let into_week = self.iso_weekday.map_or(0, |day| (day - first_day).rem_euclid(7));
-            return new_year.plus_days(to_first_week + (week - 1) * 7 + into_week).ok();
+            let into_week = self
+                .iso_weekday
+                .map_or(0, |day| (day - first_day).rem_euclid(7));
+            return new_year
+                .plus_days(to_first_week + (week - 1) * 7 + into_week)
+                .ok();
         }
         Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))
     }
@@ -178,17 +201,28 @@ impl TimeFields {
                     self.year = self.year.or(Some(cursor.number(4)?));
                 }
                 FormatPiece::Code('y', _) => {
-                    self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
+                    self.year = Some(
+                        cursor
+                            .number(2)
+                            .map(|year| year + if year < 69 { 2000 } else { 1900 })?,
+                    )
                 }
                 FormatPiece::Code('m', _) => self.month = Some(cursor.number(2)?),
                 FormatPiece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
                 FormatPiece::Code('B', _) => self.month = Some(cursor.month(false)?),
                 FormatPiece::Code('d', _) => self.day = Some(cursor.number(2)?),
                 FormatPiece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
-                FormatPiece::Code('U' | 'V' | 'W', _) if self.week.is_some() || self.iso_week.is_some() => return None,
+                FormatPiece::Code('U' | 'V' | 'W', _)
+                    if self.week.is_some() || self.iso_week.is_some() =>
+                {
+                    return None;
+                }
                 FormatPiece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
                 FormatPiece::Code(code @ ('U' | 'W'), _) => {
-                    self.week = Some((cursor.number(2).filter(|week| *week <= 53)?, i64::from(code == 'W')));
+                    self.week = Some((
+                        cursor.number(2).filter(|week| *week <= 53)?,
+                        i64::from(code == 'W'),
+                    ));
                 }
                 FormatPiece::Code('w', _) => {
                     self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1)
@@ -196,7 +230,9 @@ impl TimeFields {
                 FormatPiece::Code('u', _) => self.iso_weekday = Some(cursor.number(1)?),
                 FormatPiece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
                 FormatPiece::Code('H', _) => self.hour = cursor.number(2)?,
-                FormatPiece::Code('I', _) => self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?,
+                FormatPiece::Code('I', _) => {
+                    self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?
+                }
                 FormatPiece::Code('p', _) if cursor.eat("pm") => self.afternoon = Some(true),
                 FormatPiece::Code('p', _) if cursor.eat("am") => self.afternoon = Some(false),
                 FormatPiece::Code('p', _) => return None,
@@ -215,15 +251,21 @@ impl TimeFields {
                 }
                 FormatPiece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
                 FormatPiece::Code('z', _) => {
-                    let mut groups =
-                        cursor.rest.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
+                    let mut groups = cursor
+                        .rest
+                        .get(1..)?
+                        .split(|ch: char| !ch.is_ascii_digit() && ch != ':')
+                        .next()?
+                        .split(':');
                     if !groups.all(|digits| digits.len() % 2 == 0) {
                         return None;
                     }
                     self.offset = cursor.offset()?;
                 }
                 FormatPiece::Code('Z', _) => {
-                    let name = cursor.take_while(64, |byte| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte));
+                    let name = cursor.take_while(64, |byte| {
+                        byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte)
+                    });
                     let zone = duckdb_zone(name).ok()?;
                     // An offset before the name overrules it.
                     self.zone = if self.offset == 0 { Some(zone) } else { None };
@@ -239,7 +281,10 @@ impl TimeFields {
 }
 
 /// The time by the first format that fits.
-fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> Result<Option<Timestamp>> {
+fn try_strptime<'f>(
+    text: &str,
+    formats: impl IntoIterator<Item = &'f str>,
+) -> Result<Option<Timestamp>> {
     for format in formats {
         let has_zone = || format.contains("%z") || format.contains("%Z");
         if let Some(moment) = time_from_text::special(text)
@@ -249,10 +294,13 @@ fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> R
         }
         let mut fields = TimeFields::default();
         let mut cursor = TextCursor::new(text.trim());
-        let fits = fields.read(&mut cursor, format).transpose()?.is_some() && cursor.rest.is_empty();
+        let fits =
+            fields.read(&mut cursor, format).transpose()?.is_some() && cursor.rest.is_empty();
         // Around New Year, `%V` counts in another year than `%Y`.
-        let mixes_years =
-            fields.iso_week.is_some() && fields.year.is_some() && !fields.has_iso_year && fields.day.is_none();
+        let mixes_years = fields.iso_week.is_some()
+            && fields.year.is_some()
+            && !fields.has_iso_year
+            && fields.day.is_none();
         if fits
             && !mixes_years
             && let Some(moment) = fields.timestamp(1900)
@@ -265,22 +313,41 @@ fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> R
 
 fn strptime(text: &str, formats: &[&str]) -> Result<Timestamp> {
     let moment = try_strptime(text, formats.iter().copied())?;
-    moment.ok_or_else(|| failure(format!("cannot read '{text}' with the format '{}'", formats.join("' or '"))))
+    moment.ok_or_else(|| {
+        failure(format!(
+            "cannot read '{text}' with the format '{}'",
+            formats.join("' or '")
+        ))
+    })
 }
 
 pub fn overloads() -> Vec<Overload> {
     let all = [
-        scalar!("strftime", |moment: Timestamp, format: &str| -> String { strftime(moment, 0, format, "")? }),
-        scalar!("strftime", |moment: Instant, format: &str| -> String { strftime(moment.0, 0, format, "UTC")? }),
+        scalar!("strftime", |moment: Timestamp, format: &str| -> String {
+            strftime(moment, 0, format, "")?
+        }),
+        scalar!("strftime", |moment: Instant, format: &str| -> String {
+            strftime(moment.0, 0, format, "UTC")?
+        }),
         scalar!("strftime", |moment: Nanos, format: &str| -> String {
             strftime(moment.rounded(), moment.rest(), format, "")?
         }),
-        scalar!("strptime", |text: &str, format: &str| -> Timestamp { strptime(text, &[format])? }),
-        scalar!("strptime", |text: &str, formats: Vec<Option<&str>>| -> Timestamp {
+        scalar!("strptime", |text: &str, format: &str| -> Timestamp {
+            strptime(text, &[format])?
+        }),
+        scalar!("strptime", |text: &str,
+                             formats: Vec<Option<&str>>|
+         -> Timestamp {
             strptime(text, &formats.into_iter().flatten().collect::<Vec<_>>())?
         }),
-        scalar!("try_strptime", |text: &str, format: &str| -> Option<Timestamp> { try_strptime(text, [format])? }),
-        scalar!("try_strptime", |text: &str, formats: Vec<Option<&str>>| -> Option<Timestamp> {
+        scalar!("try_strptime", |text: &str,
+                                 format: &str|
+         -> Option<Timestamp> {
+            try_strptime(text, [format])?
+        }),
+        scalar!("try_strptime", |text: &str,
+                                 formats: Vec<Option<&str>>|
+         -> Option<Timestamp> {
             try_strptime(text, formats.into_iter().flatten())?
         }),
     ];

@@ -12,9 +12,10 @@ use crate::functions::scalar::{Overload, scalar};
 
 /// The template's codes. Each comes before any shorter one that it starts with.
 const CODES: [&str; 51] = [
-    "A.M.", "P.M.", "AM", "PM", "AD", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2", "FF3", "FF4", "FF5",
-    "FF6", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY", "IY", "I", "J", "MI", "MM", "MONTH", "MON", "MS",
-    "OF", "Q", "RM", "SSSSS", "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
+    "A.M.", "P.M.", "AM", "PM", "AD", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2",
+    "FF3", "FF4", "FF5", "FF6", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY", "IY", "I",
+    "J", "MI", "MM", "MONTH", "MON", "MS", "OF", "Q", "RM", "SSSSS", "SSSS", "SS", "TZH", "TZM",
+    "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
 ];
 
 enum TemplatePiece<'f> {
@@ -40,9 +41,14 @@ fn pieces(format: &str) -> Vec<TemplatePiece<'_>> {
         }
         let padded = !(cursor.eat("FM") | cursor.eat("TM"));
         let is_next = |code: &&str| {
-            let written = cursor.rest.get(..code.len()).filter(|written| written.eq_ignore_ascii_case(code));
+            let written = cursor
+                .rest
+                .get(..code.len())
+                .filter(|written| written.eq_ignore_ascii_case(code));
             written.is_some_and(|written| {
-                written == *code || written == code.to_lowercase() || matches!(written, "Month" | "Mon" | "Day" | "Dy")
+                written == *code
+                    || written == code.to_lowercase()
+                    || matches!(written, "Month" | "Mon" | "Day" | "Dy")
             })
         };
         let Some(code) = CODES.into_iter().find(is_next) else {
@@ -53,9 +59,16 @@ fn pieces(format: &str) -> Vec<TemplatePiece<'_>> {
             continue;
         };
         let (written, rest) = cursor.rest.split_at(code.len());
-        let ordinal = rest.get(..2).filter(|suffix| matches!(*suffix, "TH" | "th"));
+        let ordinal = rest
+            .get(..2)
+            .filter(|suffix| matches!(*suffix, "TH" | "th"));
         cursor.rest = &rest[ordinal.map_or(0, str::len)..];
-        pieces.push(TemplatePiece::Code { code, written, padded, ordinal });
+        pieces.push(TemplatePiece::Code {
+            code,
+            written,
+            padded,
+            ordinal,
+        });
     }
     pieces
 }
@@ -69,7 +82,10 @@ pub fn ordinal_suffix(number: i64, written: &str) -> String {
 }
 
 fn in_case_of(written: &str, name: &str) -> String {
-    match (written.contains(char::is_uppercase), written.contains(char::is_lowercase)) {
+    match (
+        written.contains(char::is_uppercase),
+        written.contains(char::is_lowercase),
+    ) {
         (true, false) => name.to_uppercase(),
         (false, _) => name.to_lowercase(),
         (true, true) => name.to_owned(),
@@ -97,9 +113,22 @@ impl TemplateValue {
     /// The value of a numeric code, and the width that it is padded to.
     fn number(&self, code: &str) -> Option<(i64, usize)> {
         let (year, month, day) = self.civil;
-        let ClockFields { hour, minute, second, micros } = self.time.clock();
-        let last_digits =
-            |year: i64| (if code.len() == 4 { year } else { year % 10_i64.pow(code.len() as u32) }, code.len());
+        let ClockFields {
+            hour,
+            minute,
+            second,
+            micros,
+        } = self.time.clock();
+        let last_digits = |year: i64| {
+            (
+                if code.len() == 4 {
+                    year
+                } else {
+                    year % 10_i64.pow(code.len() as u32)
+                },
+                code.len(),
+            )
+        };
         Some(match code {
             "YYYY" | "YYY" | "YY" | "Y" => last_digits(year),
             "IYYY" | "IYY" | "IY" | "I" => last_digits(self.date?.iso_week().0),
@@ -110,7 +139,10 @@ impl TemplateValue {
             "IW" => (self.date?.iso_week().1, 2),
             "W" => ((day + 6) / 7, 1),
             "DDD" => (self.date?.day_of_year(), 3),
-            "IDDD" => ((self.date?.iso_week().1 - 1) * 7 + self.date?.iso_weekday(), 3),
+            "IDDD" => (
+                (self.date?.iso_week().1 - 1) * 7 + self.date?.iso_weekday(),
+                3,
+            ),
             "DD" => (day, 2),
             "D" => (self.date?.weekday() + 1, 1),
             "ID" => (self.date?.iso_weekday(), 1),
@@ -131,7 +163,9 @@ impl TemplateValue {
 
     /// The value of a code that shows a word, and the width that it is padded to.
     fn name(&self, code: &str) -> Option<(&str, usize)> {
-        const ROMAN: [&str; 12] = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
+        const ROMAN: [&str; 12] = [
+            "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
+        ];
         let morning = self.time.0 % DAY < 12 * HOUR;
         Some(match code {
             "MONTH" => (self.date?.month_name(), 9),
@@ -154,18 +188,32 @@ impl TemplateValue {
         for piece in pieces(format) {
             match piece {
                 TemplatePiece::Literal(text) => out.push_str(text),
-                TemplatePiece::Code { code, written, padded, ordinal } => {
+                TemplatePiece::Code {
+                    code,
+                    written,
+                    padded,
+                    ordinal,
+                } => {
                     if let Some((number, width)) = self.number(code) {
                         let is_fraction = matches!(code, "MS" | "US") || code.starts_with("FF");
                         _ = write!(
                             out,
                             "{number:00$}",
-                            if padded || is_fraction { width + usize::from(number < 0) } else { 1 }
+                            if padded || is_fraction {
+                                width + usize::from(number < 0)
+                            } else {
+                                1
+                            }
                         );
                         out.extend(ordinal.map(|written| ordinal_suffix(number, written)));
                     } else {
                         let (name, width) = self.name(code).ok_or_else(|| unsupported(written))?;
-                        _ = write!(out, "{:1$}", in_case_of(written, name), if padded { width } else { 0 });
+                        _ = write!(
+                            out,
+                            "{:1$}",
+                            in_case_of(written, name),
+                            if padded { width } else { 0 }
+                        );
                     }
                 }
             }
@@ -175,7 +223,9 @@ impl TemplateValue {
 }
 
 fn unsupported(code: &str) -> DataFusionError {
-    failure(format!("the template pattern {code} is not supported for this value"))
+    failure(format!(
+        "the template pattern {code} is not supported for this value"
+    ))
 }
 
 /// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
@@ -190,7 +240,10 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
         let (code, ordinal) = match piece {
             TemplatePiece::Code { code, ordinal, .. } => (*code, ordinal),
             TemplatePiece::Literal(literal) => {
-                let before_offset = matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code: "TZH", .. }));
+                let before_offset = matches!(
+                    pieces.get(index + 1),
+                    Some(TemplatePiece::Code { code: "TZH", .. })
+                );
                 for ch in literal.chars() {
                     cursor.take_while(1, |byte| {
                         (ch.is_alphanumeric() || !byte.is_ascii_alphanumeric())
@@ -201,8 +254,7 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
             }
         };
         cursor.skip_spaces();
-        let packed =
-            matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code, .. }) if !code.starts_with("MON"));
+        let packed = matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code, .. }) if !code.starts_with("MON"));
         let mut number = |width: usize| cursor.number(if packed { width } else { 9 });
         match code {
             "YYYY" | "IYYY" => fields.year = Some(number(4)?),
@@ -227,12 +279,19 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
             }
             "MI" => fields.minute = number(2)?,
             "SS" => fields.micros += number(2)? * SECOND,
-            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => fields.micros += cursor.fraction(true),
+            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => {
+                fields.micros += cursor.fraction(true)
+            }
             "MONTH" => fields.month = Some(cursor.month(false)?),
             "MON" => fields.month = Some(cursor.month(true)?),
             "DAY" | "DY" => _ = cursor.name(&WEEKDAYS)?,
             "AM" | "PM" | "A.M." | "P.M." => {
-                fields.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)
+                fields.afternoon = Some(
+                    ["am", "a.m.", "pm", "p.m."]
+                        .iter()
+                        .position(|half| cursor.eat(half))?
+                        > 1,
+                )
             }
             "TZH" => fields.offset = cursor.offset()?,
             // TZH has read the minutes too.
@@ -245,7 +304,9 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
 }
 
 fn to_timestamp(text: &str, format: &str) -> Result<Timestamp> {
-    let moment = read(text, format).transpose()?.and_then(|fields| fields.timestamp(0));
+    let moment = read(text, format)
+        .transpose()?
+        .and_then(|fields| fields.timestamp(0));
     moment.ok_or_else(|| failure(format!("cannot read '{text}' with the format '{format}'")))
 }
 
@@ -258,21 +319,51 @@ fn to_char(shown: Option<TemplateValue>, format: &str) -> Result<Option<String>>
 
 pub fn overloads() -> Vec<Overload> {
     let all = [
-        scalar!("to_char", |moment: Timestamp, format: &str| -> Option<String> {
+        scalar!("to_char", |moment: Timestamp,
+                            format: &str|
+         -> Option<String> {
             to_char(TemplateValue::from_timestamp(moment, ""), format)?
         }),
-        scalar!("to_char", |moment: Instant, format: &str| -> Option<String> {
+        scalar!("to_char", |moment: Instant,
+                            format: &str|
+         -> Option<String> {
             to_char(TemplateValue::from_timestamp(moment.0, "UTC"), format)?
         }),
         scalar!("to_char", |time: Time, format: &str| -> Option<String> {
-            to_char(Some(TemplateValue { civil: (0, 0, 0), time, date: None, zone: "" }), format)?
+            to_char(
+                Some(TemplateValue {
+                    civil: (0, 0, 0),
+                    time,
+                    date: None,
+                    zone: "",
+                }),
+                format,
+            )?
         }),
-        scalar!("to_char", |span: SqlInterval, format: &str| -> Option<String> {
-            let civil = (i64::from(span.months) / 12, i64::from(span.months) % 12, span.days.into());
-            to_char(Some(TemplateValue { civil, time: Time(span.micros), date: None, zone: "" }), format)?
+        scalar!("to_char", |span: SqlInterval,
+                            format: &str|
+         -> Option<String> {
+            let civil = (
+                i64::from(span.months) / 12,
+                i64::from(span.months) % 12,
+                span.days.into(),
+            );
+            to_char(
+                Some(TemplateValue {
+                    civil,
+                    time: Time(span.micros),
+                    date: None,
+                    zone: "",
+                }),
+                format,
+            )?
         }),
-        scalar!("to_timestamp", |text: &str, format: &str| -> Instant { Instant(to_timestamp(text, format)?) }),
-        scalar!("to_date", |text: &str, format: &str| -> Date { to_timestamp(text, format)?.date() }),
+        scalar!("to_timestamp", |text: &str, format: &str| -> Instant {
+            Instant(to_timestamp(text, format)?)
+        }),
+        scalar!("to_date", |text: &str, format: &str| -> Date {
+            to_timestamp(text, format)?.date()
+        }),
     ];
     all.map(Overload::postgres).into()
 }

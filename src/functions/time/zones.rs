@@ -24,8 +24,12 @@ pub fn duckdb_zone(name: &str) -> Result<TimeZone> {
         PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal \
         VST=Asia/Ho_Chi_Minh";
     time_zone(name).or_else(|unknown| {
-        let mut known = NAMES.split_ascii_whitespace().filter_map(|entry| entry.split_once('='));
-        known.find(|(short, _)| short.eq_ignore_ascii_case(name)).map_or(Err(unknown), |(_, zone)| time_zone(zone))
+        let mut known = NAMES
+            .split_ascii_whitespace()
+            .filter_map(|entry| entry.split_once('='));
+        known
+            .find(|(short, _)| short.eq_ignore_ascii_case(name))
+            .map_or(Err(unknown), |(_, zone)| time_zone(zone))
     })
 }
 
@@ -46,7 +50,10 @@ pub fn postgres_zone(name: &str) -> Result<TimeZone> {
         ("BST", 1),
         ("JST", 9),
     ];
-    if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+    if let Some((_, hours)) = ABBREVIATIONS
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+    {
         return Ok(TimeZone::fixed(Offset::constant(*hours)));
     }
     let mut cursor = TextCursor::new(name);

@@ -8,7 +8,9 @@ pub use scd2::ColumnFill;
 use sqlparser::ast::Query;
 
 use super::generated::user_sql;
-use super::{BATCH_SCHEMA, Bindings, Column, Kind, MatchAction, Matched, Model, Window, find_column};
+use super::{
+    BATCH_SCHEMA, Bindings, Column, Kind, MatchAction, Matched, Model, Window, find_column,
+};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::sql::quote_name;
@@ -75,36 +77,77 @@ struct MergeParts {
 
 impl Merge {
     /// `None` for a kind that leaves the stored rows alone. `columns` are the table's, and `is_first` says that it begins with this batch.
-    pub fn of(model: &Model, columns: &[Column], window: Window, is_first: bool) -> Result<Option<Self>> {
+    pub fn of(
+        model: &Model,
+        columns: &[Column],
+        window: Window,
+        is_first: bool,
+    ) -> Result<Option<Self>> {
         let writer = |key| MergeSql::new(key, columns);
         let (key, parts) = match &model.kind {
-            Kind::UniqueKey { key, when_matched, merge_filter } => (
+            Kind::UniqueKey {
+                key,
+                when_matched,
+                merge_filter,
+            } => (
                 &key[..],
-                writer(key).upsert(when_matched, &merge_filter.as_deref().map_or("TRUE".to_owned(), user_sql))?,
+                writer(key).upsert(
+                    when_matched,
+                    &merge_filter.as_deref().map_or("TRUE".to_owned(), user_sql),
+                )?,
             ),
-            Kind::Partition => (&model.partitioned_by[..], writer(&model.partitioned_by).replace_partitions()),
+            Kind::Partition => (
+                &model.partitioned_by[..],
+                writer(&model.partitioned_by).replace_partitions(),
+            ),
             // A row goes for being absent from the batch, so any file may be affected.
             Kind::Scd2(scd2) => (
-                if scd2.closes_deleted { &[] } else { &scd2.key[..] },
-                writer(&scd2.key).scd2(scd2, is_first, window.interval.end() < model.due_until(window.now)?)?,
+                if scd2.closes_deleted {
+                    &[]
+                } else {
+                    &scd2.key[..]
+                },
+                writer(&scd2.key).scd2(
+                    scd2,
+                    is_first,
+                    window.interval.end() < model.due_until(window.now)?,
+                )?,
             ),
             _ => return Ok(None),
         };
         let bindings = Bindings::of(model, window);
         let query = |sql: String| bindings.generated_query(&sql, model.dialect);
-        let MergeParts { repeated_keys, additions, joined, is_affected, is_kept, values } = parts;
-        let is_key = |column: &&Column| key.contains(&column.name) || key.contains(&quote_name(&column.name));
+        let MergeParts {
+            repeated_keys,
+            additions,
+            joined,
+            is_affected,
+            is_kept,
+            values,
+        } = parts;
+        let is_key = |column: &&Column| {
+            key.contains(&column.name) || key.contains(&quote_name(&column.name))
+        };
         Ok(Some(Self {
             repeated_keys: repeated_keys.map(query).transpose()?,
             additions: additions.map(query).transpose()?,
-            affected: query(format!("SELECT 1 FROM {joined} WHERE {is_affected} LIMIT 1"))?,
+            affected: query(format!(
+                "SELECT 1 FROM {joined} WHERE {is_affected} LIMIT 1"
+            ))?,
             remaining: query(format!("SELECT {values} FROM {joined} WHERE {is_kept}"))?,
-            matching_columns: columns.iter().filter(is_key).map(|column| column.name.clone()).collect(),
+            matching_columns: columns
+                .iter()
+                .filter(is_key)
+                .map(|column| column.name.clone())
+                .collect(),
         }))
     }
 
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
-        self.repeated_keys.iter().chain(&self.additions).chain([&self.affected, &self.remaining])
+        self.repeated_keys
+            .iter()
+            .chain(&self.additions)
+            .chain([&self.affected, &self.remaining])
     }
 }
 
@@ -112,23 +155,40 @@ impl Merge {
 /// the key's first row and its deletion, as when the table is built again.
 fn is_no_deletion(clauses: &[Matched]) -> String {
     let names = |clause: &Matched, input: MergeInput| {
-        let mut words = clause.condition.split(|ch: char| !ch.is_alphanumeric() && ch != '_');
+        let mut words = clause
+            .condition
+            .split(|ch: char| !ch.is_alphanumeric() && ch != '_');
         words.any(|word| word.eq_ignore_ascii_case(input.table()))
     };
-    let of_row: Vec<_> = clauses.iter().take_while(|clause| !names(clause, Target)).collect();
-    let deletes = of_row.iter().any(|clause| clause.action == MatchAction::Delete);
+    let of_row: Vec<_> = clauses
+        .iter()
+        .take_while(|clause| !names(clause, Target))
+        .collect();
+    let deletes = of_row
+        .iter()
+        .any(|clause| clause.action == MatchAction::Delete);
     if !deletes || !names(of_row[0], Source) {
         return "TRUE".to_owned();
     }
     let branch = |clause: &Matched| {
-        format!("WHEN ({}) THEN {}", user_sql(&clause.condition), clause.action != MatchAction::Delete)
+        format!(
+            "WHEN ({}) THEN {}",
+            user_sql(&clause.condition),
+            clause.action != MatchAction::Delete
+        )
     };
-    format!("CASE {} ELSE TRUE END", of_row.into_iter().map(branch).collect::<Vec<_>>().join(" "))
+    format!(
+        "CASE {} ELSE TRUE END",
+        of_row.into_iter().map(branch).collect::<Vec<_>>().join(" ")
+    )
 }
 
 impl<'a> MergeSql<'a> {
     fn new(key: &[String], columns: &'a [Column]) -> Self {
-        Self { key: key.iter().map(|sql| user_sql(sql)).collect(), columns }
+        Self {
+            key: key.iter().map(|sql| user_sql(sql)).collect(),
+            columns,
+        }
     }
 
     fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<MergeParts> {
@@ -143,18 +203,33 @@ impl<'a> MergeSql<'a> {
         if clauses.is_empty() {
             return Ok(parts);
         }
-        let assigned =
-            clauses.iter().flat_map(|clause| if let MatchAction::Set(set) = &clause.action { &set[..] } else { &[] });
+        let assigned = clauses.iter().flat_map(|clause| {
+            if let MatchAction::Set(set) = &clause.action {
+                &set[..]
+            } else {
+                &[]
+            }
+        });
         for (name, _) in assigned {
             self.column(name)?;
         }
         let first_that_holds = |then: &dyn Fn(&MatchAction) -> String, otherwise: &str| {
             let branch = |clause: &Matched| {
-                format!("WHEN source.vulcan_found AND ({}) THEN {}", user_sql(&clause.condition), then(&clause.action))
+                format!(
+                    "WHEN source.vulcan_found AND ({}) THEN {}",
+                    user_sql(&clause.condition),
+                    then(&clause.action)
+                )
             };
-            format!("CASE {} ELSE {otherwise} END", clauses.iter().map(branch).collect::<Vec<_>>().join(" "))
+            format!(
+                "CASE {} ELSE {otherwise} END",
+                clauses.iter().map(branch).collect::<Vec<_>>().join(" ")
+            )
         };
-        parts.is_kept = first_that_holds(&|action| (*action != MatchAction::Delete).to_string(), "TRUE");
+        parts.is_kept = first_that_holds(
+            &|action| (*action != MatchAction::Delete).to_string(),
+            "TRUE",
+        );
         parts.values = self.list(|column, name| {
             let old = format!("target.{name}");
             let value = |action: &MatchAction| match action {
@@ -192,7 +267,13 @@ impl<'a> MergeSql<'a> {
     }
 
     fn repeated(&self, rows: &str, also: Option<&str>) -> String {
-        let key = self.key.iter().map(String::as_str).chain(also).collect::<Vec<_>>().join(", ");
+        let key = self
+            .key
+            .iter()
+            .map(String::as_str)
+            .chain(also)
+            .collect::<Vec<_>>()
+            .join(", ");
         format!("SELECT {key}, COUNT(*) AS \"rows\" FROM {rows} GROUP BY {key} HAVING COUNT(*) > 1")
     }
 
@@ -206,7 +287,13 @@ impl<'a> MergeSql<'a> {
     }
 
     /// Joins one row for each key of `input`, with `aggregates`.
-    fn join_by_key(&self, input: MergeInput, alias: &str, other: &str, aggregates: &[String]) -> String {
+    fn join_by_key(
+        &self,
+        input: MergeInput,
+        alias: &str,
+        other: &str,
+        aggregates: &[String],
+    ) -> String {
         let list = self.key_columns(aggregates);
         let key = self.key.join(", ");
         format!(
@@ -217,33 +304,55 @@ impl<'a> MergeSql<'a> {
     }
 
     fn key_columns(&self, extras: &[String]) -> String {
-        let keys = self.key.iter().enumerate().map(|(index, sql)| format!("{sql} AS vulcan_key_{index}"));
-        keys.chain(["TRUE AS vulcan_found".to_owned()]).chain(extras.iter().cloned()).collect::<Vec<_>>().join(", ")
+        let keys = self
+            .key
+            .iter()
+            .enumerate()
+            .map(|(index, sql)| format!("{sql} AS vulcan_key_{index}"));
+        keys.chain(["TRUE AS vulcan_found".to_owned()])
+            .chain(extras.iter().cloned())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn keys_of(&self, alias: &str) -> String {
-        (0..self.key.len()).map(|index| format!("{alias}.vulcan_key_{index}")).collect::<Vec<_>>().join(", ")
+        (0..self.key.len())
+            .map(|index| format!("{alias}.vulcan_key_{index}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn same_key(&self, left: &str, right: &str) -> String {
-        let same = |index| format!("({left}.vulcan_key_{index} IS NOT DISTINCT FROM {right}.vulcan_key_{index})");
-        (0..self.key.len()).map(same).collect::<Vec<_>>().join(" AND ")
+        let same = |index| {
+            format!("({left}.vulcan_key_{index} IS NOT DISTINCT FROM {right}.vulcan_key_{index})")
+        };
+        (0..self.key.len())
+            .map(same)
+            .collect::<Vec<_>>()
+            .join(" AND ")
     }
 
     /// A value for each column, which is also given by its quoted name.
     fn list(&self, value: impl Fn(&Column, &str) -> String) -> String {
-        let item =
-            |column: &Column| format!("{} AS {}", value(column, &quote_name(&column.name)), quote_name(&column.name));
+        let item = |column: &Column| {
+            format!(
+                "{} AS {}",
+                value(column, &quote_name(&column.name)),
+                quote_name(&column.name)
+            )
+        };
         self.columns.iter().map(item).collect::<Vec<_>>().join(", ")
     }
 
     /// The column's name, quoted.
     fn column(&self, name: &str) -> Result<String> {
-        find_column(self.columns, name).map(|index| quote_name(&self.columns[index].name)).ok_or_else(|| {
-            Error::not_found(format!("the model has no column `{name}`"))
-                .suggest(name, self.columns.iter().map(|column| &column.name))
-                .hint("select it in the query")
-        })
+        find_column(self.columns, name)
+            .map(|index| quote_name(&self.columns[index].name))
+            .ok_or_else(|| {
+                Error::not_found(format!("the model has no column `{name}`"))
+                    .suggest(name, self.columns.iter().map(|column| &column.name))
+                    .hint("select it in the query")
+            })
     }
 }
 

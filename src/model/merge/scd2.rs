@@ -26,7 +26,12 @@ struct Compared {
 
 impl ColumnFill {
     /// `added` are those of the table's `columns` that the target lacks.
-    pub fn of(model: &Model, scd2: &Scd2, [columns, added]: [&[Column]; 2], window: Window) -> Result<Self> {
+    pub fn of(
+        model: &Model,
+        scd2: &Scd2,
+        [columns, added]: [&[Column]; 2],
+        window: Window,
+    ) -> Result<Self> {
         let mut writer = MergeSql::new(&scd2.key, columns);
         let to = writer.column(&scd2.valid_to)?;
         let mut compared = Vec::new();
@@ -47,13 +52,21 @@ impl ColumnFill {
             writer.same_key("source", "target")
         );
         let is_filled = format!("target.{to} IS NULL AND source.vulcan_found IS NOT NULL");
-        let side = |column: &Column| if added.contains(column) { "source" } else { "target" };
+        let side = |column: &Column| {
+            if added.contains(column) {
+                "source"
+            } else {
+                "target"
+            }
+        };
         let filled = writer.list(|column, name| format!("{}.{name}", side(column)));
         let kept = writer.list(|_, name| format!("target.{name}"));
         let query = |sql: String| Bindings::of(model, window).generated_query(&sql, model.dialect);
         Ok(Self {
             filled: query(format!("SELECT {filled} FROM {joined} WHERE {is_filled}"))?,
-            others: query(format!("SELECT {kept} FROM {joined} WHERE NOT ({is_filled})"))?,
+            others: query(format!(
+                "SELECT {kept} FROM {joined} WHERE NOT ({is_filled})"
+            ))?,
         })
     }
 }
@@ -63,18 +76,34 @@ impl MergeSql<'_> {
     pub(super) fn scd2(&self, scd2: &Scd2, is_first: bool, is_past: bool) -> Result<MergeParts> {
         let from = self.column(&scd2.valid_from)?;
         let to = self.column(&scd2.valid_to)?;
-        let updated_at = scd2.updated_at.as_deref().map(|name| self.column(name)).transpose()?;
+        let updated_at = scd2
+            .updated_at
+            .as_deref()
+            .map(|name| self.column(name))
+            .transpose()?;
         let by_time = scd2.compared.is_none();
         let additions = self.new_versions(scd2, updated_at.as_deref(), is_first)?;
 
-        let first_added = self.join_by_key(Added, "added", "target", &[format!("MIN({from}) AS vulcan_from")]);
+        let first_added = self.join_by_key(
+            Added,
+            "added",
+            "target",
+            &[format!("MIN({from}) AS vulcan_from")],
+        );
         let mut joined = format!("{} AS target {first_added}", self.keyed(Target, &[]));
         let mut end = "added.vulcan_from".to_owned();
         if scd2.closes_deleted {
             joined += &self.join_by_key(Source, "source", "target", &[]);
             // Where old snapshots of a table are gone through, a row went when the first one without it was taken.
             let is_old_snapshot = is_past && !by_time && updated_at.is_some();
-            let deleted = as_time(scd2, &user_sql(if is_old_snapshot { "@start_ts" } else { "@execution_ts" }));
+            let deleted = as_time(
+                scd2,
+                &user_sql(if is_old_snapshot {
+                    "@start_ts"
+                } else {
+                    "@execution_ts"
+                }),
+            );
             let closed_at = format!("GREATEST({deleted}, target.{from})");
             end = format!("CASE WHEN source.vulcan_found IS NULL THEN {closed_at} ELSE {end} END");
         }
@@ -86,13 +115,22 @@ impl MergeSql<'_> {
             is_affected: format!("target.{to} IS NULL AND ({end}) IS NOT NULL"),
             is_kept: "TRUE".to_owned(),
             values: self.list(|_, name| {
-                if name == to { format!("COALESCE(target.{to}, {end})") } else { format!("target.{name}") }
+                if name == to {
+                    format!("COALESCE(target.{to}, {end})")
+                } else {
+                    format!("target.{name}")
+                }
             }),
         })
     }
 
     /// The batch's rows that are new or have changed, each valid until the next of its key.
-    fn new_versions(&self, scd2: &Scd2, updated_at: Option<&str>, is_first: bool) -> Result<String> {
+    fn new_versions(
+        &self,
+        scd2: &Scd2,
+        updated_at: Option<&str>,
+        is_first: bool,
+    ) -> Result<String> {
         let from = self.column(&scd2.valid_from)?;
         let to = self.column(&scd2.valid_to)?;
         let now = as_time(scd2, &user_sql("@execution_ts"));
@@ -102,7 +140,10 @@ impl MergeSql<'_> {
         for (index, value) in compared.iter().enumerate() {
             extras.push(format!("{} AS vulcan_compared_{index}", value.sql));
         }
-        let edges = [format!("MAX({from}) AS vulcan_from"), format!("MAX({to}) AS vulcan_to")];
+        let edges = [
+            format!("MAX({from}) AS vulcan_from"),
+            format!("MAX({to}) AS vulcan_to"),
+        ];
         let versions = format!(
             "SELECT source.*, {} AS vulcan_start FROM {} AS source \
              LEFT JOIN {} AS latest ON {} {} WHERE latest.vulcan_found IS NULL OR {}",
@@ -157,10 +198,25 @@ impl MergeSql<'_> {
         Ok(match &scd2.compared {
             None => Vec::new(),
             Some(all) if all.is_empty() => {
-                let names = self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own);
-                names.map(|name| Compared { written: name.clone(), sql: name }).collect()
+                let names = self
+                    .columns
+                    .iter()
+                    .map(|column| quote_name(&column.name))
+                    .filter(is_own);
+                names
+                    .map(|name| Compared {
+                        written: name.clone(),
+                        sql: name,
+                    })
+                    .collect()
             }
-            Some(some) => some.iter().map(|sql| Compared { written: sql.clone(), sql: user_sql(sql) }).collect(),
+            Some(some) => some
+                .iter()
+                .map(|sql| Compared {
+                    written: sql.clone(),
+                    sql: user_sql(sql),
+                })
+                .collect(),
         })
     }
 }
@@ -173,10 +229,17 @@ fn as_time(scd2: &Scd2, sql: &str) -> String {
 fn has_changed(scd2: &Scd2, compared_count: usize) -> String {
     if scd2.compared.is_none() {
         let is_later = "source.vulcan_at > latest.vulcan_at";
-        return format!("{is_later} OR (latest.vulcan_at IS NULL AND source.vulcan_at IS NOT NULL)");
+        return format!(
+            "{is_later} OR (latest.vulcan_at IS NULL AND source.vulcan_at IS NOT NULL)"
+        );
     }
-    let differs = |index| format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}");
-    (0..compared_count).map(differs).collect::<Vec<_>>().join(" OR ")
+    let differs = |index| {
+        format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}")
+    };
+    (0..compared_count)
+        .map(differs)
+        .collect::<Vec<_>>()
+        .join(" OR ")
 }
 
 /// By time, a batch may repeat a row.

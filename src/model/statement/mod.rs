@@ -61,14 +61,27 @@ pub enum Contents {
 }
 
 pub enum Alteration {
-    AddColumn { column: DeclaredColumn, if_absent: bool },
-    DropColumn { name: String, if_exists: bool },
+    AddColumn {
+        column: DeclaredColumn,
+        if_absent: bool,
+    },
+    DropColumn {
+        name: String,
+        if_exists: bool,
+    },
 }
 
 impl Statement {
     pub fn read(tokens: &[TokenWithSpan], dialect: Dialect) -> Result<Self> {
-        let start = tokens.first().map_or(sqlparser::tokenizer::Span::empty(), |token| token.span);
-        reader::StatementReader { rest: tokens, dialect }.statement().map_err(|error| error.at(start))
+        let start = tokens
+            .first()
+            .map_or(sqlparser::tokenizer::Span::empty(), |token| token.span);
+        reader::StatementReader {
+            rest: tokens,
+            dialect,
+        }
+        .statement()
+        .map_err(|error| error.at(start))
     }
 
     /// The table that it creates, changes or drops.
@@ -87,7 +100,10 @@ impl Statement {
         match self {
             Self::Query(query)
             | Self::Export { query, .. }
-            | Self::Create { contents: Contents::Query(query), .. }
+            | Self::Create {
+                contents: Contents::Query(query),
+                ..
+            }
             | Self::Insert { query, .. }
             | Self::Rewrite { query, .. } => Some(query),
             _ => None,

@@ -1,15 +1,20 @@
 //! Reads one statement from its tokens.
 
+use std::collections::BTreeMap;
+
+use sqlparser::ast::Query;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
 use super::{Alteration, Contents, Statement};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::header::{HeaderValue, properties};
 use crate::model::{DeclaredColumn, FileFormat};
 use crate::name::ModelName;
-use crate::sql::{Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced};
-use sqlparser::ast::Query;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
-use std::collections::BTreeMap;
+use crate::sql::{
+    Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize,
+    unplaced,
+};
 
 /// Statements that mean nothing without a warehouse, by their first words.
 const WITHOUT_MEANING: [&str; 25] = [
@@ -40,9 +45,25 @@ const WITHOUT_MEANING: [&str; 25] = [
     "set",
 ];
 /// Settings that would change values, and so cannot be skipped.
-const SETTINGS_WITH_MEANING: [&str; 7] =
-    ["timezone", "time", "search_path", "integer_division", "default_order", "default_null_order", "variable"];
-const CONSTRAINTS: [&str; 8] = ["primary", "unique", "not", "null", "references", "check", "constraint", "foreign"];
+const SETTINGS_WITH_MEANING: [&str; 7] = [
+    "timezone",
+    "time",
+    "search_path",
+    "integer_division",
+    "default_order",
+    "default_null_order",
+    "variable",
+];
+const CONSTRAINTS: [&str; 8] = [
+    "primary",
+    "unique",
+    "not",
+    "null",
+    "references",
+    "check",
+    "constraint",
+    "foreign",
+];
 
 pub struct StatementReader<'t> {
     pub rest: &'t [TokenWithSpan],
@@ -76,18 +97,39 @@ impl<'t> StatementReader<'t> {
 
     /// The first words of a statement that can be skipped.
     fn words_without_meaning(&self) -> Option<&'static str> {
-        let changes_values = self.rest.iter().take(3).any(|token| is_any(token, &SETTINGS_WITH_MEANING));
+        let changes_values = self
+            .rest
+            .iter()
+            .take(3)
+            .any(|token| is_any(token, &SETTINGS_WITH_MEANING));
         let must_run = |words: &str| changes_values && ["set", "pragma"].contains(&words);
-        WITHOUT_MEANING.into_iter().find(|words| self.at(words) && !must_run(words))
+        WITHOUT_MEANING
+            .into_iter()
+            .find(|words| self.at(words) && !must_run(words))
     }
 
     fn insert(mut self) -> Result<Statement> {
         let table = self.name()?.0;
         let mut columns = Vec::new();
-        if self.at_bracket() && !(Self { rest: &self.rest[1..], ..self }).at_query() {
-            columns = self.bracket()?.items().into_iter().map(HeaderValue::text).collect::<Result<_>>()?;
+        if self.at_bracket()
+            && !(Self {
+                rest: &self.rest[1..],
+                ..self
+            })
+            .at_query()
+        {
+            columns = self
+                .bracket()?
+                .items()
+                .into_iter()
+                .map(HeaderValue::text)
+                .collect::<Result<_>>()?;
         }
-        Ok(Statement::Insert { table, columns, query: self.query(&[self.rest])? })
+        Ok(Statement::Insert {
+            table,
+            columns,
+            query: self.query(&[self.rest])?,
+        })
     }
 
     fn delete(mut self) -> Result<Statement> {
@@ -97,7 +139,11 @@ impl<'t> StatementReader<'t> {
         let select = self.sql("select * from")?;
         let is_kept = [self.sql("where (")?, condition, self.sql(") is not true")?].concat();
         let query = self.query(&[&select, name, alias, &is_kept])?;
-        Ok(Statement::Rewrite { table, query, updated: Vec::new() })
+        Ok(Statement::Rewrite {
+            table,
+            query,
+            updated: Vec::new(),
+        })
     }
 
     fn drop_table(mut self) -> Result<Statement> {
@@ -119,12 +165,24 @@ impl<'t> StatementReader<'t> {
         let contents = if self.take("as") {
             Contents::Query(self.query(&[self.rest])?)
         } else {
-            let definitions = self.bracket()?.items().into_iter().filter(|item| !is_any(&item.0[0], &CONSTRAINTS));
-            let columns = definitions.map(|item| column(item.0)).collect::<Result<_>>()?;
+            let definitions = self
+                .bracket()?
+                .items()
+                .into_iter()
+                .filter(|item| !is_any(&item.0[0], &CONSTRAINTS));
+            let columns = definitions
+                .map(|item| column(item.0))
+                .collect::<Result<_>>()?;
             self.end()?;
             Contents::Columns(columns)
         };
-        Ok(Statement::Create { table, contents, replace, if_absent, temporary })
+        Ok(Statement::Create {
+            table,
+            contents,
+            replace,
+            if_absent,
+            temporary,
+        })
     }
 
     fn update(mut self) -> Result<Statement> {
@@ -138,31 +196,60 @@ impl<'t> StatementReader<'t> {
         let mut sql = self.sql("select *")?;
         for assignment in &assignments {
             sql.extend(
-                [self.sql(", case when (")?, condition.clone(), self.sql(") then")?, assignment.value.0.to_vec()]
-                    .concat(),
+                [
+                    self.sql(", case when (")?,
+                    condition.clone(),
+                    self.sql(") then")?,
+                    assignment.value.0.to_vec(),
+                ]
+                .concat(),
             );
-            sql.extend([self.sql("else")?, vec![assignment.name_as_written.clone()], self.sql("end")?].concat());
+            sql.extend(
+                [
+                    self.sql("else")?,
+                    vec![assignment.name_as_written.clone()],
+                    self.sql("end")?,
+                ]
+                .concat(),
+            );
         }
         let query = self.query(&[&sql, &self.sql("from")?, name, alias])?;
         Ok(Statement::Rewrite {
             table,
             query,
-            updated: assignments.into_iter().map(|assignment| assignment.name).collect(),
+            updated: assignments
+                .into_iter()
+                .map(|assignment| assignment.name)
+                .collect(),
         })
     }
 
     fn alter(mut self) -> Result<Statement> {
         let table = self.name()?.0;
-        if ["owner to", "add constraint", "add primary key", "add unique", "add foreign key"]
-            .iter()
-            .any(|words| self.at(words))
+        if [
+            "owner to",
+            "add constraint",
+            "add primary key",
+            "add unique",
+            "add foreign key",
+        ]
+        .iter()
+        .any(|words| self.at(words))
         {
-            return Ok(Statement::Skipped("ALTER TABLE for owners and constraints".to_owned()));
+            return Ok(Statement::Skipped(
+                "ALTER TABLE for owners and constraints".to_owned(),
+            ));
         }
         let change = if self.take("add column") || self.take("add") {
-            Alteration::AddColumn { if_absent: self.take("if not exists"), column: column(self.rest)? }
+            Alteration::AddColumn {
+                if_absent: self.take("if not exists"),
+                column: column(self.rest)?,
+            }
         } else if (self.take("drop column") || self.take("drop")) && !self.rest.is_empty() {
-            Alteration::DropColumn { if_exists: self.take("if exists"), name: HeaderValue(self.rest).text()? }
+            Alteration::DropColumn {
+                if_exists: self.take("if exists"),
+                name: HeaderValue(self.rest).text()?,
+            }
         } else {
             return Err(self.expected("ADD COLUMN or DROP COLUMN"));
         };
@@ -178,7 +265,16 @@ impl<'t> StatementReader<'t> {
             self.query(&[&self.sql("select * from")?, name])?
         };
         let path = match (self.take("to"), self.rest) {
-            (true, [TokenWithSpan { token: Token::SingleQuotedString(path), .. }, rest @ ..]) => {
+            (
+                true,
+                [
+                    TokenWithSpan {
+                        token: Token::SingleQuotedString(path),
+                        ..
+                    },
+                    rest @ ..,
+                ],
+            ) => {
                 self.rest = rest;
                 path.clone()
             }
@@ -188,8 +284,9 @@ impl<'t> StatementReader<'t> {
         let mut options = self.export_options()?;
         self.end()?;
         let format = match options.remove("format") {
-            Some(name) => FileFormat::of_path(&name)
-                .ok_or_else(|| Error::invalid(format!("COPY writes parquet, csv or json, not `{name}`")))?,
+            Some(name) => FileFormat::of_path(&name).ok_or_else(|| {
+                Error::invalid(format!("COPY writes parquet, csv or json, not `{name}`"))
+            })?,
             None => FileFormat::of_path(&path).unwrap_or(FileFormat::Csv),
         };
         let header = options
@@ -209,7 +306,14 @@ impl<'t> StatementReader<'t> {
             None if path.ends_with(".gz") || path.contains("://") => {
                 Err(Error::invalid("COPY writes local files, uncompressed"))
             }
-            None => Ok(Statement::Export { query, path, format, header, delimiter, is_prods: false }),
+            None => Ok(Statement::Export {
+                query,
+                path,
+                format,
+                header,
+                delimiter,
+                is_prods: false,
+            }),
         }
     }
 
@@ -221,7 +325,11 @@ impl<'t> StatementReader<'t> {
         }
         for option in self.bracket()?.items() {
             let (name, value) = option.0.split_at(1);
-            let value = if value.is_empty() { "true".to_owned() } else { HeaderValue(value).text()? };
+            let value = if value.is_empty() {
+                "true".to_owned()
+            } else {
+                HeaderValue(value).text()?
+            };
             options.insert(HeaderValue(name).text()?.to_lowercase(), value);
         }
         Ok(options)
@@ -232,7 +340,9 @@ impl<'t> StatementReader<'t> {
     }
 
     fn at_bracket(&self) -> bool {
-        self.rest.first().is_some_and(|token| token.token == Token::LParen)
+        self.rest
+            .first()
+            .is_some_and(|token| token.token == Token::LParen)
     }
 
     fn at_query(&self) -> bool {
@@ -256,7 +366,11 @@ impl<'t> StatementReader<'t> {
     /// Up to one of the words outside all brackets, or to the end.
     fn until(&mut self, words: &[&str]) -> &'t [TokenWithSpan] {
         let mut length = 0;
-        while self.rest.get(length).is_some_and(|token| !is_any(token, words)) {
+        while self
+            .rest
+            .get(length)
+            .is_some_and(|token| !is_any(token, words))
+        {
             length += closing(&self.rest[length..]).unwrap_or(0) + 1;
         }
         self.advance(length)
@@ -272,17 +386,29 @@ impl<'t> StatementReader<'t> {
     }
 
     fn bracket(&mut self) -> Result<HeaderValue<'t>> {
-        let close =
-            closing(self.rest).filter(|_| self.at_bracket()).ok_or_else(|| self.expected("a list in brackets"))?;
+        let close = closing(self.rest)
+            .filter(|_| self.at_bracket())
+            .ok_or_else(|| self.expected("a list in brackets"))?;
         Ok(HeaderValue(self.advance(close + 1)))
     }
 
     fn name(&mut self) -> Result<(ModelName, &'t [TokenWithSpan])> {
-        let dots = self.rest.iter().skip(1).step_by(2).take_while(|token| token.token == Token::Period).count();
-        let parts = self.rest.iter().step_by(2).take(dots + 1).map(|token| match &token.token {
-            Token::Word(word) => Some(word.value.as_str()),
-            _ => None,
-        });
+        let dots = self
+            .rest
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .take_while(|token| token.token == Token::Period)
+            .count();
+        let parts = self
+            .rest
+            .iter()
+            .step_by(2)
+            .take(dots + 1)
+            .map(|token| match &token.token {
+                Token::Word(word) => Some(word.value.as_str()),
+                _ => None,
+            });
         let parts = parts
             .collect::<Option<Vec<_>>>()
             .filter(|parts| parts.len() > dots)
@@ -291,7 +417,11 @@ impl<'t> StatementReader<'t> {
     }
 
     fn end(&self) -> Result<()> {
-        if self.rest.is_empty() { Ok(()) } else { Err(self.expected("the end of the statement")) }
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.expected("the end of the statement"))
+        }
     }
 
     /// Our own tokens, which have no place.
@@ -320,14 +450,25 @@ impl<'t> StatementReader<'t> {
 
 /// `name TYPE`. Constraints after it are not enforced, but a default would change rows.
 fn column(tokens: &[TokenWithSpan]) -> Result<DeclaredColumn> {
-    if let Some(default) = tokens.iter().skip(1).find(|token| is_any(token, &["default", "generated"])) {
+    if let Some(default) = tokens
+        .iter()
+        .skip(1)
+        .find(|token| is_any(token, &["default", "generated"]))
+    {
         return Err(Error::invalid("a column's default is not supported")
             .at(default.span)
             .hint("give the value in each INSERT"));
     }
-    let type_length = tokens.iter().skip(1).take_while(|token| !is_any(token, &CONSTRAINTS)).count();
+    let type_length = tokens
+        .iter()
+        .skip(1)
+        .take_while(|token| !is_any(token, &CONSTRAINTS))
+        .count();
     if type_length == 0 || split(tokens, &Token::Comma).len() > 1 {
         return Err(Error::invalid("expected a column's name and type"));
     }
-    Ok(DeclaredColumn { name: HeaderValue(&tokens[..1]).text()?, of: canonical(&tokens[1..=type_length]) })
+    Ok(DeclaredColumn {
+        name: HeaderValue(&tokens[..1]).text()?,
+        of: canonical(&tokens[1..=type_length]),
+    })
 }

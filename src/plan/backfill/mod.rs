@@ -13,7 +13,9 @@ use crate::error::{Error, Result};
 use crate::model::Kind;
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
-use crate::snapshot::{Environment, EnvironmentEntry, Manifest, Preview, Snapshot, StateView, VersionId};
+use crate::snapshot::{
+    Environment, EnvironmentEntry, Manifest, Preview, Snapshot, StateView, VersionId,
+};
 use crate::time::{IntervalSet, Timestamp};
 
 pub struct Scheduled {
@@ -69,7 +71,11 @@ pub fn schedule<'a>(
         base,
         prod: state.environments.get(&EnvName::prod()).map(Arc::as_ref),
         options,
-        served: state.environments.values().flat_map(|environment| environment.versions()).collect(),
+        served: state
+            .environments
+            .values()
+            .flat_map(|environment| environment.versions())
+            .collect(),
         needed: needed_models(project, assigned, &prod_versions, options),
         prod_versions,
         restated: restatement::named_models(project, options)?,
@@ -94,8 +100,8 @@ fn needed_models<'a>(
 ) -> HashSet<&'a ModelName> {
     let mut needed = HashSet::new();
     for (name, snapshot) in project.snapshots.iter().rev() {
-        let has_own_table =
-            snapshot.model.kind.is_stored() && !prod_versions.contains(&assigned.models[name].manifest.version);
+        let has_own_table = snapshot.model.kind.is_stored()
+            && !prod_versions.contains(&assigned.models[name].manifest.version);
         if has_own_table || needed.contains(name) || options.restate.contains(name) {
             needed.insert(name);
             needed.extend(snapshot.waits_for());
@@ -106,17 +112,25 @@ fn needed_models<'a>(
 
 impl BackfillPlanner<'_> {
     /// Makes the model's task. Returns what its children inherit.
-    fn add_task(&mut self, snapshot: &Arc<Snapshot>, assignment: &Assignment) -> Result<Inheritance> {
+    fn add_task(
+        &mut self,
+        snapshot: &Arc<Snapshot>,
+        assignment: &Assignment,
+    ) -> Result<Inheritance> {
         let mut inheritance = self.inherit(snapshot);
         let start = self.start(snapshot, &mut inheritance)?;
         let goal = self.goal(snapshot, assignment, &mut inheritance)?;
 
-        let mut task = self.schedule.blank(snapshot, assignment.manifest.version.clone(), start);
+        let mut task = self
+            .schedule
+            .blank(snapshot, assignment.manifest.version.clone(), start);
         if assignment.origin != Origin::Existing {
             task.create = Some(assignment.manifest.clone());
         }
         // A seed is never due again, so marking it done would leave it empty for good.
-        if self.options.backfill == Backfill::Empty && !matches!(snapshot.model.kind, Kind::Seed { .. }) {
+        if self.options.backfill == Backfill::Empty
+            && !matches!(snapshot.model.kind, Kind::Seed { .. })
+        {
             task.build = Build::MarkDone { afresh: false };
         }
         self.mark_redo(&mut task, assignment, goal, &mut inheritance)?;
@@ -128,29 +142,42 @@ impl BackfillPlanner<'_> {
         let table = self.schedule.ledger.get(&task.version)?;
         task.preview = table.preview.is_some();
         task.audits = self.audits_to_catch_up(&task, table)?;
-        inheritance.diverges = table.diverges() || (inheritance.diverges && !snapshot.model.kind.is_stored());
+        inheritance.diverges =
+            table.diverges() || (inheritance.diverges && !snapshot.model.kind.is_stored());
         self.schedule.push(task);
         Ok(inheritance)
     }
 
     fn inherit(&self, snapshot: &Snapshot) -> Inheritance {
-        let earlier = |left: Option<Timestamp>, right: Option<Timestamp>| left.into_iter().chain(right).min();
+        let earlier =
+            |left: Option<Timestamp>, right: Option<Timestamp>| left.into_iter().chain(right).min();
         let mut all = Inheritance::default();
-        for parent in snapshot.parents.iter().filter_map(|parent| self.inheritances.get(parent)) {
+        for parent in snapshot
+            .parents
+            .iter()
+            .filter_map(|parent| self.inheritances.get(parent))
+        {
             all.start = earlier(all.start, parent.start);
             all.horizon = earlier(all.horizon, parent.horizon);
             all.restated = all.restated.union(&parent.restated);
             all.effective = all.effective.union(&parent.effective);
             all.diverges |= parent.diverges;
         }
-        all.drafted = snapshot.waits_for().filter_map(|name| self.inheritances.get(name)).any(|other| other.drafted);
+        all.drafted = snapshot
+            .waits_for()
+            .filter_map(|name| self.inheritances.get(name))
+            .any(|other| other.drafted);
         all
     }
 
     /// Whether the user lets the plan build the model.
     fn is_chosen(&self, name: &ModelName) -> bool {
         let options = self.options;
-        options.backfill != Backfill::Skip && options.backfill_only.as_ref().is_none_or(|only| only.contains(name))
+        options.backfill != Backfill::Skip
+            && options
+                .backfill_only
+                .as_ref()
+                .is_none_or(|only| only.contains(name))
     }
 
     /// Whether the plan is for another environment, which may only read this version.
@@ -179,16 +206,22 @@ impl BackfillPlanner<'_> {
         let diverges = !inheritance.restated.is_empty()
             || (inheritance.diverges && !is_borrowed)
             || (task.marks_done() && lacks_rows);
-        let preview = if diverges && Task::is_ever_built(snapshot) && !assignment.manifest.diverges() {
-            Preview::Diverged
-        } else if is_borrowed && lacks_rows {
-            Preview::Filled
-        } else {
-            return Ok(());
-        };
-        let clone = assignment.manifest.clone_as(unused_version(self.state, snapshot, "preview"), true);
+        let preview =
+            if diverges && Task::is_ever_built(snapshot) && !assignment.manifest.diverges() {
+                Preview::Diverged
+            } else if is_borrowed && lacks_rows {
+                Preview::Filled
+            } else {
+                return Ok(());
+            };
+        let clone = assignment
+            .manifest
+            .clone_as(unused_version(self.state, snapshot, "preview"), true);
         task.version = clone.version.clone();
-        task.create = Some(Arc::new(Manifest { preview: Some(preview), ..clone }));
+        task.create = Some(Arc::new(Manifest {
+            preview: Some(preview),
+            ..clone
+        }));
         Ok(())
     }
 
@@ -204,7 +237,13 @@ impl BackfillPlanner<'_> {
             // A plan with no changes leaves the interval that is under way to `run`.
             let is_rebuilt = task.create.is_some() || !task.redo.is_empty() || self.options.run;
             let partial_until = if is_rebuilt { goal.partial_until } else { None };
-            self.schedule.aim(task, Goal { partial_until, ..goal })?;
+            self.schedule.aim(
+                task,
+                Goal {
+                    partial_until,
+                    ..goal
+                },
+            )?;
         }
         task.may_redo = self.schedule.may_redo(task)?;
         Ok(())
@@ -212,8 +251,14 @@ impl BackfillPlanner<'_> {
 
     /// What changes rows that readers may see, and all that is built from it, waits for promotion.
     fn decide_draft(&self, task: &mut Task, inheritance: &mut Inheritance) {
-        let is_clone = task.create.as_ref().is_some_and(|created| !created.done.is_empty());
-        task.draft = inheritance.drafted || is_clone || self.served.contains(&task.version) || !task.redo.is_empty();
+        let is_clone = task
+            .create
+            .as_ref()
+            .is_some_and(|created| !created.done.is_empty());
+        task.draft = inheritance.drafted
+            || is_clone
+            || self.served.contains(&task.version)
+            || !task.redo.is_empty();
         let may_change_rows = task.has_work() || !task.may_redo.is_empty() || is_clone;
         inheritance.drafted |= task.draft && may_change_rows;
     }
@@ -222,40 +267,76 @@ impl BackfillPlanner<'_> {
     fn audits_to_catch_up(&self, task: &Task, table: &Manifest) -> Result<Vec<usize>> {
         let digests = task.audit_digests()?;
         // A view that prod has never audited has rows all the same.
-        let is_chosen_view = !task.snapshot.model.kind.is_stored() && self.is_chosen(task.snapshot.name());
+        let is_chosen_view =
+            !task.snapshot.model.kind.is_stored() && self.is_chosen(task.snapshot.name());
         if table.done.is_empty() && !is_chosen_view {
             return Ok(Vec::new());
         }
-        Ok((0..digests.len()).filter(|position| !table.audits.contains(&digests[*position])).collect())
+        Ok((0..digests.len())
+            .filter(|position| !table.audits.contains(&digests[*position]))
+            .collect())
     }
 
     /// Each environment may have its own plain tables, so rows that are made from one are no other's.
     fn reads_plain_table(&self, snapshot: &Snapshot) -> bool {
         let is_known = |table: &str| {
-            snapshot.parents.iter().chain([snapshot.name()]).any(|model| model.as_str() == table)
-                || snapshot.sources.iter().any(|(source, _)| source.to_string() == table)
+            snapshot
+                .parents
+                .iter()
+                .chain([snapshot.name()])
+                .any(|model| model.as_str() == table)
+                || snapshot
+                    .sources
+                    .iter()
+                    .any(|(source, _)| source.to_string() == table)
         };
-        let is_stored = |table: &str| self.state.plain_tables.keys().any(|name| name.as_str() == table);
+        let is_stored = |table: &str| {
+            self.state
+                .plain_tables
+                .keys()
+                .any(|name| name.as_str() == table)
+        };
         // A model's own statements make temporary tables.
-        let is_plain = |table: &str| !is_known(table) && (snapshot.model.pre_statements.is_empty() || is_stored(table));
-        snapshot.lineage.inputs().into_iter().any(|input| is_plain(&input.0))
+        let is_plain = |table: &str| {
+            !is_known(table) && (snapshot.model.pre_statements.is_empty() || is_stored(table))
+        };
+        snapshot
+            .lineage
+            .inputs()
+            .into_iter()
+            .any(|input| is_plain(&input.0))
     }
 
     /// A table must not lose intervals unnoticed: that is a warning in prod, and an error with `--no-gaps`.
     fn check_gaps(&mut self) -> Result<()> {
         let mut gaps = Vec::new();
-        for task in self.schedule.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored()) {
+        for task in self
+            .schedule
+            .tasks
+            .iter()
+            .filter(|task| task.snapshot.model.kind.is_stored())
+        {
             let model = &task.snapshot.model;
             let will_have = &self.schedule.ledger.get(&task.version)?.done;
-            let Some(entry) = self.base.and_then(|base| base.entry_of(model)) else { continue };
-            let has = self.state.ledger.get(&entry.version)?.done.narrow(model.unit);
-            let lost = has.intersect(&self.schedule.model_span(task)).without(will_have);
+            let Some(entry) = self.base.and_then(|base| base.entry_of(model)) else {
+                continue;
+            };
+            let has = self
+                .state
+                .ledger
+                .get(&entry.version)?
+                .done
+                .narrow(model.unit);
+            let lost = has
+                .intersect(&self.schedule.model_span(task))
+                .without(will_have);
             if !lost.is_empty() && (!task.is_whole() || will_have.is_empty()) {
                 gaps.push(format!("{} will lack {lost}, which it has now", model.name));
             }
         }
         if self.options.no_gaps {
-            let refuse = |gap| Error::invalid(gap).hint("build those intervals too, or leave out --no-gaps");
+            let refuse =
+                |gap| Error::invalid(gap).hint("build those intervals too, or leave out --no-gaps");
             return Error::all(gaps.into_iter().map(refuse));
         }
         if self.options.env.is_prod() {
@@ -277,7 +358,16 @@ impl BackfillPlanner<'_> {
             version: task.version.clone(),
             start: task.start,
         };
-        let entries = tasks.iter().map(|task| (task.snapshot.name().clone(), entry(task))).collect();
-        Scheduled { tasks, entries, restated: self.restated, restated_below, warnings: self.warnings }
+        let entries = tasks
+            .iter()
+            .map(|task| (task.snapshot.name().clone(), entry(task)))
+            .collect();
+        Scheduled {
+            tasks,
+            entries,
+            restated: self.restated,
+            restated_below,
+            warnings: self.warnings,
+        }
     }
 }

@@ -15,15 +15,27 @@ use crate::snapshot::{Cadence, Manifest, Snapshot};
 use crate::time::{IntervalSet, Timestamp, Unit};
 
 /// The models that the user restates, each with the window.
-pub fn named_models(project: &Project, options: &PlanOptions) -> Result<BTreeMap<ModelName, IntervalSet>> {
+pub fn named_models(
+    project: &Project,
+    options: &PlanOptions,
+) -> Result<BTreeMap<ModelName, IntervalSet>> {
     if !options.restate.is_empty() && options.start.is_some_and(|start| start >= options.now) {
-        return Err(Error::invalid("there is nothing to restate: --start is not before the execution time")
-            .hint("give an earlier --start"));
+        return Err(Error::invalid(
+            "there is nothing to restate: --start is not before the execution time",
+        )
+        .hint("give an earlier --start"));
     }
-    let window = IntervalSet::between(options.start.unwrap_or(Timestamp::MIN), options.end.unwrap_or(Timestamp::MAX));
+    let window = IntervalSet::between(
+        options.start.unwrap_or(Timestamp::MIN),
+        options.end.unwrap_or(Timestamp::MAX),
+    );
     let mut restated = BTreeMap::new();
     for name in &options.restate {
-        if project.snapshots.get(name).is_some_and(|snapshot| !is_protected(snapshot, options)) {
+        if project
+            .snapshots
+            .get(name)
+            .is_some_and(|snapshot| !is_protected(snapshot, options))
+        {
             restated.insert(name.clone(), window.clone());
         }
     }
@@ -46,15 +58,25 @@ impl BackfillPlanner<'_> {
         let snapshot = &task.snapshot;
         let name = snapshot.name();
         let table = &assignment.manifest;
-        let from_above = inheritance.restated.union(&self.moved_span(snapshot, assignment, task.start)?);
+        let from_above = inheritance
+            .restated
+            .union(&self.moved_span(snapshot, assignment, task.start)?);
         let mut restated = self.restated_times(snapshot, table, &from_above);
-        if is_protected(snapshot, self.options) && (!restated.is_empty() || self.options.restate.contains(name)) {
-            self.warnings.push(format!("{name} is not restated, because it has `disable_restatement true`"));
+        if is_protected(snapshot, self.options)
+            && (!restated.is_empty() || self.options.restate.contains(name))
+        {
+            self.warnings.push(format!(
+                "{name} is not restated, because it has `disable_restatement true`"
+            ));
             restated = IntervalSet::default();
         }
         inheritance.restated = restated;
-        inheritance.effective = self.effective_times(snapshot, assignment.origin, goal, &inheritance.effective);
-        task.redo = inheritance.restated.union(&inheritance.effective).intersect(&table.built());
+        inheritance.effective =
+            self.effective_times(snapshot, assignment.origin, goal, &inheritance.effective);
+        task.redo = inheritance
+            .restated
+            .union(&inheritance.effective)
+            .intersect(&table.built());
         if self.options.restate.is_empty() {
             task.redo_reason = "the change takes effect";
         }
@@ -63,10 +85,17 @@ impl BackfillPlanner<'_> {
 
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
     /// has the span as its window, and, outside prod, those that prod's table lacks.
-    fn moved_span(&self, snapshot: &Snapshot, assignment: &Assignment, start: Timestamp) -> Result<IntervalSet> {
+    fn moved_span(
+        &self,
+        snapshot: &Snapshot,
+        assignment: &Assignment,
+        start: Timestamp,
+    ) -> Result<IntervalSet> {
         let model = &snapshot.model;
         let entry = self.base.and_then(|base| base.entry_of(model));
-        let (Some(entry), Some(old)) = (entry, &assignment.old) else { return Ok(IntervalSet::default()) };
+        let (Some(entry), Some(old)) = (entry, &assignment.old) else {
+            return Ok(IntervalSet::default());
+        };
         let end = |model: &Model| model.last_end(Timestamp::MAX, self.options.now);
         let before = IntervalSet::between(entry.start, end(&old.model));
         let after = IntervalSet::between(start, end(model));
@@ -77,27 +106,47 @@ impl BackfillPlanner<'_> {
             if self.is_borrowed_from_prod(&assignment.manifest.version) {
                 return Ok(IntervalSet::between(start, entry.start));
             }
-        } else if model.variables_mentioned()?.iter().any(|name| Bindings::is_window_variable(name)) {
+        } else if model
+            .variables_mentioned()?
+            .iter()
+            .any(|name| Bindings::is_window_variable(name))
+        {
             return Ok(before.without(&after).union(&after.without(&before)));
         }
         Ok(IntervalSet::default())
     }
 
     /// What the user restates of the model itself, and what the restatement of its parents reaches.
-    fn restated_times(&self, snapshot: &Snapshot, table: &Manifest, from_above: &IntervalSet) -> IntervalSet {
+    fn restated_times(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        from_above: &IntervalSet,
+    ) -> IntervalSet {
         let cadence = Cadence::of(snapshot);
         let mut asked = cadence.downstream(from_above);
         // Files under a restated view make no commit whose changes could be followed, so the window stands for them.
-        let reads_restated_view = self.restated.keys().any(|name| table.reads.get(name) == Some(&None));
+        let reads_restated_view = self
+            .restated
+            .keys()
+            .any(|name| table.reads.get(name) == Some(&None));
         if reads_restated_view && snapshot.model.kind.is_incremental() {
             let query = self.schedule.analyzer.analyze(snapshot);
-            asked = asked.union(&query.intervals_reading_sources(&table.inputs, from_above, &table.done));
+            asked = asked.union(&query.intervals_reading_sources(
+                &table.inputs,
+                from_above,
+                &table.done,
+            ));
         }
         if let Some(window) = self.restated.get(snapshot.name()) {
             asked = asked.union(window);
         }
         let asked = snapshot.model.whole_periods(&asked);
-        if table.done.is_empty() || table.cadence != cadence { cadence.own(&asked) } else { table.to_restate(&asked) }
+        if table.done.is_empty() || table.cadence != cadence {
+            cadence.own(&asked)
+        } else {
+            table.to_restate(&asked)
+        }
     }
 
     /// Where a forward-only change, of the model or above it, takes effect.
@@ -109,7 +158,11 @@ impl BackfillPlanner<'_> {
         from_above: &IntervalSet,
     ) -> IntervalSet {
         let Origin::ForwardOnly { effective_from } = origin else {
-            return if snapshot.model.kind.is_stored() { IntervalSet::default() } else { from_above.clone() };
+            return if snapshot.model.kind.is_stored() {
+                IntervalSet::default()
+            } else {
+                from_above.clone()
+            };
         };
         let asked = if self.options.preview && !self.options.env.is_prod() {
             let last_day = Unit::Day.add(goal.until, -1);

@@ -7,12 +7,13 @@ use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Defaults, Type, read_model};
 use crate::name::{EnvName, ModelName};
 use crate::plan::{
-    self, Analyzer, Backfill, Plan, PlanOptions, QueryAnalysis, Revert, RevertTarget, RunOptions, RunPlan, Task,
+    self, Analyzer, Backfill, Plan, PlanOptions, QueryAnalysis, Revert, RevertTarget, RunOptions,
+    RunPlan, Task,
 };
 use crate::project::Project;
 use crate::snapshot::{
-    AppliedSettings, BatchRecord, Environment, Fingerprint, Inputs, Lineage, Manifest, OpId, Operation, OperationKind,
-    Snapshot, StateView, Trace,
+    AppliedSettings, BatchRecord, Environment, Fingerprint, Inputs, Lineage, Manifest, OpId,
+    Operation, OperationKind, Snapshot, StateView, Trace,
 };
 use crate::sql::Fragment;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -28,18 +29,29 @@ pub fn days(start: u8, end: u8) -> IntervalSet {
 
 /// A daily model with the one column `day`. Any edit to its query, or above it, changes its rows.
 pub fn snapshot(name: &str, query: &str, parent: Option<&Arc<Snapshot>>) -> Arc<Snapshot> {
-    let text =
-        format!("MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), start '2026-01-01'); {query}");
+    let text = format!(
+        "MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), start '2026-01-01'); {query}"
+    );
     let defaults = Defaults::new(Default::default()).unwrap();
-    let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[]).unwrap().models.remove(0);
+    let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[])
+        .unwrap()
+        .models
+        .remove(0);
     let above = parent.map_or(Digest::default(), |parent| parent.lineage.rows.digest);
-    let rows = Trace { digest: Hasher::new("rows").text(query).digest(above).finish(), ..Trace::default() };
+    let rows = Trace {
+        digest: Hasher::new("rows").text(query).digest(above).finish(),
+        ..Trace::default()
+    };
     let parents = Fingerprint::upstream_hash(parent.iter().map(|parent| parent.data_id()));
     let data = Fingerprint::data_hash(&model).unwrap();
     let metadata = Fingerprint::metadata_hash(&model).unwrap();
     Arc::new(Snapshot {
         model,
-        fingerprint: Fingerprint { data, metadata, parents },
+        fingerprint: Fingerprint {
+            data,
+            metadata,
+            parents,
+        },
         parents_without_files: parents,
         parents: parent.iter().map(|parent| parent.name().clone()).collect(),
         prerequisites: Default::default(),
@@ -54,9 +66,15 @@ pub fn snapshot(name: &str, query: &str, parent: Option<&Arc<Snapshot>>) -> Arc<
 /// Parents first.
 pub fn project(snapshots: impl IntoIterator<Item = Arc<Snapshot>>) -> Project {
     Project {
-        snapshots: snapshots.into_iter().map(|snapshot| (snapshot.name().clone(), snapshot)).collect(),
+        snapshots: snapshots
+            .into_iter()
+            .map(|snapshot| (snapshot.name().clone(), snapshot))
+            .collect(),
         seeds: Default::default(),
-        settings: AppliedSettings { vde: true, ..AppliedSettings::default() },
+        settings: AppliedSettings {
+            vde: true,
+            ..AppliedSettings::default()
+        },
         semantics: Default::default(),
         renames: Default::default(),
     }
@@ -106,7 +124,10 @@ pub fn run_options(today: u8) -> RunOptions {
 }
 
 pub fn task<'a>(tasks: &'a [Task], name: &str) -> &'a Task {
-    tasks.iter().find(|task| task.snapshot.name().as_str() == name).unwrap()
+    tasks
+        .iter()
+        .find(|task| task.snapshot.name().as_str() == name)
+        .unwrap()
 }
 
 #[derive(Default)]
@@ -138,10 +159,18 @@ impl World {
                 };
                 state.ledger.fill(&task.version, fill).unwrap();
             }
-            state.snapshots.insert(task.snapshot.id(), task.snapshot.clone());
+            state
+                .snapshots
+                .insert(task.snapshot.id(), task.snapshot.clone());
         }
-        let environment = Environment { op: state.next_op, finalized: true, ..plan.environment.clone() };
-        state.environments.insert(options.env.clone(), Arc::new(environment));
+        let environment = Environment {
+            op: state.next_op,
+            finalized: true,
+            ..plan.environment.clone()
+        };
+        state
+            .environments
+            .insert(options.env.clone(), Arc::new(environment));
         state.next_op = OpId(state.next_op.0 + 1);
         plan
     }
@@ -149,12 +178,25 @@ impl World {
     /// Of prod, with no signal in the way.
     pub fn run(&self, options: &RunOptions) -> RunPlan {
         let prod = &self.state.environments[&EnvName::prod()];
-        plan::schedule_run(&self.state, prod, options, &SameDay, &|_, _, _| Ok(IntervalSet::default())).unwrap()
+        plan::schedule_run(&self.state, prod, options, &SameDay, &|_, _, _| {
+            Ok(IntervalSet::default())
+        })
+        .unwrap()
     }
 
-    pub fn revert_last_plan(&self, to: &Environment, snapshots: BTreeMap<ModelName, Arc<Snapshot>>) -> Revert {
+    pub fn revert_last_plan(
+        &self,
+        to: &Environment,
+        snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
+    ) -> Revert {
         let now = midnight(4);
-        let last = Operation::begin(self.state.next_op.previous(), OperationKind::Plan, to.name.clone(), now, now);
+        let last = Operation::begin(
+            self.state.next_op.previous(),
+            OperationKind::Plan,
+            to.name.clone(),
+            now,
+            now,
+        );
         let target = RevertTarget {
             environment: to.clone(),
             snapshots,
@@ -180,11 +222,21 @@ impl QueryAnalysis for SameDay {
         false
     }
 
-    fn intervals_reading_parent(&self, _: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
+    fn intervals_reading_parent(
+        &self,
+        _: &ModelName,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         among.intersect(&span.into())
     }
 
-    fn intervals_reading_sources(&self, _: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
+    fn intervals_reading_sources(
+        &self,
+        _: &Inputs,
+        times: &IntervalSet,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         among.intersect(times)
     }
 

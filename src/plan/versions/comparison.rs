@@ -58,14 +58,23 @@ impl ModelComparison<'_> {
 
     /// Whether the environment goes on with the rows that it has.
     pub(super) fn keeps_rows_with(&self, choice: &VersionChoice) -> bool {
-        choice.origin == Origin::Moved || self.old.is_some_and(|old| old.table.version == choice.manifest.version)
+        choice.origin == Origin::Moved
+            || self
+                .old
+                .is_some_and(|old| old.table.version == choice.manifest.version)
     }
 }
 
 impl<'a> Assigner<'a> {
     pub(super) fn compare(&self, new: &'a Snapshot) -> Result<ModelComparison<'a>> {
         let old = self.deployed(self.base, new)?;
-        let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new)?;
+        let prod = self.deployed(
+            self.state
+                .environments
+                .get(&EnvName::prod())
+                .map(Arc::as_ref),
+            new,
+        )?;
         let kind = change::kind_of(old.map(|old| old.snapshot), new);
         let is_direct = kind == Some(ChangeKind::Direct);
         let is_indirect = kind == Some(ChangeKind::Indirect);
@@ -73,23 +82,34 @@ impl<'a> Assigner<'a> {
             Some(old) if is_direct || is_indirect => self.causes(old.snapshot, new),
             _ => Vec::new(),
         };
-        let parents = || new.parents.iter().filter_map(|parent| self.assignments.get(parent));
-        let comes_only_from = |test: fn(&Cause) -> bool| is_indirect && !causes.is_empty() && causes.iter().all(test);
+        let parents = || {
+            new.parents
+                .iter()
+                .filter_map(|parent| self.assignments.get(parent))
+        };
+        let comes_only_from =
+            |test: fn(&Cause) -> bool| is_indirect && !causes.is_empty() && causes.iter().all(test);
 
-        let verdict = if is_direct { self.options.categories.get(new.name()).copied() } else { None };
+        let verdict = if is_direct {
+            self.options.categories.get(new.name()).copied()
+        } else {
+            None
+        };
         let breaking = Some(Category::Breaking);
         let is_forced = verdict == breaking || parents().any(|parent| parent.overruled == breaking);
         let is_excused = comes_only_from(|cause| cause.is_called_non_breaking)
             && old.is_some_and(|old| old.snapshot.columns == new.columns);
 
-        let forward_only_is_demanded =
-            self.options.forward_only || !self.project.settings.vde || verdict == Some(Category::ForwardOnly);
+        let forward_only_is_demanded = self.options.forward_only
+            || !self.project.settings.vde
+            || verdict == Some(Category::ForwardOnly);
         let is_forward_only = forward_only_is_demanded
             || new.model.forward_only
             || self.index.previews.contains_key(&new.data_id())
             || comes_only_from(|cause| cause.is_forward_only);
         let is_below_old_rows = parents().any(|parent| parent.keeps_old_rows);
-        let must_keep_old_rows = is_below_old_rows || (forward_only_is_demanded && (is_direct || is_indirect));
+        let must_keep_old_rows =
+            is_below_old_rows || (forward_only_is_demanded && (is_direct || is_indirect));
 
         Ok(ModelComparison {
             new,
@@ -107,8 +127,15 @@ impl<'a> Assigner<'a> {
     }
 
     /// What the model goes on from in the environment, which has its former name while a rename is pending.
-    fn deployed(&self, environment: Option<&Environment>, new: &Snapshot) -> Result<Option<Deployed<'a>>> {
-        let Some(entry) = environment.and_then(|environment| environment.entry_of(&new.model)) else { return Ok(None) };
+    fn deployed(
+        &self,
+        environment: Option<&Environment>,
+        new: &Snapshot,
+    ) -> Result<Option<Deployed<'a>>> {
+        let Some(entry) = environment.and_then(|environment| environment.entry_of(&new.model))
+        else {
+            return Ok(None);
+        };
         let snapshot = self.state.snapshot(entry)?;
         let table = self.state.ledger.get(&entry.version)?;
         let renames = &self.project.renames;
@@ -123,9 +150,18 @@ impl<'a> Assigner<'a> {
     fn causes(&self, old: &Snapshot, new: &Snapshot) -> Vec<Cause> {
         let mut causes = Vec::new();
         for name in &new.parents {
-            let Some(parent) = self.assignments.get(name) else { continue };
-            let (Some(before), Some(after)) = (&parent.old, self.project.snapshots.get(name)) else { continue };
-            let is_only_renamed = self.project.renames.succession(before, after).is_some_and(|rename| rename.is_same);
+            let Some(parent) = self.assignments.get(name) else {
+                continue;
+            };
+            let (Some(before), Some(after)) = (&parent.old, self.project.snapshots.get(name))
+            else {
+                continue;
+            };
+            let is_only_renamed = self
+                .project
+                .renames
+                .succession(before, after)
+                .is_some_and(|rename| rename.is_same);
             if is_only_renamed {
                 continue;
             }

@@ -11,11 +11,21 @@ impl Assigner<'_> {
     pub(super) fn new_version(&self, comparison: &ModelComparison) -> VersionChoice {
         let new = comparison.new;
         let version = unused_version(self.state, new, "new");
-        let mut table = Manifest::empty(version, new.name().clone(), new.columns.clone(), self.project.settings.vde);
+        let mut table = Manifest::empty(
+            version,
+            new.name().clone(),
+            new.columns.clone(),
+            self.project.settings.vde,
+        );
         table.cadence = Cadence::of(new);
         if let Some(deployed) = comparison.prod.or(comparison.old) {
             table.renames = match self.project.renames.succession(deployed.snapshot, new) {
-                Some(succession) => deployed.table.renamed(new.name(), &succession.columns).renames,
+                Some(succession) => {
+                    deployed
+                        .table
+                        .renamed(new.name(), &succession.columns)
+                        .renames
+                }
                 None => deployed.table.renames.clone(),
             };
         }
@@ -23,7 +33,10 @@ impl Assigner<'_> {
     }
 
     /// `None` unless the change is forward-only, and there is history that the new definition can go on from.
-    pub(super) fn forward_only_clone(&mut self, comparison: &ModelComparison) -> Option<VersionChoice> {
+    pub(super) fn forward_only_clone(
+        &mut self,
+        comparison: &ModelComparison,
+    ) -> Option<VersionChoice> {
         if !comparison.is_forward_only {
             return None;
         }
@@ -31,7 +44,10 @@ impl Assigner<'_> {
         let deployed = comparison.prod.or(comparison.old)?;
         let project = self.project;
         let (old, source) = match project.renames.succession(deployed.snapshot, new) {
-            Some(succession) => (&succession.before, deployed.table.renamed(new.name(), &succession.columns)),
+            Some(succession) => (
+                &succession.before,
+                deployed.table.renamed(new.name(), &succession.columns),
+            ),
             None => (deployed.snapshot, deployed.table.renamed(new.name(), &[])),
         };
         let columns = match self.columns_of_clone(old, &source, new) {
@@ -43,19 +59,32 @@ impl Assigner<'_> {
         };
         let previewed_from = self.index.previews.get(&new.data_id()).copied().flatten();
         let effective_from = self.options.effective_from.or(previewed_from);
-        let mut clone = source.clone_as(unused_version(self.state, new, "forward"), project.settings.vde);
+        let mut clone = source.clone_as(
+            unused_version(self.state, new, "forward"),
+            project.settings.vde,
+        );
         clone.evolve(columns);
         clone.inherited = clone.built();
         if !self.options.env.is_prod() {
             clone.preview = Some(Preview::ForwardOnly { effective_from });
         }
-        Some(VersionChoice::new(clone, Origin::ForwardOnly { effective_from }))
+        Some(VersionChoice::new(
+            clone,
+            Origin::ForwardOnly { effective_from },
+        ))
     }
 
     /// `None` if the table cannot go on under the new definition. Fails for a change that needs permission.
-    fn columns_of_clone(&mut self, old: &Snapshot, table: &Manifest, new: &Snapshot) -> Result<Option<Vec<Column>>> {
+    fn columns_of_clone(
+        &mut self,
+        old: &Snapshot,
+        table: &Manifest,
+        new: &Snapshot,
+    ) -> Result<Option<Vec<Column>>> {
         let (before, after) = (&old.model.kind, &new.model.kind);
-        if let (Kind::Full, Kind::Full) | (Kind::MaterializedView, Kind::MaterializedView) = (before, after) {
+        if let (Kind::Full, Kind::Full) | (Kind::MaterializedView, Kind::MaterializedView) =
+            (before, after)
+        {
             return Ok(Some(new.columns.clone()));
         }
         if !before.is_incremental() {
@@ -69,7 +98,11 @@ impl Assigner<'_> {
         }
         if !table.files.is_empty() {
             let what = "changes the kind, the key, the time column or the interval unit, so the history is built again";
-            self.warnings.extend(schema::judge_destructive(&new.model, &[what.to_owned()], self.options)?);
+            self.warnings.extend(schema::judge_destructive(
+                &new.model,
+                &[what.to_owned()],
+                self.options,
+            )?);
         }
         Ok(None)
     }
@@ -77,8 +110,13 @@ impl Assigner<'_> {
 
 /// Whether the stored values of the time column fit its new type.
 fn keeps_time_values(table: &Manifest, new: &Snapshot) -> bool {
-    let Some(time_column) = new.model.kind.time_column() else { return false };
-    match (find_column(&table.columns, time_column), find_column(&new.columns, time_column)) {
+    let Some(time_column) = new.model.kind.time_column() else {
+        return false;
+    };
+    match (
+        find_column(&table.columns, time_column),
+        find_column(&new.columns, time_column),
+    ) {
         (Some(stored), Some(wanted)) => table.columns[stored].of.fits(&new.columns[wanted].of),
         _ => false,
     }

@@ -11,14 +11,20 @@ pub struct Explanation {
 }
 
 impl Assigner<'_> {
-    pub(super) fn explain(&self, comparison: &ModelComparison, choice: &VersionChoice) -> Explanation {
+    pub(super) fn explain(
+        &self,
+        comparison: &ModelComparison,
+        choice: &VersionChoice,
+    ) -> Explanation {
         let new = comparison.new;
         let mut breakages = Vec::new();
         let mut reasons = Vec::new();
         if let Some(old) = comparison.old.map(|old| old.snapshot) {
             reasons = change::renames(old, new, self.project.renames.succession(old, new));
             match comparison.kind {
-                Some(ChangeKind::Direct) if choice.is_only_renamed => reasons.push("keeps its rows".to_owned()),
+                Some(ChangeKind::Direct) if choice.is_only_renamed => {
+                    reasons.push("keeps its rows".to_owned())
+                }
                 Some(ChangeKind::Direct) => {
                     breakages = change::breakages(old, new);
                     reasons.extend(changed_sources(old, new));
@@ -30,15 +36,23 @@ impl Assigner<'_> {
                 _ => {}
             }
         }
-        let change = comparison.kind.map(|kind| (kind, category(kind, comparison, choice, &breakages)));
+        let change = comparison
+            .kind
+            .map(|kind| (kind, category(kind, comparison, choice, &breakages)));
         Explanation { change, reasons }
     }
 }
 
-fn category(kind: ChangeKind, comparison: &ModelComparison, choice: &VersionChoice, breakages: &[String]) -> Category {
+fn category(
+    kind: ChangeKind,
+    comparison: &ModelComparison,
+    choice: &VersionChoice,
+    breakages: &[String],
+) -> Category {
     let keeps_rows = comparison.keeps_rows_with(choice);
     // A view has no rows to clone, but its readers go by its category.
-    let is_forward_only_view = !comparison.new.model.kind.is_stored() && comparison.is_forward_only && !keeps_rows;
+    let is_forward_only_view =
+        !comparison.new.model.kind.is_stored() && comparison.is_forward_only && !keeps_rows;
     match kind {
         ChangeKind::Metadata => Category::Metadata,
         ChangeKind::Added | ChangeKind::Removed => Category::Breaking,
@@ -58,11 +72,18 @@ fn changed_sources(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     if old.fingerprint.data != new.fingerprint.data || old.parents != new.parents {
         return Vec::new();
     }
-    new.sources.iter().map(|(source, _)| format!("the columns of {source} have changed")).collect()
+    new.sources
+        .iter()
+        .map(|(source, _)| format!("the columns of {source} have changed"))
+        .collect()
 }
 
 fn changed_parents(comparison: &ModelComparison) -> Vec<String> {
-    comparison.causes.iter().flat_map(|cause| cause.reasons.clone()).collect()
+    comparison
+        .causes
+        .iter()
+        .flat_map(|cause| cause.reasons.clone())
+        .collect()
 }
 
 fn indirect_reasons(comparison: &ModelComparison, choice: &VersionChoice) -> Vec<String> {

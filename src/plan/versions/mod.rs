@@ -93,13 +93,25 @@ pub fn assign(
         let assignment = assigner.assign(snapshot)?;
         assigner.assignments.insert(name.clone(), assignment);
     }
-    let Assigner { assignments, mut warnings, refusals, .. } = assigner;
+    let Assigner {
+        assignments,
+        mut warnings,
+        refusals,
+        ..
+    } = assigner;
     Error::all(refusals)?;
-    let has_forward_only = assignments.values().any(|assignment| assignment.origin.is_forward_only());
+    let has_forward_only = assignments
+        .values()
+        .any(|assignment| assignment.origin.is_forward_only());
     if options.effective_from.is_some() && !has_forward_only {
-        warnings.push("--effective-from changes nothing: the plan has no forward-only change".to_owned());
+        warnings.push(
+            "--effective-from changes nothing: the plan has no forward-only change".to_owned(),
+        );
     }
-    Ok(Assigned { models: assignments, warnings })
+    Ok(Assigned {
+        models: assignments,
+        warnings,
+    })
 }
 
 impl<'a> Assigner<'a> {
@@ -111,7 +123,8 @@ impl<'a> Assigner<'a> {
         let explanation = self.explain(&comparison, &choice);
         tracing::debug!(model = %new.name(), change = ?explanation.change, origin = ?choice.origin, version = %choice.manifest.version, "chose a version");
 
-        let rebuilt_from_old_rows = comparison.is_below_old_rows && !comparison.keeps_rows_with(&choice);
+        let rebuilt_from_old_rows =
+            comparison.is_below_old_rows && !comparison.keeps_rows_with(&choice);
         Ok(Assignment {
             old: comparison.old.map(|old| old.snapshot.clone()),
             change: explanation.change,
@@ -144,7 +157,8 @@ impl<'a> Assigner<'a> {
     fn guard_history(&mut self, comparison: &ModelComparison, choice: &VersionChoice) {
         let Some(prod) = comparison.prod else { return };
         let has_history = prod.snapshot.model.kind.has_history() && !prod.table.files.is_empty();
-        let leaves_it = prod.table.version != choice.manifest.version && !comparison.keeps_rows_with(choice);
+        let leaves_it =
+            prod.table.version != choice.manifest.version && !comparison.keeps_rows_with(choice);
         if !has_history || !leaves_it || comparison.is_forward_only {
             return;
         }
@@ -155,10 +169,17 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    fn warn_of_lost_forward_only_rows(&mut self, comparison: &ModelComparison, choice: &VersionChoice) {
+    fn warn_of_lost_forward_only_rows(
+        &mut self,
+        comparison: &ModelComparison,
+        choice: &VersionChoice,
+    ) {
         let model = &comparison.new.model;
         let Some(old) = comparison.old else { return };
-        if choice.origin == Origin::New && model.kind.is_incremental() && !old.table.inherited.is_empty() {
+        if choice.origin == Origin::New
+            && model.kind.is_incremental()
+            && !old.table.inherited.is_empty()
+        {
             self.warnings.push(format!(
                 "{} has kept {} through an earlier change; this plan computes those intervals with the code as it is now",
                 model.name, old.table.inherited
@@ -175,14 +196,21 @@ impl Origin {
 
 impl VersionChoice {
     fn new(manifest: impl Into<Arc<Manifest>>, origin: Origin) -> Self {
-        Self { manifest: manifest.into(), origin, is_only_renamed: false }
+        Self {
+            manifest: manifest.into(),
+            origin,
+            is_only_renamed: false,
+        }
     }
 }
 
 /// An id that no version has. `purpose` tells apart those that one plan makes for one model.
 pub fn unused_version(state: &StateView, snapshot: &Snapshot, purpose: &str) -> VersionId {
     let mut hasher = Hasher::new("version");
-    hasher.digest(snapshot.content_id()).text(purpose).text(state.next_op.to_string());
+    hasher
+        .digest(snapshot.content_id())
+        .text(purpose)
+        .text(state.next_op.to_string());
     loop {
         let version = VersionId::from(hasher.text("again").finish());
         if !state.ledger.contains(&version) {

@@ -33,7 +33,11 @@ impl<'a> VersionIndex<'a> {
         base: Option<&Environment>,
         options: &PlanOptions,
     ) -> Result<Self> {
-        let mut reusable: Vec<_> = state.ledger.iter().filter(|table| table.preview.is_none()).collect();
+        let mut reusable: Vec<_> = state
+            .ledger
+            .iter()
+            .filter(|table| table.preview.is_none())
+            .collect();
         if options.now <= options.wall {
             // These were built by a clock that was ahead.
             reusable.retain(|table| table.inputs.ahead_from.is_none());
@@ -45,23 +49,37 @@ impl<'a> VersionIndex<'a> {
         }
 
         let mut previews = HashMap::new();
-        for version in state.environments.values().flat_map(|environment| environment.versions()) {
+        for version in state
+            .environments
+            .values()
+            .flat_map(|environment| environment.versions())
+        {
             let table = state.ledger.get(version)?;
             if let Some(Preview::ForwardOnly { effective_from }) = table.preview {
                 previews.extend(table.holds.iter().map(|id| (*id, effective_from)));
             }
         }
-        Ok(Self { holders, previews, reordered: reordered(project, state, base) })
+        Ok(Self {
+            holders,
+            previews,
+            reordered: reordered(project, state, base),
+        })
     }
 }
 
 /// The models that hand a new order on to a reader whose values change. Those may depend on that order.
-fn reordered<'a>(project: &'a Project, state: &StateView, base: Option<&Environment>) -> HashSet<&'a ModelName> {
+fn reordered<'a>(
+    project: &'a Project,
+    state: &StateView,
+    base: Option<&Environment>,
+) -> HashSet<&'a ModelName> {
     let mut read_by_changed = HashSet::new();
     let mut reordered = HashSet::new();
     for (name, new) in project.snapshots.iter().rev() {
         let old = base.and_then(|base| state.snapshot(base.entries.get(name)?).ok());
-        if read_by_changed.contains(name) && old.is_some_and(|old| old.lineage.order != new.lineage.order) {
+        if read_by_changed.contains(name)
+            && old.is_some_and(|old| old.lineage.order != new.lineage.order)
+        {
             reordered.insert(name);
         }
         if reordered.contains(name) || old.is_none_or(|old| old.content_id() != new.content_id()) {
@@ -73,9 +91,16 @@ fn reordered<'a>(project: &'a Project, state: &StateView, base: Option<&Environm
 
 impl<'a> Assigner<'a> {
     /// The environment's version, or else prod's, if it has the same code all the way up.
-    pub(super) fn unchanged_version(&self, comparison: &ModelComparison<'a>) -> Option<&'a Arc<Manifest>> {
-        let mut deployed = self.usable_old(comparison).into_iter().chain(comparison.prod);
-        let unchanged = deployed.find(|deployed| deployed.snapshot.data_id() == comparison.new.data_id())?;
+    pub(super) fn unchanged_version(
+        &self,
+        comparison: &ModelComparison<'a>,
+    ) -> Option<&'a Arc<Manifest>> {
+        let mut deployed = self
+            .usable_old(comparison)
+            .into_iter()
+            .chain(comparison.prod);
+        let unchanged =
+            deployed.find(|deployed| deployed.snapshot.data_id() == comparison.new.data_id())?;
         Some(unchanged.table)
     }
 
@@ -85,12 +110,19 @@ impl<'a> Assigner<'a> {
             return None;
         }
         let mut deployed = comparison.old.into_iter().chain(comparison.prod);
-        let choice = deployed.find_map(|deployed| self.under_new_names(deployed, comparison.new))?;
-        Some(VersionChoice { is_only_renamed: true, ..choice })
+        let choice =
+            deployed.find_map(|deployed| self.under_new_names(deployed, comparison.new))?;
+        Some(VersionChoice {
+            is_only_renamed: true,
+            ..choice
+        })
     }
 
     /// Any version that was built by the same code, or else one that is known to have the same values.
-    pub(super) fn equivalent_version(&self, comparison: &ModelComparison<'a>) -> Option<&'a Arc<Manifest>> {
+    pub(super) fn equivalent_version(
+        &self,
+        comparison: &ModelComparison<'a>,
+    ) -> Option<&'a Arc<Manifest>> {
         let new = comparison.new;
         if let Some(table) = self.holder_of(new.data_id(), comparison) {
             return Some(table);
@@ -121,7 +153,13 @@ impl<'a> Assigner<'a> {
             return VersionChoice::new(table.clone(), Origin::Existing);
         }
         let moved = table.clone_as(unused_version(self.state, new, "moved"), versioned);
-        VersionChoice::new(Manifest { holds: table.holds.clone(), ..moved }, Origin::Moved)
+        VersionChoice::new(
+            Manifest {
+                holds: table.holds.clone(),
+                ..moved
+            },
+            Origin::Moved,
+        )
     }
 
     /// What an environment built before a rename was declared has none of the rows that prod will carry over.
@@ -130,7 +168,12 @@ impl<'a> Assigner<'a> {
         let new = comparison.new;
         let declares_same_renames = old.snapshot.model.renamed_from == new.model.renamed_from
             && old.snapshot.model.renamed_columns == new.model.renamed_columns;
-        let is_renamed_in_prod = |prod: Deployed| self.project.renames.succession(prod.snapshot, new).is_some();
+        let is_renamed_in_prod = |prod: Deployed| {
+            self.project
+                .renames
+                .succession(prod.snapshot, new)
+                .is_some()
+        };
         if !declares_same_renames && comparison.prod.is_some_and(is_renamed_in_prod) {
             return None;
         }
@@ -140,7 +183,8 @@ impl<'a> Assigner<'a> {
     /// The newest version that holds `id`, in any environment or in none.
     fn holder_of(&self, id: Digest, comparison: &ModelComparison) -> Option<&'a Arc<Manifest>> {
         // An older version of a table with history lacks what has happened since.
-        let has_history_in_prod = comparison.new.model.kind.has_history() && comparison.prod.is_some();
+        let has_history_in_prod =
+            comparison.new.model.kind.has_history() && comparison.prod.is_some();
         if comparison.must_keep_old_rows || has_history_in_prod || !self.project.settings.vde {
             return None;
         }
@@ -154,7 +198,10 @@ impl<'a> Assigner<'a> {
 
     /// The deployed table if the rename changes no value. It needs a clone where the names are the table's own.
     fn under_new_names(&self, deployed: Deployed, new: &Snapshot) -> Option<VersionChoice> {
-        let Deployed { snapshot: old, table } = deployed;
+        let Deployed {
+            snapshot: old,
+            table,
+        } = deployed;
         let succession = self.project.renames.succession(old, new)?;
         if !succession.is_same {
             return None;

@@ -47,8 +47,14 @@ pub fn known_options(check: &Check) -> Vec<&'static str> {
 pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
     let known = known_options(check);
     let attributes = options.get("attributes");
-    let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
-    for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {
+    let is_kept = |key: &Key| {
+        known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes"
+    };
+    for key in attributes
+        .fields()?
+        .into_iter()
+        .chain(options.fields()?.into_iter().filter(is_kept))
+    {
         let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
         if key.is_given() {
             check.options.insert(key.name().to_lowercase(), text);
@@ -56,13 +62,31 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
     }
     check.options.remove("name");
 
-    check.name = options.get("name").text()?.filter(|name| !name.is_empty()).unwrap_or_else(|| check.rule.clone());
+    check.name = options
+        .get("name")
+        .text()?
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| check.rule.clone());
     check.filters.extend(options.get("filter").text()?);
-    check.fail_when = options.get("fail").read(|text| check.read_threshold(text))?;
-    check.warn_when = options.get("warn").read(|text| check.read_threshold(text))?;
-    let only_warns = options.get("severity").or(attributes.get("severity")).read(only_warns)?;
-    check.warn_only = options.get("warn_only").flag()?.or(only_warns).unwrap_or_default();
-    check.samples = options.get("samples limit").read(|text| whole_number(text, MAX_SAMPLES))?.unwrap_or(check.samples);
+    check.fail_when = options
+        .get("fail")
+        .read(|text| check.read_threshold(text))?;
+    check.warn_when = options
+        .get("warn")
+        .read(|text| check.read_threshold(text))?;
+    let only_warns = options
+        .get("severity")
+        .or(attributes.get("severity"))
+        .read(only_warns)?;
+    check.warn_only = options
+        .get("warn_only")
+        .flag()?
+        .or(only_warns)
+        .unwrap_or_default();
+    check.samples = options
+        .get("samples limit")
+        .read(|text| whole_number(text, MAX_SAMPLES))?
+        .unwrap_or(check.samples);
 
     match &mut check.metric {
         CheckMetric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
@@ -75,10 +99,17 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
             }
         }
         CheckMetric::FailedRows { query } => {
-            match (options.get("fail query").text()?, options.get("fail condition").text()?) {
+            match (
+                options.get("fail query").text()?,
+                options.get("fail condition").text()?,
+            ) {
                 (Some(sql), None) => *query = Some(sql),
                 (None, Some(condition)) => check.filters.push(condition),
-                _ => return Err(Error::invalid("`failed rows` needs either `fail query` or `fail condition`")),
+                _ => {
+                    return Err(Error::invalid(
+                        "`failed rows` needs either `fail query` or `fail condition`",
+                    ));
+                }
             }
         }
         _ => {}
@@ -90,11 +121,15 @@ fn criteria(options: &Key, names: &[&str]) -> Result<Vec<Criterion>> {
     let criterion = |key: Key| {
         let text = || key.text().map(Option::unwrap_or_default);
         let length = |comparison| -> Result<_> {
-            let bound = key.read(|text| whole_number(text, u32::MAX as usize))?.unwrap_or_default();
+            let bound = key
+                .read(|text| whole_number(text, u32::MAX as usize))?
+                .unwrap_or_default();
             Ok(Criterion::Length(Threshold::new(comparison, bound as f64)))
         };
         let criterion = match key.name().split_once(' ').map_or("", |(_, what)| what) {
-            "values" if key.texts()?.is_empty() => return Err(key.blame(Error::invalid("expected some values"))),
+            "values" if key.texts()?.is_empty() => {
+                return Err(key.blame(Error::invalid("expected some values")));
+            }
             "values" => Criterion::Among(key.texts()?),
             "min" => Criterion::AtLeast(text()?),
             "max" => Criterion::AtMost(text()?),
@@ -103,20 +138,35 @@ fn criteria(options: &Key, names: &[&str]) -> Result<Vec<Criterion>> {
             "max length" => length(Comparison::AtMost)?,
             _ => Criterion::Matches(text()?),
         };
-        Ok(if key.name().starts_with("invalid") { Criterion::Not(Box::new(criterion)) } else { criterion })
+        Ok(if key.name().starts_with("invalid") {
+            Criterion::Not(Box::new(criterion))
+        } else {
+            criterion
+        })
     };
-    names.iter().map(|name| options.get(name)).filter(Key::is_given).map(criterion).collect()
+    names
+        .iter()
+        .map(|name| options.get(name))
+        .filter(Key::is_given)
+        .map(criterion)
+        .collect()
 }
 
 fn only_warns(severity: &str) -> Result<bool> {
     match severity.to_lowercase().as_str() {
         "warning" | "warn" | "info" | "low" => Ok(true),
         "error" | "critical" | "high" | "medium" => Ok(false),
-        _ => Err(Error::invalid(format!("expected error or warning, found `{severity}`"))),
+        _ => Err(Error::invalid(format!(
+            "expected error or warning, found `{severity}`"
+        ))),
     }
 }
 
 fn whole_number(text: &str, most: usize) -> Result<usize> {
     let number = text.parse().ok().filter(|number| *number <= most);
-    number.ok_or_else(|| Error::invalid(format!("expected a whole number up to {most}, found `{text}`")))
+    number.ok_or_else(|| {
+        Error::invalid(format!(
+            "expected a whole number up to {most}, found `{text}`"
+        ))
+    })
 }

@@ -6,21 +6,29 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::check_options::{known_options, read_options};
-use crate::config::Remarked;
-use crate::config::yaml;
 use crate::config::yaml::{Document, Key};
+use crate::config::{Remarked, yaml};
 use crate::error::{Error, Remark, Result};
 use crate::model::Check;
 use crate::name::ModelName;
 use crate::sql::Fragment;
 
-const DIMENSIONS: [&str; 8] =
-    ["completeness", "validity", "accuracy", "consistency", "uniqueness", "timeliness", "conformity", "coverage"];
+const DIMENSIONS: [&str; 8] = [
+    "completeness",
+    "validity",
+    "accuracy",
+    "consistency",
+    "uniqueness",
+    "timeliness",
+    "conformity",
+    "coverage",
+];
 /// Follows a model's name the second time that it is a key, which YAML would refuse.
 const REPEATED: &str = " ~";
 
-static KIND_DQ: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#).expect("a valid pattern"));
+static KIND_DQ: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#).expect("a valid pattern")
+});
 
 /// What one file, or one entry of it, says about one model.
 pub struct ModelChecks {
@@ -33,13 +41,21 @@ pub struct ModelChecks {
 
 /// Tells a file of checks from the other YAML files among the models, even if it does not parse.
 pub fn is_dq(file: &Fragment) -> bool {
-    file.text.lines().any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
+    file.text
+        .lines()
+        .any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
 }
 
 pub fn read(file: &Fragment) -> Remarked<Result<Vec<ModelChecks>>> {
-    let mut reader = ChecksReader { file, remarks: Vec::new() };
+    let mut reader = ChecksReader {
+        file,
+        remarks: Vec::new(),
+    };
     let checks = reader.read_file();
-    Remarked { value: checks, remarks: reader.remarks }
+    Remarked {
+        value: checks,
+        remarks: reader.remarks,
+    }
 }
 
 struct ChecksReader<'a> {
@@ -65,11 +81,23 @@ impl ChecksReader<'_> {
             ])?);
             let target = top.get("depends_on");
             let [model] = &target.texts()?[..] else {
-                return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
+                return Err(target.blame(Error::invalid(
+                    "expected the one model that the rules are about",
+                )));
             };
-            return Ok(vec![self.model_checks(&top, model, target.line(), &[top.get("rules")])?]);
+            return Ok(vec![self.model_checks(
+                &top,
+                model,
+                target.line(),
+                &[top.get("rules")],
+            )?]);
         }
-        if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
+        if top.is_given()
+            && !top
+                .fields()?
+                .iter()
+                .any(|field| field.name().eq_ignore_ascii_case("checks"))
+        {
             return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
         }
         self.remarks.extend(top.unknown_fields(&["checks"])?);
@@ -77,21 +105,42 @@ impl ChecksReader<'_> {
             let model = entry.name().split(REPEATED).next().unwrap_or_default();
             let line = entry.line();
             let entry = entry.unnamed();
-            let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
+            let is_rules = |field: &Key| {
+                !["filter", "profiles"].contains(&field.name().to_lowercase().as_str())
+            };
             let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
-            self.remarks.extend(entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?);
+            self.remarks.extend(
+                entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?,
+            );
             self.model_checks(&entry, model, line, &lists)
         };
         Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
     }
 
-    fn model_checks(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<ModelChecks> {
+    fn model_checks(
+        &mut self,
+        section: &Key,
+        model: &str,
+        line: usize,
+        lists: &[Key],
+    ) -> Result<ModelChecks> {
         let file = self.file.file.clone();
-        let model = model.parse().map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
+        let model = model
+            .parse()
+            .map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
         let filter = section.get("filter").text()?;
-        let rules = lists.iter().flat_map(|list| list.items().into_iter().map(move |item| (list.name(), item)));
-        let checks =
-            rules.map(|(list, item)| self.check(&item, filter.as_ref(), Some(list).filter(|name| *name != "rules")));
+        let rules = lists.iter().flat_map(|list| {
+            list.items()
+                .into_iter()
+                .map(move |item| (list.name(), item))
+        });
+        let checks = rules.map(|(list, item)| {
+            self.check(
+                &item,
+                filter.as_ref(),
+                Some(list).filter(|name| *name != "rules"),
+            )
+        });
         Ok(ModelChecks {
             model,
             checks: Error::gather(checks)?,
@@ -101,29 +150,50 @@ impl ChecksReader<'_> {
         })
     }
 
-    fn check(&mut self, item: &Key, filter: Option<&String>, dimension: Option<&str>) -> Result<Check> {
-        let fields = if item.value.is_object() { item.fields()? } else { Vec::new() };
+    fn check(
+        &mut self,
+        item: &Key,
+        filter: Option<&String>,
+        dimension: Option<&str>,
+    ) -> Result<Check> {
+        let fields = if item.value.is_object() {
+            item.fields()?
+        } else {
+            Vec::new()
+        };
         let (rule, options) = match fields.first() {
             Some(first) => (first.name().to_owned(), first.unnamed()),
-            None => (yaml::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
+            None => (
+                yaml::scalar(item.value).unwrap_or_default(),
+                item.absent("").unnamed(),
+            ),
         };
         let file = self.file;
         let line = options.line();
         let beside = fields.get(1).map(Key::name);
         let mut read = || {
             if let Some(option) = beside {
-                return Err(Error::invalid(format!("`{option}` stands beside `{rule}`, not under it"))
-                    .hint("indent a rule's options further than the rule"));
+                return Err(Error::invalid(format!(
+                    "`{option}` stands beside `{rule}`, not under it"
+                ))
+                .hint("indent a rule's options further than the rule"));
             }
-            let mut check = Check { file: file.file.clone(), line, ..Check::of_rule(&rule)? };
+            let mut check = Check {
+                file: file.file.clone(),
+                line,
+                ..Check::of_rule(&rule)?
+            };
             if let Some(name) = dimension {
-                check.options.insert("dimension".to_owned(), name.to_lowercase());
+                check
+                    .options
+                    .insert("dimension".to_owned(), name.to_lowercase());
             }
             if let Some(sql) = filter {
                 check.options.insert("model filter".to_owned(), sql.clone());
                 check.filters.push(sql.clone());
             }
-            self.remarks.extend(options.unknown_fields(&known_options(&check))?);
+            self.remarks
+                .extend(options.unknown_fields(&known_options(&check))?);
             read_options(&mut check, &options)?;
             check.finish()?;
             Ok(check)
@@ -155,5 +225,9 @@ fn with_distinct_models(text: &str) -> String {
         }
         line.to_owned()
     };
-    text.lines().enumerate().map(line).map(|line| line + "\n").collect()
+    text.lines()
+        .enumerate()
+        .map(line)
+        .map(|line| line + "\n")
+        .collect()
 }

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::config::yaml;
 use crate::config::yaml::Key;
-use crate::config::{Config, files_in, has_extension, read_text};
+use crate::config::{Config, files_in, has_extension, read_text, yaml};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::name::ModelName;
@@ -25,19 +24,29 @@ pub struct ExternalEntry {
 
 /// The file in the project's root, which need not exist.
 pub fn main_file(config: &Config) -> &'static str {
-    NAMES.into_iter().find(|name| config.root.join(name).is_file()).unwrap_or(NAMES[0])
+    NAMES
+        .into_iter()
+        .find(|name| config.root.join(name).is_file())
+        .unwrap_or(NAMES[0])
 }
 
 pub fn files(config: &Config) -> Result<Vec<PathBuf>> {
     let main = Some(config.root.join(main_file(config))).filter(|path| path.is_file());
     let all = main.into_iter().chain(files_in(config, "external_models")?);
-    Ok(all.filter(|path| has_extension(path, &["yaml", "yml"])).collect())
+    Ok(all
+        .filter(|path| has_extension(path, &["yaml", "yml"]))
+        .collect())
 }
 
 /// A file with a fault lists nothing: `Definitions` reports it.
 pub fn everywhere(config: &Config) -> Vec<ExternalEntry> {
     let read = |path: PathBuf| in_file(config, &read_text(config, &path).ok()?).ok();
-    files(config).unwrap_or_default().into_iter().filter_map(read).flatten().collect()
+    files(config)
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(read)
+        .flatten()
+        .collect()
 }
 
 /// The entries for the chosen gateway.
@@ -45,16 +54,28 @@ pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<ExternalEntry>> {
     let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let mut all = Vec::new();
     for (position, entry) in document.root().items().iter().enumerate() {
-        let is_chosen = |gateway: String| config.gateway.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(&gateway));
+        let is_chosen = |gateway: String| {
+            config
+                .gateway
+                .as_ref()
+                .is_some_and(|own| own.eq_ignore_ascii_case(&gateway))
+        };
         let applies = entry.get("gateway").text()?.is_none_or(is_chosen);
-        let Some(name) = entry.get("name").read(str::parse)?.filter(|_| applies) else { continue };
+        let Some(name) = entry.get("name").read(str::parse)?.filter(|_| applies) else {
+            continue;
+        };
         let column = |key: &Key| Ok((key.name().to_owned(), key.text()?.unwrap_or_default()));
         all.push(ExternalEntry {
             position,
             name,
             has_path: entry.get("path").is_given(),
             dialect: entry.get("dialect").read(str::parse).unwrap_or_default(),
-            columns: entry.get("columns").fields()?.iter().map(column).collect::<Result<_>>()?,
+            columns: entry
+                .get("columns")
+                .fields()?
+                .iter()
+                .map(column)
+                .collect::<Result<_>>()?,
         });
     }
     Ok(all)

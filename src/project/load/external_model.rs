@@ -36,7 +36,11 @@ pub struct ExternalFiles {
 impl ExternalFiles {
     /// Only DuckDB's grammar has the `{...}` that some options need.
     pub fn dialect(&self, default: Dialect) -> Dialect {
-        if self.query().contains(" = {") { Dialect::DuckDb } else { default }
+        if self.query().contains(" = {") {
+            Dialect::DuckDb
+        } else {
+            default
+        }
     }
 
     /// As in `SELECT * FROM read_csv('in/*.csv', "delim" = ';')`. Each name and value is quoted.
@@ -49,20 +53,34 @@ impl ExternalFiles {
         for (name, value) in &self.options {
             arguments.push(format!("{} = {}", quote_name(name), as_sql(value)));
         }
-        format!("SELECT * FROM {}({})", self.format.function(), arguments.join(", "))
+        format!(
+            "SELECT * FROM {}({})",
+            self.format.function(),
+            arguments.join(", ")
+        )
     }
 }
 
 impl ExternalModel {
     /// A view of the files, with those of the project's `variables` that its paths and audits use.
     pub fn into_model(self, variables: &BTreeMap<String, macros::Value>) -> Result<Model> {
-        let query = Fragment { file: self.file.clone(), line: self.line, text: self.files.query() };
-        let definition = Fragment { text: self.text_for_diffs(&query.text), ..query.clone() };
+        let query = Fragment {
+            file: self.file.clone(),
+            line: self.line,
+            text: self.files.query(),
+        };
+        let definition = Fragment {
+            text: self.text_for_diffs(&query.text),
+            ..query.clone()
+        };
         let mut mentioned = macros::mentioned(&query.tokens(self.dialect.syntax())?);
         let mut model = Model::new(self.name, Kind::External, self.dialect, definition);
         for audit in self.audits {
             mentioned.extend(audit.mentioned()?);
-            model.audits.push(Audit { line: self.line, ..audit });
+            model.audits.push(Audit {
+                line: self.line,
+                ..audit
+            });
         }
         if let Some(description) = self.description {
             model.labels.insert("description".to_owned(), description);

@@ -1,21 +1,36 @@
 //! `external_models.yaml`: files under a name. Each becomes a model that is a view of its files.
 
 use super::external_model::{ExternalFiles, ExternalModel};
-
-use crate::config::Config;
-use crate::config::Remarked;
-use crate::config::yaml;
 use crate::config::yaml::{Key, require_set};
+use crate::config::{Config, Remarked, yaml};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, FileFormat, Model};
+use crate::model::{
+    Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, FileFormat, Model,
+};
 use crate::name::ModelName;
 use crate::sql::Fragment;
 
-const HONOURED: [&str; 7] = ["name", "path", "format", "options", "columns", "gateway", "description"];
+const HONOURED: [&str; 7] = [
+    "name",
+    "path",
+    "format",
+    "options",
+    "columns",
+    "gateway",
+    "description",
+];
 const AUDIT_KEYS: [&str; 2] = ["audits", "assertions"];
-const WITHOUT_EFFECT: [&str; 8] =
-    ["dialect", "owner", "tags", "terms", "grain", "grains", "column_descriptions", "column_tags"];
+const WITHOUT_EFFECT: [&str; 8] = [
+    "dialect",
+    "owner",
+    "tags",
+    "terms",
+    "grain",
+    "grains",
+    "column_descriptions",
+    "column_tags",
+];
 
 pub enum External {
     Located(Box<Model>),
@@ -37,20 +52,32 @@ pub fn read(
             let error = Error::invalid("expected a list of external models");
             return Err(root.blame(error.hint("start each with `- name: schema.table`")));
         }
-        let is_chosen =
-            |gateway: &str| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway));
+        let is_chosen = |gateway: &str| {
+            config
+                .gateway
+                .as_ref()
+                .is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway))
+        };
         let mut externals = Vec::new();
         for entry in root.items() {
             let Some(name) = entry.get("name").text()? else {
                 return Err(entry.blame(Error::invalid("an external model has no `name`")));
             };
-            if entry.get("gateway").text()?.is_some_and(|gateway| !is_chosen(&gateway)) {
+            if entry
+                .get("gateway")
+                .text()?
+                .is_some_and(|gateway| !is_chosen(&gateway))
+            {
                 continue;
             }
-            remarks.extend(entry.unknown_fields(&[&HONOURED[..], &AUDIT_KEYS, &WITHOUT_EFFECT].concat())?);
+            remarks.extend(
+                entry.unknown_fields(&[&HONOURED[..], &AUDIT_KEYS, &WITHOUT_EFFECT].concat())?,
+            );
             let line = entry.get("name").line();
             let external = read_entry(&entry, &name, line, defaults, audits);
-            externals.push(external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?);
+            externals.push(
+                external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?,
+            );
         }
         Ok(externals)
     })
@@ -64,7 +91,9 @@ fn read_entry(
     audits: &[AuditDefinition],
 ) -> Result<External> {
     let name: ModelName = name.parse()?;
-    let Some(files) = read_files(entry, &name)? else { return Ok(External::Unlocated(name)) };
+    let Some(files) = read_files(entry, &name)? else {
+        return Ok(External::Unlocated(name));
+    };
     let columns = read_columns(entry)?;
     let dialect = files.dialect(defaults.dialect());
     let external = ExternalModel {
@@ -77,13 +106,17 @@ fn read_entry(
         file: entry.file.to_owned(),
         line,
     };
-    Ok(External::Located(Box::new(external.into_model(&defaults.variables)?)))
+    Ok(External::Located(Box::new(
+        external.into_model(&defaults.variables)?,
+    )))
 }
 
 /// `None` if the entry has no `path`.
 fn read_files(entry: &Key, name: &ModelName) -> Result<Option<ExternalFiles>> {
     let paths = entry.get("path").texts()?;
-    let Some(first_path) = paths.first() else { return Ok(None) };
+    let Some(first_path) = paths.first() else {
+        return Ok(None);
+    };
     let named_format = entry.get("format").text()?;
     let Some(format) = FileFormat::of_path(named_format.as_ref().unwrap_or(first_path)) else {
         return Err(Error::invalid(format!("cannot tell the format of {name}"))
@@ -94,18 +127,28 @@ fn read_files(entry: &Key, name: &ModelName) -> Result<Option<ExternalFiles>> {
         require_set(option.value).map_err(|error| option.blame(error))?;
         options.push((option.name().to_owned(), option.value.clone()));
     }
-    Ok(Some(ExternalFiles { format, paths, options }))
+    Ok(Some(ExternalFiles {
+        format,
+        paths,
+        options,
+    }))
 }
 
 fn read_columns(entry: &Key) -> Result<Vec<DeclaredColumn>> {
-    let column = |key: &Key| Ok(DeclaredColumn { name: key.name().to_owned(), of: key.text()?.unwrap_or_default() });
+    let column = |key: &Key| {
+        Ok(DeclaredColumn {
+            name: key.name().to_owned(),
+            of: key.text()?.unwrap_or_default(),
+        })
+    };
     entry.get("columns").fields()?.iter().map(column).collect()
 }
 
 fn read_audits(entry: &Key, defined: &[AuditDefinition], dialect: Dialect) -> Result<Vec<Audit>> {
     let mut audits = Vec::new();
     for item in AUDIT_KEYS.iter().flat_map(|key| entry.get(key).items()) {
-        let audit = audit_call(&item, dialect).and_then(|call| call.resolve(defined.iter(), dialect));
+        let audit =
+            audit_call(&item, dialect).and_then(|call| call.resolve(defined.iter(), dialect));
         audits.extend(audit.map_err(|error| item.blame(error))?);
     }
     Ok(audits)

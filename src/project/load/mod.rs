@@ -20,8 +20,7 @@ use bytes::Bytes;
 use rayon::prelude::*;
 
 use self::externals::External;
-use crate::config::Remarked;
-use crate::config::{Config, files_in, has_extension, read_text};
+use crate::config::{Config, Remarked, files_in, has_extension, read_text};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{AuditDefinition, Defaults, Kind, Model, standalone_audit};
@@ -70,7 +69,9 @@ impl Definitions {
         }
         if !without_effect.is_empty() {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
-            remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
+            remarks.push(Remark::Notice(format!(
+                "these model properties have no effect here: {names}"
+            )));
         }
         definitions.check_renames();
         definitions.note_secrets();
@@ -79,7 +80,10 @@ impl Definitions {
             errors = definitions.errors.len(),
             "read the project's files"
         );
-        Ok(Remarked { value: definitions, remarks })
+        Ok(Remarked {
+            value: definitions,
+            remarks,
+        })
     }
 
     /// Only the external models, which can be queried before any plan.
@@ -87,25 +91,42 @@ impl Definitions {
         let mut definitions = Self::default();
         for project in config.projects() {
             let defaults = &project.defaults;
-            definitions.add_externals(project, defaults, &Self::default().read_audits(project, defaults)?)?;
+            definitions.add_externals(
+                project,
+                defaults,
+                &Self::default().read_audits(project, defaults)?,
+            )?;
         }
         Ok(definitions)
     }
 
     /// Adds the standalone audits, and returns the others.
-    fn read_audits(&mut self, config: &Config, defaults: &Defaults) -> Result<Vec<AuditDefinition>> {
+    fn read_audits(
+        &mut self,
+        config: &Config,
+        defaults: &Defaults,
+    ) -> Result<Vec<AuditDefinition>> {
         let mut audits: Vec<AuditDefinition> = Vec::new();
-        for path in files_in(config, "audits")?.iter().filter(|path| has_extension(path, &["sql"])) {
-            let read =
-                read_text(config, path).and_then(|file| AuditDefinition::read_file(&file, config.defaults.dialect()));
+        for path in files_in(config, "audits")?
+            .iter()
+            .filter(|path| has_extension(path, &["sql"]))
+        {
+            let read = read_text(config, path)
+                .and_then(|file| AuditDefinition::read_file(&file, config.defaults.dialect()));
             for audit in self.or_note_error(read) {
                 if let Some(first) = audits.iter().find(|first| first.name == audit.name) {
-                    let error =
-                        Error::invalid(format!("the audit `{}` is also defined in {}", audit.name, first.query.file));
+                    let error = Error::invalid(format!(
+                        "the audit `{}` is also defined in {}",
+                        audit.name, first.query.file
+                    ));
                     self.errors.push(audit.query.locate(error));
                 }
                 self.audits += 1;
-                match audit.standalone.as_ref().map(|header| standalone_audit(&audit, header, defaults)) {
+                match audit
+                    .standalone
+                    .as_ref()
+                    .map(|header| standalone_audit(&audit, header, defaults))
+                {
                     Some(Ok(model)) => self.add(model, None),
                     Some(Err(error)) => self.errors.push(error),
                     None => audits.push(audit),
@@ -123,8 +144,9 @@ impl Definitions {
     ) -> Result<Vec<Remark>> {
         let mut remarks = Vec::new();
         for path in self::external_entries::files(config)? {
-            let read = read_text(config, &path)
-                .and_then(|file| externals::read(&file, config, defaults, audits).pass_on(&mut remarks));
+            let read = read_text(config, &path).and_then(|file| {
+                externals::read(&file, config, defaults, audits).pass_on(&mut remarks)
+            });
             for external in self.or_note_error(read) {
                 match external {
                     External::Located(model) => self.add(*model, None),
@@ -157,14 +179,18 @@ impl Definitions {
     fn check_renames(&mut self) {
         let mut successors = HashMap::new();
         for model in self.models.values() {
-            let Some(former) = &model.renamed_from else { continue };
+            let Some(former) = &model.renamed_from else {
+                continue;
+            };
             let fault = match successors.insert(former, &model.name) {
                 _ if *former == model.name => format!("{former} cannot be renamed from itself"),
                 Some(other) => format!("both {other} and {} are renamed from {former}", model.name),
                 None => continue,
             };
-            let error = Error::invalid(fault).hint("`renamed_from` gives the name that this one model had before");
-            self.errors.push(model.locate_property("renamed_from", error));
+            let error = Error::invalid(fault)
+                .hint("`renamed_from` gives the name that this one model had before");
+            self.errors
+                .push(model.locate_property("renamed_from", error));
         }
     }
 
@@ -178,7 +204,10 @@ impl Definitions {
 
     fn add(&mut self, model: Model, seed: Option<Bytes>) {
         if let Some(first) = self.models.get(&model.name) {
-            let error = Error::invalid(format!("{} is also defined in {}", model.name, first.definition.file));
+            let error = Error::invalid(format!(
+                "{} is also defined in {}",
+                model.name, first.definition.file
+            ));
             self.errors.push(model.definition.locate(error));
             return;
         }

@@ -1,5 +1,10 @@
 //! Definitions for work on part of a project: some models come from the files, and the others from what is deployed.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
 use super::Definitions;
 use crate::config::Config;
 use crate::model::{Kind, Model};
@@ -7,9 +12,6 @@ use crate::name::ModelName;
 use crate::project::graph::ModelGraph;
 use crate::semantic::Semantics;
 use crate::snapshot::Snapshot;
-use rayon::prelude::*;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 impl Definitions {
     /// Adds the deployed models of the projects that are not being read, so that a plan of one leaves the rest alone.
@@ -20,12 +22,24 @@ impl Definitions {
         deployed: &BTreeMap<ModelName, Arc<Snapshot>>,
     ) -> Option<BTreeSet<ModelName>> {
         let own: BTreeSet<ModelName> = self.models.keys().cloned().collect();
-        let local: Vec<&String> = config.projects().filter_map(|project| project.defaults.project()).collect();
+        let local: Vec<&String> = config
+            .projects()
+            .filter_map(|project| project.defaults.project())
+            .collect();
         let is_foreign = |model: &Model| {
-            !local.is_empty() && model.labels.get("project").is_some_and(|project| !local.contains(&project))
+            !local.is_empty()
+                && model
+                    .labels
+                    .get("project")
+                    .is_some_and(|project| !local.contains(&project))
         };
-        for snapshot in deployed.values().filter(|snapshot| is_foreign(&snapshot.model)) {
-            self.models.entry(snapshot.name().clone()).or_insert_with(|| snapshot.model.clone());
+        for snapshot in deployed
+            .values()
+            .filter(|snapshot| is_foreign(&snapshot.model))
+        {
+            self.models
+                .entry(snapshot.name().clone())
+                .or_insert_with(|| snapshot.model.clone());
             if !own.contains(snapshot.name()) {
                 self.held.insert(snapshot.name().clone(), snapshot.clone());
             }
@@ -38,16 +52,33 @@ impl Definitions {
     }
 
     /// Keeps the local definitions of the selected models, and takes the others as they are deployed.
-    pub fn keep_changes_of(&mut self, selected: &BTreeSet<ModelName>, deployed: &BTreeMap<ModelName, Arc<Snapshot>>) {
+    pub fn keep_changes_of(
+        &mut self,
+        selected: &BTreeSet<ModelName>,
+        deployed: &BTreeMap<ModelName, Arc<Snapshot>>,
+    ) {
         // A rename is one change, although it has two names.
-        let former = selected.iter().filter_map(|name| self.models.get(name)?.renamed_from.clone());
-        let gone: BTreeSet<ModelName> = former.filter(|name| !self.models.contains_key(name)).collect();
+        let former = selected
+            .iter()
+            .filter_map(|name| self.models.get(name)?.renamed_from.clone());
+        let gone: BTreeSet<ModelName> = former
+            .filter(|name| !self.models.contains_key(name))
+            .collect();
         self.models.retain(|name, model| {
-            selected.contains(name) || (model.kind == Kind::External && !deployed.contains_key(name))
+            selected.contains(name)
+                || (model.kind == Kind::External && !deployed.contains_key(name))
         });
-        let others = deployed.iter().filter(|(name, _)| !selected.contains(*name) && !gone.contains(*name));
-        self.held = others.map(|(name, snapshot)| (name.clone(), snapshot.clone())).collect();
-        self.models.extend(self.held.iter().map(|(name, snapshot)| (name.clone(), snapshot.model.clone())));
+        let others = deployed
+            .iter()
+            .filter(|(name, _)| !selected.contains(*name) && !gone.contains(*name));
+        self.held = others
+            .map(|(name, snapshot)| (name.clone(), snapshot.clone()))
+            .collect();
+        self.models.extend(
+            self.held
+                .iter()
+                .map(|(name, snapshot)| (name.clone(), snapshot.model.clone())),
+        );
         self.note_secrets();
     }
 

@@ -14,47 +14,85 @@ use crate::sql::Fragment;
 use crate::sql::macros::{Routine, Value};
 
 /// Finds the names in a file that cannot be imported.
-static NAMES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"@model\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)"#).expect("a valid pattern"));
+static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"@model\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)"#).expect("a valid pattern")
+});
 
 impl Definitions {
     /// Imports the files of `project`. Returns its defaults with the macros and signals among them, and its models.
-    pub fn read_python(&mut self, first: &Config, project: &Config) -> Result<(Defaults, Vec<FoundModel>)> {
+    pub fn read_python(
+        &mut self,
+        first: &Config,
+        project: &Config,
+    ) -> Result<(Defaults, Vec<FoundModel>)> {
         let mut files = Vec::new();
         let mut root = relative(project, &project.root);
         if !root.is_empty() {
             root = format!("{}/", root.trim_end_matches('/'));
         }
         for folder in ["macros", "signals", "models"] {
-            for path in files_in(project, folder)?.iter().filter(|path| has_extension(path, &["py"])) {
+            for path in files_in(project, folder)?
+                .iter()
+                .filter(|path| has_extension(path, &["py"]))
+            {
                 let file = read_text(project, path)?;
-                if file.text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#')) {
-                    files.push(file.file.strip_prefix(&root).unwrap_or(&file.file).to_owned());
+                if file
+                    .text
+                    .lines()
+                    .map(str::trim)
+                    .any(|line| !line.is_empty() && !line.starts_with('#'))
+                {
+                    files.push(
+                        file.file
+                            .strip_prefix(&root)
+                            .unwrap_or(&file.file)
+                            .to_owned(),
+                    );
                 }
             }
         }
         if files.is_empty() {
             return Ok((project.defaults.clone(), Vec::new()));
         }
-        let Discovered { macros, models, faults, requirements, .. } =
-            first.python.discover(&root, &files, project.defaults.dialect())?;
+        let Discovered {
+            macros,
+            models,
+            faults,
+            requirements,
+            ..
+        } = first
+            .python
+            .discover(&root, &files, project.defaults.dialect())?;
         self.settings.requirements.extend(requirements);
         for fault in faults {
-            let text = fault.entry.as_ref().and_then(|file| read_text(first, &first.root.join(file)).ok());
+            let text = fault
+                .entry
+                .as_ref()
+                .and_then(|file| read_text(first, &first.root.join(file)).ok());
             let names = text.iter().flat_map(|file| NAMES.captures_iter(&file.text));
-            self.unreadable.extend(names.filter_map(|found| found[1].parse::<crate::name::ModelName>().ok()));
+            self.unreadable
+                .extend(names.filter_map(|found| found[1].parse::<crate::name::ModelName>().ok()));
             self.errors.push(fault.into());
         }
         let mut defined: BTreeMap<String, Arc<Routine>> = BTreeMap::new();
         for found in macros {
             let routine = found.routine;
             if let Some(other) = defined.insert(routine.role.key(&routine.name), routine.clone()) {
-                let error = Error::invalid(format!("`{}` is also defined in {}", routine.name, source(&other).file));
-                self.errors.push(source(&routine).locate(error.at_line(found.line)));
+                let error = Error::invalid(format!(
+                    "`{}` is also defined in {}",
+                    routine.name,
+                    source(&other).file
+                ));
+                self.errors
+                    .push(source(&routine).locate(error.at_line(found.line)));
             }
         }
         let mut defaults = project.defaults.clone();
-        defaults.variables.extend(defined.into_iter().map(|(key, routine)| (key, Value::Python(routine))));
+        defaults.variables.extend(
+            defined
+                .into_iter()
+                .map(|(key, routine)| (key, Value::Python(routine))),
+        );
         Ok((defaults, models))
     }
 }
@@ -64,14 +102,26 @@ pub fn read_model(
     defaults: &Defaults,
     audits: &[crate::model::AuditDefinition],
 ) -> Result<ReadModels> {
-    let [before, after, on_update] = found.statements.each_ref().map(|statements| statements.join("\n;"));
+    let [before, after, on_update] = found
+        .statements
+        .each_ref()
+        .map(|statements| statements.join("\n;"));
     let around = [
         format!("{};{before}\n;", found.header),
         format!(";{after}\n;ON_VIRTUAL_UPDATE_BEGIN;{on_update}\n;ON_VIRTUAL_UPDATE_END;"),
     ];
-    read_python_model(&source(&found.routine), around, (&found.routine, found.is_sql), defaults, audits)
+    read_python_model(
+        &source(&found.routine),
+        around,
+        (&found.routine, found.is_sql),
+        defaults,
+        audits,
+    )
 }
 
 fn source(routine: &Routine) -> Fragment {
-    routine.source().map_or_else(|| Fragment::whole("", ""), |module| Fragment::whole(&module.file, &module.text))
+    routine.source().map_or_else(
+        || Fragment::whole("", ""),
+        |module| Fragment::whole(&module.file, &module.text),
+    )
 }

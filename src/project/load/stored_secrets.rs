@@ -19,16 +19,28 @@ impl Definitions {
         variables.extend(settings.further_variables.values());
         for model in self.models.values() {
             variables.push(&model.variables);
-            let statements = model.pre_statements.iter().chain(&model.post_statements).chain(&model.on_virtual_update);
+            let statements = model
+                .pre_statements
+                .iter()
+                .chain(&model.post_statements)
+                .chain(&model.on_virtual_update);
             let from_yaml = statements.filter(|statement| statement.file != model.definition.file);
             texts.extend(from_yaml.map(|statement| statement.text.clone()));
             if model.kind == Kind::External {
                 texts.push(model.definition.text.clone());
             }
         }
-        texts.extend(variables.into_iter().flat_map(|variables| variables.values()).map(|value| value.sql()));
+        texts.extend(
+            variables
+                .into_iter()
+                .flat_map(|variables| variables.values())
+                .map(|value| value.sql()),
+        );
         texts.sort_unstable();
         texts.dedup();
-        self.settings.secrets = texts.iter().flat_map(|text| secrets::found_in(text)).collect::<Secrets>();
+        self.settings.secrets = texts
+            .iter()
+            .flat_map(|text| secrets::found_in(text))
+            .collect::<Secrets>();
     }
 }

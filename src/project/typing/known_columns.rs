@@ -38,7 +38,15 @@ impl<'a> KnownColumns<'a> {
         project: Option<&'a Project>,
     ) -> Self {
         let names = NameIndex::new(definitions.models.keys());
-        Self { config, definitions, engine, project, names, listed: OnceLock::new(), found: Mutex::default() }
+        Self {
+            config,
+            definitions,
+            engine,
+            project,
+            names,
+            listed: OnceLock::new(),
+            found: Mutex::default(),
+        }
     }
 
     pub fn model(&self, name: &ModelName) -> Option<&'a Model> {
@@ -47,23 +55,37 @@ impl<'a> KnownColumns<'a> {
 
     /// Why the model's file could not be read, if it could not.
     pub fn faults_of(&self, name: &ModelName) -> Option<Error> {
-        let name = NameIndex::new(&self.definitions.unreadable).find(name)?.clone();
+        let name = NameIndex::new(&self.definitions.unreadable)
+            .find(name)?
+            .clone();
         let defines = |file: &String| {
-            let text = read_text(self.config, &self.config.root.join(file)).map(|file| file.text).unwrap_or_default();
+            let text = read_text(self.config, &self.config.root.join(file))
+                .map(|file| file.text)
+                .unwrap_or_default();
             let words: Vec<&str> = text
                 .split(|ch: char| ch.is_whitespace() || "(),".contains(ch))
                 .filter(|word| !word.is_empty())
                 .collect();
-            words.windows(2).any(|pair| pair[0].eq_ignore_ascii_case("name") && pair[1].parse() == Ok(name.clone()))
+            words.windows(2).any(|pair| {
+                pair[0].eq_ignore_ascii_case("name") && pair[1].parse() == Ok(name.clone())
+            })
         };
         let is_own = |error: &&Error| {
-            error.problems().iter().filter_map(|problem| problem.place.as_ref()?.file.as_ref()).any(defines)
+            error
+                .problems()
+                .iter()
+                .filter_map(|problem| problem.place.as_ref()?.file.as_ref())
+                .any(defines)
         };
-        Error::all(self.definitions.errors.iter().filter(is_own).cloned()).and_then(|()| self.definitions.check()).err()
+        Error::all(self.definitions.errors.iter().filter(is_own).cloned())
+            .and_then(|()| self.definitions.check())
+            .err()
     }
 
     fn is_unreadable(&self, name: &ModelName) -> bool {
-        NameIndex::new(&self.definitions.unreadable).find(name).is_some()
+        NameIndex::new(&self.definitions.unreadable)
+            .find(name)
+            .is_some()
     }
 
     /// Whether the name is a model, however broken, or is listed as an external one.
@@ -78,7 +100,11 @@ impl<'a> KnownColumns<'a> {
 
     fn listed(&self, name: &ModelName) -> Option<&ExternalEntry> {
         let (names, all) = self.listed.get_or_init(|| {
-            let all: Vec<ExternalEntry> = self.config.projects().flat_map(external_entries::everywhere).collect();
+            let all: Vec<ExternalEntry> = self
+                .config
+                .projects()
+                .flat_map(external_entries::everywhere)
+                .collect();
             (NameIndex::new(all.iter().map(|listed| &listed.name)), all)
         });
         let name = names.find(name)?;
@@ -93,7 +119,9 @@ impl<'a> KnownColumns<'a> {
             let typed = |(name, of): &(String, String)| {
                 Column::new(
                     name,
-                    self.engine.parse_type(of, listed.dialect.unwrap_or(dialect)).unwrap_or(Type::Unknown),
+                    self.engine
+                        .parse_type(of, listed.dialect.unwrap_or(dialect))
+                        .unwrap_or(Type::Unknown),
                 )
             };
             if listed.columns.is_empty() {
@@ -101,7 +129,10 @@ impl<'a> KnownColumns<'a> {
             }
             return Some(listed.columns.iter().map(typed).collect());
         };
-        if let Some(snapshot) = self.project.and_then(|project| project.snapshots.get(&model.name)) {
+        if let Some(snapshot) = self
+            .project
+            .and_then(|project| project.snapshots.get(&model.name))
+        {
             return Some(snapshot.columns.clone());
         }
         if readers.contains(&&model.name) {
@@ -115,13 +146,26 @@ impl<'a> KnownColumns<'a> {
             // Under a parent of unknown types, the types that come out would be guesses.
             let is_own = self.names.find(parent) == Some(&model.name);
             let columns = self.columns_under(parent, &readers);
-            shape(parent, columns.filter(|columns| is_own || columns.iter().all(|column| column.of != Type::Unknown)))
+            shape(
+                parent,
+                columns.filter(|columns| {
+                    is_own || columns.iter().all(|column| column.of != Type::Unknown)
+                }),
+            )
         };
-        let seed = model.kind.seed_content().and_then(|content| self.definitions.seeds.get(&content).cloned());
-        let informed = with_parent_columns(model, &|parent| self.columns_under(parent, &readers)).ok()?;
+        let seed = model
+            .kind
+            .seed_content()
+            .and_then(|content| self.definitions.seeds.get(&content).cloned());
+        let informed =
+            with_parent_columns(model, &|parent| self.columns_under(parent, &readers)).ok()?;
         let described = self.engine.describe(&informed, &shapes, seed).ok();
-        let columns = described.map(|described| described.columns).or_else(|| written_columns(&informed, self.engine));
-        self.found.lock().insert(model.name.clone(), columns.clone());
+        let columns = described
+            .map(|described| described.columns)
+            .or_else(|| written_columns(&informed, self.engine));
+        self.found
+            .lock()
+            .insert(model.name.clone(), columns.clone());
         columns
     }
 
@@ -132,26 +176,52 @@ impl<'a> KnownColumns<'a> {
                 .ok()
                 .filter(|model| model.parent_columns.is_some())
         };
-        self.definitions.models.values().filter_map(filled).map(Cow::into_owned).collect()
+        self.definitions
+            .models
+            .values()
+            .filter_map(filled)
+            .map(Cow::into_owned)
+            .collect()
     }
 }
 
 /// From the header, or else from the names and casts of the outermost SELECT, if it names each column once.
 pub fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
-    let typed = |sql: &str| engine.parse_type(sql, model.dialect).unwrap_or(Type::Unknown);
+    let typed = |sql: &str| {
+        engine
+            .parse_type(sql, model.dialect)
+            .unwrap_or(Type::Unknown)
+    };
     if !model.columns.is_empty() {
-        return Some(model.columns.iter().map(|column| Column::new(&column.name, typed(&column.of))).collect());
+        return Some(
+            model
+                .columns
+                .iter()
+                .map(|column| Column::new(&column.name, typed(&column.of)))
+                .collect(),
+        );
     }
     let query = model.render(Window::made_up(0)).ok()?;
     let column = |item: &SelectItem| {
         let of = match item {
             SelectItem::UnnamedExpr(Expr::Cast { data_type, .. })
-            | SelectItem::ExprWithAlias { expr: Expr::Cast { data_type, .. }, .. } => typed(&data_type.to_string()),
+            | SelectItem::ExprWithAlias {
+                expr: Expr::Cast { data_type, .. },
+                ..
+            } => typed(&data_type.to_string()),
             _ => Type::Unknown,
         };
-        Some(Column::new(model.dialect.syntax().spell(output_name(item)?), of))
+        Some(Column::new(
+            model.dialect.syntax().spell(output_name(item)?),
+            of,
+        ))
     };
-    let columns: Vec<Column> = outer_selects(&query).first()?.projection.iter().map(column).collect::<Option<_>>()?;
+    let columns: Vec<Column> = outer_selects(&query)
+        .first()?
+        .projection
+        .iter()
+        .map(column)
+        .collect::<Option<_>>()?;
     let names: HashSet<_> = columns.iter().map(|column| &column.name).collect();
     (!columns.is_empty() && names.len() == columns.len()).then_some(columns)
 }
@@ -164,16 +234,26 @@ pub fn with_parent_columns<'m>(
     let mut informed = Cow::Borrowed(model);
     if model.needs_parent_columns()? {
         let parents = tables_of(model.render(Window::made_up(0))?, model.dialect).into_iter();
-        let typed = |name: &ModelName| columns(name).filter(|all| all.iter().all(|column| column.of != Type::Unknown));
-        informed.to_mut().parent_columns =
-            Some(parents.filter_map(|(name, _)| Some((name.clone(), typed(&name)?))).collect());
+        let typed = |name: &ModelName| {
+            columns(name).filter(|all| all.iter().all(|column| column.of != Type::Unknown))
+        };
+        informed.to_mut().parent_columns = Some(
+            parents
+                .filter_map(|(name, _)| Some((name.clone(), typed(&name)?)))
+                .collect(),
+        );
     }
     Ok(informed)
 }
 
 pub fn shape(name: &ModelName, columns: Option<Vec<Column>>) -> Result<Arc<TableShape>> {
-    let columns = columns.ok_or_else(|| Error::invalid(format!("the columns of {name} are not known")))?;
-    Ok(Arc::new(TableShape::outside(name.to_string(), name.as_str(), columns)))
+    let columns =
+        columns.ok_or_else(|| Error::invalid(format!("the columns of {name} are not known")))?;
+    Ok(Arc::new(TableShape::outside(
+        name.to_string(),
+        name.as_str(),
+        columns,
+    )))
 }
 
 /// The SELECTs that give the query's rows. The first names its columns.

@@ -71,7 +71,12 @@ impl Project {
         let mut errors = [definitions.errors.clone(), cycles].concat();
         let mut typing = match Typing::new(definitions, &graph, untouched, state, env, engine) {
             Ok(typing) => typing,
-            Err(error) => return Remarked { value: Err(error), remarks: Vec::new() },
+            Err(error) => {
+                return Remarked {
+                    value: Err(error),
+                    remarks: Vec::new(),
+                };
+            }
         };
         let stored_tables = typing.plain.lock().clone();
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
@@ -85,7 +90,10 @@ impl Project {
         }
         let remarks = typing.into_remarks();
         if let Err(error) = Error::all(errors) {
-            return Remarked { value: Err(error), remarks };
+            return Remarked {
+                value: Err(error),
+                remarks,
+            };
         }
         let project = Self {
             snapshots,
@@ -94,11 +102,18 @@ impl Project {
             semantics: definitions.semantics.clone().into(),
             renames: Default::default(),
         };
-        Remarked { value: Ok(project), remarks }
+        Remarked {
+            value: Ok(project),
+            remarks,
+        }
     }
 
     /// For looking at part of a project, where hooks would name models that are left out.
-    pub fn without_hooks(mut definitions: Definitions, state: &StateView, engine: &Engine) -> Result<Self> {
+    pub fn without_hooks(
+        mut definitions: Definitions,
+        state: &StateView,
+        engine: &Engine,
+    ) -> Result<Self> {
         definitions.settings = AppliedSettings::default();
         Self::build(&mut definitions, state, &EnvName::prod(), engine).ignore_remarks()
     }
@@ -115,9 +130,15 @@ impl<'a> Typing<'a> {
     ) -> Result<Self> {
         let environments = target_first(state, env);
         let mut deployed: HashMap<_, Vec<&Arc<Snapshot>>> = HashMap::new();
-        for entry in environments.iter().flat_map(|environment| environment.entries.values()) {
+        for entry in environments
+            .iter()
+            .flat_map(|environment| environment.entries.values())
+        {
             let snapshot = state.snapshot(entry)?;
-            deployed.entry((snapshot.name(), snapshot.fingerprint.data)).or_default().push(snapshot);
+            deployed
+                .entry((snapshot.name(), snapshot.fingerprint.data))
+                .or_default()
+                .push(snapshot);
         }
         let plain = crate::snapshot::plain_tables_in(&state.plain_tables, env)
             .into_iter()
@@ -140,14 +161,25 @@ impl<'a> Typing<'a> {
     }
 
     /// Types models whose parents are typed already, in parallel. Adds them to `snapshots`, and returns their errors.
-    fn type_layer(&mut self, layer: Vec<&ModelName>, snapshots: &mut IndexMap<ModelName, Arc<Snapshot>>) -> Vec<Error> {
+    fn type_layer(
+        &mut self,
+        layer: Vec<&ModelName>,
+        snapshots: &mut IndexMap<ModelName, Arc<Snapshot>>,
+    ) -> Vec<Error> {
         let definitions = self.definitions;
-        let models: Vec<&Model> = layer.into_iter().filter_map(|name| definitions.models.get(name)).collect();
+        let models: Vec<&Model> = layer
+            .into_iter()
+            .filter_map(|name| definitions.models.get(name))
+            .collect();
         // Models with statements go one at a time, as two of them may use one scratch table.
-        let sequential: Vec<_> =
-            models.iter().map(|model| model.has_statements().then(|| self.type_model(model))).collect();
+        let sequential: Vec<_> = models
+            .iter()
+            .map(|model| model.has_statements().then(|| self.type_model(model)))
+            .collect();
         let all = sequential.into_par_iter().zip(&models);
-        let results: Vec<_> = all.map(|(typed, model)| typed.unwrap_or_else(|| self.type_model(model))).collect();
+        let results: Vec<_> = all
+            .map(|(typed, model)| typed.unwrap_or_else(|| self.type_model(model)))
+            .collect();
         let mut errors = Vec::new();
         for (model, (typed, error)) in models.into_iter().zip(results) {
             if let Typed::Snapshot(snapshot, _) = &typed {
@@ -163,7 +195,9 @@ impl<'a> Typing<'a> {
         let mut remarks = Vec::from_iter(self.warnings.into_inner());
         let skipped = Vec::from_iter(self.skipped.into_inner()).join(", ");
         if !skipped.is_empty() {
-            remarks.push(Remark::Notice(format!("these statements mean nothing here, and are skipped: {skipped}")));
+            remarks.push(Remark::Notice(format!(
+                "these statements mean nothing here, and are skipped: {skipped}"
+            )));
         }
         remarks
     }
@@ -194,18 +228,32 @@ impl<'a> Typing<'a> {
             Ok(query) => query,
             Err(error) => return model.query.as_ref().map(|_| error),
         };
-        let has_columns = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..) | Typed::Broken(Some(_))));
-        let error = if self.graph.edges[&model.name].parents.keys().all(has_columns)
+        let has_columns = |name| {
+            matches!(
+                self.typed.get(name),
+                Some(Typed::Snapshot(..) | Typed::Broken(Some(_)))
+            )
+        };
+        let error = if self.graph.edges[&model.name]
+            .parents
+            .keys()
+            .all(has_columns)
             && !self.graph.edges[&model.name].reads_itself
             && !model.needs_parent_columns().ok()?
         {
-            self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).err()
+            self.engine
+                .type_query(&query, model.dialect, &|name| self.shape(name))
+                .err()
         } else {
-            let unknown =
-                tables_of(query, model.dialect).into_iter().filter(|(name, _)| self.graph.names.find(name).is_none());
-            Error::all(unknown.filter_map(|(name, span)| Some(self.shape(&name).err()?.at(span)))).err()
+            let unknown = tables_of(query, model.dialect)
+                .into_iter()
+                .filter(|(name, _)| self.graph.names.find(name).is_none());
+            Error::all(unknown.filter_map(|(name, span)| Some(self.shape(&name).err()?.at(span))))
+                .err()
         };
-        error?.only(ErrorKind::NotFound).map(|error| model.locate(error))
+        error?
+            .only(ErrorKind::NotFound)
+            .map(|error| model.locate(error))
     }
 
     fn snapshot_of(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
@@ -215,9 +263,18 @@ impl<'a> Typing<'a> {
         }
     }
 
-    fn shape_seen_by(&self, model: &Model, columns: &[Column], name: &ModelName) -> Result<Arc<TableShape>> {
+    fn shape_seen_by(
+        &self,
+        model: &Model,
+        columns: &[Column],
+        name: &ModelName,
+    ) -> Result<Arc<TableShape>> {
         if name.schema() == Some(BATCH_SCHEMA) || self.graph.names.find(name) == Some(&model.name) {
-            return Ok(Arc::new(TableShape::outside(model.name.to_string(), "", columns.to_vec())));
+            return Ok(Arc::new(TableShape::outside(
+                model.name.to_string(),
+                "",
+                columns.to_vec(),
+            )));
         }
         self.shape(name)
     }
@@ -227,47 +284,72 @@ impl<'a> Typing<'a> {
             Ok(name) => name,
             Err(unknown) => {
                 let plain = self.plain.lock().get(reference).cloned();
-                let shape = plain
-                    .map(|columns| Arc::new(TableShape::outside(reference.to_string(), reference.as_str(), columns)));
+                let shape = plain.map(|columns| {
+                    Arc::new(TableShape::outside(
+                        reference.to_string(),
+                        reference.as_str(),
+                        columns,
+                    ))
+                });
                 return shape.ok_or_else(|| self.unknown_table(reference, unknown));
             }
         };
         match self.typed.get(name) {
-            Some(Typed::Snapshot(snapshot, shape)) => {
-                Ok(shape.get_or_init(|| Arc::new(TableShape::of(snapshot))).clone())
-            }
+            Some(Typed::Snapshot(snapshot, shape)) => Ok(shape
+                .get_or_init(|| Arc::new(TableShape::of(snapshot)))
+                .clone()),
             Some(Typed::Broken(Some(shape))) => Ok(shape.clone()),
             _ => Err(Error::invalid(format!("{name} cannot be read here"))),
         }
     }
 
     fn unknown_table(&self, name: &ModelName, unknown: Error) -> Error {
-        let entry = format!("- name: {}\n  path: data/{}/*.parquet", quote_text(name.as_str()), name.table());
-        if crate::name::NameIndex::new(&self.definitions.unlocated).find(name).is_some() {
+        let entry = format!(
+            "- name: {}\n  path: data/{}/*.parquet",
+            quote_text(name.as_str()),
+            name.table()
+        );
+        if crate::name::NameIndex::new(&self.definitions.unlocated)
+            .find(name)
+            .is_some()
+        {
             return Error::not_found(format!(
                 "the external model {name} has no `path`, and other databases are not contacted"
             ))
             .hint("export it to Parquet, CSV or JSON, and name the files in external_models.yaml")
             .detail(entry);
         }
-        if unknown.problems().iter().any(|problem| problem.hint.is_some()) {
+        if unknown
+            .problems()
+            .iter()
+            .any(|problem| problem.hint.is_some())
+        {
             return unknown;
         }
-        unknown.hint("if it is a source, name its files in external_models.yaml").detail(entry)
+        unknown
+            .hint("if it is a source, name its files in external_models.yaml")
+            .detail(entry)
     }
 }
 
 fn target_first<'a>(state: &'a StateView, env: &EnvName) -> Vec<&'a Environment> {
-    let mut environments: Vec<&Environment> = state.environments.values().map(AsRef::as_ref).collect();
+    let mut environments: Vec<&Environment> =
+        state.environments.values().map(AsRef::as_ref).collect();
     environments.sort_by_key(|other| (other.name != *env, !other.name.is_prod()));
     environments
 }
 
 /// Nothing says what a declared parent gives to the rows, so all of it counts.
-fn add_declared<'s>(described: &mut ModelDescription, parents: impl Iterator<Item = &'s Arc<Snapshot>>) {
+fn add_declared<'s>(
+    described: &mut ModelDescription,
+    parents: impl Iterator<Item = &'s Arc<Snapshot>>,
+) {
     for parent in parents {
         let rows = &mut described.lineage.rows.digest;
-        *rows = Hasher::new("depends_on").digest(*rows).digest(parent.content_id()).finish();
+        *rows = Hasher::new("depends_on")
+            .digest(*rows)
+            .digest(parent.content_id())
+            .finish();
     }
 }
 

@@ -14,10 +14,15 @@ pub fn columns_after(
     dialect: Dialect,
     engine: &Engine,
 ) -> Result<Option<Vec<Column>>> {
-    let Some(table) = statement.target() else { return Ok(None) };
+    let Some(table) = statement.target() else {
+        return Ok(None);
+    };
     let typed = |column: &DeclaredColumn| engine.parse_column(&column.name, &column.of, dialect);
-    let existing =
-        || before.map(<[Column]>::to_vec).ok_or_else(|| Error::not_found(format!("there is no table `{table}`")));
+    let existing = || {
+        before
+            .map(<[Column]>::to_vec)
+            .ok_or_else(|| Error::not_found(format!("there is no table `{table}`")))
+    };
     let position = |columns: &[Column], name: &str| {
         find_column(columns, name).ok_or_else(|| {
             Error::not_found(format!("{table} has no column `{name}`"))
@@ -25,14 +30,21 @@ pub fn columns_after(
         })
     };
     Ok(Some(match statement {
-        Statement::Create { if_absent: true, .. } if before.is_some() => existing()?,
-        Statement::Create { replace: false, temporary: false, .. } if before.is_some() => {
+        Statement::Create {
+            if_absent: true, ..
+        } if before.is_some() => existing()?,
+        Statement::Create {
+            replace: false,
+            temporary: false,
+            ..
+        } if before.is_some() => {
             return Err(Error::invalid(format!("the table {table} exists already"))
                 .hint("write CREATE TABLE IF NOT EXISTS, or CREATE OR REPLACE TABLE"));
         }
-        Statement::Create { contents: Contents::Columns(columns), .. } => {
-            columns.iter().map(typed).collect::<Result<_>>()?
-        }
+        Statement::Create {
+            contents: Contents::Columns(columns),
+            ..
+        } => columns.iter().map(typed).collect::<Result<_>>()?,
         Statement::Create { .. } => query_columns
             .iter()
             .map(|column| Column::new(&column.name, column.of.clone().or_known(&Type::Text)))
@@ -42,7 +54,11 @@ pub fn columns_after(
             for name in named.iter() {
                 position(&columns, name)?;
             }
-            let wanted = if named.is_empty() { columns.len() } else { named.len() };
+            let wanted = if named.is_empty() {
+                columns.len()
+            } else {
+                named.len()
+            };
             if query_columns.len() != wanted {
                 return Err(Error::invalid(format!(
                     "the INSERT gives {} values for {wanted} columns of {table}",
@@ -54,14 +70,22 @@ pub fn columns_after(
         Statement::Alter { change, .. } => {
             let mut columns = existing()?;
             match change {
-                Alteration::AddColumn { column, if_absent } if find_column(&columns, &column.name).is_some() => {
+                Alteration::AddColumn { column, if_absent }
+                    if find_column(&columns, &column.name).is_some() =>
+                {
                     if !if_absent {
-                        return Err(Error::invalid(format!("{table} has a column `{}` already", column.name))
-                            .hint("write ADD COLUMN IF NOT EXISTS"));
+                        return Err(Error::invalid(format!(
+                            "{table} has a column `{}` already",
+                            column.name
+                        ))
+                        .hint("write ADD COLUMN IF NOT EXISTS"));
                     }
                 }
                 Alteration::AddColumn { column, .. } => columns.push(typed(column)?),
-                Alteration::DropColumn { name, if_exists: true } if find_column(&columns, name).is_none() => {}
+                Alteration::DropColumn {
+                    name,
+                    if_exists: true,
+                } if find_column(&columns, name).is_none() => {}
                 Alteration::DropColumn { .. } if columns.len() == 1 => {
                     return Err(Error::invalid(format!("{table} has only one column")));
                 }
@@ -71,7 +95,9 @@ pub fn columns_after(
             }
             columns
         }
-        Statement::Drop { if_exists: true, .. } => return Ok(None),
+        Statement::Drop {
+            if_exists: true, ..
+        } => return Ok(None),
         Statement::Drop { .. } => {
             existing()?;
             return Ok(None);

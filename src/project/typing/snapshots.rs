@@ -1,5 +1,11 @@
 //! Makes the snapshot of one model whose parents are typed: the deployed one if nothing changed, else a new one.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
 use super::known_columns::written_columns;
 use super::{Typing, add_declared, described_by, sources};
 use crate::engine::ModelDescription;
@@ -8,10 +14,6 @@ use crate::hash::Digest;
 use crate::model::{Kind, Model};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Snapshot};
-use rayon::prelude::*;
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
 impl Typing<'_> {
     pub(super) fn snapshot(&self, model: &Model) -> Result<Arc<Snapshot>> {
@@ -19,10 +21,17 @@ impl Typing<'_> {
         let model = &*self.with_graph_facts(model)?;
         let (data, metadata) = match self.untouched.get(&model.name) {
             Some(applied) => (applied.fingerprint.data, applied.fingerprint.metadata),
-            None => (Fingerprint::data_hash(model)?, Fingerprint::metadata_hash(model)?),
+            None => (
+                Fingerprint::data_hash(model)?,
+                Fingerprint::metadata_hash(model)?,
+            ),
         };
         let upstream = Fingerprint::upstream_hash(
-            edges.parents.keys().filter_map(|name| self.snapshot_of(name)).map(|parent| parent.data_id()),
+            edges
+                .parents
+                .keys()
+                .filter_map(|name| self.snapshot_of(name))
+                .map(|parent| parent.data_id()),
         );
         self.check_depends_on(model)?;
         model.check_dated_paths()?;
@@ -32,14 +41,25 @@ impl Typing<'_> {
             return Ok(applied);
         }
 
-        let deployed = self.deployed.get(&(&model.name, data)).into_iter().flatten();
-        let deployed = deployed.copied().filter(|known| known.parents_without_files == upstream);
+        let deployed = self
+            .deployed
+            .get(&(&model.name, data))
+            .into_iter()
+            .flatten();
+        let deployed = deployed
+            .copied()
+            .filter(|known| known.parents_without_files == upstream);
         let deployed: Vec<&Arc<Snapshot>> = deployed.collect();
-        let (described, parents) = match deployed.iter().find(|known| self.has_same_sources(known)) {
+        let (described, parents) = match deployed.iter().find(|known| self.has_same_sources(known))
+        {
             Some(known) => {
-                let fingerprint = Fingerprint { metadata, ..known.fingerprint };
-                let is_same =
-                    |other: &Snapshot| other.fingerprint == fingerprint && other.prerequisites == edges.prerequisites;
+                let fingerprint = Fingerprint {
+                    metadata,
+                    ..known.fingerprint
+                };
+                let is_same = |other: &Snapshot| {
+                    other.fingerprint == fingerprint && other.prerequisites == edges.prerequisites
+                };
                 if let Some(same) = deployed.iter().find(|other| is_same(other)) {
                     return Ok(Arc::clone(same));
                 }
@@ -47,10 +67,18 @@ impl Typing<'_> {
             }
             None => self.describe_anew(model, &deployed, upstream)?,
         };
-        let ModelDescription { columns, lineage, sources } = described;
+        let ModelDescription {
+            columns,
+            lineage,
+            sources,
+        } = described;
         Ok(Arc::new(Snapshot {
             model: model.clone(),
-            fingerprint: Fingerprint { data, metadata, parents },
+            fingerprint: Fingerprint {
+                data,
+                metadata,
+                parents,
+            },
             parents_without_files: upstream,
             parents: edges.parents.keys().cloned().collect(),
             prerequisites: edges.prerequisites.clone(),
@@ -72,15 +100,26 @@ impl Typing<'_> {
     ) -> Result<(ModelDescription, Digest)> {
         let mut described = self.describe(model)?;
         let declared = &self.graph.edges[&model.name].declared;
-        add_declared(&mut described, declared.iter().filter_map(|name| self.snapshot_of(name)));
+        add_declared(
+            &mut described,
+            declared.iter().filter_map(|name| self.snapshot_of(name)),
+        );
         // Files that changed without changing what the model reads or gives change nothing.
-        let alike = deployed.iter().find(|known| sources::reads_alike(known, &described));
-        let alike =
-            alike.or_else(|| deployed.iter().find(|known| self.only_gains_unreadable_columns(known, &described)));
+        let alike = deployed
+            .iter()
+            .find(|known| sources::reads_alike(known, &described));
+        let alike = alike.or_else(|| {
+            deployed
+                .iter()
+                .find(|known| self.only_gains_unreadable_columns(known, &described))
+        });
         if let Some(known) = alike {
             return Ok((described_by(known), known.fingerprint.parents));
         }
-        let taken: Vec<Digest> = deployed.iter().map(|known| known.fingerprint.parents).collect();
+        let taken: Vec<Digest> = deployed
+            .iter()
+            .map(|known| known.fingerprint.parents)
+            .collect();
         let parents = sources::parents_hash(model, &described, upstream, &taken);
         self.warn_of_unreadable_columns(model, &described);
         self.keep_applied_digests(model, &mut described);
@@ -95,7 +134,10 @@ impl Typing<'_> {
             informed.to_mut().reads_itself = edges.reads_itself;
         }
         if model.needs_parent_columns()? {
-            let columns = edges.parents.keys().map(|name| Ok((name.clone(), self.shape(name)?.columns.clone())));
+            let columns = edges
+                .parents
+                .keys()
+                .map(|name| Ok((name.clone(), self.shape(name)?.columns.clone())));
             informed.to_mut().parent_columns = Some(columns.collect::<Result<_>>()?);
         }
         let embedded = self.varying_embedded_parents(model);
@@ -112,13 +154,27 @@ impl Typing<'_> {
     fn varying_embedded_parents(&self, model: &Model) -> Vec<Model> {
         let mut varying = BTreeMap::new();
         for name in self.graph.edges[&model.name].parents.keys() {
-            let Some(parent) = self.snapshot_of(name) else { continue };
+            let Some(parent) = self.snapshot_of(name) else {
+                continue;
+            };
             if parent.model.kind != Kind::Embedded {
                 continue;
             }
-            varying.extend(parent.model.embedded.iter().map(|above| (&above.name, above.clone())));
+            varying.extend(
+                parent
+                    .model
+                    .embedded
+                    .iter()
+                    .map(|above| (&above.name, above.clone())),
+            );
             if parent.model.varies_with_time() {
-                varying.insert(name, Model { embedded: Vec::new(), ..parent.model.clone() });
+                varying.insert(
+                    name,
+                    Model {
+                        embedded: Vec::new(),
+                        ..parent.model.clone()
+                    },
+                );
             }
         }
         varying.into_values().collect()
@@ -138,7 +194,10 @@ impl Typing<'_> {
         }
         let described = self.engine.describe(model, &shapes, self.seed(model)?)?;
         match self.with_applied_types(model, &described) {
-            Some(sources) => Ok(self.engine.describe_again(model, &sources, &shapes).unwrap_or(described)),
+            Some(sources) => Ok(self
+                .engine
+                .describe_again(model, &sources, &shapes)
+                .unwrap_or(described)),
             None => Ok(described),
         }
     }
@@ -147,13 +206,19 @@ impl Typing<'_> {
     fn describe_reading_itself(&self, model: &Model) -> Result<ModelDescription> {
         const GUESSES: usize = 5;
         let unknown = || {
-            let error =
-                Error::invalid(format!("{} reads itself, so its types cannot be told from its query", model.name));
-            model.definition.locate(error.hint("list them in the header, as in columns (id INT, day DATE)"))
+            let error = Error::invalid(format!(
+                "{} reads itself, so its types cannot be told from its query",
+                model.name
+            ));
+            model
+                .definition
+                .locate(error.hint("list them in the header, as in columns (id INT, day DATE)"))
         };
         let mut own = written_columns(model, self.engine).ok_or_else(unknown)?;
         for _ in 0..GUESSES {
-            let described = self.engine.describe(model, &|name| self.shape_seen_by(model, &own, name), None)?;
+            let described =
+                self.engine
+                    .describe(model, &|name| self.shape_seen_by(model, &own, name), None)?;
             if described.columns == own {
                 return Ok(described);
             }
@@ -163,10 +228,15 @@ impl Typing<'_> {
     }
 
     fn seed(&self, model: &Model) -> Result<Option<bytes::Bytes>> {
-        let Kind::Seed { content, .. } = &model.kind else { return Ok(None) };
+        let Kind::Seed { content, .. } = &model.kind else {
+            return Ok(None);
+        };
         match self.definitions.seeds.get(content) {
             Some(bytes) => Ok(Some(bytes.clone())),
-            None => Err(Error::bug(format!("the file of {} was not read", model.name))),
+            None => Err(Error::bug(format!(
+                "the file of {} was not read",
+                model.name
+            ))),
         }
     }
 }

@@ -23,11 +23,16 @@ impl Typing<'_> {
         let engine = self.engine;
         if known.has_fixed_sources() && model.varies_with_time() {
             let planned = |source: &Source| known.planned_columns(source).unwrap_or_default();
-            let sources = engine.dated_sources_due(model, &planned).unwrap_or_default();
+            let sources = engine
+                .dated_sources_due(model, &planned)
+                .unwrap_or_default();
             return sources.iter().all(|(source, now)| now == planned(source));
         }
         known.sources.iter().all(|(source, columns)| {
-            engine.source_columns(source, model.dialect, columns).ok().is_none_or(|now| now == *columns)
+            engine
+                .source_columns(source, model.dialect, columns)
+                .ok()
+                .is_none_or(|now| now == *columns)
         })
     }
 
@@ -39,23 +44,39 @@ impl Typing<'_> {
         model: &Model,
         now: &ModelDescription,
     ) -> Option<Vec<(Source, Vec<Column>)>> {
-        let applied = self.environments.first().and_then(|env| self.applied_in(env, &model.name))?;
+        let applied = self
+            .environments
+            .first()
+            .and_then(|env| self.applied_in(env, &model.name))?;
         let mut sources = now.sources.clone();
         for (source, columns) in &mut sources {
-            let Some(planned) = applied.planned_columns(source).filter(|planned| planned != columns) else { continue };
-            let Some(settled) = self.columns_expecting(model, source, planned) else { continue };
+            let Some(planned) = applied
+                .planned_columns(source)
+                .filter(|planned| planned != columns)
+            else {
+                continue;
+            };
+            let Some(settled) = self.columns_expecting(model, source, planned) else {
+                continue;
+            };
             let has_lost_rows = |table: &Arc<Manifest>| {
                 !table.inputs.irreplaceable().is_empty()
-                    && table.inputs.all_sources().any(|read| read.paths == source.paths)
+                    && table
+                        .inputs
+                        .all_sources()
+                        .any(|read| read.paths == source.paths)
             };
-            let keeps_text =
-                applied.model.definition.text == model.definition.text || self.state.ledger.iter().any(has_lost_rows);
-            for kept in
-                settled.into_iter().filter(|kept| (keeps_text || !is_untyped(&kept.of)) && planned.contains(kept))
+            let keeps_text = applied.model.definition.text == model.definition.text
+                || self.state.ledger.iter().any(has_lost_rows);
+            for kept in settled
+                .into_iter()
+                .filter(|kept| (keeps_text || !is_untyped(&kept.of)) && planned.contains(kept))
             {
                 // An edit also takes in the nanoseconds that the applied type cut off.
                 let position = find_column(columns, &kept.name);
-                if let Some(position) = position.filter(|at| keeps_text || columns[*at].of != Type::TimestampNs) {
+                if let Some(position) =
+                    position.filter(|at| keeps_text || columns[*at].of != Type::TimestampNs)
+                {
                     columns[position].of = kept.of;
                     if keeps_text {
                         columns[position].subtype = kept.subtype;
@@ -66,22 +87,41 @@ impl Typing<'_> {
         (sources != now.sources).then_some(sources)
     }
 
-    fn columns_expecting(&self, model: &Model, source: &Source, planned: &[Column]) -> Option<Vec<Column>> {
+    fn columns_expecting(
+        &self,
+        model: &Model,
+        source: &Source,
+        planned: &[Column],
+    ) -> Option<Vec<Column>> {
         if !model.varies_with_time() {
-            return self.engine.source_columns(source, model.dialect, planned).ok();
+            return self
+                .engine
+                .source_columns(source, model.dialect, planned)
+                .ok();
         }
         let expected = |other: &Source| if other == source { planned } else { &[] };
         let of_all_days = self.engine.dated_sources_due(model, &expected).ok()?;
-        of_all_days.into_iter().find(|(other, _)| other == source).map(|(_, columns)| columns)
+        of_all_days
+            .into_iter()
+            .find(|(other, _)| other == source)
+            .map(|(_, columns)| columns)
     }
 
     /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
-    pub(super) fn only_gains_unreadable_columns(&self, known: &Snapshot, now: &ModelDescription) -> bool {
+    pub(super) fn only_gains_unreadable_columns(
+        &self,
+        known: &Snapshot,
+        now: &ModelDescription,
+    ) -> bool {
         let mut sources = now.sources.clone();
         let mut gained = Vec::new();
         for (source, columns) in &mut sources {
-            let mut faults = self.engine.source_faults(source, known.model.dialect, columns);
-            faults.retain(|(name, _)| find_column(known.planned_columns(source).unwrap_or_default(), name).is_none());
+            let mut faults = self
+                .engine
+                .source_faults(source, known.model.dialect, columns);
+            faults.retain(|(name, _)| {
+                find_column(known.planned_columns(source).unwrap_or_default(), name).is_none()
+            });
             columns.retain(|column| faults.iter().all(|(name, _)| *name != column.name));
             gained.extend(faults);
         }
@@ -89,7 +129,10 @@ impl Typing<'_> {
             return false;
         }
         for (column, fault) in gained {
-            self.warn_of(&fault, &format!("{} goes on without the new column `{column}`", known.name()));
+            self.warn_of(
+                &fault,
+                &format!("{} goes on without the new column `{column}`", known.name()),
+            );
         }
         true
     }
@@ -98,8 +141,15 @@ impl Typing<'_> {
     pub(super) fn warn_of_unreadable_columns(&self, model: &Model, described: &ModelDescription) {
         for (source, columns) in described.sources.iter().filter(|_| !model.kind.is_stored()) {
             for (column, fault) in self.engine.source_faults(source, model.dialect, columns) {
-                if described.lineage.inputs().contains(&InputColumn(source.to_string(), column.clone())) {
-                    self.warn_of(&fault, &format!("a query of {} that needs `{column}` will fail", model.name));
+                if described
+                    .lineage
+                    .inputs()
+                    .contains(&InputColumn(source.to_string(), column.clone()))
+                {
+                    self.warn_of(
+                        &fault,
+                        &format!("a query of {} that needs `{column}` will fail", model.name),
+                    );
                 }
             }
         }
@@ -107,8 +157,15 @@ impl Typing<'_> {
 
     fn warn_of(&self, fault: &Error, outcome: &str) {
         for problem in fault.problems() {
-            let hint = problem.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-            self.warnings.lock().insert(Remark::Warning(format!("{outcome}: {}{hint}", problem.message)));
+            let hint = problem
+                .hint
+                .as_ref()
+                .map(|hint| format!("; {hint}"))
+                .unwrap_or_default();
+            self.warnings.lock().insert(Remark::Warning(format!(
+                "{outcome}: {}{hint}",
+                problem.message
+            )));
         }
     }
 }
@@ -129,18 +186,28 @@ fn has_bytes(of: &Type) -> bool {
 
 /// Whether `known`, which has the same code and parents, reads and gives the same columns.
 pub fn reads_alike(known: &Snapshot, now: &ModelDescription) -> bool {
-    known.columns == now.columns && columns_read(&known.model, &described_by(known)) == columns_read(&known.model, now)
+    known.columns == now.columns
+        && columns_read(&known.model, &described_by(known)) == columns_read(&known.model, now)
 }
 
 /// The parents' part of the fingerprint. `taken` are those of applied snapshots that read other columns.
-pub fn parents_hash(model: &Model, described: &ModelDescription, upstream: Digest, taken: &[Digest]) -> Digest {
+pub fn parents_hash(
+    model: &Model,
+    described: &ModelDescription,
+    upstream: Digest,
+    taken: &[Digest],
+) -> Digest {
     if described.sources.is_empty() {
         return upstream;
     }
     let mut hash = Fingerprint::with_columns_from_files(upstream, &described.columns);
     let given: BTreeSet<_> = described.columns.iter().map(spelled).collect();
     for (name, of) in columns_read(model, described).difference(&given) {
-        hash = Hasher::new("read").digest(hash).text(name).text(of).finish();
+        hash = Hasher::new("read")
+            .digest(hash)
+            .text(name)
+            .text(of)
+            .finish();
     }
     // The first release hashed only the columns that are given.
     while taken.contains(&hash) {
@@ -156,7 +223,8 @@ fn columns_read(model: &Model, described: &ModelDescription) -> BTreeSet<(String
     let mut read = BTreeSet::new();
     for (source, columns) in &described.sources {
         let is_read = |column: &&Column| {
-            mentions(&column.name) || inputs.contains(&InputColumn(source.to_string(), column.name.clone()))
+            mentions(&column.name)
+                || inputs.contains(&InputColumn(source.to_string(), column.name.clone()))
         };
         read.extend(columns.iter().filter(is_read).map(spelled));
     }

@@ -13,8 +13,7 @@ use crate::functions::registry::is_aggregate;
 use crate::model::{Check, Column, Condition, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::ModelName;
 use crate::project::statements::PlacedStatement;
-use crate::project::{Hook, hook_statements};
-use crate::project::{Stage, columns_after, model_statements, tables_of};
+use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements, tables_of};
 use crate::semantic::{Layer, Probe};
 use crate::snapshot::Snapshot;
 use crate::sql::{Fragment, bind, parse_query, tokenize};
@@ -32,22 +31,47 @@ impl Typing<'_> {
         errors.extend(self.check_hook(Hook::BeforeAll).err());
         self.plain.lock().extend(after_models);
         for model in self.definitions.models.values() {
-            errors.extend(self.check_own_statements(model, &model.on_virtual_update, None).err());
+            errors.extend(
+                self.check_own_statements(model, &model.on_virtual_update, None)
+                    .err(),
+            );
         }
         errors.extend(self.check_hook(Hook::AfterAll).err());
         for snapshot in snapshots.values() {
-            errors.extend(self.check_audits(snapshot, |position| snapshot.late_audits.contains(&position)).err());
+            errors.extend(
+                self.check_audits(snapshot, |position| {
+                    snapshot.late_audits.contains(&position)
+                })
+                .err(),
+            );
         }
-        errors.extend(snapshots.values().filter_map(|snapshot| self.check_signals(&snapshot.model).err()));
-        let watched: Vec<_> = snapshots.values().filter(|snapshot| snapshot.model.is_watched()).collect();
-        errors.par_extend(watched.par_iter().filter_map(|snapshot| self.check_checks(snapshot).err()));
+        errors.extend(
+            snapshots
+                .values()
+                .filter_map(|snapshot| self.check_signals(&snapshot.model).err()),
+        );
+        let watched: Vec<_> = snapshots
+            .values()
+            .filter(|snapshot| snapshot.model.is_watched())
+            .collect();
+        errors.par_extend(
+            watched
+                .par_iter()
+                .filter_map(|snapshot| self.check_checks(snapshot).err()),
+        );
         errors.extend(self.check_semantics(snapshots).err());
         errors
     }
 
     pub(super) fn check_hook(&self, hook: Hook) -> Result<()> {
         let settings = &self.definitions.settings;
-        let statements = hook_statements(settings, hook, self.env, self.definitions.models.keys(), self.engine.now)?;
+        let statements = hook_statements(
+            settings,
+            hook,
+            self.env,
+            self.definitions.models.keys(),
+            self.engine.now,
+        )?;
         self.check_statements(&statements, settings.dialect, None)
     }
 
@@ -70,7 +94,9 @@ impl Typing<'_> {
             .is_some_and(|known| known.iter().any(|known| Arc::ptr_eq(known, snapshot)));
         let is_unchecked = !is_deployed || !snapshot.prerequisites.is_empty();
         let mut results = vec![
-            self.check_audits(snapshot, |position| is_unchecked && !snapshot.late_audits.contains(&position)),
+            self.check_audits(snapshot, |position| {
+                is_unchecked && !snapshot.late_audits.contains(&position)
+            }),
             self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)),
         ];
         if !is_deployed {
@@ -83,9 +109,16 @@ impl Typing<'_> {
         let model = &snapshot.model;
         let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
         let mut errors = Vec::new();
-        for (_, audit) in model.audits.iter().enumerate().filter(|(position, _)| which(*position)) {
+        for (_, audit) in model
+            .audits
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| which(*position))
+        {
             let query = audit.render(model, Window::made_up(0));
-            if let Err(error) = query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes)) {
+            if let Err(error) =
+                query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes))
+            {
                 errors.push(audit.locate(model, error));
             }
         }
@@ -94,35 +127,61 @@ impl Typing<'_> {
 
     fn check_signals(&self, model: &Model) -> Result<()> {
         let check = |signal: &Signal| match signal.condition(model, Window::made_up(0))? {
-            Condition::Sql(query) => self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).map(drop),
+            Condition::Sql(query) => self
+                .engine
+                .type_query(&query, model.dialect, &|name| self.shape(name))
+                .map(drop),
             Condition::FileExists(_) | Condition::Delay(_) => Ok(()),
         };
         // The file that a query reads may be what it waits for.
         let fault = |signal| check(signal).err().filter(|error| !error.is_missing_file());
-        let built_in = model.signals.iter().filter(|signal| signal.routine(model).is_none());
+        let built_in = model
+            .signals
+            .iter()
+            .filter(|signal| signal.routine(model).is_none());
         Error::all(built_in.filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
     }
 
     /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.
     fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
-        let table = Measured { model, columns, window: Window::made_up(0) };
+        let table = Measured {
+            model,
+            columns,
+            window: Window::made_up(0),
+        };
         let typed = |check: &Check| {
             let measure = table.measure(check)?;
-            let scan = measure.aggregate.map(|aggregate| table.scan(&[&aggregate])).transpose()?;
+            let scan = measure
+                .aggregate
+                .map(|aggregate| table.scan(&[&aggregate]))
+                .transpose()?;
             let mut queries = scan.iter().chain(&measure.offenders);
-            match queries.find_map(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).err())
-            {
+            match queries.find_map(|query| {
+                self.engine
+                    .type_query(query, model.dialect, &|name| self.shape(name))
+                    .err()
+            }) {
                 Some(error) if error.kind() == ErrorKind::NotFound => return Err(error),
                 Some(error) => {
-                    self.warnings.lock().insert(Remark::Warning(check.locate(error).to_string()));
+                    self.warnings
+                        .lock()
+                        .insert(Remark::Warning(check.locate(error).to_string()));
                 }
                 None => {}
             }
             Ok(())
         };
-        let in_checks = model.checks.iter().filter_map(|check| Some(check.locate(typed(check).err()?)));
-        let unknown = model.profiles.iter().filter_map(|name| table.column(name).err());
-        Error::all(in_checks.chain(unknown.map(|error| model.locate_property("profiles", error.context("profiles")))))
+        let in_checks = model
+            .checks
+            .iter()
+            .filter_map(|check| Some(check.locate(typed(check).err()?)));
+        let unknown = model
+            .profiles
+            .iter()
+            .filter_map(|name| table.column(name).err());
+        Error::all(in_checks.chain(
+            unknown.map(|error| model.locate_property("profiles", error.context("profiles"))),
+        ))
     }
 
     /// Each stage builds on the one before, whose faults it would only repeat.
@@ -131,18 +190,39 @@ impl Typing<'_> {
         let dialect = self.definitions.semantics.dialect;
         Error::all(semantics.models.iter().filter_map(|(name, semantic)| {
             let missing = self.graph.names.require(&semantic.model).err()?;
-            Some(semantic.origin.locate(missing.context(format_args!("semantic model {name}"))))
+            Some(
+                semantic
+                    .origin
+                    .locate(missing.context(format_args!("semantic model {name}"))),
+            )
         }))?;
-        let fault = |Probe { subject, origin, query }: Probe| {
+        let fault = |Probe {
+                         subject,
+                         origin,
+                         query,
+                     }: Probe| {
             let query = query.and_then(|query| {
-                parse_query(bind(&tokenize(&query.sql, dialect.syntax())?, &query.parameters)?, dialect.syntax())
+                parse_query(
+                    bind(&tokenize(&query.sql, dialect.syntax())?, &query.parameters)?,
+                    dialect.syntax(),
+                )
             });
-            let error =
-                query.and_then(|query| self.engine.type_query(&query, dialect, &|name| self.shape(name))).err()?;
+            let error = query
+                .and_then(|query| {
+                    self.engine
+                        .type_query(&query, dialect, &|name| self.shape(name))
+                })
+                .err()?;
             Some(origin.locate(error.context(subject)))
         };
-        let check = |probes: Vec<Probe>| Error::all(probes.into_par_iter().filter_map(fault).collect::<Vec<_>>());
-        let layer = Layer::new(semantics, |name| Some(&snapshots.get(name)?.columns[..]), is_aggregate);
+        let check = |probes: Vec<Probe>| {
+            Error::all(probes.into_par_iter().filter_map(fault).collect::<Vec<_>>())
+        };
+        let layer = Layer::new(
+            semantics,
+            |name| Some(&snapshots.get(name)?.columns[..]),
+            is_aggregate,
+        );
         check(layer.model_probes())?;
         check(layer.metric_probes())
     }
@@ -150,26 +230,41 @@ impl Typing<'_> {
     /// The keys, conditions and columns that the header names.
     fn check_header(&self, snapshot: &Snapshot) -> Result<()> {
         let Snapshot { model, columns, .. } = snapshot;
-        for (property, expressions) in
-            [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)]
-        {
-            for sql in expressions.iter().filter(|sql| !["auto", "none"].contains(&sql.as_str())) {
-                if model.columns_in(std::slice::from_ref(sql), columns)?.is_empty() {
-                    let error = Error::not_found(format!("{property}: `{sql}` is no column of {}", model.name));
-                    return Err(
-                        model.locate_property(property, error.suggest(sql, columns.iter().map(|column| &column.name)))
-                    );
+        for (property, expressions) in [
+            ("partitioned_by", &model.partitioned_by),
+            ("clustered_by", &model.clustered_by),
+        ] {
+            for sql in expressions
+                .iter()
+                .filter(|sql| !["auto", "none"].contains(&sql.as_str()))
+            {
+                if model
+                    .columns_in(std::slice::from_ref(sql), columns)?
+                    .is_empty()
+                {
+                    let error = Error::not_found(format!(
+                        "{property}: `{sql}` is no column of {}",
+                        model.name
+                    ));
+                    return Err(model.locate_property(
+                        property,
+                        error.suggest(sql, columns.iter().map(|column| &column.name)),
+                    ));
                 }
             }
         }
         let shapes = |name: &ModelName| self.shape_seen_by(model, columns, name);
         let typed = Merge::of(model, columns, Window::made_up(0), false).and_then(|merge| {
-            merge
-                .iter()
-                .flat_map(Merge::queries)
-                .try_for_each(|query| self.engine.type_query(query, model.dialect, &shapes).map(drop))
+            merge.iter().flat_map(Merge::queries).try_for_each(|query| {
+                self.engine
+                    .type_query(query, model.dialect, &shapes)
+                    .map(drop)
+            })
         });
-        let hint = format!("keys and conditions are {} SQL on the model's columns", model.dialect);
+        let hint = format!(
+            "keys and conditions are {} SQL on the model's columns",
+            model.dialect
+        );
         typed.map_err(|error| model.locate_property("kind", error.hint(hint).context(&model.kind)))
     }
 
@@ -180,9 +275,17 @@ impl Typing<'_> {
         fragments: &[Fragment],
         own: Option<&[Column]>,
     ) -> Result<()> {
-        let stage = if own.is_some() { Stage::Creating } else { Stage::Promoting };
+        let stage = if own.is_some() {
+            Stage::Creating
+        } else {
+            Stage::Promoting
+        };
         let statements = model_statements(model, fragments, Window::made_up(0), stage, self.env)?;
-        self.check_statements(&statements, model.dialect, own.map(|columns| (model, columns)))
+        self.check_statements(
+            &statements,
+            model.dialect,
+            own.map(|columns| (model, columns)),
+        )
     }
 
     fn check_statements(
@@ -209,13 +312,23 @@ impl Typing<'_> {
     }
 
     /// Types the statement, and notes what it does to the plain tables. `own` is the model that it belongs to.
-    fn check_statement(&self, statement: &Statement, dialect: Dialect, own: Option<(&Model, &[Column])>) -> Result<()> {
+    fn check_statement(
+        &self,
+        statement: &Statement,
+        dialect: Dialect,
+        own: Option<(&Model, &[Column])>,
+    ) -> Result<()> {
         if let Statement::Skipped(words) = statement {
             self.skipped.lock().insert(words.clone());
         }
-        if let Some(model) = statement.target().and_then(|table| self.graph.names.find(table)) {
-            return Err(Error::invalid(format!("a statement cannot change the model {model}"))
-                .hint("a model's rows come from its query alone"));
+        if let Some(model) = statement
+            .target()
+            .and_then(|table| self.graph.names.find(table))
+        {
+            return Err(
+                Error::invalid(format!("a statement cannot change the model {model}"))
+                    .hint("a model's rows come from its query alone"),
+            );
         }
         let mut query_columns = Vec::new();
         if let Some(query) = statement.query() {
@@ -233,11 +346,15 @@ impl Typing<'_> {
             };
             query_columns = self.engine.type_query(query, dialect, &shapes)?;
         }
-        let Some(table) = statement.target() else { return Ok(()) };
+        let Some(table) = statement.target() else {
+            return Ok(());
+        };
         let mut plain = self.plain.lock();
         // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
         let before = match statement {
-            Statement::Create { if_absent: false, .. } => None,
+            Statement::Create {
+                if_absent: false, ..
+            } => None,
             _ => plain.get(table).map(Vec::as_slice),
         };
         match columns_after(statement, before, &query_columns, dialect, self.engine)? {

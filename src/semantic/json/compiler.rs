@@ -10,7 +10,9 @@ use crate::model::Type;
 use crate::semantic::calendar::Calendar;
 use crate::semantic::expression::{Sql, conjuncts};
 use crate::semantic::grouping::{GroupedQuery, key_name, select};
-use crate::semantic::layer::{DIMENSION, DIMENSION_OR_MEASURE, MEASURE, Member, MemberRole, SEGMENT, find_by_name};
+use crate::semantic::layer::{
+    DIMENSION, DIMENSION_OR_MEASURE, MEASURE, Member, MemberRole, SEGMENT, find_by_name,
+};
 use crate::semantic::over_time::axis::{AxisRange, Buckets, TIME, TimeAxis, TimeSpan};
 use crate::semantic::over_time::json_axis::NamedTimes;
 use crate::semantic::{Compiled, Grain, Layer, Period};
@@ -50,9 +52,22 @@ impl OutputColumn<'_> {
 
 impl<'l, 'a> JsonCompiler<'l, 'a> {
     pub fn new(layer: &'l Layer<'a>, calendar: Calendar) -> Self {
-        let grouping = GroupedQuery { calendar: calendar.clone(), ..GroupedQuery::new(layer) };
-        let values = ValueBinder { parameters: Default::default(), calendar, dialect: layer.semantics.dialect };
-        Self { grouping, values, outputs: Vec::new(), having: Vec::new(), times: NamedTimes::default() }
+        let grouping = GroupedQuery {
+            calendar: calendar.clone(),
+            ..GroupedQuery::new(layer)
+        };
+        let values = ValueBinder {
+            parameters: Default::default(),
+            calendar,
+            dialect: layer.semantics.dialect,
+        };
+        Self {
+            grouping,
+            values,
+            outputs: Vec::new(),
+            having: Vec::new(),
+            times: NamedTimes::default(),
+        }
     }
 
     /// All of the SQL but its LIMIT and OFFSET.
@@ -66,32 +81,61 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         }
         let order = self.order(&query.order)?;
 
-        let Self { mut grouping, values, outputs, having, times } = self;
+        let Self {
+            mut grouping,
+            values,
+            outputs,
+            having,
+            times,
+        } = self;
         times.choose_axis(&mut grouping);
         let models: Vec<&str> = outputs.iter().map(|output| output.member.model).collect();
-        let column = |output: &OutputColumn| format!("{} AS {}", output.sql, quote_name(&output.name(&outputs)));
+        let column = |output: &OutputColumn| {
+            format!("{} AS {}", output.sql, quote_name(&output.name(&outputs)))
+        };
         let columns: Vec<String> = outputs.iter().map(column).collect();
-        let sql = format!("{}\nORDER BY {order}", select(&columns, &grouping.table(&models)?, &having, 0));
-        Ok(Compiled { sql, parameters: values.parameters, is_relative: values.calendar.is_relative })
+        let sql = format!(
+            "{}\nORDER BY {order}",
+            select(&columns, &grouping.table(&models)?, &having, 0)
+        );
+        Ok(Compiled {
+            sql,
+            parameters: values.parameters,
+            is_relative: values.calendar.is_relative,
+        })
     }
 
     fn member(&self, written: &str, roles: &[&str]) -> Result<Member<'a>> {
-        self.grouping.layer.member(written, roles, &self.grouping.layer.model_names())
+        self.grouping
+            .layer
+            .member(written, roles, &self.grouping.layer.model_names())
     }
 
     fn add_members(&mut self, query: &Query) -> Result<()> {
         for time in &query.time_dimensions {
-            self.add_time(time).map_err(|error| error.about_member(&time.dimension))?;
+            self.add_time(time)
+                .map_err(|error| error.about_member(&time.dimension))?;
         }
         for written in &query.dimensions {
             self.add_dimension(written, query.timezone.is_some())?;
         }
         for written in &query.measures {
             let member = self.member(written, MEASURE)?;
-            let sql = self.grouping.measure(member).map_err(|error| error.about_member(written))?;
-            self.add_output(OutputColumn { member, granularity: None, sql });
+            let sql = self
+                .grouping
+                .measure(member)
+                .map_err(|error| error.about_member(written))?;
+            self.add_output(OutputColumn {
+                member,
+                granularity: None,
+                sql,
+            });
         }
-        let mut models: Vec<&str> = self.outputs.iter().map(|output| output.member.model).collect();
+        let mut models: Vec<&str> = self
+            .outputs
+            .iter()
+            .map(|output| output.member.model)
+            .collect();
         models.dedup();
         for written in &query.segments {
             self.add_segment(written, &models)?;
@@ -108,7 +152,11 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
             Sql::column(member.model, member.name)
         };
         let key = self.grouping.add_key(key);
-        self.add_output(OutputColumn { member, granularity: None, sql: key_name(key) });
+        self.add_output(OutputColumn {
+            member,
+            granularity: None,
+            sql: key_name(key),
+        });
         if of == Type::Date {
             self.times.add_date(self.local(member)?, key);
         }
@@ -118,10 +166,14 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
     /// A bare name is looked for in `query_models` first.
     fn add_segment(&mut self, written: &str, query_models: &[&str]) -> Result<()> {
         let layer = self.grouping.layer;
-        let member = layer.member(written, SEGMENT, query_models).or_else(|_| self.member(written, SEGMENT))?;
+        let member = layer
+            .member(written, SEGMENT, query_models)
+            .or_else(|_| self.member(written, SEGMENT))?;
         if let MemberRole::Segment(segment) = member.role {
             for test in conjuncts(&layer.parse_definition(member.model, &segment.expression)?) {
-                self.grouping.conditions.push(layer.row_sql(test)?.map(|sql| format!("({sql})")));
+                self.grouping
+                    .conditions
+                    .push(layer.row_sql(test)?.map(|sql| format!("({sql})")));
             }
         }
         Ok(())
@@ -129,7 +181,9 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
 
     fn add_output(&mut self, new: OutputColumn<'a>) {
         let is_same = |known: &OutputColumn| {
-            known.member.has_name_of(&new.member) && known.granularity == new.granularity && known.sql == new.sql
+            known.member.has_name_of(&new.member)
+                && known.granularity == new.granularity
+                && known.sql == new.sql
         };
         if !self.outputs.iter().any(is_same) {
             self.outputs.push(new);
@@ -137,7 +191,10 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
     }
 
     fn local(&self, member: Member) -> Result<Sql> {
-        Ok(self.grouping.local(member.model, self.grouping.layer.column(member.model, member.name)?))
+        Ok(self.grouping.local(
+            member.model,
+            self.grouping.layer.column(member.model, member.name)?,
+        ))
     }
 
     fn add_time(&mut self, requested: &TimeDimension) -> Result<()> {
@@ -145,19 +202,33 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         let of = self.grouping.layer.type_of(member);
         let time = self.local(member)?;
         require_time(&of)?;
-        let mut axis = TimeAxis { time: time.clone(), buckets: None, range: None };
+        let mut axis = TimeAxis {
+            time: time.clone(),
+            buckets: None,
+            range: None,
+        };
         if let Some(name) = &requested.granularity {
             let period = granularity_period(member, name)?;
             let key_of_time = period.bucket(TIME, self.grouping.layer.dialect);
-            let key = self.grouping.add_key(time.map(|time| key_of_time.replace(TIME, time)));
-            self.add_output(OutputColumn { member, granularity: Some(name.to_lowercase()), sql: key_name(key) });
+            let key = self
+                .grouping
+                .add_key(time.map(|time| key_of_time.replace(TIME, time)));
+            self.add_output(OutputColumn {
+                member,
+                granularity: Some(name.to_lowercase()),
+                sql: key_name(key),
+            });
             axis.buckets = Some(Buckets::of_key(key, &time, period, key_of_time));
         }
         if !requested.date_range.is_null() {
-            let ends =
-                requested.date_range.as_array().map_or(std::slice::from_ref(&requested.date_range), Vec::as_slice);
+            let ends = requested
+                .date_range
+                .as_array()
+                .map_or(std::slice::from_ref(&requested.date_range), Vec::as_slice);
             let (start, end) = self.values.range(ends)?;
-            let rows_within = self.values.within(&Sql::column(member.model, member.name), &of, (start, end))?;
+            let rows_within =
+                self.values
+                    .within(&Sql::column(member.model, member.name), &of, (start, end))?;
             let [start, end] = [start, end].map(|edge| Some(self.values.timestamp(edge)));
             axis.range = Some(AxisRange {
                 spans: vec![TimeSpan { start, end }],
@@ -171,10 +242,17 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
     }
 
     fn add_filter(&mut self, filter: &Filter, depth: usize) -> Result<()> {
-        if let Filter { and: Some(all), or: None, member: None, .. } = filter
+        if let Filter {
+            and: Some(all),
+            or: None,
+            member: None,
+            ..
+        } = filter
             && depth < MAX_FILTER_DEPTH
         {
-            return all.iter().try_for_each(|part| self.add_filter(part, depth + 1));
+            return all
+                .iter()
+                .try_for_each(|part| self.add_filter(part, depth + 1));
         }
         let (condition, is_on_measures) = self.filter(filter, depth)?;
         if is_on_measures {
@@ -189,30 +267,57 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
     fn filter(&mut self, filter: &Filter, depth: usize) -> Result<(Sql, bool)> {
         let (parts, connective) = match filter {
             _ if depth >= MAX_FILTER_DEPTH => {
-                return Err(Error::invalid(format!("filters are nested more than {MAX_FILTER_DEPTH} deep")));
+                return Err(Error::invalid(format!(
+                    "filters are nested more than {MAX_FILTER_DEPTH} deep"
+                )));
             }
-            Filter { member: Some(written), operator: Some(operator), values, and: None, or: None } => {
+            Filter {
+                member: Some(written),
+                operator: Some(operator),
+                values,
+                and: None,
+                or: None,
+            } => {
                 let (member, subject) = self.subject(written)?;
                 let of = self.grouping.layer.type_of(member);
                 let values = values.as_deref().unwrap_or_default();
                 let condition = self.values.condition(&subject, &of, operator, values);
-                return Ok((condition.map_err(|error| error.about_member(written))?, member.is_measure()));
+                return Ok((
+                    condition.map_err(|error| error.about_member(written))?,
+                    member.is_measure(),
+                ));
             }
-            Filter { member: None, and: Some(parts), or: None, .. } if !parts.is_empty() => (parts, "AND"),
-            Filter { member: None, and: None, or: Some(parts), .. } if !parts.is_empty() => (parts, "OR"),
+            Filter {
+                member: None,
+                and: Some(parts),
+                or: None,
+                ..
+            } if !parts.is_empty() => (parts, "AND"),
+            Filter {
+                member: None,
+                and: None,
+                or: Some(parts),
+                ..
+            } if !parts.is_empty() => (parts, "OR"),
             _ => {
-                let error =
-                    Error::invalid("a filter has `member` and `operator`, or a list of filters under `and` or `or`");
+                let error = Error::invalid(
+                    "a filter has `member` and `operator`, or a list of filters under `and` or `or`",
+                );
                 return Err(match &filter.member {
                     Some(member) => error.about_member(member),
                     None => error,
                 });
             }
         };
-        let parts = parts.iter().map(|part| self.filter(part, depth + 1)).collect::<Result<Vec<_>>>()?;
+        let parts = parts
+            .iter()
+            .map(|part| self.filter(part, depth + 1))
+            .collect::<Result<Vec<_>>>()?;
         let (parts, on_measures): (Vec<Sql>, Vec<bool>) = parts.into_iter().unzip();
         if on_measures.contains(&true) && on_measures.contains(&false) {
-            return Err(Error::invalid("an `or` cannot mix filters on measures with filters on dimensions"));
+            return Err(Error::invalid(
+                "an `or` cannot mix filters on measures with filters on dimensions",
+            ));
         }
         Ok((Sql::joined(&parts, connective), on_measures[0]))
     }
@@ -227,12 +332,17 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         if !member.is_measure() {
             return Ok((member, Sql::column(member.model, member.name)));
         }
-        let sql = self.grouping.measure(member).map_err(|error| error.about_member(written))?;
+        let sql = self
+            .grouping
+            .measure(member)
+            .map_err(|error| error.about_member(written))?;
         Ok((member, Sql::without_columns(&sql)))
     }
 
     fn shows_measure(&self, measure: &Member) -> bool {
-        self.outputs.iter().any(|output| output.member.is_measure() && output.member.has_name_of(measure))
+        self.outputs
+            .iter()
+            .any(|output| output.member.is_measure() && output.member.has_name_of(measure))
     }
 
     /// The items of ORDER BY. The keys settle ties, so that pages are stable.
@@ -240,7 +350,9 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         let mut order: Vec<(String, &str)> = Vec::new();
         for (written, direction) in order_pairs(requested)? {
             let sql = self.sort_key(&written)?;
-            let Some(direction) = ["ASC", "DESC"].into_iter().find(|known| known.eq_ignore_ascii_case(&direction))
+            let Some(direction) = ["ASC", "DESC"]
+                .into_iter()
+                .find(|known| known.eq_ignore_ascii_case(&direction))
             else {
                 return Err(malformed_order().about_member(&written));
             };
@@ -254,7 +366,10 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
                 order.push((key, "ASC"));
             }
         }
-        let items: Vec<String> = order.iter().map(|(sql, direction)| format!("{sql} {direction} NULLS LAST")).collect();
+        let items: Vec<String> = order
+            .iter()
+            .map(|(sql, direction)| format!("{sql} {direction} NULLS LAST"))
+            .collect();
         Ok(items.join(", "))
     }
 
@@ -263,18 +378,31 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         if member.is_measure() {
             return Ok(subject.text);
         }
-        match self.outputs.iter().find(|output| output.member.has_name_of(&member)) {
+        match self
+            .outputs
+            .iter()
+            .find(|output| output.member.has_name_of(&member))
+        {
             Some(output) => Ok(output.sql.clone()),
-            None => Err(Error::invalid("to order by it, add it to `dimensions`").about_member(written)),
+            None => {
+                Err(Error::invalid("to order by it, add it to `dimensions`").about_member(written))
+            }
         }
     }
 
     /// By time, or else by the first measure, greatest first.
     fn default_order(&self) -> Option<(String, &'static str)> {
-        if let Some(time) = self.outputs.iter().find(|output| output.granularity.is_some()) {
+        if let Some(time) = self
+            .outputs
+            .iter()
+            .find(|output| output.granularity.is_some())
+        {
             return Some((time.sql.clone(), "ASC"));
         }
-        let measure = self.outputs.iter().find(|output| output.member.is_measure())?;
+        let measure = self
+            .outputs
+            .iter()
+            .find(|output| output.member.is_measure())?;
         Some((measure.sql.clone(), "DESC"))
     }
 }
@@ -295,7 +423,10 @@ fn order_pairs(order: &Value) -> Result<Vec<(String, String)>> {
         Value::Null => Ok(Vec::new()),
         Value::Object(fields) => {
             let text = |direction: &Value| direction.as_str().unwrap_or_default().to_owned();
-            Ok(fields.iter().map(|(name, direction)| (name.clone(), text(direction))).collect())
+            Ok(fields
+                .iter()
+                .map(|(name, direction)| (name.clone(), text(direction)))
+                .collect())
         }
         pairs => Deserialize::deserialize(pairs).map_err(|_| malformed_order()),
     }

@@ -47,18 +47,32 @@ pub struct ValueBinder {
 }
 
 impl ValueBinder {
-    pub fn condition(&mut self, subject: &Sql, of: &Type, operator: &str, values: &[Value]) -> Result<Sql> {
+    pub fn condition(
+        &mut self,
+        subject: &Sql,
+        of: &Type,
+        operator: &str,
+        values: &[Value],
+    ) -> Result<Sql> {
         if !OPERATORS.contains(&operator) {
-            let error = Error::invalid(format!("there is no operator `{operator}`")).suggest(operator, OPERATORS);
+            let error = Error::invalid(format!("there is no operator `{operator}`"))
+                .suggest(operator, OPERATORS);
             return Err(error.hint(format!("the operators are {}", OPERATORS.join(", "))));
         }
-        let positive = operator.strip_prefix("not").unwrap_or(operator).to_lowercase();
+        let positive = operator
+            .strip_prefix("not")
+            .unwrap_or(operator)
+            .to_lowercase();
         let only = || match values {
             [only] => text_of(only),
-            _ => Err(Error::invalid(format!("`{operator}` takes one value, not {}", values.len()))),
+            _ => Err(Error::invalid(format!(
+                "`{operator}` takes one value, not {}",
+                values.len()
+            ))),
         };
         let mut compared = |comparison: &str, value: &str| {
-            self.bind_typed(value, of).map(|value| subject.map(|subject| format!("{subject} {comparison} {value}")))
+            self.bind_typed(value, of)
+                .map(|value| subject.map(|subject| format!("{subject} {comparison} {value}")))
         };
         let holds = match positive.as_str() {
             "set" => subject.map(|subject| format!("{subject} IS NOT NULL")),
@@ -72,10 +86,25 @@ impl ValueBinder {
             }
             "beforedate" | "beforeorondate" | "afterdate" | "afterorondate" => {
                 let (start, end) = self.calendar.range(&only()?)?;
-                let edge = if matches!(positive.as_str(), "beforedate" | "afterorondate") { start } else { end };
-                self.compare_time(subject, of, if positive.starts_with("before") { "<" } else { ">=" }, edge)?
+                let edge = if matches!(positive.as_str(), "beforedate" | "afterorondate") {
+                    start
+                } else {
+                    end
+                };
+                self.compare_time(
+                    subject,
+                    of,
+                    if positive.starts_with("before") {
+                        "<"
+                    } else {
+                        ">="
+                    },
+                    edge,
+                )?
             }
-            _ if values.is_empty() => return Err(Error::invalid(format!("`{operator}` needs `values`"))),
+            _ if values.is_empty() => {
+                return Err(Error::invalid(format!("`{operator}` needs `values`")));
+            }
             "equals" | "in" => self.equals_any(subject, of, values)?,
             text_operator => self.matches_any(subject, text_operator, values)?,
         };
@@ -120,32 +149,52 @@ impl ValueBinder {
 
     /// `values` are one date or phrase, or the first date and the last.
     pub fn range(&mut self, values: &[Value]) -> Result<DateRange> {
-        let ranges = values.iter().map(|value| self.calendar.range(&text_of(value)?)).collect::<Result<Vec<_>>>()?;
+        let ranges = values
+            .iter()
+            .map(|value| self.calendar.range(&text_of(value)?))
+            .collect::<Result<Vec<_>>>()?;
         match ranges[..] {
             [only] => Ok(only),
             [(start, _), (_, end)] if start < end => Ok((start, end)),
             [_, _] => Err(Error::invalid("the date range ends before it starts")),
-            _ => Err(Error::invalid("a date range is two dates, or words such as \"last month\"")),
+            _ => Err(Error::invalid(
+                "a date range is two dates, or words such as \"last month\"",
+            )),
         }
     }
 
     pub fn within(&mut self, subject: &Sql, of: &Type, (start, end): DateRange) -> Result<Sql> {
         Ok(Sql::joined(
-            &[self.compare_time(subject, of, ">=", start)?, self.compare_time(subject, of, "<", end)?],
+            &[
+                self.compare_time(subject, of, ">=", start)?,
+                self.compare_time(subject, of, "<", end)?,
+            ],
             "AND",
         ))
     }
 
     pub fn timestamp(&mut self, at: DateTime) -> String {
-        format!("CAST({} AS TIMESTAMP)", self.bind(at.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string()))
+        format!(
+            "CAST({} AS TIMESTAMP)",
+            self.bind(at.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string())
+        )
     }
 
-    fn compare_time(&mut self, subject: &Sql, of: &Type, comparison: &str, edge: DateTime) -> Result<Sql> {
+    fn compare_time(
+        &mut self,
+        subject: &Sql,
+        of: &Type,
+        comparison: &str,
+        edge: DateTime,
+    ) -> Result<Sql> {
         require_time(of)?;
         let edge = self.bind_time(edge, of);
         Ok(subject.map(|subject| match of {
             Type::Text | Type::Unknown => {
-                format!("{} {comparison} {edge}", self.calendar.local_of_text(subject, self.dialect))
+                format!(
+                    "{} {comparison} {edge}",
+                    self.calendar.local_of_text(subject, self.dialect)
+                )
             }
             _ => format!("{subject} {comparison} {edge}"),
         }))
@@ -154,13 +203,22 @@ impl ValueBinder {
     /// Binds a local time in the column's own type, so that a scan can skip files by their bounds.
     fn bind_time(&mut self, local: DateTime, of: &Type) -> String {
         match of {
-            Type::Date if local.time() == Time::MIN => format!("CAST({} AS DATE)", self.bind(local.date().to_string())),
+            Type::Date if local.time() == Time::MIN => {
+                format!("CAST({} AS DATE)", self.bind(local.date().to_string()))
+            }
             Type::TimestampNs if local.nanosecond() != 0 => {
-                let at = self.calendar.in_utc(local).strftime("%Y-%m-%d %H:%M:%S%.9f").to_string();
+                let at = self
+                    .calendar
+                    .in_utc(local)
+                    .strftime("%Y-%m-%d %H:%M:%S%.9f")
+                    .to_string();
                 format!("CAST({} AS TIMESTAMP_NS)", self.bind(at))
             }
             Type::Timestamp | Type::TimestampNs => self.timestamp(self.calendar.in_utc(local)),
-            Type::TimestampTz => format!("CAST({} AS TIMESTAMPTZ)", self.timestamp(self.calendar.in_utc(local))),
+            Type::TimestampTz => format!(
+                "CAST({} AS TIMESTAMPTZ)",
+                self.timestamp(self.calendar.in_utc(local))
+            ),
             _ => self.timestamp(local),
         }
     }
@@ -182,11 +240,21 @@ impl ValueBinder {
             (_, None) if is_number(of) => Err(unfit("a number")),
             (_, Some(number)) if is_number(of) || *of == Type::Unknown => {
                 let digits = text.chars().filter(char::is_ascii_digit).count();
-                if !number.is_f64() || digits <= EXACT_DIGITS || digits > 38 || text.contains(['e', 'E']) {
+                if !number.is_f64()
+                    || digits <= EXACT_DIGITS
+                    || digits > 38
+                    || text.contains(['e', 'E'])
+                {
                     return Ok(self.bind(number));
                 }
-                let scale = text.trim().split_once('.').map_or(0, |(_, fraction)| fraction.len());
-                Ok(format!("CAST({} AS DECIMAL({digits}, {scale}))", self.bind(text.trim())))
+                let scale = text
+                    .trim()
+                    .split_once('.')
+                    .map_or(0, |(_, fraction)| fraction.len());
+                Ok(format!(
+                    "CAST({} AS DECIMAL({digits}, {scale}))",
+                    self.bind(text.trim())
+                ))
             }
             _ => Ok(self.bind(text)),
         }
@@ -208,7 +276,9 @@ impl Layer<'_> {
             MemberRole::Measure(measure) => measure,
         };
         let of_column = || {
-            let value = self.parse_definition(member.model, measure.expression.as_ref()?).ok()?;
+            let value = self
+                .parse_definition(member.model, measure.expression.as_ref()?)
+                .ok()?;
             self.column_type(&value).cloned()
         };
         match measure.of {
@@ -224,13 +294,21 @@ impl Layer<'_> {
 /// Text passes too, since it may hold dates.
 pub fn require_time(of: &Type) -> Result<()> {
     let fits = of.is_temporal() || matches!(of, Type::Text | Type::Unknown);
-    if fits { Ok(()) } else { Err(Error::invalid(format!("it is {of}, not a date or a timestamp"))) }
+    if fits {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!(
+            "it is {of}, not a date or a timestamp"
+        )))
+    }
 }
 
 fn text_of(value: &Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        _ => Err(Error::invalid(format!("expected a text, a number, true or false, found {value}"))),
+        _ => Err(Error::invalid(format!(
+            "expected a text, a number, true or false, found {value}"
+        ))),
     }
 }

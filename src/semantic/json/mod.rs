@@ -66,9 +66,12 @@ impl Query {
     /// Takes the body of a request too, which has the query under `query`.
     pub fn from_json(value: &Value) -> Result<Self> {
         let mut value = value.get("query").unwrap_or(value).clone();
-        let fields = value.as_object_mut().ok_or_else(|| Error::invalid("a query is a JSON object"))?;
+        let fields = value
+            .as_object_mut()
+            .ok_or_else(|| Error::invalid("a query is a JSON object"))?;
         fields.retain(|_, field| !field.is_null());
-        serde_path_to_error::deserialize(value).map_err(|cause| Error::invalid(format!("not a valid query: {cause}")))
+        serde_path_to_error::deserialize(value)
+            .map_err(|cause| Error::invalid(format!("not a valid query: {cause}")))
     }
 
     fn add_metric(&mut self, metric: &Metric) {
@@ -78,7 +81,10 @@ impl Query {
         // Dimensions and filters may use the metric's own names for members.
         let mut filters: Vec<&mut Filter> = self.filters.iter_mut().collect();
         let mut names: Vec<&mut String> = self.dimensions.iter_mut().collect();
-        while let Some(Filter { member, and, or, .. }) = filters.pop() {
+        while let Some(Filter {
+            member, and, or, ..
+        }) = filters.pop()
+        {
             names.extend(member);
             filters.extend([and, or].into_iter().flatten().flatten());
         }
@@ -92,9 +98,15 @@ impl Query {
         if self.time_dimensions.is_empty() {
             self.time_dimensions.push(TimeDimension::default());
         }
-        for unnamed in self.time_dimensions.iter_mut().filter(|entry| entry.dimension.is_empty()) {
+        for unnamed in self
+            .time_dimensions
+            .iter_mut()
+            .filter(|entry| entry.dimension.is_empty())
+        {
             unnamed.dimension.clone_from(time);
-            unnamed.granularity.get_or_insert(metric.granularity.unwrap_or(Grain::Day).name().to_owned());
+            unnamed
+                .granularity
+                .get_or_insert(metric.granularity.unwrap_or(Grain::Day).name().to_owned());
         }
     }
 }
@@ -104,10 +116,15 @@ impl Layer<'_> {
         let query = &self.with_metric(query)?;
         let limit = query.limit.unwrap_or(DEFAULT_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
-            return Err(Error::invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")));
+            return Err(Error::invalid(format!(
+                "`limit` must be from 1 to {MAX_LIMIT}"
+            )));
         }
-        if query.measures.len() + query.dimensions.len() + query.time_dimensions.len() > MAX_MEMBERS {
-            return Err(Error::invalid(format!("a query can have at most {MAX_MEMBERS} members")));
+        if query.measures.len() + query.dimensions.len() + query.time_dimensions.len() > MAX_MEMBERS
+        {
+            return Err(Error::invalid(format!(
+                "a query can have at most {MAX_MEMBERS} members"
+            )));
         }
         let calendar = Calendar::new(query.timezone.as_deref(), now)?;
         let mut compiled = JsonCompiler::new(self, calendar).compile(query)?;
@@ -122,9 +139,13 @@ impl Layer<'_> {
     fn with_metric(&self, query: &Query) -> Result<Query> {
         let mut query = query.clone();
         let metrics = &self.semantics.metrics;
-        let Some(name) = query.metric.take() else { return Ok(query) };
+        let Some(name) = query.metric.take() else {
+            return Ok(query);
+        };
         let (_, metric) = find_by_name(metrics, &name).ok_or_else(|| {
-            Error::not_found(format!("there is no metric `{name}`")).suggest(&name, metrics.keys()).about_member(&name)
+            Error::not_found(format!("there is no metric `{name}`"))
+                .suggest(&name, metrics.keys())
+                .about_member(&name)
         })?;
         query.add_metric(metric);
         Ok(query)

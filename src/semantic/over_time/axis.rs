@@ -50,13 +50,21 @@ impl Buckets {
     /// The buckets that the one key at `position` makes.
     pub fn of_key(position: usize, time: &Sql, period: Period, start_of_time: String) -> Self {
         let keys = vec![(position, time.map(|_| start_of_time.clone()))];
-        Self { period, start_of_time, keys, periods: vec![period] }
+        Self {
+            period,
+            start_of_time,
+            keys,
+            periods: vec![period],
+        }
     }
 
     /// The finer of the two, described by the keys of both.
     pub fn merge(self, other: Self) -> Self {
-        let (mut finer, coarser) =
-            if other.period.seconds() < self.period.seconds() { (other, self) } else { (self, other) };
+        let (mut finer, coarser) = if other.period.seconds() < self.period.seconds() {
+            (other, self)
+        } else {
+            (self, other)
+        };
         finer.keys.extend(coarser.keys);
         finer.periods.extend(coarser.periods);
         finer
@@ -66,8 +74,22 @@ impl Buckets {
 impl TimeSpan {
     pub fn intersect(&self, other: &Self) -> Self {
         Self {
-            start: extreme("greatest", [&self.start, &other.start].into_iter().flatten().cloned().collect()),
-            end: extreme("least", [&self.end, &other.end].into_iter().flatten().cloned().collect()),
+            start: extreme(
+                "greatest",
+                [&self.start, &other.start]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect(),
+            ),
+            end: extreme(
+                "least",
+                [&self.end, &other.end]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect(),
+            ),
         }
     }
 
@@ -80,17 +102,32 @@ impl TimeSpan {
     }
 
     fn meets_bucket(&self, period: Period) -> String {
-        let bucket = Self { start: Some(BUCKET.to_owned()), end: Some(format!("{BUCKET} + {}", period.interval())) };
+        let bucket = Self {
+            start: Some(BUCKET.to_owned()),
+            end: Some(format!("{BUCKET} + {}", period.interval())),
+        };
         let shared = self.intersect(&bucket);
-        format!("{} < {}", shared.start.unwrap_or_default(), shared.end.unwrap_or_default())
+        format!(
+            "{} < {}",
+            shared.start.unwrap_or_default(),
+            shared.end.unwrap_or_default()
+        )
     }
 }
 
 impl AxisRange {
     /// SQL for whether the bucket at `BUCKET` overlaps the range.
     pub fn meets_bucket(&self, period: Period) -> String {
-        let met: Vec<String> = self.spans.iter().map(|span| span.meets_bucket(period)).collect();
-        let others: String = self.bucket_tests.iter().map(|test| format!(" AND {test}")).collect();
+        let met: Vec<String> = self
+            .spans
+            .iter()
+            .map(|span| span.meets_bucket(period))
+            .collect();
+        let others: String = self
+            .bucket_tests
+            .iter()
+            .map(|test| format!(" AND {test}"))
+            .collect();
         format!("({}){others}", met.join(" OR "))
     }
 }
@@ -100,15 +137,35 @@ impl TimeAxis {
     pub fn anchor(&self, window: RollingWindow) -> Option<String> {
         if let Some(buckets) = &self.buckets {
             let end = format!("{BUCKET} + {}", buckets.period.interval());
-            return Some(if window.from_start { BUCKET.to_owned() } else { end });
+            return Some(if window.from_start {
+                BUCKET.to_owned()
+            } else {
+                end
+            });
         }
-        let edge = |span: &TimeSpan| if window.from_start { span.start.clone() } else { span.end.clone() };
+        let edge = |span: &TimeSpan| {
+            if window.from_start {
+                span.start.clone()
+            } else {
+                span.end.clone()
+            }
+        };
         let spans = &self.range.as_ref()?.spans;
         if let [only] = &spans[..] {
             return edge(only);
         }
-        let edges = spans.iter().map(|span| Some(span.unless_empty(&edge(span)?))).collect::<Option<_>>()?;
-        extreme(if window.from_start { "least" } else { "greatest" }, edges)
+        let edges = spans
+            .iter()
+            .map(|span| Some(span.unless_empty(&edge(span)?)))
+            .collect::<Option<_>>()?;
+        extreme(
+            if window.from_start {
+                "least"
+            } else {
+                "greatest"
+            },
+            edges,
+        )
     }
 }
 
@@ -118,5 +175,9 @@ pub fn reads_bucket(sql: &Sql) -> bool {
 
 /// SQL for the `least` or the `greatest` of the times. `None` if there are none.
 pub fn extreme(function: &str, mut times: Vec<String>) -> Option<String> {
-    if times.len() > 1 { Some(format!("{function}({})", times.join(", "))) } else { times.pop() }
+    if times.len() > 1 {
+        Some(format!("{function}({})", times.join(", ")))
+    } else {
+        times.pop()
+    }
 }

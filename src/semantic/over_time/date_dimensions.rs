@@ -13,8 +13,10 @@ use crate::semantic::joins::JoinStep;
 use crate::semantic::{Grain, Layer};
 
 /// A date with one of these in its name is not the row's own day.
-const OTHER_DAYS: [&str; 13] =
-    ["week", "month", "quarter", "year", "period", "start", "end", "first", "last", "prev", "prior", "next", "ago"];
+const OTHER_DAYS: [&str; 13] = [
+    "week", "month", "quarter", "year", "period", "start", "end", "first", "last", "prev", "prior",
+    "next", "ago",
+];
 
 /// By the two models of a join, the date dimension that it leads to, if any. A query asks about the same joins many
 /// times, and each answer takes parsing the join's condition.
@@ -41,7 +43,8 @@ impl DateDimension {
 
     /// As `is_of`, but also true for any time beside a key, since a key does not say which time it stands for.
     pub fn may_be_of(&self, time: &Sql) -> bool {
-        self.is_of(time) || self.is_joined_by_key && time.models().any(|model| model == self.joined.0)
+        self.is_of(time)
+            || self.is_joined_by_key && time.models().any(|model| model == self.joined.0)
     }
 
     pub fn holds(&self, column: &ColumnRef) -> bool {
@@ -64,20 +67,36 @@ impl<'a> Layer<'a> {
     fn date_dimension(&self, step: &JoinStep) -> Option<DateDimension> {
         let mut known = self.date_joins.0.lock();
         let join = (step.from.to_owned(), step.to.to_owned());
-        known.entry(join).or_insert_with(|| self.read_date_join(step)).clone()
+        known
+            .entry(join)
+            .or_insert_with(|| self.read_date_join(step))
+            .clone()
     }
 
     fn read_date_join(&self, step: &JoinStep) -> Option<DateDimension> {
         if step.fans_out() {
             return None;
         }
-        let condition = self.parse_definition(step.defined_in, step.condition).ok()?;
-        let [Expr::BinaryOp { left, op: BinaryOperator::Eq, right }] = conjuncts(&condition)[..] else { return None };
+        let condition = self
+            .parse_definition(step.defined_in, step.condition)
+            .ok()?;
+        let [
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Eq,
+                right,
+            },
+        ] = conjuncts(&condition)[..]
+        else {
+            return None;
+        };
         let (joined, joined_side) = self.side_of_model([left, right], step.from)?;
         let (target, _) = self.side_of_model([left, right], step.to)?;
         let day = if self.holds_times(&target) {
             let period = self.rounded(joined_side).period;
-            period.is_none_or(|period| period == Grain::Day.into()).then(|| target.clone())
+            period
+                .is_none_or(|period| period == Grain::Day.into())
+                .then(|| target.clone())
         } else if is_date_key(&target.1) || is_date_key(&joined.1) {
             self.day_column(step.to)
         } else {
@@ -94,7 +113,11 @@ impl<'a> Layer<'a> {
     }
 
     /// The side of an equality that reads just one column, of `model`, with that column.
-    fn side_of_model<'e>(&self, sides: [&'e Expr; 2], model: &str) -> Option<(ColumnRef, &'e Expr)> {
+    fn side_of_model<'e>(
+        &self,
+        sides: [&'e Expr; 2],
+        model: &str,
+    ) -> Option<(ColumnRef, &'e Expr)> {
         for side in sides {
             if let Some(column) = self.only_column(side)
                 && column.0 == model
@@ -107,19 +130,30 @@ impl<'a> Layer<'a> {
 
     /// The first date of the model that is not named for another day.
     fn day_column(&self, model: &str) -> Option<ColumnRef> {
-        let mut times = self.columns_of(model).iter().filter(|column| column.of.is_temporal());
-        let day = times.find(|column| !OTHER_DAYS.iter().any(|word| has_word(&column.name, word)))?;
+        let mut times = self
+            .columns_of(model)
+            .iter()
+            .filter(|column| column.of.is_temporal());
+        let day =
+            times.find(|column| !OTHER_DAYS.iter().any(|word| has_word(&column.name, word)))?;
         Some((model.to_owned(), day.name.clone()))
     }
 
     /// The date dimensions that `owner` is joined to, and whose columns or whose key one of `read` uses.
     pub fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension> {
         let columns: Vec<&ColumnRef> = read.iter().flat_map(|sql| &sql.columns).collect();
-        let tree = self.join_tree(owner, columns.iter().map(|(model, _)| model.as_str())).unwrap_or_default();
-        let mut found: Vec<DateDimension> = tree.iter().filter_map(|step| self.date_dimension(step)).collect();
+        let tree = self
+            .join_tree(owner, columns.iter().map(|(model, _)| model.as_str()))
+            .unwrap_or_default();
+        let mut found: Vec<DateDimension> = tree
+            .iter()
+            .filter_map(|step| self.date_dimension(step))
+            .collect();
 
         // A key can be read without taking the join that it is for.
-        let Ok((owner, _)) = self.model(owner) else { return found };
+        let Ok((owner, _)) = self.model(owner) else {
+            return found;
+        };
         let reached = std::iter::once(owner).chain(tree.iter().map(|step| step.to));
         for step in reached.flat_map(|model| self.steps_from(model)) {
             if !tree.contains(&step)
@@ -137,24 +171,38 @@ impl<'a> Layer<'a> {
 impl GroupedQuery<'_, '_> {
     /// The models whose rows the rolling measures take.
     fn rolling_owners(&self) -> BTreeSet<&str> {
-        self.aggregates.iter().filter(|each| each.window.is_some()).map(|each| each.owner.as_str()).collect()
+        self.aggregates
+            .iter()
+            .filter(|each| each.window.is_some())
+            .map(|each| each.owner.as_str())
+            .collect()
     }
 
     fn rolling_dimensions(&self, read: &[&Sql]) -> Vec<DateDimension> {
-        self.rolling_owners().into_iter().flat_map(|owner| self.layer.date_dimensions(owner, read)).collect()
+        self.rolling_owners()
+            .into_iter()
+            .flat_map(|owner| self.layer.date_dimensions(owner, read))
+            .collect()
     }
 
     /// How many joins lie between the rolling measures and `time`, not counting one to a date dimension.
     pub fn distance(&self, time: &Sql) -> usize {
-        let trees =
-            self.rolling_owners().into_iter().filter_map(|owner| self.layer.join_tree(owner, time.models()).ok());
-        trees.flatten().filter(|step| self.layer.date_dimension(step).is_none()).count()
+        let trees = self
+            .rolling_owners()
+            .into_iter()
+            .filter_map(|owner| self.layer.join_tree(owner, time.models()).ok());
+        trees
+            .flatten()
+            .filter(|step| self.layer.date_dimension(step).is_none())
+            .count()
     }
 
     /// Whether `time` only describes the day of a date dimension, as the start of its month does.
     pub fn is_part_of_a_day(&self, time: &Sql) -> bool {
         self.rolling_dimensions(&[time]).iter().any(|dimension| {
-            let is_other = |column: &ColumnRef| column.0 == dimension.model && Some(column) != dimension.day.as_ref();
+            let is_other = |column: &ColumnRef| {
+                column.0 == dimension.model && Some(column) != dimension.day.as_ref()
+            };
             dimension.day.is_some() && time.columns.iter().any(is_other)
         })
     }
@@ -163,7 +211,15 @@ impl GroupedQuery<'_, '_> {
     pub fn same_days(&self, time: &Sql, others: &Sql) -> Vec<Expr> {
         let mut same = Vec::new();
         for dimension in self.rolling_dimensions(&[time, others]) {
-            let DateDimension { is_joined_by_key: false, joined, day: Some(day), .. } = dimension else { continue };
+            let DateDimension {
+                is_joined_by_key: false,
+                joined,
+                day: Some(day),
+                ..
+            } = dimension
+            else {
+                continue;
+            };
             for (one, other) in [(&joined, &day), (&day, &joined)] {
                 if time.columns.contains(one) && others.columns.contains(other) {
                     same.push(reference(&other.0, &other.1));
@@ -178,9 +234,14 @@ impl GroupedQuery<'_, '_> {
 fn is_date_key(name: &str) -> bool {
     let name = name.to_lowercase();
     let words: Vec<&str> = name.split('_').collect();
-    matches!(words[..], [.., "date" | "day", "key" | "id" | "sk"] | [.., "datekey" | "dateid"])
+    matches!(
+        words[..],
+        [.., "date" | "day", "key" | "id" | "sk"] | [.., "datekey" | "dateid"]
+    )
 }
 
 fn has_word(name: &str, word: &str) -> bool {
-    name.to_lowercase().split(['_', ' ']).any(|part| part.starts_with(word))
+    name.to_lowercase()
+        .split(['_', ' '])
+        .any(|part| part.starts_with(word))
 }

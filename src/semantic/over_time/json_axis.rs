@@ -23,13 +23,26 @@ impl NamedTimes {
 
     /// A plain date counts as buckets of a day.
     pub fn add_date(&mut self, time: Sql, key: usize) {
-        let buckets = Buckets::of_key(key, &time, Grain::Day.into(), format!("CAST({TIME} AS DATE)"));
-        self.merge(TimeAxis { time, buckets: Some(buckets), range: None });
+        let buckets = Buckets::of_key(
+            key,
+            &time,
+            Grain::Day.into(),
+            format!("CAST({TIME} AS DATE)"),
+        );
+        self.merge(TimeAxis {
+            time,
+            buckets: Some(buckets),
+            range: None,
+        });
     }
 
     /// A time that is named again gets the finest of its buckets, and what its ranges share.
     fn merge(&mut self, new: TimeAxis) {
-        let position = self.axes.iter().position(|known| known.time == new.time).unwrap_or(self.axes.len());
+        let position = self
+            .axes
+            .iter()
+            .position(|known| known.time == new.time)
+            .unwrap_or(self.axes.len());
         if new.buckets.is_some() {
             self.bucketed.push(position);
         }
@@ -46,14 +59,18 @@ impl NamedTimes {
 
     /// Sets the axis of `grouping`, which must have all its aggregates. The ranges of the other times become conditions.
     pub fn choose_axis(mut self, grouping: &mut GroupedQuery) {
-        let mut chosen = self.nearest(grouping).map(|position| self.axes.remove(position));
+        let mut chosen = self
+            .nearest(grouping)
+            .map(|position| self.axes.remove(position));
         for other in self.axes {
             match &mut chosen {
                 Some(axis) if !grouping.same_days(&axis.time, &other.time).is_empty() => {
                     axis.range = intersection(axis.range.take(), other.range);
                 }
                 _ => {
-                    let Some(AxisRange { rows_within, .. }) = other.range else { continue };
+                    let Some(AxisRange { rows_within, .. }) = other.range else {
+                        continue;
+                    };
                     grouping.cut_times.extend(other.time.columns);
                     grouping.bucket_conditions.push(rows_within.clone());
                     grouping.conditions.push(rows_within);
@@ -68,15 +85,26 @@ impl NamedTimes {
         let distance = |position: &usize| grouping.distance(&self.axes[*position].time);
         let can_move = |position: &usize| !grouping.is_part_of_a_day(&self.axes[*position].time);
         let has_range = |position: &usize| self.axes[*position].range.is_some();
-        let ranged = (0..self.axes.len()).filter(has_range).filter(can_move).min_by_key(distance);
+        let ranged = (0..self.axes.len())
+            .filter(has_range)
+            .filter(can_move)
+            .min_by_key(distance);
         let is_meant = |position: &usize| {
             *position < self.time_dimensions
                 || ranged.is_none_or(|ranged| {
                     distance(position) < distance(&ranged)
-                        || !grouping.same_days(&self.axes[*position].time, &self.axes[ranged].time).is_empty()
+                        || !grouping
+                            .same_days(&self.axes[*position].time, &self.axes[ranged].time)
+                            .is_empty()
                 })
         };
-        self.bucketed.iter().copied().filter(can_move).filter(is_meant).min_by_key(distance).or(ranged)
+        self.bucketed
+            .iter()
+            .copied()
+            .filter(can_move)
+            .filter(is_meant)
+            .min_by_key(distance)
+            .or(ranged)
     }
 }
 

@@ -38,13 +38,19 @@ async fn graph(State(app): Shared) -> Reply<Json<Graph>> {
     blocking(app, |app| {
         let served = app.service.served()?;
         let project = &app.service.config.audience.project;
-        Ok(Json(Graph::new(project, served.snapshots.values().map(Arc::as_ref).collect())))
+        Ok(Json(Graph::new(
+            project,
+            served.snapshots.values().map(Arc::as_ref).collect(),
+        )))
     })
     .await
 }
 
 async fn operation(State(app): Shared, Path(id): Path<String>) -> Reply {
-    blocking(app, move |app| Ok(Json(json!(OperationLog::read(app)?.details(&id)?)))).await
+    blocking(app, move |app| {
+        Ok(Json(json!(OperationLog::read(app)?.details(&id)?)))
+    })
+    .await
 }
 
 async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
@@ -85,11 +91,18 @@ let columns = &snapshot.columns;
 }
 
 fn rows(snapshot: &Snapshot, manifest: &Manifest) -> Option<u64> {
-    snapshot.model.kind.is_stored().then(|| manifest.files.iter().map(|file| file.rows).sum())
+    snapshot
+        .model
+        .kind
+        .is_stored()
+        .then(|| manifest.files.iter().map(|file| file.rows).sum())
 }
 
 /// In milliseconds since 1970.
-fn coverage(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Result<Option<Value>> {
+fn coverage(
+    served: &ServedEnvironment,
+    Snapshot { model, .. }: &Snapshot,
+) -> Result<Option<Value>> {
     if !model.kind.is_stored() || matches!(model.kind, Kind::Seed { .. }) {
         return Ok(None);
     }
@@ -100,12 +113,22 @@ fn coverage(served: &ServedEnvironment, Snapshot { model, .. }: &Snapshot) -> Re
     let due = Interval::new(start, model.due_until(Timestamp::now())?).map(pair);
     // A table that is built whole is stale in all its rows, or in none.
     let is_all_stale = manifest.cadence == Cadence::Whole && !manifest.stale.is_empty();
-    let stale = if is_all_stale { &manifest.done } else { &manifest.stale };
-    Ok(Some(json!({"done": pairs(&manifest.done), "stale": pairs(stale), "due": Vec::from_iter(due)})))
+    let stale = if is_all_stale {
+        &manifest.done
+    } else {
+        &manifest.stale
+    };
+    Ok(Some(
+        json!({"done": pairs(&manifest.done), "stale": pairs(stale), "due": Vec::from_iter(due)}),
+    ))
 }
 
 /// Each time that the environment took another definition or table, newest first.
-fn versions(reader: &StateReader, served: &ServedEnvironment, snapshot: &Snapshot) -> Result<Vec<Value>> {
+fn versions(
+    reader: &StateReader,
+    served: &ServedEnvironment,
+    snapshot: &Snapshot,
+) -> Result<Vec<Value>> {
     let name = snapshot.name();
     let current = reader.environments()?;
     let mut past = reader.past_environments(&served.environment.name)?;
@@ -115,7 +138,9 @@ fn versions(reader: &StateReader, served: &ServedEnvironment, snapshot: &Snapsho
         let entry = environment.entries.get(name)?;
         let snapshot = reader.snapshot(entry.snapshot).ok();
         let manifest = reader.manifest(&entry.version).ok();
-        let users = current.iter().filter(|other| other.entries.get(name) == Some(entry));
+        let users = current
+            .iter()
+            .filter(|other| other.entries.get(name) == Some(entry));
         Some(json!({
             "op": environment.op,
             "applied_at": environment.updated_at,
@@ -129,9 +154,24 @@ fn versions(reader: &StateReader, served: &ServedEnvironment, snapshot: &Snapsho
 }
 
 /// Oldest first.
-fn inspections(history: &OperationLog, Snapshot { model, .. }: &Snapshot) -> Result<Vec<Inspection>> {
-    let count = if model.checks.is_empty() && model.profiles.is_empty() { 0 } else { OPERATIONS_PLOTTED };
-    let all =
-        history.operations.iter().take(count).rev().map(|operation| history.reader.inspections(Some(operation.id)));
-    Ok(Error::gather(all)?.into_iter().flatten().filter(|found| found.model == model.name).collect())
+fn inspections(
+    history: &OperationLog,
+    Snapshot { model, .. }: &Snapshot,
+) -> Result<Vec<Inspection>> {
+    let count = if model.checks.is_empty() && model.profiles.is_empty() {
+        0
+    } else {
+        OPERATIONS_PLOTTED
+    };
+    let all = history
+        .operations
+        .iter()
+        .take(count)
+        .rev()
+        .map(|operation| history.reader.inspections(Some(operation.id)));
+    Ok(Error::gather(all)?
+        .into_iter()
+        .flatten()
+        .filter(|found| found.model == model.name)
+        .collect())
 }

@@ -13,8 +13,12 @@ use crate::workspace::Graph;
 
 const SHELL: &str = include_str!("index.html");
 const STYLE: &str = include_str!("style.css");
-const GRAPH_SCRIPTS: &str =
-    concat!(include_str!("dom.js"), include_str!("lineage.js"), include_str!("canvas.js"), include_str!("dag.js"));
+const GRAPH_SCRIPTS: &str = concat!(
+    include_str!("dom.js"),
+    include_str!("lineage.js"),
+    include_str!("canvas.js"),
+    include_str!("dag.js")
+);
 const PAGE_SCRIPTS: &str = concat!(
     include_str!("parts.js"),
     include_str!("calendar.js"),
@@ -24,8 +28,7 @@ const PAGE_SCRIPTS: &str = concat!(
     include_str!("app.js"),
 );
 /// The browser itself refuses any outside request. Plotly writes styles into the page.
-const POLICY: &str =
-    "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
 /// The "basic" bundle of Plotly.js 3.0.1, as its makers publish it. Its licence lies beside it.
 const PLOTLY: &str = include_str!("plotly/plotly-basic.min.js");
 
@@ -36,16 +39,28 @@ pub fn is_file(path: &str) -> bool {
 pub fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let typed = |kind: &str| [(CONTENT_TYPE, format!("text/{kind}; charset=utf-8"))];
     let index = move || {
-        let policy = format!("{POLICY}; script-src 'self'; connect-src 'self'; frame-ancestors 'none'");
-        let page =
-            shell(r#"<link rel="stylesheet" href="static/style.css">"#, r#"<script src="static/app.js"></script>"#);
+        let policy =
+            format!("{POLICY}; script-src 'self'; connect-src 'self'; frame-ancestors 'none'");
+        let page = shell(
+            r#"<link rel="stylesheet" href="static/style.css">"#,
+            r#"<script src="static/app.js"></script>"#,
+        );
         (typed("html"), [(CONTENT_SECURITY_POLICY, policy)], page).into_response()
     };
     Router::new()
         .route("/", get(async move || index()))
-        .route("/static/style.css", get(async move || (typed("css"), STYLE)))
-        .route("/static/app.js", get(async move || (typed("javascript"), script(PAGE_SCRIPTS))))
-        .route("/static/plotly.js", get(async move || (typed("javascript"), PLOTLY)))
+        .route(
+            "/static/style.css",
+            get(async move || (typed("css"), STYLE)),
+        )
+        .route(
+            "/static/app.js",
+            get(async move || (typed("javascript"), script(PAGE_SCRIPTS))),
+        )
+        .route(
+            "/static/plotly.js",
+            get(async move || (typed("javascript"), PLOTLY)),
+        )
 }
 
 pub fn graph_file(graph: &Graph) -> String {
@@ -57,7 +72,9 @@ pub fn graph_file(graph: &Graph) -> String {
         &format!(
             r#"<meta http-equiv="Content-Security-Policy" content="{POLICY}; script-src 'sha256-{digest}'"><style>{STYLE}</style>"#
         ),
-        &format!(r#"<script type="application/json" id="graph">{data}</script><script>{script}</script>"#),
+        &format!(
+            r#"<script type="application/json" id="graph">{data}</script><script>{script}</script>"#
+        ),
     )
 }
 
@@ -67,5 +84,7 @@ fn script(own: &str) -> String {
 }
 
 fn shell(head: &str, scripts: &str) -> String {
-    SHELL.replacen("<!--head-->", head, 1).replacen("<!--scripts-->", scripts, 1)
+    SHELL
+        .replacen("<!--head-->", head, 1)
+        .replacen("<!--scripts-->", scripts, 1)
 }

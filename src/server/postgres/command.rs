@@ -41,13 +41,16 @@ pub fn parse(sql: &str) -> PgWireResult<Vec<ClientCommand>> {
         return Err(too_long("1 MiB"));
     }
     let tokens = text.tokens(Dialect::Postgres.syntax())?;
-    let statements: Vec<_> =
-        split(&tokens, &Token::SemiColon).into_iter().filter(|tokens| !tokens.is_empty()).collect();
+    let statements: Vec<_> = split(&tokens, &Token::SemiColon)
+        .into_iter()
+        .filter(|tokens| !tokens.is_empty())
+        .collect();
     if statements.len() > MAX_STATEMENTS {
         return Err(too_long(&format!("{MAX_STATEMENTS} statements")));
     }
     let command = |tokens| {
-        Ok(session_command(tokens)?.unwrap_or_else(|| ClientCommand::Query(text.part(tokens).text.trim().to_owned())))
+        Ok(session_command(tokens)?
+            .unwrap_or_else(|| ClientCommand::Query(text.part(tokens).text.trim().to_owned())))
     };
     statements.into_iter().map(command).collect()
 }
@@ -58,26 +61,42 @@ fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientComman
         Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
         other => spell(other),
     };
-    let words: Vec<String> = tokens.iter().filter(|token| token.token != Token::Comma).map(text).collect();
+    let words: Vec<String> = tokens
+        .iter()
+        .filter(|token| token.token != Token::Comma)
+        .map(text)
+        .collect();
     let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
     let is_local = words.starts_with(&["set", "local"]);
     if is_local || words.starts_with(&["set", "session"]) {
         words.remove(1);
     }
     let set = |name: &str, values: &[&str]| {
-        let value = (!["default"].eq(values)).then(|| values.iter().map(|value| (*value).to_owned()).collect());
-        ClientCommand::Set { name: name.to_lowercase(), value, is_local }
+        let value = (!["default"].eq(values))
+            .then(|| values.iter().map(|value| (*value).to_owned()).collect());
+        ClientCommand::Set {
+            name: name.to_lowercase(),
+            value,
+            is_local,
+        }
     };
     let checked = |modes: &[&str], command| {
         if modes.contains(&"serializable") || modes.contains(&"repeatable") {
-            Err(sql_error("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit"))
+            Err(sql_error(
+                "0A000",
+                "the only isolation level is READ COMMITTED: each query sees the last commit",
+            ))
         } else {
             Ok(command)
         }
     };
     Ok(Some(match &words[..] {
-        ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => checked(modes, ClientCommand::Begin)?,
-        ["set", "transaction" | "characteristics", modes @ ..] => checked(modes, ClientCommand::NoOp("SET"))?,
+        ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => {
+            checked(modes, ClientCommand::Begin)?
+        }
+        ["set", "transaction" | "characteristics", modes @ ..] => {
+            checked(modes, ClientCommand::NoOp("SET"))?
+        }
         ["commit" | "end", ..] => ClientCommand::End("COMMIT"),
         ["rollback", rest @ ..] if rest.contains(&"to") => ClientCommand::NoOp("ROLLBACK"),
         ["rollback" | "abort", ..] => ClientCommand::End("ROLLBACK"),
@@ -93,17 +112,22 @@ fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientComman
         ["discard", "all"] => ClientCommand::ResetAll("DISCARD ALL"),
         ["reset", name] => set(name, &["default"]),
         ["show", "time", "zone"] => ClientCommand::Show("timezone".to_owned()),
-        ["show", "transaction", "isolation", "level"] => ClientCommand::Show("transaction_isolation".to_owned()),
-        ["show", "all"] => {
-            ClientCommand::Query("SELECT name, setting FROM pg_catalog.pg_settings ORDER BY 1".to_owned())
+        ["show", "transaction", "isolation", "level"] => {
+            ClientCommand::Show("transaction_isolation".to_owned())
         }
+        ["show", "all"] => ClientCommand::Query(
+            "SELECT name, setting FROM pg_catalog.pg_settings ORDER BY 1".to_owned(),
+        ),
         ["with", "recursive", "typeinfo_tree", ..] => ClientCommand::Query(ARRAY_TYPES.to_owned()),
         ["show", name] => ClientCommand::Show(name.to_lowercase()),
         ["deallocate", .., name] => ClientCommand::Deallocate((*name).to_owned()),
         ["declare" | "fetch" | "copy" | "prepare" | "explain", ..] => {
             return Err(sql_error(
                 "0A000",
-                format!("{} is not supported: send the query itself", words[0].to_uppercase()),
+                format!(
+                    "{} is not supported: send the query itself",
+                    words[0].to_uppercase()
+                ),
             ));
         }
         _ => return Ok(None),

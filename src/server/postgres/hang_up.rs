@@ -22,9 +22,16 @@ impl HangUp {
     /// Returns once the client has closed the connection, even behind messages that are not read yet.
     pub async fn happened(&self) {
         tokio::time::sleep(GRACE).await;
-        while self.0.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+        while self
+            .0
+            .ready(Interest::READABLE)
+            .await
+            .is_ok_and(|ready| !ready.is_read_closed())
+        {
             // It was only a message. This makes the next call wait for something new.
-            _ = self.0.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            _ = self.0.try_io(Interest::READABLE, || {
+                Err::<(), _>(io::ErrorKind::WouldBlock.into())
+            });
         }
     }
 }

@@ -9,10 +9,12 @@ use futures::Sink;
 use pgwire::api::auth::sasl::SASLAuthStartupHandler;
 use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramAuth, gen_salted_password};
 use pgwire::api::auth::{
-    AuthSource, LoginInfo, Password, ServerParameterProvider, StartupHandler, finish_authentication,
-    protocol_negotiation, save_startup_parameters_to_metadata,
+    AuthSource, LoginInfo, Password, ServerParameterProvider, StartupHandler,
+    finish_authentication, protocol_negotiation, save_startup_parameters_to_metadata,
 };
-use pgwire::api::{ClientInfo, PgWireConnectionState, PidSecretKeyGenerator, RandomPidSecretKeyGenerator};
+use pgwire::api::{
+    ClientInfo, PgWireConnectionState, PidSecretKeyGenerator, RandomPidSecretKeyGenerator,
+};
 use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 
@@ -47,13 +49,22 @@ impl AuthSource for Secret {
 
 impl ServerParameterProvider for ServerParameters {
     fn server_parameters<C: ClientInfo>(&self, _: &C) -> Option<HashMap<String, String>> {
-        Some(PG_SETTINGS.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect())
+        Some(
+            PG_SETTINGS
+                .iter()
+                .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
+                .collect(),
+        )
     }
 }
 
 #[async_trait]
 impl StartupHandler for Connection {
-    async fn on_startup<C>(&self, client: &mut C, message: PgWireFrontendMessage) -> PgWireResult<()>
+    async fn on_startup<C>(
+        &self,
+        client: &mut C,
+        message: PgWireFrontendMessage,
+    ) -> PgWireResult<()>
     where
         C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
         C::Error: Debug,
@@ -61,18 +72,29 @@ impl StartupHandler for Connection {
     {
         if let PgWireFrontendMessage::Startup(startup) = &message {
             let permit = self.permits.clone().try_acquire_owned();
-            let permit =
-                permit.map_err(|_| fatal("53300", format!("there are {MAX_CONNECTIONS} connections already")))?;
+            let permit = permit.map_err(|_| {
+                fatal(
+                    "53300",
+                    format!("there are {MAX_CONNECTIONS} connections already"),
+                )
+            })?;
             client.session_extensions().insert(permit);
             save_startup_parameters_to_metadata(client, startup);
             // Options that cannot be honoured are refused while the client still takes that for a failed login.
             ClientSession::begin(client.metadata())?;
         }
         match (&self.login, message) {
-            (Some(login), message) => login.on_startup(client, message).await.map_err(|error| match error {
-                PgWireError::InvalidPassword(_) => fatal("28P01", "the password is not the server's `api.token`"),
-                other => other,
-            })?,
+            (Some(login), message) => {
+                login
+                    .on_startup(client, message)
+                    .await
+                    .map_err(|error| match error {
+                        PgWireError::InvalidPassword(_) => {
+                            fatal("28P01", "the password is not the server's `api.token`")
+                        }
+                        other => other,
+                    })?
+            }
             (None, PgWireFrontendMessage::Startup(startup)) => {
                 protocol_negotiation(client, &startup).await?;
                 let (process, key) = RandomPidSecretKeyGenerator::default().generate(client);

@@ -11,12 +11,6 @@ mod session;
 
 use std::sync::Arc;
 
-use self::hang_up::HangUp;
-use self::login::Login;
-use self::session::ClientSession;
-use super::App;
-use super::connections::{Connections, Slot};
-use crate::error::{Code, Error};
 use parking_lot::Mutex;
 use pgwire::api::auth::StartupHandler;
 use pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
@@ -26,6 +20,13 @@ use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use pgwire::tokio::process_socket;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+
+use self::hang_up::HangUp;
+use self::login::Login;
+use self::session::ClientSession;
+use super::App;
+use super::connections::{Connections, Slot};
+use crate::error::{Code, Error};
 
 /// Each may hold a blocking thread while its query runs.
 pub const MAX_CONNECTIONS: usize = 100;
@@ -52,13 +53,22 @@ pub async fn serve(app: Arc<App>, listener: TcpListener, connections: Arc<Connec
     let secret = login::Secret::from_token(&app);
     loop {
         let (socket, slot) = connections.accept(&listener).await;
-        let Ok((socket, hang_up)) = HangUp::watch(socket) else { continue };
+        let Ok((socket, hang_up)) = HangUp::watch(socket) else {
+            continue;
+        };
         let app = app.clone();
         let manager = manager.clone();
         let permits = permits.clone();
         let login = secret.clone().map(login::scram);
-        let connection =
-            Arc::new(Connection { app, manager, permits, slot, hang_up, login, session: Mutex::default() });
+        let connection = Arc::new(Connection {
+            app,
+            manager,
+            permits,
+            slot,
+            hang_up,
+            login,
+            session: Mutex::default(),
+        });
         tokio::spawn(async move {
             tokio::select! {
                 _ = process_socket(socket, None, Handlers(connection.clone())) => {}
@@ -88,8 +98,16 @@ impl PgWireServerHandlers for Handlers {
 
 impl Connection {
     /// The protocol would go on after a failed login, so everything that a client can ask for comes through here.
-    fn with_session<T>(&self, work: impl FnOnce(&mut ClientSession) -> PgWireResult<T>) -> PgWireResult<T> {
-        work(self.session.lock().as_mut().ok_or_else(|| fatal("28000", "not logged in"))?)
+    fn with_session<T>(
+        &self,
+        work: impl FnOnce(&mut ClientSession) -> PgWireResult<T>,
+    ) -> PgWireResult<T> {
+        work(
+            self.session
+                .lock()
+                .as_mut()
+                .ok_or_else(|| fatal("28000", "not logged in"))?,
+        )
     }
 
     async fn blocking<T: Send + 'static>(
@@ -104,16 +122,26 @@ impl Connection {
 
 /// `code` is the SQLSTATE.
 fn sql_error(code: &str, message: impl Into<String>) -> PgWireError {
-    PgWireError::UserError(Box::new(ErrorInfo::new("ERROR".to_owned(), code.to_owned(), message.into())))
+    PgWireError::UserError(Box::new(ErrorInfo::new(
+        "ERROR".to_owned(),
+        code.to_owned(),
+        message.into(),
+    )))
 }
 
 fn fatal(code: &str, message: impl Into<String>) -> PgWireError {
-    PgWireError::UserError(Box::new(ErrorInfo::new("FATAL".to_owned(), code.to_owned(), message.into())))
+    PgWireError::UserError(Box::new(ErrorInfo::new(
+        "FATAL".to_owned(),
+        code.to_owned(),
+        message.into(),
+    )))
 }
 
 impl From<Error> for PgWireError {
     fn from(error: Error) -> Self {
-        let Some(problem) = error.problems().first() else { return sql_error("XX000", "") };
+        let Some(problem) = error.problems().first() else {
+            return sql_error("XX000", "");
+        };
         let code = match problem.code {
             Code::NotAQuery => "25006",
             Code::Syntax => "42601",
@@ -121,7 +149,9 @@ impl From<Error> for PgWireError {
             Code::UnknownColumn => "42703",
             Code::UnknownSetting => "42704",
             Code::UnknownFunction => "42883",
-            Code::NotFound | Code::UnknownTable | Code::UnknownQualifier | Code::MissingFile => "42P01",
+            Code::NotFound | Code::UnknownTable | Code::UnknownQualifier | Code::MissingFile => {
+                "42P01"
+            }
             Code::Invalid | Code::CannotConvert | Code::MissingTestInput => "42000",
             Code::Conflict => "40001",
             Code::Unavailable | Code::Exhausted => "53000",
@@ -129,7 +159,11 @@ impl From<Error> for PgWireError {
             Code::Corrupt => "XX001",
             Code::Bug => "XX000",
         };
-        let mut info = ErrorInfo::new("ERROR".to_owned(), code.to_owned(), problem.message.replace('\0', ""));
+        let mut info = ErrorInfo::new(
+            "ERROR".to_owned(),
+            code.to_owned(),
+            problem.message.replace('\0', ""),
+        );
         info.hint = problem.hint.as_ref().map(|hint| hint.replace('\0', ""));
         Self::UserError(Box::new(info))
     }

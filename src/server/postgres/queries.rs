@@ -8,7 +8,9 @@ use futures::{Sink, SinkExt, StreamExt};
 use parking_lot::Mutex;
 use pgwire::api::portal::{Format, Portal};
 use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler, send_query_response};
-use pgwire::api::results::{DescribePortalResponse, DescribeStatementResponse, FieldInfo, Response, Tag};
+use pgwire::api::results::{
+    DescribePortalResponse, DescribeStatementResponse, FieldInfo, Response, Tag,
+};
 use pgwire::api::stmt::{QueryParser, StoredStatement};
 use pgwire::api::store::PortalStore;
 use pgwire::api::{ClientInfo, ClientPortalStore};
@@ -55,7 +57,10 @@ impl QueryParser for StatementParser {
         if commands.len() > 1 {
             return Err(sql_error("42601", "a prepared statement holds one command"));
         }
-        Ok(commands.pop().map(|command| PreparedStatement { command, described: Arc::default() }))
+        Ok(commands.pop().map(|command| PreparedStatement {
+            command,
+            described: Arc::default(),
+        }))
     }
 
     // These two cannot wait for the engine, so `Connection` describes statements itself.
@@ -63,7 +68,11 @@ impl QueryParser for StatementParser {
         Err(sql_error("XX000", "not described here"))
     }
 
-    fn get_result_schema(&self, _: &PreparedStatement, _: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
+    fn get_result_schema(
+        &self,
+        _: &PreparedStatement,
+        _: Option<&Format>,
+    ) -> PgWireResult<Vec<FieldInfo>> {
         Err(sql_error("XX000", "not described here"))
     }
 }
@@ -76,7 +85,8 @@ impl Connection {
                 ClientCommand::Query(sql) => Some(sql.clone()),
                 ClientCommand::Show(name) => {
                     let value = session.show(name).map(|value| quote_text(&value));
-                    let value = value.unwrap_or_else(|| format!("current_setting({})", quote_text(name)));
+                    let value =
+                        value.unwrap_or_else(|| format!("current_setting({})", quote_text(name)));
                     Some(format!("SELECT {value} AS {}", quote_name(name)))
                 }
                 _ => None,
@@ -84,7 +94,12 @@ impl Connection {
         })
     }
 
-    async fn execute(&self, command: &ClientCommand, values: &[BoundValue], format: &Format) -> PgWireResult<Response> {
+    async fn execute(
+        &self,
+        command: &ClientCommand,
+        values: &[BoundValue],
+        format: &Format,
+    ) -> PgWireResult<Response> {
         if let Some(sql) = self.sql_of(command)? {
             return self.rows(&sql, values, format).await.map(Response::Query);
         }
@@ -96,7 +111,11 @@ impl Connection {
                     session.end_transaction();
                     Response::TransactionEnd(Tag::new(tag))
                 }
-                ClientCommand::Set { name, value, is_local } => {
+                ClientCommand::Set {
+                    name,
+                    value,
+                    is_local,
+                } => {
                     session.set(name, value.clone(), *is_local)?;
                     done("SET")
                 }
@@ -105,12 +124,17 @@ impl Connection {
                     done(tag)
                 }
                 ClientCommand::NoOp(tag) => done(tag),
-                ClientCommand::Deallocate(_) | ClientCommand::Query(_) | ClientCommand::Show(_) => done("DEALLOCATE"),
+                ClientCommand::Deallocate(_) | ClientCommand::Query(_) | ClientCommand::Show(_) => {
+                    done("DEALLOCATE")
+                }
             })
         })
     }
 
-    async fn parameter_types(&self, stored: &StoredStatement<PreparedStatement>) -> PgWireResult<Vec<WireType>> {
+    async fn parameter_types(
+        &self,
+        stored: &StoredStatement<PreparedStatement>,
+    ) -> PgWireResult<Vec<WireType>> {
         let PreparedStatement { command, described } = &stored.statement;
         let declared = stored.parameter_types.clone();
         if let Some(known) = &described.lock().parameters {
@@ -119,7 +143,11 @@ impl Connection {
         let sql = self.sql_of(command)?.unwrap_or_default();
         let client = self.with_session(|session| Ok(session.client()))?;
         let find = move |app: &super::App| {
-            parameters::types(&sql, &declared, &PgCatalog::new(app.service.served()?.as_ref(), &client))
+            parameters::types(
+                &sql,
+                &declared,
+                &PgCatalog::new(app.service.served()?.as_ref(), &client),
+            )
         };
         let types = self.blocking(find).await?;
         Ok(described.lock().parameters.insert(types).clone())
@@ -131,7 +159,9 @@ impl Connection {
         values: &[BoundValue],
         format: &Format,
     ) -> PgWireResult<Vec<FieldInfo>> {
-        let Some(sql) = self.sql_of(&prepared.command)? else { return Ok(Vec::new()) };
+        let Some(sql) = self.sql_of(&prepared.command)? else {
+            return Ok(Vec::new());
+        };
         let fields = results::fields(&self.columns(&sql, values).await?, format)?;
         prepared.described.lock().columns = Some(types_of(&fields));
         Ok(fields)
@@ -139,7 +169,10 @@ impl Connection {
 }
 
 fn types_of(fields: &[FieldInfo]) -> Vec<WireType> {
-    fields.iter().map(|field| field.datatype().clone()).collect()
+    fields
+        .iter()
+        .map(|field| field.datatype().clone())
+        .collect()
 }
 
 fn deallocate(command: &ClientCommand, store: &impl PortalStore) {
@@ -162,7 +195,9 @@ impl SimpleQueryHandler for Connection {
             deallocate(&command, client.portal_store());
             match self.execute(&command, &[], &Format::UnifiedText).await {
                 // Sent at once if it is next, so that a script holds one result open and not all.
-                Ok(Response::Query(rows)) if responses.is_empty() => send_query_response(client, rows, true).await?,
+                Ok(Response::Query(rows)) if responses.is_empty() => {
+                    send_query_response(client, rows, true).await?
+                }
                 Ok(response) => responses.push(response),
                 Err(error) => {
                     responses.push(Response::Error(Box::new(error.into())));
@@ -195,8 +230,15 @@ impl ExtendedQueryHandler for Connection {
         PgWireError: From<C::Error>,
     {
         let types = self.parameter_types(stored).await?;
-        let nulls: Vec<BoundValue> = types.iter().map(|wire| (None, Some(wire.clone()))).collect();
-        Ok(DescribeStatementResponse::new(types, self.describe(&stored.statement, &nulls, &Format::UnifiedText).await?))
+        let nulls: Vec<BoundValue> = types
+            .iter()
+            .map(|wire| (None, Some(wire.clone())))
+            .collect();
+        Ok(DescribeStatementResponse::new(
+            types,
+            self.describe(&stored.statement, &nulls, &Format::UnifiedText)
+                .await?,
+        ))
     }
 
     async fn do_describe_portal<C>(
@@ -211,9 +253,13 @@ impl ExtendedQueryHandler for Connection {
         PgWireError: From<C::Error>,
     {
         let values = parameters::values(portal, &self.parameter_types(&portal.statement).await?)?;
-        self.describe(&portal.statement.statement, &values, &portal.result_column_format)
-            .await
-            .map(DescribePortalResponse::new)
+        self.describe(
+            &portal.statement.statement,
+            &values,
+            &portal.result_column_format,
+        )
+        .await
+        .map(DescribePortalResponse::new)
     }
 
     async fn on_execute<C>(&self, client: &mut C, mut message: Execute) -> PgWireResult<()>
@@ -242,13 +288,24 @@ impl ExtendedQueryHandler for Connection {
         let PreparedStatement { command, described } = &portal.statement.statement;
         let values = parameters::values(portal, &self.parameter_types(&portal.statement).await?)?;
         deallocate(command, client.portal_store());
-        let mut rows = match self.execute(command, &values, &portal.result_column_format).await? {
+        let mut rows = match self
+            .execute(command, &values, &portal.result_column_format)
+            .await?
+        {
             Response::Query(rows) => rows,
             other => return Ok(other),
         };
         // In PostgreSQL's words, which drivers look for to prepare the statement again.
-        if described.lock().columns.as_ref().is_some_and(|described| *described != types_of(&rows.row_schema())) {
-            return Err(sql_error("0A000", "cached plan must not change result type"));
+        if described
+            .lock()
+            .columns
+            .as_ref()
+            .is_some_and(|described| *described != types_of(&rows.row_schema()))
+        {
+            return Err(sql_error(
+                "0A000",
+                "cached plan must not change result type",
+            ));
         }
         if max_rows > 0 {
             return Ok(Response::Query(rows));

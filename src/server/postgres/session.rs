@@ -31,28 +31,62 @@ pub struct ClientSession {
 
 impl ClientSession {
     pub fn begin(startup: &HashMap<String, String>) -> PgWireResult<Self> {
-        let named = |key: &str| startup.get(key).cloned().unwrap_or_else(|| "vulcan".to_owned());
-        let mut session = Self { user: named("user"), database: named("database"), ..Self::default() };
-        let options = startup.get("options").into_iter().flat_map(|options| options.split_whitespace());
-        let options =
-            options.filter_map(|option| option.trim_start_matches("-c").trim_start_matches("--").split_once('='));
+        let named = |key: &str| {
+            startup
+                .get(key)
+                .cloned()
+                .unwrap_or_else(|| "vulcan".to_owned())
+        };
+        let mut session = Self {
+            user: named("user"),
+            database: named("database"),
+            ..Self::default()
+        };
+        let options = startup
+            .get("options")
+            .into_iter()
+            .flat_map(|options| options.split_whitespace());
+        let options = options.filter_map(|option| {
+            option
+                .trim_start_matches("-c")
+                .trim_start_matches("--")
+                .split_once('=')
+        });
         // JDBC sends its own time zone unasked. The answer to the login says which one holds.
         let own = ["search_path", "statement_timeout", "application_name"];
-        let own = own.into_iter().filter_map(|name| Some((name, startup.get(name)?.as_str())));
+        let own = own
+            .into_iter()
+            .filter_map(|name| Some((name, startup.get(name)?.as_str())));
         for (name, value) in options.chain(own) {
-            let values = value.split(',').map(|part| part.trim().trim_matches('"').to_owned()).collect();
-            session.check_and_set(&name.to_lowercase(), Some(values), LOGIN).map_err(|why| fatal("0A000", why))?;
+            let values = value
+                .split(',')
+                .map(|part| part.trim().trim_matches('"').to_owned())
+                .collect();
+            session
+                .check_and_set(&name.to_lowercase(), Some(values), LOGIN)
+                .map_err(|why| fatal("0A000", why))?;
         }
         Ok(session)
     }
 
-    pub fn set(&mut self, name: &str, values: Option<Vec<String>>, is_local: bool) -> PgWireResult<()> {
+    pub fn set(
+        &mut self,
+        name: &str,
+        values: Option<Vec<String>>,
+        is_local: bool,
+    ) -> PgWireResult<()> {
         self.layers[TRANSACTION].remove(name);
         let layer = if is_local { TRANSACTION } else { SESSION };
-        self.check_and_set(name, values, layer).map_err(|why| sql_error("0A000", why))
+        self.check_and_set(name, values, layer)
+            .map_err(|why| sql_error("0A000", why))
     }
 
-    fn check_and_set(&mut self, name: &str, values: Option<Vec<String>>, layer: usize) -> Result<(), String> {
+    fn check_and_set(
+        &mut self,
+        name: &str,
+        values: Option<Vec<String>>,
+        layer: usize,
+    ) -> Result<(), String> {
         let Some(values) = values else {
             self.layers[layer].remove(name);
             return Ok(());
@@ -64,7 +98,9 @@ impl ClientSession {
             "timezone" => ["utc", "etc/utc", "gmt", "0", "+00:00"].contains(&&*value),
             "client_encoding" => ["utf8", "utf-8", "unicode"].contains(&&*value),
             "datestyle" => value.starts_with("iso"),
-            _ => WITHOUT_EFFECT.split(' ').any(|known| known == name) || fixed(name) == Some(&*value),
+            _ => {
+                WITHOUT_EFFECT.split(' ').any(|known| known == name) || fixed(name) == Some(&*value)
+            }
         };
         match (is_allowed, fixed(name)) {
             (false, Some(fixed)) => Err(format!("`{name}` is always {fixed} here")),
@@ -88,12 +124,17 @@ impl ClientSession {
     }
 
     fn get(&self, name: &str) -> Option<&Vec<String>> {
-        self.layers.iter().rev().find_map(|settings| settings.get(name))
+        self.layers
+            .iter()
+            .rev()
+            .find_map(|settings| settings.get(name))
     }
 
     /// `None` if the catalog knows it better.
     pub fn show(&self, name: &str) -> Option<String> {
-        self.get(name).map(|values| values.join(", ")).or_else(|| (name == "statement_timeout").then(|| "0".to_owned()))
+        self.get(name)
+            .map(|values| values.join(", "))
+            .or_else(|| (name == "statement_timeout").then(|| "0".to_owned()))
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -105,16 +146,30 @@ impl ClientSession {
             user: self.user.clone(),
             database: self.database.clone(),
             search_path: self.get("search_path").cloned(),
-            lists_all: self.get("application_name").is_some_and(|name| name == &["psql"]),
+            lists_all: self
+                .get("application_name")
+                .is_some_and(|name| name == &["psql"]),
         }
     }
 }
 
 fn fixed(name: &str) -> Option<&'static str> {
-    PG_SETTINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
+    PG_SETTINGS
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, value)| *value)
 }
 
 fn timeout(text: &str) -> Option<Duration> {
-    let millis = text.trim_end_matches("ms").trim().parse().ok().map(Duration::from_millis);
-    millis.or_else(|| parse_duration(text).ok().map(|length| length.unsigned_abs()))
+    let millis = text
+        .trim_end_matches("ms")
+        .trim()
+        .parse()
+        .ok()
+        .map(Duration::from_millis);
+    millis.or_else(|| {
+        parse_duration(text)
+            .ok()
+            .map(|length| length.unsigned_abs())
+    })
 }

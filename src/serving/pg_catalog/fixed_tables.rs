@@ -12,8 +12,9 @@ use serde_json::Value;
 use crate::engine::Grid;
 use crate::model::{Column, Type};
 
-static TABLES: LazyLock<HashMap<String, FixedTable>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("fixed_tables.json")).expect("record.py wrote it"));
+static TABLES: LazyLock<HashMap<String, FixedTable>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("fixed_tables.json")).expect("record.py wrote it")
+});
 
 #[derive(Deserialize)]
 struct FixedTable {
@@ -47,8 +48,14 @@ impl From<ColumnType> for Type {
 
 pub fn fixed_table(name: &str) -> Option<Grid> {
     let table = TABLES.get(name)?;
-    let columns = table.columns.iter().map(|(name, of)| Column::new(name, Type::from(*of)));
-    Some(Grid { columns: columns.collect(), rows: table.rows.clone() })
+    let columns = table
+        .columns
+        .iter()
+        .map(|(name, of)| Column::new(name, Type::from(*of)));
+    Some(Grid {
+        columns: columns.collect(),
+        rows: table.rows.clone(),
+    })
 }
 
 pub fn has_fixed_rows(name: &str) -> bool {

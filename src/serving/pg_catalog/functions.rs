@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, SelectItem, SetExpr,
-    Value, VisitMut, VisitorMut, visit_expressions_mut,
+    BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query,
+    SelectItem, SetExpr, Value, VisitMut, VisitorMut, visit_expressions_mut,
 };
 use sqlparser::tokenizer::Token;
 
@@ -52,20 +52,27 @@ impl VisitorMut for Replacer<'_, '_> {
 
     /// A call keeps giving its name to its column.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let SetExpr::Select(select) = &mut *query.body else { return ControlFlow::Continue(()) };
+        let SetExpr::Select(select) = &mut *query.body else {
+            return ControlFlow::Continue(());
+        };
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
                 && let Some((name, arguments)) = as_call(expr)
                 && matches!(self.0.replacement_sql(&name, &arguments), Ok(Some(_)))
             {
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(name) };
+                *item = SelectItem::ExprWithAlias {
+                    expr: expr.clone(),
+                    alias: Ident::new(name),
+                };
             }
         }
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        let Some((name, arguments)) = as_call(expr) else { return ControlFlow::Continue(()) };
+        let Some((name, arguments)) = as_call(expr) else {
+            return ControlFlow::Continue(());
+        };
         match self
             .0
             .replacement_sql(&name, &arguments)
@@ -86,16 +93,31 @@ fn as_call(expr: &Expr) -> Option<(String, Vec<Expr>)> {
         _ => None,
     };
     match expr {
-        Expr::Identifier(Ident { value, quote_style: None, .. }) => {
+        Expr::Identifier(Ident {
+            value,
+            quote_style: None,
+            ..
+        }) => {
             let name = value.to_lowercase();
-            ["current_schema", "current_catalog", "current_user", "session_user"]
-                .contains(&&*name)
-                .then_some((name, vec![]))
+            [
+                "current_schema",
+                "current_catalog",
+                "current_user",
+                "session_user",
+            ]
+            .contains(&&*name)
+            .then_some((name, vec![]))
         }
         Expr::Function(call) => {
-            let listed = if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
+            let listed = if let FunctionArguments::List(list) = &call.args {
+                &list.args[..]
+            } else {
+                &[]
+            };
             let name = call.name.to_string().to_lowercase();
-            let is_of_catalog = ["pg_", "current_", "has_", "to_reg"].iter().any(|start| name.starts_with(start))
+            let is_of_catalog = ["pg_", "current_", "has_", "to_reg"]
+                .iter()
+                .any(|start| name.starts_with(start))
                 || name.ends_with("_description")
                 || ["version", "format_type", "session_user", "user"].contains(&&*name);
             if !is_of_catalog {
@@ -107,7 +129,10 @@ fn as_call(expr: &Expr) -> Option<(String, Vec<Expr>)> {
             expr,
             data_type: data_type @ (DataType::Regclass | DataType::Custom(..) | DataType::Array(_)),
             ..
-        } => Some((data_type.to_string().to_lowercase().replace('"', ""), vec![(**expr).clone()])),
+        } => Some((
+            data_type.to_string().to_lowercase().replace('"', ""),
+            vec![(**expr).clone()],
+        )),
         _ => None,
     }
 }
@@ -130,17 +155,27 @@ fn literal(expr: &Expr) -> Option<&str> {
 fn is_computed_text(expr: &Expr) -> bool {
     match expr {
         Expr::Nested(inner) => is_computed_text(inner),
-        _ => matches!(expr, Expr::Function(_) | Expr::BinaryOp { op: BinaryOperator::StringConcat, .. }),
+        _ => matches!(
+            expr,
+            Expr::Function(_)
+                | Expr::BinaryOp {
+                    op: BinaryOperator::StringConcat,
+                    ..
+                }
+        ),
     }
 }
 
 fn with_arguments(sql: &str, arguments: &[Expr]) -> Result<Expr> {
-    let mut replacement =
-        parse_expression(tokenize(sql, DIALECT.syntax())?, DIALECT.syntax()).map_err(Error::unplaced)?;
+    let mut replacement = parse_expression(tokenize(sql, DIALECT.syntax())?, DIALECT.syntax())
+        .map_err(Error::unplaced)?;
     let _: ControlFlow<()> = visit_expressions_mut(&mut replacement, |expr| {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(name) = &value.value
-            && let Some(argument) = name[1..].parse().ok().and_then(|number: usize| arguments.get(number - 1))
+            && let Some(argument) = name[1..]
+                .parse()
+                .ok()
+                .and_then(|number: usize| arguments.get(number - 1))
         {
             *expr = Expr::Nested(argument.clone().into());
         }
@@ -151,100 +186,155 @@ fn with_arguments(sql: &str, arguments: &[Expr]) -> Result<Expr> {
 
 impl PgCatalog<'_> {
     pub(super) fn replace_functions(&self, query: &mut Query) -> Result<()> {
-        query.visit(&mut Replacer(self)).break_value().map_or(Ok(()), Err)
+        query
+            .visit(&mut Replacer(self))
+            .break_value()
+            .map_or(Ok(()), Err)
     }
 
     /// SQL in which `$1` and `$2` stand for the arguments.
     fn replacement_sql(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
         let text = |text: &str| format!("CAST({} AS TEXT)", quote_text(text));
 
-        Ok(Some(match (name, arguments.first().and_then(literal), arguments.len()) {
-            ("version", _, 0) => text(&format!("PostgreSQL 16.0 (vulcan {})", env!("CARGO_PKG_VERSION"))),
-            ("current_user" | "session_user" | "user" | "pg_get_userbyid", ..) => text(&self.client.user),
-            ("current_database" | "current_catalog", ..) => text(&self.client.database),
-            ("current_schema", ..) => text(self.search_path().first().unwrap_or(&PUBLIC)),
-            ("current_schemas", ..) => {
-                let path: Vec<String> = self.search_path().into_iter().map(quote_text).collect();
-                format!("CAST(ARRAY[{}] AS TEXT[])", path.join(", "))
-            }
-            ("current_setting", Some(setting), _) => {
-                text(&self.setting(setting).ok_or_else(|| missing(Code::UnknownSetting, "setting", setting))?)
-            }
-            ("pg_backend_pid", ..) => std::process::id().to_string(),
-            ("pg_encoding_to_char", ..) => text("UTF8"),
-            ("pg_is_in_recovery" | "pg_relation_is_publishable" | "pg_is_other_temp_schema", ..) => "false".to_owned(),
-            ("pg_get_viewdef", ..) => text("-- A semantic model, defined in semantics/"),
-            ("pg_my_temp_schema", ..) => "0".to_owned(),
-            ("pg_table_is_visible", _, 1) => format!("$1 NOT IN ({})", self.hidden_oids().join(", ")),
-            _ if name.starts_with("pg_") && name.ends_with("_is_visible") => "true".to_owned(),
-            (_, _, count @ 1..) if name.starts_with("has_") && name.ends_with("_privilege") => {
-                format!("upper(${count}) ~ 'SELECT|USAGE|CONNECT'")
-            }
-            _ if NULL_TEXT.split(' ').any(|known| known == name) => "CAST(NULL AS TEXT)".to_owned(),
-            _ => return self.lookup_sql(name, arguments),
-        }))
+        Ok(Some(
+            match (name, arguments.first().and_then(literal), arguments.len()) {
+                ("version", _, 0) => text(&format!(
+                    "PostgreSQL 16.0 (vulcan {})",
+                    env!("CARGO_PKG_VERSION")
+                )),
+                ("current_user" | "session_user" | "user" | "pg_get_userbyid", ..) => {
+                    text(&self.client.user)
+                }
+                ("current_database" | "current_catalog", ..) => text(&self.client.database),
+                ("current_schema", ..) => text(self.search_path().first().unwrap_or(&PUBLIC)),
+                ("current_schemas", ..) => {
+                    let path: Vec<String> =
+                        self.search_path().into_iter().map(quote_text).collect();
+                    format!("CAST(ARRAY[{}] AS TEXT[])", path.join(", "))
+                }
+                ("current_setting", Some(setting), _) => text(
+                    &self
+                        .setting(setting)
+                        .ok_or_else(|| missing(Code::UnknownSetting, "setting", setting))?,
+                ),
+                ("pg_backend_pid", ..) => std::process::id().to_string(),
+                ("pg_encoding_to_char", ..) => text("UTF8"),
+                (
+                    "pg_is_in_recovery" | "pg_relation_is_publishable" | "pg_is_other_temp_schema",
+                    ..,
+                ) => "false".to_owned(),
+                ("pg_get_viewdef", ..) => text("-- A semantic model, defined in semantics/"),
+                ("pg_my_temp_schema", ..) => "0".to_owned(),
+                ("pg_table_is_visible", _, 1) => {
+                    format!("$1 NOT IN ({})", self.hidden_oids().join(", "))
+                }
+                _ if name.starts_with("pg_") && name.ends_with("_is_visible") => "true".to_owned(),
+                (_, _, count @ 1..) if name.starts_with("has_") && name.ends_with("_privilege") => {
+                    format!("upper(${count}) ~ 'SELECT|USAGE|CONNECT'")
+                }
+                _ if NULL_TEXT.split(' ').any(|known| known == name) => {
+                    "CAST(NULL AS TEXT)".to_owned()
+                }
+                _ => return self.lookup_sql(name, arguments),
+            },
+        ))
     }
 
     /// The same for the functions and casts that look up a table, a schema or a type.
     fn lookup_sql(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
-        let oid = |found: Option<i32>| found.map_or("CAST(NULL AS INTEGER)".to_owned(), |oid| oid.to_string());
-        Ok(Some(match (name, arguments.first().and_then(literal), arguments.len()) {
-            ("obj_description", _, 1..) => description("0"),
-            ("col_description", _, 2) => description("$2"),
-            ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", Some(table), 1) => {
-                let oid = self.oid_of_table(table).ok_or_else(|| missing(Code::UnknownTable, "table", table))?;
-                looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), &oid.to_string())
-            }
-            ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", _, 1) => {
-                looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), "$1")
-            }
-            ("pg_database_size", ..) => {
-                self.listing().relations.iter().map(|table| table.bytes).sum::<u64>().to_string()
-            }
-            ("pg_size_pretty", _, 1) => {
-                "CASE WHEN $1 < 10485760 THEN $1 / 1024 || ' kB' ELSE $1 / 1048576 || ' MB' END".to_owned()
-            }
-            ("format_type", _, 2) => format!(
-                "CASE WHEN $1 = {} AND $2 >= 4 THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
-                WireType::NUMERIC.oid(),
-                type_name()
-            ),
-            ("to_regclass", Some(table), 1) => oid(self.oid_of_table(table)),
-            ("to_regtype", Some(name), 1) => oid(oid_of_type(name)),
-            // As in PostgreSQL, a name gives an oid, and an oid shows as its name.
-            ("regclass", Some(table), 1) => {
-                oid(Some(self.oid_of_table(table).ok_or_else(|| missing(Code::UnknownTable, "table", table))?))
-            }
-            ("regtype", Some(name), 1) => {
-                oid(Some(oid_of_type(name).ok_or_else(|| missing(Code::NotFound, "type", name))?))
-            }
-            ("regnamespace", Some(name), 1) => {
-                self.listing().schemas.get(name).ok_or_else(|| missing(Code::NotFound, "schema", name))?.to_string()
-            }
-            ("regclass" | "to_regclass", _, 1) if name == "to_regclass" || is_computed_text(&arguments[0]) => {
-                let arm = |table: &super::PgRelation| {
-                    format!("WHEN {} THEN {} ", quote_text(&format!("{}.{}", table.schema, table.name)), table.oid)
-                };
-                let arms: String = self.listing().relations.iter().map(arm).collect();
-                format!("CASE replace($1, '\"', '') {arms}WHEN NULL THEN 0 END")
-            }
-            ("regclass", _, 1) => looked_up("pg_class", "relname", "$1"),
-            ("regnamespace", _, 1) => looked_up("pg_namespace", "nspname", "$1"),
-            ("regtype", _, 1) => type_name(),
-            ("oid", _, 1) => "CAST($1 AS INTEGER)".to_owned(),
-            ("oid[]", _, 1) => "CAST($1 AS INTEGER[])".to_owned(),
-            ("regproc" | "char", _, 1) => "CAST($1 AS TEXT)".to_owned(),
-            _ => return Ok(None),
-        }))
+        let oid = |found: Option<i32>| {
+            found.map_or("CAST(NULL AS INTEGER)".to_owned(), |oid| oid.to_string())
+        };
+        Ok(Some(
+            match (name, arguments.first().and_then(literal), arguments.len()) {
+                ("obj_description", _, 1..) => description("0"),
+                ("col_description", _, 2) => description("$2"),
+                (
+                    "pg_table_size" | "pg_relation_size" | "pg_total_relation_size",
+                    Some(table),
+                    1,
+                ) => {
+                    let oid = self
+                        .oid_of_table(table)
+                        .ok_or_else(|| missing(Code::UnknownTable, "table", table))?;
+                    looked_up(
+                        "pg_class",
+                        &format!("relpages * {PAGE_BYTES}"),
+                        &oid.to_string(),
+                    )
+                }
+                ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", _, 1) => {
+                    looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), "$1")
+                }
+                ("pg_database_size", ..) => self
+                    .listing()
+                    .relations
+                    .iter()
+                    .map(|table| table.bytes)
+                    .sum::<u64>()
+                    .to_string(),
+                ("pg_size_pretty", _, 1) => {
+                    "CASE WHEN $1 < 10485760 THEN $1 / 1024 || ' kB' ELSE $1 / 1048576 || ' MB' END"
+                        .to_owned()
+                }
+                ("format_type", _, 2) => format!(
+                    "CASE WHEN $1 = {} AND $2 >= 4 THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
+                    WireType::NUMERIC.oid(),
+                    type_name()
+                ),
+                ("to_regclass", Some(table), 1) => oid(self.oid_of_table(table)),
+                ("to_regtype", Some(name), 1) => oid(oid_of_type(name)),
+                // As in PostgreSQL, a name gives an oid, and an oid shows as its name.
+                ("regclass", Some(table), 1) => {
+                    oid(Some(self.oid_of_table(table).ok_or_else(|| {
+                        missing(Code::UnknownTable, "table", table)
+                    })?))
+                }
+                ("regtype", Some(name), 1) => oid(Some(
+                    oid_of_type(name).ok_or_else(|| missing(Code::NotFound, "type", name))?,
+                )),
+                ("regnamespace", Some(name), 1) => self
+                    .listing()
+                    .schemas
+                    .get(name)
+                    .ok_or_else(|| missing(Code::NotFound, "schema", name))?
+                    .to_string(),
+                ("regclass" | "to_regclass", _, 1)
+                    if name == "to_regclass" || is_computed_text(&arguments[0]) =>
+                {
+                    let arm = |table: &super::PgRelation| {
+                        format!(
+                            "WHEN {} THEN {} ",
+                            quote_text(&format!("{}.{}", table.schema, table.name)),
+                            table.oid
+                        )
+                    };
+                    let arms: String = self.listing().relations.iter().map(arm).collect();
+                    format!("CASE replace($1, '\"', '') {arms}WHEN NULL THEN 0 END")
+                }
+                ("regclass", _, 1) => looked_up("pg_class", "relname", "$1"),
+                ("regnamespace", _, 1) => looked_up("pg_namespace", "nspname", "$1"),
+                ("regtype", _, 1) => type_name(),
+                ("oid", _, 1) => "CAST($1 AS INTEGER)".to_owned(),
+                ("oid[]", _, 1) => "CAST($1 AS INTEGER[])".to_owned(),
+                ("regproc" | "char", _, 1) => "CAST($1 AS TEXT)".to_owned(),
+                _ => return Ok(None),
+            },
+        ))
     }
 
     /// The oids of the tables that their bare name does not find, and 0, so that the list is never empty.
     fn hidden_oids(&self) -> Vec<String> {
         let path = self.search_path();
         let hidden = self.listing().relations.iter().filter(|relation| {
-            !self.client.lists_all && self.schema_among(&path, &relation.name).as_ref() != Some(&relation.schema)
+            !self.client.lists_all
+                && self.schema_among(&path, &relation.name).as_ref() != Some(&relation.schema)
         });
-        hidden.map(|relation| relation.oid).chain([0]).map(|oid| oid.to_string()).collect()
+        hidden
+            .map(|relation| relation.oid)
+            .chain([0])
+            .map(|oid| oid.to_string())
+            .collect()
     }
 
     fn oid_of_table(&self, written: &str) -> Option<i32> {
@@ -259,7 +349,9 @@ impl PgCatalog<'_> {
             return Some(if table == "pg_class" { CLASS_OID } else { 0 });
         }
         let mut relations = self.listing().relations.iter();
-        relations.find(|relation| relation.schema == schema && relation.name == table).map(|relation| relation.oid)
+        relations
+            .find(|relation| relation.schema == schema && relation.name == table)
+            .map(|relation| relation.oid)
     }
 }
 
@@ -268,14 +360,19 @@ fn missing(code: Code, what: &str, name: &str) -> Error {
 }
 
 fn oid_of_type(name: &str) -> Option<i32> {
-    let found =
-        WIRE_TYPES.into_iter().find(|(wire, _, spelled)| [wire.name(), spelled].contains(&&*name.to_lowercase()));
+    let found = WIRE_TYPES
+        .into_iter()
+        .find(|(wire, _, spelled)| [wire.name(), spelled].contains(&&*name.to_lowercase()));
     found.map(|(wire, ..)| wire.oid() as i32)
 }
 
 fn type_name() -> String {
     let arm = |(one, array, name): (WireType, WireType, &str)| {
-        format!("WHEN {} THEN '{name}' WHEN {} THEN '{name}[]' ", one.oid(), array.oid())
+        format!(
+            "WHEN {} THEN '{name}' WHEN {} THEN '{name}[]' ",
+            one.oid(),
+            array.oid()
+        )
     };
     format!("CASE $1 {}END", WIRE_TYPES.map(arm).concat())
 }

@@ -78,7 +78,11 @@ struct PgRelation {
 
 impl<'a> PgCatalog<'a> {
     pub fn new(served: &'a ServedEnvironment, client: &'a Client) -> Self {
-        Self { served, client, listing: OnceLock::new() }
+        Self {
+            served,
+            client,
+            listing: OnceLock::new(),
+        }
     }
 
     /// The query with every table's full name, and in SQL that the engine knows.
@@ -90,11 +94,17 @@ impl<'a> PgCatalog<'a> {
             {
                 *args = None;
             }
-            if let TableFactor::Table { name, args: None, .. } = table
+            if let TableFactor::Table {
+                name, args: None, ..
+            } = table
                 && let [table] = &name_parts(name, DIALECT.syntax())[..]
                 && let Some(schema) = self.schema_of(table)
             {
-                *name = ObjectName::from([&schema, table].map(|part| Ident::with_quote('"', part)).to_vec());
+                *name = ObjectName::from(
+                    [&schema, table]
+                        .map(|part| Ident::with_quote('"', part))
+                        .to_vec(),
+                );
             }
         });
         shortcuts::apply(&mut query);
@@ -105,9 +115,17 @@ impl<'a> PgCatalog<'a> {
     pub fn reads_semantic_models(&self, query: &mut Query) -> bool {
         let mut found = false;
         visit_tables(query, DIALECT.syntax(), &mut |table| {
-            let TableFactor::Table { name, args: None, .. } = table else { return };
+            let TableFactor::Table {
+                name, args: None, ..
+            } = table
+            else {
+                return;
+            };
             found |= match &name_parts(name, DIALECT.syntax())[..] {
-                [table] => self.schema_of(table).is_some_and(|schema| schema == PUBLIC) && self.is_semantic(table),
+                [table] => {
+                    self.schema_of(table).is_some_and(|schema| schema == PUBLIC)
+                        && self.is_semantic(table)
+                }
                 [schema, table] => schema == PUBLIC && self.is_semantic(table),
                 _ => false,
             };
@@ -130,17 +148,28 @@ impl<'a> PgCatalog<'a> {
 
     /// The types of the columns of this name, in all tables.
     pub fn types_of(&self, column: &str) -> Vec<&Type> {
-        let all = self.listing().relations.iter().flat_map(|relation| &relation.columns);
-        all.filter(|(own, _)| own.name == column).map(|(own, _)| &own.of).collect()
+        let all = self
+            .listing()
+            .relations
+            .iter()
+            .flat_map(|relation| &relation.columns);
+        all.filter(|(own, _)| own.name == column)
+            .map(|(own, _)| &own.of)
+            .collect()
     }
 
     fn is_semantic(&self, table: &str) -> bool {
-        self.served.semantics.models.keys().any(|name| name.eq_ignore_ascii_case(table))
+        self.served
+            .semantics
+            .models
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case(table))
             && !self.has_model(PUBLIC, table)
     }
 
     fn has_model(&self, schema: &str, table: &str) -> bool {
-        ModelName::from_parts(&[schema, table]).is_ok_and(|name| self.served.names.find(&name).is_some())
+        ModelName::from_parts(&[schema, table])
+            .is_ok_and(|name| self.served.names.find(&name).is_some())
     }
 
     /// Unless the client has set one: `public`, then every schema.
@@ -148,20 +177,32 @@ impl<'a> PgCatalog<'a> {
         match &self.client.search_path {
             Some(path) => path.iter().map(String::as_str).collect(),
             None => {
-                let schemas = self.served.snapshots.keys().map(|name| name.schema().unwrap_or("main"));
-                [PUBLIC].into_iter().chain(schemas).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+                let schemas = self
+                    .served
+                    .snapshots
+                    .keys()
+                    .map(|name| name.schema().unwrap_or("main"));
+                [PUBLIC]
+                    .into_iter()
+                    .chain(schemas)
+                    .collect::<indexmap::IndexSet<_>>()
+                    .into_iter()
+                    .collect()
             }
         }
     }
 
     fn schema_among(&self, path: &[&str], table: &str) -> Option<String> {
-        let has_it = |schema: &&&str| self.has_model(schema, table) || (**schema == PUBLIC && self.is_semantic(table));
+        let has_it = |schema: &&&str| {
+            self.has_model(schema, table) || (**schema == PUBLIC && self.is_semantic(table))
+        };
         path.iter().find(has_it).map(|schema| (*schema).to_owned())
     }
 
     /// Where a name without a schema is found.
     fn schema_of(&self, table: &str) -> Option<String> {
-        self.schema_among(&self.search_path(), table).or_else(|| table.starts_with("pg_").then(|| CATALOG.to_owned()))
+        self.schema_among(&self.search_path(), table)
+            .or_else(|| table.starts_with("pg_").then(|| CATALOG.to_owned()))
     }
 
     fn listing(&self) -> &CatalogListing {
@@ -173,13 +214,20 @@ impl<'a> PgCatalog<'a> {
                 let wanted = (crc32fast::hash(name.as_bytes()) >> 2) as i32 + FIRST_OID;
                 (wanted..).find(|oid| taken.insert(*oid)).unwrap_or(wanted)
             };
-            let mut schemas = BTreeMap::from([(CATALOG, 11), (PUBLIC, 2200)].map(|(name, oid)| (name.to_owned(), oid)));
+            let mut schemas = BTreeMap::from(
+                [(CATALOG, 11), (PUBLIC, 2200)].map(|(name, oid)| (name.to_owned(), oid)),
+            );
             schemas.insert(INFORMATION.to_owned(), oid_of(INFORMATION));
             for relation in relations.iter_mut().flatten() {
-                schemas.entry(relation.schema.clone()).or_insert_with(|| oid_of(&relation.schema));
+                schemas
+                    .entry(relation.schema.clone())
+                    .or_insert_with(|| oid_of(&relation.schema));
                 relation.oid = oid_of(&format!("{}.{}", relation.schema, relation.name));
             }
-            CatalogListing { schemas, relations: relations.into_iter().flatten().collect() }
+            CatalogListing {
+                schemas,
+                relations: relations.into_iter().flatten().collect(),
+            }
         })
     }
 
@@ -191,30 +239,42 @@ impl<'a> PgCatalog<'a> {
                 schema: name.schema().unwrap_or("main").to_owned(),
                 name: name.table().to_owned(),
                 description: model.labels.get("description").cloned(),
-                columns: snapshot.columns.iter().cloned().zip(model.column_descriptions(&snapshot.columns)).collect(),
-                rows: model.kind.is_stored().then(|| files.iter().map(|file| file.rows).sum()),
+                columns: snapshot
+                    .columns
+                    .iter()
+                    .cloned()
+                    .zip(model.column_descriptions(&snapshot.columns))
+                    .collect(),
+                rows: model
+                    .kind
+                    .is_stored()
+                    .then(|| files.iter().map(|file| file.rows).sum()),
                 bytes: files.iter().map(|file| file.bytes).sum(),
                 ..PgRelation::default()
             }
         });
         // Two that differ only in their catalog have no name here.
-        listed.filter(|relation| self.has_model(&relation.schema, &relation.name)).collect()
+        listed
+            .filter(|relation| self.has_model(&relation.schema, &relation.name))
+            .collect()
     }
 
     fn semantic_models(&self) -> Vec<PgRelation> {
         let layer = self.served.layer();
-        let described = |about: &crate::semantic::About| Some(about.get("description")?.as_str()?.to_owned());
+        let described =
+            |about: &crate::semantic::About| Some(about.get("description")?.as_str()?.to_owned());
         let column = |Member { name, role, .. }: Member| {
             let (of, about) = match role {
-                MemberRole::Dimension(column, dimension) => {
-                    (column.of.clone(), dimension.map(|dimension| &dimension.about))
-                }
+                MemberRole::Dimension(column, dimension) => (
+                    column.of.clone(),
+                    dimension.map(|dimension| &dimension.about),
+                ),
                 MemberRole::Segment(segment) => (Type::Boolean, Some(&segment.about)),
                 MemberRole::Measure(measure) => {
                     let of = match measure.of {
-                        MeasureType::Count | MeasureType::CountDistinct | MeasureType::CountDistinctApprox => {
-                            Type::Int(64)
-                        }
+                        MeasureType::Count
+                        | MeasureType::CountDistinct
+                        | MeasureType::CountDistinctApprox => Type::Int(64),
                         MeasureType::String => Type::Text,
                         MeasureType::Time => Type::Timestamp,
                         MeasureType::Boolean => Type::Boolean,
@@ -226,7 +286,12 @@ impl<'a> PgCatalog<'a> {
             };
             (Column::new(name, of), about.and_then(described))
         };
-        let own = self.served.semantics.models.iter().filter(|(name, _)| self.is_semantic(name));
+        let own = self
+            .served
+            .semantics
+            .models
+            .iter()
+            .filter(|(name, _)| self.is_semantic(name));
         own.map(|(name, semantic)| PgRelation {
             schema: PUBLIC.to_owned(),
             name: name.clone(),
@@ -243,7 +308,11 @@ impl CatalogListing {
     /// With their positions, from 1.
     fn columns(&self) -> impl Iterator<Item = (&PgRelation, usize, &Column, &Option<String>)> {
         self.relations.iter().flat_map(|relation| {
-            relation.columns.iter().zip(1..).map(move |((column, text), position)| (relation, position, column, text))
+            relation
+                .columns
+                .iter()
+                .zip(1..)
+                .map(move |((column, text), position)| (relation, position, column, text))
         })
     }
 }

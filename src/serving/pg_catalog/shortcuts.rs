@@ -4,8 +4,8 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, Value,
-    VisitMut, VisitorMut,
+    Expr, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor,
+    TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 use super::{CATALOG, DIALECT, tables};
@@ -35,8 +35,13 @@ fn cut(body: &mut SetExpr) -> bool {
         SetExpr::SetOperation { left, right, .. } => cut(left) & cut(right),
         SetExpr::Select(select) if has_no_rows(select) => {
             for item in &mut select.projection {
-                let alias = output_name(item).cloned().unwrap_or_else(|| Ident::with_quote('"', "?column?"));
-                *item = SelectItem::ExprWithAlias { expr: Expr::value(Value::Null), alias };
+                let alias = output_name(item)
+                    .cloned()
+                    .unwrap_or_else(|| Ident::with_quote('"', "?column?"));
+                *item = SelectItem::ExprWithAlias {
+                    expr: Expr::value(Value::Null),
+                    alias,
+                };
             }
             select.from = Vec::new();
             select.selection = Some(never());
@@ -54,8 +59,14 @@ fn never() -> Expr {
 }
 
 fn has_no_rows(select: &Select) -> bool {
-    let is_grouped = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
-    let is_listed = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+    let is_grouped =
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
+    let is_listed = |item: &SelectItem| {
+        matches!(
+            item,
+            SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. }
+        )
+    };
     select.from.iter().any(joins_nothing)
         && select.projection.iter().all(is_listed)
         && (is_grouped || !aggregates(select))
@@ -85,26 +96,38 @@ impl VisitorMut for AggregateFinder {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         let is_one = matches!(expr, Expr::Function(call) if is_aggregate(&call.name.to_string().to_lowercase()));
-        if is_one && self.subqueries == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if is_one && self.subqueries == 0 {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 }
 
 fn joins_nothing(from: &TableWithJoins) -> bool {
-    from.joins.iter().fold(is_empty(&from.relation), |is_left_empty, join| match join.join_operator {
-        JoinOperator::Join(_) | JoinOperator::Inner(_) | JoinOperator::CrossJoin(_) => {
-            is_left_empty || is_empty(&join.relation)
-        }
-        JoinOperator::Left(_) | JoinOperator::LeftOuter(_) => is_left_empty,
-        _ => false,
-    })
+    from.joins
+        .iter()
+        .fold(is_empty(&from.relation), |is_left_empty, join| {
+            match join.join_operator {
+                JoinOperator::Join(_) | JoinOperator::Inner(_) | JoinOperator::CrossJoin(_) => {
+                    is_left_empty || is_empty(&join.relation)
+                }
+                JoinOperator::Left(_) | JoinOperator::LeftOuter(_) => is_left_empty,
+                _ => false,
+            }
+        })
 }
 
 fn is_empty(table: &TableFactor) -> bool {
     match table {
-        TableFactor::Table { name, args: None, .. } => {
+        TableFactor::Table {
+            name, args: None, ..
+        } => {
             matches!(&name_parts(name, DIALECT.syntax())[..], [schema, table] if schema == CATALOG && tables::is_empty(table))
         }
-        TableFactor::NestedJoin { table_with_joins, .. } => joins_nothing(table_with_joins),
+        TableFactor::NestedJoin {
+            table_with_joins, ..
+        } => joins_nothing(table_with_joins),
         TableFactor::Derived { subquery, .. } => subquery.body.as_select().is_some_and(was_cut),
         _ => false,
     }

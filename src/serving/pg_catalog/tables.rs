@@ -49,8 +49,12 @@ impl PgCatalog<'_> {
         }
         let listing = self.listing();
         let user = &self.client.user;
-        let of_kind =
-            |is_semantic| listing.relations.iter().filter(move |relation| relation.is_semantic == is_semantic);
+        let of_kind = |is_semantic| {
+            listing
+                .relations
+                .iter()
+                .filter(move |relation| relation.is_semantic == is_semantic)
+        };
         let made: Result<Grid> = match table {
             "pg_class" => self.classes(),
             "pg_attribute" => self.attributes(),
@@ -77,11 +81,15 @@ impl PgCatalog<'_> {
                 rolcreaterole: BOOLEAN = false, rolcreatedb: BOOLEAN = false, rolcanlogin: BOOLEAN = true,
                 rolreplication: BOOLEAN = false, rolbypassrls: BOOLEAN = false, rolconnlimit: INT = -1,
                 rolvaliduntil: TEXT = NO_TEXT),
-            KEYWORDS => grid!(word in RESERVED_FOR_COLUMN_ALIAS.iter().map(|word| word.to_string().to_lowercase());
-                word: TEXT = word, catcode: TEXT = "R"),
+            KEYWORDS => {
+                grid!(word in RESERVED_FOR_COLUMN_ALIAS.iter().map(|word| word.to_string().to_lowercase());
+                word: TEXT = word, catcode: TEXT = "R")
+            }
             "pg_user" => grid!(name in [user].into_iter();
                 usename: TEXT = name, usesysid: INT = OWNER, usecreatedb: BOOLEAN = false, usesuper: BOOLEAN = false),
-            _ => grid!((name, _) in PG_SETTINGS.into_iter(); name: TEXT = name, setting: TEXT = self.setting(name)),
+            _ => {
+                grid!((name, _) in PG_SETTINGS.into_iter(); name: TEXT = name, setting: TEXT = self.setting(name))
+            }
         };
         made.map(Some)
     }
@@ -90,7 +98,10 @@ impl PgCatalog<'_> {
         if name.eq_ignore_ascii_case("search_path") {
             return Some(self.search_path().join(", "));
         }
-        PG_SETTINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| (*value).to_owned())
+        PG_SETTINGS
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| (*value).to_owned())
     }
 
     fn classes(&self) -> Result<Grid> {
@@ -123,8 +134,15 @@ impl PgCatalog<'_> {
 
     fn descriptions(&self) -> Result<Grid> {
         let listing = self.listing();
-        let tables = listing.relations.iter().map(|relation| (relation, 0, &relation.description));
-        let all = tables.chain(listing.columns().map(|(relation, position, _, text)| (relation, position, text)));
+        let tables = listing
+            .relations
+            .iter()
+            .map(|relation| (relation, 0, &relation.description));
+        let all = tables.chain(
+            listing
+                .columns()
+                .map(|(relation, position, _, text)| (relation, position, text)),
+        );
         grid!((relation, position, text) in all.filter(|(.., text)| text.is_some());
             objoid: INT = relation.oid, classoid: INT = CLASS_OID, objsubid: INT = position, description: TEXT = text)
     }

@@ -4,7 +4,6 @@
 //! An execution is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
 
 use std::collections::{HashMap, VecDeque};
-
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -17,7 +16,9 @@ use crate::error::{Code, Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
 use crate::serving::served::ServedEnvironment;
-use crate::snapshot::serving::{Counts, ExecutionProgress, QueryRequest, StatementRecord, Status, Strategy};
+use crate::snapshot::serving::{
+    Counts, ExecutionProgress, QueryRequest, StatementRecord, Status, Strategy,
+};
 use crate::state::{Leased, ServeLogChange};
 use crate::time::Timestamp;
 
@@ -60,17 +61,25 @@ pub(super) struct Job {
 
 impl Submission {
     fn ttl(&self) -> Option<SignedDuration> {
-        self.ttl_minutes.map(|minutes| SignedDuration::from_mins(minutes.into()))
+        self.ttl_minutes
+            .map(|minutes| SignedDuration::from_mins(minutes.into()))
     }
 }
 
 impl Executions {
     /// Takes a statement off the execution that it waits for, and cancels that if no other waits for it.
     fn withdraw(&mut self, id: &str) -> Option<StatementRecord> {
-        let is_waiting = |execution: &Execution| execution.statements.iter().any(|waiting| waiting.id == id);
-        let mut unfinished = self.all.iter_mut().filter(|(_, execution)| execution.course.ended_at.is_none());
+        let is_waiting =
+            |execution: &Execution| execution.statements.iter().any(|waiting| waiting.id == id);
+        let mut unfinished = self
+            .all
+            .iter_mut()
+            .filter(|(_, execution)| execution.course.ended_at.is_none());
         let (&key, execution) = unfinished.find(|(_, execution)| is_waiting(execution))?;
-        let position = execution.statements.iter().position(|waiting| waiting.id == id)?;
+        let position = execution
+            .statements
+            .iter()
+            .position(|waiting| waiting.id == id)?;
         let statement = execution.statements.remove(position);
         if execution.statements.is_empty() {
             execution.job.cancel.cancel();
@@ -85,11 +94,16 @@ impl Execution {
     /// Lets the statement wait for this execution.
     fn join(&mut self, statement: &mut StatementRecord) -> Result<()> {
         if self.statements.len() >= MAX_WAITING {
-            return Err(busy(format!("{MAX_WAITING} requests are waiting for this query")));
+            return Err(busy(format!(
+                "{MAX_WAITING} requests are waiting for this query"
+            )));
         }
         statement.strategy = Strategy::AwaitPrimary;
         statement.primary = Some(self.job.primary.clone());
-        statement.status = self.statements.first().map_or(Status::Queued, |waiting| waiting.status);
+        statement.status = self
+            .statements
+            .first()
+            .map_or(Status::Queued, |waiting| waiting.status);
         statement.follow(&self.course);
         self.statements.push(statement.clone());
         Ok(())
@@ -99,14 +113,19 @@ impl Execution {
             waiting.follow(&course);
         }
         self.course = course;
-        self.statements.iter().cloned().map(ServeLogChange::Statement).collect()
+        self.statements
+            .iter()
+            .cloned()
+            .map(ServeLogChange::Statement)
+            .collect()
     }
 }
 
 impl QueryService {
     /// Returns once the request is on record.
     pub fn submit(&self, ask: &QueryRequest, submission: Submission) -> Result<StatementDetails> {
-        self.submit_with_columns(ask, submission).map(|(details, _)| details)
+        self.submit_with_columns(ask, submission)
+            .map(|(details, _)| details)
     }
 
     pub fn submit_with_columns(
@@ -121,9 +140,13 @@ impl QueryService {
         let ttl = submission.ttl();
         let is_usable = |course: &ExecutionProgress| self.can_reuse(course, &submission, now);
         let cached = || -> Result<Option<ExecutionProgress>> {
-            let entry = self.log.read()?.cache_entry(&self.env, prepared.question.fingerprint)?;
-            let entry =
-                entry.filter(|entry| Some(entry.truth) == truth && entry.expires_at.is_none_or(|end| now < end));
+            let entry = self
+                .log
+                .read()?
+                .cache_entry(&self.env, prepared.question.fingerprint)?;
+            let entry = entry.filter(|entry| {
+                Some(entry.truth) == truth && entry.expires_at.is_none_or(|end| now < end)
+            });
             Ok(entry.map(|entry| entry.course).filter(is_usable))
         };
         let mut statement = StatementRecord {
@@ -148,7 +171,9 @@ impl QueryService {
         let identical = truth.and_then(|truth| executions.all.get_mut(&truth));
         match (reusable, identical) {
             (Some(course), _) => statement.follow(&course),
-            (None, Some(execution)) if execution.course.ended_at.is_none() => execution.join(&mut statement)?,
+            (None, Some(execution)) if execution.course.ended_at.is_none() => {
+                execution.join(&mut statement)?
+            }
             (None, Some(ended)) if is_usable(&ended.course) => statement.follow(&ended.course),
             (None, ended) => {
                 let key = match truth {
@@ -176,14 +201,29 @@ impl QueryService {
         ]);
         drop(executions);
         receipt.wait()?;
-        let details = StatementDetails { statement, question: prepared.question.clone(), answer: None };
+        let details = StatementDetails {
+            statement,
+            question: prepared.question.clone(),
+            answer: None,
+        };
         Ok((details, prepared.columns.clone()))
     }
 
     /// Whether the result or the failure of an earlier execution may answer the submission.
-    fn can_reuse(&self, course: &ExecutionProgress, submission: &Submission, now: Timestamp) -> bool {
-        let is_young = course.ended_at.zip(submission.ttl()).is_none_or(|(ended, ttl)| ended.duration_until(now) < ttl);
-        let has_rows = course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
+    fn can_reuse(
+        &self,
+        course: &ExecutionProgress,
+        submission: &Submission,
+        now: Timestamp,
+    ) -> bool {
+        let is_young = course
+            .ended_at
+            .zip(submission.ttl())
+            .is_none_or(|(ended, ttl)| ended.duration_until(now) < ttl);
+        let has_rows = course
+            .answer
+            .as_ref()
+            .is_some_and(|id| self.answer_file(id).may_exist());
         let repeats_failure = course.error.is_some() && !submission.retry_on_recent_failure;
         !submission.renew && is_young && (has_rows || repeats_failure)
     }
@@ -196,13 +236,22 @@ impl QueryService {
         statement: &mut StatementRecord,
     ) -> Result<()> {
         let waiting = executions.queue.len().checked_sub(executions.idle_workers);
-        if self.is_stopping() || waiting.is_some_and(|waiting| waiting as u64 >= self.settings.max_queue) {
+        if self.is_stopping()
+            || waiting.is_some_and(|waiting| waiting as u64 >= self.settings.max_queue)
+        {
             return Err(busy("the queue is full".to_owned()));
         }
         statement.strategy = Strategy::Execute;
-        statement.status = if waiting.is_some() { Status::Queued } else { Status::Accepted };
-        let execution =
-            Execution { job: Arc::new(job), statements: vec![statement.clone()], course: ExecutionProgress::default() };
+        statement.status = if waiting.is_some() {
+            Status::Queued
+        } else {
+            Status::Accepted
+        };
+        let execution = Execution {
+            job: Arc::new(job),
+            statements: vec![statement.clone()],
+            course: ExecutionProgress::default(),
+        };
         executions.all.insert(key, execution);
         executions.queue.push_back(key);
         self.work_added.notify_one();
@@ -234,7 +283,11 @@ impl QueryService {
     pub fn wait_for(&self, id: &str) -> Result<StatementDetails> {
         let mut executions = self.executions.lock();
         let is_under_way = |executions: &mut Executions| {
-            executions.all.values().flat_map(|execution| &execution.statements).any(|waiting| waiting.id == id)
+            executions
+                .all
+                .values()
+                .flat_map(|execution| &execution.statements)
+                .any(|waiting| waiting.id == id)
         };
         self.work_ended.wait_while(&mut executions, is_under_way);
         let receipt = self.log.send(Vec::new());
@@ -245,7 +298,10 @@ impl QueryService {
 
     pub fn counts(&self) -> Counts {
         let executions = self.executions.lock();
-        Counts { queued: executions.queue.len(), ..executions.counts }
+        Counts {
+            queued: executions.queue.len(),
+            ..executions.counts
+        }
     }
 
     /// Fails the work in hand, and lets the workers end.
@@ -269,8 +325,13 @@ impl QueryService {
         let mut notes = Vec::new();
         for mut statement in log.pending_statements()? {
             if log.question(statement.question)?.environment == self.env {
-                let error = Some("the server stopped before the query ended; submit it again".to_owned());
-                statement.follow(&ExecutionProgress { error, ended_at: Some(self.now()), ..statement.course.clone() });
+                let error =
+                    Some("the server stopped before the query ended; submit it again".to_owned());
+                statement.follow(&ExecutionProgress {
+                    error,
+                    ended_at: Some(self.now()),
+                    ..statement.course.clone()
+                });
                 notes.push(ServeLogChange::Statement(statement));
             }
         }

@@ -13,6 +13,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use executions::Submission;
+use parking_lot::{Condvar, Mutex};
+pub use perspectives::PerspectiveEdit;
+use tokio_util::sync::CancellationToken;
+pub use upkeep::sweep_results;
+
 use self::executions::Executions;
 use super::empty_queries::EmptyQueries;
 use super::served::ServedEnvironment;
@@ -30,11 +36,6 @@ use crate::sql::{Parameters, spell};
 use crate::state::{Follower, Leased, RunningOperation, ServeLog, StateReader, serve_path};
 use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
-pub use executions::Submission;
-use parking_lot::{Condvar, Mutex};
-pub use perspectives::PerspectiveEdit;
-use tokio_util::sync::CancellationToken;
-pub use upkeep::sweep_results;
 
 /// Of the text of the queries that are remembered as prepared.
 const PREPARED_BYTES: usize = 4 << 20;
@@ -108,10 +109,18 @@ impl QueryService {
         remark: Box<dyn Fn(Remark) + Send + Sync>,
     ) -> Result<Self> {
         config.check_ownership()?;
-        let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
+        let limits = Limits {
+            restrained: true,
+            ..Limits::new(config.memory_limit, config.threads)
+        };
         let service = Self {
             settings: config.api_settings()?,
-            engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, wall()),
+            engine: Engine::new(
+                config.root.clone(),
+                config.warehouse.clone(),
+                limits,
+                wall(),
+            ),
             state: Follower::new(config.state.clone(), config.macro_runner()),
             log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
             served: Mutex::default(),
@@ -140,7 +149,10 @@ impl QueryService {
         let reader = self.state.read()?;
         let known = self.served.lock().clone();
         let commit = reader.commit_id()?;
-        if let Some(known) = known.as_ref().filter(|known| commit.is_some() && known.commit == commit) {
+        if let Some(known) = known
+            .as_ref()
+            .filter(|known| commit.is_some() && known.commit == commit)
+        {
             return Ok(reader.leased(known.clone()));
         }
         let served = ServedEnvironment::read(&reader, &self.env, known.as_deref());
@@ -158,7 +170,9 @@ impl QueryService {
 
     pub fn details(&self, id: &str) -> Result<StatementDetails> {
         let statement = self.log.read()?.statement(id)?;
-        let details = statement.map(|statement| self.details_of(statement)).transpose()?;
+        let details = statement
+            .map(|statement| self.details_of(statement))
+            .transpose()?;
         details
             .filter(|details| details.question.environment == self.env)
             .ok_or_else(|| Error::not_found(format!("there is no statement `{id}`")))
@@ -166,8 +180,18 @@ impl QueryService {
 
     pub fn details_of(&self, statement: StatementRecord) -> Result<StatementDetails> {
         let log = self.log.read()?;
-        let answer = statement.course.answer.as_ref().map(|id| log.answer(id)).transpose()?.flatten();
-        Ok(StatementDetails { question: log.question(statement.question)?.into(), statement, answer })
+        let answer = statement
+            .course
+            .answer
+            .as_ref()
+            .map(|id| log.answer(id))
+            .transpose()?
+            .flatten();
+        Ok(StatementDetails {
+            question: log.question(statement.question)?.into(),
+            statement,
+            answer,
+        })
     }
 
     pub fn answer_file(&self, id: &str) -> Address {
@@ -175,39 +199,87 @@ impl QueryService {
     }
 
     pub fn columns(&self, ask: &QueryRequest) -> Result<Vec<Column>> {
-        Ok(self.prepare(self.served()?.as_ref(), ask, self.now())?.columns.clone())
+        Ok(self
+            .prepare(self.served()?.as_ref(), ask, self.now())?
+            .columns
+            .clone())
     }
 
-    fn prepare(&self, served: &ServedEnvironment, ask: &QueryRequest, now: Timestamp) -> Result<Arc<PreparedQuery>> {
+    fn prepare(
+        &self,
+        served: &ServedEnvironment,
+        ask: &QueryRequest,
+        now: Timestamp,
+    ) -> Result<Arc<PreparedQuery>> {
         let text = serde_json::json!(ask).to_string();
         let applied = served.environment.updated_at.to_string();
-        let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
+        let key = Hasher::new("ask")
+            .text(&text)
+            .text(&applied)
+            .text(Unit::Day.floor(now).to_string())
+            .finish();
         let has_no_rows = |sql: &str| {
             let halt = QueryDeadline::new(CancellationToken::new(), KEY_CHECK_TIME);
-            self.empty_queries.is_empty(sql, served, || self.engine.fork(now, Some(halt)))
+            self.empty_queries
+                .is_empty(sql, served, || self.engine.fork(now, Some(halt)))
         };
         let known = self.prepared.lock().queries.get(&key).cloned();
-        if let Some(known) = known.filter(|known| known.premises.iter().all(|(sql, was)| has_no_rows(sql) == *was)) {
+        if let Some(known) = known.filter(|known| {
+            known
+                .premises
+                .iter()
+                .all(|(sql, was)| has_no_rows(sql) == *was)
+        }) {
             return Ok(known);
         }
         let premises = Mutex::new(BTreeMap::new());
-        let noted = |sql: &str| *premises.lock().entry(sql.to_owned()).or_insert_with(|| has_no_rows(sql));
+        let noted = |sql: &str| {
+            *premises
+                .lock()
+                .entry(sql.to_owned())
+                .or_insert_with(|| has_no_rows(sql))
+        };
         let query = served.compile(ask, now, &noted)?;
         let engine = self.engine.fork(now, None);
         let bound = served.rows(&engine, &query, ask);
-        let (rows, reading, models) =
-            bound.map_err(|error| if let QueryRequest::Sql { .. } = ask { error } else { error.unplaced() })?;
-        let columns =
-            rows.columns()?.into_iter().zip(rows.names).map(|(column, name)| Column { name, ..column }).collect();
-        let Compiled { sql, parameters, is_relative } = query;
+        let (rows, reading, models) = bound.map_err(|error| {
+            if let QueryRequest::Sql { .. } = ask {
+                error
+            } else {
+                error.unplaced()
+            }
+        })?;
+        let columns = rows
+            .columns()?
+            .into_iter()
+            .zip(rows.names)
+            .map(|(column, name)| Column { name, ..column })
+            .collect();
+        let Compiled {
+            sql,
+            parameters,
+            is_relative,
+        } = query;
         let fingerprint = fingerprint(served, ask, &sql, &parameters)?;
         let size = text.len() + sql.len();
         let environment = self.env.clone();
         let depends_on = models.into_iter().collect();
-        let question = ResolvedQuery { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
+        let question = ResolvedQuery {
+            environment,
+            ask: ask.clone(),
+            sql,
+            parameters,
+            fingerprint,
+            depends_on,
+        };
         let premises = premises.into_inner();
-        let prepared =
-            Arc::new(PreparedQuery { id: question.id(), question: question.into(), reading, columns, premises });
+        let prepared = Arc::new(PreparedQuery {
+            id: question.id(),
+            question: question.into(),
+            reading,
+            columns,
+            premises,
+        });
         if !is_relative {
             self.prepared.lock().insert(key, prepared.clone(), size);
         }
@@ -215,9 +287,17 @@ impl QueryService {
     }
 
     /// A digest of all that decides the rows. `None` if they cannot be cached, as when the query reads the time.
-    fn inputs_digest(&self, prepared: &PreparedQuery, served: &ServedEnvironment, now: Timestamp) -> Option<Digest> {
+    fn inputs_digest(
+        &self,
+        prepared: &PreparedQuery,
+        served: &ServedEnvironment,
+        now: Timestamp,
+    ) -> Option<Digest> {
         let mut hasher = Hasher::new("truth");
-        hasher.text(env!("CARGO_PKG_VERSION")).text(served.dialect().to_string()).digest(prepared.question.fingerprint);
+        hasher
+            .text(env!("CARGO_PKG_VERSION"))
+            .text(served.dialect().to_string())
+            .digest(prepared.question.fingerprint);
         for name in &prepared.question.depends_on {
             hasher.text(name).digest(*served.revisions.get(name)?);
         }
@@ -229,7 +309,11 @@ impl QueryService {
             ClockDependence::Instant => return None,
         }
         if !prepared.reading.sources.is_empty() {
-            hasher.digest(self.engine.fork(now, None).sources_digest(&prepared.reading.sources)?);
+            hasher.digest(
+                self.engine
+                    .fork(now, None)
+                    .sources_digest(&prepared.reading.sources)?,
+            );
         }
         Some(hasher.finish())
     }
@@ -250,25 +334,43 @@ impl QueryService {
 impl PreparedQuery {
     fn revisions(&self, served: &ServedEnvironment) -> BTreeMap<ModelName, Digest> {
         let revision = |name: &ModelName| Some((name.clone(), *served.revisions.get(name)?));
-        self.question.depends_on.iter().filter_map(revision).collect()
+        self.question
+            .depends_on
+            .iter()
+            .filter_map(revision)
+            .collect()
     }
 }
 
 /// The same for queries that differ only in layout. Case counts, as it can show in a column's name.
-fn fingerprint(served: &ServedEnvironment, ask: &QueryRequest, sql: &str, parameters: &Parameters) -> Result<Digest> {
+fn fingerprint(
+    served: &ServedEnvironment,
+    ask: &QueryRequest,
+    sql: &str,
+    parameters: &Parameters,
+) -> Result<Digest> {
     let mut hasher = Hasher::new("fingerprint");
     if ask.is_postgres() {
         // What its names mean can change with any plan.
-        hasher.text(serde_json::json!(ask.client()).to_string()).text(served.environment.updated_at.to_string());
+        hasher
+            .text(serde_json::json!(ask.client()).to_string())
+            .text(served.environment.updated_at.to_string());
     }
     for token in served.tokens(sql, ask)? {
-        hasher.text(spell(&token.token)).field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
+        hasher.text(spell(&token.token)).field(
+            "word",
+            crate::sql::word(&token).filter(|word| !is_keyword(word)),
+        );
     }
-    Ok(hasher.text(serde_json::json!(parameters).to_string()).finish())
+    Ok(hasher
+        .text(serde_json::json!(parameters).to_string())
+        .finish())
 }
 
 /// The words of a clause, which cannot end up in a name.
 fn is_keyword(word: &str) -> bool {
     let clauses = "select from where group by order having limit offset as join on and or with union all desc asc";
-    clauses.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(word))
+    clauses
+        .split(' ')
+        .any(|keyword| keyword.eq_ignore_ascii_case(word))
 }

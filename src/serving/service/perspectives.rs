@@ -33,7 +33,13 @@ pub struct PerspectiveEdit {
 
 impl QueryService {
     pub fn perspectives(&self) -> Result<Vec<Perspective>> {
-        Ok(self.log.read()?.perspectives()?.into_iter().filter(|saved| saved.environment == self.env).collect())
+        Ok(self
+            .log
+            .read()?
+            .perspectives()?
+            .into_iter()
+            .filter(|saved| saved.environment == self.env)
+            .collect())
     }
 
     pub fn perspective(&self, slug: &str) -> Result<Perspective> {
@@ -44,13 +50,21 @@ impl QueryService {
     }
 
     /// Changes the one that is called `existing`, or else makes one. A statement that has not ended is waited for.
-    pub fn save_perspective(&self, existing: Option<&str>, edit: PerspectiveEdit) -> Result<Perspective> {
+    pub fn save_perspective(
+        &self,
+        existing: Option<&str>,
+        edit: PerspectiveEdit,
+    ) -> Result<Perspective> {
         if edit.allowed_user_ids.is_some_and(|users| !users.is_empty()) {
-            return Err(Error::invalid("`allowed_user_ids` cannot be honoured: this server does not tell users apart"));
+            return Err(Error::invalid(
+                "`allowed_user_ids` cannot be honoured: this server does not tell users apart",
+            ));
         }
         let mut statement = None;
         if let Some(id) = &edit.statement_id {
-            let details = self.wait_for(id).map_err(|error| Error::invalid(error.to_string()))?;
+            let details = self
+                .wait_for(id)
+                .map_err(|error| Error::invalid(error.to_string()))?;
             statement = Some(succeeded(details)?);
         }
         let _guard = self.perspective_lock.lock();
@@ -74,7 +88,11 @@ impl QueryService {
                 created_at: now,
                 updated_at: now,
             },
-            _ => return Err(Error::invalid("a perspective needs `name` and `statement_id`")),
+            _ => {
+                return Err(Error::invalid(
+                    "a perspective needs `name` and `statement_id`",
+                ));
+            }
         };
         saved = Perspective {
             name: edit.name.unwrap_or(saved.name),
@@ -87,26 +105,48 @@ impl QueryService {
             updated_at: now,
             ..saved
         };
-        self.log.send(vec![ServeLogChange::Perspective(saved.clone().into())]).wait()?;
+        self.log
+            .send(vec![ServeLogChange::Perspective(saved.clone().into())])
+            .wait()?;
         Ok(saved)
     }
 
     pub fn remove_perspective(&self, slug: &str) -> Result<()> {
         let _guard = self.perspective_lock.lock();
-        self.log.send(vec![ServeLogChange::NoPerspective(self.env.clone(), self.perspective(slug)?.slug)]).wait()
+        self.log
+            .send(vec![ServeLogChange::NoPerspective(
+                self.env.clone(),
+                self.perspective(slug)?.slug,
+            )])
+            .wait()
     }
 
     /// The inputs digest that its query would have if it ran now.
     pub(super) fn inputs_digest_now(&self, saved: &Perspective) -> Option<Digest> {
         let served = self.served().ok()?;
         let now = self.now();
-        let question = self.log.read().and_then(|log| log.question(saved.statement.question)).ok()?;
-        self.inputs_digest(self.prepare(&served, &question.ask, now).ok()?.as_ref(), &served, now)
+        let question = self
+            .log
+            .read()
+            .and_then(|log| log.question(saved.statement.question))
+            .ok()?;
+        self.inputs_digest(
+            self.prepare(&served, &question.ask, now).ok()?.as_ref(),
+            &served,
+            now,
+        )
     }
 
     pub fn is_stale(&self, saved: &Perspective) -> bool {
-        let has_rows = saved.statement.course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
-        !has_rows || saved.statement.truth.is_none() || self.inputs_digest_now(saved) != saved.statement.truth
+        let has_rows = saved
+            .statement
+            .course
+            .answer
+            .as_ref()
+            .is_some_and(|id| self.answer_file(id).may_exist());
+        !has_rows
+            || saved.statement.truth.is_none()
+            || self.inputs_digest_now(saved) != saved.statement.truth
     }
 
     /// Runs its query again if it is stale, and waits for that.
@@ -114,44 +154,68 @@ impl QueryService {
         if !self.is_stale(&saved) {
             return Ok(saved);
         }
-        let submitted =
-            self.submit(&self.log.read()?.question(saved.statement.question)?.ask, Submission::default())?;
+        let submitted = self.submit(
+            &self.log.read()?.question(saved.statement.question)?.ask,
+            Submission::default(),
+        )?;
         let statement = succeeded(self.wait_for(&submitted.statement.id)?)?;
         let _guard = self.perspective_lock.lock();
         // If it was given another query or refreshed meanwhile, that stands.
-        if let Some(current) =
-            self.perspective(&saved.slug).ok().filter(|current| current.statement.id == saved.statement.id)
+        if let Some(current) = self
+            .perspective(&saved.slug)
+            .ok()
+            .filter(|current| current.statement.id == saved.statement.id)
         {
             self.log
-                .send(vec![ServeLogChange::Perspective(Perspective { statement: statement.clone(), ..current }.into())])
+                .send(vec![ServeLogChange::Perspective(
+                    Perspective {
+                        statement: statement.clone(),
+                        ..current
+                    }
+                    .into(),
+                )])
                 .wait()?;
         }
         Ok(Perspective { statement, ..saved })
     }
 
     fn free_slug(&self, wanted: Option<String>, name: &str) -> Result<String> {
-        let words = name.split(|ch: char| !ch.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let words = name
+            .split(|ch: char| !ch.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
         let slug = wanted.unwrap_or_else(|| words.collect::<Vec<_>>().join("-").to_lowercase());
         if !(1..=MAX_SLUG).contains(&slug.len())
-            || !slug.chars().all(|ch| ch.is_ascii_alphanumeric() || "-_".contains(ch))
+            || !slug
+                .chars()
+                .all(|ch| ch.is_ascii_alphanumeric() || "-_".contains(ch))
         {
-            return Err(Error::invalid(format!("a slug is up to {MAX_SLUG} letters, digits, `-` and `_`")));
+            return Err(Error::invalid(format!(
+                "a slug is up to {MAX_SLUG} letters, digits, `-` and `_`"
+            )));
         }
         let all = self.perspectives()?;
         if all.iter().any(|saved| saved.slug == slug) {
             return Err(Error::conflict(format!("the slug `{slug}` is taken")));
         }
         if all.len() >= MAX_PERSPECTIVES {
-            return Err(Error::conflict(format!("there are {MAX_PERSPECTIVES} perspectives already")));
+            return Err(Error::conflict(format!(
+                "there are {MAX_PERSPECTIVES} perspectives already"
+            )));
         }
         Ok(slug)
     }
 }
 
-fn succeeded(StatementDetails { statement, answer, .. }: StatementDetails) -> Result<StatementRecord> {
+fn succeeded(
+    StatementDetails {
+        statement, answer, ..
+    }: StatementDetails,
+) -> Result<StatementRecord> {
     match (&statement.course.error, answer) {
         (Some(error), _) => Err(Error::invalid(format!("the query failed: {error}"))),
-        (None, None) => Err(Error::invalid("the statement has no result").hint("submit the query again")),
+        (None, None) => {
+            Err(Error::invalid("the statement has no result").hint("submit the query again"))
+        }
         (None, Some(_)) => Ok(statement),
     }
 }

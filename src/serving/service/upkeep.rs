@@ -34,7 +34,12 @@ impl QueryService {
                     self.warn(format!("the janitor failed: {error}"));
                 }
             }
-            let latest = self.state.read().and_then(|reader| reader.commit_id()).ok().flatten();
+            let latest = self
+                .state
+                .read()
+                .and_then(|reader| reader.commit_id())
+                .ok()
+                .flatten();
             let has_moved = latest != commit;
             commit = latest;
             if has_moved || refreshed.elapsed() > REFRESH_PERIOD {
@@ -51,11 +56,18 @@ impl QueryService {
     fn refresh_all(&self, has_moved: bool, tried: &mut HashMap<String, Digest>) -> Result<()> {
         let all = self.perspectives()?;
         let before = std::mem::take(tried);
-        for saved in all.into_iter().filter(|saved| saved.auto_refresh && !self.is_stopping()) {
+        for saved in all
+            .into_iter()
+            .filter(|saved| saved.auto_refresh && !self.is_stopping())
+        {
             let served = self.served()?;
             let question = self.log.read()?.question(saved.statement.question)?;
             let mut tables = crate::hash::Hasher::new("tables");
-            for revision in question.depends_on.iter().filter_map(|name| served.revisions.get(name)) {
+            for revision in question
+                .depends_on
+                .iter()
+                .filter_map(|name| served.revisions.get(name))
+            {
                 tables.digest(*revision);
             }
             let slug = saved.slug.clone();
@@ -75,15 +87,39 @@ impl QueryService {
 }
 
 /// Forgets the requests and results that are past retention. Returns the sizes of the files that it removed.
-pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl: bool) -> Result<Vec<u64>> {
+pub fn sweep_results(
+    config: &Config,
+    log: &ServeLog,
+    now: Timestamp,
+    ignore_ttl: bool,
+) -> Result<Vec<u64>> {
     let settings = config.api_settings()?;
     let warehouse = &config.warehouse;
-    let since = |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
-    let written = serve_path(&config.state).metadata().and_then(|file| file.modified()).ok();
-    if ignore_ttl && written.and_then(|at| at.elapsed().ok()).is_some_and(|since| since < TIME_TO_FETCH) {
+    let since = |ttl| {
+        now.checked_sub(if ignore_ttl {
+            SignedDuration::ZERO
+        } else {
+            ttl
+        })
+        .unwrap_or(Timestamp::MIN)
+    };
+    let written = serve_path(&config.state)
+        .metadata()
+        .and_then(|file| file.modified())
+        .ok();
+    if ignore_ttl
+        && written
+            .and_then(|at| at.elapsed().ok())
+            .is_some_and(|since| since < TIME_TO_FETCH)
+    {
         std::thread::sleep(TIME_TO_FETCH);
     }
-    let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
+    let known: Vec<String> = log
+        .read()?
+        .answers()?
+        .into_iter()
+        .map(|answer| answer.id)
+        .collect();
     let kept = log.forget(&ServeLogLimits {
         now,
         statements_since: since(settings.request_ttl),
@@ -97,9 +133,13 @@ pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl
     let known: HashSet<String> = known.iter().map(|id| QueryResult::path(id)).collect();
     let kept: HashSet<String> = kept.iter().map(|id| QueryResult::path(id)).collect();
     // A file that no record names may be one that is being written.
-    let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
+    let abandoned = now
+        .checked_sub(settings.timeout.saturating_mul(2))
+        .unwrap_or(Timestamp::MIN);
     let mut files = warehouse.result_files()?;
-    files.retain(|file| !kept.contains(&file.path) && (known.contains(&file.path) || file.modified < abandoned));
+    files.retain(|file| {
+        !kept.contains(&file.path) && (known.contains(&file.path) || file.modified < abandoned)
+    });
     warehouse.discard(files.iter().map(|file| file.path.as_str()));
     Ok(files.into_iter().map(|file| file.bytes).collect())
 }

@@ -34,20 +34,30 @@ impl CsvLayout {
     fn possible_marks(&self) -> Vec<NumberMarks> {
         match (self.options.decimal, self.options.thousands) {
             // Spreadsheets that write decimal commas save with semicolons or tabs.
-            (None, None) if matches!(self.delimiter, b';' | b'\t') => vec![NumberMarks::POINT, NumberMarks::COMMA],
+            (None, None) if matches!(self.delimiter, b';' | b'\t') => {
+                vec![NumberMarks::POINT, NumberMarks::COMMA]
+            }
             (None, None) => vec![NumberMarks::PLAIN],
             (Some(','), None) => vec![NumberMarks::COMMA],
             (decimal, group) => {
-                vec![NumberMarks { decimal: decimal.unwrap_or(if group == Some('.') { ',' } else { '.' }), group }]
+                vec![NumberMarks {
+                    decimal: decimal.unwrap_or(if group == Some('.') { ',' } else { '.' }),
+                    group,
+                }]
             }
         }
     }
 
     pub fn moment(&self, text: &str, order: DateOrder) -> Option<ParsedTime> {
         let formats = [&self.options.timestamp_format, &self.options.date_format];
-        let by_format = formats.into_iter().flatten().find_map(|format| ParsedTime::read_as(text, format));
+        let by_format = formats
+            .into_iter()
+            .flatten()
+            .find_map(|format| ParsedTime::read_as(text, format));
         let has_format = formats.iter().any(|format| format.is_some());
-        by_format.or_else(|| ParsedTime::read(text, order).filter(|_| !has_format || starts_with_year(text)))
+        by_format.or_else(|| {
+            ParsedTime::read(text, order).filter(|_| !has_format || starts_with_year(text))
+        })
     }
 }
 
@@ -57,7 +67,11 @@ impl ColumnEvidence {
             seen: false,
             boolean: true,
             time: true,
-            numbers: layout.possible_marks().into_iter().map(|marks| (marks, DigitCounts::default())).collect(),
+            numbers: layout
+                .possible_marks()
+                .into_iter()
+                .map(|marks| (marks, DigitCounts::default()))
+                .collect(),
             padded: false,
             orders: DateOrder::ALL.to_vec(),
             has_time: false,
@@ -70,7 +84,8 @@ impl ColumnEvidence {
     /// `text` is trimmed and not NULL.
     pub fn add(&mut self, text: &str, line: u64, layout: &CsvLayout) {
         self.seen = true;
-        self.boolean = self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
+        self.boolean = self.boolean
+            && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
         self.time = self.time && read_time(text).is_some_and(|(_, offset)| offset.is_none());
         self.numbers.retain_mut(|(marks, digits)| {
             let Some(number) = Number::read(text, *marks) else {
@@ -85,7 +100,11 @@ impl ColumnEvidence {
         let mut disputed = self.numbers.len() > 1 && text.contains(['.', ',']);
         let mut first: Option<ParsedTime> = None;
         self.orders.retain(|order| {
-            let moment = if first.is_some() && starts_with_year(text) { first } else { layout.moment(text, *order) };
+            let moment = if first.is_some() && starts_with_year(text) {
+                first
+            } else {
+                layout.moment(text, *order)
+            };
             disputed |= moment.is_some() && first.is_some() && moment != first;
             first = first.or(moment);
             moment.is_some()
@@ -99,7 +118,10 @@ impl ColumnEvidence {
     }
 
     pub fn digits(&self) -> Option<DigitCounts> {
-        self.numbers.iter().map(|(_, digits)| *digits).reduce(DigitCounts::merge)
+        self.numbers
+            .iter()
+            .map(|(_, digits)| *digits)
+            .reduce(DigitCounts::merge)
     }
 
     pub fn narrowest(&self) -> Type {
@@ -131,7 +153,12 @@ impl ColumnEvidence {
         {
             self.numbers.retain(|(own, _)| *own == marks);
         }
-        let shared: Vec<DateOrder> = self.orders.iter().copied().filter(|order| other.orders.contains(order)).collect();
+        let shared: Vec<DateOrder> = self
+            .orders
+            .iter()
+            .copied()
+            .filter(|order| other.orders.contains(order))
+            .collect();
         if !shared.is_empty() {
             self.orders = shared;
         }
@@ -139,23 +166,45 @@ impl ColumnEvidence {
 
     /// Fails where the values could mean two things and nothing says which.
     pub fn spelling(&self, column: &str, of: &Type, layout: &CsvLayout) -> Result<Spelling> {
-        let marks = self.numbers.first().map_or(layout.possible_marks()[0], |(marks, _)| *marks);
-        let spelling = Spelling { marks, order: self.orders.first().copied().unwrap_or(DateOrder::Dmy) };
-        let Some((line, value)) = self.disputed.as_ref().filter(|_| *of != Type::Text) else { return Ok(spelling) };
+        let marks = self
+            .numbers
+            .first()
+            .map_or(layout.possible_marks()[0], |(marks, _)| *marks);
+        let spelling = Spelling {
+            marks,
+            order: self.orders.first().copied().unwrap_or(DateOrder::Dmy),
+        };
+        let Some((line, value)) = self.disputed.as_ref().filter(|_| *of != Type::Text) else {
+            return Ok(spelling);
+        };
         let (readings, option, choices) = match (&self.orders[..], &self.numbers[..]) {
-            ([first, second, ..], _) => {
-                ("two dates", "dateformat", [first, second].map(|order| order.format_for(value)))
-            }
+            ([first, second, ..], _) => (
+                "two dates",
+                "dateformat",
+                [first, second].map(|order| order.format_for(value)),
+            ),
             // With semicolons a comma is the decimal mark, and with tabs a point is, unless shown otherwise.
             (_, [_, _]) if value.contains(',') && layout.delimiter == b';' => {
-                return Ok(Spelling { marks: NumberMarks::COMMA, ..spelling });
+                return Ok(Spelling {
+                    marks: NumberMarks::COMMA,
+                    ..spelling
+                });
             }
             (_, [_, _]) if value.contains('.') && layout.delimiter == b'\t' => return Ok(spelling),
-            (_, [_, _]) => ("a fraction or thousands", "decimal_separator", [".".to_owned(), ",".to_owned()]),
+            (_, [_, _]) => (
+                "a fraction or thousands",
+                "decimal_separator",
+                [".".to_owned(), ",".to_owned()],
+            ),
             _ => return Ok(spelling),
         };
         let hint = layout.options.spell(option, &format!("'{}'", choices[0]));
-        let error = Error::invalid(format!("`{value}` in the column `{column}` is ambiguous: it could be {readings}"));
-        Err(layout.file.error_at(*line, error.hint(format!("{hint}, or the same with '{}'", choices[1]))))
+        let error = Error::invalid(format!(
+            "`{value}` in the column `{column}` is ambiguous: it could be {readings}"
+        ));
+        Err(layout.file.error_at(
+            *line,
+            error.hint(format!("{hint}, or the same with '{}'", choices[1])),
+        ))
     }
 }

@@ -1,5 +1,7 @@
 //! The first pass over a CSV file, which finds its header, its columns and what their values say about their types.
 
+use csv::StringRecord;
+
 use super::column_types::ColumnEvidence;
 use super::records::{CsvLayout, ReadError, open_quote};
 use super::title_and_total_rows::SpecialRow;
@@ -10,7 +12,6 @@ use crate::sources::column_errors::{ColumnErrors, type_mismatch};
 use crate::sources::files::SourceFile;
 use crate::sources::options::ReadOptions;
 use crate::sources::{SourceRequest, holds};
-use csv::StringRecord;
 
 const MAX_COLUMNS: usize = 10_000;
 
@@ -32,39 +33,80 @@ impl CsvFile {
             match Self::inspect_as(file, request, &options) {
                 Ok(csv) => return Ok(csv),
                 Err(ReadError::Failed(error)) => return Err(error),
-                Err(ReadError::Backslash(_)) if options.escape.is_none() => options.escape = Some(b'\\'),
+                Err(ReadError::Backslash(_)) if options.escape.is_none() => {
+                    options.escape = Some(b'\\')
+                }
                 Err(ReadError::Backslash(line)) => return Err(open_quote(file, line)),
             }
         }
     }
 
-    fn inspect_as(file: &SourceFile, request: &SourceRequest, options: &ReadOptions) -> Result<Self, ReadError> {
+    fn inspect_as(
+        file: &SourceFile,
+        request: &SourceRequest,
+        options: &ReadOptions,
+    ) -> Result<Self, ReadError> {
         let layout = CsvLayout::detect(file, options)?;
-        let mut csv = Self { layout, has_header: false, width: 0, columns: Vec::new(), special_rows: Vec::new() };
-        let Some(RecordSurvey { first_line, first, last_line, evidence }) = csv.survey()? else { return Ok(csv) };
+        let mut csv = Self {
+            layout,
+            has_header: false,
+            width: 0,
+            columns: Vec::new(),
+            special_rows: Vec::new(),
+        };
+        let Some(RecordSurvey {
+            first_line,
+            first,
+            last_line,
+            evidence,
+        }) = csv.survey()?
+        else {
+            return Ok(csv);
+        };
         let mut with_first = evidence.clone();
         add_record(&mut with_first, first_line, &first, &csv.layout);
         // With one column, a blank line is how a NULL is written. A seed is kept in an editor, which leaves some at the end.
         if csv.width == 1 || options.skip_blank_lines == Some(false) {
-            let start = if options.header == Some(false) { 0 } else { first_line };
+            let start = if options.header == Some(false) {
+                0
+            } else {
+                first_line
+            };
             let end = if options.is_seed { last_line } else { u64::MAX };
             csv.layout.blank_rows = start..end;
             csv.layout.blank_cells = csv.width;
         }
-        csv.has_header = options.header.unwrap_or_else(|| is_header(&first, &evidence, &with_first, request));
+        csv.has_header = options
+            .header
+            .unwrap_or_else(|| is_header(&first, &evidence, &with_first, request));
         if options.complete && options.names.len() != csv.width {
-            let message = format!("`columns` names {} columns, but the file has {}", options.names.len(), csv.width);
+            let message = format!(
+                "`columns` names {} columns, but the file has {}",
+                options.names.len(),
+                csv.width
+            );
             return Err(file.error_at(first_line, Error::invalid(message)).into());
         }
         let header = csv.has_header.then_some(&first);
-        let written = |index: usize| options.names.get(index).map(String::as_str).or_else(|| header?.get(index));
+        let written = |index: usize| {
+            options
+                .names
+                .get(index)
+                .map(String::as_str)
+                .or_else(|| header?.get(index))
+        };
         let names = request.column_names((0..csv.width).map(|index| written(index).unwrap_or("")));
         let evidence = if csv.has_header { evidence } else { with_first };
         for (position, (name, evidence)) in names.into_iter().zip(evidence).enumerate() {
             // A spreadsheet saves the unused cells beside its table too.
-            let is_unused = !evidence.seen && written(position).is_some_and(|name| name.trim().is_empty());
+            let is_unused =
+                !evidence.seen && written(position).is_some_and(|name| name.trim().is_empty());
             if !is_unused {
-                csv.columns.push(CsvColumn { position, name, evidence });
+                csv.columns.push(CsvColumn {
+                    position,
+                    name,
+                    evidence,
+                });
             }
         }
         Ok(csv)
@@ -84,7 +126,8 @@ impl CsvFile {
             last_line = line;
             if first.is_none() {
                 if record.len() > MAX_COLUMNS {
-                    let error = Error::invalid(format!("there are more than {MAX_COLUMNS} columns"));
+                    let error =
+                        Error::invalid(format!("there are more than {MAX_COLUMNS} columns"));
                     return Err(layout.file.error_at(line, error));
                 }
                 first = Some((line, record.clone()));
@@ -93,12 +136,15 @@ impl CsvFile {
                 return Ok(true);
             }
             if options.null_padding && !options.complete && record.len() > self.width {
-                let used = (self.width..record.len().min(MAX_COLUMNS)).rfind(|index| !record[*index].trim().is_empty());
+                let used = (self.width..record.len().min(MAX_COLUMNS))
+                    .rfind(|index| !record[*index].trim().is_empty());
                 self.width = used.map_or(self.width, |last| last + 1);
                 evidence.resize(self.width, ColumnEvidence::new(&layout));
             }
             if self.is_whole(line, record)? {
-                if let Some((_, line, not_last)) = suspects.pop_if(|(kind, ..)| *kind == SpecialRow::Totals) {
+                if let Some((_, line, not_last)) =
+                    suspects.pop_if(|(kind, ..)| *kind == SpecialRow::Totals)
+                {
                     add_record(&mut evidence, line, &not_last, &layout);
                 }
                 match SpecialRow::suspect(record, is_second) {
@@ -116,24 +162,53 @@ impl CsvFile {
                 add_record(&mut evidence, line, &record, &layout);
             }
         }
-        Ok(first.map(|(first_line, first)| RecordSurvey { first_line, first, last_line, evidence }))
+        Ok(first.map(|(first_line, first)| RecordSurvey {
+            first_line,
+            first,
+            last_line,
+            evidence,
+        }))
     }
 
-    pub(super) fn compare_with_plan(&self, request: &SourceRequest, faults: &mut ColumnErrors) -> Result<()> {
-        for CsvColumn { position, name, evidence } in &self.columns {
-            let Some(planned) = request.planned(name) else { continue };
+    pub(super) fn compare_with_plan(
+        &self,
+        request: &SourceRequest,
+        faults: &mut ColumnErrors,
+    ) -> Result<()> {
+        for CsvColumn {
+            position,
+            name,
+            evidence,
+        } in &self.columns
+        {
+            let Some(planned) = request.planned(name) else {
+                continue;
+            };
             if !holds(&planned.of, &evidence.narrowest()) && !faults.has(name) {
                 let (line, value) = self.first_mismatch(*position, &planned.of)?;
-                faults.add(name, self.layout.file.error_at(line, type_mismatch(value, planned)));
+                faults.add(
+                    name,
+                    self.layout
+                        .file
+                        .error_at(line, type_mismatch(value, planned)),
+                );
             }
         }
-        let Some(CsvColumn { name: last, .. }) = self.columns.last().filter(|_| request.options.is_planned) else {
+        let Some(CsvColumn { name: last, .. }) =
+            self.columns.last().filter(|_| request.options.is_planned)
+        else {
             return Ok(());
         };
         let has_rows = self.columns.iter().any(|column| column.evidence.seen);
-        let is_cut = |planned: &Column| planned.name.starts_with(last.as_str()) && self.column(&planned.name).is_none();
-        if !has_rows && request.expected.iter().any(is_cut) && find_column(request.expected, last).is_none() {
-            let error = Error::invalid("the file ends within its header").hint("it may still be being written");
+        let is_cut = |planned: &Column| {
+            planned.name.starts_with(last.as_str()) && self.column(&planned.name).is_none()
+        };
+        if !has_rows
+            && request.expected.iter().any(is_cut)
+            && find_column(request.expected, last).is_none()
+        {
+            let error = Error::invalid("the file ends within its header")
+                .hint("it may still be being written");
             return Err(self.layout.file.error_at(1, error));
         }
         Ok(())
@@ -146,10 +221,16 @@ impl CsvFile {
         let mut is_header = self.has_header;
         let mut found = None;
         let read = layout.each_record(&mut |line, record| {
-            if std::mem::take(&mut is_header) || self.special_rows.contains(&line) || !self.is_whole(line, record)? {
+            if std::mem::take(&mut is_header)
+                || self.special_rows.contains(&line)
+                || !self.is_whole(line, record)?
+            {
                 return Ok(true);
             }
-            if let Some(text) = record.get(position).and_then(|cell| layout.typed_value(layout.value(cell)?)) {
+            if let Some(text) = record
+                .get(position)
+                .and_then(|cell| layout.typed_value(layout.value(cell)?))
+            {
                 evidence.add(text, line, layout);
                 found = (!holds(of, &evidence.narrowest())).then(|| (line, format!("'{text}'")));
             }
@@ -160,7 +241,12 @@ impl CsvFile {
     }
 }
 
-fn add_record(evidence: &mut [ColumnEvidence], line: u64, record: &StringRecord, layout: &CsvLayout) {
+fn add_record(
+    evidence: &mut [ColumnEvidence],
+    line: u64,
+    record: &StringRecord,
+    layout: &CsvLayout,
+) {
     for (cell, column) in record.iter().zip(evidence) {
         if let Some(text) = layout.value(cell).and_then(|text| layout.typed_value(text)) {
             column.add(text, line, layout);
@@ -175,9 +261,19 @@ fn is_header(
     with_first: &[ColumnEvidence],
     request: &SourceRequest,
 ) -> bool {
-    let known = request.options.names.iter().chain(request.expected.iter().map(|column| &column.name));
-    let names_a_column = known.clone().any(|name| first.iter().any(|cell| cell.trim().eq_ignore_ascii_case(name)));
-    let breaks_a_type =
-        below.iter().zip(with_first).any(|(below, with_first)| below.is_typed() && !with_first.is_typed());
+    let known = request
+        .options
+        .names
+        .iter()
+        .chain(request.expected.iter().map(|column| &column.name));
+    let names_a_column = known.clone().any(|name| {
+        first
+            .iter()
+            .any(|cell| cell.trim().eq_ignore_ascii_case(name))
+    });
+    let breaks_a_type = below
+        .iter()
+        .zip(with_first)
+        .any(|(below, with_first)| below.is_typed() && !with_first.is_typed());
     names_a_column || breaks_a_type || !with_first.iter().any(ColumnEvidence::is_typed)
 }

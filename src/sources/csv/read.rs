@@ -1,5 +1,13 @@
 //! Reads the rows of a CSV file whose layout and types are known, into Arrow arrays.
 
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Date32Array, StringArray, StringViewArray, Time64MicrosecondArray,
+    TimestampMicrosecondArray,
+};
+use csv::StringRecord;
+
 use super::column_types::Spelling;
 use super::{CsvColumn, CsvFile};
 use crate::dialect::Dialect;
@@ -9,11 +17,6 @@ use crate::model::{Column, Type};
 use crate::sources::dates::read_time;
 use crate::sources::numbers::Number;
 use crate::sources::stream::{BATCH_ROWS, Emit, StreamedFile};
-use arrow::array::{
-    ArrayRef, Date32Array, StringArray, StringViewArray, Time64MicrosecondArray, TimestampMicrosecondArray,
-};
-use csv::StringRecord;
-use std::sync::Arc;
 
 /// Records laid end to end, each padded to the file's width.
 #[derive(Default)]
@@ -62,41 +65,67 @@ impl StreamedFile for CsvFile {
 impl CsvFile {
     fn arrays(&self, batch: &RawBatch, columns: &[Column]) -> Result<Vec<ArrayRef>> {
         let array = |column: &Column| {
-            let Some(CsvColumn { position, name, evidence }) = self.column(&column.name) else {
-                return Ok(arrow::array::new_null_array(&column.of.arrow(), batch.lines.len()));
+            let Some(CsvColumn {
+                position,
+                name,
+                evidence,
+            }) = self.column(&column.name)
+            else {
+                return Ok(arrow::array::new_null_array(
+                    &column.of.arrow(),
+                    batch.lines.len(),
+                ));
             };
             let spelling = evidence.spelling(name, &column.of, &self.layout)?;
-            let cell =
-                |row: usize| batch.cells.get(row * self.width + position).and_then(|cell| self.layout.value(cell));
+            let cell = |row: usize| {
+                batch
+                    .cells
+                    .get(row * self.width + position)
+                    .and_then(|cell| self.layout.value(cell))
+            };
             let cells: Vec<Option<&str>> = (0..batch.lines.len()).map(cell).collect();
             self.convert(&cells, &column.of, spelling).ok_or_else(|| {
-                let row =
-                    cells.iter().position(|cell| self.convert(&[*cell], &column.of, spelling).is_none()).unwrap_or(0);
+                let row = cells
+                    .iter()
+                    .position(|cell| self.convert(&[*cell], &column.of, spelling).is_none())
+                    .unwrap_or(0);
                 let value = cells.get(row).copied().flatten().unwrap_or_default();
-                let error = Error::invalid(format!("cannot convert '{value}' in the column `{name}` to {}", column.of));
-                self.layout.file.error_at(batch.lines.get(row).copied().unwrap_or(0), error)
+                let error = Error::invalid(format!(
+                    "cannot convert '{value}' in the column `{name}` to {}",
+                    column.of
+                ));
+                self.layout
+                    .file
+                    .error_at(batch.lines.get(row).copied().unwrap_or(0), error)
             })
         };
         columns.iter().map(array).collect()
     }
 
     fn convert(&self, cells: &[Option<&str>], of: &Type, spelling: Spelling) -> Option<ArrayRef> {
-        let values = cells.iter().map(|cell| cell.and_then(|text| self.layout.typed_value(text)));
+        let values = cells
+            .iter()
+            .map(|cell| cell.and_then(|text| self.layout.typed_value(text)));
         let moment = |text: &str| self.layout.moment(text, spelling.order);
         fn all<'t, T, A: FromIterator<Option<T>>>(
             values: impl Iterator<Item = Option<&'t str>>,
             read: impl Fn(&'t str) -> Option<T>,
         ) -> Option<A> {
-            values.map(|value| value.map_or(Some(None), |text| read(text).map(Some))).collect()
+            values
+                .map(|value| value.map_or(Some(None), |text| read(text).map(Some)))
+                .collect()
         }
         Some(match of {
             Type::Text => Arc::new(cells.iter().copied().collect::<StringViewArray>()),
-            Type::Date => Arc::new(all::<_, Date32Array>(values, |text| moment(text).map(|moment| moment.days()))?),
-            Type::Time => {
-                Arc::new(all::<_, Time64MicrosecondArray>(values, |text| read_time(text).map(|time| time.0))?)
-            }
+            Type::Date => Arc::new(all::<_, Date32Array>(values, |text| {
+                moment(text).map(|moment| moment.days())
+            })?),
+            Type::Time => Arc::new(all::<_, Time64MicrosecondArray>(values, |text| {
+                read_time(text).map(|time| time.0)
+            })?),
             Type::Timestamp | Type::TimestampTz => {
-                let micros: TimestampMicrosecondArray = all(values, |text| moment(text).map(|moment| moment.micros))?;
+                let micros: TimestampMicrosecondArray =
+                    all(values, |text| moment(text).map(|moment| moment.micros))?;
                 Arc::new(micros.with_data_type(of.arrow()))
             }
             _ => {

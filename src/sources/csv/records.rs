@@ -88,10 +88,17 @@ impl CsvLayout {
             .read_to_end(&mut start)
             .map_err(|cause| layout.unreadable(cause))?;
         if start.contains(&0) || start.starts_with(b"PK\x03\x04") {
-            let error =
-                Error::invalid("this is not text in a known encoding: it has NUL bytes, or is a ZIP or Excel file");
+            let error = Error::invalid(
+                "this is not text in a known encoding: it has NUL bytes, or is a ZIP or Excel file",
+            );
             return Err(file
-                .error_at(0, error.hint(format!("if it is UTF-16, {}", options.spell("encoding", "'utf-16le'"))))
+                .error_at(
+                    0,
+                    error.hint(format!(
+                        "if it is UTF-16, {}",
+                        options.spell("encoding", "'utf-16le'")
+                    )),
+                )
                 .into());
         }
         // Excel's way to name the delimiter.
@@ -100,11 +107,20 @@ impl CsvLayout {
             _ => None,
         };
         layout.skip = layout.skip.max(named.is_some().into());
-        let candidates = options.delimiter.or(named).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+        let candidates = options
+            .delimiter
+            .or(named)
+            .map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
         let mut best: Option<(RecordSample, u8)> = None;
         for delimiter in candidates {
-            let sample = RecordSample::take(&Self { delimiter, ..layout.clone() })?;
-            if best.as_ref().is_none_or(|(best, _)| sample.score() > best.score()) {
+            let sample = RecordSample::take(&Self {
+                delimiter,
+                ..layout.clone()
+            })?;
+            if best
+                .as_ref()
+                .is_none_or(|(best, _)| sample.score() > best.score())
+            {
                 best = Some((sample, delimiter));
             }
         }
@@ -117,7 +133,8 @@ impl CsvLayout {
             };
             if let Some((line, first)) = sample.records.get(header) {
                 layout.skip = if header > 0 { line - 1 } else { layout.skip };
-                layout.spaced = first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
+                layout.spaced =
+                    first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
             }
         }
         Ok(layout)
@@ -125,21 +142,33 @@ impl CsvLayout {
 
     /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
     /// but for `blank_rows`.
-    pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), ReadError> {
+    pub fn each_record(
+        &self,
+        each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>,
+    ) -> Result<(), ReadError> {
         let mut text = UnixLineEndings {
-            inner: self.file.open_text(self.options.encoding.unwrap_or(UTF_8))?,
+            inner: self
+                .file
+                .open_text(self.options.encoding.unwrap_or(UTF_8))?,
             after_return: false,
         };
         let mut skipped = std::io::BufReader::new(&mut text);
         for _ in 0..self.skip {
-            if skipped.skip_until(b'\n').map_err(|cause| self.unreadable(cause))? == 0 {
+            if skipped
+                .skip_until(b'\n')
+                .map_err(|cause| self.unreadable(cause))?
+                == 0
+            {
                 break;
             }
         }
         let quote = self.quote();
         let text = CellCleaner::new(skipped, self);
         let left = Cell::new(MAX_RECORD_BYTES);
-        let text = LimitedRead { inner: text, left: &left };
+        let text = LimitedRead {
+            inner: text,
+            left: &left,
+        };
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -150,11 +179,20 @@ impl CsvLayout {
             .comment(self.options.comment)
             .from_reader(text.chain(&b"\n"[..]));
         let mut bytes = ByteRecord::new();
-        while reader.read_byte_record(&mut bytes).map_err(|cause| self.unreadable(cause.into()))? {
+        while reader
+            .read_byte_record(&mut bytes)
+            .map_err(|cause| self.unreadable(cause.into()))?
+        {
             left.set(MAX_RECORD_BYTES);
             // The reader's own start position is before any blank lines, so count back from the record's end.
-            let inner_lines = bytes.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-            let line = (self.skip + reader.position().line()).saturating_sub(inner_lines + 1).max(1);
+            let inner_lines = bytes
+                .as_slice()
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count() as u64;
+            let line = (self.skip + reader.position().line())
+                .saturating_sub(inner_lines + 1)
+                .max(1);
             if bytes.as_slice().ends_with(BACKSLASH_MARK.as_bytes()) {
                 return Err(ReadError::Backslash(line));
             }
@@ -183,7 +221,9 @@ impl CsvLayout {
     }
 
     pub fn escape(&self) -> Option<u8> {
-        self.options.escape.filter(|escape| Some(*escape) != self.quote())
+        self.options
+            .escape
+            .filter(|escape| Some(*escape) != self.quote())
     }
 
     pub fn failure(&self, stop: ReadError) -> Error {
@@ -194,8 +234,12 @@ impl CsvLayout {
     }
 
     fn not_utf8(&self, line: u64) -> Error {
-        let hint = format!("name its encoding: {}", self.options.spell("encoding", "'windows-1252'"));
-        self.file.error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
+        let hint = format!(
+            "name its encoding: {}",
+            self.options.spell("encoding", "'windows-1252'")
+        );
+        self.file
+            .error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
     }
 
     fn unreadable(&self, cause: std::io::Error) -> Error {
@@ -205,7 +249,10 @@ impl CsvLayout {
 
 pub fn open_quote(file: &SourceFile, line: u64) -> Error {
     let error = Error::invalid("a quote opens here and is never closed");
-    file.error_at(line, error.hint("close it, or write a quote inside a value as \"\""))
+    file.error_at(
+        line,
+        error.hint("close it, or write a quote inside a value as \"\""),
+    )
 }
 
 /// Makes every line ending `\n`, so that a value with a line break in it is the same from any system.

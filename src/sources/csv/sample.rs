@@ -29,15 +29,28 @@ impl RecordSample {
         });
         // Other errors do not count: a wrong delimiter can leave a quote open, and with the right one the full pass reports it.
         if matches!(read, Err(ReadError::Backslash(_))) && layout.options.escape.is_none() {
-            let options = ReadOptions { escape: Some(b'\\'), ..layout.options.clone() };
-            return Self::take(&CsvLayout { options, ..layout.clone() });
+            let options = ReadOptions {
+                escape: Some(b'\\'),
+                ..layout.options.clone()
+            };
+            return Self::take(&CsvLayout {
+                options,
+                ..layout.clone()
+            });
         }
         let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
         for (_, record) in records.iter() {
             *widths.entry(record.len()).or_default() += 1;
         }
-        let (width, agreeing) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or_default();
-        Ok(Self { records, width, agreeing })
+        let (width, agreeing) = widths
+            .into_iter()
+            .max_by_key(|(width, count)| (*count, *width))
+            .unwrap_or_default();
+        Ok(Self {
+            records,
+            width,
+            agreeing,
+        })
     }
 
     pub fn score(&self) -> (bool, usize, usize) {
@@ -46,13 +59,19 @@ impl RecordSample {
 
     /// The position of the header, if what stands above it is clearly a title; else 0.
     pub fn header_after_title(&self, layout: &CsvLayout) -> Result<usize> {
-        let used = self.records.iter().map(|(_, record)| filled(record)).max().unwrap_or(0);
+        let used = self
+            .records
+            .iter()
+            .map(|(_, record)| filled(record))
+            .max()
+            .unwrap_or(0);
         let is_header = |record: &StringRecord| {
             record.len() >= self.width
                 && filled(record) == used
                 && record.iter().filter(|cell| is_label(cell)).count() == used
         };
-        let starts_row = |record: &StringRecord| record.get(0).is_some_and(|cell| !cell.trim().is_empty());
+        let starts_row =
+            |record: &StringRecord| record.get(0).is_some_and(|cell| !cell.trim().is_empty());
         let is_sparse = |record: &StringRecord| {
             if layout.options.null_padding {
                 // Then the header itself may be shorter than the rows.
@@ -61,15 +80,24 @@ impl RecordSample {
                 starts_row(record) && (record.len() < self.width || filled(record) * 2 <= used)
             }
         };
-        let top = || self.records.iter().take(MAX_TITLE_RECORDS).map(|(_, record)| record);
+        let top = || {
+            self.records
+                .iter()
+                .take(MAX_TITLE_RECORDS)
+                .map(|(_, record)| record)
+        };
         let sparse = top().take_while(|record| is_sparse(record)).count();
         if sparse > 0 && top().nth(sparse).is_some_and(is_header) {
             return Ok(sparse);
         }
 
         // A title with delimiters in it is as wide as a header. Then only the figures below show which is which.
-        let Some(header) = top().skip(1).position(is_header).map(|index| index + 1) else { return Ok(0) };
-        let (above, [(line, labels), below @ ..]) = self.records.split_at(header) else { return Ok(0) };
+        let Some(header) = top().skip(1).position(is_header).map(|index| index + 1) else {
+            return Ok(0);
+        };
+        let (above, [(line, labels), below @ ..]) = self.records.split_at(header) else {
+            return Ok(0);
+        };
         let figures = (0..self.width).filter(|column| {
             let mut cells = below
                 .iter()
@@ -82,16 +110,31 @@ impl RecordSample {
         let has_one_gap = above.last().is_some_and(|(last, _)| last + 1 < *line)
             && below.first().is_some_and(|(next, _)| *next == line + 1);
         let is_under_header = header == 1 && !has_one_gap && filled(&above[0].1) == used;
-        if figures == 0 || used < 2 || labels.iter().any(is_missing) || (is_under_header && could_be_units(labels)) {
+        if figures == 0
+            || used < 2
+            || labels.iter().any(is_missing)
+            || (is_under_header && could_be_units(labels))
+        {
             Ok(0)
-        } else if above.iter().all(|(_, record)| starts_row(record) && filled(record) < used)
+        } else if above
+            .iter()
+            .all(|(_, record)| starts_row(record) && filled(record) < used)
             || (header == 1 && has_one_gap)
         {
             Ok(header)
-        } else if header == 1 && figures == used && layout.options.names.is_empty() && !layout.options.all_varchar {
-            let hint =
-                format!("if it is, {}; 0 keeps it as data", layout.options.spell("skip", &(line - 1).to_string()));
-            Err(layout.file.error_at(*line, Error::invalid("this row could be the header, under a title").hint(hint)))
+        } else if header == 1
+            && figures == used
+            && layout.options.names.is_empty()
+            && !layout.options.all_varchar
+        {
+            let hint = format!(
+                "if it is, {}; 0 keeps it as data",
+                layout.options.spell("skip", &(line - 1).to_string())
+            );
+            Err(layout.file.error_at(
+                *line,
+                Error::invalid("this row could be the header, under a title").hint(hint),
+            ))
         } else {
             Ok(0)
         }
@@ -104,7 +147,9 @@ fn filled(record: &StringRecord) -> usize {
 
 /// A number or a date, in any spelling.
 pub fn is_number_or_date(cell: &str) -> bool {
-    cell.trim().trim_start_matches(['-', '+', '.']).starts_with(|ch: char| ch.is_ascii_digit())
+    cell.trim()
+        .trim_start_matches(['-', '+', '.'])
+        .starts_with(|ch: char| ch.is_ascii_digit())
 }
 
 fn is_label(cell: &str) -> bool {

@@ -46,7 +46,9 @@ impl<R: Read> CellCleaner<R> {
     /// `None` at the end, and past the length at which the reader above refuses a record.
     fn peek(&mut self, at: usize) -> Result<Option<u8>> {
         if at >= self.input.len() && at - self.start <= 2 * MAX_RECORD_BYTES {
-            (&mut self.inner).take(CHUNK_BYTES).read_to_end(&mut self.input)?;
+            (&mut self.inner)
+                .take(CHUNK_BYTES)
+                .read_to_end(&mut self.input)?;
         }
         Ok(self.input.get(at).copied())
     }
@@ -63,7 +65,11 @@ impl<R: Read> CellCleaner<R> {
     }
 
     fn after_spaces(&mut self, at: usize) -> Result<usize> {
-        if self.delimiter == b' ' { Ok(at) } else { self.find(at, |byte| byte != b' ') }
+        if self.delimiter == b' ' {
+            Ok(at)
+        } else {
+            self.find(at, |byte| byte != b' ')
+        }
     }
 
     /// The position after the quote that closes the one at `opening`, if one opens there and one closes it.
@@ -76,7 +82,9 @@ impl<R: Read> CellCleaner<R> {
         let mut at = opening + 1;
         loop {
             at = self.find(at, |byte| Some(byte) == quote || Some(byte) == escape)?;
-            let Some(mark) = self.peek(at)? else { return Ok(None) };
+            let Some(mark) = self.peek(at)? else {
+                return Ok(None);
+            };
             let next = self.peek(at + 1)?;
             if Some(mark) == quote && next != quote {
                 return Ok(Some(at + 1));
@@ -114,7 +122,8 @@ impl<R: Read> CellCleaner<R> {
                 let end = self.find(closed, ends_cell)?;
                 return self.pass_misquoted(closed, end);
             }
-        } else if opening == self.start && self.quote.is_some() && self.peek(opening)? == self.quote {
+        } else if opening == self.start && self.quote.is_some() && self.peek(opening)? == self.quote
+        {
             return self.pass_mark(self.input.len(), self.input.len());
         }
         let end = self.find(opening, ends_cell)?;
@@ -129,7 +138,8 @@ impl<R: Read> CellCleaner<R> {
         self.output.extend(self.quote);
         for byte in &self.input[self.start..end] {
             let is_special = [self.quote, self.escape].contains(&Some(*byte));
-            self.output.extend(std::iter::repeat_n(*byte, 1 + usize::from(is_special)));
+            self.output
+                .extend(std::iter::repeat_n(*byte, 1 + usize::from(is_special)));
         }
         self.output.extend(self.quote);
         self.start = end;
@@ -138,12 +148,19 @@ impl<R: Read> CellCleaner<R> {
 
     fn lacks_escape(&self, until: usize) -> bool {
         let is_escaped_quote = |pair: &[u8]| pair[0] == b'\\' && Some(pair[1]) == self.quote;
-        self.escape.is_none() && self.input[self.start..until].windows(2).any(is_escaped_quote)
+        self.escape.is_none()
+            && self.input[self.start..until]
+                .windows(2)
+                .any(is_escaped_quote)
     }
 
     /// Ends the record with a mark in place of the cell, which is quoted up to `closed`.
     fn pass_mark(&mut self, closed: usize, end: usize) -> Result<()> {
-        let mark = if self.lacks_escape(closed) { BACKSLASH_MARK } else { OPEN_MARK };
+        let mark = if self.lacks_escape(closed) {
+            BACKSLASH_MARK
+        } else {
+            OPEN_MARK
+        };
         self.output.extend_from_slice(mark.as_bytes());
         self.output.push(b'\n');
         self.start = end;

@@ -47,8 +47,9 @@ impl SpecialRow {
                     with_cell.add(cell.trim(), line, layout);
                     column.is_typed() && !with_cell.is_typed()
                 };
-                let stands_out =
-                    cells.any(|(cell, column)| !is_empty(cell) && layout.value(cell).is_some() && breaks(cell, column));
+                let stands_out = cells.any(|(cell, column)| {
+                    !is_empty(cell) && layout.value(cell).is_some() && breaks(cell, column)
+                });
                 ("units", "units_row", layout.options.units_row, stands_out)
             }
             Self::Totals => {
@@ -65,8 +66,12 @@ impl SpecialRow {
             Some(pass_over) => Ok(pass_over),
             None if !stands_out || layout.options.all_varchar => Ok(false),
             None => {
-                let hint = format!("to leave it out, {}; false keeps it", layout.options.spell(option, "true"));
-                let error = Error::invalid(format!("this row looks like {what}, not data")).hint(hint);
+                let hint = format!(
+                    "to leave it out, {}; false keeps it",
+                    layout.options.spell(option, "true")
+                );
+                let error =
+                    Error::invalid(format!("this row looks like {what}, not data")).hint(hint);
                 Err(layout.file.error_at(line, error))
             }
         }
@@ -77,7 +82,8 @@ impl SpecialRow {
 pub fn could_be_units(record: &StringRecord) -> bool {
     let is_gap = |cell: &str| cell.trim().chars().all(|ch| DASHES.contains(&ch));
     let is_word = |cell: &str| {
-        !is_number_or_date(cell.trim_start_matches(|ch| CURRENCIES.contains(ch))) && (is_gap(cell) || !is_missing(cell))
+        !is_number_or_date(cell.trim_start_matches(|ch| CURRENCIES.contains(ch)))
+            && (is_gap(cell) || !is_missing(cell))
     };
     record.iter().all(is_word) && (record.get(0).is_some_and(is_gap) || record.iter().any(is_unit))
 }
@@ -85,7 +91,9 @@ pub fn could_be_units(record: &StringRecord) -> bool {
 /// As `$`, `%`, `°C`, `€/kg` and `(kg)` are.
 fn is_unit(cell: &str) -> bool {
     let cell = cell.trim();
-    let is_bracketed = cell.starts_with(['(', '[']) && cell.ends_with([')', ']']) && !cell.contains(['"', '\'', ',']);
+    let is_bracketed = cell.starts_with(['(', '['])
+        && cell.ends_with([')', ']'])
+        && !cell.contains(['"', '\'', ',']);
     let has_sign = cell.contains(|ch: char| CURRENCIES.contains(ch) || "%‰°#".contains(ch));
     (is_bracketed && cell.contains(char::is_alphabetic) && cell.len() <= 12)
         || (has_sign && cell.chars().count() <= 4 && !cell.contains(|ch: char| ch.is_ascii_digit()))

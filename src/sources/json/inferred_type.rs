@@ -52,7 +52,11 @@ struct InferredField {
 }
 
 fn folded(key: &str) -> Cow<'_, str> {
-    if key.bytes().any(|byte| byte.is_ascii_uppercase()) { key.to_ascii_lowercase().into() } else { key.into() }
+    if key.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        key.to_ascii_lowercase().into()
+    } else {
+        key.into()
+    }
 }
 
 impl InferredType {
@@ -76,20 +80,31 @@ impl InferredType {
                 }
             }
             (Some(open @ (b'{' | b'[')), Self::Nothing) => {
-                *self = if *open == b'{' { Self::Object(Box::default()) } else { Self::List(Box::default()) };
+                *self = if *open == b'{' {
+                    Self::Object(Box::default())
+                } else {
+                    Self::List(Box::default())
+                };
                 self.add(value, json, depth);
             }
             (Some(b't' | b'f'), _) => self.merge(Self::Plain(Type::Boolean)),
-            (Some(b'"'), _) => self.merge(Self::Plain(match moment(text.trim_matches('"'), &json.options) {
-                Some(ParsedTime { has_time: false, .. }) => Type::Date,
-                Some(_) => Type::Timestamp,
-                None => Type::Text,
-            })),
-            _ => self.merge(Number::read(text, NumberMarks::PLAIN).map_or(Self::Plain(Type::Text), |number| {
-                let mut digits = DigitCounts::default();
-                digits.add(&number);
-                Self::Number(digits)
-            })),
+            (Some(b'"'), _) => self.merge(Self::Plain(
+                match moment(text.trim_matches('"'), &json.options) {
+                    Some(ParsedTime {
+                        has_time: false, ..
+                    }) => Type::Date,
+                    Some(_) => Type::Timestamp,
+                    None => Type::Text,
+                },
+            )),
+            _ => self.merge(Number::read(text, NumberMarks::PLAIN).map_or(
+                Self::Plain(Type::Text),
+                |number| {
+                    let mut digits = DigitCounts::default();
+                    digits.add(&number);
+                    Self::Number(digits)
+                },
+            )),
         }
     }
 
@@ -99,7 +114,9 @@ impl InferredType {
             (Self::Nothing, other) => *self = other,
             (Self::Number(digits), Self::Number(other)) => *digits = digits.merge(other),
             (Self::Plain(of), Self::Plain(other)) => *of = wider(of, &other).unwrap_or(Type::Text),
-            (Self::List(inner), Self::List(other)) | (Self::Map(inner), Self::Map(other)) => inner.merge(*other),
+            (Self::List(inner), Self::List(other)) | (Self::Map(inner), Self::Map(other)) => {
+                inner.merge(*other)
+            }
             (Self::Map(values), Self::Object(objects)) => values.merge(objects.into_values()),
             (Self::Object(objects), Self::Map(mut values)) => {
                 values.merge(std::mem::take(objects).into_values());
@@ -129,14 +146,28 @@ impl InferredType {
     pub fn fits(&self, planned: &Type) -> bool {
         match (self, planned) {
             (_, Type::Text) => true,
-            (Self::List(inner), Type::List(planned)) | (Self::Map(inner), Type::Map(_, planned)) => inner.fits(planned),
-            (Self::Object(objects), Type::Map(_, planned)) => objects.values().all(|seen| seen.fits(planned)),
-            (Self::Object(objects), Type::Struct(planned)) => {
-                let mut shared = planned.iter().filter_map(|field| Some((objects.get(&field.name)?, field))).peekable();
-                (shared.peek().is_some() || objects.keys.is_empty()) && shared.all(|(seen, field)| seen.fits(&field.of))
+            (Self::List(inner), Type::List(planned))
+            | (Self::Map(inner), Type::Map(_, planned)) => inner.fits(planned),
+            (Self::Object(objects), Type::Map(_, planned)) => {
+                objects.values().all(|seen| seen.fits(planned))
             }
-            (Self::Map(values), Type::Struct(planned)) => planned.iter().all(|field| values.fits(&field.of)),
-            _ => !self.is_nested() && self.narrowest(None).is_ok_and(|found| holds(planned, &found)),
+            (Self::Object(objects), Type::Struct(planned)) => {
+                let mut shared = planned
+                    .iter()
+                    .filter_map(|field| Some((objects.get(&field.name)?, field)))
+                    .peekable();
+                (shared.peek().is_some() || objects.keys.is_empty())
+                    && shared.all(|(seen, field)| seen.fits(&field.of))
+            }
+            (Self::Map(values), Type::Struct(planned)) => {
+                planned.iter().all(|field| values.fits(&field.of))
+            }
+            _ => {
+                !self.is_nested()
+                    && self
+                        .narrowest(None)
+                        .is_ok_and(|found| holds(planned, &found))
+            }
         }
     }
 
@@ -146,16 +177,24 @@ impl InferredType {
             (Self::Nothing, _) => Type::Unknown,
             (Self::Number(digits), _) => digits.narrowest(),
             (Self::Plain(of), _) => of.clone(),
-            (Self::List(item), Some(Type::List(applied))) => Type::List(item.narrowest(Some(applied))?.into()),
+            (Self::List(item), Some(Type::List(applied))) => {
+                Type::List(item.narrowest(Some(applied))?.into())
+            }
             (Self::List(item), _) => Type::List(item.narrowest(None)?.into()),
             (Self::Map(values), _) => values.map_of_these(applied)?,
-            (Self::Object(objects), _) if objects.keys.is_empty() && !matches!(applied, Some(Type::Map(..))) => {
+            (Self::Object(objects), _)
+                if objects.keys.is_empty() && !matches!(applied, Some(Type::Map(..))) =>
+            {
                 Type::Text
             }
-            (Self::Object(objects), Some(Type::Struct(fields))) if objects.are_among(fields) || !objects.are_maps() => {
+            (Self::Object(objects), Some(Type::Struct(fields)))
+                if objects.are_among(fields) || !objects.are_maps() =>
+            {
                 Type::Struct(objects.columns(fields)?)
             }
-            (Self::Object(objects), _) if objects.are_maps() || matches!(applied, Some(Type::Map(..))) => {
+            (Self::Object(objects), _)
+                if objects.are_maps() || matches!(applied, Some(Type::Map(..))) =>
+            {
                 objects.clone().into_values().map_of_these(applied)?
             }
             (Self::Object(objects), _) => Type::Struct(objects.columns(&[])?),
@@ -163,9 +202,16 @@ impl InferredType {
     }
 
     fn map_of_these(&self, applied: Option<&Type>) -> Result<Type> {
-        let applied = if let Some(Type::Map(_, values)) = applied { Some(values.as_ref()) } else { None };
+        let applied = if let Some(Type::Map(_, values)) = applied {
+            Some(values.as_ref())
+        } else {
+            None
+        };
         let found = self.narrowest(applied)?;
-        let values = applied.filter(|applied| holds(applied, &found)).cloned().unwrap_or(found);
+        let values = applied
+            .filter(|applied| holds(applied, &found))
+            .cloned()
+            .unwrap_or(found);
         Ok(Type::Map(Type::Text.into(), values.into()))
     }
 
@@ -188,7 +234,11 @@ impl InferredObject {
         for (name, value) in fields(object) {
             let lower = folded(&name);
             let index = self.keys.get_index_of(lower.as_ref()).unwrap_or_else(|| {
-                let key = InferredField { name: name.clone(), seen: InferredType::Nothing, last_object: 0 };
+                let key = InferredField {
+                    name: name.clone(),
+                    seen: InferredType::Nothing,
+                    last_object: 0,
+                };
                 self.keys.insert_full(lower.into_owned(), key).0
             });
             let key = &mut self.keys[index];
@@ -242,35 +292,58 @@ impl InferredObject {
         let first = kinds.next();
         let are_alike = kinds.all(|kind| Some(kind) == first);
         let are_many = self.keys.len() >= MANY_KEYS;
-        if are_alike { are_many || self.is_sparse() } else { are_many && self.is_sparse() }
+        if are_alike {
+            are_many || self.is_sparse()
+        } else {
+            are_many && self.is_sparse()
+        }
     }
 
     /// The same for whole records, where many plain values under the same keys each time are a wide table.
     pub fn are_keyed_records(&self, applied: &[Column]) -> bool {
-        let is_table = self.count > 1 && !self.is_sparse() && !self.values().any(InferredType::is_nested);
-        let were_columns = !applied.is_empty() && (self.keys.len() < MANY_KEYS || self.are_among(applied));
+        let is_table =
+            self.count > 1 && !self.is_sparse() && !self.values().any(InferredType::is_nested);
+        let were_columns =
+            !applied.is_empty() && (self.keys.len() < MANY_KEYS || self.are_among(applied));
         self.are_maps() && !is_table && !were_columns
     }
 
     fn are_among(&self, fields: &[Column]) -> bool {
-        fields.iter().filter(|field| self.get(&field.name).is_some()).count() == self.keys.len()
+        fields
+            .iter()
+            .filter(|field| self.get(&field.name).is_some())
+            .count()
+            == self.keys.len()
     }
 
     pub fn columns(&self, applied: &[Column]) -> Result<Vec<Column>> {
         if let Some(clash) = &self.clash {
             return Err(clash.clone());
         }
-        let applied: HashMap<_, _> = applied.iter().map(|field| (folded(&field.name), &field.of)).collect();
+        let applied: HashMap<_, _> = applied
+            .iter()
+            .map(|field| (folded(&field.name), &field.of))
+            .collect();
         let column = |(lower, key): (&String, &InferredField)| {
-            Ok(Column::new(&key.name, key.seen.narrowest(applied.get(lower.as_str()).copied())?))
+            Ok(Column::new(
+                &key.name,
+                key.seen.narrowest(applied.get(lower.as_str()).copied())?,
+            ))
         };
         self.keys.iter().map(column).collect()
     }
 }
 
 fn clash(object: &RawValue, key: &str, json: &JsonFile) -> Error {
-    let first = fields(object).into_keys().find(|other| other.eq_ignore_ascii_case(key)).unwrap_or_default();
-    let error =
-        Error::invalid(format!("the keys `{first}` and `{key}` differ only in case, so they would be one column"));
-    json.file.error_at(0, error.hint("rename one, or list the keys to read, as in columns = {'id': 'BIGINT'}"))
+    let first = fields(object)
+        .into_keys()
+        .find(|other| other.eq_ignore_ascii_case(key))
+        .unwrap_or_default();
+    let error = Error::invalid(format!(
+        "the keys `{first}` and `{key}` differ only in case, so they would be one column"
+    ));
+    json.file.error_at(
+        0,
+        error.hint("rename one, or list the keys to read, as in columns = {'id': 'BIGINT'}"),
+    )
 }

@@ -8,6 +8,10 @@ mod records;
 use std::cell::Cell;
 use std::io::BufReader;
 
+use encoding_rs::Encoding;
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
 use self::inferred_type::InferredType;
 use self::records::CountingLines;
 use super::column_errors::{ColumnErrors, type_mismatch};
@@ -18,9 +22,6 @@ use super::stream::StreamedFile;
 use super::{SourceKind, SourceRequest, SourceTable, stream};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
-use encoding_rs::Encoding;
-use indexmap::IndexMap;
-use serde_json::value::RawValue;
 
 /// The one column of records that are keyed by ids.
 const WHOLE_RECORD: &str = "json";
@@ -52,7 +53,12 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
     let mut faults = ColumnErrors::default();
     for file in request.files {
         let encoding = file.encoding(options.encoding)?;
-        let mut json = JsonFile { file: file.clone(), encoding, options: options.clone(), is_keyed: false };
+        let mut json = JsonFile {
+            file: file.clone(),
+            encoding,
+            options: options.clone(),
+            is_keyed: false,
+        };
         if !options.complete {
             let mut records = InferredType::Nothing;
             json.each_record(&mut |record| {
@@ -69,20 +75,32 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
     let found = match &all {
         InferredType::Nothing => Vec::new(),
         _ if is_keyed => {
-            let map = applied_map(request).cloned().unwrap_or(Type::Map(Type::Text.into(), Type::Unknown.into()));
+            let map = applied_map(request)
+                .cloned()
+                .unwrap_or(Type::Map(Type::Text.into(), Type::Unknown.into()));
             vec![Column::new(WHOLE_RECORD, all.narrowest(Some(&map))?)]
         }
         InferredType::Object(records) => records.columns(request.expected)?,
         _ => {
-            let error = Error::invalid("the records are now keyed by ids, and were planned as columns");
-            return Err(request.files[0].error_at(0, error.hint("take the change in with `vulcan plan`")));
+            let error =
+                Error::invalid("the records are now keyed by ids, and were planned as columns");
+            return Err(
+                request.files[0].error_at(0, error.hint("take the change in with `vulcan plan`"))
+            );
         }
     };
-    let mut columns: Vec<Column> =
-        options.names.iter().map(|name| Column::new(name, request.column_type(name, Type::Unknown))).collect();
+    let mut columns: Vec<Column> = options
+        .names
+        .iter()
+        .map(|name| Column::new(name, request.column_type(name, Type::Unknown)))
+        .collect();
     for Column { name, of, .. } in found {
         let is_plain = name.chars().all(|ch| ch.is_alphanumeric() || ch == '_');
-        let name = if request.fold_names && is_plain { name.to_ascii_lowercase() } else { name };
+        let name = if request.fold_names && is_plain {
+            name.to_ascii_lowercase()
+        } else {
+            name
+        };
         columns.push(Column::new(&name, request.column_type(&name, of)));
     }
     // JSON leaves out what is null, so a key that was there when the model was planned may simply not occur.
@@ -90,9 +108,18 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
         let from_path = request.path_columns(&columns, &mut faults)?;
         let is_absent = |expected: &&Column| {
             find_column(&columns, &expected.name).is_none()
-                && from_path.iter().all(|path| path.column.name != expected.name)
+                && from_path
+                    .iter()
+                    .all(|path| path.column.name != expected.name)
         };
-        columns.extend(request.expected.iter().filter(is_absent).cloned().collect::<Vec<_>>());
+        columns.extend(
+            request
+                .expected
+                .iter()
+                .filter(is_absent)
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
     }
     if columns.is_empty() {
         return Err(Error::invalid(format!(
@@ -101,19 +128,24 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
         ))
         .hint("name them, as in columns = {'id': 'BIGINT'}"));
     }
-    let files = files.into_iter().map(|json| Box::new(JsonFile { is_keyed, ..json }) as _).collect();
+    let files = files
+        .into_iter()
+        .map(|json| Box::new(JsonFile { is_keyed, ..json }) as _)
+        .collect();
     stream::table(request, columns, files, faults)
 }
 
 fn applied_map<'r>(request: &'r SourceRequest) -> Option<&'r Type> {
-    let first = request.expected.first().filter(|column| column.name == WHOLE_RECORD)?;
+    let first = request
+        .expected
+        .first()
+        .filter(|column| column.name == WHOLE_RECORD)?;
     matches!(first.of, Type::Map(..)).then_some(&first.of)
 }
 
 /// Whether the records were applied as maps, and not as objects that have such a column.
 fn were_keyed(records: &InferredType, request: &SourceRequest) -> bool {
-    let is_a_key =
-        |column: &Column| matches!(records, InferredType::Object(records) if records.get(&column.name).is_some());
+    let is_a_key = |column: &Column| matches!(records, InferredType::Object(records) if records.get(&column.name).is_some());
     records.is_nested() && applied_map(request).is_some() && !request.expected.iter().any(is_a_key)
 }
 
@@ -133,9 +165,12 @@ fn items(value: &RawValue) -> Vec<&RawValue> {
 }
 
 fn field<'j>(object: &Object<'j>, name: &str) -> Option<&'j RawValue> {
-    let found = object
-        .get(name)
-        .or_else(|| object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value));
+    let found = object.get(name).or_else(|| {
+        object
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
+    });
     found.copied().and_then(unless_null)
 }
 
@@ -150,7 +185,8 @@ fn moment(text: &str, options: &ReadOptions) -> Option<ParsedTime> {
         .flatten()
         .find_map(|format| ParsedTime::read_as(text, format));
     by_format.or_else(|| {
-        ParsedTime::read(text, DateOrder::Ymd).filter(|_| starts_with_year(text) && !text[4..].starts_with('.'))
+        ParsedTime::read(text, DateOrder::Ymd)
+            .filter(|_| starts_with_year(text) && !text[4..].starts_with('.'))
     })
 }
 
@@ -161,7 +197,11 @@ impl JsonFile {
         request: &SourceRequest,
         faults: &mut ColumnErrors,
     ) -> Result<()> {
-        for planned in request.expected.iter().filter_map(|column| request.planned(&column.name)) {
+        for planned in request
+            .expected
+            .iter()
+            .filter_map(|column| request.planned(&column.name))
+        {
             let seen = match records {
                 _ if self.is_keyed => Some(records).filter(|_| planned.name == WHOLE_RECORD),
                 InferredType::Object(records) => records.get(&planned.name),
@@ -179,9 +219,16 @@ impl JsonFile {
         let breaks = Cell::new(0);
         let mut seen = InferredType::Nothing;
         let mut error = self.file.error_at(0, type_mismatch("a value", planned));
-        let text = BufReader::new(CountingLines { inner: self.file.open_text(self.encoding)?, breaks: &breaks });
+        let text = BufReader::new(CountingLines {
+            inner: self.file.open_text(self.encoding)?,
+            breaks: &breaks,
+        });
         self.each_record_in(text, &mut |record| {
-            let value = if self.is_keyed { Some(record) } else { field(&fields(record), &planned.name) };
+            let value = if self.is_keyed {
+                Some(record)
+            } else {
+                field(&fields(record), &planned.name)
+            };
             let Some(value) = value else { return Ok(true) };
             seen.add(value, self, 1);
             if seen.fits(&planned.of) {
@@ -192,10 +239,23 @@ impl JsonFile {
                 return Ok(true);
             }
             // The reader stands at the record's end, or with `ignore_errors` after its line.
-            let offset = value.get().as_ptr().addr().saturating_sub(record.get().as_ptr().addr());
-            let below = record.get().bytes().skip(offset).filter(|byte| *byte == b'\n').count() as u64;
-            let line = (breaks.get() + u64::from(!self.options.ignore_errors)).saturating_sub(below);
-            error = self.file.error_at(line, type_mismatch(format_args!("{:.60}", value.get()), planned));
+            let offset = value
+                .get()
+                .as_ptr()
+                .addr()
+                .saturating_sub(record.get().as_ptr().addr());
+            let below = record
+                .get()
+                .bytes()
+                .skip(offset)
+                .filter(|byte| *byte == b'\n')
+                .count() as u64;
+            let line =
+                (breaks.get() + u64::from(!self.options.ignore_errors)).saturating_sub(below);
+            error = self.file.error_at(
+                line,
+                type_mismatch(format_args!("{:.60}", value.get()), planned),
+            );
             Ok(false)
         })?;
         Ok(error)

@@ -50,7 +50,8 @@ impl<R: Read> Read for CountingLines<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let wanted = buffer.len().min(1);
         let read = self.inner.read(&mut buffer[..wanted])?;
-        self.breaks.update(|breaks| breaks + u64::from(buffer[..read] == *b"\n"));
+        self.breaks
+            .update(|breaks| breaks + u64::from(buffer[..read] == *b"\n"));
         Ok(read)
     }
 }
@@ -66,9 +67,18 @@ impl JsonFile {
         for _ in 1..cause.line() {
             text.skip_until(b'\n').ok()?;
         }
-        let rest = text.bytes().skip(cause.column().checked_sub(1)?).map_while(Result::ok);
-        let word: String = rest.take_while(u8::is_ascii_alphabetic).take(20).map(char::from).collect();
-        ["NaN", "Infinity", "None", "True", "False"].contains(&&*word).then_some(word)
+        let rest = text
+            .bytes()
+            .skip(cause.column().checked_sub(1)?)
+            .map_while(Result::ok);
+        let word: String = rest
+            .take_while(u8::is_ascii_alphabetic)
+            .take(20)
+            .map(char::from)
+            .collect();
+        ["NaN", "Infinity", "None", "True", "False"]
+            .contains(&&*word)
+            .then_some(word)
     }
 
     pub fn each_record_in(&self, text: impl BufRead, each: OnRecord) -> Result<()> {
@@ -76,8 +86,14 @@ impl JsonFile {
         let malformed = |cause: serde_json::Error| {
             let message = cause.to_string();
             let what = message.split(" at line ").next().unwrap_or(&message);
-            let found = self.word_at(&cause).map(|word| format!(", found `{word}`")).unwrap_or_default();
-            self.file.error_at(cause.line() as u64, Error::invalid(format!("not valid JSON: {what}{found}")))
+            let found = self
+                .word_at(&cause)
+                .map(|word| format!(", found `{word}`"))
+                .unwrap_or_default();
+            self.file.error_at(
+                cause.line() as u64,
+                Error::invalid(format!("not valid JSON: {what}{found}")),
+            )
         };
         let mut count = 0u64;
         let mut checked = |record: &RawValue| {
@@ -87,28 +103,42 @@ impl JsonFile {
             } else if self.options.ignore_errors {
                 Ok(true)
             } else {
-                Err(self.file.error_at(0, Error::invalid(format!("record {count} is not a JSON object"))))
+                Err(self.file.error_at(
+                    0,
+                    Error::invalid(format!("record {count} is not a JSON object")),
+                ))
             }
         };
-        let first =
-            self.file.open_text(self.encoding)?.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        let first = self
+            .file
+            .open_text(self.encoding)?
+            .bytes()
+            .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
         if first.transpose().map_err(unreadable)? == Some(b'[') {
             let mut json = serde_json::Deserializer::from_reader(text);
             let mut stopped = None;
             let read = json
-                .deserialize_seq(ArrayStreamer { each: &mut checked, stopped: &mut stopped })
+                .deserialize_seq(ArrayStreamer {
+                    each: &mut checked,
+                    stopped: &mut stopped,
+                })
                 .and_then(|()| json.end());
             return stopped.unwrap_or_else(|| read.map_err(malformed));
         }
-        let records: Box<dyn Iterator<Item = Result<Box<RawValue>>> + '_> = if self.options.ignore_errors {
-            Box::new(
-                text.lines().filter_map(|line| {
-                    line.map(|line| serde_json::from_str(&line).ok()).map_err(unreadable).transpose()
-                }),
-            )
-        } else {
-            Box::new(serde_json::Deserializer::from_reader(text).into_iter().map(|record| record.map_err(malformed)))
-        };
+        let records: Box<dyn Iterator<Item = Result<Box<RawValue>>> + '_> =
+            if self.options.ignore_errors {
+                Box::new(text.lines().filter_map(|line| {
+                    line.map(|line| serde_json::from_str(&line).ok())
+                        .map_err(unreadable)
+                        .transpose()
+                }))
+            } else {
+                Box::new(
+                    serde_json::Deserializer::from_reader(text)
+                        .into_iter()
+                        .map(|record| record.map_err(malformed)),
+                )
+            };
         for record in records {
             if !checked(&record?)? {
                 break;

@@ -23,9 +23,12 @@ pub fn each_batch(
     let read = || {
         let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(parquet.reader(), footer);
-        let mut batches = builder.with_projection(mask).build().map_err(|cause| parquet.failed(cause))?;
-        while let Some(batch) =
-            futures::executor::block_on(batches.try_next()).map_err(|cause| parquet.failed(cause))?
+        let mut batches = builder
+            .with_projection(mask)
+            .build()
+            .map_err(|cause| parquet.failed(cause))?;
+        while let Some(batch) = futures::executor::block_on(batches.try_next())
+            .map_err(|cause| parquet.failed(cause))?
         {
             if each(&batch)?.is_break() {
                 break;
@@ -44,10 +47,17 @@ pub fn each_leaf(
 ) -> Result<()> {
     match array.data_type() {
         DataType::List(item) => each_leaf(array.as_list::<i32>().values(), item, each),
-        DataType::Map(entry, _) => each_leaf(&(Arc::new(array.as_map().entries().clone()) as _), entry, each),
-        DataType::Struct(fields) => {
-            array.as_struct().columns().iter().zip(fields).try_for_each(|(array, field)| each_leaf(array, field, each))
-        }
+        DataType::Map(entry, _) => each_leaf(
+            &(Arc::new(array.as_map().entries().clone()) as _),
+            entry,
+            each,
+        ),
+        DataType::Struct(fields) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .zip(fields)
+            .try_for_each(|(array, field)| each_leaf(array, field, each)),
         _ => each(array, field),
     }
 }

@@ -28,13 +28,24 @@ pub fn needed<'a>(
     };
     let mut open = Vec::new();
     for (file, fields) in files {
-        let columns = fields.iter().enumerate().filter(|(_, field)| is_open(field));
+        let columns = fields
+            .iter()
+            .enumerate()
+            .filter(|(_, field)| is_open(field));
         open.extend(columns.map(|(position, field)| (file, position, field)));
     }
-    let verdicts = map_concurrently(&open, |(file, position, field)| in_values(file, *position, field))?;
+    let verdicts = map_concurrently(&open, |(file, position, field)| {
+        in_values(file, *position, field)
+    })?;
     let mut found = HashMap::new();
-    for ((file, _, field), _) in open.into_iter().zip(verdicts).filter(|(_, is_needed)| *is_needed) {
-        found.entry(field.name().to_ascii_lowercase()).or_insert(file);
+    for ((file, _, field), _) in open
+        .into_iter()
+        .zip(verdicts)
+        .filter(|(_, is_needed)| *is_needed)
+    {
+        found
+            .entry(field.name().to_ascii_lowercase())
+            .or_insert(file);
     }
     Ok(found)
 }
@@ -46,12 +57,18 @@ fn in_values(file: &SourceFile, position: usize, field: &Field) -> Result<bool> 
             is_found |= has_nanoseconds(values);
             Ok(())
         })?;
-        Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(if is_found {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
     })?;
     Ok(is_found)
 }
 
 fn has_nanoseconds(values: &ArrayRef) -> bool {
-    let times = values.as_primitive_opt::<TimestampNanosecondType>().filter(|_| *values.data_type() == TIMESTAMP_NS);
+    let times = values
+        .as_primitive_opt::<TimestampNanosecondType>()
+        .filter(|_| *values.data_type() == TIMESTAMP_NS);
     times.is_some_and(|times| times.iter().flatten().any(|nanos| Nanos(nanos).rest() != 0))
 }

@@ -20,7 +20,10 @@ const DECIMAL_DIGITS: usize = 38;
 
 pub fn is_wide(leaf: &Field) -> bool {
     matches!(leaf.data_type(), DataType::Decimal256(39.., _))
-        || matches!(ColumnMeaning::of(leaf), Some(ColumnMeaning::Int128 | ColumnMeaning::UInt128))
+        || matches!(
+            ColumnMeaning::of(leaf),
+            Some(ColumnMeaning::Int128 | ColumnMeaning::UInt128)
+        )
 }
 
 /// The most digits that any of a column's wide numbers has.
@@ -40,14 +43,18 @@ impl NumberWidths {
     pub fn measure<'a>(files: impl Iterator<Item = (&'a SourceFile, &'a Fields)>) -> Result<Self> {
         let mut widths = Self::default();
         for (file, fields) in files {
-            let wide: Vec<usize> = (0..fields.len()).filter(|index| has_leaf(&fields[*index], &is_wide)).collect();
+            let wide: Vec<usize> = (0..fields.len())
+                .filter(|index| has_leaf(&fields[*index], &is_wide))
+                .collect();
             if wide.is_empty() {
                 continue;
             }
             // A file with no rows still declares its scales.
             let empty = RecordBatch::new_empty(file.footer()?.schema().clone()).project(&wide)?;
             widths.add(&empty)?;
-            each_batch(file, wide, |batch| widths.add(batch).map(ControlFlow::Continue))?;
+            each_batch(file, wide, |batch| {
+                widths.add(batch).map(ControlFlow::Continue)
+            })?;
         }
         Ok(widths)
     }
@@ -60,7 +67,11 @@ impl NumberWidths {
         for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
             let width = self.0.entry(field.name().to_ascii_lowercase()).or_default();
             each_leaf(array, field, &mut |numbers, leaf| {
-                if is_wide(leaf) { width.add_numbers(&decoded(numbers, leaf)?) } else { Ok(()) }
+                if is_wide(leaf) {
+                    width.add_numbers(&decoded(numbers, leaf)?)
+                } else {
+                    Ok(())
+                }
             })?;
         }
         Ok(())
@@ -72,7 +83,12 @@ impl NumberWidth {
         if let DataType::Decimal256(_, scale) = numbers.data_type() {
             self.declared_scale = self.declared_scale.max(scale.unsigned_abs().into());
         }
-        for numeral in cast(numbers, &DataType::Utf8View)?.as_string_view().iter().flatten().map(Numeral::new) {
+        for numeral in cast(numbers, &DataType::Utf8View)?
+            .as_string_view()
+            .iter()
+            .flatten()
+            .map(Numeral::new)
+        {
             self.whole = self.whole.max(numeral.whole.len());
             self.fraction = self.fraction.max(numeral.fraction.len());
             self.exceeds_double = self.exceeds_double || !numeral.fits_double();
@@ -91,7 +107,16 @@ impl NumberWidth {
             Type::Double => !self.exceeds_double,
             other => *other == Type::Text,
         };
-        let choices = [decimal(self.declared_scale), Type::Double, decimal(self.fraction)];
-        applied.cloned().into_iter().chain(choices).find(holds).unwrap_or(Type::Text)
+        let choices = [
+            decimal(self.declared_scale),
+            Type::Double,
+            decimal(self.fraction),
+        ];
+        applied
+            .cloned()
+            .into_iter()
+            .chain(choices)
+            .find(holds)
+            .unwrap_or(Type::Text)
     }
 }

@@ -37,7 +37,11 @@ pub fn find_clauses(nodes: &[LayoutNode]) -> Vec<ClauseStart> {
     let mut index = 0;
     while index < nodes.len() {
         if let Some((keyword_count, body)) = clause(nodes, index) {
-            clauses.push(ClauseStart { start: index, keyword_count, body });
+            clauses.push(ClauseStart {
+                start: index,
+                keyword_count,
+                body,
+            });
             index += keyword_count;
         } else {
             index += 1;
@@ -48,13 +52,18 @@ pub fn find_clauses(nodes: &[LayoutNode]) -> Vec<ClauseStart> {
 
 /// If a clause starts at `index`, the number of its keywords, and where its body goes.
 fn clause(nodes: &[LayoutNode], index: usize) -> Option<(usize, BodyPlace)> {
-    let (before, [LayoutNode::Leaf(first), rest @ ..]) = nodes.split_at(index) else { return None };
+    let (before, [LayoutNode::Leaf(first), rest @ ..]) = nodes.split_at(index) else {
+        return None;
+    };
     let is = |at: usize, texts: &str| rest.get(at).is_some_and(|node| node.is_any(texts));
     let count = |texts: &str| rest.iter().take_while(|node| node.is_any(texts)).count();
-    let is_bracket = |at: usize| matches!(rest.get(at), Some(LayoutNode::Group(open, ..)) if open.is("("));
+    let is_bracket =
+        |at: usize| matches!(rest.get(at), Some(LayoutNode::Group(open, ..)) if open.is("("));
     let name = first.text.to_lowercase();
     if first.kind == LexemeKind::Macro {
-        let (_, body) = CLAUSE_MACROS.iter().find(|(known, _)| *known == name && is_bracket(0))?;
+        let (_, body) = CLAUSE_MACROS
+            .iter()
+            .find(|(known, _)| *known == name && is_bracket(0))?;
         return Some((2, *body));
     }
     if first.kind != LexemeKind::Word
@@ -66,7 +75,9 @@ fn clause(nodes: &[LayoutNode], index: usize) -> Option<(usize, BodyPlace)> {
     Some(match name.as_str() {
         "select" if is(0, "distinct") && is(1, "on") && is_bracket(2) => (4, BodyPlace::Below),
         "select" => (1 + count("distinct all"), BodyPlace::Below),
-        "with" if before.is_empty() || ends_with(before, "as") => (1 + count("recursive"), BodyPlace::Ctes),
+        "with" if before.is_empty() || ends_with(before, "as") => {
+            (1 + count("recursive"), BodyPlace::Ctes)
+        }
         "from" if !ends_with(before, "distinct delete") => (1, BodyPlace::Beside),
         "where" | "having" | "qualify" | "window" => (1, BodyPlace::Below),
         "values" if is_bracket(0) => (1, BodyPlace::Below),
@@ -76,7 +87,9 @@ fn clause(nodes: &[LayoutNode], index: usize) -> Option<(usize, BodyPlace)> {
             (1 + count("all distinct by name"), BodyPlace::Next)
         }
         "join" => (1, BodyPlace::Join),
-        _ if first.is_any(JOIN_WORDS) && is(count(JOIN_WORDS), "join") => (2 + count(JOIN_WORDS), BodyPlace::Join),
+        _ if first.is_any(JOIN_WORDS) && is(count(JOIN_WORDS), "join") => {
+            (2 + count(JOIN_WORDS), BodyPlace::Join)
+        }
         _ => return None,
     })
 }
@@ -84,7 +97,9 @@ fn clause(nodes: &[LayoutNode], index: usize) -> Option<(usize, BodyPlace)> {
 pub fn is_query(nodes: &[LayoutNode]) -> bool {
     match nodes {
         [first, ..] if first.is_any("select with from") => true,
-        [LayoutNode::Group(_, inside, _), next, ..] => is_query(inside) && next.is_any("union intersect except"),
+        [LayoutNode::Group(_, inside, _), next, ..] => {
+            is_query(inside) && next.is_any("union intersect except")
+        }
         _ => false,
     }
 }

@@ -14,21 +14,33 @@ struct Formatter<'a> {
 
 pub fn file(lexemes: Vec<Lexeme>, style: &FormatStyle) -> Result<String> {
     let nodes = nest(lexemes, style)?;
-    let mut layout = Formatter { page: PageWriter::default(), style };
-    let Some((end, nodes)) = nodes.split_last() else { return Ok(String::new()) };
+    let mut layout = Formatter {
+        page: PageWriter::default(),
+        style,
+    };
+    let Some((end, nodes)) = nodes.split_last() else {
+        return Ok(String::new());
+    };
     for mut statement in nodes.split_inclusive(|node| node.is_any(";")) {
         layout.page.paragraph();
-        if let [LayoutNode::Leaf(keyword), LayoutNode::Group(open, properties, close), rest @ ..] = statement
+        if let [
+            LayoutNode::Leaf(keyword),
+            LayoutNode::Group(open, properties, close),
+            rest @ ..,
+        ] = statement
             && is_header(keyword, open)
         {
             layout.page.put(keyword);
-            layout.broken(open, close, |layout| layout.items(properties, Formatter::property));
+            layout.broken(open, close, |layout| {
+                layout.items(properties, Formatter::property)
+            });
             statement = rest;
             if !matches!(rest, [only] if only.is_any(";")) {
                 layout.page.paragraph();
             }
         }
-        let (body, semicolon) = statement.split_at(statement.len() - usize::from(ends_with(statement, ";")));
+        let (body, semicolon) =
+            statement.split_at(statement.len() - usize::from(ends_with(statement, ";")));
         layout.query(body);
         layout.flat(semicolon);
     }
@@ -41,10 +53,15 @@ impl Formatter<'_> {
     fn query(&mut self, nodes: &[LayoutNode]) {
         let margin = self.page.margin;
         let clauses = find_clauses(nodes);
-        let start_of = |position: usize| clauses.get(position).map_or(nodes.len(), |clause| clause.start);
+        let start_of = |position: usize| {
+            clauses
+                .get(position)
+                .map_or(nodes.len(), |clause| clause.start)
+        };
         self.expression(&nodes[..start_of(0)]);
         for (position, clause) in clauses.iter().enumerate() {
-            let (keywords, body) = nodes[clause.start..start_of(position + 1)].split_at(clause.keyword_count);
+            let (keywords, body) =
+                nodes[clause.start..start_of(position + 1)].split_at(clause.keyword_count);
             self.page.line(margin);
             self.sequence(keywords);
             if !body.is_empty() {
@@ -77,7 +94,10 @@ impl Formatter<'_> {
                 }
             }
             BodyPlace::Join => {
-                let condition = body.iter().position(|node| node.is_any("on using")).unwrap_or(body.len());
+                let condition = body
+                    .iter()
+                    .position(|node| node.is_any("on using"))
+                    .unwrap_or(body.len());
                 self.expression(&body[..condition]);
                 if condition < body.len() {
                     self.page.line(padded);
@@ -155,10 +175,14 @@ impl Formatter<'_> {
     fn sequence(&mut self, nodes: &[LayoutNode]) {
         let margin = self.page.margin;
         let is_operator = |node: &LayoutNode| node.is_any("+ - || * / then") && node.first().spaced;
-        let parts =
-            nodes.chunk_by(|last, next| !is_operator(next) || last.first().text.len() == 1 && is_operator(last));
+        let parts = nodes.chunk_by(|last, next| {
+            !is_operator(next) || last.first().text.len() == 1 && is_operator(last)
+        });
         for (index, part) in parts.enumerate() {
-            if index > 0 && !self.fits(part) && self.page.column() > margin + self.style.max_text_width / 4 {
+            if index > 0
+                && !self.fits(part)
+                && self.page.column() > margin + self.style.max_text_width / 4
+            {
                 self.page.line(margin + self.style.indent);
             }
             for (at, node) in part.iter().enumerate() {
@@ -220,11 +244,23 @@ impl Formatter<'_> {
 
     /// Whether the nodes can stay on this line: they are short, and hold no query and no comment that ends a line.
     fn fits(&self, nodes: &[LayoutNode]) -> bool {
-        let Some(first) = nodes.first().map(LayoutNode::first) else { return true };
+        let Some(first) = nodes.first().map(LayoutNode::first) else {
+            return true;
+        };
         let starts_line = self.page.is_at_line_start() || !first.above.is_empty();
-        let column = if starts_line { self.page.margin } else { self.page.column() };
-        let room = self.style.max_text_width.saturating_sub(column) + usize::from(starts_line && first.spaced);
-        LineRoom { room, is_first: true, has_ended: false }.takes_all(nodes)
+        let column = if starts_line {
+            self.page.margin
+        } else {
+            self.page.column()
+        };
+        let room = self.style.max_text_width.saturating_sub(column)
+            + usize::from(starts_line && first.spaced);
+        LineRoom {
+            room,
+            is_first: true,
+            has_ended: false,
+        }
+        .takes_all(nodes)
     }
 }
 
@@ -248,7 +284,11 @@ impl LineRoom {
 
     fn takes(&mut self, lexeme: &Lexeme) -> bool {
         let starts_line = self.has_ended || !self.is_first && !lexeme.above.is_empty();
-        let comments: usize = lexeme.inline.iter().map(|comment| comment.chars().count() + 1).sum();
+        let comments: usize = lexeme
+            .inline
+            .iter()
+            .map(|comment| comment.chars().count() + 1)
+            .sum();
         let width = comments + lexeme.text.chars().count() + usize::from(lexeme.spaced);
         if starts_line || width > self.room {
             return false;

@@ -41,7 +41,8 @@ pub struct Lexeme {
 
 impl Lexeme {
     pub fn is(&self, text: &str) -> bool {
-        matches!(self.kind, LexemeKind::Word | LexemeKind::Symbol) && self.text.eq_ignore_ascii_case(text)
+        matches!(self.kind, LexemeKind::Word | LexemeKind::Symbol)
+            && self.text.eq_ignore_ascii_case(text)
     }
 
     /// `texts` has spaces between them.
@@ -66,10 +67,21 @@ pub fn read(text: &str, syntax: &'static Syntax) -> Result<Vec<Lexeme>> {
     let mut lexer = Lexer::default();
     let mut done = 0;
     let offset = |at: Location| {
-        let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
-        line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
+        let line: usize = text
+            .split_inclusive('\n')
+            .take(at.line as usize - 1)
+            .map(str::len)
+            .sum();
+        line + text[line..]
+            .chars()
+            .take(at.column as usize - 1)
+            .map(char::len_utf8)
+            .sum::<usize>()
     };
-    for block in tokenize(text, syntax)?.iter().filter(|token| Block::of(&token.token).is_some()) {
+    for block in tokenize(text, syntax)?
+        .iter()
+        .filter(|token| Block::of(&token.token).is_some())
+    {
         let start = offset(block.span.start);
         let end = offset(block.span.end);
         lexer.sql(&blank_before(&text[..start], done), syntax)?;
@@ -85,10 +97,26 @@ pub fn read(text: &str, syntax: &'static Syntax) -> Result<Vec<Lexeme>> {
 /// All that laying out must keep: the lexemes, and the comments, each in their order.
 pub fn meaning(lexemes: &[Lexeme]) -> (Vec<String>, Vec<String>) {
     let text = |lexeme: &Lexeme| {
-        if lexeme.kind == LexemeKind::Word { lexeme.text.to_ascii_lowercase() } else { lexeme.text.clone() }
+        if lexeme.kind == LexemeKind::Word {
+            lexeme.text.to_ascii_lowercase()
+        } else {
+            lexeme.text.clone()
+        }
     };
-    let comments = lexemes.iter().flat_map(|lexeme| lexeme.above.iter().chain(&lexeme.inline).chain(&lexeme.behind));
-    (lexemes.iter().map(text).collect(), comments.filter(|comment| !comment.is_empty()).cloned().collect())
+    let comments = lexemes.iter().flat_map(|lexeme| {
+        lexeme
+            .above
+            .iter()
+            .chain(&lexeme.inline)
+            .chain(&lexeme.behind)
+    });
+    (
+        lexemes.iter().map(text).collect(),
+        comments
+            .filter(|comment| !comment.is_empty())
+            .cloned()
+            .collect(),
+    )
 }
 
 impl Lexer {
@@ -103,14 +131,21 @@ impl Lexer {
                 if at >= end {
                     break;
                 }
-                at = if ch == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+                at = if ch == '\n' {
+                    Location::new(at.line + 1, 1)
+                } else {
+                    Location::new(at.line, at.column + 1)
+                };
                 length += ch.len_utf8();
             }
             let written;
             (written, rest) = rest.split_at(length);
             match &token.token {
                 Token::Whitespace(space) => {
-                    if matches!(space, Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_)) {
+                    if matches!(
+                        space,
+                        Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_)
+                    ) {
                         self.on_line.push(written.trim_end().to_owned());
                     }
                     if written.ends_with('\n') {
@@ -118,7 +153,9 @@ impl Lexer {
                     }
                     self.touching = false;
                 }
-                Token::Word(word) if word.quote_style.is_none() => self.lexeme(written, LexemeKind::Word, start),
+                Token::Word(word) if word.quote_style.is_none() => {
+                    self.lexeme(written, LexemeKind::Word, start)
+                }
                 Token::AtSign => self.lexeme(written, LexemeKind::Macro, start),
                 _ if written.contains(|ch: char| ch.is_alphanumeric() || "'\"`$".contains(ch)) => {
                     self.lexeme(written, LexemeKind::Value, start)
@@ -134,7 +171,9 @@ impl Lexer {
         match self.owner.take() {
             Some(owner) => self.lexemes[owner].behind.extend(comments),
             None if !comments.is_empty() => self.above.push(comments.join(" ")),
-            None if self.is_line_blank && self.above.last().is_some_and(|last| !last.is_empty()) => {
+            None if self.is_line_blank
+                && self.above.last().is_some_and(|last| !last.is_empty()) =>
+            {
                 self.above.push(String::new())
             }
             None => {}
@@ -158,8 +197,16 @@ impl Lexer {
             return;
         }
         let text = text.to_owned();
-        let mut lexeme =
-            Lexeme { text, kind, at, touches, spaced: true, above: vec![], inline: vec![], behind: vec![] };
+        let mut lexeme = Lexeme {
+            text,
+            kind,
+            at,
+            touches,
+            spaced: true,
+            above: vec![],
+            inline: vec![],
+            behind: vec![],
+        };
         if lexeme.is_any(", ;") {
             if let Some(owner) = self.owner {
                 self.lexemes[owner].behind.append(&mut self.on_line);
@@ -181,7 +228,8 @@ const SPLIT_OPERATORS: [&str; 5] = ["**", "?|", "?&", "<->", "<=>"];
 
 /// Whether a token that touches `last` is one name or one literal with it.
 fn is_glued(last: &Lexeme, text: &str, kind: LexemeKind) -> bool {
-    let is_open = last.kind == LexemeKind::Macro && last.text.matches("@{").count() > last.text.matches('}').count();
+    let is_open = last.kind == LexemeKind::Macro
+        && last.text.matches("@{").count() > last.text.matches('}').count();
     match (last.kind, kind) {
         (LexemeKind::Macro, LexemeKind::Symbol) => {
             (text == "{" && last.text.ends_with('@')) || (text == "}" && is_open)
@@ -189,11 +237,13 @@ fn is_glued(last: &Lexeme, text: &str, kind: LexemeKind) -> bool {
         (LexemeKind::Word | LexemeKind::Value | LexemeKind::Macro, LexemeKind::Macro)
         | (LexemeKind::Macro, LexemeKind::Word | LexemeKind::Value) => true,
         // The tokenizer gives some operators in two halves.
-        (LexemeKind::Symbol, LexemeKind::Symbol) => SPLIT_OPERATORS.contains(&format!("{}{text}", last.text).as_str()),
-        // As in `10d` and `U&'a'`, but not `'a'AS`.
-        (LexemeKind::Value, LexemeKind::Word | LexemeKind::Value) => {
-            last.text.ends_with(|ch: char| ch.is_alphanumeric() || ch == '.')
+        (LexemeKind::Symbol, LexemeKind::Symbol) => {
+            SPLIT_OPERATORS.contains(&format!("{}{text}", last.text).as_str())
         }
+        // As in `10d` and `U&'a'`, but not `'a'AS`.
+        (LexemeKind::Value, LexemeKind::Word | LexemeKind::Value) => last
+            .text
+            .ends_with(|ch: char| ch.is_alphanumeric() || ch == '.'),
         _ => false,
     }
 }

@@ -38,7 +38,9 @@ impl std::str::FromStr for LetterCase {
         match text.to_lowercase().as_str() {
             "upper" | "true" => Ok(Self::Upper),
             "lower" => Ok(Self::Lower),
-            _ => Err(Error::invalid(format!("expected upper or lower, found `{text}`"))),
+            _ => Err(Error::invalid(format!(
+                "expected upper or lower, found `{text}`"
+            ))),
         }
     }
 }
@@ -52,8 +54,10 @@ pub fn format(text: &str, syntax: &'static Syntax, style: &FormatStyle) -> Resul
     }
     match lexemes::read(&laid_out, syntax) {
         Ok(lexemes) if lexemes::meaning(&lexemes) == meaning => Ok(laid_out),
-        _ => Err(Error::invalid("this file is left as it is, since laying it out would change its tokens")
-            .hint("add `formatting false` to its header")),
+        _ => Err(Error::invalid(
+            "this file is left as it is, since laying it out would change its tokens",
+        )
+        .hint("add `formatting false` to its header")),
     }
 }
 
@@ -73,7 +77,11 @@ mod tests {
 
     fn laid_out(sql: &str, style: FormatStyle) -> String {
         let once = format(sql, &crate::sql::OWN_SYNTAX, &style).unwrap();
-        assert_eq!(format(&once, &crate::sql::OWN_SYNTAX, &style).unwrap(), once, "a second pass changed it");
+        assert_eq!(
+            format(&once, &crate::sql::OWN_SYNTAX, &style).unwrap(),
+            once,
+            "a second pass changed it"
+        );
         once
     }
 
@@ -117,23 +125,47 @@ LIMIT 3";
     fn a_comment_stays_with_its_column_wherever_the_commas_go() {
         let sql = "select a, -- of a\n-- of b\nb /* too */, c -- of c\n;";
         let trailing = laid_out(sql, STYLE);
-        let leading = laid_out(sql, FormatStyle { leading_comma: true, ..STYLE });
-        assert_eq!(trailing, "SELECT\n  a, -- of a\n  -- of b\n  b, /* too */\n  c; -- of c");
-        assert_eq!(leading, "SELECT\n  a -- of a\n  -- of b\n  , b /* too */\n  , c; -- of c");
+        let leading = laid_out(
+            sql,
+            FormatStyle {
+                leading_comma: true,
+                ..STYLE
+            },
+        );
+        assert_eq!(
+            trailing,
+            "SELECT\n  a, -- of a\n  -- of b\n  b, /* too */\n  c; -- of c"
+        );
+        assert_eq!(
+            leading,
+            "SELECT\n  a -- of a\n  -- of b\n  , b /* too */\n  , c; -- of c"
+        );
         assert_eq!(laid_out(&leading, STYLE), trailing);
     }
 
     #[test]
     fn an_operator_stays_in_one_piece() {
-        assert!(laid_out("select 2**3, a<->b, j?|k", STYLE).contains("2 ** 3,\n  a <-> b,\n  j ?| k"));
+        assert!(
+            laid_out("select 2**3, a<->b, j?|k", STYLE).contains("2 ** 3,\n  a <-> b,\n  j ?| k")
+        );
     }
 
     #[test]
     fn macros_and_jinja_are_kept_to_the_letter() {
         let jinja = "JINJA_STATEMENT_BEGIN;\n{% if x %} it's   odd {% endif %}\nJINJA_END;";
-        let sql = format!("{jinja}select a_@{{X}}_b,total_@c,@EACH([left,B],x->@'in_@x'),- -1 from @s.t");
+        let sql =
+            format!("{jinja}select a_@{{X}}_b,total_@c,@EACH([left,B],x->@'in_@x'),- -1 from @s.t");
         let expected = "SELECT\n  a_@{X}_b,\n  total_@c,\n  @EACH([left, B], x -> @'in_@x'),\n  - -1\nFROM @s.t";
-        assert_eq!(laid_out(&sql, FormatStyle { normalize: true, ..STYLE }), format!("{jinja}\n\n{expected}"));
+        assert_eq!(
+            laid_out(
+                &sql,
+                FormatStyle {
+                    normalize: true,
+                    ..STYLE
+                }
+            ),
+            format!("{jinja}\n\n{expected}")
+        );
     }
 
     #[test]
@@ -141,9 +173,21 @@ LIMIT 3";
         let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql/duckdb");
         let mut count = 0;
         for entry in std::fs::read_dir(folder).unwrap() {
-            for line in std::fs::read_to_string(entry.unwrap().path()).unwrap().lines() {
-                if line.starts_with("SELECT") && line.matches('(').count() == line.matches(')').count() {
-                    laid_out(line, FormatStyle { max_text_width: 30, leading_comma: count % 2 == 0, ..STYLE });
+            for line in std::fs::read_to_string(entry.unwrap().path())
+                .unwrap()
+                .lines()
+            {
+                if line.starts_with("SELECT")
+                    && line.matches('(').count() == line.matches(')').count()
+                {
+                    laid_out(
+                        line,
+                        FormatStyle {
+                            max_text_width: 30,
+                            leading_comma: count % 2 == 0,
+                            ..STYLE
+                        },
+                    );
                     count += 1;
                 }
             }

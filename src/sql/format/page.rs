@@ -28,8 +28,16 @@ impl PageWriter {
 
     /// The width of the line so far.
     pub fn column(&self) -> usize {
-        let written = self.text.rsplit('\n').next().map_or(0, |line| line.chars().count());
-        if self.is_at_line_start() { self.margin } else { written }
+        let written = self
+            .text
+            .rsplit('\n')
+            .next()
+            .map_or(0, |line| line.chars().count());
+        if self.is_at_line_start() {
+            self.margin
+        } else {
+            written
+        }
     }
 
     /// Whether the next lexeme starts a line.

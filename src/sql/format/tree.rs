@@ -48,7 +48,9 @@ pub fn nest(mut lexemes: Vec<Lexeme>, style: &FormatStyle) -> Result<Vec<LayoutN
             }
             outer.push((lexeme, std::mem::take(&mut nodes)));
         } else if lexeme.is_any(") ] }") {
-            let (open, around) = outer.pop().ok_or_else(|| refuse(&lexeme, "closes nothing"))?;
+            let (open, around) = outer
+                .pop()
+                .ok_or_else(|| refuse(&lexeme, "closes nothing"))?;
             let inside = std::mem::replace(&mut nodes, around);
             nodes.push(LayoutNode::Group(open, inside, lexeme));
         } else if lexeme.is("end")
@@ -90,7 +92,9 @@ fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &FormatStyle) {
             depth = depth.saturating_sub(1);
             header = header.filter(|start| *start < depth);
             call = call.filter(|start| *start < depth);
-        } else if last.is_none_or(|last| last.is(";")) && next.is_some_and(|next| is_header(lexeme, next)) {
+        } else if last.is_none_or(|last| last.is(";"))
+            && next.is_some_and(|next| is_header(lexeme, next))
+        {
             lexeme.text.make_ascii_uppercase();
             header = Some(depth);
         } else if lexeme.kind == LexemeKind::Word && header.is_none() && call.is_none() {
@@ -104,10 +108,15 @@ fn set_case_and_spacing(lexemes: &mut [Lexeme], style: &FormatStyle) {
 }
 
 /// For an unquoted word. `None` if it stays as it is written.
-fn wanted_case(last: Option<&Lexeme>, word: &Lexeme, next: Option<&Lexeme>, style: &FormatStyle) -> Option<LetterCase> {
-    let is_name = last
-        .is_some_and(|last| last.is(".") || last.is("as") && !word.is_any("select with not materialized"))
-        || next.is_some_and(|next| next.is("."));
+fn wanted_case(
+    last: Option<&Lexeme>,
+    word: &Lexeme,
+    next: Option<&Lexeme>,
+    style: &FormatStyle,
+) -> Option<LetterCase> {
+    let is_name = last.is_some_and(|last| {
+        last.is(".") || last.is("as") && !word.is_any("select with not materialized")
+    }) || next.is_some_and(|next| next.is("."));
     let is_called = next.is_some_and(|next| next.is("(") && next.touches);
     if !is_name && (word.is_any(LEADING) || word.is_any(OTHER_KEYWORDS)) {
         Some(LetterCase::Upper)
@@ -122,14 +131,21 @@ fn wanted_case(last: Option<&Lexeme>, word: &Lexeme, next: Option<&Lexeme>, styl
 
 /// `in_header` counts the brackets that are open in a header.
 fn is_spaced(before: &[Lexeme], lexeme: &Lexeme, in_header: Option<usize>) -> bool {
-    let [earlier @ .., last] = before else { return false };
-    let wants_operand =
-        |lexeme: &Lexeme| lexeme.is_any(LEADING) || lexeme.kind == LexemeKind::Symbol && !lexeme.is_any(") ] }");
+    let [earlier @ .., last] = before else {
+        return false;
+    };
+    let wants_operand = |lexeme: &Lexeme| {
+        lexeme.is_any(LEADING) || lexeme.kind == LexemeKind::Symbol && !lexeme.is_any(") ] }")
+    };
     if lexeme.is_any(", ; ) ] }") || last.is_any("( [ {") {
         false
     } else if last.is(",") {
         true
-    } else if lexeme.is_any(". :") || last.is_any(". :") || last.text == "@" || lexeme.text.starts_with('.') {
+    } else if lexeme.is_any(". :")
+        || last.is_any(". :")
+        || last.text == "@"
+        || lexeme.text.starts_with('.')
+    {
         // `t.*` and `[1:2]` differ from `{'a': 1}`, and only their writer can tell.
         !lexeme.touches
     } else if lexeme.is("::") || last.is("::") {
@@ -137,7 +153,8 @@ fn is_spaced(before: &[Lexeme], lexeme: &Lexeme, in_header: Option<usize>) -> bo
     } else if last.is_any("- + ~") && earlier.last().is_none_or(wants_operand) {
         lexeme.kind == LexemeKind::Symbol && !lexeme.is("(")
     } else if lexeme.is_any("( [ {") {
-        let is_property = in_header.is_some_and(|depth| depth <= 1) && last.kind == LexemeKind::Word;
+        let is_property =
+            in_header.is_some_and(|depth| depth <= 1) && last.kind == LexemeKind::Word;
         is_property || wants_operand(last) || !lexeme.touches
     } else {
         true

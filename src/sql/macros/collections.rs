@@ -11,8 +11,9 @@ use regex::{Captures, Regex};
 
 pub const FUNCTION: &str = "vulcan_changeable";
 
-static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)(\{%[-+]?\s*set\s+(\w+)\s*=)(.*?)([-+]?%\})").expect("a valid pattern"));
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)(\{%[-+]?\s*set\s+(\w+)\s*=)(.*?)([-+]?%\})").expect("a valid pattern")
+});
 
 #[derive(Debug)]
 struct Collection {
@@ -24,17 +25,28 @@ struct Collection {
 /// Passes the value of each variable that the template adds to through `FUNCTION`. Every line stays where it is.
 pub fn with_changeable_variables(template: &str) -> Cow<'_, str> {
     ASSIGNMENT.replace_all(template, |set: &Captures| {
-        let is_changed =
-            ["append", "extend", "update"].iter().any(|method| template.contains(&format!("{}.{method}(", &set[2])));
-        if is_changed { format!("{}{FUNCTION}({}){}", &set[1], &set[3], &set[4]) } else { set[0].to_owned() }
+        let is_changed = ["append", "extend", "update"]
+            .iter()
+            .any(|method| template.contains(&format!("{}.{method}(", &set[2])));
+        if is_changed {
+            format!("{}{FUNCTION}({}){}", &set[1], &set[3], &set[4])
+        } else {
+            set[0].to_owned()
+        }
     })
 }
 
 pub fn changeable(value: Value) -> Result<Value, Error> {
-    if !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
+    if !matches!(
+        value.kind(),
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map
+    ) {
         return Ok(value);
     }
-    let collection = Collection { is_list: value.kind() != ValueKind::Map, entries: Mutex::default() };
+    let collection = Collection {
+        is_list: value.kind() != ValueKind::Map,
+        entries: Mutex::default(),
+    };
     collection.add_all(&value)?;
     Ok(Value::from_object(collection))
 }
@@ -43,7 +55,11 @@ impl Collection {
     fn add_all(&self, other: &Value) -> Result<(), Error> {
         for item in other.try_iter()?.collect::<Vec<_>>() {
             let position = Value::from(self.entries.lock().len());
-            let (key, value) = if self.is_list { (position, item) } else { (item.clone(), other.get_item(&item)?) };
+            let (key, value) = if self.is_list {
+                (position, item)
+            } else {
+                (item.clone(), other.get_item(&item)?)
+            };
             self.entries.lock().insert(key, value);
         }
         Ok(())
@@ -52,7 +68,11 @@ impl Collection {
 
 impl Object for Collection {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.is_list { ObjectRepr::Seq } else { ObjectRepr::Map }
+        if self.is_list {
+            ObjectRepr::Seq
+        } else {
+            ObjectRepr::Map
+        }
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
@@ -69,7 +89,12 @@ impl Object for Collection {
     }
 
     /// Python gives None, which `{{ items.append(x) }}` would write into the SQL.
-    fn call_method(self: &Arc<Self>, _: &mut State, method: &str, arguments: &[Value]) -> Result<Value, Error> {
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State,
+        method: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         match (self.is_list, method, arguments) {
             (true, "append", [item]) => self.add_all(&vec![item.clone()].into())?,
             (true, "extend", [items]) | (false, "update", [items]) => self.add_all(items)?,

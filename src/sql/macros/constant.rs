@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use sqlparser::ast::{
-    self, BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+    self, BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    UnaryOperator,
 };
 
 use crate::error::{Error, Result};
@@ -45,12 +46,19 @@ impl Constant {
             Integer(value) => value.to_string(),
             Float(value) => format!("{value:?}"),
             Text(text) => quote_text(text),
-            List(items) => format!("({})", items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")),
+            List(items) => format!(
+                "({})",
+                items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")
+            ),
         }
     }
 
     fn text(&self) -> String {
-        if let Text(text) = self { text.clone() } else { self.sql() }
+        if let Text(text) = self {
+            text.clone()
+        } else {
+            self.sql()
+        }
     }
 
     fn number(&self) -> Option<f64> {
@@ -66,7 +74,11 @@ impl Constant {
     }
 
     fn items(self) -> Vec<Self> {
-        if let List(items) = self { items } else { vec![self] }
+        if let List(items) = self {
+            items
+        } else {
+            vec![self]
+        }
     }
 }
 
@@ -75,12 +87,14 @@ fn value(expr: &Expr) -> Result<Constant> {
     let each = |all: &[Expr]| all.iter().map(value).collect::<Result<Vec<_>>>();
     // An audit's argument is NULL if it was left out, and otherwise any SQL.
     let is_null = |inner: &Expr| value(inner).is_ok_and(|found| found == Null);
-    let negated_if = |negated: bool, found: Option<bool>| found.map_or(Null, |found| Boolean(found != negated));
+    let negated_if =
+        |negated: bool, found: Option<bool>| found.map_or(Null, |found| Boolean(found != negated));
     let is_in = |sought: &Expr, list: Vec<Constant>| {
         let sought = value(sought)?;
-        Ok::<_, Error>(
-            (sought != Null).then(|| list.iter().any(|item| compare(&sought, item) == Some(Ordering::Equal))),
-        )
+        Ok::<_, Error>((sought != Null).then(|| {
+            list.iter()
+                .any(|item| compare(&sought, item) == Some(Ordering::Equal))
+        }))
     };
     let computed = match expr {
         Expr::Value(literal) => match &literal.value {
@@ -91,36 +105,76 @@ fn value(expr: &Expr) -> Result<Constant> {
         },
         Expr::TypedString(typed) => typed.value.value.clone().into_string().map(Text),
         Expr::Nested(inner) => Some(value(inner)?),
-        Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. }) => Some(List(each(items)?)),
+        Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. }) => {
+            Some(List(each(items)?))
+        }
         Expr::IsNull(inner) => Some(Boolean(is_null(inner))),
         Expr::IsNotNull(inner) => Some(Boolean(!is_null(inner))),
         Expr::IsTrue(inner) => Some(Boolean(value(inner)?.is_true())),
         Expr::IsNotTrue(inner) => Some(Boolean(!value(inner)?.is_true())),
         Expr::IsFalse(inner) => Some(Boolean(value(inner)?.truth() == Some(false))),
         Expr::IsNotFalse(inner) => Some(Boolean(value(inner)?.truth() != Some(false))),
-        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Some(negated_if(true, value(expr)?.truth())),
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => binary(Integer(0), &Op::Minus, value(expr)?),
+        Expr::UnaryOp {
+            op: UnaryOperator::Not,
+            expr,
+        } => Some(negated_if(true, value(expr)?.truth())),
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } => binary(Integer(0), &Op::Minus, value(expr)?),
         Expr::BinaryOp { left, op, right } => match (value(left)?, op) {
-            (left, Op::And | Op::Or) if left.truth() == Some(*op == Op::Or) => Some(Boolean(*op == Op::Or)),
+            (left, Op::And | Op::Or) if left.truth() == Some(*op == Op::Or) => {
+                Some(Boolean(*op == Op::Or))
+            }
             (left, op) => binary(left, op, value(right)?),
         },
-        Expr::InList { expr, list, negated } => {
-            Some(negated_if(*negated, is_in(expr, each(list)?.into_iter().flat_map(Constant::items).collect())?))
-        }
-        Expr::Between { expr, negated, low, high } => {
+        Expr::InList {
+            expr,
+            list,
+            negated,
+        } => Some(negated_if(
+            *negated,
+            is_in(
+                expr,
+                each(list)?.into_iter().flat_map(Constant::items).collect(),
+            )?,
+        )),
+        Expr::Between {
+            expr,
+            negated,
+            low,
+            high,
+        } => {
             let middle = value(expr)?;
             let low = value(low)?;
             let high = value(high)?;
             let edges = binary(low, &Op::LtEq, middle.clone()).zip(binary(middle, &Op::LtEq, high));
-            edges.and_then(|(low, high)| binary(low, &Op::And, high)).map(|inside| negated_if(*negated, inside.truth()))
+            edges
+                .and_then(|(low, high)| binary(low, &Op::And, high))
+                .map(|inside| negated_if(*negated, inside.truth()))
         }
-        Expr::Like { negated, expr, pattern, escape_char: None, .. } => {
-            let pattern = regex::escape(&value(pattern)?.text()).replace('%', ".*").replace('_', ".");
+        Expr::Like {
+            negated,
+            expr,
+            pattern,
+            escape_char: None,
+            ..
+        } => {
+            let pattern = regex::escape(&value(pattern)?.text())
+                .replace('%', ".*")
+                .replace('_', ".");
             let text = Some(value(expr)?).filter(|text| *text != Null);
             let pattern = regex::Regex::new(&format!("(?s)^{pattern}$")).ok();
-            pattern.map(|pattern| negated_if(*negated, text.map(|text| pattern.is_match(&text.text()))))
+            pattern.map(|pattern| {
+                negated_if(*negated, text.map(|text| pattern.is_match(&text.text())))
+            })
         }
-        Expr::Case { operand, conditions, else_result, .. } => {
+        Expr::Case {
+            operand,
+            conditions,
+            else_result,
+            ..
+        } => {
             for branch in conditions {
                 let when = value(&branch.condition)?;
                 let is_taken = match operand {
@@ -133,13 +187,22 @@ fn value(expr: &Expr) -> Result<Constant> {
             }
             Some(else_result.as_deref().map_or(Ok(Null), value)?)
         }
-        Expr::Cast { expr, data_type, .. } => cast(value(expr)?, &data_type.to_string().to_lowercase()),
-        Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+        Expr::Cast {
+            expr, data_type, ..
+        } => cast(value(expr)?, &data_type.to_string().to_lowercase()),
+        Expr::Function(ast::Function {
+            name,
+            args: FunctionArguments::List(list),
+            ..
+        }) => {
             let argument = |argument: &FunctionArg| match argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => value(argument),
                 _ => Err(not_constant(expr)),
             };
-            function(&name.to_string().to_lowercase(), &list.args.iter().map(argument).collect::<Result<Vec<_>>>()?)
+            function(
+                &name.to_string().to_lowercase(),
+                &list.args.iter().map(argument).collect::<Result<Vec<_>>>()?,
+            )
         }
         _ => None,
     };
@@ -152,7 +215,13 @@ fn not_constant(expr: &Expr) -> Error {
 }
 
 fn number(digits: &str) -> Option<Constant> {
-    digits.parse().map(Integer).ok().or_else(|| digits.parse().ok().filter(|value: &f64| value.is_finite()).map(Float))
+    digits.parse().map(Integer).ok().or_else(|| {
+        digits
+            .parse()
+            .ok()
+            .filter(|value: &f64| value.is_finite())
+            .map(Float)
+    })
 }
 
 fn compare(left: &Constant, right: &Constant) -> Option<Ordering> {
@@ -167,12 +236,16 @@ fn compare(left: &Constant, right: &Constant) -> Option<Ordering> {
 fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
     let order = compare(&left, &right);
     Some(match (op, &left, &right) {
-        (Op::And | Op::Or, ..) if right.truth() == Some(*op == Op::Or) || left.truth() == Some(*op == Op::Or) => {
+        (Op::And | Op::Or, ..)
+            if right.truth() == Some(*op == Op::Or) || left.truth() == Some(*op == Op::Or) =>
+        {
             Boolean(*op == Op::Or)
         }
         (_, Null, _) | (_, _, Null) => Null,
         (Op::And | Op::Or, ..) => Boolean(*op == Op::And),
-        (Op::Eq | Op::NotEq, ..) => Boolean((order == Some(Ordering::Equal) || left == right) == (*op == Op::Eq)),
+        (Op::Eq | Op::NotEq, ..) => {
+            Boolean((order == Some(Ordering::Equal) || left == right) == (*op == Op::Eq))
+        }
         (Op::Lt, ..) => Boolean(order?.is_lt()),
         (Op::LtEq, ..) => Boolean(order?.is_le()),
         (Op::Gt, ..) => Boolean(order?.is_gt()),
@@ -182,7 +255,9 @@ fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
         (Op::Minus, Integer(left), Integer(right)) => Integer(left.checked_sub(*right)?),
         (Op::Multiply, Integer(left), Integer(right)) => Integer(left.checked_mul(*right)?),
         (Op::Modulo, Integer(left), Integer(right)) => Integer(left.checked_rem(*right)?),
-        (Op::DuckIntegerDivide, Integer(left), Integer(right)) => Integer(left.checked_div(*right)?),
+        (Op::DuckIntegerDivide, Integer(left), Integer(right)) => {
+            Integer(left.checked_div(*right)?)
+        }
         _ => {
             let left = left.number()?;
             let right = right.number()?;
@@ -200,7 +275,13 @@ fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
 
 fn cast(from: Constant, to: &str) -> Option<Constant> {
     let is = |names: &[&str]| names.iter().any(|name| to.starts_with(name));
-    let as_number = || if let Text(text) = &from { number(text.trim()) } else { from.number().map(|_| from.clone()) };
+    let as_number = || {
+        if let Text(text) = &from {
+            number(text.trim())
+        } else {
+            from.number().map(|_| from.clone())
+        }
+    };
     if from == Null {
         Some(Null)
     } else if to == "date" {

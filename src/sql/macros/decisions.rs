@@ -13,16 +13,19 @@ use super::jinja::{Block, pattern};
 use super::{RoutineRole, Value, braced, helpers, jinja, mentioned, reach};
 
 /// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
-static PRINTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
+static PRINTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
 /// With these, what a template prints can come back as a value.
-static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b"));
+static CAPTURES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b"));
 
 pub fn may_decide(
     tokens: &[TokenWithSpan],
     variables: &BTreeMap<String, Value>,
     is_variable: fn(&str) -> bool,
 ) -> bool {
-    let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_variable(name));
+    let reaches =
+        |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_variable(name));
     let mut is_defined = false;
     let mut has_conditions = false;
     for (index, token) in tokens.iter().enumerate() {
@@ -30,9 +33,17 @@ pub fn may_decide(
         let decides = if let Some(block) = Block::of(&token.token) {
             has_conditions = true;
             let unprinted = PRINTED.replace_all(block.text, " ");
-            let is_helper = |name: regex::Match| helpers::NAMES.contains(&name.as_str().to_lowercase().as_str());
-            let only_prints = CAPTURES.captures_iter(block.text).all(|found| found.get(1).is_some_and(is_helper));
-            reaches(jinja::mentioned(if only_prints { &unprinted } else { block.text }))
+            let is_helper = |name: regex::Match| {
+                helpers::NAMES.contains(&name.as_str().to_lowercase().as_str())
+            };
+            let only_prints = CAPTURES
+                .captures_iter(block.text)
+                .all(|found| found.get(1).is_some_and(is_helper));
+            reaches(jinja::mentioned(if only_prints {
+                &unprinted
+            } else {
+                block.text
+            }))
         } else if let Some(call) = MacroCall::at(rest) {
             let is_python = variables.contains_key(&RoutineRole::Macro.key(&call.name));
             let computed = match (call.name.as_str(), &call.arguments[..]) {
@@ -49,9 +60,12 @@ pub fn may_decide(
             has_conditions = true;
             reaches(mentioned(computed))
         } else {
-            let is_name =
-                braced(rest).is_some() || matches!(&token.token, Token::Word(word) if word.value.contains('@'));
-            is_name && reaches(mentioned(&rest[..if token.token == Token::AtSign { 4 } else { 1 }]))
+            let is_name = braced(rest).is_some()
+                || matches!(&token.token, Token::Word(word) if word.value.contains('@'));
+            is_name
+                && reaches(mentioned(
+                    &rest[..if token.token == Token::AtSign { 4 } else { 1 }],
+                ))
         };
         if decides {
             return true;

@@ -6,7 +6,9 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::arguments::{Lambda, MacroCall};
 use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
 use crate::error::{Error, Result};
-use crate::sql::{Syntax, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written};
+use crate::sql::{
+    Syntax, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written,
+};
 
 const MAX_DEPTH: usize = 100;
 /// Text counts as a token for each `BYTES_PER_TOKEN`.
@@ -92,7 +94,11 @@ impl<'v> Expander<'v> {
     /// Expands what `rest` starts with onto `out`, and says how many tokens that took.
     fn step(&mut self, rest: &[TokenWithSpan], out: &mut Tokens) -> (usize, Result<()>) {
         if let Some((pieces, used)) = glued_name(rest) {
-            return (used, self.join(&pieces).map(|name| out.push(name_token(&name, span_of(&rest[..used])))));
+            return (
+                used,
+                self.join(&pieces)
+                    .map(|name| out.push(name_token(&name, span_of(&rest[..used])))),
+            );
         }
         if let Some(call) = MacroCall::at(rest) {
             return self.place_call(&call, rest, out);
@@ -103,25 +109,50 @@ impl<'v> Expander<'v> {
         let first = &rest[0];
         if let Some(block) = Block::of(&first.token) {
             let rendered = jinja::render(block, first.span.start, self.variables, self.syntax);
-            return (1, rendered.and_then(|tokens| self.expand(&tokens)).map(|tokens| out.extend(tokens)));
+            return (
+                1,
+                rendered
+                    .and_then(|tokens| self.expand(&tokens))
+                    .map(|tokens| out.extend(tokens)),
+            );
         }
         let is_function = rest.get(1).is_some_and(|next| next.token == Token::LParen);
-        if let Some(value) = word(first).filter(|_| !is_function).and_then(|name| self.parameter(name)) {
+        if let Some(value) = word(first)
+            .filter(|_| !is_function)
+            .and_then(|name| self.parameter(name))
+        {
             let value = as_placed(value.clone(), first.span, out.last(), rest.get(1));
             self.put(value, rest.get(1), out);
             return (1, Ok(()));
         }
-        let (used, token) = match (&first.token, rest.get(1).filter(|next| touches(first, next))) {
-            (Token::AtSign, Some(TokenWithSpan { token: Token::SingleQuotedString(text), .. })) => {
-                (2, Token::SingleQuotedString(self.interpolate(text, true)))
+        let (used, token) = match (
+            &first.token,
+            rest.get(1).filter(|next| touches(first, next)),
+        ) {
+            (
+                Token::AtSign,
+                Some(TokenWithSpan {
+                    token: Token::SingleQuotedString(text),
+                    ..
+                }),
+            ) => (2, Token::SingleQuotedString(self.interpolate(text, true))),
+            (
+                Token::AtSign,
+                Some(TokenWithSpan {
+                    token: Token::Word(name),
+                    ..
+                }),
+            ) => (
+                2,
+                Token::make_word(&self.interpolate(&name.value, true), Some('"')),
+            ),
+            (Token::SingleQuotedString(text), _) => {
+                (1, Token::SingleQuotedString(self.interpolate(text, false)))
             }
-            (Token::AtSign, Some(TokenWithSpan { token: Token::Word(name), .. })) => {
-                (2, Token::make_word(&self.interpolate(&name.value, true), Some('"')))
-            }
-            (Token::SingleQuotedString(text), _) => (1, Token::SingleQuotedString(self.interpolate(text, false))),
-            (Token::Word(name), _) if name.value.contains('@') => {
-                (1, Token::make_word(&self.interpolate(&name.value, true), Some('"')))
-            }
+            (Token::Word(name), _) if name.value.contains('@') => (
+                1,
+                Token::make_word(&self.interpolate(&name.value, true), Some('"')),
+            ),
             (other, _) => (1, other.clone()),
         };
         out.push(TokenWithSpan::new(token, span_of(&rest[..used])));
@@ -129,15 +160,30 @@ impl<'v> Expander<'v> {
     }
 
     fn place_variable(&self, name: &str, rest: &[TokenWithSpan], out: &mut Tokens) -> Result<()> {
-        if rest.get(2).is_some_and(|open| open.token == Token::LParen && closing(&rest[2..]).is_none()) {
-            return Err(Error::invalid(format!("the bracket after @{name} is never closed")));
+        if rest
+            .get(2)
+            .is_some_and(|open| open.token == Token::LParen && closing(&rest[2..]).is_none())
+        {
+            return Err(Error::invalid(format!(
+                "the bracket after @{name} is never closed"
+            )));
         }
-        let value = as_placed(self.require(name)?, span_of(&rest[..2]), out.last(), rest.get(2));
+        let value = as_placed(
+            self.require(name)?,
+            span_of(&rest[..2]),
+            out.last(),
+            rest.get(2),
+        );
         self.put(value, rest.get(2), out);
         Ok(())
     }
 
-    fn place_call(&mut self, call: &MacroCall, rest: &[TokenWithSpan], out: &mut Tokens) -> (usize, Result<()>) {
+    fn place_call(
+        &mut self,
+        call: &MacroCall,
+        rest: &[TokenWithSpan],
+        out: &mut Tokens,
+    ) -> (usize, Result<()>) {
         let after = &rest[call.length..];
         if clauses::is_clause(&call.name) {
             return match clauses::switch(self, call, after, out) {
@@ -151,9 +197,15 @@ impl<'v> Expander<'v> {
         }
         match self.call(call) {
             Err(error) => (call.length, Err(error.at(call.span))),
-            Ok(results) if results.is_empty() => (call.length + clauses::close_gap(after, out), Ok(())),
+            Ok(results) if results.is_empty() => {
+                (call.length + clauses::close_gap(after, out), Ok(()))
+            }
             Ok(results) => {
-                self.put(results.join(&TokenWithSpan::new(Token::Comma, call.span)), after.first(), out);
+                self.put(
+                    results.join(&TokenWithSpan::new(Token::Comma, call.span)),
+                    after.first(),
+                    out,
+                );
                 (call.length, Ok(()))
             }
         }
@@ -161,10 +213,15 @@ impl<'v> Expander<'v> {
 
     /// A cast takes all of a value, and IN takes a list in any brackets.
     fn put(&self, value: Tokens, after: Option<&TokenWithSpan>, out: &mut Tokens) {
-        let list =
-            bracketed(&value).filter(|_| out.last().and_then(word).is_some_and(|word| word.eq_ignore_ascii_case("in")));
+        let list = bracketed(&value).filter(|_| {
+            out.last()
+                .and_then(word)
+                .is_some_and(|word| word.eq_ignore_ascii_case("in"))
+        });
         let is_cast = after.is_some_and(|next| next.token == Token::DoubleColon);
-        let is_several = value.len() > 1 && split(&value, &Token::Comma).len() == 1 && bracketed(&value).is_none();
+        let is_several = value.len() > 1
+            && split(&value, &Token::Comma).len() == 1
+            && bracketed(&value).is_none();
         match list.or((is_several && (is_cast || self.is_computing)).then_some(&value)) {
             Some(inside) => {
                 let bracket = |token| TokenWithSpan::new(token, span_of(inside));
@@ -175,27 +232,46 @@ impl<'v> Expander<'v> {
     }
 
     fn parameter(&self, name: &str) -> Option<&Tokens> {
-        self.parameters.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.parameters
+            .iter()
+            .rfind(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
     }
 
     pub fn defined(&self, name: &str) -> Option<&Definition> {
-        self.definitions.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, defined)| defined)
+        self.definitions
+            .iter()
+            .rfind(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, defined)| defined)
     }
 
     /// The most local variable of that name.
     pub fn lookup(&self, name: &str) -> Result<Option<Tokens>> {
         match (self.parameter(name), self.defined(name)) {
             (Some(value), _) | (_, Some(Definition::Value(value))) => Ok(Some(value.clone())),
-            _ => self.variables.get(&name.to_lowercase()).map(|value| self.tokens(&value.sql())).transpose(),
+            _ => self
+                .variables
+                .get(&name.to_lowercase())
+                .map(|value| self.tokens(&value.sql()))
+                .transpose(),
         }
     }
 
     fn require(&self, name: &str) -> Result<Tokens> {
         self.lookup(name)?.ok_or_else(|| {
-            let local =
-                self.definitions.iter().map(|(name, _)| name).chain(self.parameters.iter().map(|(name, _)| name));
+            let local = self
+                .definitions
+                .iter()
+                .map(|(name, _)| name)
+                .chain(self.parameters.iter().map(|(name, _)| name));
             Error::not_found(format!("there is no variable `@{name}` here"))
-                .suggest(name, local.cloned().chain(self.variables.names()).filter(|name| !name.contains(':')))
+                .suggest(
+                    name,
+                    local
+                        .cloned()
+                        .chain(self.variables.names())
+                        .filter(|name| !name.contains(':')),
+                )
                 .hint("define it with @DEF, or under `variables` in config.yaml")
         })
     }
@@ -209,7 +285,11 @@ impl<'v> Expander<'v> {
     /// What `@{name}` puts into a name or a string.
     fn text(&self, name: &str) -> Result<String> {
         let is_local = self.parameter(name).is_some() || self.defined(name).is_some();
-        match self.variables.get(&name.to_lowercase()).filter(|_| !is_local) {
+        match self
+            .variables
+            .get(&name.to_lowercase())
+            .filter(|_| !is_local)
+        {
             Some(Value::Typed { text, .. }) => Ok(text),
             _ => self.require(name).map(|value| text_of(&value)),
         }
@@ -236,18 +316,27 @@ impl<'v> Expander<'v> {
         let fill = |found: &Captures| {
             let name = found.get(1).or(found.get(2).filter(|_| unbraced));
             // Once the room is used up, the result is refused anyway.
-            let filled = name.filter(|_| room > 0).and_then(|name| self.text(name.as_str()).ok());
-            let Some(filled) = filled else { return found[0].to_owned() };
+            let filled = name
+                .filter(|_| room > 0)
+                .and_then(|name| self.text(name.as_str()).ok());
+            let Some(filled) = filled else {
+                return found[0].to_owned();
+            };
             room = room.saturating_sub(filled.len());
             filled
         };
-        if text.contains('@') { PLACEHOLDER.replace_all(text, fill).into_owned() } else { text.to_owned() }
+        if text.contains('@') {
+            PLACEHOLDER.replace_all(text, fill).into_owned()
+        } else {
+            text.to_owned()
+        }
     }
 }
 
 fn endless() -> Error {
-    Error::invalid("the macros do not come to an end")
-        .hint(format!("does one of them call itself? They may nest {MAX_DEPTH} deep, and make {MAX_TOKENS} tokens"))
+    Error::invalid("the macros do not come to an end").hint(format!(
+        "does one of them call itself? They may nest {MAX_DEPTH} deep, and make {MAX_TOKENS} tokens"
+    ))
 }
 
 fn weight(token: &TokenWithSpan) -> usize {
@@ -266,33 +355,67 @@ pub fn text_of(tokens: &[TokenWithSpan]) -> String {
         Token::Number(..) | Token::Period | Token::Minus => Some(token.token.to_string()),
         _ => None,
     };
-    let is_phrase = tokens.windows(2).any(|pair| pair.iter().all(|token| matches!(token.token, Token::Word(_))));
-    tokens.iter().map(piece).collect::<Option<String>>().filter(|_| !is_phrase).unwrap_or_else(|| written(tokens))
+    let is_phrase = tokens.windows(2).any(|pair| {
+        pair.iter()
+            .all(|token| matches!(token.token, Token::Word(_)))
+    });
+    tokens
+        .iter()
+        .map(piece)
+        .collect::<Option<String>>()
+        .filter(|_| !is_phrase)
+        .unwrap_or_else(|| written(tokens))
 }
 
 pub fn name_token(name: &str, span: Span) -> TokenWithSpan {
-    let plain = name.chars().all(|ch| ch.is_alphanumeric() || ch == '_') && !name.starts_with(char::is_numeric);
+    let plain = name.chars().all(|ch| ch.is_alphanumeric() || ch == '_')
+        && !name.starts_with(char::is_numeric);
     TokenWithSpan::new(Token::make_word(name, (!plain).then_some('"')), span)
 }
 
 /// A value takes the place of its variable. Text is a name where only a name can stand.
-fn as_placed(value: Tokens, span: Span, before: Option<&TokenWithSpan>, after: Option<&TokenWithSpan>) -> Tokens {
-    let wants_name = [before, after].into_iter().flatten().any(|token| token.token == Token::Period)
-        || before.and_then(word).is_some_and(|word| word.eq_ignore_ascii_case("as"));
+fn as_placed(
+    value: Tokens,
+    span: Span,
+    before: Option<&TokenWithSpan>,
+    after: Option<&TokenWithSpan>,
+) -> Tokens {
+    let wants_name = [before, after]
+        .into_iter()
+        .flatten()
+        .any(|token| token.token == Token::Period)
+        || before
+            .and_then(word)
+            .is_some_and(|word| word.eq_ignore_ascii_case("as"));
     match &value[..] {
-        [TokenWithSpan { token: Token::SingleQuotedString(name), .. }] if wants_name => vec![name_token(name, span)],
-        _ => value.into_iter().map(|token| TokenWithSpan::new(token.token, span)).collect(),
+        [
+            TokenWithSpan {
+                token: Token::SingleQuotedString(name),
+                ..
+            },
+        ] if wants_name => vec![name_token(name, span)],
+        _ => value
+            .into_iter()
+            .map(|token| TokenWithSpan::new(token.token, span))
+            .collect(),
     }
 }
 
 /// A name such as `total_@year` or `@{year}_usd` at the start of `tokens`, with the number of its tokens.
 fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<NamePiece<'_>>, usize)> {
-    if !tokens.iter().take(2).any(|token| token.token == Token::AtSign) {
+    if !tokens
+        .iter()
+        .take(2)
+        .any(|token| token.token == Token::AtSign)
+    {
         return None;
     }
     let mut pieces = Vec::new();
     let mut used = 0;
-    while let Some(next) = tokens.get(used).filter(|next| used == 0 || touches(&tokens[used - 1], next)) {
+    while let Some(next) = tokens
+        .get(used)
+        .filter(|next| used == 0 || touches(&tokens[used - 1], next))
+    {
         let rest = &tokens[used..];
         let (piece, length) = match (braced(rest), variable(rest), &next.token) {
             (Some(name), ..) => (NamePiece::Variable(name), 4),
@@ -307,5 +430,9 @@ fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<NamePiece<'_>>, usize)> {
         pieces.push(piece);
     }
     // On its own, `@name` is a value and not a name.
-    (used > 2 && pieces.iter().any(|piece| matches!(piece, NamePiece::Variable(_)))).then_some((pieces, used))
+    (used > 2
+        && pieces
+            .iter()
+            .any(|piece| matches!(piece, NamePiece::Variable(_))))
+    .then_some((pieces, used))
 }

@@ -25,15 +25,18 @@ pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-static BEGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_(query|statement)_begin\s*;"));
+static BEGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\bjinja_(query|statement)_begin\s*;"));
 static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|\{{#", BEGIN.as_str())));
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
 static COMPUTED_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|('[^']*'|"[^"]*")\s*[^\s,)])"#));
-static QUOTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*(?:'([^']*)'|"([^"]*)")"#));
-static DEFINITION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}"));
+static QUOTED_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"var\s*\(\s*(?:'([^']*)'|"([^"]*)")"#));
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}")
+});
 
 #[derive(Clone, Copy)]
 pub struct Block<'t> {
@@ -44,21 +47,36 @@ pub struct Block<'t> {
 
 impl<'t> Block<'t> {
     pub fn of(token: &'t Token) -> Option<Self> {
-        let Token::Placeholder(text) = token else { return None };
-        Some(Self { is_query: BEGIN.captures(text)?[1].eq_ignore_ascii_case("query"), text })
+        let Token::Placeholder(text) = token else {
+            return None;
+        };
+        Some(Self {
+            is_query: BEGIN.captures(text)?[1].eq_ignore_ascii_case("query"),
+            text,
+        })
     }
 
     /// Where each possible block or `{# comment #}` opens in `text`, with its end if it has one.
     pub fn candidates(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Option<usize>)> {
         // Most files have neither, and need not wait for a pattern to be compiled.
-        let may_have = text.contains("{#") || text.as_bytes().windows(6).any(|six| six.eq_ignore_ascii_case(b"jinja_"));
-        may_have.then(|| OPENING.find_iter(text)).into_iter().flatten().map(|opening| {
-            let end = match opening.as_str() {
-                "{#" => text[opening.end()..].find("#}").map(|at| opening.end() + at + 2),
-                _ => END.find_at(text, opening.end()).map(|end| end.end()),
-            };
-            (opening.range(), end)
-        })
+        let may_have = text.contains("{#")
+            || text
+                .as_bytes()
+                .windows(6)
+                .any(|six| six.eq_ignore_ascii_case(b"jinja_"));
+        may_have
+            .then(|| OPENING.find_iter(text))
+            .into_iter()
+            .flatten()
+            .map(|opening| {
+                let end = match opening.as_str() {
+                    "{#" => text[opening.end()..]
+                        .find("#}")
+                        .map(|at| opening.end() + at + 2),
+                    _ => END.find_at(text, opening.end()).map(|end| end.end()),
+                };
+                (opening.range(), end)
+            })
     }
 }
 
@@ -68,16 +86,27 @@ pub(super) fn key(name: &str) -> String {
 
 /// Any word of a template may be a variable or a macro. `var` takes names that are no word, too.
 pub(super) fn mentioned(template: &str) -> BTreeSet<String> {
-    let quoted = QUOTED_NAME.captures_iter(template).filter_map(|call| call.get(1).or(call.get(2)));
-    let words = WORD.find_iter(template).chain(quoted).map(|word| word.as_str().to_lowercase());
+    let quoted = QUOTED_NAME
+        .captures_iter(template)
+        .filter_map(|call| call.get(1).or(call.get(2)));
+    let words = WORD
+        .find_iter(template)
+        .chain(quoted)
+        .map(|word| word.as_str().to_lowercase());
     let computed = COMPUTED_NAME.is_match(template).then(|| ANY.to_owned());
-    words.flat_map(|word| [key(&word), blueprint_key(&word), word]).chain(computed).collect()
+    words
+        .flat_map(|word| [key(&word), blueprint_key(&word), word])
+        .chain(computed)
+        .collect()
 }
 
 /// The macros of one file, under their keys.
 pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
     let text = file.text.replace("\r\n", "\n");
-    if let Err(cause) = environment(&text).map_err(|error| file.locate(error))?.template_from_str(&text) {
+    if let Err(cause) = environment(&text)
+        .map_err(|error| file.locate(error))?
+        .template_from_str(&text)
+    {
         return Err(file.locate(refused(&cause).at_line(cause.line().unwrap_or(1))));
     }
     let mut definitions = Vec::new();
@@ -94,7 +123,14 @@ pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
         {
             let line = text[..start].matches('\n').count() + 1;
             let text = text[start..whole.end()].to_owned();
-            definitions.push((key(name), Value::Jinja(Fragment { file: file.file.clone(), line, text })));
+            definitions.push((
+                key(name),
+                Value::Jinja(Fragment {
+                    file: file.file.clone(),
+                    line,
+                    text,
+                }),
+            ));
         }
     }
     Ok(definitions)
@@ -107,25 +143,46 @@ pub(super) fn render(
     variables: &dyn Variables,
     syntax: &'static Syntax,
 ) -> Result<Tokens> {
-    let values: BTreeMap<String, Value> =
-        variables.names().into_iter().filter_map(|name| Some((name.clone(), variables.get(&name)?))).collect();
+    let values: BTreeMap<String, Value> = variables
+        .names()
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), variables.get(&name)?)))
+        .collect();
     let definitions = super::used(mentioned(block.text), &values).into_values();
     let definitions: Vec<Fragment> = definitions
-        .filter_map(|value| if let Value::Jinja(definition) = value { Some(definition) } else { None })
+        .filter_map(|value| {
+            if let Value::Jinja(definition) = value {
+                Some(definition)
+            } else {
+                None
+            }
+        })
         .collect();
-    let preamble: String = definitions.iter().map(|definition| definition.text.clone() + "\n").collect();
-    let body = &block.text[BEGIN.find(block.text).map_or(0, |begin| begin.end())..block.text.len() - "jinja_end".len()];
-    let first_line =
-        start.line as usize + block.text[..block.text.len() - body.len() - "jinja_end".len()].matches('\n').count();
+    let preamble: String = definitions
+        .iter()
+        .map(|definition| definition.text.clone() + "\n")
+        .collect();
+    let body = &block.text[BEGIN.find(block.text).map_or(0, |begin| begin.end())
+        ..block.text.len() - "jinja_end".len()];
+    let first_line = start.line as usize
+        + block.text[..block.text.len() - body.len() - "jinja_end".len()]
+            .matches('\n')
+            .count();
 
     let jinja = with_variables(environment(body)?, values);
-    let render = |body: &str| jinja.render_str(&with_changeable_variables(&format!("{preamble}{body}")), ());
+    let render =
+        |body: &str| jinja.render_str(&with_changeable_variables(&format!("{preamble}{body}")), ());
     let plain = render(body).map_err(|cause| {
         let mut line = cause.line().unwrap_or(1);
         for definition in &definitions {
-            match line.checked_sub(definition.text.matches('\n').count() + 1).filter(|further| *further > 0) {
+            match line
+                .checked_sub(definition.text.matches('\n').count() + 1)
+                .filter(|further| *further > 0)
+            {
                 Some(further) => line = further,
-                None => return definition.locate(refused(&cause).at_line(definition.line + line - 1)),
+                None => {
+                    return definition.locate(refused(&cause).at_line(definition.line + line - 1));
+                }
             }
         }
         refused(&cause).at_line(first_line + line - 1)
@@ -142,7 +199,10 @@ pub(super) fn render(
 /// For rendering `template` within bounds of time and memory.
 pub fn bounded_jinja(template: &str) -> Result<Environment<'static>> {
     if template.len() > MAX_TEMPLATE_BYTES {
-        return Err(Error::invalid(format!("the Jinja template is larger than {} KiB", MAX_TEMPLATE_BYTES >> 10)));
+        return Err(Error::invalid(format!(
+            "the Jinja template is larger than {} KiB",
+            MAX_TEMPLATE_BYTES >> 10
+        )));
     }
     let mut jinja = Environment::new();
     jinja.set_fuel(Some(FUEL));
@@ -159,9 +219,16 @@ fn environment(template: &str) -> Result<Environment<'static>> {
     Ok(jinja)
 }
 
-fn with_variables(mut jinja: Environment<'static>, values: BTreeMap<String, Value>) -> Environment<'static> {
-    let values: Arc<BTreeMap<String, Jinja>> =
-        Arc::new(values.iter().map(|(name, value)| (name.clone(), to_jinja(value))).collect());
+fn with_variables(
+    mut jinja: Environment<'static>,
+    values: BTreeMap<String, Value>,
+) -> Environment<'static> {
+    let values: Arc<BTreeMap<String, Jinja>> = Arc::new(
+        values
+            .iter()
+            .map(|(name, value)| (name.clone(), to_jinja(value)))
+            .collect(),
+    );
     for (name, value) in values.iter() {
         jinja.add_global(name.clone(), value.clone());
     }
@@ -171,7 +238,11 @@ fn with_variables(mut jinja: Environment<'static>, values: BTreeMap<String, Valu
     for (function, key) in ["var", "blueprint_var"].into_iter().zip(keys) {
         let values = values.clone();
         jinja.add_function(function, move |name: &str, default: Option<Jinja>| {
-            values.get(&key(&name.to_lowercase())).cloned().or(default).unwrap_or(Jinja::from(()))
+            values
+                .get(&key(&name.to_lowercase()))
+                .cloned()
+                .or(default)
+                .unwrap_or(Jinja::from(()))
         });
     }
     jinja
@@ -180,21 +251,39 @@ fn with_variables(mut jinja: Environment<'static>, values: BTreeMap<String, Valu
 fn to_jinja(value: &Value) -> Jinja {
     match value {
         Value::Text(text) => text.as_str().into(),
-        Value::Typed { text, .. } => text.parse::<f64>().map_or_else(|_| moment(text), Jinja::from),
+        Value::Typed { text, .. } => text
+            .parse::<f64>()
+            .map_or_else(|_| moment(text), Jinja::from),
         Value::Sql(sql) if sql.eq_ignore_ascii_case("null") => ().into(),
         Value::Sql(sql) => (sql.parse::<i64>().map(Jinja::from).ok())
-            .or_else(|| sql.parse::<f64>().ok().filter(|number| number.is_finite()).map(Jinja::from))
+            .or_else(|| {
+                sql.parse::<f64>()
+                    .ok()
+                    .filter(|number| number.is_finite())
+                    .map(Jinja::from)
+            })
             .or_else(|| sql.parse::<bool>().map(Jinja::from).ok())
             .unwrap_or_else(|| sql.as_str().into()),
         Value::List(items) => items.iter().map(to_jinja).collect::<Vec<_>>().into(),
-        Value::Map(fields) => Jinja::from_pairs(fields.iter().map(|(name, value)| (name.as_str(), to_jinja(value)))),
+        Value::Map(fields) => Jinja::from_pairs(
+            fields
+                .iter()
+                .map(|(name, value)| (name.as_str(), to_jinja(value))),
+        ),
         Value::Jinja(_) | Value::Python(_) => Jinja::UNDEFINED,
     }
 }
 
 fn refused(cause: &minijinja::Error) -> Error {
     if cause.kind() == minijinja::ErrorKind::OutOfFuel {
-        return Error::invalid(format!("Jinja: the template takes more than {FUEL} steps, or makes more than 64 MB"));
+        return Error::invalid(format!(
+            "Jinja: the template takes more than {FUEL} steps, or makes more than 64 MB"
+        ));
     }
-    Error::invalid(format!("Jinja: {}", cause.detail().map_or(cause.kind().to_string(), str::to_owned)))
+    Error::invalid(format!(
+        "Jinja: {}",
+        cause
+            .detail()
+            .map_or(cause.kind().to_string(), str::to_owned)
+    ))
 }

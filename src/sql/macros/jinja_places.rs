@@ -11,7 +11,8 @@ use crate::sql::Tokens;
 /// Private-use characters around a position in the template, which is carried through rendering.
 const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
 /// A tag, or the white space at the start of a line.
-static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
+static BOUNDARY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
 
 /// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
 pub fn with_marks(template: &str, first_line: usize) -> String {
@@ -24,7 +25,9 @@ pub fn with_marks(template: &str, first_line: usize) -> String {
         let rest = &template[boundary.end()..];
         from = boundary.end();
         line += passed.matches('\n').count();
-        column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
+        column = passed
+            .chars()
+            .fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
         marked += passed;
         if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
             marked += &format!("{}{line}:{column}{}", MARK[0], MARK[1]);
@@ -43,11 +46,13 @@ pub struct Places {
 impl Places {
     /// `plain` and `marked` are what the template gives without and with marks.
     pub fn within(plain: String, marked: &str, start: Location) -> Self {
-        Self::of(marked, start).filter(|places| places.text == plain).unwrap_or(Self {
-            text: plain,
-            marks: Vec::new(),
-            start,
-        })
+        Self::of(marked, start)
+            .filter(|places| places.text == plain)
+            .unwrap_or(Self {
+                text: plain,
+                marks: Vec::new(),
+                start,
+            })
     }
 
     fn of(marked: &str, start: Location) -> Option<Self> {
@@ -57,7 +62,10 @@ impl Places {
         for (index, piece) in marked.split(MARK).enumerate() {
             if index % 2 == 1 {
                 let (line, column) = piece.split_once(':')?;
-                marks.push((here, Location::new(line.parse().ok()?, column.parse().ok()?)));
+                marks.push((
+                    here,
+                    Location::new(line.parse().ok()?, column.parse().ok()?),
+                ));
                 continue;
             }
             text += piece;
@@ -86,16 +94,26 @@ impl Places {
         let mut previous: Option<(Span, Span)> = None;
         for token in &mut tokens {
             let Span { start, end } = token.span;
-            let mut moved = self.mark_before(start).map_or(self.start, |(rendered, written)| {
-                let further = if rendered.line == start.line { start.column - rendered.column } else { 0 };
-                Location::new(written.line, written.column + further)
-            });
+            let mut moved = self
+                .mark_before(start)
+                .map_or(self.start, |(rendered, written)| {
+                    let further = if rendered.line == start.line {
+                        start.column - rendered.column
+                    } else {
+                        0
+                    };
+                    Location::new(written.line, written.column + further)
+                });
             match previous {
                 Some((was, is)) if was.end == start => moved = is.end,
                 Some((_, is)) if is.end == moved => moved.column += 1,
                 _ => {}
             }
-            let width = if end.line == start.line { end.column - start.column } else { 1 };
+            let width = if end.line == start.line {
+                end.column - start.column
+            } else {
+                1
+            };
             let span = moved.span_to(Location::new(moved.line, moved.column + width));
             previous = Some((token.span, span));
             token.span = span;

@@ -26,7 +26,8 @@ pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
 use regex::Regex;
 pub use routines::{
-    Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine, RoutineRole, RunnerHandle, as_argument,
+    Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine, RoutineRole,
+    RunnerHandle, as_argument,
 };
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -35,7 +36,8 @@ use super::{Fragment, Syntax, Tokens, number_text, quote_text, word};
 use crate::error::Result;
 
 /// `@name` or `@{name}` within a string or a quoted name.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"@\{(\w+)\}|@(\w+)").expect("a valid pattern"));
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"@\{(\w+)\}|@(\w+)").expect("a valid pattern"));
 /// Stands among the mentioned names where a variable's name is itself computed.
 const ANY: &str = "*";
 
@@ -60,7 +62,11 @@ pub enum Value {
 
 impl Value {
     pub fn routine(&self) -> Option<&Arc<Routine>> {
-        if let Self::Python(routine) = self { Some(routine) } else { None }
+        if let Self::Python(routine) = self {
+            Some(routine)
+        } else {
+            None
+        }
     }
 
     /// Fingerprints hash this.
@@ -69,9 +75,14 @@ impl Value {
             Self::Text(text) => quote_text(text),
             Self::Sql(sql) => sql.clone(),
             Self::Typed { text, of } => format!("CAST({} AS {of})", quote_text(text)),
-            Self::List(items) => format!("({})", items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")),
+            Self::List(items) => format!(
+                "({})",
+                items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")
+            ),
             Self::Map(fields) => {
-                let fields = fields.iter().map(|(name, value)| format!("{}: {}", quote_text(name), value.sql()));
+                let fields = fields
+                    .iter()
+                    .map(|(name, value)| format!("{}: {}", quote_text(name), value.sql()));
                 format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
             }
             Self::Jinja(definition) => definition.text.clone(),
@@ -84,9 +95,12 @@ impl Value {
         match value {
             Json::String(text) => Self::Text(text.clone()),
             Json::Array(items) => Self::List(items.iter().map(Self::from_json).collect()),
-            Json::Object(fields) => {
-                Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::from_json(value))).collect())
-            }
+            Json::Object(fields) => Self::Map(
+                fields
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Self::from_json(value)))
+                    .collect(),
+            ),
             Json::Number(number) => Self::Sql(number_text(number)),
             Json::Null | Json::Bool(_) => Self::Sql(value.to_string()),
         }
@@ -95,7 +109,12 @@ impl Value {
     /// What the tokens stand for: a lone string is text.
     pub fn of_tokens(tokens: &[TokenWithSpan]) -> Self {
         match tokens {
-            [TokenWithSpan { token: Token::SingleQuotedString(text), .. }] => Self::Text(text.clone()),
+            [
+                TokenWithSpan {
+                    token: Token::SingleQuotedString(text),
+                    ..
+                },
+            ] => Self::Text(text.clone()),
             _ => Self::Sql(super::written(tokens)),
         }
     }
@@ -146,10 +165,15 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for (index, token) in tokens.iter().enumerate() {
         let rest = &tokens[index..];
-        if let Some(name) = variable(rest).or_else(|| braced(rest)).map(str::to_lowercase) {
+        if let Some(name) = variable(rest)
+            .or_else(|| braced(rest))
+            .map(str::to_lowercase)
+        {
             if ["var", "blueprint_var"].contains(&name.as_str()) {
                 names.extend(match rest.get(3).map(|argument| &argument.token) {
-                    Some(Token::SingleQuotedString(name)) => [name.to_lowercase(), blueprint_key(&name.to_lowercase())],
+                    Some(Token::SingleQuotedString(name)) => {
+                        [name.to_lowercase(), blueprint_key(&name.to_lowercase())]
+                    }
                     _ => [ANY.to_owned(), name.clone()],
                 });
             }
@@ -162,11 +186,17 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
             Token::SingleQuotedString(text) => text,
             Token::Word(word) if word.quote_style.is_some() => &word.value,
             other => {
-                names.extend(Block::of(other).into_iter().flat_map(|block| jinja::mentioned(block.text)));
+                names.extend(
+                    Block::of(other)
+                        .into_iter()
+                        .flat_map(|block| jinja::mentioned(block.text)),
+                );
                 continue;
             }
         };
-        let found = PLACEHOLDER.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+        let found = PLACEHOLDER
+            .captures_iter(text)
+            .filter_map(|found| found.get(1).or(found.get(2)));
         names.extend(found.map(|name| name.as_str().to_lowercase()));
     }
     names
@@ -180,35 +210,53 @@ pub fn reach(mut names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -
             Some(Value::Jinja(definition)) => jinja::mentioned(&definition.text),
             Some(Value::Python(routine)) => routine.mentions.clone(),
             _ if name == ANY => {
-                let plain = variables.iter().filter(|(_, value)| !matches!(value, Value::Jinja(_) | Value::Python(_)));
+                let plain = variables
+                    .iter()
+                    .filter(|(_, value)| !matches!(value, Value::Jinja(_) | Value::Python(_)));
                 plain.map(|(name, _)| name.clone()).collect()
             }
             _ => continue,
         };
-        pending.extend(further.into_iter().filter(|name| names.insert(name.clone())));
+        pending.extend(
+            further
+                .into_iter()
+                .filter(|name| names.insert(name.clone())),
+        );
     }
     names
 }
 
 /// Those of `variables` that SQL which mentions `names` can use.
-pub fn used(names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
-    reach(names, variables).into_iter().filter_map(|name| Some((name.clone(), variables.get(&name)?.clone()))).collect()
+pub fn used(
+    names: BTreeSet<String>,
+    variables: &BTreeMap<String, Value>,
+) -> BTreeMap<String, Value> {
+    reach(names, variables)
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), variables.get(&name)?.clone())))
+        .collect()
 }
 
 /// Whether the tokens start with a call of the macro `name`.
 pub fn is_call(tokens: &[TokenWithSpan], name: &str) -> bool {
     variable(tokens).is_some_and(|found| found.eq_ignore_ascii_case(name))
-        && tokens.get(2).is_some_and(|open| open.token == Token::LParen)
+        && tokens
+            .get(2)
+            .is_some_and(|open| open.token == Token::LParen)
 }
 
 /// Whether the tokens start with a macro that gives a whole query.
 pub fn gives_query(tokens: &[TokenWithSpan]) -> bool {
-    ["union", "deduplicate", "date_spine", "with"].iter().any(|name| is_call(tokens, name))
+    ["union", "deduplicate", "date_spine", "with"]
+        .iter()
+        .any(|name| is_call(tokens, name))
 }
 
 /// Whether a macro among `names` asks for a table's columns.
 pub fn needs_columns(names: &BTreeSet<String>) -> bool {
-    ["star", "union", "columns_to_types"].iter().any(|name| names.contains(*name))
+    ["star", "union", "columns_to_types"]
+        .iter()
+        .any(|name| names.contains(*name))
 }
 
 fn touches(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
@@ -227,7 +275,8 @@ fn variable(tokens: &[TokenWithSpan]) -> Option<&str> {
 fn braced(tokens: &[TokenWithSpan]) -> Option<&str> {
     match tokens {
         [at, open, name, close, ..]
-            if (&at.token, &open.token, &close.token) == (&Token::AtSign, &Token::LBrace, &Token::RBrace) =>
+            if (&at.token, &open.token, &close.token)
+                == (&Token::AtSign, &Token::LBrace, &Token::RBrace) =>
         {
             word(name)
         }

@@ -15,7 +15,15 @@ struct TemplateDate {
 
 /// Text that is no date stays text.
 pub fn moment(text: &str) -> Value {
-    text.parse().map_or_else(|_| text.into(), |at| Value::from_object(TemplateDate { text: text.to_owned(), at }))
+    text.parse().map_or_else(
+        |_| text.into(),
+        |at| {
+            Value::from_object(TemplateDate {
+                text: text.to_owned(),
+                at,
+            })
+        },
+    )
 }
 
 impl Object for TemplateDate {
@@ -35,11 +43,17 @@ impl Object for TemplateDate {
         })
     }
 
-    fn call_method(self: &Arc<Self>, _: &mut State, method: &str, arguments: &[Value]) -> Result<Value, Error> {
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State,
+        method: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         Ok(match (method, arguments) {
             ("strftime", [format]) => {
                 let text = jiff::fmt::strtime::format(format.to_string(), self.at);
-                text.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause.to_string()))?.into()
+                text.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause.to_string()))?
+                    .into()
             }
             ("isoformat", []) => self.text.replace(' ', "T").into(),
             ("date", []) => moment(&self.at.date().to_string()),

@@ -8,8 +8,19 @@ use super::{Value, blueprint_key, clauses, helpers};
 use crate::error::{Error, Result};
 use crate::sql::{Tokens, starts_query, starts_with_word, tokenize, unplaced, word};
 
-const OPERATORS: [&str; 11] =
-    ["def", "var", "blueprint_var", "if", "each", "filter", "reduce", "eval", "sql", "and", "or"];
+const OPERATORS: [&str; 11] = [
+    "def",
+    "var",
+    "blueprint_var",
+    "if",
+    "each",
+    "filter",
+    "reduce",
+    "eval",
+    "sql",
+    "and",
+    "or",
+];
 
 impl Expander<'_> {
     pub fn is_macro(&self, name: &str) -> bool {
@@ -23,7 +34,11 @@ impl Expander<'_> {
     pub fn call(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let mut results = self.dispatch(call)?;
         // What the macro added itself has no place of its own.
-        for token in results.iter_mut().flatten().filter(|token| token.span.start.line == 0) {
+        for token in results
+            .iter_mut()
+            .flatten()
+            .filter(|token| token.span.start.line == 0)
+        {
             token.span = call.span;
         }
         Ok(results)
@@ -38,7 +53,9 @@ impl Expander<'_> {
         }
         match (call.name.as_str(), &call.arguments[..]) {
             ("def", [[name], value]) => {
-                let name = word(name).ok_or_else(|| call.misused("name, value"))?.to_owned();
+                let name = word(name)
+                    .ok_or_else(|| call.misused("name, value"))?
+                    .to_owned();
                 let defined = match Lambda::read(value) {
                     Some(function) => Definition::Function(function),
                     None => Definition::Value(self.expand(value)?),
@@ -50,7 +67,9 @@ impl Expander<'_> {
             ("var" | "blueprint_var", _) => self.variable_or_default(call),
             ("if", _) => self.choose(call),
             ("each" | "filter" | "reduce", arguments) => {
-                let parts = arguments.split_last().and_then(|(last, list)| Some((Lambda::read(last)?, list)));
+                let parts = arguments
+                    .split_last()
+                    .and_then(|(last, list)| Some((Lambda::read(last)?, list)));
                 let (function, list) = parts.ok_or_else(|| call.misused("[a, b], x -> ..."))?;
                 let items = self.list(list)?;
                 self.iterate(&call.name, items, &function)
@@ -62,8 +81,8 @@ impl Expander<'_> {
             ("eval", _) => Err(call.misused("expression")),
             ("sql", [text, ..]) => {
                 let text = text_of(&self.expand(text)?);
-                let tokens =
-                    tokenize(&self.interpolate(&text, true), self.syntax).and_then(|tokens| self.expand(&tokens));
+                let tokens = tokenize(&self.interpolate(&text, true), self.syntax)
+                    .and_then(|tokens| self.expand(&tokens));
                 Ok(vec![unplaced(tokens.map_err(Error::unplaced)?)])
             }
             ("sql", _) => Err(call.misused("'text'")),
@@ -71,21 +90,36 @@ impl Expander<'_> {
                 let mut operands = self.all_results(arguments)?;
                 operands.retain(|operand| operand.len() > 1 || !starts_with_word(operand, "null"));
                 let sql = vec!["(?)"; operands.len()].join(&format!(" {} ", call.name));
-                Ok(vec![self.fill(if operands.is_empty() { "TRUE" } else { &sql }, &operands)?])
+                Ok(vec![self.fill(
+                    if operands.is_empty() { "TRUE" } else { &sql },
+                    &operands,
+                )?])
             }
             (name, _) if helpers::NAMES.contains(&name) => self.helper(call),
             (name, _) => {
                 let defined = self.definitions.iter().map(|(name, _)| name.as_str());
-                Err(Error::not_found(format!("there is no macro `@{name}(...)`"))
-                    .suggest(name, defined.chain(OPERATORS).chain(helpers::NAMES).chain(clauses::NAMES))
-                    .hint("define it with @DEF, or in Python under macros/"))
+                Err(
+                    Error::not_found(format!("there is no macro `@{name}(...)`"))
+                        .suggest(
+                            name,
+                            defined
+                                .chain(OPERATORS)
+                                .chain(helpers::NAMES)
+                                .chain(clauses::NAMES),
+                        )
+                        .hint("define it with @DEF, or in Python under macros/"),
+                )
             }
         }
     }
 
     /// Its body sees the definitions and its own parameters, but not those of the lambdas around the call.
     fn call_defined(&mut self, function: &Lambda, call: &MacroCall) -> Result<Vec<Tokens>> {
-        let values = call.arguments.iter().map(|argument| self.expand(argument)).collect::<Result<_>>()?;
+        let values = call
+            .arguments
+            .iter()
+            .map(|argument| self.expand(argument))
+            .collect::<Result<_>>()?;
         let outer = std::mem::take(&mut self.parameters);
         let results = self.apply(function, values);
         self.parameters = outer;
@@ -95,7 +129,11 @@ impl Expander<'_> {
     fn variable_or_default(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let named = call.named(&["name", "default"], 1)?.by_name;
         let name = self.text_or(named.get("name"), "")?.to_lowercase();
-        let key = if call.name == "var" { name } else { blueprint_key(&name) };
+        let key = if call.name == "var" {
+            name
+        } else {
+            blueprint_key(&name)
+        };
         match (self.variables.get(&key), named.get("default")) {
             (Some(Value::List(items)), _) => {
                 let items: Vec<String> = items.iter().map(Value::sql).collect();
@@ -111,27 +149,43 @@ impl Expander<'_> {
     fn choose(&mut self, call: &MacroCall) -> Result<Vec<Tokens>> {
         let (condition, then, otherwise) = match call.arguments[..] {
             [condition, then, ref rest @ ..] if is_statement(then) => {
-                let own =
-                    rest.iter().take_while(|piece| !is_statement(piece)).map(|piece| piece.len() + 1).sum::<usize>();
-                let (then, otherwise) = call.inside[condition.len() + 1..].split_at(then.len() + own);
+                let own = rest
+                    .iter()
+                    .take_while(|piece| !is_statement(piece))
+                    .map(|piece| piece.len() + 1)
+                    .sum::<usize>();
+                let (then, otherwise) =
+                    call.inside[condition.len() + 1..].split_at(then.len() + own);
                 (condition, then, otherwise.get(1..))
             }
             [condition, then] => (condition, then, None),
             [condition, then, otherwise] => (condition, then, Some(otherwise)),
             _ => return Err(call.misused("condition, value if true, value if false")),
         };
-        let taken = if self.holds(condition)? { Some(then) } else { otherwise };
+        let taken = if self.holds(condition)? {
+            Some(then)
+        } else {
+            otherwise
+        };
         taken.map_or(Ok(Vec::new()), |taken| self.results(taken))
     }
 
-    fn iterate(&mut self, operator: &str, items: Vec<Tokens>, function: &Lambda) -> Result<Vec<Tokens>> {
+    fn iterate(
+        &mut self,
+        operator: &str,
+        items: Vec<Tokens>,
+        function: &Lambda,
+    ) -> Result<Vec<Tokens>> {
         let mut results: Vec<Tokens> = Vec::new();
         for item in items {
             match (operator, results.last()) {
                 ("each", _) => results.extend(self.apply(function, vec![item])?),
                 ("filter", _) => {
-                    let holds =
-                        self.compute(|expander| Ok(expander.apply(function, vec![item.clone()])?.concat()))?.is_true();
+                    let holds = self
+                        .compute(|expander| {
+                            Ok(expander.apply(function, vec![item.clone()])?.concat())
+                        })?
+                        .is_true();
                     if holds {
                         results.push(item);
                     }
@@ -156,7 +210,12 @@ impl Expander<'_> {
 
 /// A statement may hold commas of its own, so in an `@IF` it goes on until the next statement.
 fn is_statement(tokens: &[TokenWithSpan]) -> bool {
-    const VERBS: [&str; 9] = ["create", "insert", "update", "delete", "alter", "drop", "grant", "revoke", "copy"];
-    let has_more_words = tokens.get(1).is_some_and(|next| next.token != Token::LParen);
-    starts_query(tokens) || (has_more_words && VERBS.iter().any(|verb| starts_with_word(tokens, verb)))
+    const VERBS: [&str; 9] = [
+        "create", "insert", "update", "delete", "alter", "drop", "grant", "revoke", "copy",
+    ];
+    let has_more_words = tokens
+        .get(1)
+        .is_some_and(|next| next.token != Token::LParen);
+    starts_query(tokens)
+        || (has_more_words && VERBS.iter().any(|verb| starts_with_word(tokens, verb)))
 }

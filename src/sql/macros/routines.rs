@@ -58,11 +58,17 @@ pub struct MacroOutput {
 
 impl Expansion {
     pub fn holds(&self, answer: &dyn Fn(&PythonRequest) -> Result<Json>) -> bool {
-        self.asked.iter().all(|(question, reply)| answer(question).ok() == *reply)
+        self.asked
+            .iter()
+            .all(|(question, reply)| answer(question).ok() == *reply)
     }
 
     fn answer(&self, question: &PythonRequest) -> Result<Json> {
-        let reply = self.asked.iter().find(|(asked, _)| asked == question).and_then(|(_, reply)| reply.clone());
+        let reply = self
+            .asked
+            .iter()
+            .find(|(asked, _)| asked == question)
+            .and_then(|(_, reply)| reply.clone());
         reply.ok_or_else(|| Error::invalid("the plan has no answer to that"))
     }
 }
@@ -147,7 +153,15 @@ impl RunnerHandle {
 impl RoutineRole {
     /// Where a routine stands among the variables. A model's own function is called as a macro is.
     pub fn key(self, name: &str) -> String {
-        format!("{}:{}", if self == Self::Signal { "signal" } else { "python" }, name.to_lowercase())
+        format!(
+            "{}:{}",
+            if self == Self::Signal {
+                "signal"
+            } else {
+                "python"
+            },
+            name.to_lowercase()
+        )
     }
 }
 
@@ -175,12 +189,20 @@ impl Routine {
 
 /// As people write it, with no spaces around a dot.
 pub fn as_argument(tokens: &[TokenWithSpan]) -> String {
-    tokens.split(|token| token.token == Token::Period).map(written).collect::<Vec<_>>().join(".")
+    tokens
+        .split(|token| token.token == Token::Period)
+        .map(written)
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 impl Expander<'_> {
     pub fn routine(&self, name: &str) -> Option<Arc<Routine>> {
-        self.variables.get(&RoutineRole::Macro.key(name)).as_ref().and_then(Value::routine).cloned()
+        self.variables
+            .get(&RoutineRole::Macro.key(name))
+            .as_ref()
+            .and_then(Value::routine)
+            .cloned()
     }
 
     pub fn call_routine(&mut self, routine: &Routine, call: &MacroCall) -> Result<Vec<Tokens>> {
@@ -196,8 +218,13 @@ impl Expander<'_> {
         }
         let pieces = self.pieces(routine, &call.name, &arguments)?;
         let pieces = pieces.iter().map(|sql| {
-            let tokens = crate::sql::tokenize(sql, self.syntax).and_then(|tokens| self.expand(&tokens));
-            let tokens = tokens.map_err(|error| error.unplaced().context(format_args!("what @{} gave", call.name)))?;
+            let tokens =
+                crate::sql::tokenize(sql, self.syntax).and_then(|tokens| self.expand(&tokens));
+            let tokens = tokens.map_err(|error| {
+                error
+                    .unplaced()
+                    .context(format_args!("what @{} gave", call.name))
+            })?;
             Ok(unplaced(tokens))
         });
         let mut pieces = pieces.collect::<Result<Vec<Tokens>>>()?;
@@ -206,44 +233,73 @@ impl Expander<'_> {
     }
 
     /// The SQL that the plan stored for this call, or else what Python gives now.
-    fn pieces(&self, routine: &Routine, name: &str, arguments: &MacroArguments) -> Result<Vec<String>> {
+    fn pieces(
+        &self,
+        routine: &Routine,
+        name: &str,
+        arguments: &MacroArguments,
+    ) -> Result<Vec<String>> {
         let answer = |question: &PythonRequest| self.answer(question);
-        let is_this_call = |planned: &&Expansion| planned.arguments == *arguments && planned.holds(&answer);
+        let is_this_call =
+            |planned: &&Expansion| planned.arguments == *arguments && planned.holds(&answer);
         if let Some(planned) = routine.planned.iter().find(is_this_call) {
             return Ok(planned.pieces.clone());
         }
         let runner = routine.runner.get()?;
-        let MacroOutput { expansion, is_from_outside } = runner.expand(routine, arguments, self.syntax, &answer)?;
+        let MacroOutput {
+            expansion,
+            is_from_outside,
+        } = runner.expand(routine, arguments, self.syntax, &answer)?;
         // SQL that depends on the time cannot be stored for every interval, but what is stored shows if it is still so.
         for planned in routine.planned.iter().filter(|_| is_from_outside) {
-            let again = runner.expand(routine, &planned.arguments, self.syntax, &|question| planned.answer(question));
+            let again = runner.expand(routine, &planned.arguments, self.syntax, &|question| {
+                planned.answer(question)
+            });
             if !again.is_ok_and(|again| again.expansion.pieces == planned.pieces) {
-                let error = Error::invalid(format!("{} gives other SQL than when it was planned", routine.name));
-                return Err(error.hint("a file or a variable that it reads has changed; `vulcan plan` takes that in"));
+                let error = Error::invalid(format!(
+                    "{} gives other SQL than when it was planned",
+                    routine.name
+                ));
+                return Err(error.hint(
+                    "a file or a variable that it reads has changed; `vulcan plan` takes that in",
+                ));
             }
         }
         // What follows from a parent's columns is the parent's change, not the model's own.
-        let follows_parent = expansion.asked.iter().any(|(question, _)| matches!(question, PythonRequest::Columns(_)));
+        let follows_parent = expansion
+            .asked
+            .iter()
+            .any(|(question, _)| matches!(question, PythonRequest::Columns(_)));
         if routine.is_storable == Some(true) && (is_from_outside || !follows_parent) {
-            self.variables.note(RoutineRole::Macro.key(name), expansion.clone());
+            self.variables
+                .note(RoutineRole::Macro.key(name), expansion.clone());
         }
         Ok(expansion.pieces)
     }
 
     fn answer(&self, question: &PythonRequest) -> Result<Json> {
         match question {
-            PythonRequest::Variable(name) => Ok(json!(self.lookup(name)?.map(|tokens| as_argument(&tokens)))),
+            PythonRequest::Variable(name) => {
+                Ok(json!(self.lookup(name)?.map(|tokens| as_argument(&tokens))))
+            }
             PythonRequest::Variables(_) => Ok(json!(self.variables.names())),
             PythonRequest::Columns(table) => {
-                let parts: Vec<String> = table.split('.').map(|part| part.trim_matches('"').to_owned()).collect();
+                let parts: Vec<String> = table
+                    .split('.')
+                    .map(|part| part.trim_matches('"').to_owned())
+                    .collect();
                 match self.variables.table(&parts) {
                     MacroTable::Columns(columns) => Ok(json!(columns)),
                     MacroTable::NotYetKnown => Ok(Json::Null),
-                    MacroTable::Unknown => Err(Error::not_found(format!("{table} is no model that this query reads"))
-                        .hint("select from it, or name it in `depends_on`")),
+                    MacroTable::Unknown => Err(Error::not_found(format!(
+                        "{table} is no model that this query reads"
+                    ))
+                    .hint("select from it, or name it in `depends_on`")),
                 }
             }
-            PythonRequest::Table(_) | PythonRequest::Query(_) => Err(Error::invalid("a macro cannot run queries")),
+            PythonRequest::Table(_) | PythonRequest::Query(_) => {
+                Err(Error::invalid("a macro cannot run queries"))
+            }
         }
     }
 }

@@ -75,11 +75,14 @@ impl sqlparser::dialect::Dialect for Grammar {
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
         let precedence = match &parser.peek_token_ref().token {
-            Token::Tilde | Token::TildeAsterisk | Token::ExclamationMarkTilde | Token::ExclamationMarkTildeAsterisk => {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk => Precedence::PgOther,
+            Token::DoubleTilde | Token::DoubleTildeAsterisk => Precedence::PgOther,
+            Token::ExclamationMarkDoubleTilde | Token::ExclamationMarkDoubleTildeAsterisk => {
                 Precedence::PgOther
             }
-            Token::DoubleTilde | Token::DoubleTildeAsterisk => Precedence::PgOther,
-            Token::ExclamationMarkDoubleTilde | Token::ExclamationMarkDoubleTildeAsterisk => Precedence::PgOther,
             word if is_word(word, "isnull") => Precedence::Is,
             word if self.0.duckdb_operators && is_word(word, "glob") => Precedence::Like,
             _ => return PostgreSqlDialect {}.get_next_precedence(parser),
@@ -98,21 +101,33 @@ impl sqlparser::dialect::Dialect for Grammar {
                 parser.advance_token();
                 // A sign binds tighter than `^`, so -2 ^ 2 is 4.
                 let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
-                Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(operand) }))
+                Some(operand.map(|operand| Expr::UnaryOp {
+                    op: UnaryOperator::Minus,
+                    expr: Box::new(operand),
+                }))
             }
             word if is_word(word, "interval")
-                && !matches!(second, Token::SingleQuotedString(_) | Token::Number(..) | Token::LParen) =>
+                && !matches!(
+                    second,
+                    Token::SingleQuotedString(_) | Token::Number(..) | Token::LParen
+                ) =>
             {
                 Some(parser.parse_identifier().map(Expr::Identifier))
             }
             Token::LParen
                 if self.0.from_first && is_word(second, "from")
-                    || is_word(second, "values") && parser.peek_nth_token_ref(2).token == Token::LParen =>
+                    || is_word(second, "values")
+                        && parser.peek_nth_token_ref(2).token == Token::LParen =>
             {
                 Some(subquery(parser).map(Expr::Subquery))
             }
-            Token::LBracket if self.0.lambdas && is_comprehension(parser) => Some(comprehension(parser)),
-            word if self.0.lambdas && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
+            Token::LBracket if self.0.lambdas && is_comprehension(parser) => {
+                Some(comprehension(parser))
+            }
+            word if self.0.lambdas
+                && is_word(word, "lambda")
+                && matches!(second, Token::Word(_)) =>
+            {
                 match parser.peek_nth_token_ref(2).token {
                     Token::Colon | Token::Comma => parser.maybe_parse(lambda).transpose(),
                     _ => None,
@@ -140,21 +155,43 @@ impl Grammar {
             }
             // sqlparser would take all the rest, with any AND, as the right side.
             _ if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) => {
-                return Ok(Some(Expr::IsDistinctFrom(left(), Box::new(parser.parse_subexpr(precedence)?))));
+                return Ok(Some(Expr::IsDistinctFrom(
+                    left(),
+                    Box::new(parser.parse_subexpr(precedence)?),
+                )));
             }
-            _ if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) => {
-                return Ok(Some(Expr::IsNotDistinctFrom(left(), Box::new(parser.parse_subexpr(precedence)?))));
+            _ if parser.parse_keywords(&[
+                Keyword::IS,
+                Keyword::NOT,
+                Keyword::DISTINCT,
+                Keyword::FROM,
+            ]) =>
+            {
+                return Ok(Some(Expr::IsNotDistinctFrom(
+                    left(),
+                    Box::new(parser.parse_subexpr(precedence)?),
+                )));
             }
             _ => return self.negatable(parser, &left, precedence),
         };
         parser.advance_token();
-        Ok(Some(Expr::BinaryOp { left: left(), op, right: Box::new(parser.parse_subexpr(precedence)?) }))
+        Ok(Some(Expr::BinaryOp {
+            left: left(),
+            op,
+            right: Box::new(parser.parse_subexpr(precedence)?),
+        }))
     }
 
     /// `IN list`, `BETWEEN SYMMETRIC` and `LIKE ANY`, each with or without NOT.
-    fn negatable(&self, parser: &mut Parser, left: &dyn Fn() -> Box<Expr>, precedence: u8) -> Parsed<Option<Expr>> {
+    fn negatable(
+        &self,
+        parser: &mut Parser,
+        left: &dyn Fn() -> Box<Expr>,
+        precedence: u8,
+    ) -> Parsed<Option<Expr>> {
         let negated = is_word(&parser.peek_token_ref().token, "not");
-        let [first, second] = [0, 1].map(|ahead| parser.peek_nth_token(ahead + usize::from(negated)).token);
+        let [first, second] =
+            [0, 1].map(|ahead| parser.peek_nth_token(ahead + usize::from(negated)).token);
         let skip = |parser: &mut Parser, count: usize| {
             for _ in 0..count + usize::from(negated) {
                 parser.advance_token();
@@ -174,20 +211,34 @@ impl Grammar {
             skip(parser, 2);
             let list = parser.parse_comma_separated(Parser::parse_expr)?;
             parser.expect_token(&Token::RParen)?;
-            Expr::InList { expr: left(), list, negated: false }
+            Expr::InList {
+                expr: left(),
+                list,
+                negated: false,
+            }
         } else if is_word(&first, "between") && is_word(&second, "symmetric") {
             skip(parser, 2);
             between_symmetric(parser, left(), precedence)?
         } else if (is_word(&first, "like") || is_word(&first, "ilike"))
-            && ["any", "some", "all"].iter().any(|word| is_word(&second, word))
+            && ["any", "some", "all"]
+                .iter()
+                .any(|word| is_word(&second, word))
         {
             skip(parser, 2);
-            return quantified_like(parser, left(), like_operator(&first, negated), &second).map(Some);
+            return quantified_like(parser, left(), like_operator(&first, negated), &second)
+                .map(Some);
         } else {
             return Ok(None);
         };
         let test = Expr::Nested(Box::new(test));
-        Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }))
+        Ok(Some(if negated {
+            Expr::UnaryOp {
+                op: UnaryOperator::Not,
+                expr: Box::new(test),
+            }
+        } else {
+            test
+        }))
     }
 }
 
@@ -196,7 +247,14 @@ fn between_symmetric(parser: &mut Parser, subject: Box<Expr>, precedence: u8) ->
     let one = Box::new(parser.parse_subexpr(precedence)?);
     parser.expect_keyword_is(Keyword::AND)?;
     let other = Box::new(parser.parse_subexpr(precedence)?);
-    let between = |expr, low, high| Box::new(Expr::Between { expr, negated: false, low, high });
+    let between = |expr, low, high| {
+        Box::new(Expr::Between {
+            expr,
+            negated: false,
+            low,
+            high,
+        })
+    };
     Ok(Expr::BinaryOp {
         left: between(subject.clone(), one.clone(), other.clone()),
         op: BinaryOperator::Or,
@@ -215,12 +273,26 @@ fn like_operator(word: &Token, negated: bool) -> BinaryOperator {
 }
 
 /// Parses the patterns after `left LIKE ANY`. `quantifier` is ANY, SOME or ALL.
-fn quantified_like(parser: &mut Parser, left: Box<Expr>, compare_op: BinaryOperator, quantifier: &Token) -> Parsed {
+fn quantified_like(
+    parser: &mut Parser,
+    left: Box<Expr>,
+    compare_op: BinaryOperator,
+    quantifier: &Token,
+) -> Parsed {
     let right = Box::new(parser.parse_prefix()?);
     if is_word(quantifier, "all") {
-        Ok(Expr::AllOp { left, compare_op, right })
+        Ok(Expr::AllOp {
+            left,
+            compare_op,
+            right,
+        })
     } else {
-        Ok(Expr::AnyOp { left, compare_op, right, is_some: false })
+        Ok(Expr::AnyOp {
+            left,
+            compare_op,
+            right,
+            is_some: false,
+        })
     }
 }
 
@@ -232,7 +304,13 @@ fn subquery(parser: &mut Parser) -> Parsed<Box<Query>> {
 }
 
 fn lambda_of(names: &[Ident], body: Expr) -> Expr {
-    let params = names.iter().map(|name| LambdaFunctionParameter { name: name.clone(), data_type: None }).collect();
+    let params = names
+        .iter()
+        .map(|name| LambdaFunctionParameter {
+            name: name.clone(),
+            data_type: None,
+        })
+        .collect();
     Expr::Lambda(LambdaFunction {
         params: OneOrManyWithParens::Many(params),
         body: Box::new(body),
@@ -289,22 +367,39 @@ fn comprehension(parser: &mut Parser) -> Parsed {
             // The index counts the elements that are left out too.
             parser.expect_token(&Token::RBracket)?;
             let body = call("if", span, [test.clone(), body, Expr::value(Value::Null)]);
-            let each = |body| call("list_transform", span, [list.clone(), lambda_of(&names, body)]);
+            let each = |body| {
+                call(
+                    "list_transform",
+                    span,
+                    [list.clone(), lambda_of(&names, body)],
+                )
+            };
             return Ok(call("list_where", span, [each(body), each(test)]));
         }
         list = call("list_filter", span, [list, lambda_of(&names, test)]);
     }
     parser.expect_token(&Token::RBracket)?;
-    Ok(call("list_transform", span, [list, lambda_of(&names, body)]))
+    Ok(call(
+        "list_transform",
+        span,
+        [list, lambda_of(&names, body)],
+    ))
 }
 
 fn call(name: &str, span: Span, args: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    let args = args
+        .into_iter()
+        .map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)))
+        .collect();
     Expr::Function(Function {
         name: vec![Ident::with_span(span, name)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
         filter: None,
         null_treatment: None,
         over: None,

@@ -25,7 +25,9 @@ thread_local! {
 }
 
 pub fn too_deep() -> Error {
-    Error::invalid(format!("the SQL is nested more than {MAX_NESTING} levels deep"))
+    Error::invalid(format!(
+        "the SQL is nested more than {MAX_NESTING} levels deep"
+    ))
 }
 
 /// Checks the depth of brackets, and of the forms of a type that nest without them.
@@ -42,7 +44,9 @@ pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         in_type += usize::from(match token.token {
             Token::LBracket => *before == Token::RBracket,
-            Token::Lt => ["struct", "array", "map"].iter().any(|name| is_word(before, name)),
+            Token::Lt => ["struct", "array", "map"]
+                .iter()
+                .any(|name| is_word(before, name)),
             _ => false,
         });
         if open.max(in_type) > MAX_NESTING {
@@ -55,13 +59,23 @@ pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
 /// Checks what makes a syntax tree deep, with or without brackets, before the tree is built.
 pub fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
     if tokens.len() > FEW_TOKENS {
-        check_word_count(tokens, &["union", "except", "intersect"], MAX_SET_OPERATIONS, "set operations")?;
+        check_word_count(
+            tokens,
+            &["union", "except", "intersect"],
+            MAX_SET_OPERATIONS,
+            "set operations",
+        )?;
         check_word_count(tokens, &["join"], MAX_JOINS, "joins")?;
     }
     check_nesting(tokens)
 }
 
-fn check_word_count(tokens: &[TokenWithSpan], words: &[&str], most: usize, what: &str) -> Result<()> {
+fn check_word_count(
+    tokens: &[TokenWithSpan],
+    words: &[&str],
+    most: usize,
+    what: &str,
+) -> Result<()> {
     match tokens.iter().filter(|token| is_any(token, words)).nth(most) {
         Some(excess) => Err(too_many(most, what).at(excess.span)),
         None => Ok(()),
@@ -90,7 +104,11 @@ struct TreeLimits {
 type Excess = ControlFlow<(usize, &'static str)>;
 
 fn at_most(found: usize, most: usize, what: &'static str) -> Excess {
-    if found > most { ControlFlow::Break((most, what)) } else { ControlFlow::Continue(()) }
+    if found > most {
+        ControlFlow::Break((most, what))
+    } else {
+        ControlFlow::Continue(())
+    }
 }
 
 impl Visitor for TreeLimits {
@@ -107,12 +125,20 @@ impl Visitor for TreeLimits {
     }
 
     fn pre_visit_query(&mut self, query: &Query) -> Excess {
-        at_most(query.with.as_ref().map_or(0, |with| with.cte_tables.len()), MAX_CTES, "CTEs in one WITH")
+        at_most(
+            query.with.as_ref().map_or(0, |with| with.cte_tables.len()),
+            MAX_CTES,
+            "CTEs in one WITH",
+        )
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> Excess {
         at_most(select.from.len(), MAX_JOINS, "joins")?;
-        at_most(select.projection.len(), MAX_COLUMNS, "columns in one SELECT")
+        at_most(
+            select.projection.len(),
+            MAX_COLUMNS,
+            "columns in one SELECT",
+        )
     }
 }
 
@@ -126,7 +152,10 @@ pub fn with_bounded_tries<T>(tokens: usize, parse: impl FnOnce() -> T) -> Option
 }
 
 pub fn count_try() -> Result<(), ParserError> {
-    let left = TRIES_LEFT.get().checked_sub(1).ok_or(ParserError::RecursionLimitExceeded)?;
+    let left = TRIES_LEFT
+        .get()
+        .checked_sub(1)
+        .ok_or(ParserError::RecursionLimitExceeded)?;
     TRIES_LEFT.set(left);
     Ok(())
 }

@@ -23,7 +23,9 @@ use super::{ParserDialect, Syntax, Tokens};
 use crate::error::{Code, Error, Result};
 
 pub fn parse_query(tokens: Tokens, syntax: &'static Syntax) -> Result<Query> {
-    parse(tokens, syntax, |parser| parser.parse_query().map(|query| *query))
+    parse(tokens, syntax, |parser| {
+        parser.parse_query().map(|query| *query)
+    })
 }
 
 pub fn parse_expression(tokens: Tokens, syntax: &'static Syntax) -> Result<Expr> {
@@ -66,10 +68,14 @@ fn parse_respelled<T: Visit>(
 ) -> Result<T> {
     // The outer error says that the parser had to be stopped.
     let attempt = |grammar: &dyn sqlparser::dialect::Dialect| -> Result<Result<T, ParserError>> {
-        let mut parser =
-            Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(tokens, syntax));
+        let mut parser = Parser::new(grammar)
+            .with_recursion_limit(MAX_NESTING)
+            .with_tokens_with_locations(respell(tokens, syntax));
         let parsed = with_bounded_tries(tokens.len(), || rule(&mut parser)).ok_or_else(|| {
-            Error::new(Code::Syntax, "syntax error, inside calls that are nested too deeply to tell where")
+            Error::new(
+                Code::Syntax,
+                "syntax error, inside calls that are nested too deeply to tell where",
+            )
         })?;
         Ok(parsed.and_then(|parsed| {
             expect_end(&mut parser)?;
@@ -104,19 +110,25 @@ fn refuse_frame_exclusion(tokens: &[TokenWithSpan]) -> Result<()> {
             && is_any(&words[2], &["current", "group", "ties", "no"])
     };
     match tokens.windows(3).find(is_exclusion) {
-        Some(words) => {
-            Err(Error::invalid("EXCLUDE in a frame in the datafusion dialect is not supported").at(words[1].span))
-        }
+        Some(words) => Err(Error::invalid(
+            "EXCLUDE in a frame in the datafusion dialect is not supported",
+        )
+        .at(words[1].span)),
         None => Ok(()),
     }
 }
 
 /// Refuses a statement of another kind. A misspelt first word is left to the parser.
 pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
-    let Some(Token::Word(first)) = tokens.first().map(|first| &first.token) else { return Ok(()) };
+    let Some(Token::Word(first)) = tokens.first().map(|first| &first.token) else {
+        return Ok(());
+    };
     let verb = first.value.to_uppercase();
     if first.keyword == Keyword::NoKeyword && verb != "SUMMARIZE"
-        || ["SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT"].contains(&&*verb)
+        || [
+            "SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT",
+        ]
+        .contains(&&*verb)
     {
         return Ok(());
     }
@@ -136,14 +148,19 @@ fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> Error {
     };
     let placed = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
         let (line, column) = place.split_once(", Column: ")?;
-        Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
+        Some((
+            text,
+            Location::new(line.parse().ok()?, column.parse().ok()?),
+        ))
     });
     let (text, place) = placed.unwrap_or((&message, Location::empty()));
     if let Some(refusal) = refusal(tokens, place) {
         return refusal;
     }
-    let text =
-        text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
+    let text = text
+        .replacen("Expected: ", "expected ", 1)
+        .replace("found: EOF", "found nothing")
+        .replace("found: ", "found ");
     let error = Error::new(Code::Syntax, format!("syntax error: {text}")).at(place.span_to(place));
     if text.ends_with("found {") {
         error.hint("Jinja must stand between JINJA_QUERY_BEGIN; and JINJA_END;")

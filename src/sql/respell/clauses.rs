@@ -11,7 +11,11 @@ use crate::sql::{Syntax, Tokens};
 const AFTER_FROM: [&str; 5] = ["where", "group", "having", "window", "qualify"];
 
 pub fn respell_clauses(tokens: Tokens, syntax: &'static Syntax) -> Tokens {
-    let mut clauses = ClauseRespeller { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), syntax };
+    let mut clauses = ClauseRespeller {
+        out: Vec::with_capacity(tokens.len()),
+        starts: Vec::new(),
+        syntax,
+    };
     let mut rest = &tokens[..];
     while let Some(first) = rest.first() {
         if let Some(used) = clauses.respell(rest) {
@@ -32,7 +36,10 @@ struct ClauseRespeller {
 }
 
 pub(super) fn placed(tokens: impl IntoIterator<Item = Token>, span: Span) -> Tokens {
-    tokens.into_iter().map(|token| TokenWithSpan::new(token, span)).collect()
+    tokens
+        .into_iter()
+        .map(|token| TokenWithSpan::new(token, span))
+        .collect()
 }
 
 fn quoted_name(text: &str) -> Token {
@@ -41,7 +48,12 @@ fn quoted_name(text: &str) -> Token {
 
 pub(super) fn call(function: &str, args: &[Tokens], span: Span) -> Tokens {
     let args = args.join(&TokenWithSpan::new(Token::Comma, span));
-    [placed([quoted_name(function), Token::LParen], span), args, placed([Token::RParen], span)].concat()
+    [
+        placed([quoted_name(function), Token::LParen], span),
+        args,
+        placed([Token::RParen], span),
+    ]
+    .concat()
 }
 
 /// What is inside the parentheses that the tokens start with, and what follows them.
@@ -70,7 +82,12 @@ impl ClauseRespeller {
     }
 
     /// Writes `tokens` in the place of the first `count` of `rest`, and returns that count.
-    fn replace(&mut self, rest: TokenSlice, count: usize, tokens: impl IntoIterator<Item = Token>) -> Option<usize> {
+    fn replace(
+        &mut self,
+        rest: TokenSlice,
+        count: usize,
+        tokens: impl IntoIterator<Item = Token>,
+    ) -> Option<usize> {
         self.out.extend(placed(tokens, rest[0].span));
         Some(count)
     }
@@ -78,13 +95,21 @@ impl ClauseRespeller {
     /// Respells the clause that `rest` starts with, if there is one. Returns how many tokens it has taken, as the
     /// methods for the single clauses do.
     fn respell(&mut self, rest: TokenSlice) -> Option<usize> {
-        let Syntax { column_selectors, nested_values, from_first, query_samples, .. } = *self.syntax;
+        let Syntax {
+            column_selectors,
+            nested_values,
+            from_first,
+            query_samples,
+            ..
+        } = *self.syntax;
         let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
         let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
         let follows = |words: &[&str]| words.iter().any(|word| is_word(before, word));
         let starts_item = matches!(before, Token::LParen | Token::LBracket | Token::Comma);
         match (&rest[0].token, second) {
-            (Token::Mul, _) if column_selectors && *before == Token::Period => self.star_with_test(rest),
+            (Token::Mul, _) if column_selectors && *before == Token::Period => {
+                self.star_with_test(rest)
+            }
             // Here any word is a name.
             _ if *before == Token::Period || follows(&["as"]) => None,
             (table, Token::Word(_)) if is_word(table, "table") => {
@@ -93,36 +118,57 @@ impl ClauseRespeller {
                 if !starts_query {
                     return None;
                 }
-                self.replace(rest, 1, [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")])
+                self.replace(
+                    rest,
+                    1,
+                    [
+                        Token::make_keyword("SELECT"),
+                        Token::Mul,
+                        Token::make_keyword("FROM"),
+                    ],
+                )
             }
             (exclude, _) if is_word(exclude, "exclude") => self.frame_exclusion(rest),
             (sample, _) if is_word(sample, "tablesample") => self.table_sample(rest),
             (Token::Sharp, Token::Number(position, _)) if column_selectors => {
                 self.replace(rest, 2, [quoted_name(&format!("{POSITION}{position}"))])
             }
-            (Token::Mul, columns) if column_selectors && is_word(columns, "columns") && starts_item => {
+            (Token::Mul, columns)
+                if column_selectors && is_word(columns, "columns") && starts_item =>
+            {
                 self.replace(rest, 2, [quoted_name(UNPACKED_COLUMNS)])
             }
-            (Token::Minus, Token::Colon) if nested_values && *before == Token::Colon => {
-                self.replace(rest, 2, [Token::Number(i32::MAX.to_string(), false), Token::Colon])
+            (Token::Minus, Token::Colon) if nested_values && *before == Token::Colon => self
+                .replace(
+                    rest,
+                    2,
+                    [Token::Number(i32::MAX.to_string(), false), Token::Colon],
+                ),
+            (Token::Mul, _)
+                if column_selectors && (starts_item || follows(&["select", "distinct", "by"])) =>
+            {
+                self.star_with_test(rest)
+                    .or_else(|| self.star_as_key(&rest[0]))
             }
-            (Token::Mul, _) if column_selectors && (starts_item || follows(&["select", "distinct", "by"])) => {
-                self.star_with_test(rest).or_else(|| self.star_as_key(&rest[0]))
-            }
-            (values, Token::LParen) if from_first && is_word(values, "values") && follows(&["from", "join"]) => {
+            (values, Token::LParen)
+                if from_first && is_word(values, "values") && follows(&["from", "join"]) =>
+            {
                 self.bare_values(rest)
             }
             _ if query_samples && has_words(rest, "using sample") => self.using_sample(rest),
             (limit, _) if query_samples && is_word(limit, "limit") => self.percent_limit(rest),
-            (rename, Token::LParen) if column_selectors && is_word(rename, "rename") => self.renames(rest),
+            (rename, Token::LParen) if column_selectors && is_word(rename, "rename") => {
+                self.renames(rest)
+            }
             _ => None,
         }
     }
 
     /// `EXCLUDE TIES` and the like at the end of a frame, as a marker at the start of its window.
     fn frame_exclusion(&mut self, rest: TokenSlice) -> Option<usize> {
-        let what =
-            ["current row", "group", "ties", "no others"].into_iter().find(|words| has_words(&rest[1..], words))?;
+        let what = ["current row", "group", "ties", "no others"]
+            .into_iter()
+            .find(|words| has_words(&rest[1..], words))?;
         let length = 1 + what.split(' ').count();
         let start = *self.starts.last()?;
         let ends_frame = is_any(self.out.last()?, &["row", "preceding", "following"]);
@@ -137,7 +183,8 @@ impl ClauseRespeller {
             quoted_name(&with_exclusion(what, base.as_deref().unwrap_or_default())),
             self.out[start].span,
         );
-        self.out.splice(start..start + usize::from(base.is_some()), [marker]);
+        self.out
+            .splice(start..start + usize::from(base.is_some()), [marker]);
         Some(length)
     }
 
@@ -146,7 +193,14 @@ impl ClauseRespeller {
         let (sample, after) = SampleClause::split(&rest[1..])?;
         let sample = sample.as_call(self.syntax.sample_unit, span)?;
         self.out.push(rest[0].clone());
-        self.out.extend([placed([Token::LParen], span), sample, placed([Token::RParen], span)].concat());
+        self.out.extend(
+            [
+                placed([Token::LParen], span),
+                sample,
+                placed([Token::RParen], span),
+            ]
+            .concat(),
+        );
         Some(rest.len() - after.len())
     }
 
@@ -164,8 +218,12 @@ impl ClauseRespeller {
                 continue;
             }
             if is_word(&token.token, "from") {
-                self.out
-                    .splice(end_of_from..end_of_from, placed([Token::Comma], rest[0].span).into_iter().chain(sample));
+                self.out.splice(
+                    end_of_from..end_of_from,
+                    placed([Token::Comma], rest[0].span)
+                        .into_iter()
+                        .chain(sample),
+                );
                 return Some(rest.len() - after.len());
             }
             if is_any(token, &AFTER_FROM) || is_word(&token.token, "select") {
@@ -182,7 +240,8 @@ impl ClauseRespeller {
             depth += nesting(&token.token);
             depth < 0
                 || depth == 0
-                    && (token.token == Token::SemiColon || is_any(token, &["offset", "union", "except", "intersect"]))
+                    && (token.token == Token::SemiColon
+                        || is_any(token, &["offset", "union", "except", "intersect"]))
         });
         let end = end.unwrap_or(rest.len());
         let share = without_percent(&rest[1..end])?;
@@ -190,28 +249,60 @@ impl ClauseRespeller {
             return None;
         }
         self.out.push(rest[0].clone());
-        self.out.extend(call(PERCENT, &[share.to_vec()], rest[0].span));
+        self.out
+            .extend(call(PERCENT, &[share.to_vec()], rest[0].span));
         Some(end)
     }
 
     /// `* LIKE 'a%'`, also after `t.` or `EXCLUDE (...)`, as the COLUMNS that it stands for.
     fn star_with_test(&mut self, rest: TokenSlice) -> Option<usize> {
         let span = rest[0].span;
-        let after_star = if has_words(&rest[1..], "exclude") { parenthesized(&rest[2..])?.1 } else { &rest[1..] };
-        let tests = ["like", "ilike", "glob", "similar to", "not like", "not ilike", "not similar to"];
-        let operator = tests.into_iter().find(|words| has_words(after_star, words))?;
+        let after_star = if has_words(&rest[1..], "exclude") {
+            parenthesized(&rest[2..])?.1
+        } else {
+            &rest[1..]
+        };
+        let tests = [
+            "like",
+            "ilike",
+            "glob",
+            "similar to",
+            "not like",
+            "not ilike",
+            "not similar to",
+        ];
+        let operator = tests
+            .into_iter()
+            .find(|words| has_words(after_star, words))?;
         let end = 1 + operator.split(' ').count();
-        let escape = if has_words(after_star.get(end..)?, "escape") { 2 } else { 0 };
+        let escape = if has_words(after_star.get(end..)?, "escape") {
+            2
+        } else {
+            0
+        };
         let test = after_star.get(..end + escape)?;
 
-        let qualifiers = self.out.rchunks_exact(2).take_while(|pair| pair[1].token == Token::Period).count();
+        let qualifiers = self
+            .out
+            .rchunks_exact(2)
+            .take_while(|pair| pair[1].token == Token::Period)
+            .count();
         let qualifier = self.out.split_off(self.out.len() - 2 * qualifiers);
         let star = &rest[..rest.len() - after_star.len()];
         let lambda = placed(
-            [Token::make_word("lambda", None), quoted_name("column"), Token::Colon, quoted_name("column")],
+            [
+                Token::make_word("lambda", None),
+                quoted_name("column"),
+                Token::Colon,
+                quoted_name("column"),
+            ],
             span,
         );
-        self.out.extend(call("columns", &[[&qualifier, star].concat(), [&lambda, test].concat()], span));
+        self.out.extend(call(
+            "columns",
+            &[[&qualifier, star].concat(), [&lambda, test].concat()],
+            span,
+        ));
         Some(star.len() + test.len())
     }
 
@@ -220,7 +311,8 @@ impl ClauseRespeller {
         if !is_word(&self.out.last()?.token, "by") {
             return None;
         }
-        self.out.extend(call("columns", &[vec![star.clone()]], star.span));
+        self.out
+            .extend(call("columns", &[vec![star.clone()]], star.span));
         Some(1)
     }
 
@@ -236,7 +328,8 @@ impl ClauseRespeller {
         }
         let values = &rest[..rest.len() - after.len()];
         self.out.extend(placed([Token::LParen], rest[0].span));
-        self.out.extend(respell_clauses(values.to_vec(), self.syntax));
+        self.out
+            .extend(respell_clauses(values.to_vec(), self.syntax));
         self.out.extend(placed([Token::RParen], rest[0].span));
         Some(values.len())
     }
@@ -260,7 +353,8 @@ impl ClauseRespeller {
             items.push([placed([old], item[0].span), new.to_vec()].concat());
         }
         self.out.push(rest[0].clone());
-        self.out.extend(call("", &items, rest[0].span).into_iter().skip(1));
+        self.out
+            .extend(call("", &items, rest[0].span).into_iter().skip(1));
         Some(rest.len() - after.len())
     }
 }

@@ -16,8 +16,8 @@ const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_appl
 const FOREIGN_KEYWORDS: [Keyword; 19] = {
     use Keyword::*;
     [
-        APPLY, CLUSTER, CONNECT, DISTRIBUTE, DIV, GLOBAL, MATCH, MEMBER, MINUS, OPEN, OPERATOR, OUTPUT, PREWHERE,
-        REGEXP, RLIKE, SETTINGS, SORT, TOP, XOR,
+        APPLY, CLUSTER, CONNECT, DISTRIBUTE, DIV, GLOBAL, MATCH, MEMBER, MINUS, OPEN, OPERATOR,
+        OUTPUT, PREWHERE, REGEXP, RLIKE, SETTINGS, SORT, TOP, XOR,
     ]
 };
 
@@ -56,7 +56,12 @@ struct Respeller<'a> {
 
 #[recursive::recursive]
 pub fn respell(tokens: &[TokenWithSpan], syntax: &'static Syntax) -> Tokens {
-    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), brackets: Vec::new(), syntax };
+    let mut respeller = Respeller {
+        rest: tokens,
+        out: Vec::with_capacity(tokens.len()),
+        brackets: Vec::new(),
+        syntax,
+    };
     while !respeller.rest.is_empty() {
         respeller.step();
     }
@@ -65,17 +70,26 @@ pub fn respell(tokens: &[TokenWithSpan], syntax: &'static Syntax) -> Tokens {
 
 impl Respeller<'_> {
     fn ahead(&self, count: usize) -> &Token {
-        self.rest.get(count).map_or(&Token::EOF, |token| &token.token)
+        self.rest
+            .get(count)
+            .map_or(&Token::EOF, |token| &token.token)
     }
 
     fn behind(&self, count: usize) -> &Token {
-        self.out.iter().nth_back(count).map_or(&Token::EOF, |token| &token.token)
+        self.out
+            .iter()
+            .nth_back(count)
+            .map_or(&Token::EOF, |token| &token.token)
     }
 
     /// Puts `tokens` in the place of the next `count`.
     fn replace(&mut self, count: usize, tokens: impl IntoIterator<Item = Token>) {
         let span = self.rest[0].span;
-        self.out.extend(tokens.into_iter().map(|token| TokenWithSpan::new(token, span)));
+        self.out.extend(
+            tokens
+                .into_iter()
+                .map(|token| TokenWithSpan::new(token, span)),
+        );
         self.rest = &self.rest[count..];
     }
 
@@ -93,15 +107,18 @@ impl Respeller<'_> {
         if syntax.lambdas && starts_argument && bracket.is_some_and(takes_lambda) && self.lambda() {
             return;
         }
-        let reads_file = self
-            .brackets
-            .last()
-            .is_some_and(|bracket| bracket.function.starts_with("read_") || bracket.function == "parquet_scan");
+        let reads_file = self.brackets.last().is_some_and(|bracket| {
+            bracket.function.starts_with("read_") || bracket.function == "parquet_scan"
+        });
         match (self.ahead(0), self.ahead(1)) {
-            (Token::LParen, Token::RParen) if syntax.nested_values && self.is_after_type() => self.replace(2, []),
+            (Token::LParen, Token::RParen) if syntax.nested_values && self.is_after_type() => {
+                self.replace(2, [])
+            }
             (Token::LParen | Token::LBracket | Token::LBrace, _) => self.open(),
             (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.brackets.pop() {
-                Some(OpenBracket { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
+                Some(OpenBracket {
+                    is_map_type: true, ..
+                }) => self.replace(1, [Token::Gt]),
                 _ => self.keep(1),
             },
             (Token::Comma, _) => {
@@ -112,22 +129,38 @@ impl Respeller<'_> {
             }
             // Anywhere else, `a = 1` in a call is a comparison.
             (Token::Eq, _)
-                if reads_file && matches!((self.behind(1), self.behind(0)), (Token::Comma, Token::Word(_))) =>
+                if reads_file
+                    && matches!(
+                        (self.behind(1), self.behind(0)),
+                        (Token::Comma, Token::Word(_))
+                    ) =>
             {
                 self.replace(1, [Token::Assignment]);
             }
-            (Token::Mul, Token::Mul) if syntax.duckdb_operators && touching => self.replace(2, [Token::Caret]),
+            (Token::Mul, Token::Mul) if syntax.duckdb_operators && touching => {
+                self.replace(2, [Token::Caret])
+            }
             (Token::EscapedStringLiteral(text), _) if syntax.duckdb_literals => {
                 self.replace(1, [Token::SingleQuotedString(text.clone())])
             }
-            (Token::Placeholder(mark), next) if syntax.question_mark_operators && mark == "?" => match next {
-                Token::Pipe if touching => self.replace(2, [Token::QuestionPipe]),
-                Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
-                _ => self.replace(1, [Token::Question]),
-            },
+            (Token::Placeholder(mark), next) if syntax.question_mark_operators && mark == "?" => {
+                match next {
+                    Token::Pipe if touching => self.replace(2, [Token::QuestionPipe]),
+                    Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
+                    _ => self.replace(1, [Token::Question]),
+                }
+            }
             // `x.trim()` has none of the grammar of `trim(...)`.
-            (Token::Word(word), Token::LParen) if syntax.method_calls && *self.behind(0) == Token::Period => {
-                self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
+            (Token::Word(word), Token::LParen)
+                if syntax.method_calls && *self.behind(0) == Token::Period =>
+            {
+                self.replace(
+                    1,
+                    [Token::Word(Word {
+                        keyword: Keyword::NoKeyword,
+                        ..word.clone()
+                    })],
+                );
             }
             // The parser would take these for ODBC's literals.
             (Token::Word(key), Token::Colon)
@@ -146,11 +179,15 @@ impl Respeller<'_> {
                 self.replace(1, [Token::make_keyword(unit)]);
             }
             (word, Token::LParen)
-                if syntax.nested_values && is_word(word, "row") && self.is_type_after(self.behind(0)) =>
+                if syntax.nested_values
+                    && is_word(word, "row")
+                    && self.is_type_after(self.behind(0)) =>
             {
                 self.replace(1, [Token::make_keyword("STRUCT")]);
             }
-            (word, next) if syntax.asof_joins && is_word(word, "positional") && is_word(next, "join") => {
+            (word, next)
+                if syntax.asof_joins && is_word(word, "positional") && is_word(next, "join") =>
+            {
                 // It would be taken for an alias.
                 self.keep(1);
                 self.replace(0, [Token::Period]);
@@ -169,7 +206,13 @@ impl Respeller<'_> {
                     && (FOREIGN_KEYWORDS.contains(&word.keyword)
                         || word.keyword == Keyword::VIEW && *self.behind(0) == Token::Comma) =>
             {
-                self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
+                self.replace(
+                    1,
+                    [Token::Word(Word {
+                        keyword: Keyword::NoKeyword,
+                        ..word.clone()
+                    })],
+                );
             }
             // DuckDB itself refuses this, but SQLMesh takes it, so projects have it.
             (word, Token::LParen)
@@ -181,27 +224,45 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::make_keyword("EXCLUDE")]);
             }
-            (word, next) if syntax.standard_clauses && is_word(word, "array") && self.is_after_type() => match next {
-                Token::LBracket => self.replace(1, []),
-                _ => self.replace(1, [Token::LBracket, Token::RBracket]),
-            },
+            (word, next)
+                if syntax.standard_clauses && is_word(word, "array") && self.is_after_type() =>
+            {
+                match next {
+                    Token::LBracket => self.replace(1, []),
+                    _ => self.replace(1, [Token::LBracket, Token::RBracket]),
+                }
+            }
             (word, Token::SingleQuotedString(_))
                 if syntax.duckdb_literals
                     && let Some(digits) = timestamp_digits(word) =>
             {
                 let digits = Token::Number(digits.to_owned(), false);
-                self.replace(1, [Token::make_keyword("TIMESTAMP"), Token::LParen, digits, Token::RParen]);
+                self.replace(
+                    1,
+                    [
+                        Token::make_keyword("TIMESTAMP"),
+                        Token::LParen,
+                        digits,
+                        Token::RParen,
+                    ],
+                );
             }
             // A hint that changes no result.
             (word, Token::LParen) if syntax.materialized_hints && is_word(word, "materialized") => {
                 self.out.pop_if(|before| is_word(&before.token, "not"));
                 self.replace(1, []);
             }
-            (Token::Word(_), Token::Colon) if syntax.prefix_aliases && self.starts_select_item() => self.prefix_alias(),
+            (Token::Word(_), Token::Colon)
+                if syntax.prefix_aliases && self.starts_select_item() =>
+            {
+                self.prefix_alias()
+            }
             (side, from)
                 if syntax.standard_clauses
                     && is_word(from, "from")
-                    && ["both", "leading", "trailing"].iter().any(|word| is_word(side, word)) =>
+                    && ["both", "leading", "trailing"]
+                        .iter()
+                        .any(|word| is_word(side, word)) =>
             {
                 self.keep(1);
                 self.replace(0, [Token::SingleQuotedString(" ".to_owned())]);
@@ -215,17 +276,30 @@ impl Respeller<'_> {
     }
 
     fn starts_cast(&self, token: &Token) -> bool {
-        let in_cast = self.brackets.last().is_some_and(|bracket| bracket.function.ends_with("cast"));
+        let in_cast = self
+            .brackets
+            .last()
+            .is_some_and(|bracket| bracket.function.ends_with("cast"));
         *token == Token::DoubleColon || in_cast && is_word(token, "as")
     }
 
     /// Whether the type of a cast ends here, as `INT`, `DOUBLE PRECISION` or `DECIMAL(4, 2)`.
     fn is_after_type(&self) -> bool {
-        let is_size = |token: &Token| matches!(token, Token::Number(..) | Token::Comma | Token::LParen | Token::RParen);
-        let is_suffix =
-            |token| ["precision", "varying", "with", "without", "time", "zone"].iter().any(|word| is_word(token, word));
+        let is_size = |token: &Token| {
+            matches!(
+                token,
+                Token::Number(..) | Token::Comma | Token::LParen | Token::RParen
+            )
+        };
+        let is_suffix = |token| {
+            ["precision", "varying", "with", "without", "time", "zone"]
+                .iter()
+                .any(|word| is_word(token, word))
+        };
         let mut name = match self.behind(0) {
-            Token::RParen => (0..5).take_while(|distance| is_size(self.behind(*distance))).count(),
+            Token::RParen => (0..5)
+                .take_while(|distance| is_size(self.behind(*distance)))
+                .count(),
             _ => 0,
         };
         while is_suffix(self.behind(name))
@@ -266,12 +340,23 @@ impl Respeller<'_> {
     /// Whether the nearest clause before here, at this depth, is a select list, and a new item of it starts.
     fn starts_select_item(&self) -> bool {
         let mut depth = 0;
-        let clause = self.out.iter().rev().map(|token| &token.token).find(|token| {
-            depth -= nesting(token);
-            depth < 0 || depth == 0 && AFTER_SELECT_LIST.iter().chain(&["select"]).any(|word| is_word(token, word))
-        });
-        let starts_item =
-            *self.behind(0) == Token::Comma || is_word(self.behind(0), "select") || is_word(self.behind(0), "distinct");
+        let clause = self
+            .out
+            .iter()
+            .rev()
+            .map(|token| &token.token)
+            .find(|token| {
+                depth -= nesting(token);
+                depth < 0
+                    || depth == 0
+                        && AFTER_SELECT_LIST
+                            .iter()
+                            .chain(&["select"])
+                            .any(|word| is_word(token, word))
+            });
+        let starts_item = *self.behind(0) == Token::Comma
+            || is_word(self.behind(0), "select")
+            || is_word(self.behind(0), "distinct");
         starts_item && clause.is_some_and(|clause| is_word(clause, "select"))
     }
 
@@ -283,12 +368,17 @@ impl Respeller<'_> {
         let length = value.iter().position(|token| {
             depth += nesting(&token.token);
             let ends = matches!(token.token, Token::Comma | Token::SemiColon)
-                || AFTER_SELECT_LIST.iter().any(|word| is_word(&token.token, word));
+                || AFTER_SELECT_LIST
+                    .iter()
+                    .any(|word| is_word(&token.token, word));
             depth < 0 || depth == 0 && ends
         });
         let (value, rest) = value.split_at(length.unwrap_or(value.len()));
         self.out.extend(respell(value, self.syntax));
-        self.out.extend([TokenWithSpan::new(Token::make_keyword("AS"), name.span), name]);
+        self.out.extend([
+            TokenWithSpan::new(Token::make_keyword("AS"), name.span),
+            name,
+        ]);
         self.rest = rest;
     }
 
@@ -297,7 +387,10 @@ impl Respeller<'_> {
         let wrapped = usize::from(*self.ahead(0) == Token::LParen);
         let names = match wrapped {
             0 => usize::from(matches!(self.ahead(0), Token::Word(_))),
-            _ => self.rest[1..].iter().take_while(|token| matches!(token.token, Token::Word(_) | Token::Comma)).count(),
+            _ => self.rest[1..]
+                .iter()
+                .take_while(|token| matches!(token.token, Token::Word(_) | Token::Comma))
+                .count(),
         };
         if names == 0 || *self.ahead(names + 2 * wrapped) != Token::Arrow {
             return false;
@@ -310,16 +403,35 @@ impl Respeller<'_> {
 }
 
 fn singular_unit(word: &Token) -> Option<&'static str> {
-    let units = [("quarters", "QUARTER"), ("decades", "DECADE"), ("centuries", "CENTURY"), ("millennia", "MILLENNIUM")];
-    units.into_iter().find(|(plural, _)| is_word(word, plural)).map(|(_, unit)| unit)
+    let units = [
+        ("quarters", "QUARTER"),
+        ("decades", "DECADE"),
+        ("centuries", "CENTURY"),
+        ("millennia", "MILLENNIUM"),
+    ];
+    units
+        .into_iter()
+        .find(|(plural, _)| is_word(word, plural))
+        .map(|(_, unit)| unit)
 }
 
 fn timestamp_digits(word: &Token) -> Option<&'static str> {
-    let types = [("timestamp_s", "0"), ("timestamp_ms", "3"), ("timestamp_us", "6"), ("timestamp_ns", "9")];
-    types.into_iter().find(|(name, _)| is_word(word, name)).map(|(_, digits)| digits)
+    let types = [
+        ("timestamp_s", "0"),
+        ("timestamp_ms", "3"),
+        ("timestamp_us", "6"),
+        ("timestamp_ns", "9"),
+    ];
+    types
+        .into_iter()
+        .find(|(name, _)| is_word(word, name))
+        .map(|(_, digits)| digits)
 }
 
 fn takes_lambda(bracket: &OpenBracket) -> bool {
     ["columns", super::markers::UNPACKED_COLUMNS].contains(&&*bracket.function)
-        || bracket.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == bracket.function)
+        || bracket.argument == 1
+            && TAKE_LAMBDAS
+                .split_ascii_whitespace()
+                .any(|name| name == bracket.function)
 }

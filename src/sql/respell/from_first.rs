@@ -29,11 +29,20 @@ pub fn add_select_lists(tokens: Tokens) -> Tokens {
             _ if is_field => {}
             _ if is_one_of(&["select"]) => progress = QueryProgress::Selected,
             _ if is_one_of(&SET_OPERATORS) => progress = QueryProgress::Start,
-            _ if progress == QueryProgress::Start && is_one_of(&["from"]) && !ends_a_comparison(&out) => {
+            _ if progress == QueryProgress::Start
+                && is_one_of(&["from"])
+                && !ends_a_comparison(&out) =>
+            {
                 progress = QueryProgress::From
             }
-            _ if progress == QueryProgress::From && is_one_of(&CLAUSES) && !follows_within(&out) => {
-                out.extend([Token::make_keyword("SELECT"), Token::Mul].map(|new| TokenWithSpan::new(new, token.span)));
+            _ if progress == QueryProgress::From
+                && is_one_of(&CLAUSES)
+                && !follows_within(&out) =>
+            {
+                out.extend(
+                    [Token::make_keyword("SELECT"), Token::Mul]
+                        .map(|new| TokenWithSpan::new(new, token.span)),
+                );
                 progress = QueryProgress::Selected;
             }
             _ => {}
@@ -50,5 +59,7 @@ fn ends_a_comparison(before: &[TokenWithSpan]) -> bool {
 
 /// As in `WITHIN GROUP`.
 fn follows_within(before: &[TokenWithSpan]) -> bool {
-    before.last().is_some_and(|last| is_word(&last.token, "within"))
+    before
+        .last()
+        .is_some_and(|last| is_word(&last.token, "within"))
 }

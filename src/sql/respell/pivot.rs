@@ -12,7 +12,8 @@ use crate::sql::token_runs::{TokenSlice, is_any, is_word, split};
 pub fn respell_pivots(mut tokens: Tokens) -> Result<Tokens> {
     // From the back, so that a statement inside another is done first.
     for start in (0..tokens.len()).rev() {
-        let starts_query = start == 0 || matches!(tokens[start - 1].token, Token::LParen | Token::RParen);
+        let starts_query =
+            start == 0 || matches!(tokens[start - 1].token, Token::LParen | Token::RParen);
         if !starts_query || !is_any(&tokens[start], &["pivot", "unpivot"]) {
             continue;
         }
@@ -40,15 +41,25 @@ fn as_select(statement: TokenSlice) -> Result<Option<Tokens>> {
     };
     let (columns, rest) = until(rest, &["using", "group", "into"]);
     let writer = ClauseWriter { span: keyword.span };
-    let inside = if is_pivot { writer.pivot(columns, rest)? } else { writer.unpivot(columns, rest)? };
+    let inside = if is_pivot {
+        writer.pivot(columns, rest)?
+    } else {
+        writer.unpivot(columns, rest)?
+    };
     let clause = [vec![keyword.clone()], writer.in_parentheses(&inside)].concat();
-    Ok(Some([writer.words("SELECT * FROM"), source.to_vec(), clause].concat()))
+    Ok(Some(
+        [writer.words("SELECT * FROM"), source.to_vec(), clause].concat(),
+    ))
 }
 
 /// Whether the tokens start a table's name, a path or a subquery.
 fn is_source(tokens: TokenSlice) -> bool {
-    matches!(tokens.first().map(|first| &first.token), Some(Token::Word(_) | Token::SingleQuotedString(_)))
-        || tokens.get(1).is_some_and(|second| is_any(second, &["select", "from", "with", "values"]))
+    matches!(
+        tokens.first().map(|first| &first.token),
+        Some(Token::Word(_) | Token::SingleQuotedString(_))
+    ) || tokens
+        .get(1)
+        .is_some_and(|second| is_any(second, &["select", "from", "with", "values"]))
 }
 
 /// Writes the inside of the clause. The tokens that it adds have the place of the statement's keyword.
@@ -77,10 +88,18 @@ impl ClauseWriter {
     /// An item after USING, inside the marker `PIVOT_TOTAL` and before its alias.
     fn aggregate(&self, item: TokenSlice) -> Tokens {
         let (value, alias) = until(item, &["as"]);
-        let has_bare_alias =
-            matches!(value, [.., close, name] if close.token == Token::RParen && matches!(name.token, Token::Word(_)));
-        let (value, alias) = if has_bare_alias { item.split_at(value.len() - 1) } else { (value, alias) };
-        [self.marker(PIVOT_TOTAL), self.in_parentheses(value), alias.to_vec()].concat()
+        let has_bare_alias = matches!(value, [.., close, name] if close.token == Token::RParen && matches!(name.token, Token::Word(_)));
+        let (value, alias) = if has_bare_alias {
+            item.split_at(value.len() - 1)
+        } else {
+            (value, alias)
+        };
+        [
+            self.marker(PIVOT_TOTAL),
+            self.in_parentheses(value),
+            alias.to_vec(),
+        ]
+        .concat()
     }
 
     fn pivot_columns(&self, columns: TokenSlice) -> Tokens {
@@ -94,9 +113,22 @@ impl ClauseWriter {
         }
         let mut tokens = Vec::new();
         for item in items {
-            tokens.extend([self.words(","), self.marker(PIVOT_ON), self.in_parentheses(item)].concat());
+            tokens.extend(
+                [
+                    self.words(","),
+                    self.marker(PIVOT_ON),
+                    self.in_parentheses(item),
+                ]
+                .concat(),
+            );
         }
-        [tokens, self.words("FOR"), self.marker(PIVOT_ON), self.words("IN ( NULL )")].concat()
+        [
+            tokens,
+            self.words("FOR"),
+            self.marker(PIVOT_ON),
+            self.words("IN ( NULL )"),
+        ]
+        .concat()
     }
 
     /// `columns` are those after ON, and `rest` is `INTO NAME name VALUE value`, or nothing.
@@ -108,17 +140,33 @@ impl ClauseWriter {
             Some((name, value)) => (name.to_vec(), value.to_vec()),
             None if rest.is_empty() => (self.words("name"), self.words("value")),
             None => {
-                let error = Error::new(Code::Syntax, "syntax error: expected INTO NAME column VALUE column");
+                let error = Error::new(
+                    Code::Syntax,
+                    "syntax error: expected INTO NAME column VALUE column",
+                );
                 return Err(error.at(rest[0].span));
             }
         };
-        let columns = self.list(split(columns, &Token::Comma).into_iter().map(|item| self.unpivot_column(item)));
-        Ok([value, self.words("FOR"), name, self.words("IN"), self.in_parentheses(&columns)].concat())
+        let columns = self.list(
+            split(columns, &Token::Comma)
+                .into_iter()
+                .map(|item| self.unpivot_column(item)),
+        );
+        Ok([
+            value,
+            self.words("FOR"),
+            name,
+            self.words("IN"),
+            self.in_parentheses(&columns),
+        ]
+        .concat())
     }
 
     fn unpivot_column(&self, item: TokenSlice) -> Tokens {
         match item {
-            [star, ..] if star.token == Token::Mul => [self.words("columns"), self.in_parentheses(item)].concat(),
+            [star, ..] if star.token == Token::Mul => {
+                [self.words("columns"), self.in_parentheses(item)].concat()
+            }
             [column, alias] if matches!(column.token, Token::Word(_)) => {
                 [vec![column.clone()], self.words("AS"), vec![alias.clone()]].concat()
             }
@@ -135,11 +183,16 @@ impl ClauseWriter {
             "," => Token::Comma,
             word => Token::make_word(word, None),
         };
-        text.split(' ').map(|word| TokenWithSpan::new(token(word), self.span)).collect()
+        text.split(' ')
+            .map(|word| TokenWithSpan::new(token(word), self.span))
+            .collect()
     }
 
     fn marker(&self, name: &str) -> Tokens {
-        vec![TokenWithSpan::new(Token::make_word(name, Some('"')), self.span)]
+        vec![TokenWithSpan::new(
+            Token::make_word(name, Some('"')),
+            self.span,
+        )]
     }
 
     fn in_parentheses(&self, inside: TokenSlice) -> Tokens {
@@ -147,7 +200,9 @@ impl ClauseWriter {
     }
 
     fn list(&self, items: impl Iterator<Item = Tokens>) -> Tokens {
-        items.collect::<Vec<_>>().join(&TokenWithSpan::new(Token::Comma, self.span))
+        items
+            .collect::<Vec<_>>()
+            .join(&TokenWithSpan::new(Token::Comma, self.span))
     }
 }
 

@@ -18,8 +18,16 @@ impl<'t> SampleClause<'t> {
     /// The sample that the tokens start with, and what follows it.
     pub fn split(tokens: TokenSlice<'t>) -> Option<(Self, TokenSlice<'t>)> {
         let method = word(tokens.first()?);
-        let (mut sample, mut after) = match parenthesized(&tokens[usize::from(method.is_some())..]) {
-            Some((size, after)) => (Self { size, method, seed: None }, after),
+        let (mut sample, mut after) = match parenthesized(&tokens[usize::from(method.is_some())..])
+        {
+            Some((size, after)) => (
+                Self {
+                    size,
+                    method,
+                    seed: None,
+                },
+                after,
+            ),
             None => Self::split_size_first(tokens)?,
         };
         if has_words(after, "repeatable") {
@@ -32,14 +40,30 @@ impl<'t> SampleClause<'t> {
 
     /// `10%` or `50 ROWS (reservoir, 42)`.
     fn split_size_first(tokens: TokenSlice<'t>) -> Option<(Self, TokenSlice<'t>)> {
-        let has_unit = tokens.get(1).is_some_and(|unit| unit.token == Token::Mod || is_any(unit, &["percent", "rows"]));
+        let has_unit = tokens
+            .get(1)
+            .is_some_and(|unit| unit.token == Token::Mod || is_any(unit, &["percent", "rows"]));
         let (size, after) = tokens.split_at(1 + usize::from(has_unit));
         let Some((inside, after)) = parenthesized(after) else {
-            return Some((Self { size, method: None, seed: None }, after));
+            return Some((
+                Self {
+                    size,
+                    method: None,
+                    seed: None,
+                },
+                after,
+            ));
         };
         let options = split(inside, &Token::Comma);
         let method = word(options.first()?.first()?)?;
-        Some((Self { size, method: Some(method), seed: options.get(1).copied() }, after))
+        Some((
+            Self {
+                size,
+                method: Some(method),
+                seed: options.get(1).copied(),
+            },
+            after,
+        ))
     }
 
     /// As a call of `SAMPLE`. `None` if the size is empty.
@@ -56,6 +80,15 @@ impl<'t> SampleClause<'t> {
             Some(seed) => seed.to_vec(),
             None => placed([Token::make_keyword("NULL")], span),
         };
-        Some(call(SAMPLE, &[size.to_vec(), text(unit), text(self.method.unwrap_or_default()), seed], span))
+        Some(call(
+            SAMPLE,
+            &[
+                size.to_vec(),
+                text(unit),
+                text(self.method.unwrap_or_default()),
+                seed,
+            ],
+            span,
+        ))
     }
 }

@@ -20,11 +20,22 @@ pub enum Hint {
 
 /// An entry for each leaf column. `None` if the footer has no Arrow schema that fits the file.
 pub fn hints(file: &FileMetaData) -> Option<Vec<Option<Hint>>> {
-    let entry = file.key_value_metadata()?.iter().find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
+    let entry = file
+        .key_value_metadata()?
+        .iter()
+        .find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
     let bytes = STANDARD.decode(entry.value.as_ref()?).ok()?;
-    let message = if bytes.starts_with(&CONTINUATION) { bytes.get(8..)? } else { &bytes };
+    let message = if bytes.starts_with(&CONTINUATION) {
+        bytes.get(8..)?
+    } else {
+        &bytes
+    };
     let mut hints = Vec::new();
-    for field in ipc::root_as_message(message).ok()?.header_as_schema()?.fields()? {
+    for field in ipc::root_as_message(message)
+        .ok()?
+        .header_as_schema()?
+        .fields()?
+    {
         add_leaves(field, &mut hints);
     }
     (hints.len() == file.schema_descr().num_columns()).then_some(hints)
@@ -45,12 +56,17 @@ fn hint(leaf: ipc::Field) -> Option<Hint> {
     Some(Hint::Type(match leaf.type_type() {
         ipc::Type::Int => {
             let int = leaf.type_as_int()?;
-            return (int.bitWidth() == 128).then(|| Hint::Int128 { is_signed: int.is_signed() });
+            return (int.bitWidth() == 128).then(|| Hint::Int128 {
+                is_signed: int.is_signed(),
+            });
         }
         ipc::Type::Timestamp => {
             let timestamp = leaf.type_as_timestamp()?;
             // The values are in UTC whichever zone is named.
-            let zone = timestamp.timezone().filter(|zone| !zone.is_empty()).map(|_| "UTC".into());
+            let zone = timestamp
+                .timezone()
+                .filter(|zone| !zone.is_empty())
+                .map(|_| "UTC".into());
             DataType::Timestamp(unit(timestamp.unit())?, zone)
         }
         ipc::Type::Duration => DataType::Duration(unit(leaf.type_as_duration()?.unit())?),
@@ -58,7 +74,9 @@ fn hint(leaf: ipc::Field) -> Option<Hint> {
             coarse @ (TimeUnit::Second | TimeUnit::Millisecond) => DataType::Time32(coarse),
             fine => DataType::Time64(fine),
         },
-        ipc::Type::Date if leaf.type_as_date()?.unit() == ipc::DateUnit::MILLISECOND => DataType::Date64,
+        ipc::Type::Date if leaf.type_as_date()?.unit() == ipc::DateUnit::MILLISECOND => {
+            DataType::Date64
+        }
         ipc::Type::Interval => DataType::Interval(IntervalUnit::DayTime),
         ipc::Type::Utf8 | ipc::Type::LargeUtf8 | ipc::Type::Utf8View => DataType::Utf8,
         _ => return None,

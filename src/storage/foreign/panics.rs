@@ -18,7 +18,10 @@ pub fn without_panic<T>(decode: impl FnOnce() -> T) -> Result<T, String> {
     let decoded = catch_unwind(AssertUnwindSafe(decode));
     IS_DECODING.set(before);
     decoded.map_err(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
         message.unwrap_or("the decoder gave up").to_owned()
     })
 }

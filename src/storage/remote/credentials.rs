@@ -31,7 +31,10 @@ pub fn is_store_option(name: &str) -> bool {
 
 pub fn connect(bucket: &Bucket) -> Result<StoreClient> {
     let retry = RetryConfig {
-        backoff: BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() },
+        backoff: BackoffConfig {
+            max_backoff: Duration::from_secs(5),
+            ..BackoffConfig::default()
+        },
         max_retries: bucket.settings.max_retries.unwrap_or(MAX_RETRIES),
         retry_timeout: RETRY_FOR,
     };
@@ -54,41 +57,97 @@ fn connect_aws(bucket: &Bucket, name: &str, retry: RetryConfig) -> Result<StoreC
     if options.configured.contains(&Endpoint) {
         options.values.remove(&S3Endpoint);
     }
-    let has_keys = options.has_one_of(&[&[AccessKeyId], &[SecretAccessKey], &[WebIdentityTokenFile, RoleArn]]);
-    let signs = options.require_login(has_keys, &SkipSignature, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")?;
-    let builder = AmazonS3Builder::new().with_client_options(options.transport(&[Endpoint, S3Endpoint]));
-    let builder = options.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
-    client(bucket, builder.with_bucket_name(name).with_retry(retry).build(), signs)
+    let has_keys = options.has_one_of(&[
+        &[AccessKeyId],
+        &[SecretAccessKey],
+        &[WebIdentityTokenFile, RoleArn],
+    ]);
+    let signs = options.require_login(
+        has_keys,
+        &SkipSignature,
+        "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    )?;
+    let builder =
+        AmazonS3Builder::new().with_client_options(options.transport(&[Endpoint, S3Endpoint]));
+    let builder = options
+        .values
+        .into_iter()
+        .fold(builder, |all, (key, value)| all.with_config(key, value));
+    client(
+        bucket,
+        builder.with_bucket_name(name).with_retry(retry).build(),
+        signs,
+    )
 }
 
 fn connect_google(bucket: &Bucket, name: &str, retry: RetryConfig) -> Result<StoreClient> {
     use GoogleConfigKey::*;
     let mut options = ProviderOptions::read(bucket, "GOOGLE_");
-    options.keep_configured_login(&[&[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials]]);
-    let default = std::env::home_dir().map(|home| home.join(GOOGLE_DEFAULT)).filter(|path| path.is_file());
+    options.keep_configured_login(&[
+        &[ServiceAccount],
+        &[ServiceAccountKey],
+        &[ApplicationCredentials],
+    ]);
+    let default = std::env::home_dir()
+        .map(|home| home.join(GOOGLE_DEFAULT))
+        .filter(|path| path.is_file());
     if let Some(default) = default {
-        options.values.entry(ApplicationCredentials).or_insert(default.to_string_lossy().into_owned());
+        options
+            .values
+            .entry(ApplicationCredentials)
+            .or_insert(default.to_string_lossy().into_owned());
     }
-    let has_keys = options.has_one_of(&[&[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials]]);
-    let signs = options.require_login(has_keys, &SkipSignature, "GOOGLE_APPLICATION_CREDENTIALS")?;
-    let builder = GoogleCloudStorageBuilder::new().with_client_options(options.transport(&[BaseUrl]));
-    let builder = options.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
-    client(bucket, builder.with_bucket_name(name).with_retry(retry).build(), signs)
+    let has_keys = options.has_one_of(&[
+        &[ServiceAccount],
+        &[ServiceAccountKey],
+        &[ApplicationCredentials],
+    ]);
+    let signs =
+        options.require_login(has_keys, &SkipSignature, "GOOGLE_APPLICATION_CREDENTIALS")?;
+    let builder =
+        GoogleCloudStorageBuilder::new().with_client_options(options.transport(&[BaseUrl]));
+    let builder = options
+        .values
+        .into_iter()
+        .fold(builder, |all, (key, value)| all.with_config(key, value));
+    client(
+        bucket,
+        builder.with_bucket_name(name).with_retry(retry).build(),
+        signs,
+    )
 }
 
 fn connect_azure(bucket: &Bucket, name: &str, retry: RetryConfig) -> Result<StoreClient> {
     use AzureConfigKey::*;
     let mut options = ProviderOptions::read(bucket, "AZURE_");
-    options.keep_configured_login(&[&[AccessKey], &[Token], &[SasKey], &[ClientSecret], &[FederatedTokenFile]]);
+    options.keep_configured_login(&[
+        &[AccessKey],
+        &[Token],
+        &[SasKey],
+        &[ClientSecret],
+        &[FederatedTokenFile],
+    ]);
     let principals = [ClientSecret, FederatedTokenFile].map(|proof| [ClientId, AuthorityId, proof]);
-    let has_keys = options.has_one_of(&[&[AccessKey], &[Token], &[SasKey], &principals[0], &principals[1]])
-        || options.is_on(&UseAzureCli)
+    let has_keys = options.has_one_of(&[
+        &[AccessKey],
+        &[Token],
+        &[SasKey],
+        &principals[0],
+        &principals[1],
+    ]) || options.is_on(&UseAzureCli)
         || options.is_on(&UseEmulator);
     let usual = "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY";
     let signs = options.require_login(has_keys, &SkipSignature, usual)?;
     let builder = MicrosoftAzureBuilder::new().with_client_options(options.transport(&[Endpoint]));
-    let builder = options.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
-    client(bucket, builder.with_container_name(name).with_retry(retry).build(), signs)
+    let builder = options
+        .values
+        .into_iter()
+        .fold(builder, |all, (key, value)| all.with_config(key, value));
+    client(
+        bucket,
+        builder.with_container_name(name).with_retry(retry).build(),
+        signs,
+    )
 }
 
 /// The options for one provider's builder, from the environment and the config. `K` is its type of key.
@@ -101,18 +160,35 @@ struct ProviderOptions<'a, K> {
 
 impl<'a, K: FromStr + Eq + Hash> ProviderOptions<'a, K> {
     fn read(bucket: &'a Bucket, prefix: &str) -> Self {
-        let variables = bucket.settings.variables.iter().filter(|(name, _)| name.starts_with(prefix));
-        let all = variables.chain(&bucket.settings.options).filter(|(_, value)| !value.is_empty());
-        let values = all.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())));
-        let options = bucket.settings.options.iter().filter(|(_, value)| !value.is_empty());
+        let variables = bucket
+            .settings
+            .variables
+            .iter()
+            .filter(|(name, _)| name.starts_with(prefix));
+        let all = variables
+            .chain(&bucket.settings.options)
+            .filter(|(_, value)| !value.is_empty());
+        let values = all
+            .filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())));
+        let options = bucket
+            .settings
+            .options
+            .iter()
+            .filter(|(_, value)| !value.is_empty());
         let configured = options.filter_map(|(name, _)| name.parse().ok()).collect();
-        Self { bucket, values: values.collect(), configured }
+        Self {
+            bucket,
+            values: values.collect(),
+            configured,
+        }
     }
 
     /// If the config takes one of these `ways` to log in, the environment's others must not win over it.
     fn keep_configured_login(&mut self, ways: &[&[K]]) {
-        let (taken, others): (Vec<&[K]>, Vec<_>) =
-            ways.iter().copied().partition(|way| way.iter().any(|key| self.configured.contains(key)));
+        let (taken, others): (Vec<&[K]>, Vec<_>) = ways
+            .iter()
+            .copied()
+            .partition(|way| way.iter().any(|key| self.configured.contains(key)));
         if !taken.is_empty() {
             for key in others.into_iter().flatten() {
                 self.values.remove(key);
@@ -127,11 +203,14 @@ impl<'a, K: FromStr + Eq + Hash> ProviderOptions<'a, K> {
     }
 
     fn has_one_of(&self, sets: &[&[K]]) -> bool {
-        sets.iter().any(|set| set.iter().all(|key| self.values.contains_key(key)))
+        sets.iter()
+            .any(|set| set.iter().all(|key| self.values.contains_key(key)))
     }
 
     fn is_on(&self, key: &K) -> bool {
-        self.values.get(key).is_some_and(|value| ["true", "1", "yes", "on", "y"].contains(&&*value.to_lowercase()))
+        self.values
+            .get(key)
+            .is_some_and(|value| ["true", "1", "yes", "on", "y"].contains(&&*value.to_lowercase()))
     }
 
     /// Fails if there is no way to log in. Returns whether requests are signed.
@@ -147,20 +226,40 @@ impl<'a, K: FromStr + Eq + Hash> ProviderOptions<'a, K> {
 
     /// Plain HTTP is allowed where an endpoint is written with http://.
     fn transport(&self, endpoints: &[K]) -> ClientOptions {
-        let is_plain = |key| self.values.get(key).is_some_and(|url| url.starts_with("http://"));
+        let is_plain = |key| {
+            self.values
+                .get(key)
+                .is_some_and(|url| url.starts_with("http://"))
+        };
         ClientOptions::new().with_allow_http(endpoints.iter().any(is_plain))
     }
 }
 
-fn client(bucket: &Bucket, built: object_store::Result<impl ObjectStore + Signer>, signs: bool) -> Result<StoreClient> {
+fn client(
+    bucket: &Bucket,
+    built: object_store::Result<impl ObjectStore + Signer>,
+    signs: bool,
+) -> Result<StoreClient> {
     let refused = |cause: object_store::Error| {
-        Error::invalid(format!("cannot use {}: {}", bucket.url, bucket.without_secrets(&cause.to_string())))
+        Error::invalid(format!(
+            "cannot use {}: {}",
+            bucket.url,
+            bucket.without_secrets(&cause.to_string())
+        ))
     };
     let store = Arc::new(built.map_err(refused)?);
     let signer = store.clone();
     let sign: SignUrl = Arc::new(move |path, lifetime| {
         let signer = signer.clone();
-        Box::pin(async move { Ok(signer.signed_url(http::Method::GET, &path, lifetime).await?.into()) })
+        Box::pin(async move {
+            Ok(signer
+                .signed_url(http::Method::GET, &path, lifetime)
+                .await?
+                .into())
+        })
     });
-    Ok(StoreClient { store, sign: signs.then_some(sign) })
+    Ok(StoreClient {
+        store,
+        sign: signs.then_some(sign),
+    })
 }

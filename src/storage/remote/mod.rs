@@ -31,8 +31,11 @@ const GAP_BYTES: u64 = 1 << 20;
 /// otherwise wait as long again.
 const SLOW_FAILURE: Duration = Duration::from_secs(20);
 
-static RUNTIME: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().enable_all().build());
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()
+});
 
 type Store = Arc<dyn ObjectStore>;
 
@@ -45,7 +48,11 @@ pub struct RemoteObject {
 
 impl RemoteObject {
     pub(super) fn new(bucket: Arc<Bucket>, key: &str) -> Self {
-        Self { bucket, key: key.trim_matches('/').to_owned(), etag: None }
+        Self {
+            bucket,
+            key: key.trim_matches('/').to_owned(),
+            etag: None,
+        }
     }
 
     pub(super) fn join(&self, relative: &str) -> Self {
@@ -57,14 +64,23 @@ impl RemoteObject {
     }
 
     pub(super) fn describe(&self) -> Result<ListedFile> {
-        Ok(listed(String::new(), self.wait("read", async |store, path| store.head(&path).await)?))
+        Ok(listed(
+            String::new(),
+            self.wait("read", async |store, path| store.head(&path).await)?,
+        ))
     }
 
     pub(super) fn read_small(&self) -> Result<FileVersion> {
         self.wait("read", async |store, path| {
             let reply = store.get(&path).await?;
-            let tag = UpdateVersion { e_tag: reply.meta.e_tag.clone(), version: reply.meta.version.clone() };
-            Ok(FileVersion { content: reply.bytes().await?, tag })
+            let tag = UpdateVersion {
+                e_tag: reply.meta.e_tag.clone(),
+                version: reply.meta.version.clone(),
+            };
+            Ok(FileVersion {
+                content: reply.bytes().await?,
+                tag,
+            })
         })
     }
 
@@ -80,29 +96,53 @@ impl RemoteObject {
             let one = |range| fetch(store.clone(), path.clone(), etag.clone(), range);
             object_store::coalesce_ranges(&ranges, one, GAP_BYTES).await
         };
-        runtime()?.spawn(read).await.map_err(could_not_run)?.map_err(|cause| self.failed("read", cause))
+        runtime()?
+            .spawn(read)
+            .await
+            .map_err(could_not_run)?
+            .map_err(|cause| self.failed("read", cause))
     }
 
     pub(super) fn stream(&self, bytes: u64) -> impl Read + Send + use<> {
-        Download { object: self.clone(), left: 0..bytes, ready: Bytes::new() }
+        Download {
+            object: self.clone(),
+            left: 0..bytes,
+            ready: Bytes::new(),
+        }
     }
 
     pub(super) fn replace(&self, content: Bytes) -> Result<()> {
-        self.wait("write", async move |store, path| store.put(&path, content.into()).await).map(drop)
+        self.wait("write", async move |store, path| {
+            store.put(&path, content.into()).await
+        })
+        .map(drop)
     }
 
-    pub(super) fn swap(&self, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
+    pub(super) fn swap(
+        &self,
+        seen: Option<&FileVersion>,
+        content: Bytes,
+    ) -> Result<Option<FileVersion>> {
         let mode = seen.map_or(PutMode::Create, |seen| PutMode::Update(seen.tag.clone()));
         let sent = content.clone();
-        let put = self.wait("write", async move |store, path| store.put_opts(&path, sent.into(), mode.into()).await);
+        let put = self.wait("write", async move |store, path| {
+            store.put_opts(&path, sent.into(), mode.into()).await
+        });
         let error = match put {
-            Ok(put) => return Ok(Some(FileVersion { content, tag: put.into() })),
+            Ok(put) => {
+                return Ok(Some(FileVersion {
+                    content,
+                    tag: put.into(),
+                }));
+            }
             Err(error) => error,
         };
         // The write may have been taken although its reply was lost. Its repetition is then refused.
         match unless_missing(self.read_small()).map_err(|_| error.clone())? {
             Some(now) if now.content == content => Ok(Some(now)),
-            now if now.as_ref().map(|now| &now.content) != seen.map(|seen| &seen.content) => Ok(None),
+            now if now.as_ref().map(|now| &now.content) != seen.map(|seen| &seen.content) => {
+                Ok(None)
+            }
             _ => Err(error),
         }
     }
@@ -117,18 +157,29 @@ impl RemoteObject {
         }
         self.wait("write", async move |store, path| {
             let mut upload = store.put_multipart(&path).await?;
-            let parts = stream::iter(0..bytes.div_ceil(PART_BYTES)).map(|_| match next_part(&mut file) {
-                Ok(part) => Ok(upload.put_part(part.into())),
-                Err(cause) => Err(object_store::Error::Generic { store: "the disk", source: cause.into() }),
-            });
-            let sent = parts.try_buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
+            let parts =
+                stream::iter(0..bytes.div_ceil(PART_BYTES)).map(|_| match next_part(&mut file) {
+                    Ok(part) => Ok(upload.put_part(part.into())),
+                    Err(cause) => Err(object_store::Error::Generic {
+                        store: "the disk",
+                        source: cause.into(),
+                    }),
+                });
+            let sent = parts
+                .try_buffer_unordered(PARTS_AT_ONCE)
+                .try_collect::<()>()
+                .await;
             let completed = match sent {
                 Ok(()) => upload.complete().await,
                 Err(cause) => Err(cause),
             };
             let Err(cause) = completed else { return Ok(()) };
             // If only the last reply was lost, the object is there, and the upload is unknown to a second try.
-            if store.head(&path).await.is_ok_and(|object| object.size == bytes) {
+            if store
+                .head(&path)
+                .await
+                .is_ok_and(|object| object.size == bytes)
+            {
                 return Ok(());
             }
             let _ = upload.abort().await;
@@ -142,7 +193,12 @@ impl RemoteObject {
             _ => store.list(Some(&path)).try_collect().await,
         })?;
         let within = |object: ObjectMeta| {
-            let relative = object.location.as_ref().strip_prefix(&self.key)?.trim_start_matches('/').to_owned();
+            let relative = object
+                .location
+                .as_ref()
+                .strip_prefix(&self.key)?
+                .trim_start_matches('/')
+                .to_owned();
             (relative.split('/').count() <= depth).then(|| listed(relative, object))
         };
         Ok(found.into_iter().filter_map(within).collect())
@@ -158,21 +214,33 @@ impl RemoteObject {
     }
 
     fn connect(&self) -> Result<(Store, Path)> {
-        let path =
-            Path::parse(&self.key).map_err(|cause| Error::invalid(format!("{self} is no valid key: {cause}")))?;
+        let path = Path::parse(&self.key)
+            .map_err(|cause| Error::invalid(format!("{self} is no valid key: {cause}")))?;
         Ok((self.bucket.client()?.store.clone(), path))
     }
 
     /// Runs a request, and blocks until it is answered.
-    fn wait<T: Send + 'static, F>(&self, action: &str, request: impl FnOnce(Store, Path) -> F) -> Result<T>
+    fn wait<T: Send + 'static, F>(
+        &self,
+        action: &str,
+        request: impl FnOnce(Store, Path) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
         let (store, path) = self.connect()?;
         let (answer, answered) = std::sync::mpsc::channel();
-        if self.bucket.last_slow_failure.lock().is_some_and(|at| at.elapsed() < SLOW_FAILURE / 2) {
-            return Err(Error::new(Code::Unavailable, format!("cannot {action} {self}: the store does not answer"))
-                .hint("check the network and the endpoint, then try again"));
+        if self
+            .bucket
+            .last_slow_failure
+            .lock()
+            .is_some_and(|at| at.elapsed() < SLOW_FAILURE / 2)
+        {
+            return Err(Error::new(
+                Code::Unavailable,
+                format!("cannot {action} {self}: the store does not answer"),
+            )
+            .hint("check the network and the endpoint, then try again"));
         }
         let request = request(store, path);
         let began = Instant::now();
@@ -195,9 +263,8 @@ impl RemoteObject {
             Precondition { .. } if self.etag.is_some() => {
                 error(Code::Conflict, "it changed while it was being read").hint("try again")
             }
-            PermissionDenied { .. } | Unauthenticated { .. } => {
-                error(Code::Unavailable, &message).hint("check the credentials, and what they may do")
-            }
+            PermissionDenied { .. } | Unauthenticated { .. } => error(Code::Unavailable, &message)
+                .hint("check the credentials, and what they may do"),
             _ => error(Code::Unavailable, &message),
         }
     }
@@ -212,20 +279,39 @@ fn could_not_run(cause: impl fmt::Display) -> Error {
 }
 
 fn listed(path: String, object: ObjectMeta) -> ListedFile {
-    let modified = Timestamp::from_second(object.last_modified.timestamp()).unwrap_or(Timestamp::MAX);
-    ListedFile { path, bytes: object.size, modified, etag: object.e_tag }
+    let modified =
+        Timestamp::from_second(object.last_modified.timestamp()).unwrap_or(Timestamp::MAX);
+    ListedFile {
+        path,
+        bytes: object.size,
+        modified,
+        etag: object.e_tag,
+    }
 }
 
-async fn fetch(store: Store, path: Path, etag: Option<String>, range: Range<u64>) -> object_store::Result<Bytes> {
+async fn fetch(
+    store: Store,
+    path: Path,
+    etag: Option<String>,
+    range: Range<u64>,
+) -> object_store::Result<Bytes> {
     let part = |start: u64| {
         let store = store.clone();
         let path = path.clone();
         let range = start..range.end.min(start + PART_BYTES);
-        let options = GetOptions { range: Some(range.into()), if_match: etag.clone(), ..GetOptions::default() };
+        let options = GetOptions {
+            range: Some(range.into()),
+            if_match: etag.clone(),
+            ..GetOptions::default()
+        };
         async move { store.get_opts(&path, options).await?.bytes().await }
     };
     let starts = (range.start..range.end).step_by(PART_BYTES as usize);
-    let parts: Vec<Bytes> = stream::iter(starts).map(part).buffered(PARTS_AT_ONCE).try_collect().await?;
+    let parts: Vec<Bytes> = stream::iter(starts)
+        .map(part)
+        .buffered(PARTS_AT_ONCE)
+        .try_collect()
+        .await?;
     Ok(match &parts[..] {
         [only] => only.clone(),
         several => several.concat().into(),
@@ -248,7 +334,10 @@ impl Read for Download {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.ready.is_empty() && !self.left.is_empty() {
             let end = self.left.end.min(self.left.start + PART_BYTES);
-            self.ready = self.object.read_range(self.left.start..end).map_err(io::Error::other)?;
+            self.ready = self
+                .object
+                .read_range(self.left.start..end)
+                .map_err(io::Error::other)?;
             self.left.start = end;
         }
         (&mut self.ready).reader().read(into)
@@ -257,6 +346,12 @@ impl Read for Download {
 
 impl fmt::Display for RemoteObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.bucket.url, if self.key.is_empty() { "" } else { "/" }, self.key)
+        write!(
+            f,
+            "{}{}{}",
+            self.bucket.url,
+            if self.key.is_empty() { "" } else { "/" },
+            self.key
+        )
     }
 }

@@ -56,8 +56,11 @@ pub struct Bucket {
 }
 
 /// Makes a signed URL for an object, which lasts for the given time.
-pub type SignUrl =
-    Arc<dyn Fn(object_store::path::Path, Duration) -> BoxFuture<'static, object_store::Result<String>> + Send + Sync>;
+pub type SignUrl = Arc<
+    dyn Fn(object_store::path::Path, Duration) -> BoxFuture<'static, object_store::Result<String>>
+        + Send
+        + Sync,
+>;
 
 pub struct StoreClient {
     pub store: Arc<dyn ObjectStore>,
@@ -66,7 +69,10 @@ pub struct StoreClient {
 
 impl Stores {
     pub fn new(settings: StoreSettings) -> Self {
-        Self { settings: settings.into(), buckets: Mutex::default() }
+        Self {
+            settings: settings.into(),
+            buckets: Mutex::default(),
+        }
     }
 
     /// A relative path starts from `folder`.
@@ -80,10 +86,16 @@ impl Stores {
                 .hint("use a local path, or one that starts with s3://, gs:// or az://"));
         };
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
-        if name.is_empty() || !name.chars().all(|ch| ch.is_ascii_alphanumeric() || "-._".contains(ch)) {
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|ch| ch.is_ascii_alphanumeric() || "-._".contains(ch))
+        {
             // The name is not quoted, as it may hold a password.
-            return Err(Error::invalid(format!("{scheme}:// must be followed by the name of a bucket"))
-                .hint("credentials and endpoints go under `storage` in the connection"));
+            return Err(Error::invalid(format!(
+                "{scheme}:// must be followed by the name of a bucket"
+            ))
+            .hint("credentials and endpoints go under `storage` in the connection"));
         }
         let url = format!("{scheme}://{name}");
         let new = || Bucket {
@@ -93,21 +105,38 @@ impl Stores {
             client: OnceLock::new(),
             last_slow_failure: Mutex::default(),
         };
-        let bucket = self.buckets.lock().entry(url.clone()).or_insert_with(|| new().into()).clone();
+        let bucket = self
+            .buckets
+            .lock()
+            .entry(url.clone())
+            .or_insert_with(|| new().into())
+            .clone();
         Ok(Address::Remote(RemoteObject::new(bucket, key)))
     }
 }
 
 impl Bucket {
     pub fn client(&self) -> Result<&StoreClient> {
-        self.client.get_or_init(|| super::credentials::connect(self)).as_ref().map_err(Error::clone)
+        self.client
+            .get_or_init(|| super::credentials::connect(self))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     /// A store's error message on one line, and without the secrets that it may repeat from the request.
     pub fn without_secrets(&self, message: &str) -> String {
-        let is_secret = |name: &str| ["key", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
+        let is_secret = |name: &str| {
+            ["key", "secret", "token"]
+                .iter()
+                .any(|word| name.to_lowercase().contains(word))
+        };
         let mut message = message.to_owned();
-        for (name, value) in self.settings.options.iter().chain(self.settings.variables.iter()) {
+        for (name, value) in self
+            .settings
+            .options
+            .iter()
+            .chain(self.settings.variables.iter())
+        {
             if is_secret(name) && value.len() >= 6 {
                 message = message.replace(value, "***");
             }
@@ -115,7 +144,12 @@ impl Bucket {
         // Of a body in XML, only the reason is kept.
         let inside = |tag: &str| message.split_once(&format!("<{tag}>"))?.1.split('<').next();
         let reason = inside("Message").or(inside("Code")).unwrap_or_default();
-        let words = message.split('<').next().unwrap_or_default().split_whitespace().chain(reason.split_whitespace());
+        let words = message
+            .split('<')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .chain(reason.split_whitespace());
         // A URL's query may be a signature.
         let words: Vec<&str> = words.filter_map(|word| word.split('?').next()).collect();
         words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()

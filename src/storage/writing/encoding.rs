@@ -44,7 +44,14 @@ pub fn properties(columns: &[Column], first_rows: &RecordBatch) -> WriterPropert
     }
     let sample = first_rows.slice(0, first_rows.num_rows().min(SAMPLE_ROWS));
     for (column, array) in columns.iter().zip(sample.columns()) {
-        let Some(Spread { values, distinct, runs }) = Spread::of_column(array, &column.of) else { continue };
+        let Some(Spread {
+            values,
+            distinct,
+            runs,
+        }) = Spread::of_column(array, &column.of)
+        else {
+            continue;
+        };
         let path = || ColumnPath::new(vec![column.name.clone()]);
         let repeats = if column.of == Type::Text {
             values as f64 >= distinct as f64 * TEXT_REPEATS
@@ -73,23 +80,45 @@ pub fn without_float_bounds(
     let mut properties = properties.into_builder();
     for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
         if matches!(leaf.physical_type(), Physical::FLOAT | Physical::DOUBLE) {
-            properties = properties.set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+            properties = properties
+                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
         }
     }
     Ok(properties.build())
 }
 
 fn is_stored_as_integer(of: &Type) -> bool {
-    matches!(of, Type::Int(_) | Type::Date | Type::Timestamp | Type::TimestampTz | Type::Decimal(..=INTEGER_DIGITS, _))
+    matches!(
+        of,
+        Type::Int(_)
+            | Type::Date
+            | Type::Timestamp
+            | Type::TimestampTz
+            | Type::Decimal(..=INTEGER_DIGITS, _)
+    )
 }
 
 impl Spread {
     fn of_column(array: &ArrayRef, of: &Type) -> Option<Self> {
         Some(match of {
             Type::Text => Self::of(array.as_string_view_opt()?.iter().flatten()),
-            Type::Decimal(..) => Self::of(array.as_primitive_opt::<Decimal128Type>()?.iter().flatten()),
-            Type::Double => Self::of(array.as_primitive_opt::<Float64Type>()?.iter().flatten().map(f64::to_bits)),
-            Type::Float => Self::of(array.as_primitive_opt::<Float32Type>()?.iter().flatten().map(f32::to_bits)),
+            Type::Decimal(..) => {
+                Self::of(array.as_primitive_opt::<Decimal128Type>()?.iter().flatten())
+            }
+            Type::Double => Self::of(
+                array
+                    .as_primitive_opt::<Float64Type>()?
+                    .iter()
+                    .flatten()
+                    .map(f64::to_bits),
+            ),
+            Type::Float => Self::of(
+                array
+                    .as_primitive_opt::<Float32Type>()?
+                    .iter()
+                    .flatten()
+                    .map(f32::to_bits),
+            ),
             _ => Self::of(integers(array, of)?.iter().flatten()),
         })
     }
@@ -105,6 +134,9 @@ impl Spread {
                 seen.insert(value);
             }
         }
-        Self { distinct: seen.len(), ..spread }
+        Self {
+            distinct: seen.len(),
+            ..spread
+        }
     }
 }

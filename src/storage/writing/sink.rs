@@ -92,13 +92,19 @@ impl TableSink {
     pub fn for_partitions(mut self, count: usize) -> Self {
         self.held.resize_with(count, Mutex::default);
         if self.time.is_none() && self.lanes.len() > 1 {
-            self.lanes.resize_with(self.lanes.len().max(count), Mutex::default);
+            self.lanes
+                .resize_with(self.lanes.len().max(count), Mutex::default);
         }
         self
     }
 
     fn is_large(&self) -> bool {
-        let small = if self.time.is_some() { SMALL_BYTES_WITH_TIME } else { SMALL_BYTES }.min(self.memory / 2);
+        let small = if self.time.is_some() {
+            SMALL_BYTES_WITH_TIME
+        } else {
+            SMALL_BYTES
+        }
+        .min(self.memory / 2);
         self.held_bytes.load(Ordering::Relaxed) > small
     }
 
@@ -106,7 +112,8 @@ impl TableSink {
     pub fn write(&self, partition: usize, batch: RecordBatch) -> Result<()> {
         let mut held = self.held[partition].lock();
         if !self.is_large() {
-            self.held_bytes.fetch_add(held.push(batch)?, Ordering::Relaxed);
+            self.held_bytes
+                .fetch_add(held.push(batch)?, Ordering::Relaxed);
             return Ok(());
         }
         for earlier in held.take()? {
@@ -126,9 +133,17 @@ impl TableSink {
                 }
             }
         }
-        let open = self.lanes.iter().enumerate().filter_map(|(lane, writer)| Some((lane, writer.lock().take()?)));
+        let open = self
+            .lanes
+            .iter()
+            .enumerate()
+            .filter_map(|(lane, writer)| Some((lane, writer.lock().take()?)));
         let close = |(lane, writer)| Ok((lane, self.close(writer)?));
-        let closed = open.collect::<Vec<_>>().into_par_iter().map(close).collect::<Result<Vec<_>>>()?;
+        let closed = open
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .map(close)
+            .collect::<Result<Vec<_>>>()?;
         self.created.lock().clear();
         let mut files = [std::mem::take(&mut *self.finished.lock()), closed].concat();
         files.sort_by_key(|(lane, _)| *lane);
@@ -136,7 +151,8 @@ impl TableSink {
     }
 
     fn properties(&self, batch: &RecordBatch) -> &WriterProperties {
-        self.properties.get_or_init(|| encoding::properties(&self.columns, batch))
+        self.properties
+            .get_or_init(|| encoding::properties(&self.columns, batch))
     }
 
     /// Appends each row to its lane.
@@ -148,24 +164,38 @@ impl TableSink {
             _ => return self.append(partition % self.lanes.len(), batch),
         };
         let rows = self.rows_by_lane(batch, time_column, span)?;
-        let mut lanes: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
+        let mut lanes: Vec<_> = rows
+            .into_iter()
+            .enumerate()
+            .filter(|(_, rows)| !rows.is_empty())
+            .collect();
         while !lanes.is_empty() {
             // A lane that another partition is writing to is left for later.
-            let free = lanes.iter().position(|(lane, _)| !self.lanes[*lane].is_locked());
+            let free = lanes
+                .iter()
+                .position(|(lane, _)| !self.lanes[*lane].is_locked());
             let (lane, rows) = lanes.swap_remove(free.unwrap_or(0));
             if rows.len() == batch.num_rows() {
                 return self.append(lane, batch);
             }
-            self.append(lane, &take_record_batch(batch, &UInt32Array::from(rows)).map_err(arrow_failed)?)?;
+            self.append(
+                lane,
+                &take_record_batch(batch, &UInt32Array::from(rows)).map_err(arrow_failed)?,
+            )?;
         }
         Ok(())
     }
 
     /// For each lane, the numbers of the rows that lie in its slice of `span`.
-    fn rows_by_lane(&self, batch: &RecordBatch, time_column: usize, span: Interval) -> Result<Vec<Vec<u32>>> {
+    fn rows_by_lane(
+        &self,
+        batch: &RecordBatch,
+        time_column: usize,
+        span: Interval,
+    ) -> Result<Vec<Vec<u32>>> {
         let of = &self.columns[time_column].of;
-        let times =
-            integers(batch.column(time_column), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
+        let times = integers(batch.column(time_column), of)
+            .ok_or_else(|| Error::bug("the time column holds no times"))?;
         let scale = micros_per_value(of);
         let first = span.start().as_microsecond() / scale;
         let end = span.end().as_microsecond() / scale;
@@ -173,7 +203,8 @@ impl TableSink {
         let slice = (end - first) / count + 1;
         let mut rows = vec![Vec::new(); self.lanes.len()];
         for (row, time) in times.values().iter().enumerate() {
-            rows[(time.saturating_sub(first) / slice).clamp(0, count - 1) as usize].push(row as u32);
+            rows[(time.saturating_sub(first) / slice).clamp(0, count - 1) as usize]
+                .push(row as u32);
         }
         Ok(rows)
     }
@@ -213,14 +244,17 @@ impl TableSink {
 
 impl Drop for TableSink {
     fn drop(&mut self) {
-        self.warehouse.discard(self.created.get_mut().iter().map(String::as_str));
+        self.warehouse
+            .discard(self.created.get_mut().iter().map(String::as_str));
     }
 }
 
 impl HeldRows {
     /// Returns how many bytes it has grown by.
     fn push(&mut self, batch: RecordBatch) -> Result<usize> {
-        let coalescer = self.coalescer.get_or_insert_with(|| BatchCoalescer::new(batch.schema(), HELD_BATCH_ROWS));
+        let coalescer = self
+            .coalescer
+            .get_or_insert_with(|| BatchCoalescer::new(batch.schema(), HELD_BATCH_ROWS));
         coalescer.push_batch(batch).map_err(arrow_failed)?;
         let mut bytes = 0;
         while let Some(full) = coalescer.next_completed_batch() {

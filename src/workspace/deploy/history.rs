@@ -27,7 +27,9 @@ impl FromStr for AsOf {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.parse().map(|id| Self::Operation(OpId(id))).or_else(|_| text.parse().map(Self::Time))
+        text.parse()
+            .map(|id| Self::Operation(OpId(id)))
+            .or_else(|_| text.parse().map(Self::Time))
     }
 }
 
@@ -35,15 +37,19 @@ impl AsOf {
     /// For a time, the last operation that had ended by then. A date means the end of that day.
     pub fn operation(&self, reader: &StateReader) -> Result<Operation> {
         let found = match self {
-            Self::Operation(id) => reader.operation(*id)?.ok_or_else(|| format!("there is no operation {id}")),
+            Self::Operation(id) => reader
+                .operation(*id)?
+                .ok_or_else(|| format!("there is no operation {id}")),
             Self::Time(time) => {
                 let limit = time.as_end(Workspace::wall());
                 // A time that is given to the second, as the history shows it, takes in that second.
                 let is_within = |at: Timestamp| {
-                    at <= limit || (limit.subsec_nanosecond() == 0 && at.as_second() == limit.as_second())
+                    at <= limit
+                        || (limit.subsec_nanosecond() == 0 && at.as_second() == limit.as_second())
                 };
-                let had_ended =
-                    |operation: &Operation| is_within(operation.finished_at.unwrap_or(operation.started_at));
+                let had_ended = |operation: &Operation| {
+                    is_within(operation.finished_at.unwrap_or(operation.started_at))
+                };
                 reader
                     .operations()?
                     .into_iter()
@@ -52,7 +58,8 @@ impl AsOf {
             }
         };
         found.map_err(|message| {
-            Error::not_found(message).hint("`vulcan history` lists the operations, with their times by the wall clock")
+            Error::not_found(message)
+                .hint("`vulcan history` lists the operations, with their times by the wall clock")
         })
     }
 }
@@ -74,9 +81,16 @@ impl Workspace {
         if let Some(env) = env
             && all.iter().all(|operation| operation.environment != *env)
         {
-            return Err(no_environment(env, all.iter().map(|operation| &operation.environment)));
+            return Err(no_environment(
+                env,
+                all.iter().map(|operation| &operation.environment),
+            ));
         }
-        Ok(all.into_iter().rev().filter(|operation| env.is_none_or(|env| operation.environment == *env)).collect())
+        Ok(all
+            .into_iter()
+            .rev()
+            .filter(|operation| env.is_none_or(|env| operation.environment == *env))
+            .collect())
     }
 
     /// Undoes the promotions after `to`, or else the last one. Changes nothing yet.
@@ -88,14 +102,18 @@ impl Workspace {
         hold_lock: bool,
     ) -> Result<PlannedRevert> {
         let env = self.env_or_default(env);
-        let lock = if hold_lock && self.config.state.exists() { Some(self.lock("revert")?) } else { None };
+        let lock = if hold_lock && self.config.state.exists() {
+            Some(self.lock("revert")?)
+        } else {
+            None
+        };
         let reader = self.reader()?;
         let mut state = reader.view()?;
         let engine = self.engine(Self::wall());
         let current = state.environment(&env)?.clone();
         let deployed = state.snapshots_of(&current)?;
-        let allow_destructive =
-            Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
+        let allow_destructive = Selection::of_snapshots(&self.config.root, deployed.values())
+            .select(allow_destructive)?;
         late_data::note_losses(&mut state, &env, &engine)?;
         let to = match to {
             Some(id) => AsOf::Operation(id).operation(&reader)?.id,
@@ -103,7 +121,15 @@ impl Workspace {
         };
         let target = read_revert_target(&reader, &env, to, allow_destructive)?;
         let models = Models::new(target.snapshots.values(), &state, &env);
-        let revert = plan::revert(&state, target, engine.now, &EngineAnalyzer { engine: &engine, models: &models })?;
+        let revert = plan::revert(
+            &state,
+            target,
+            engine.now,
+            &EngineAnalyzer {
+                engine: &engine,
+                models: &models,
+            },
+        )?;
         Ok(PlannedRevert { revert, lock })
     }
 
@@ -115,14 +141,21 @@ impl Workspace {
         let reader = writer.read()?;
         let engine = self.engine(Self::wall());
         // The files that the old revisions name may have been lost, or at a prompt removed by the janitor.
-        if let Some(missing) = engine.warehouse.missing(planned.revert.restored_files())?.first() {
-            return Err(
-                past_retention(&planned.revert.environment.name, planned.revert.environment.op).context(missing)
-            );
+        if let Some(missing) = engine
+            .warehouse
+            .missing(planned.revert.restored_files())?
+            .first()
+        {
+            return Err(past_retention(
+                &planned.revert.environment.name,
+                planned.revert.environment.op,
+            )
+            .context(missing));
         }
         let state = reader.view()?;
         drop(reader);
-        self.context(&engine, &writer, &state).revert(&planned.revert)
+        self.context(&engine, &writer, &state)
+            .revert(&planned.revert)
     }
 }
 
@@ -133,27 +166,45 @@ fn read_revert_target(
     to: OpId,
     allow_destructive: BTreeSet<ModelName>,
 ) -> Result<RevertTarget> {
-    let promotions =
-        reader.operations()?.into_iter().filter(|operation| operation.promoted && operation.environment == *env);
+    let promotions = reader
+        .operations()?
+        .into_iter()
+        .filter(|operation| operation.promoted && operation.environment == *env);
     let (earlier, undone): (Vec<_>, Vec<_>) = promotions.partition(|operation| operation.id <= to);
     let Some(first_undone) = undone.first() else {
-        return Err(Error::invalid(format!("no plan has changed `{env}` since operation {to}"))
-            .hint("a revert undoes plans, not runs"));
+        return Err(
+            Error::invalid(format!("no plan has changed `{env}` since operation {to}"))
+                .hint("a revert undoes plans, not runs"),
+        );
     };
     let Some(environment) = reader.environment_as_of(env, to)? else {
         if let Some(operation) = earlier.last() {
             return Err(past_retention(env, operation.id));
         }
-        let error = format!("there is nothing to go back to: operation {} created `{env}`", first_undone.id);
-        return Err(Error::invalid(error).hint("to change it, edit the models and run `vulcan plan`"));
+        let error = format!(
+            "there is nothing to go back to: operation {} created `{env}`",
+            first_undone.id
+        );
+        return Err(
+            Error::invalid(error).hint("to change it, edit the models and run `vulcan plan`")
+        );
     };
     let mut revisions = HashMap::new();
     let mut snapshots = BTreeMap::new();
     for (name, entry) in &environment.entries {
-        if undone.iter().any(|operation| operation.moved.contains(&entry.version)) {
+        if undone
+            .iter()
+            .any(|operation| operation.moved.contains(&entry.version))
+        {
             revisions.insert(entry.version.clone(), reader.revisions(&entry.version)?);
         }
         snapshots.insert(name.clone(), reader.snapshot(entry.snapshot)?);
     }
-    Ok(RevertTarget { environment, snapshots, undone, revisions, allow_destructive })
+    Ok(RevertTarget {
+        environment,
+        snapshots,
+        undone,
+        revisions,
+        allow_destructive,
+    })
 }

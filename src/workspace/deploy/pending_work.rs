@@ -93,24 +93,52 @@ impl Workspace {
         let catalog = AppliedCatalog::new(self, engine, reader, env.clone(), None);
         let signals = Signals::new(engine, &catalog);
         let ask_signal = |model: &_, signal: &_, asked: &_| {
-            if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
+            if request.ignore_signals {
+                Ok(IntervalSet::default())
+            } else {
+                signals.unready(model, signal, asked)
+            }
         };
-        let analyzer = EngineAnalyzer { engine, models: &models };
-        let RunPlan { tasks, outlooks, warnings } =
-            plan::schedule_run(&state, &environment, &options, &analyzer, &ask_signal)?;
+        let analyzer = EngineAnalyzer {
+            engine,
+            models: &models,
+        };
+        let RunPlan {
+            tasks,
+            outlooks,
+            warnings,
+        } = plan::schedule_run(&state, &environment, &options, &analyzer, &ask_signal)?;
         self.remark(findings.iter().flat_map(Finding::warnings));
-        self.remark(warnings.iter().map(|error| Remark::Warning(error.to_string())));
+        self.remark(
+            warnings
+                .iter()
+                .map(|error| Remark::Warning(error.to_string())),
+        );
 
         let waiting = still_waiting(&outlooks);
         let has_work = tasks.iter().any(Task::has_work);
         let pending = PendingWork {
-            reason: if has_work { None } else { Some(idle_reason(&options, &outlooks, &waiting)) },
-            next_due: outlooks.iter().filter_map(|outlook| outlook.next_due).chain(signals.delayed_until.get()).min(),
+            reason: if has_work {
+                None
+            } else {
+                Some(idle_reason(&options, &outlooks, &waiting))
+            },
+            next_due: outlooks
+                .iter()
+                .filter_map(|outlook| outlook.next_due)
+                .chain(signals.delayed_until.get())
+                .min(),
             waiting,
             late_data: self.late_data_left_by_run(&tasks, &findings, &state, &env, engine)?,
             awaits_outside: signals.awaits_outside.get(),
         };
-        Ok(Survey { state, tasks, outlooks, pending, awaits_query: signals.awaits_query.get() })
+        Ok(Survey {
+            state,
+            tasks,
+            outlooks,
+            pending,
+            awaits_query: signals.awaits_query.get(),
+        })
     }
 
     /// Resolves the request's selectors and times, and reads what the planner needs of the state's other records.
@@ -124,8 +152,9 @@ impl Workspace {
     ) -> Result<RunOptions> {
         let (start, end) = request.span.bounds(now)?;
         let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
-        let mut only = selection
-            .select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
+        let mut only = selection.select_if_any(&request.select, &mut |unknown| {
+            self.remark([Remark::Warning(unknown.to_string())])
+        })?;
         let forced = chosen(&selection, "--force", &request.force)?;
         if let Some(only) = &mut only {
             only.extend(forced.iter().cloned());
@@ -135,7 +164,8 @@ impl Workspace {
         }
         let paused: BTreeSet<ModelName> = reader.paused(env)?;
         if let Some(name) = forced.intersection(&paused).next() {
-            return Err(Error::invalid(format!("{name} is paused")).hint(format!("run `vulcan resume {name}` first")));
+            return Err(Error::invalid(format!("{name} is paused"))
+                .hint(format!("run `vulcan resume {name}` first")));
         }
         let mut last_checked = HashMap::new();
         for (name, snapshot) in snapshots {
@@ -169,12 +199,22 @@ impl Workspace {
         env: &EnvName,
         engine: &Engine,
     ) -> Result<Vec<LateData>> {
-        let mut left: Vec<LateData> = findings.iter().filter_map(|finding| finding.late_data(state, env)).collect();
+        let mut left: Vec<LateData> = findings
+            .iter()
+            .filter_map(|finding| finding.late_data(state, env))
+            .collect();
         left.retain(|late| !late.is_taken_in_by(tasks));
         // With a listing of its own, as a hook or a model may yet write files that a build is to see.
         let engine = engine.fork(engine.now, None);
-        for task in tasks.iter().filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows()) {
-            left.extend(late_data::behind_whole(state.ledger.get(&task.version)?, env, &engine));
+        for task in tasks
+            .iter()
+            .filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows())
+        {
+            left.extend(late_data::behind_whole(
+                state.ledger.get(&task.version)?,
+                env,
+                &engine,
+            ));
         }
         for late in &mut left {
             late.name_gateway(self.config.chosen_gateway.as_deref());
@@ -197,7 +237,10 @@ fn look_at_sources(
         let is_chosen = options.only.as_ref().is_none_or(|only| only.contains(name));
         let may_write = environment.name.is_prod() || !prod_versions.contains(&entry.version);
         if is_chosen && may_write {
-            tables.push((state.snapshot(entry)?.as_ref(), state.ledger.get(&entry.version)?));
+            tables.push((
+                state.snapshot(entry)?.as_ref(),
+                state.ledger.get(&entry.version)?,
+            ));
         }
     }
     late_data::remember_stamps(state, engine);
@@ -208,15 +251,25 @@ fn look_at_sources(
 fn still_waiting(outlooks: &[Outlook]) -> Vec<Outlook> {
     let mut waiting = outlooks.to_vec();
     for outlook in &mut waiting {
-        outlook.missing.retain(|missing| missing.waits != Wait::Nothing);
+        outlook
+            .missing
+            .retain(|missing| missing.waits != Wait::Nothing);
     }
     waiting.retain(|outlook| !outlook.missing.is_empty());
     waiting
 }
 
 fn idle_reason(options: &RunOptions, outlooks: &[Outlook], waiting: &[Outlook]) -> Idle {
-    let waits = || waiting.iter().flat_map(|outlook| &outlook.missing).map(|missing| &missing.waits);
-    let all_paused = !outlooks.is_empty() && outlooks.iter().all(|outlook| options.paused.contains(&outlook.model));
+    let waits = || {
+        waiting
+            .iter()
+            .flat_map(|outlook| &outlook.missing)
+            .map(|missing| &missing.waits)
+    };
+    let all_paused = !outlooks.is_empty()
+        && outlooks
+            .iter()
+            .all(|outlook| options.paused.contains(&outlook.model));
     if options.only.as_ref().is_some_and(BTreeSet::is_empty) {
         Idle::NoModelSelected
     } else if waits().any(|wait| matches!(wait, Wait::Signal { .. })) {

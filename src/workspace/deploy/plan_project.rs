@@ -45,41 +45,81 @@ impl Workspace {
         baseline: &Baseline,
     ) -> Result<LoadedProject> {
         if request.only_restates() {
-            let project = self.applied_project(files.ok().map(Remarked::ignore_remarks), baseline)?;
-            return Ok(LoadedProject { project, definitions: None, selected: None });
+            let project =
+                self.applied_project(files.ok().map(Remarked::ignore_remarks), baseline)?;
+            return Ok(LoadedProject {
+                project,
+                definitions: None,
+                selected: None,
+            });
         }
         let mut files = files?;
         let selected = self.keep_selected_edits(request, &mut files.value, &reader, baseline)?;
         let mut definitions = self.show(files);
-        let project = self.build(&mut definitions, baseline.state, baseline.env, baseline.engine);
+        let project = self.build(
+            &mut definitions,
+            baseline.state,
+            baseline.env,
+            baseline.engine,
+        );
         if !request.skip_linter
             && let Some(linter) = self.linter()?
         {
-            let known_columns = KnownColumns::new(&self.config, &definitions, baseline.engine, project.as_ref().ok());
-            self.require_clean(&linter, &known_columns, selected.as_ref(), project.as_ref().err())?;
+            let known_columns = KnownColumns::new(
+                &self.config,
+                &definitions,
+                baseline.engine,
+                project.as_ref().ok(),
+            );
+            self.require_clean(
+                &linter,
+                &known_columns,
+                selected.as_ref(),
+                project.as_ref().err(),
+            )?;
         }
         let project = project?;
-        let new = project.snapshots.values().filter(|snapshot| !baseline.state.snapshots.contains_key(&snapshot.id()));
+        let new = project
+            .snapshots
+            .values()
+            .filter(|snapshot| !baseline.state.snapshots.contains_key(&snapshot.id()));
         Error::all(new.filter_map(|snapshot| secret_in_column_name(snapshot)))?;
-        if project.snapshots.values().all(|snapshot| snapshot.model.kind == Kind::External) {
+        if project
+            .snapshots
+            .values()
+            .all(|snapshot| snapshot.model.kind == Kind::External)
+        {
             let folder = self.config.root.join("models");
-            self.remark([Remark::Warning(format!("there are no models in {}", folder.display()))]);
+            self.remark([Remark::Warning(format!(
+                "there are no models in {}",
+                folder.display()
+            ))]);
         }
-        Ok(LoadedProject { project, definitions: Some(definitions), selected })
+        Ok(LoadedProject {
+            project,
+            definitions: Some(definitions),
+            selected,
+        })
     }
 
     /// A restatement works on what is applied, so that it deploys no edit which happens to lie around.
     fn applied_project(&self, local: Option<Definitions>, baseline: &Baseline) -> Result<Project> {
         let state = baseline.state;
-        let base = baseline.base.ok_or_else(|| no_environment(baseline.env, state.environments.keys()))?;
+        let base = baseline
+            .base
+            .ok_or_else(|| no_environment(baseline.env, state.environments.keys()))?;
         let snapshots = in_order(baseline.deployed)?;
         let is_applied = |model: &Model| {
-            snapshots.get(&model.name).is_some_and(|applied| applied.model.definition.text == model.definition.text)
+            snapshots
+                .get(&model.name)
+                .is_some_and(|applied| applied.model.definition.text == model.definition.text)
         };
-        let is_unedited =
-            |local: Definitions| local.models.len() == snapshots.len() && local.models.values().all(is_applied);
+        let is_unedited = |local: Definitions| {
+            local.models.len() == snapshots.len() && local.models.values().all(is_applied)
+        };
         if !local.is_some_and(is_unedited) {
-            let notice = "the project has edits, which a restatement leaves out; `vulcan plan` applies them";
+            let notice =
+                "the project has edits, which a restatement leaves out; `vulcan plan` applies them";
             self.remark([Remark::Notice(notice.to_owned())]);
         }
         Ok(Project {
@@ -104,16 +144,21 @@ impl Workspace {
         let mut selected = definitions.keep_other_projects(&self.config, deployed);
         if !request.select.is_empty() {
             definitions.check()?;
-            let selection = Selection::of_snapshots(&self.config.root, deployed.values()).with_definitions(definitions);
+            let selection = Selection::of_snapshots(&self.config.root, deployed.values())
+                .with_definitions(definitions);
             let named = chosen(&selection, "--select-model", &request.select)?;
             definitions.keep_changes_of(&named, deployed);
             selected = Some(named);
         }
         if let Some(selected) = &selected {
-            definitions
-                .semantics
-                .keep_changes_of(|model| selected.contains(model), &baseline.state.semantics_of(baseline.base));
-            for content in deployed.values().filter_map(|snapshot| snapshot.model.kind.seed_content()) {
+            definitions.semantics.keep_changes_of(
+                |model| selected.contains(model),
+                &baseline.state.semantics_of(baseline.base),
+            );
+            for content in deployed
+                .values()
+                .filter_map(|snapshot| snapshot.model.kind.seed_content())
+            {
                 definitions.seeds.insert(content, reader.seed(content)?);
             }
         }
@@ -129,8 +174,14 @@ impl Workspace {
         options: &PlanOptions,
         engine: &Engine,
     ) -> Result<()> {
-        let Some(definitions) = &loaded.definitions else { return Ok(()) };
-        let files = if request.skip_tests { Vec::new() } else { find_tests(&self.config)? };
+        let Some(definitions) = &loaded.definitions else {
+            return Ok(());
+        };
+        let files = if request.skip_tests {
+            Vec::new()
+        } else {
+            find_tests(&self.config)?
+        };
         if files.is_empty() {
             return Ok(());
         }
@@ -145,14 +196,18 @@ impl Workspace {
         }
         // With nothing to apply, it is not worth starting an interpreter.
         let snapshots = &loaded.project.snapshots;
-        let is_python =
-            |name: &ModelName| snapshots.get(name).is_some_and(|snapshot| snapshot.model.routine().is_some());
+        let is_python = |name: &ModelName| {
+            snapshots
+                .get(name)
+                .is_some_and(|snapshot| snapshot.model.routine().is_some())
+        };
         if plan.is_empty() && snapshots.keys().any(is_python) {
             let mut in_sql = tested.unwrap_or_else(|| snapshots.keys().cloned().collect());
             in_sql.retain(|name| !is_python(name));
             tested = Some(in_sql);
         }
-        let known_columns = KnownColumns::new(&self.config, definitions, engine, Some(&loaded.project));
+        let known_columns =
+            KnownColumns::new(&self.config, definitions, engine, Some(&loaded.project));
         self.require_passing(&files, &known_columns, tested.as_ref())
     }
 }
@@ -160,8 +215,18 @@ impl Workspace {
 /// A column with no alias is named after its expression, and a name goes into every file and listing.
 fn secret_in_column_name(snapshot: &Snapshot) -> Option<Error> {
     let is_expression = |name: &&String| name.contains(['(', '\'', '|']);
-    let mut names = snapshot.columns.iter().map(|column| &column.name).filter(is_expression);
-    let name = names.find(|name| secrets::found_in(name).keys().any(|value| secrets::is_distinctive(value)))?;
-    let error = Error::invalid(format!("the name of the column `{name}` holds a value from the environment"));
+    let mut names = snapshot
+        .columns
+        .iter()
+        .map(|column| &column.name)
+        .filter(is_expression);
+    let name = names.find(|name| {
+        secrets::found_in(name)
+            .keys()
+            .any(|value| secrets::is_distinctive(value))
+    })?;
+    let error = Error::invalid(format!(
+        "the name of the column `{name}` holds a value from the environment"
+    ));
     Some(snapshot.model.locate(error.hint("give it a name with AS")))
 }

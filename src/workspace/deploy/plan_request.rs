@@ -79,8 +79,12 @@ impl Workspace {
         let mut allow_destructive = BTreeSet::new();
         if !request.allow_destructive.is_empty() {
             // A model that the plan removes can be named too.
-            let removed = baseline.deployed.values().filter(|old| !project.snapshots.contains_key(old.name()));
-            let with_removed = Selection::of_snapshots(&config.root, project.snapshots.values().chain(removed));
+            let removed = baseline
+                .deployed
+                .values()
+                .filter(|old| !project.snapshots.contains_key(old.name()));
+            let with_removed =
+                Selection::of_snapshots(&config.root, project.snapshots.values().chain(removed));
             allow_destructive = with_removed.select(&request.allow_destructive)?;
         }
         let expires = !env.is_prod() && !config.pinned_environments.contains(&env);
@@ -100,7 +104,10 @@ impl Workspace {
             ignore_cron: request.ignore_cron,
             no_gaps: request.no_gaps,
             forward_only: request.forward_only || config.plan.forward_only,
-            effective_from: request.effective_from.as_ref().map(|from| from.as_start(now)),
+            effective_from: request
+                .effective_from
+                .as_ref()
+                .map(|from| from.as_start(now)),
             preview: request.enable_preview || request.forward_only || config.plan.enable_preview,
             allow_destructive,
             allow_additive: selection.select(&request.allow_additive)?,
@@ -111,11 +118,20 @@ impl Workspace {
 }
 
 /// A flag that chooses nothing is a slip, unless it asks for what a branch touches.
-pub fn chosen(selection: &Selection, flag: &str, selectors: &[String]) -> Result<BTreeSet<ModelName>> {
+pub fn chosen(
+    selection: &Selection,
+    flag: &str,
+    selectors: &[String],
+) -> Result<BTreeSet<ModelName>> {
     let names = selection.select(selectors)?;
-    if names.is_empty() && !selectors.is_empty() && !selectors.iter().any(|selector| selector.contains("git:")) {
-        return Err(Error::not_found(format!("{flag} {} matches no model", selectors.join(" ")))
-            .hint("a selector is as in shop.orders, 'shop.*', +shop.orders or tag:daily"));
+    if names.is_empty()
+        && !selectors.is_empty()
+        && !selectors.iter().any(|selector| selector.contains("git:"))
+    {
+        return Err(
+            Error::not_found(format!("{flag} {} matches no model", selectors.join(" ")))
+                .hint("a selector is as in shop.orders, 'shop.*', +shop.orders or tag:daily"),
+        );
     }
     Ok(names)
 }

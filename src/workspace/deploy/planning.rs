@@ -35,7 +35,12 @@ pub struct Planned {
 
 impl Planned {
     pub fn warnings(&self) -> Vec<String> {
-        self.plan.warnings.iter().chain(&self.left_out).map(|warning| hide(warning)).collect()
+        self.plan
+            .warnings
+            .iter()
+            .chain(&self.left_out)
+            .map(|warning| hide(warning))
+            .collect()
     }
 
     /// Plans again, with the user's own verdict on some direct changes.
@@ -59,19 +64,39 @@ impl Workspace {
         let mut state = state?;
         let base = self.base_of(request, &env, &state);
         let deployed = snapshots_of(base, &state)?;
-        let baseline = Baseline { env: &env, state: &state, base, deployed: &deployed, engine: &engine };
+        let baseline = Baseline {
+            env: &env,
+            state: &state,
+            base,
+            deployed: &deployed,
+            engine: &engine,
+        };
         let loaded = self.load_project(request, files, reader, &baseline)?;
         let options = self.plan_options(request, &loaded.project, &baseline)?;
 
-        let (plan, findings) = self.plan_with_late_data(&loaded.project, &mut state, &deployed, &options, &engine)?;
+        let (plan, findings) =
+            self.plan_with_late_data(&loaded.project, &mut state, &deployed, &options, &engine)?;
         let left_out = left_out::warnings(&plan, &loaded.project, &state, &options, &engine);
         self.test_plan(request, &loaded, &plan, &options, &engine)?;
         let late_data = self.late_data_left_by(&plan, &findings, &state);
         self.remark(late_data.iter().map(LateData::remark));
 
-        let LoadedProject { project, definitions, .. } = loaded;
+        let LoadedProject {
+            project,
+            definitions,
+            ..
+        } = loaded;
         drop_later(definitions);
-        Ok(Planned { plan, late_data, left_out, project, options, state: state.release(), engine, lock })
+        Ok(Planned {
+            plan,
+            late_data,
+            left_out,
+            project,
+            options,
+            state: state.release(),
+            engine,
+            lock,
+        })
     }
 
     fn lock_for_planning(&self, request: &PlanRequest) -> Result<Option<WriterLock>> {
@@ -86,12 +111,21 @@ impl Workspace {
     }
 
     /// The environment itself, or the one that it is to be made from.
-    fn base_of<'a>(&self, request: &PlanRequest, env: &EnvName, state: &'a StateView) -> Option<&'a Environment> {
+    fn base_of<'a>(
+        &self,
+        request: &PlanRequest,
+        env: &EnvName,
+        state: &'a StateView,
+    ) -> Option<&'a Environment> {
         let existing = state.environments.get(env);
         if existing.is_some() && request.create_from.is_some() {
-            self.remark([Remark::Notice(format!("--create-from has no effect: `{env}` exists already"))]);
+            self.remark([Remark::Notice(format!(
+                "--create-from has no effect: `{env}` exists already"
+            ))]);
         }
-        existing.or_else(|| state.environments.get(&request.created_from())).map(Arc::as_ref)
+        existing
+            .or_else(|| state.environments.get(&request.created_from()))
+            .map(Arc::as_ref)
     }
 
     /// Which sources matter is known only from a plan, and what they hold can change it. So it may be made again.
@@ -111,7 +145,12 @@ impl Workspace {
             }
         };
         self.remark(findings.iter().flat_map(Finding::warnings));
-        self.remark(findings.iter().filter_map(Finding::fault).map(|(_, error)| Remark::Warning(error.to_string())));
+        self.remark(
+            findings
+                .iter()
+                .filter_map(Finding::fault)
+                .map(|(_, error)| Remark::Warning(error.to_string())),
+        );
         if late_data::record(&findings, &mut state.ledger)? {
             plan = make_plan(project, state, options, engine)?;
         }
@@ -119,11 +158,28 @@ impl Workspace {
     }
 
     /// The late data behind tables that the plan goes on with, and that it does not take in.
-    fn late_data_left_by(&self, plan: &Plan, findings: &[Finding], state: &StateView) -> Vec<LateData> {
+    fn late_data_left_by(
+        &self,
+        plan: &Plan,
+        findings: &[Finding],
+        state: &StateView,
+    ) -> Vec<LateData> {
         let mut left = Vec::new();
-        for mut late in findings.iter().filter_map(|finding| finding.late_data(state, &plan.environment.name)) {
-            let Some(task) = plan.tasks.iter().find(|task| *task.snapshot.name() == late.model) else { continue };
-            let keeps_rows = task.create.as_ref().is_none_or(|clone| !clone.done.is_empty());
+        for mut late in findings
+            .iter()
+            .filter_map(|finding| finding.late_data(state, &plan.environment.name))
+        {
+            let Some(task) = plan
+                .tasks
+                .iter()
+                .find(|task| *task.snapshot.name() == late.model)
+            else {
+                continue;
+            };
+            let keeps_rows = task
+                .create
+                .as_ref()
+                .is_none_or(|clone| !clone.done.is_empty());
             if task.reads.is_some() && keeps_rows && !late.is_taken_in_by(&plan.tasks) {
                 late.name_gateway(self.config.chosen_gateway.as_deref());
                 left.push(late);
@@ -140,8 +196,18 @@ impl Workspace {
     }
 
     fn carry_out(&self, planned: &mut Planned) -> Result<Option<OperationReport>> {
-        let Planned { plan, late_data, project, state, engine, lock, .. } = planned;
-        if plan.is_empty() && !catalog_files::are_outdated(state, &engine.warehouse, &self.config.root)? {
+        let Planned {
+            plan,
+            late_data,
+            project,
+            state,
+            engine,
+            lock,
+            ..
+        } = planned;
+        if plan.is_empty()
+            && !catalog_files::are_outdated(state, &engine.warehouse, &self.config.root)?
+        {
             return Ok(None);
         }
         let was_locked = lock.is_some();
@@ -163,7 +229,10 @@ impl Workspace {
             return Ok(None);
         }
         let corrections = late_data::new_corrections(late_data);
-        let context = ApplyContext { late_data: &corrections, ..self.context(engine, &writer, state) };
+        let context = ApplyContext {
+            late_data: &corrections,
+            ..self.context(engine, &writer, state)
+        };
         context.apply(plan, &project.seeds).map(Some)
     }
 }
@@ -172,22 +241,41 @@ impl Workspace {
 fn check_flags(request: &PlanRequest, env: &EnvName, engine: &Engine) -> Result<()> {
     request.span.bounds(engine.now)?;
     if request.run && !env.is_prod() {
-        return Err(Error::invalid("--run works only in prod").hint(format!("apply the plan, then `vulcan run {env}`")));
+        return Err(Error::invalid("--run works only in prod")
+            .hint(format!("apply the plan, then `vulcan run {env}`")));
     }
     Ok(())
 }
 
-fn make_plan(project: &Project, state: &StateView, options: &PlanOptions, engine: &Engine) -> Result<Plan> {
+fn make_plan(
+    project: &Project,
+    state: &StateView,
+    options: &PlanOptions,
+    engine: &Engine,
+) -> Result<Plan> {
     let models = Models::new(project.snapshots.values(), state, &options.env);
-    plan::plan(project, state, options, &EngineAnalyzer { engine, models: &models })
+    plan::plan(
+        project,
+        state,
+        options,
+        &EngineAnalyzer {
+            engine,
+            models: &models,
+        },
+    )
 }
 
 fn compared_environment<'a>(plan: &Plan, state: &'a StateView) -> Result<Option<&'a Environment>> {
-    let Some(name) = &plan.compared_with else { return Ok(None) };
+    let Some(name) = &plan.compared_with else {
+        return Ok(None);
+    };
     Ok(Some(state.environment(name)?))
 }
 
-fn snapshots_of(environment: Option<&Environment>, state: &StateView) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {
+fn snapshots_of(
+    environment: Option<&Environment>,
+    state: &StateView,
+) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {
     match environment {
         Some(environment) => state.snapshots_of(environment),
         None => Ok(BTreeMap::new()),
@@ -215,10 +303,15 @@ fn look_at_sources(
             served.push((snapshot.as_ref(), state.ledger.get(&entry.version)?));
         }
     }
-    let mut findings = late_data::find(&served, &Models::new(deployed.values(), state, env), engine);
+    let mut findings =
+        late_data::find(&served, &Models::new(deployed.values(), state, env), engine);
 
     let mut reused = Vec::new();
-    for task in plan.tasks.iter().filter(|task| task.create.is_none() && may_write(&task.version)) {
+    for task in plan
+        .tasks
+        .iter()
+        .filter(|task| task.create.is_none() && may_write(&task.version))
+    {
         let old = base.and_then(|base| base.entries.get(task.snapshot.name()));
         if old.is_none_or(|old| old.version != task.version) {
             reused.push((task.snapshot.as_ref(), state.ledger.get(&task.version)?));

@@ -74,14 +74,27 @@ impl Workspace {
         let now = Self::clock(request.span.execution_time.as_ref());
         let resting = BTreeSet::new();
         let stop = AtomicBool::new(false);
-        self.pass(request, &Pass { now, resting: &resting, stop: &stop, records_idle: true, applied_by: None })
+        self.pass(
+            request,
+            &Pass {
+                now,
+                resting: &resting,
+                stop: &stop,
+                records_idle: true,
+                applied_by: None,
+            },
+        )
     }
 
     /// A run that cannot begin has no operation to tell of its failure, so that is told here.
     pub(super) fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<RunOutcome> {
         self.run_operations(request, pass).inspect_err(|error| {
-            let mut notifier =
-                Notifier::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
+            let mut notifier = Notifier::new(
+                &self.config.audience,
+                &self.events,
+                &self.env_or_default(request.env.clone()),
+                None,
+            );
             notifier.announce(Topic::RunFailure, Self::wall(), error, Vec::new());
         })
     }
@@ -117,18 +130,27 @@ impl Workspace {
         engine: &Engine,
     ) -> Result<Option<RunOutcome>> {
         let path = &self.config.state;
-        let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.notice_waiting(holder))?)?;
-        let Survey { state, tasks, mut pending, awaits_query, .. } =
-            self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
+        let writer = self.writer(WriterLock::acquire_for_run(path, |holder| {
+            self.notice_waiting(holder)
+        })?)?;
+        let Survey {
+            state,
+            tasks,
+            mut pending,
+            awaits_query,
+            ..
+        } = self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
         let environment = state.environment(env)?;
         let was_applied_by = progress.applied_by.replace(environment.op);
-        let stopped_by_update =
-            progress.request.stop_on_env_update && was_applied_by.is_some_and(|op| op != environment.op);
+        let stopped_by_update = progress.request.stop_on_env_update
+            && was_applied_by.is_some_and(|op| op != environment.op);
 
         let is_first = progress.report.is_none();
         let corrections = late_data::new_corrections(&pending.late_data);
         let is_behind = tasks.iter().any(|task| task.is_behind);
-        let has_tasks = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && is_first));
+        let has_tasks = tasks
+            .iter()
+            .any(|task| task.has_work() || (task.checks_anyway && is_first));
         let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
 
         let has_yielded = AtomicBool::new(false);
@@ -138,8 +160,11 @@ impl Workspace {
             }
             has_yielded.load(Ordering::Relaxed) || pass.stop.load(Ordering::Relaxed)
         };
-        let context =
-            ApplyContext { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
+        let context = ApplyContext {
+            must_stop: &must_stop,
+            late_data: &corrections,
+            ..self.context(engine, &writer, &state)
+        };
         if has_work || (is_first && pass.records_idle) {
             if is_first {
                 self.remark(pending.late_data.iter().map(LateData::remark));
@@ -154,7 +179,9 @@ impl Workspace {
                 progress.request.force.clear();
             }
             progress.add(latest);
-            if (has_yielded || may_have_satisfied_signal || has_only_looked) && !pass.stop.load(Ordering::Relaxed) {
+            if (has_yielded || may_have_satisfied_signal || has_only_looked)
+                && !pass.stop.load(Ordering::Relaxed)
+            {
                 return Ok(None);
             }
         }
@@ -162,15 +189,25 @@ impl Workspace {
         if report.is_some() && !progress.request.skip_janitor && !stopped_by_update {
             self.tidy_after_run(&context);
         }
-        if report.as_ref().is_some_and(|report| report.outcome != Outcome::NothingToDo) {
+        if report
+            .as_ref()
+            .is_some_and(|report| report.outcome != Outcome::NothingToDo)
+        {
             pending.reason = None;
         }
-        Ok(Some(RunOutcome { report, pending, applied_by: environment.op, stopped_by_update }))
+        Ok(Some(RunOutcome {
+            report,
+            pending,
+            applied_by: environment.op,
+            stopped_by_update,
+        }))
     }
 
     fn tidy_after_run(&self, context: &ApplyContext) {
         if let Err(error) = context.tidy_after_run(self.config.retention) {
-            self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
+            self.remark([Remark::Warning(format!(
+                "the janitor failed, which does not affect the run: {error}"
+            ))]);
         }
     }
 }

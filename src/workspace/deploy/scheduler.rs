@@ -20,8 +20,14 @@ const NAP: Duration = Duration::from_millis(100);
 const STATE_POLL: Duration = Duration::from_millis(500);
 /// Source files can change at any time, and so can the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-const SIGNAL_POLLS: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
-const RETRIES: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(15 * 60) };
+const SIGNAL_POLLS: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
+const RETRIES: Backoff = Backoff {
+    first: Duration::from_secs(2),
+    longest: Duration::from_secs(15 * 60),
+};
 
 struct Backoff {
     first: Duration,
@@ -39,7 +45,9 @@ type Orders = Option<(OpId, BTreeSet<ModelName>)>;
 
 impl Backoff {
     fn after(&self, attempts: u32) -> Duration {
-        self.first.saturating_mul(2u32.saturating_pow(attempts)).min(self.longest)
+        self.first
+            .saturating_mul(2u32.saturating_pow(attempts))
+            .min(self.longest)
     }
 }
 
@@ -50,7 +58,11 @@ struct Retries(BTreeMap<Option<ModelName>, Retry>);
 impl Retries {
     /// The models whose time to be tried again has not come.
     fn resting_at(&self, now: Instant) -> BTreeSet<ModelName> {
-        self.0.iter().filter(|(_, retry)| retry.at > now).filter_map(|(name, _)| name.clone()).collect()
+        self.0
+            .iter()
+            .filter(|(_, retry)| retry.at > now)
+            .filter_map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Takes in what failed in the pass that `began` then, and forgets what that pass tried with success.
@@ -58,14 +70,23 @@ impl Retries {
         let mut renewed = Vec::new();
         for name in failed {
             let failures = self.0.get(&name).map_or(0, |earlier| earlier.failures);
-            renewed.push((name, Retry { failures: failures + 1, at: Instant::now() + RETRIES.after(failures) }));
+            renewed.push((
+                name,
+                Retry {
+                    failures: failures + 1,
+                    at: Instant::now() + RETRIES.after(failures),
+                },
+            ));
         }
         self.0.retain(|_, retry| retry.at > began);
         self.0.extend(renewed);
     }
 
     fn next_in(&self) -> Option<Duration> {
-        self.0.values().map(|retry| retry.at.saturating_duration_since(Instant::now())).min()
+        self.0
+            .values()
+            .map(|retry| retry.at.saturating_duration_since(Instant::now()))
+            .min()
     }
 
     fn concern_whole_run(&self) -> bool {
@@ -75,7 +96,10 @@ impl Retries {
 
 fn has_failed(outcome: &Result<RunOutcome>) -> bool {
     match outcome {
-        Ok(outcome) => outcome.report.as_ref().is_some_and(|report| report.error.is_some()),
+        Ok(outcome) => outcome
+            .report
+            .as_ref()
+            .is_some_and(|report| report.error.is_some()),
         Err(_) => true,
     }
 }
@@ -83,9 +107,10 @@ fn has_failed(outcome: &Result<RunOutcome>) -> bool {
 /// The keys of `Retries` for one pass.
 fn failures(outcome: &Result<RunOutcome>) -> Vec<Option<ModelName>> {
     match outcome {
-        Ok(RunOutcome { report: Some(report), .. }) if !report.failed.is_empty() => {
-            report.failed.iter().cloned().map(Some).collect()
-        }
+        Ok(RunOutcome {
+            report: Some(report),
+            ..
+        }) if !report.failed.is_empty() => report.failed.iter().cloned().map(Some).collect(),
         _ if has_failed(outcome) => vec![None],
         _ => Vec::new(),
     }
@@ -126,8 +151,16 @@ impl Workspace {
             let orders = self.orders(request);
             let began = Instant::now();
             let resting = retries.resting_at(began);
-            let outcome =
-                self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
+            let outcome = self.pass(
+                request,
+                &Pass {
+                    now: clock(),
+                    resting: &resting,
+                    stop,
+                    records_idle: false,
+                    applied_by,
+                },
+            );
             self.config.python.stop_idle_workers();
             retries.update(began, failures(&outcome));
             let retry_in = retries.next_in();
@@ -136,21 +169,41 @@ impl Workspace {
             match &outcome {
                 Err(error) if applied_by.is_none() => return Err(error.clone()),
                 Err(_) => {}
-                Ok(RunOutcome { report, pending, applied_by: op, .. }) => {
+                Ok(RunOutcome {
+                    report,
+                    pending,
+                    applied_by: op,
+                    ..
+                }) => {
                     applied_by = Some(*op);
-                    let late_data: Vec<Remark> = pending.late_data.iter().map(|late| late.remark()).collect();
+                    let late_data: Vec<Remark> =
+                        pending.late_data.iter().map(|late| late.remark()).collect();
                     // A pass that is recorded has shown its own.
                     if report.is_none() {
-                        self.remark(late_data.iter().filter(|remark| !shown_late_data.contains(*remark)).cloned());
+                        self.remark(
+                            late_data
+                                .iter()
+                                .filter(|remark| !shown_late_data.contains(*remark))
+                                .cloned(),
+                        );
                     }
                     shown_late_data = late_data;
-                    polls = if pending.awaits_outside && report.is_none() { polls + 1 } else { 0 };
+                    polls = if pending.awaits_outside && report.is_none() {
+                        polls + 1
+                    } else {
+                        0
+                    };
                     if !retries.concern_whole_run() {
                         sleep = sleep.min(time_until_work(pending, polls, clock()));
                     }
                 }
             }
-            if each(outcome.as_ref(), if has_failed(&outcome) { retry_in } else { None }).is_break() {
+            if each(
+                outcome.as_ref(),
+                if has_failed(&outcome) { retry_in } else { None },
+            )
+            .is_break()
+            {
                 break;
             }
             if self.sleep(sleep, stop, || self.orders(request) != orders) {
@@ -163,7 +216,10 @@ impl Workspace {
     fn orders(&self, request: &RunRequest) -> Orders {
         let env = self.env_or_default(request.env.clone());
         let reader = self.reader().ok()?;
-        Some((reader.environment(&env).ok()??.op, reader.paused(&env).ok()?))
+        Some((
+            reader.environment(&env).ok()??.op,
+            reader.paused(&env).ok()?,
+        ))
     }
 
     /// True if it was cut short because `has_news` held. That is asked only when the state's file has been written.
@@ -173,9 +229,12 @@ impl Workspace {
         let mut seen = None;
         while !stop.load(Ordering::Relaxed) && Instant::now() < until {
             if Instant::now() >= next_look {
-                let written = std::fs::metadata(&self.config.state).and_then(|file| file.modified()).ok();
+                let written = std::fs::metadata(&self.config.state)
+                    .and_then(|file| file.modified())
+                    .ok();
                 // A time stamp of the last moments could stay the same through another write.
-                let is_settled = written.is_some_and(|written| written.elapsed().is_ok_and(|age| age > 4 * STATE_POLL));
+                let is_settled = written
+                    .is_some_and(|written| written.elapsed().is_ok_and(|age| age > 4 * STATE_POLL));
                 if (std::mem::replace(&mut seen, written) != written || !is_settled) && has_news() {
                     return true;
                 }

@@ -32,15 +32,27 @@ impl<'a> Signals<'a> {
     }
 
     /// The part of `asked` that the signal holds back.
-    pub fn unready(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
-        self.ask(model, signal, asked).map_err(|error| signal.locate(model, error))
+    pub fn unready(
+        &self,
+        model: &Model,
+        signal: &Signal,
+        asked: &IntervalSet,
+    ) -> Result<IntervalSet> {
+        self.ask(model, signal, asked)
+            .map_err(|error| signal.locate(model, error))
     }
 
     fn ask(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
         if let Some(routine) = signal.routine(model) {
-            let unready = asked.without(&self.engine.ask_signal((model, signal, routine), asked, self.catalog)?);
-            self.awaits_outside.update(|awaits| awaits || !unready.is_empty());
-            self.awaits_query.update(|awaits| awaits || !unready.is_empty());
+            let unready = asked.without(&self.engine.ask_signal(
+                (model, signal, routine),
+                asked,
+                self.catalog,
+            )?);
+            self.awaits_outside
+                .update(|awaits| awaits || !unready.is_empty());
+            self.awaits_query
+                .update(|awaits| awaits || !unready.is_empty());
             return Ok(unready);
         }
         let now = self.engine.now;
@@ -53,18 +65,24 @@ impl<'a> Signals<'a> {
                 (Condition::FileExists(path), _) => self.engine.has_file(path)?,
                 (Condition::Sql(query), _) => self.query_is_true(query, model)?,
                 (Condition::Delay(length), _) => {
-                    let ready_until = model.unit.floor(now.checked_sub(*length).unwrap_or(Timestamp::MIN));
-                    let unready = asked.intersect(&IntervalSet::between(ready_until, Timestamp::MAX));
-                    let over =
-                        unready.span().and_then(|span| model.unit.add(span.start(), 1).checked_add(*length).ok());
-                    self.delayed_until.update(|known| known.into_iter().chain(over).min());
+                    let ready_until = model
+                        .unit
+                        .floor(now.checked_sub(*length).unwrap_or(Timestamp::MIN));
+                    let unready =
+                        asked.intersect(&IntervalSet::between(ready_until, Timestamp::MAX));
+                    let over = unready
+                        .span()
+                        .and_then(|span| model.unit.add(span.start(), 1).checked_add(*length).ok());
+                    self.delayed_until
+                        .update(|known| known.into_iter().chain(over).min());
                     return Ok(unready);
                 }
             };
             if !is_ready {
                 unready.push(interval);
                 self.awaits_outside.set(true);
-                self.awaits_query.update(|awaits| awaits || matches!(condition, Condition::Sql(_)));
+                self.awaits_query
+                    .update(|awaits| awaits || matches!(condition, Condition::Sql(_)));
             }
             last = Some((condition, is_ready));
         }
@@ -73,7 +91,11 @@ impl<'a> Signals<'a> {
 
     /// A file that is not there yet is an answer, not a fault.
     fn query_is_true(&self, query: &Query, model: &Model) -> Result<bool> {
-        match self.engine.query(query, model.dialect, self.catalog).and_then(|rows| rows.limit(1)?.sample(1)) {
+        match self
+            .engine
+            .query(query, model.dialect, self.catalog)
+            .and_then(|rows| rows.limit(1)?.sample(1))
+        {
             Err(error) if error.is_missing_file() => Ok(false),
             Err(error) => Err(error),
             Ok(first) => {

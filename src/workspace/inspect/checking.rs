@@ -38,17 +38,37 @@ impl Workspace {
         let environment = state.environment(&env)?;
         let snapshots = state.snapshots_of(environment)?;
 
-        let (present, absent): (Vec<&Model>, Vec<&Model>) =
-            chosen.iter().map(Cow::as_ref).partition(|model| snapshots.contains_key(&model.name));
-        let (applied, edited): (Vec<&Model>, Vec<&Model>) = present.into_iter().partition(|model| {
-            let known = &snapshots[&model.name].model;
-            model.checks.iter().all(|check| known.checks.iter().any(|other| other.is_same(check)))
-                && model.profiles.iter().all(|column| known.profiles.contains(column))
-        });
-        let names = |models: &[&Model]| models.iter().map(|model| model.name.as_str()).collect::<Vec<_>>().join(", ");
+        let (present, absent): (Vec<&Model>, Vec<&Model>) = chosen
+            .iter()
+            .map(Cow::as_ref)
+            .partition(|model| snapshots.contains_key(&model.name));
+        let (applied, edited): (Vec<&Model>, Vec<&Model>) =
+            present.into_iter().partition(|model| {
+                let known = &snapshots[&model.name].model;
+                model
+                    .checks
+                    .iter()
+                    .all(|check| known.checks.iter().any(|other| other.is_same(check)))
+                    && model
+                        .profiles
+                        .iter()
+                        .all(|column| known.profiles.contains(column))
+            });
+        let names = |models: &[&Model]| {
+            models
+                .iter()
+                .map(|model| model.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         if !absent.is_empty() {
-            let error = Error::not_found(format!("there are no rows to check in `{env}` for {}", names(&absent)));
-            return Err(error.hint("apply the project with `vulcan plan`, or choose other models with --select"));
+            let error = Error::not_found(format!(
+                "there are no rows to check in `{env}` for {}",
+                names(&absent)
+            ));
+            return Err(error.hint(
+                "apply the project with `vulcan plan`, or choose other models with --select",
+            ));
         }
         if !edited.is_empty() {
             self.remark([Remark::Notice(format!(
@@ -61,14 +81,30 @@ impl Workspace {
             let entry = &environment.entries[&model.name];
             let manifest = state.ledger.get(&entry.version)?;
             let window = Window::of_rows(manifest.done.span(), entry.start, engine.now);
-            let table = Measured { model, columns: &snapshots[&model.name].columns, window };
+            let table = Measured {
+                model,
+                columns: &snapshots[&model.name].columns,
+                window,
+            };
             let catalog = &AppliedCatalog::new(self, &engine, reader.clone(), env.clone(), None);
-            Inspector { engine: &engine, catalog, table, manifest }.inspect(&reader, &env, state.next_op, Self::wall())
+            Inspector {
+                engine: &engine,
+                catalog,
+                table,
+                manifest,
+            }
+            .inspect(&reader, &env, state.next_op, Self::wall())
         };
-        let inspect_all = |models: &[&Model]| models.par_iter().map(inspect).collect::<Result<Vec<_>>>();
-        let mut found: Vec<Inspection> = inspect_all(&edited)?.into_iter().map(|(found, _)| found).collect();
+        let inspect_all =
+            |models: &[&Model]| models.par_iter().map(inspect).collect::<Result<Vec<_>>>();
+        let mut found: Vec<Inspection> = inspect_all(&edited)?
+            .into_iter()
+            .map(|(found, _)| found)
+            .collect();
         if !applied.is_empty() {
-            let report = self.context(&engine, &writer, &state).check(environment, || inspect_all(&applied))?;
+            let report = self
+                .context(&engine, &writer, &state)
+                .check(environment, || inspect_all(&applied))?;
             if let Some(error) = report.error {
                 return Err(error);
             }
@@ -79,22 +115,45 @@ impl Workspace {
     }
 
     /// The models with the checks that are chosen. Beside the usual selectors, `MODEL.CHECK` chooses one check.
-    fn chosen_checks<'d>(&self, definitions: &'d Definitions, selectors: &[String]) -> Result<Vec<Cow<'d, Model>>> {
-        let watched = || definitions.models.values().filter(|model| model.is_watched());
+    fn chosen_checks<'d>(
+        &self,
+        definitions: &'d Definitions,
+        selectors: &[String],
+    ) -> Result<Vec<Cow<'d, Model>>> {
+        let watched = || {
+            definitions
+                .models
+                .values()
+                .filter(|model| model.is_watched())
+        };
         if selectors.is_empty() {
             return Ok(watched().map(Cow::Borrowed).collect());
         }
-        let selection = Selection::of_snapshots(&self.config.root, []).with_definitions(definitions);
+        let selection =
+            Selection::of_snapshots(&self.config.root, []).with_definitions(definitions);
         let mut whole = BTreeSet::new();
         let mut single = BTreeMap::<&ModelName, Vec<Check>>::new();
         for selector in selectors {
-            let named = |(dot, _)| Some((definitions.find(&selector[..dot].parse().ok()?).ok()?, &selector[dot + 1..]));
-            match (selection.select(std::slice::from_ref(selector)), selector.match_indices('.').find_map(named)) {
+            let named = |(dot, _)| {
+                Some((
+                    definitions.find(&selector[..dot].parse().ok()?).ok()?,
+                    &selector[dot + 1..],
+                ))
+            };
+            match (
+                selection.select(std::slice::from_ref(selector)),
+                selector.match_indices('.').find_map(named),
+            ) {
                 (Err(_), Some((model, name))) => {
-                    let check = model.checks.iter().find(|check| check.name == name).ok_or_else(|| {
-                        let error = Error::not_found(format!("{} has no check `{name}`", model.name));
-                        error.suggest(name, model.checks.iter().map(|check| &check.name))
-                    })?;
+                    let check = model
+                        .checks
+                        .iter()
+                        .find(|check| check.name == name)
+                        .ok_or_else(|| {
+                            let error =
+                                Error::not_found(format!("{} has no check `{name}`", model.name));
+                            error.suggest(name, model.checks.iter().map(|check| &check.name))
+                        })?;
                     let checks = single.entry(&model.name).or_default();
                     if !checks.contains(check) {
                         checks.push(check.clone());
@@ -105,11 +164,18 @@ impl Workspace {
         }
         let narrowed = |model: &'d Model| match single.remove(&model.name) {
             _ if whole.contains(&model.name) => Some(Cow::Borrowed(model)),
-            checks => Some(Cow::Owned(Model { checks: checks?, profiles: Vec::new(), ..model.clone() })),
+            checks => Some(Cow::Owned(Model {
+                checks: checks?,
+                profiles: Vec::new(),
+                ..model.clone()
+            })),
         };
         let chosen: Vec<_> = watched().filter_map(narrowed).collect();
         if chosen.is_empty() {
-            let error = Error::not_found(format!("--select {} matches no model that has checks", selectors.join(" ")));
+            let error = Error::not_found(format!(
+                "--select {} matches no model that has checks",
+                selectors.join(" ")
+            ));
             return Err(error.hint("leave out --select to run all checks"));
         }
         Ok(chosen)

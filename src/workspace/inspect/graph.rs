@@ -48,24 +48,42 @@ impl Workspace {
     /// Of the project's files.
     pub fn graph(&self, selectors: &[String]) -> Result<Graph> {
         let project = self.local_project()?;
-        let selected = Selection::of_snapshots(&self.config.root, project.snapshots.values()).select(selectors)?;
+        let selected = Selection::of_snapshots(&self.config.root, project.snapshots.values())
+            .select(selectors)?;
         if selected.is_empty() && !selectors.is_empty() {
-            return Err(Error::invalid("--select-model matches no model").hint("without it, all are drawn"));
+            return Err(
+                Error::invalid("--select-model matches no model").hint("without it, all are drawn")
+            );
         }
-        let shown = project.snapshots.iter().filter(|(name, _)| selectors.is_empty() || selected.contains(name));
-        Ok(Graph::new(&self.config.audience.project, shown.map(|(_, snapshot)| snapshot.as_ref()).collect()))
+        let shown = project
+            .snapshots
+            .iter()
+            .filter(|(name, _)| selectors.is_empty() || selected.contains(name));
+        Ok(Graph::new(
+            &self.config.audience.project,
+            shown.map(|(_, snapshot)| snapshot.as_ref()).collect(),
+        ))
     }
 }
 
 impl Graph {
     pub fn new(project: &str, snapshots: Vec<&Snapshot>) -> Self {
         let sources = snapshots.iter().flat_map(|snapshot| &snapshot.sources);
-        let files: BTreeMap<String, &[Column]> =
-            sources.map(|(source, columns)| (source.to_string(), &columns[..])).collect();
-        let models = snapshots.iter().map(|snapshot| (snapshot.name().as_str(), &snapshot.columns[..]));
-        let all = models.chain(files.iter().map(|(name, columns)| (name.as_str(), *columns)));
-        let places: HashMap<&str, (usize, &[Column])> =
-            all.enumerate().map(|(position, (name, columns))| (name, (position, columns))).collect();
+        let files: BTreeMap<String, &[Column]> = sources
+            .map(|(source, columns)| (source.to_string(), &columns[..]))
+            .collect();
+        let models = snapshots
+            .iter()
+            .map(|snapshot| (snapshot.name().as_str(), &snapshot.columns[..]));
+        let all = models.chain(
+            files
+                .iter()
+                .map(|(name, columns)| (name.as_str(), *columns)),
+        );
+        let places: HashMap<&str, (usize, &[Column])> = all
+            .enumerate()
+            .map(|(position, (name, columns))| (name, (position, columns)))
+            .collect();
         let place = |InputColumn(table, column): &InputColumn| {
             let (node, columns) = places.get(table.as_str())?;
             Some((*node, columns.iter().position(|own| own.name == *column)?))
@@ -79,20 +97,36 @@ impl Graph {
                     .filter(|(node, _)| *node != own)
                     .collect()
             };
-            let read = snapshot.sources.iter().map(|(source, _)| source.to_string());
+            let read = snapshot
+                .sources
+                .iter()
+                .map(|(source, _)| source.to_string());
             let read = read.chain(snapshot.parents.iter().map(ToString::to_string));
             let columns = snapshot.columns.iter().enumerate();
             GraphNode {
                 name: snapshot.name().to_string(),
-                kind: snapshot.model.kind.to_string().split([' ', '(']).next().unwrap_or_default().to_owned(),
-                description: snapshot.model.labels.get("description").map(|text| crate::secrets::hide(text)),
+                kind: snapshot
+                    .model
+                    .kind
+                    .to_string()
+                    .split([' ', '('])
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned(),
+                description: snapshot
+                    .model
+                    .labels
+                    .get("description")
+                    .map(|text| crate::secrets::hide(text)),
                 tags: snapshot.model.tags.clone(),
                 parents: read
                     .filter_map(|name| Some(places.get(name.as_str())?.0))
                     .filter(|node| *node != own)
                     .collect(),
                 columns: columns
-                    .map(|(at, column)| NodeColumn::new(column, inputs(snapshot.lineage.columns.get(at))))
+                    .map(|(at, column)| {
+                        NodeColumn::new(column, inputs(snapshot.lineage.columns.get(at)))
+                    })
                     .collect(),
                 row_inputs: inputs(Some(&snapshot.lineage.rows)),
                 ..GraphNode::default()
@@ -101,38 +135,76 @@ impl Graph {
         let file = |(name, columns): (&String, &&[Column])| GraphNode {
             name: crate::secrets::hide_all(name),
             kind: "FILE".to_owned(),
-            columns: columns.iter().map(|column| NodeColumn::new(column, Vec::new())).collect(),
+            columns: columns
+                .iter()
+                .map(|column| NodeColumn::new(column, Vec::new()))
+                .collect(),
             ..GraphNode::default()
         };
-        let mut nodes: Vec<GraphNode> = snapshots.iter().enumerate().map(model).chain(files.iter().map(file)).collect();
+        let mut nodes: Vec<GraphNode> = snapshots
+            .iter()
+            .enumerate()
+            .map(model)
+            .chain(files.iter().map(file))
+            .collect();
         lay_out(&mut nodes);
-        Self { project: project.to_owned(), nodes }
+        Self {
+            project: project.to_owned(),
+            nodes,
+        }
     }
 }
 
 impl NodeColumn {
     fn new(column: &Column, inputs: Vec<(usize, usize)>) -> Self {
-        Self { name: column.name.clone(), of: column.of.to_string(), inputs }
+        Self {
+            name: column.name.clone(),
+            of: column.of.to_string(),
+            inputs,
+        }
     }
 }
 
 fn lay_out(nodes: &mut [GraphNode]) {
-    let edges =
-        nodes.iter().enumerate().flat_map(|(child, node)| node.parents.iter().map(move |parent| (*parent, child)));
+    let edges = nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(child, node)| node.parents.iter().map(move |parent| (*parent, child)));
     let edges: Vec<(usize, usize)> = edges.collect();
-    for node in petgraph::algo::toposort(&DiGraphMap::<_, ()>::from_edges(&edges), None).unwrap_or_default() {
-        nodes[node].rank = nodes[node].parents.iter().map(|parent| nodes[*parent].rank + 1).max().unwrap_or(0);
+    for node in
+        petgraph::algo::toposort(&DiGraphMap::<_, ()>::from_edges(&edges), None).unwrap_or_default()
+    {
+        nodes[node].rank = nodes[node]
+            .parents
+            .iter()
+            .map(|parent| nodes[*parent].rank + 1)
+            .max()
+            .unwrap_or(0);
     }
-    let short =
-        edges.iter().filter(|(parent, child)| nodes[*child].rank <= nodes[*parent].rank + LONGEST_EDGE_LAID_OUT);
-    let short: Vec<(u32, u32)> = short.map(|(parent, child)| (*parent as u32, *child as u32)).collect();
-    let vertices: Vec<_> = (0..nodes.len() as u32).map(|node| (node, (1.0, 1.0))).collect();
-    let config = Config { ranking_type: RankingType::Up, dummy_vertices: false, transpose: false, ..Config::default() };
+    let short = edges.iter().filter(|(parent, child)| {
+        nodes[*child].rank <= nodes[*parent].rank + LONGEST_EDGE_LAID_OUT
+    });
+    let short: Vec<(u32, u32)> = short
+        .map(|(parent, child)| (*parent as u32, *child as u32))
+        .collect();
+    let vertices: Vec<_> = (0..nodes.len() as u32)
+        .map(|node| (node, (1.0, 1.0)))
+        .collect();
+    let config = Config {
+        ranking_type: RankingType::Up,
+        dummy_vertices: false,
+        transpose: false,
+        ..Config::default()
+    };
     let mut start = 0.0;
     for (component, ..) in rust_sugiyama::from_vertices_and_edges(&vertices, &short, &config) {
         for (node, (across, _)) in component.iter() {
             nodes[*node].order = start + across;
         }
-        start = component.iter().map(|(node, _)| nodes[*node].order).fold(start, f64::max) + 1.0;
+        start = component
+            .iter()
+            .map(|(node, _)| nodes[*node].order)
+            .fold(start, f64::max)
+            + 1.0;
     }
 }

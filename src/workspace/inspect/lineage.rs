@@ -39,13 +39,20 @@ impl Workspace {
         let mut up = Neighbours::new();
         let mut down = Neighbours::new();
         let mut add = |from: String, to: String, decides_rows: bool| {
-            up.entry(to.clone()).or_default().insert((decides_rows, from.clone()));
+            up.entry(to.clone())
+                .or_default()
+                .insert((decides_rows, from.clone()));
             down.entry(from).or_default().insert((decides_rows, to));
         };
         for (name, snapshot) in &project.snapshots {
             let parents = snapshot.parents.iter().map(ToString::to_string);
             if column.is_none() {
-                for parent in parents.chain(snapshot.sources.iter().map(|(source, _)| source.to_string())) {
+                for parent in parents.chain(
+                    snapshot
+                        .sources
+                        .iter()
+                        .map(|(source, _)| source.to_string()),
+                ) {
                     add(parent, name.to_string(), false);
                 }
                 continue;
@@ -63,21 +70,34 @@ impl Workspace {
                 }
             }
         }
-        let name = column.as_ref().map_or(model.to_string(), |column| format!("{model}.{column}"));
+        let name = column
+            .as_ref()
+            .map_or(model.to_string(), |column| format!("{model}.{column}"));
         if column.is_some() {
-            let deciding = project.snapshots[&model].lineage.rows.inputs.iter().map(|input| (true, input.to_string()));
+            let deciding = project.snapshots[&model]
+                .lineage
+                .rows
+                .inputs
+                .iter()
+                .map(|input| (true, input.to_string()));
             up.entry(name.clone()).or_default().extend(deciding);
         }
-        Ok(LineageReport { upstream: walk(&name, &up), downstream: walk(&name, &down), name })
+        Ok(LineageReport {
+            upstream: walk(&name, &up),
+            downstream: walk(&name, &down),
+            name,
+        })
     }
 }
 
 fn find(project: &Project, target: &str) -> Result<(ModelName, Option<String>)> {
     let names = NameIndex::new(project.snapshots.keys());
-    let as_model = target.parse().and_then(|name| names.require(&name).cloned());
-    let as_column = target
-        .rsplit_once('.')
-        .and_then(|(model, column)| Some((names.find(&model.parse().ok()?)?, column.trim_matches('"'))));
+    let as_model = target
+        .parse()
+        .and_then(|name| names.require(&name).cloned());
+    let as_column = target.rsplit_once('.').and_then(|(model, column)| {
+        Some((names.find(&model.parse().ok()?)?, column.trim_matches('"')))
+    });
     match (as_model, as_column) {
         (Err(_), Some((model, column))) => {
             let columns = &project.snapshots[model].columns;
@@ -87,7 +107,10 @@ fn find(project: &Project, target: &str) -> Result<(ModelName, Option<String>)> 
                     .suggest(column, &known)
                     .hint(format!("it has {}", known.join(", ")))
             };
-            Ok((model.clone(), Some(known[find_column(columns, column).ok_or_else(unknown)?].to_owned())))
+            Ok((
+                model.clone(),
+                Some(known[find_column(columns, column).ok_or_else(unknown)?].to_owned()),
+            ))
         }
         (model, _) => Ok((model?, None)),
     }

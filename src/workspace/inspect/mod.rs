@@ -74,13 +74,23 @@ impl Workspace {
             finalized: environment.finalized,
             name: environment.name,
         };
-        let mut all: Vec<_> = self.reader()?.environments()?.into_iter().map(describe).collect();
+        let mut all: Vec<_> = self
+            .reader()?
+            .environments()?
+            .into_iter()
+            .map(describe)
+            .collect();
         all.sort_by_key(|environment| !environment.name.is_prod());
         Ok(all)
     }
 
     /// With `in_prod`, a preview is refused: prod would never use its directory.
-    pub fn table(&self, name: &ModelName, env: Option<EnvName>, in_prod: bool) -> Result<TableLocation> {
+    pub fn table(
+        &self,
+        name: &ModelName,
+        env: Option<EnvName>,
+        in_prod: bool,
+    ) -> Result<TableLocation> {
         let env = self.env_or_default(env);
         let engine = self.engine(Self::wall());
         let catalog = AppliedCatalog::new(self, &engine, self.reader()?, env.clone(), None);
@@ -91,8 +101,10 @@ impl Workspace {
         let manifest = catalog.reader.manifest(&entry.version)?;
         let model = manifest.model.clone();
         if !kind.is_stored() {
-            return Err(Error::invalid(format!("{model} is of kind {kind}, so it has no files of its own"))
-                .hint("`vulcan render` shows its query"));
+            return Err(Error::invalid(format!(
+                "{model} is of kind {kind}, so it has no files of its own"
+            ))
+            .hint("`vulcan render` shows its query"));
         }
         if in_prod && manifest.preview.is_some() {
             return Err(Error::invalid(format!(
@@ -100,11 +112,19 @@ impl Workspace {
             ))
             .hint("leave out --prod for the preview's table"));
         }
-        let files = manifest.files.iter().map(|file| engine.warehouse.shown(&file.path)).collect();
+        let files = manifest
+            .files
+            .iter()
+            .map(|file| engine.warehouse.shown(&file.path))
+            .collect();
         // In a cloned state, a table that has had no build lies in the origin.
-        let borrowed = manifest.files.last().filter(|_| manifest.files.iter().all(|file| is_url(&file.path)));
-        let directory =
-            borrowed.and_then(|file| file.path.rsplit_once('/')).map_or(&*manifest.directory, |(folder, _)| folder);
+        let borrowed = manifest
+            .files
+            .last()
+            .filter(|_| manifest.files.iter().all(|file| is_url(&file.path)));
+        let directory = borrowed
+            .and_then(|file| file.path.rsplit_once('/'))
+            .map_or(&*manifest.directory, |(folder, _)| folder);
         Ok(TableLocation {
             model,
             environment: env,
@@ -118,11 +138,21 @@ impl Workspace {
     pub fn info(&self, check_state: bool) -> Result<Info> {
         let config = &self.config;
         let definitions = self.checked_definitions()?;
-        let reader = if check_state { self.reader()? } else { Default::default() };
+        let reader = if check_state {
+            self.reader()?
+        } else {
+            Default::default()
+        };
         if check_state {
             self.config.check_ownership()?;
         }
-        let count = |kind| definitions.models.values().filter(|model| model.kind == kind).count();
+        let count = |kind| {
+            definitions
+                .models
+                .values()
+                .filter(|model| model.kind == kind)
+                .count()
+        };
         let external_models = count(Kind::External);
         let limits = Limits::new(config.memory_limit, config.threads);
         Ok(Info {
@@ -134,7 +164,10 @@ impl Workspace {
             audits: definitions.audits,
             warehouse: config.warehouse.root.to_string(),
             state: config.state.clone(),
-            environments: reader.exists().then(|| reader.environment_names()).transpose()?,
+            environments: reader
+                .exists()
+                .then(|| reader.environment_names())
+                .transpose()?,
             memory_limit: limits.memory,
             threads: limits.threads,
         })

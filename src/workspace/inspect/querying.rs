@@ -40,15 +40,23 @@ impl Workspace {
         }
         let tokens = text.tokens(dialect.syntax())?;
         require_query(&tokens)?;
-        let rows = parse_query(tokens, dialect.syntax()).and_then(|query| engine.query(&query, dialect, &catalog));
-        let rows = catalog.reader.leased(rows.map_err(|error| text.locate(error))?);
+        let rows = parse_query(tokens, dialect.syntax())
+            .and_then(|query| engine.query(&query, dialect, &catalog));
+        let rows = catalog
+            .reader
+            .leased(rows.map_err(|error| text.locate(error))?);
         // The files are chosen, and a slow reader of the rows should not hold old pages of the state.
         drop(catalog);
         rows.consume(with)
     }
 
     /// The rows that the local definition gives, with nothing stored.
-    pub fn evaluate<T>(&self, name: &ModelName, span: &Span, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
+    pub fn evaluate<T>(
+        &self,
+        name: &ModelName,
+        span: &Span,
+        with: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
         let mut definitions = Definitions::read(&self.config)?.ignore_remarks();
         let name = definitions.find(name)?.name.clone();
         definitions.keep_ancestry_of(&name);
@@ -60,7 +68,11 @@ impl Workspace {
         let rows = engine.evaluate_unbatched(
             snapshot,
             window,
-            &LocalCatalog { project: &project, state: &state, engine: &engine },
+            &LocalCatalog {
+                project: &project,
+                state: &state,
+                engine: &engine,
+            },
         )?;
         with(rows).map_err(|error| snapshot.model.locate(error))
     }

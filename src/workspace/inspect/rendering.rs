@@ -31,29 +31,48 @@ impl Workspace {
     ) -> Result<(String, Dialect)> {
         let mut definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
-        let informed = KnownColumns::new(&self.config, &definitions, &engine, None).models_with_parent_columns();
-        definitions.models.extend(informed.into_iter().map(|model| (model.name.clone(), model)));
+        let informed = KnownColumns::new(&self.config, &definitions, &engine, None)
+            .models_with_parent_columns();
+        definitions.models.extend(
+            informed
+                .into_iter()
+                .map(|model| (model.name.clone(), model)),
+        );
         let model = definitions.find(name)?;
         let window = span.window(model, Self::clock(span.execution_time.as_ref()))?;
         let expanded: Option<Vec<&ModelName>> = match expand {
             Expand::All => None,
-            Expand::Only(names) => {
-                Some(names.iter().map(|name| Ok(&definitions.find(name)?.name)).collect::<Result<_>>()?)
-            }
+            Expand::Only(names) => Some(
+                names
+                    .iter()
+                    .map(|name| Ok(&definitions.find(name)?.name))
+                    .collect::<Result<_>>()?,
+            ),
         };
         let wanted = |parent: &Model| {
-            parent.query.is_some() && expanded.as_ref().is_none_or(|names| names.contains(&&parent.name))
+            parent.query.is_some()
+                && expanded
+                    .as_ref()
+                    .is_none_or(|names| names.contains(&&parent.name))
         };
         let written = |models: &Definitions| -> Result<String> {
             let query = inlined(models.find(name)?, window, models, &wanted, &mut 0)?;
-            Ok(if is_formatted { format!("{query:#}") } else { query.to_string() })
+            Ok(if is_formatted {
+                format!("{query:#}")
+            } else {
+                query.to_string()
+            })
         };
         let sql = hide(&written(&definitions)?);
 
         // A macro may cut or encode a secret. Whatever comes out otherwise with other secrets was made from them.
         let mut disguised = Definitions::default();
         disguised.models = definitions.models.clone();
-        disguised.models.values_mut().flat_map(|model| model.variables.values_mut()).for_each(disguise_value);
+        disguised
+            .models
+            .values_mut()
+            .flat_map(|model| model.variables.values_mut())
+            .for_each(disguise_value);
         if disguised.models == definitions.models {
             return Ok((sql, model.dialect));
         }
@@ -70,7 +89,9 @@ fn disguise_value(value: &mut Value) {
     match value {
         Value::Text(text) | Value::Sql(text) | Value::Typed { text, .. } => *text = disguise(text),
         Value::List(items) => items.iter_mut().for_each(disguise_value),
-        Value::Map(fields) => fields.iter_mut().for_each(|(_, field)| disguise_value(field)),
+        Value::Map(fields) => fields
+            .iter_mut()
+            .for_each(|(_, field)| disguise_value(field)),
         Value::Jinja(_) | Value::Python(_) => {}
     }
 }
@@ -84,22 +105,38 @@ fn inlined(
 ) -> Result<Query> {
     *count += 1;
     if *count > MAX_EXPANSIONS {
-        return Err(Error::invalid(format!("expanding takes more than {MAX_EXPANSIONS} queries"))
-            .hint("name the models to expand"));
+        return Err(Error::invalid(format!(
+            "expanding takes more than {MAX_EXPANSIONS} queries"
+        ))
+        .hint("name the models to expand"));
     }
     let mut query = model.render(window)?;
     let mut failure = None;
     visit_tables(&mut query, model.dialect.syntax(), &mut |table| {
-        let TableFactor::Table { name, alias, args: None, .. } = table else { return };
-        let name =
-            ModelName::from_parts(&name_parts(name, model.dialect.syntax())).ok().filter(|_| file_path(name).is_none());
-        let Some(parent) =
-            name.and_then(|name| definitions.find(&name).ok()).filter(|parent| failure.is_none() && wanted(parent))
+        let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            ..
+        } = table
         else {
             return;
         };
-        let own_name =
-            TableAlias { explicit: true, name: Ident::new(parent.name.table()), columns: Vec::new(), at: None };
+        let name = ModelName::from_parts(&name_parts(name, model.dialect.syntax()))
+            .ok()
+            .filter(|_| file_path(name).is_none());
+        let Some(parent) = name
+            .and_then(|name| definitions.find(&name).ok())
+            .filter(|parent| failure.is_none() && wanted(parent))
+        else {
+            return;
+        };
+        let own_name = TableAlias {
+            explicit: true,
+            name: Ident::new(parent.name.table()),
+            columns: Vec::new(),
+            at: None,
+        };
         match inlined(parent, window, definitions, wanted, count) {
             Ok(inner) => {
                 *table = TableFactor::Derived {

@@ -14,7 +14,12 @@ impl Workspace {
     pub fn service(&self, env: Option<EnvName>) -> Result<QueryService> {
         let events = self.events.clone();
         let remark = move |remark| events(Event::Remark(remark));
-        QueryService::open(self.config.clone(), self.env_or_default(env), Self::wall, Box::new(remark))
+        QueryService::open(
+            self.config.clone(),
+            self.env_or_default(env),
+            Self::wall,
+            Box::new(remark),
+        )
     }
 
     /// Hands over the rows of a semantic query.
@@ -28,14 +33,20 @@ impl Workspace {
         let served = ServedEnvironment::read(&self.reader()?, &self.env_or_default(env), None)?;
         let engine = self.engine(Self::clock(time));
         let empty_queries = EmptyQueries::default();
-        let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
+        let has_no_rows =
+            |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
         let query = served.compile(ask, engine.now, &has_no_rows)?;
         let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
         with(rows)
     }
 
     /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
-    pub fn transpile(&self, ask: &QueryRequest, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
+    pub fn transpile(
+        &self,
+        ask: &QueryRequest,
+        env: Option<EnvName>,
+        time: Option<&TimeSpec>,
+    ) -> Result<String> {
         let served = ServedEnvironment::read(&self.reader()?, &self.env_or_default(env), None)?;
         let engine = self.engine(Self::clock(time));
         let query = served.compile(ask, engine.now, &|_| false)?;

@@ -87,10 +87,16 @@ impl Workspace {
     pub fn table_diff(&self, request: &DiffRequest) -> Result<Vec<TableDiff>> {
         let engine = self.engine(Self::wall());
         let catalog = AppliedCatalog::new(self, &engine, self.reader()?, EnvName::prod(), None);
-        let comparer =
-            TableComparer { engine: &engine, catalog: &catalog, request, dialect: self.config.defaults.dialect() };
+        let comparer = TableComparer {
+            engine: &engine,
+            catalog: &catalog,
+            request,
+            dialect: self.config.defaults.dialect(),
+        };
         if request.models.is_empty() && request.source.contains('.') {
-            return Ok(vec![comparer.compare(&[request.source.parse()?, request.target.parse()?])?]);
+            return Ok(vec![
+                comparer.compare(&[request.source.parse()?, request.target.parse()?])?,
+            ]);
         }
         let sides = [
             catalog.require_environment(&request.source.parse()?)?,
@@ -98,18 +104,29 @@ impl Workspace {
         ];
         let [source, target] = sides.each_ref().map(|side| &side.environment);
         let names = if request.models.is_empty() {
-            let differing = source
-                .entries
-                .iter()
-                .filter(|(name, entry)| target.entries.get(*name).is_some_and(|other| other.version != entry.version));
+            let differing = source.entries.iter().filter(|(name, entry)| {
+                target
+                    .entries
+                    .get(*name)
+                    .is_some_and(|other| other.version != entry.version)
+            });
             differing.map(|(name, _)| name.clone()).collect()
         } else {
             let entries = source.entries.values().chain(target.entries.values());
-            let snapshots = entries.map(|entry| catalog.reader.snapshot(entry.snapshot)).collect::<Result<Vec<_>>>()?;
+            let snapshots = entries
+                .map(|entry| catalog.reader.snapshot(entry.snapshot))
+                .collect::<Result<Vec<_>>>()?;
             Selection::of_snapshots(&self.config.root, &snapshots).select(&request.models)?
         };
-        let in_env = |name: &ModelName, env| ModelName::from_parts(&[name.schema_in(env).as_str(), name.table()]);
-        names.iter().map(|name| comparer.compare(&[in_env(name, &source.name)?, in_env(name, &target.name)?])).collect()
+        let in_env = |name: &ModelName, env| {
+            ModelName::from_parts(&[name.schema_in(env).as_str(), name.table()])
+        };
+        names
+            .iter()
+            .map(|name| {
+                comparer.compare(&[in_env(name, &source.name)?, in_env(name, &target.name)?])
+            })
+            .collect()
     }
 }
 
@@ -120,7 +137,13 @@ impl TableComparer<'_> {
             if let Some((entry, _)) = self.catalog.entry(table, &EnvName::prod())?
                 && key.is_empty()
             {
-                key = self.catalog.reader.snapshot(entry.snapshot)?.model.grain.clone();
+                key = self
+                    .catalog
+                    .reader
+                    .snapshot(entry.snapshot)?
+                    .model
+                    .grain
+                    .clone();
             }
         }
         Ok(key)
@@ -128,34 +151,68 @@ impl TableComparer<'_> {
 
     fn compare(&self, tables: &[ModelName; 2]) -> Result<TableDiff> {
         let filter = self.request.filter.as_deref().unwrap_or("TRUE");
-        let sides =
-            tables.each_ref().map(|table| format!("(SELECT * FROM {} WHERE (\n{filter}\n))", quote_table(table)));
-        let columns_of = |side: &String| self.rows(&format!("SELECT * FROM {side} AS side"))?.columns();
-        let [source, target] = [columns_of(&sides[0])?, columns_of(&sides[1])?];
-        let find = |columns: &[Column], name: &str| find_column(columns, name).map(|index| columns[index].clone());
-        let change = |column: &Column| {
-            let [source, target] =
-                [&source, &target].map(|columns| find(columns, &column.name).map(|found| found.of.to_string()));
-            (source != target).then(|| ColumnChange { name: column.name.clone(), source, target })
+        let sides = tables.each_ref().map(|table| {
+            format!(
+                "(SELECT * FROM {} WHERE (\n{filter}\n))",
+                quote_table(table)
+            )
+        });
+        let columns_of = |side: &String| {
+            self.rows(&format!("SELECT * FROM {side} AS side"))?
+                .columns()
         };
-        let (removed_columns, changed_columns) =
-            source.iter().filter_map(change).partition(|change| change.target.is_none());
+        let [source, target] = [columns_of(&sides[0])?, columns_of(&sides[1])?];
+        let find = |columns: &[Column], name: &str| {
+            find_column(columns, name).map(|index| columns[index].clone())
+        };
+        let change = |column: &Column| {
+            let [source, target] = [&source, &target]
+                .map(|columns| find(columns, &column.name).map(|found| found.of.to_string()));
+            (source != target).then(|| ColumnChange {
+                name: column.name.clone(),
+                source,
+                target,
+            })
+        };
+        let (removed_columns, changed_columns) = source
+            .iter()
+            .filter_map(change)
+            .partition(|change| change.target.is_none());
         let counts = self.numbers(&format!(
             "SELECT (SELECT COUNT(*) FROM {} AS s) AS a, (SELECT COUNT(*) FROM {} AS t) AS b",
             sides[0], sides[1]
         ))?;
 
-        let mut shared: Vec<ColumnPair> =
-            source.iter().filter_map(|column| Some([column.clone(), find(&target, &column.name)?])).collect();
-        let names: Vec<String> = shared.iter().map(|[column, _]| column.name.clone()).collect();
-        let take = |name: &String| match shared.iter().position(|[column, _]| column.name.eq_ignore_ascii_case(name)) {
+        let mut shared: Vec<ColumnPair> = source
+            .iter()
+            .filter_map(|column| Some([column.clone(), find(&target, &column.name)?]))
+            .collect();
+        let names: Vec<String> = shared
+            .iter()
+            .map(|[column, _]| column.name.clone())
+            .collect();
+        let take = |name: &String| match shared
+            .iter()
+            .position(|[column, _]| column.name.eq_ignore_ascii_case(name))
+        {
             Some(index) => Ok(shared.remove(index)),
-            None => Err(Error::not_found(format!("`{name}` is not a column of both {} and {}", tables[0], tables[1]))
-                .suggest(name, &names)),
+            None => Err(Error::not_found(format!(
+                "`{name}` is not a column of both {} and {}",
+                tables[0], tables[1]
+            ))
+            .suggest(name, &names)),
         };
-        let key = self.key(tables)?.iter().map(take).collect::<Result<Vec<_>>>()?;
+        let key = self
+            .key(tables)?
+            .iter()
+            .map(take)
+            .collect::<Result<Vec<_>>>()?;
         shared.retain(|[column, _]| {
-            !self.request.skip_columns.iter().any(|skipped| skipped.eq_ignore_ascii_case(&column.name))
+            !self
+                .request
+                .skip_columns
+                .iter()
+                .any(|skipped| skipped.eq_ignore_ascii_case(&column.name))
         });
         if !key.is_empty() && !self.request.skip_grain_check {
             for side in [SOURCE, TARGET] {
@@ -165,16 +222,28 @@ impl TableComparer<'_> {
         Ok(TableDiff {
             source: tables[0].to_string(),
             target: tables[1].to_string(),
-            added_columns: target.iter().filter_map(change).filter(|change| change.source.is_none()).collect(),
+            added_columns: target
+                .iter()
+                .filter_map(change)
+                .filter(|change| change.source.is_none())
+                .collect(),
             removed_columns,
             changed_columns,
             source_rows: counts[0],
             target_rows: counts[1],
-            rows: (!key.is_empty()).then(|| self.compare_rows(&sides, &key, &shared)).transpose()?,
+            rows: (!key.is_empty())
+                .then(|| self.compare_rows(&sides, &key, &shared))
+                .transpose()?,
         })
     }
 
-    fn check_key(&self, table: &ModelName, rows: &str, side: usize, key: &[ColumnPair]) -> Result<()> {
+    fn check_key(
+        &self,
+        table: &ModelName,
+        rows: &str,
+        side: usize,
+        key: &[ColumnPair],
+    ) -> Result<()> {
         let columns = values(side, key).join(", ");
         let alias = ALIASES[side];
         let repeated = self
@@ -185,18 +254,37 @@ impl TableComparer<'_> {
         if repeated.total == 0 {
             return Ok(());
         }
-        Err(Error::invalid(format!("the key does not identify the rows of {table}"))
-            .detail(repeated.to_string())
-            .hint("choose a key with --on, or pass --skip-grain-check"))
+        Err(
+            Error::invalid(format!("the key does not identify the rows of {table}"))
+                .detail(repeated.to_string())
+                .hint("choose a key with --on, or pass --skip-grain-check"),
+        )
     }
 
-    fn compare_rows(&self, sides: &[String; 2], key: &[ColumnPair], others: &[ColumnPair]) -> Result<RowDiff> {
-        let marked = sides.each_ref().map(|side| format!("(SELECT *, TRUE AS vulcan__present FROM {side} AS side)"));
+    fn compare_rows(
+        &self,
+        sides: &[String; 2],
+        key: &[ColumnPair],
+        others: &[ColumnPair],
+    ) -> Result<RowDiff> {
+        let marked = sides
+            .each_ref()
+            .map(|side| format!("(SELECT *, TRUE AS vulcan__present FROM {side} AS side)"));
         let same_key: Vec<String> = key.iter().map(|pair| same(pair, None)).collect();
-        let joined = format!("FROM {} AS s FULL JOIN {} AS t ON {}", marked[0], marked[1], same_key.join(" AND "));
+        let joined = format!(
+            "FROM {} AS s FULL JOIN {} AS t ON {}",
+            marked[0],
+            marked[1],
+            same_key.join(" AND ")
+        );
         let both = "s.vulcan__present AND t.vulcan__present";
-        let each_same: Vec<String> = others.iter().map(|pair| same(pair, Some(self.request.decimals))).collect();
-        let all_same = each_same.iter().fold("TRUE".to_owned(), |all, same| format!("{all} AND {same}"));
+        let each_same: Vec<String> = others
+            .iter()
+            .map(|pair| same(pair, Some(self.request.decimals)))
+            .collect();
+        let all_same = each_same
+            .iter()
+            .fold("TRUE".to_owned(), |all, same| format!("{all} AND {same}"));
         // The conditions for the rows that are equal, different, only in the source and only in the target.
         let classes = [
             format!("{both} AND {all_same}"),
@@ -204,9 +292,14 @@ impl TableComparer<'_> {
             "t.vulcan__present IS NULL".into(),
             "s.vulcan__present IS NULL".into(),
         ];
-        let tests = classes.iter().cloned().chain(each_same.iter().map(|same| format!("{both} AND {same}")));
-        let counted: Vec<String> =
-            tests.enumerate().map(|(index, test)| format!("COUNT(CASE WHEN {test} THEN 1 END) AS n{index}")).collect();
+        let tests = classes
+            .iter()
+            .cloned()
+            .chain(each_same.iter().map(|same| format!("{both} AND {same}")));
+        let counted: Vec<String> = tests
+            .enumerate()
+            .map(|(index, test)| format!("COUNT(CASE WHEN {test} THEN 1 END) AS n{index}"))
+            .collect();
         let counts = self.numbers(&format!("SELECT {} {joined}", counted.join(", ")))?;
         let matched = counts[0] + counts[1];
         let equal_by_column = &counts[classes.len()..];
@@ -224,16 +317,27 @@ impl TableComparer<'_> {
             );
             Ok::<_, Error>(Sample {
                 total: counts[class],
-                ..self.rows(&sql)?.limit(self.request.samples)?.sample(self.request.samples)?
+                ..self
+                    .rows(&sql)?
+                    .limit(self.request.samples)?
+                    .sample(self.request.samples)?
             })
         };
-        let differing = others.iter().zip(equal_by_column).filter(|(_, equal)| **equal < matched).map(|(pair, _)| pair);
+        let differing = others
+            .iter()
+            .zip(equal_by_column)
+            .filter(|(_, equal)| **equal < matched)
+            .map(|(pair, _)| pair);
         let labelled = |pair: &ColumnPair| {
             [SOURCE, TARGET].map(|side| {
                 format!(
                     "{} AS {}",
                     value(side, pair),
-                    quote_name(&format!("{} ({})", pair[side].name, ["source", "target"][side]))
+                    quote_name(&format!(
+                        "{} ({})",
+                        pair[side].name,
+                        ["source", "target"][side]
+                    ))
                 )
             })
         };
@@ -248,7 +352,11 @@ impl TableComparer<'_> {
             different: counts[1],
             only_in_source: counts[2],
             only_in_target: counts[3],
-            columns: others.iter().zip(equal_by_column).map(column_match).collect(),
+            columns: others
+                .iter()
+                .zip(equal_by_column)
+                .map(column_match)
+                .collect(),
             different_sample: sample(1, SOURCE, differing.flat_map(labelled).collect())?,
             only_in_source_sample: sample(2, SOURCE, values(SOURCE, others))?,
             only_in_target_sample: sample(3, TARGET, values(TARGET, others))?,
@@ -256,15 +364,21 @@ impl TableComparer<'_> {
     }
 
     fn rows(&self, sql: &str) -> Result<Rows<'_>> {
-        let query = tokenize(sql, self.dialect.syntax()).and_then(|tokens| parse_query(tokens, self.dialect.syntax()));
-        query.and_then(|query| self.engine.query(&query, self.dialect, self.catalog)).map_err(Error::unplaced)
+        let query = tokenize(sql, self.dialect.syntax())
+            .and_then(|tokens| parse_query(tokens, self.dialect.syntax()));
+        query
+            .and_then(|query| self.engine.query(&query, self.dialect, self.catalog))
+            .map_err(Error::unplaced)
     }
 
     /// The one row of a query that counts.
     fn numbers(&self, sql: &str) -> Result<Vec<u64>> {
         let row = self.rows(sql)?.sample(1)?.rows.pop().unwrap_or_default();
-        let numbers: Option<Vec<u64>> = row.iter().map(|cell| cell.as_ref()?.parse().ok()).collect();
-        numbers.filter(|numbers| !numbers.is_empty()).ok_or_else(|| Error::bug("a count gave no number"))
+        let numbers: Option<Vec<u64>> =
+            row.iter().map(|cell| cell.as_ref()?.parse().ok()).collect();
+        numbers
+            .filter(|numbers| !numbers.is_empty())
+            .ok_or_else(|| Error::bug("a count gave no number"))
     }
 }
 
@@ -280,10 +394,16 @@ fn values(side: usize, pairs: &[ColumnPair]) -> Vec<String> {
 fn same(pair: &ColumnPair, decimals: Option<u8>) -> String {
     let [source, target] = pair.each_ref().map(|column| &column.of);
     let are_numbers = source.arrow().is_numeric() && target.arrow().is_numeric();
-    let has_float = [source, target].iter().any(|of| matches!(of, Type::Float | Type::Double));
+    let has_float = [source, target]
+        .iter()
+        .any(|of| matches!(of, Type::Float | Type::Double));
     let [left, right] = [SOURCE, TARGET].map(|side| match decimals {
         Some(decimals) if are_numbers && has_float => {
-            format!("ROUND(CAST({} AS DOUBLE PRECISION) * {})", value(side, pair), 10u64.pow(decimals.into()))
+            format!(
+                "ROUND(CAST({} AS DOUBLE PRECISION) * {})",
+                value(side, pair),
+                10u64.pow(decimals.into())
+            )
         }
         _ if are_numbers || source.fits(target) || target.fits(source) => value(side, pair),
         _ => format!("CAST({} AS VARCHAR)", value(side, pair)),

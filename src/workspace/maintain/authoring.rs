@@ -1,7 +1,8 @@
 //! Commands that write the project's own files.
 
 use crate::authoring::{
-    ExternalsReport, FormatRequest, Formatted, NewTest, compose_test, format_files, format_style, list_externals,
+    ExternalsReport, FormatRequest, Formatted, NewTest, compose_test, format_files, format_style,
+    list_externals,
 };
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
@@ -21,7 +22,10 @@ impl Workspace {
         let model = definitions.find(model)?;
         let known_columns = KnownColumns::new(&self.config, &definitions, &engine, None);
         let fetch = |(table, sql): &(ModelName, String)| {
-            Ok((table.clone(), self.query(sql, None, None, None, |rows| rows.grid())?))
+            Ok((
+                table.clone(),
+                self.query(sql, None, None, None, |rows| rows.grid())?,
+            ))
         };
         let inputs = Error::gather(queries.iter().map(fetch))?;
         let test = self.show(compose_test(&known_columns, model, &inputs, new)?);
@@ -38,9 +42,15 @@ impl Workspace {
         let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         definitions.check()?;
-        let listing = list_externals(&KnownColumns::new(&self.config, &definitions, &engine, None), strict)?;
+        let listing = list_externals(
+            &KnownColumns::new(&self.config, &definitions, &engine, None),
+            strict,
+        )?;
         self.remark(listing.without_path.iter().map(|name| {
-            Remark::Warning(format!("{name} cannot be read yet: add the `path` of its files to {}", listing.file))
+            Remark::Warning(format!(
+                "{name} cannot be read yet: add the `path` of its files to {}",
+                listing.file
+            ))
         }));
         Ok(listing)
     }

@@ -14,24 +14,35 @@ use crate::workspace::Workspace;
 impl Workspace {
     pub fn export_state(&self, only: &[EnvName]) -> Result<StateExport> {
         let reader = self.reader()?;
-        if reader.exists() { reader.export(only) } else { Err(no_environment(&EnvName::prod(), [].iter())) }
+        if reader.exists() {
+            reader.export(only)
+        } else {
+            Err(no_environment(&EnvName::prod(), [].iter()))
+        }
     }
 
     /// The snapshots of the local files, for other tools to read.
     pub fn export_local(&self) -> Result<StateExport> {
         let project = self.local_project()?;
-        Ok(StateExport::of_snapshots(project.snapshots.into_values().collect()))
+        Ok(StateExport::of_snapshots(
+            project.snapshots.into_values().collect(),
+        ))
     }
 
     /// An export holds no rows, so the files that it names must be in the warehouse already.
     pub fn import_state(&self, file: &Path, replace: bool) -> Result<Vec<EnvName>> {
         let bytes = std::fs::read(file).map_err(|cause| Error::io("read", file, cause))?;
-        let mut export = StateExport::read(&bytes).map_err(|error| error.in_file(&file.display().to_string(), ""))?;
+        let mut export = StateExport::read(&bytes)
+            .map_err(|error| error.in_file(&file.display().to_string(), ""))?;
         let lock = self.lock("state import")?;
         let ownership = Ownership::read(&self.config.warehouse)?;
         let is_replacing = replace || self.reader()?.last_operation()?.is_none();
         if let Err(refusal) = ownership.check(&self.reader()?) {
-            match ownership.owner.as_ref().filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state)) {
+            match ownership
+                .owner
+                .as_ref()
+                .filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state))
+            {
                 Some(owner) if !replace && owner.commits > export.commits => {
                     return Err(Error::conflict("the export is older than the state that last wrote to the warehouse")
                         .hint("`vulcan state restore` brings that one back; --replace goes back to the export"));
@@ -48,7 +59,11 @@ impl Workspace {
             Self::merge_environments(&writer, &export)?;
         }
         self.publish_new_state(&writer)?;
-        Ok(export.environments.into_iter().map(|environment| environment.name).collect())
+        Ok(export
+            .environments
+            .into_iter()
+            .map(|environment| environment.name)
+            .collect())
     }
 
     /// Makes the state again from its copy in the warehouse. Returns its environments, and where a file that was in the way went.
@@ -57,7 +72,10 @@ impl Workspace {
         let path = &self.config.state;
         let warehouse = &self.config.warehouse;
         let ownership = Ownership::read(warehouse)?;
-        match self.reader().and_then(|state| state.check_records().map(|()| state)) {
+        match self
+            .reader()
+            .and_then(|state| state.check_records().map(|()| state))
+        {
             Ok(state) if ownership.owner.is_some() && ownership.check(&state).is_ok() => {
                 return Err(Error::invalid(
                     "there is nothing to restore: this state is the warehouse's own, and is sound",
@@ -69,9 +87,9 @@ impl Workspace {
         }
         let new = NewStateFile::restored(path, warehouse)?;
         self.config.check_gateway(&new.read()?, &warehouse.root)?;
-        let aside = path
-            .exists()
-            .then(|| path.with_added_extension(Self::wall().strftime("before-%Y%m%dT%H%M%S%.f").to_string()));
+        let aside = path.exists().then(|| {
+            path.with_added_extension(Self::wall().strftime("before-%Y%m%dT%H%M%S%.f").to_string())
+        });
         if let Some(aside) = &aside {
             std::fs::rename(path, aside).map_err(|cause| Error::io("move", path, cause))?;
         }
@@ -86,28 +104,43 @@ impl Workspace {
         let lock = self.lock("state clone")?;
         let path = &self.config.state;
         let stores = self.config.warehouse.stores.clone();
-        let here = std::env::current_dir().map_err(|cause| Error::io("open", ".".as_ref(), cause))?;
+        let here =
+            std::env::current_dir().map_err(|cause| Error::io("open", ".".as_ref(), cause))?;
         let origin = Warehouse::new(stores.address(&here, origin)?, stores.clone());
         let folder = clone_folder(path);
         if path.exists() && !self.config.is_clone {
-            return Err(Error::conflict(format!("there is a state here already: {}", path.display()))
-                .hint("clone into a fresh checkout, or into another --gateway"));
+            return Err(Error::conflict(format!(
+                "there is a state here already: {}",
+                path.display()
+            ))
+            .hint("clone into a fresh checkout, or into another --gateway"));
         }
         if let Address::Local(root) = &origin.root
             && let (Ok(root), Ok(own)) = (root.canonicalize(), folder.canonicalize())
             && root.starts_with(own)
         {
-            return Err(Error::invalid("a clone cannot be made from itself").hint("name another project's warehouse"));
+            return Err(Error::invalid("a clone cannot be made from itself")
+                .hint("name another project's warehouse"));
         }
         // A damaged clone is replaced, but not another gateway's.
-        if let Some(refusal) = self.reader().err().filter(|error| error.kind() == ErrorKind::Conflict) {
+        if let Some(refusal) = self
+            .reader()
+            .err()
+            .filter(|error| error.kind() == ErrorKind::Conflict)
+        {
             return Err(refusal);
         }
         let new = NewStateFile::cloned(path, &origin)?;
         self.remove_state_files()?;
         // The folder comes before the state, which without it would take the configured warehouse for its own.
-        let emptied = if folder.exists() { std::fs::remove_dir_all(&folder) } else { Ok(()) };
-        emptied.and_then(|()| create_folder(&folder)).map_err(|cause| Error::io("create", &folder, cause))?;
+        let emptied = if folder.exists() {
+            std::fs::remove_dir_all(&folder)
+        } else {
+            Ok(())
+        };
+        emptied
+            .and_then(|()| create_folder(&folder))
+            .map_err(|cause| Error::io("create", &folder, cause))?;
         new.install()?;
         self.config.warehouse = Warehouse::new(Address::Local(folder), stores);
         self.config.is_clone = true;
@@ -121,7 +154,8 @@ impl Workspace {
         let state = writer.read()?.view()?;
         let engine = self.engine(Self::wall());
         catalog_files::publish(&state, &engine, &self.config.root)?;
-        self.context(&engine, writer, &state).remove_expired(|_| false)?;
+        self.context(&engine, writer, &state)
+            .remove_expired(|_| false)?;
         Ok(state.environments.keys().cloned().collect())
     }
 
@@ -139,10 +173,15 @@ impl Workspace {
                 .map(|file| warehouse.shown(&file.path))
         };
         let used = export.used_versions();
-        let mut needed = export.manifests.iter().filter(|head| used.contains(&head.version));
+        let mut needed = export
+            .manifests
+            .iter()
+            .filter(|head| used.contains(&head.version));
         if let Some((model, path)) = needed.find_map(|head| Some((&head.model, missing(head)?))) {
-            return Err(Error::not_found(format!("{model} needs {path}, which is not there"))
-                .hint("an export holds no rows: copy the warehouse first; nothing was changed"));
+            return Err(
+                Error::not_found(format!("{model} needs {path}, which is not there"))
+                    .hint("an export holds no rows: copy the warehouse first; nothing was changed"),
+            );
         }
         export.manifests.retain(|head| missing(head).is_none());
         export.forget_history_without(|path| !gone.contains(path));
@@ -162,7 +201,12 @@ impl Workspace {
             writer.merge(
                 export,
                 environment,
-                &Operation { outcome: Outcome::Success, finished_at: Some(wall), promoted: true, ..begun },
+                &Operation {
+                    outcome: Outcome::Success,
+                    finished_at: Some(wall),
+                    promoted: true,
+                    ..begun
+                },
                 wall,
             )?;
         }

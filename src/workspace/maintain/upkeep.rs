@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use crate::apply::Swept;
-use crate::apply::catalog_files;
+use crate::apply::{Swept, catalog_files};
 use crate::config::Retention;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
@@ -27,21 +26,32 @@ impl Workspace {
         let state = writer.read()?.view()?;
         let engine = self.engine(Self::wall());
         writer.set_expiry(state.environment(env)?, Self::wall())?;
-        self.context(&engine, &writer, &state).remove_expired(|expired| sync && expired == env).map(drop)
+        self.context(&engine, &writer, &state)
+            .remove_expired(|expired| sync && expired == env)
+            .map(drop)
     }
 
     /// Returns the models that this changes.
-    pub fn set_paused(&self, selectors: &[String], env: Option<EnvName>, paused: bool) -> Result<BTreeSet<ModelName>> {
+    pub fn set_paused(
+        &self,
+        selectors: &[String],
+        env: Option<EnvName>,
+        paused: bool,
+    ) -> Result<BTreeSet<ModelName>> {
         let env = self.env_or_default(env);
         let writer = self.writer_for(&env, if paused { "pause" } else { "resume" })?;
         let state = writer.read()?.view()?;
         let before = writer.read()?.paused(&env)?;
         let snapshots = state.snapshots_of(state.environment(&env)?)?;
-        let mut chosen = Selection::of_snapshots(&self.config.root, snapshots.values()).select(selectors)?;
+        let mut chosen =
+            Selection::of_snapshots(&self.config.root, snapshots.values()).select(selectors)?;
         chosen.retain(|name| !paused || Task::is_ever_built(&snapshots[name]));
         if chosen.is_empty() {
-            return Err(Error::not_found(format!("{} matches no model that a run builds", selectors.join(" ")))
-                .hint("name a table; views and external models are never built"));
+            return Err(Error::not_found(format!(
+                "{} matches no model that a run builds",
+                selectors.join(" ")
+            ))
+            .hint("name a table; views and external models are never built"));
         }
         chosen.retain(|name| before.contains(name) != paused);
         writer.set_paused(&env, &chosen, paused.then(Self::wall))?;
@@ -60,11 +70,23 @@ impl Workspace {
         let engine = self.engine(Self::wall());
         catalog_files::publish(&state, &engine, &self.config.root)?;
         let kept = self.config.retention;
-        let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
+        let retention = if ignore_ttl {
+            Retention {
+                snapshots: SignedDuration::ZERO,
+                ..kept
+            }
+        } else {
+            kept
+        };
         let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
         let path = serve_path(&self.config.state);
         if path.exists() {
-            let removed = sweep_results(&self.config, &ServeLog::open(&path, None)?, Self::wall(), ignore_ttl)?;
+            let removed = sweep_results(
+                &self.config,
+                &ServeLog::open(&path, None)?,
+                Self::wall(),
+                ignore_ttl,
+            )?;
             swept.files += removed.len();
             swept.bytes += removed.iter().sum::<u64>();
         }
@@ -101,11 +123,27 @@ impl Workspace {
         // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
         writer.replace_with(&StateExport::empty(id))?;
         writer.update_copy()?;
-        let data = warehouse.data_files()?.into_iter().chain(warehouse.result_files()?).map(|file| file.path);
-        warehouse.remove(&warehouse.catalog_files(&[])?.into_iter().chain(data).collect::<Vec<_>>())?;
+        let data = warehouse
+            .data_files()?
+            .into_iter()
+            .chain(warehouse.result_files()?)
+            .map(|file| file.path);
+        warehouse.remove(
+            &warehouse
+                .catalog_files(&[])?
+                .into_iter()
+                .chain(data)
+                .collect::<Vec<_>>(),
+        )?;
         warehouse.remove(&[SPARE_OWNER_FILE.to_owned()])?;
         warehouse.remove(&[OWNER_FILE.to_owned()])?;
-        warehouse.remove(&warehouse.copy_files()?.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
+        warehouse.remove(
+            &warehouse
+                .copy_files()?
+                .into_iter()
+                .map(|file| file.path)
+                .collect::<Vec<_>>(),
+        )?;
         self.remove_state_files()?;
         release_reserve(&self.config.state, warehouse);
         Ok(held)
@@ -117,6 +155,8 @@ impl Workspace {
         paths
             .iter()
             .filter(|path| path.exists())
-            .try_for_each(|path| std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)))
+            .try_for_each(|path| {
+                std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))
+            })
     }
 }

@@ -8,7 +8,9 @@ use serde::Serialize;
 use crate::apply::catalog_files;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Cadence, DataFile, Manifest, Operation, OperationKind, Outcome, StateView, VersionId};
+use crate::snapshot::{
+    Cadence, DataFile, Manifest, Operation, OperationKind, Outcome, StateView, VersionId,
+};
 use crate::state::{Commit, Writer};
 use crate::storage::{Checksummed, map_concurrently};
 use crate::time::IntervalSet;
@@ -67,10 +69,17 @@ impl Verified {
 }
 
 fn is_forward_only(state: &StateView, manifest: &Manifest) -> bool {
-    let entries = state.environments.values().filter_map(|env| env.entries.get(&manifest.model));
+    let entries = state
+        .environments
+        .values()
+        .filter_map(|env| env.entries.get(&manifest.model));
     entries
         .filter(|entry| entry.version == manifest.version)
-        .any(|entry| state.snapshot(entry).is_ok_and(|snapshot| snapshot.model.forward_only))
+        .any(|entry| {
+            state
+                .snapshot(entry)
+                .is_ok_and(|snapshot| snapshot.model.forward_only)
+        })
 }
 
 impl Workspace {
@@ -78,25 +87,42 @@ impl Workspace {
     pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
         if !self.config.state.exists() {
             let absent = format!("there is no state at {}", self.config.state.display());
-            self.config.check_ownership().map_err(|error| error.context(&absent))?;
-            return Err(Error::not_found(format!("{absent}, so nothing was verified"))
-                .hint("`vulcan plan` makes one; or check -p and --gateway"));
+            self.config
+                .check_ownership()
+                .map_err(|error| error.context(&absent))?;
+            return Err(
+                Error::not_found(format!("{absent}, so nothing was verified"))
+                    .hint("`vulcan plan` makes one; or check -p and --gateway"),
+            );
         }
         let reader = self.reader()?;
         reader.check_records()?;
         let state_copy = self.fault_of_copy()?;
         let state = reader.view()?;
-        let files: BTreeMap<&str, &DataFile> =
-            state.ledger.iter().flat_map(|each| &each.files).map(|file| (&*file.path, file)).collect();
+        let files: BTreeMap<&str, &DataFile> = state
+            .ledger
+            .iter()
+            .flat_map(|each| &each.files)
+            .map(|file| (&*file.path, file))
+            .collect();
         let files: Vec<&DataFile> = files.into_values().collect();
-        let faults = map_concurrently(&files, |file| Ok(self.fault_of(file)?.map(|fault| (file.path.clone(), fault))))?;
+        let faults = map_concurrently(&files, |file| {
+            Ok(self.fault_of(file)?.map(|fault| (file.path.clone(), fault)))
+        })?;
         let faults = faults.into_iter().flatten().collect();
         drop(reader);
 
         // A writer may have replaced some of the files meanwhile.
         let (damaged, _) = self.assess(&*self.reader()?.view()?, &faults, given_up)?;
         let bytes = files.iter().map(|file| file.bytes).sum();
-        Ok(Verified { files: files.len(), bytes, damaged, state_copy, repaired: false, faults })
+        Ok(Verified {
+            files: files.len(),
+            bytes,
+            damaged,
+            state_copy,
+            repaired: false,
+            faults,
+        })
     }
 
     /// What the damaged files held counts as missing afterwards. Nothing is removed.
@@ -105,26 +131,39 @@ impl Workspace {
         let state = writer.read()?.view()?;
         let (damaged, mended) = self.assess(&state, &verified.faults, given_up)?;
         self.commit_repair(&writer, &state, &mended)?;
-        Ok(Verified { damaged, repaired: true, ..verified })
+        Ok(Verified {
+            damaged,
+            repaired: true,
+            ..verified
+        })
     }
 
     /// A file that cannot be read is an error, not damage: the store may only be down.
     fn fault_of(&self, file: &DataFile) -> Result<Option<FileFault>> {
         let address = self.config.warehouse.locate(&file.path)?;
-        let Some(found) = address.describe()? else { return Ok(Some(FileFault::Missing)) };
+        let Some(found) = address.describe()? else {
+            return Ok(Some(FileFault::Missing));
+        };
         if found.bytes != file.bytes {
             return Ok(Some(FileFault::WrongSize));
         }
-        let mut read = std::io::BufWriter::with_capacity(1 << 18, Checksummed::new(std::io::sink()));
-        std::io::copy(&mut address.stream(file.bytes)?, &mut read).map_err(|cause| address.failed("read", cause))?;
-        let read = read.into_inner().map_err(|cause| Error::bug(cause.to_string()))?;
+        let mut read =
+            std::io::BufWriter::with_capacity(1 << 18, Checksummed::new(std::io::sink()));
+        std::io::copy(&mut address.stream(file.bytes)?, &mut read)
+            .map_err(|cause| address.failed("read", cause))?;
+        let read = read
+            .into_inner()
+            .map_err(|cause| Error::bug(cause.to_string()))?;
         Ok((read.checksum() != file.checksum).then_some(FileFault::WrongChecksum))
     }
 
     fn fault_of_copy(&self) -> Result<Option<String>> {
         loop {
             let ownership = self.config.check_ownership()?;
-            let fault = ownership.check_copy().err().map(|error| error.problems()[0].message.clone());
+            let fault = ownership
+                .check_copy()
+                .err()
+                .map(|error| error.problems()[0].message.clone());
             if fault.is_none() || self.config.check_ownership()?.owner == ownership.owner {
                 return Ok(fault);
             }
@@ -147,15 +186,28 @@ impl Workspace {
                 late_data::note_losses(&mut state, &env, &self.engine(Self::wall()))?;
             }
         }
-        for manifest in state.ledger.iter().filter(|manifest| manifest.files.iter().any(is_lost)) {
+        for manifest in state
+            .ledger
+            .iter()
+            .filter(|manifest| manifest.files.iter().any(is_lost))
+        {
             let version = &manifest.version;
-            let serving = state.environments.values().filter(|env| env.versions().any(|served| served == version));
+            let serving = state
+                .environments
+                .values()
+                .filter(|env| env.versions().any(|served| served == version));
             let environments: Vec<EnvName> = serving.map(|env| env.name.clone()).collect();
             let missing = Manifest::clone(manifest).lose(is_lost);
             let is_in_order = matches!(manifest.cadence, Cadence::InOrder { .. });
-            let is_history = is_in_order && (manifest.restatement_disabled || is_forward_only(&state, manifest));
-            let at_risk = manifest.inputs.possibly_irreplaceable().union(&manifest.inherited).intersect(&missing);
-            let has_only_copy = is_history || (manifest.cadence != Cadence::Whole && !at_risk.is_empty());
+            let is_history =
+                is_in_order && (manifest.restatement_disabled || is_forward_only(&state, manifest));
+            let at_risk = manifest
+                .inputs
+                .possibly_irreplaceable()
+                .union(&manifest.inherited)
+                .intersect(&missing);
+            let has_only_copy =
+                is_history || (manifest.cadence != Cadence::Whole && !at_risk.is_empty());
             let is_plain = state.plain_tables.values().any(|table| table == version);
             let is_irreplaceable = is_plain || (has_only_copy && !environments.is_empty());
             let intervals = match (is_irreplaceable, given_up.contains(&manifest.model)) {
@@ -168,7 +220,10 @@ impl Workspace {
                 _ => Some(ledger.edit(version)?.lose(is_lost)),
             };
             let described = |file: &DataFile| {
-                Some(DamagedFile { fault: *faults.get(&file.path)?, path: self.config.warehouse.shown(&file.path) })
+                Some(DamagedFile {
+                    fault: *faults.get(&file.path)?,
+                    path: self.config.warehouse.shown(&file.path),
+                })
             };
             damaged.push(Damage {
                 model: manifest.model.clone(),
@@ -178,21 +233,45 @@ impl Workspace {
                 intervals,
             });
         }
-        damaged.sort_by(|left, right| (&left.model, &left.version).cmp(&(&right.model, &right.version)));
+        damaged.sort_by(|left, right| {
+            (&left.model, &left.version).cmp(&(&right.model, &right.version))
+        });
         Ok((damaged, ledger.take_unsaved()))
     }
 
-    fn commit_repair(&self, writer: &Writer, state: &StateView, mended: &[Arc<Manifest>]) -> Result<()> {
+    fn commit_repair(
+        &self,
+        writer: &Writer,
+        state: &StateView,
+        mended: &[Arc<Manifest>],
+    ) -> Result<()> {
         let wall = Self::wall();
         let operation = Operation {
             outcome: Outcome::Success,
             finished_at: Some(wall),
             summary: format!("{} with lost files", mended.len()),
-            ..Operation::begin(state.next_op, OperationKind::Repair, EnvName::prod(), wall, wall)
+            ..Operation::begin(
+                state.next_op,
+                OperationKind::Repair,
+                EnvName::prod(),
+                wall,
+                wall,
+            )
         };
-        writer.commit(&[&Commit { manifests: mended.to_vec(), ..Commit::default() }], &operation, wall)?;
+        writer.commit(
+            &[&Commit {
+                manifests: mended.to_vec(),
+                ..Commit::default()
+            }],
+            &operation,
+            wall,
+        )?;
         writer.require_full_copy();
         writer.update_copy()?;
-        catalog_files::publish(&*writer.read()?.view()?, &self.engine(wall), &self.config.root)
+        catalog_files::publish(
+            &*writer.read()?.view()?,
+            &self.engine(wall),
+            &self.config.root,
+        )
     }
 }

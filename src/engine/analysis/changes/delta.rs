@@ -8,7 +8,9 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::functions_aggregate::sum::sum;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit,
+};
 
 use crate::dialect::Dialect;
 use crate::engine::analysis::plans::named;
@@ -45,7 +47,9 @@ impl Delta<'_> {
     /// The values of `by` at which the sides differ, and in a last column how many more rows the new side has there.
     pub fn differences(&self, engine: &Engine, comparison: &DeltaOptions) -> Result<RecordBatch> {
         let mut compared = comparison.compared.to_vec();
-        compared.retain(|column| !comparison.by.contains(column) && self.old.is_some() && self.new.is_some());
+        compared.retain(|column| {
+            !comparison.by.contains(column) && self.old.is_some() && self.new.is_some()
+        });
         let mut both: Option<LogicalPlanBuilder> = None;
         for (rows, sign) in [(&self.old, -1), (&self.new, 1)] {
             let Some(rows) = rows else { continue };
@@ -55,20 +59,40 @@ impl Delta<'_> {
                 None => side.into(),
             });
         }
-        let Some(both) = both else { return Ok(RecordBatch::new_empty(crate::sources::arrow_schema(&[]))) };
+        let Some(both) = both else {
+            return Ok(RecordBatch::new_empty(crate::sources::arrow_schema(&[])));
+        };
 
-        let by: Vec<Expr> = comparison.by.iter().map(|column| named(&column.name)).collect();
+        let by: Vec<Expr> = comparison
+            .by
+            .iter()
+            .map(|column| named(&column.name))
+            .collect();
         let net = sum(named(NET)).alias(NET);
         let differing = if comparison.tells_removals {
             both.aggregate([&by[..], &[named(DIGEST)]].concat(), [net.clone()])?
                 .filter(named(NET).not_eq(lit(0_i64)))?
                 .aggregate([&by[..], &[named(NET).gt(lit(0_i64))]].concat(), [net])?
         } else {
-            both.aggregate(by.clone(), [net, sum(named(NET) * named(DIGEST)).alias(DIGEST)])?
-                .filter(named(NET).not_eq(lit(0_i64)).or(named(DIGEST).not_eq(lit(0_i64))))?
+            both.aggregate(
+                by.clone(),
+                [net, sum(named(NET) * named(DIGEST)).alias(DIGEST)],
+            )?
+            .filter(
+                named(NET)
+                    .not_eq(lit(0_i64))
+                    .or(named(DIGEST).not_eq(lit(0_i64))),
+            )?
         };
-        let plan = differing.project(by.into_iter().chain([named(NET)]))?.build()?;
-        let bytes = self.old.iter().chain(&self.new).map(|rows| rows.input_bytes).sum();
+        let plan = differing
+            .project(by.into_iter().chain([named(NET)]))?
+            .build()?;
+        let bytes = self
+            .old
+            .iter()
+            .chain(&self.new)
+            .map(|rows| rows.input_bytes)
+            .sum();
         let batches = Rows::named_by_schema(engine, plan, bytes).batches()?;
         Ok(concat_batches(&batches[0].schema(), &batches)?)
     }
@@ -76,26 +100,46 @@ impl Delta<'_> {
 
 /// The last column of `Delta::differences`: how many more rows the new side has.
 pub fn net_rows(differences: &RecordBatch) -> &[i64] {
-    let last = differences.columns().last().and_then(|column| column.as_primitive_opt::<Int64Type>());
+    let last = differences
+        .columns()
+        .last()
+        .and_then(|column| column.as_primitive_opt::<Int64Type>());
     last.map_or(&[], |net| net.values())
 }
 
 /// One side of a delta: its `by` columns, a digest of the `compared` ones, and `sign` as each row's
 /// count.
-fn signed(rows: &Rows, comparison: &DeltaOptions, compared: &[Column], sign: i64) -> Result<LogicalPlan> {
+fn signed(
+    rows: &Rows,
+    comparison: &DeltaOptions,
+    compared: &[Column],
+    sign: i64,
+) -> Result<LogicalPlan> {
     let mut columns = [comparison.by, compared].concat();
     let filtered = comparison.filter.iter().flat_map(Expr::column_refs);
     let filtered: Vec<&str> = filtered.map(|column| column.name.as_str()).collect();
     let mut further = rows.columns()?;
-    further.retain(|column| filtered.contains(&column.name.as_str()) && find_column(&columns, &column.name).is_none());
+    further.retain(|column| {
+        filtered.contains(&column.name.as_str()) && find_column(&columns, &column.name).is_none()
+    });
     columns.extend(further);
-    let plan = if columns.is_empty() { rows.clone() } else { rows.clone().padded_to(&columns, Dialect::DuckDb)? }.plan;
+    let plan = if columns.is_empty() {
+        rows.clone()
+    } else {
+        rows.clone().padded_to(&columns, Dialect::DuckDb)?
+    }
+    .plan;
     let mut side = LogicalPlanBuilder::from(plan);
     if let Some(filter) = &comparison.filter {
         side = side.filter(filter.clone())?;
     }
-    let by = comparison.by.iter().map(|column| named(&column.name).alias(&column.name));
-    Ok(side.project(by.chain([row_digest(compared).alias(DIGEST), lit(sign).alias(NET)]))?.build()?)
+    let by = comparison
+        .by
+        .iter()
+        .map(|column| named(&column.name).alias(&column.name));
+    Ok(side
+        .project(by.chain([row_digest(compared).alias(DIGEST), lit(sign).alias(NET)]))?
+        .build()?)
 }
 
 fn row_digest(columns: &[Column]) -> Expr {
@@ -103,10 +147,18 @@ fn row_digest(columns: &[Column]) -> Expr {
         return datafusion::logical_expr::cast(lit(0), DIGEST_TYPE);
     }
     let digest = |arguments: &[ColumnarValue]| {
-        Ok(ColumnarValue::Array(digests(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?))
+        Ok(ColumnarValue::Array(
+            digests(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?,
+        ))
     };
     let types = columns.iter().map(|column| column.of.arrow()).collect();
-    let function = create_udf("row_digest", types, DIGEST_TYPE, Volatility::Immutable, Arc::new(digest));
+    let function = create_udf(
+        "row_digest",
+        types,
+        DIGEST_TYPE,
+        Volatility::Immutable,
+        Arc::new(digest),
+    );
     function.call(columns.iter().map(|column| named(&column.name)).collect())
 }
 
@@ -114,7 +166,11 @@ fn row_digest(columns: &[Column]) -> Expr {
 fn digests(columns: &[ArrayRef]) -> Result<ArrayRef> {
     let field = |column: &ArrayRef| SortField::new(column.data_type().clone());
     let encodable = |column: &ArrayRef| -> Result<ArrayRef> {
-        Ok(if RowConverter::supports_fields(&[field(column)]) { column.clone() } else { Arc::new(to_text(column)?) })
+        Ok(if RowConverter::supports_fields(&[field(column)]) {
+            column.clone()
+        } else {
+            Arc::new(to_text(column)?)
+        })
     };
     let columns = columns.iter().map(encodable).collect::<Result<Vec<_>>>()?;
     let rows = RowConverter::new(columns.iter().map(field).collect())?.convert_columns(&columns)?;
@@ -123,5 +179,7 @@ fn digests(columns: &[ArrayRef]) -> Result<ArrayRef> {
         row.hash(&mut hasher);
         i128::from(hasher.finish())
     };
-    Ok(Arc::new(Decimal128Array::from_iter_values(rows.iter().map(digest)).with_data_type(DIGEST_TYPE)))
+    Ok(Arc::new(
+        Decimal128Array::from_iter_values(rows.iter().map(digest)).with_data_type(DIGEST_TYPE),
+    ))
 }

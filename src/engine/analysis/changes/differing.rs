@@ -62,14 +62,22 @@ struct TableInput<'a> {
 impl Differing {
     /// All of `times`, for when no trial is possible.
     pub fn throughout(times: &IntervalSet) -> Self {
-        Self { all: times.clone(), gaining: times.clone() }
+        Self {
+            all: times.clone(),
+            gaining: times.clone(),
+        }
     }
 }
 
 impl Conditions<'_> {
     /// The part of `times` for which the query gives other rows from the catalog `now` than from
     /// `then`.
-    pub fn differing(&self, table: &Manifest, times: &IntervalSet, [then, now]: [&dyn Catalog; 2]) -> Differing {
+    pub fn differing(
+        &self,
+        table: &Manifest,
+        times: &IntervalSet,
+        [then, now]: [&dyn Catalog; 2],
+    ) -> Differing {
         if times.is_empty() || !self.can_be_tried(table) {
             return Differing::throughout(times);
         }
@@ -79,29 +87,61 @@ impl Conditions<'_> {
         let mut all = IntervalSet::default();
         let mut gaining = IntervalSet::default();
         for interval in self.past_batches(table, times) {
-            let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
-            let compare = || engine.shortfall(&model, rows(then)?, Some(rows(now)?), snapshot.query_columns());
-            let Ok(found) = compare() else { return Differing::throughout(times) };
+            let rows = |input| {
+                engine.evaluate(
+                    snapshot,
+                    Window {
+                        interval,
+                        now: engine.now,
+                    },
+                    input,
+                )
+            };
+            let compare = || {
+                engine.shortfall(
+                    &model,
+                    rows(then)?,
+                    Some(rows(now)?),
+                    snapshot.query_columns(),
+                )
+            };
+            let Ok(found) = compare() else {
+                return Differing::throughout(times);
+            };
             all = all.union(&found.differing().intersect(&interval.into()));
             gaining = gaining.union(&found.gaining.intersect(&interval.into()));
         }
-        Differing { all: snapshot.model.whole_periods(&all), gaining: snapshot.model.whole_periods(&gaining) }
+        Differing {
+            all: snapshot.model.whole_periods(&all),
+            gaining: snapshot.model.whole_periods(&gaining),
+        }
     }
 
     /// Whether a batch's rows depend on its input alone.
     pub fn can_be_tried(&self, table: &Manifest) -> bool {
         let model = &self.snapshot.model;
-        let is_apart = matches!(table.cadence, Cadence::Intervals { .. }) || table.cadence.replays_merges(&model.kind);
+        let is_apart = matches!(table.cadence, Cadence::Intervals { .. })
+            || table.cadence.replays_merges(&model.kind);
         is_apart && !model.has_statements()
     }
 }
 
 impl<'c> FileTrial<'c> {
     /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing to compare with.
-    pub fn new(conditions: &'c Conditions<'c>, table: &Manifest, listings: &[SourceListing]) -> Option<Self> {
+    pub fn new(
+        conditions: &'c Conditions<'c>,
+        table: &Manifest,
+        listings: &[SourceListing],
+    ) -> Option<Self> {
         let mut earlier = HashMap::new();
         let mut has_other_changes = table.changed_parents().next().is_some();
-        for (source, listing) in table.inputs.sources.iter().zip(listings).filter(|(_, now)| !now.is_unchanged()) {
+        for (source, listing) in table
+            .inputs
+            .sources
+            .iter()
+            .zip(listings)
+            .filter(|(_, now)| !now.is_unchanged())
+        {
             let input = ModelInput::Files(source.paths.clone());
             let is_timed = source.batch.is_none() && !conditions.is_look_up(&input, &table.done);
             if is_timed && conditions.has_untested_scan(&input, &table.done) {
@@ -111,7 +151,8 @@ impl<'c> FileTrial<'c> {
             }
         }
         // Two changes that each make no difference beside the other may make one together.
-        let is_looked_up = |name: &ModelName| conditions.is_look_up(&ModelInput::Table(name.clone()), &table.done);
+        let is_looked_up =
+            |name: &ModelName| conditions.is_look_up(&ModelInput::Table(name.clone()), &table.done);
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
@@ -129,7 +170,12 @@ impl<'c> FileTrial<'c> {
 
     /// The part of `reached` to which the late rows of the source at `paths` may make a difference.
     /// `marked` is the table with the losses that are known by now.
-    pub fn reached_by_late_rows(&mut self, paths: &[String], reached: &IntervalSet, marked: &Manifest) -> IntervalSet {
+    pub fn reached_by_late_rows(
+        &mut self,
+        paths: &[String],
+        reached: &IntervalSet,
+        marked: &Manifest,
+    ) -> IntervalSet {
         if !self.earlier.contains_key(paths) {
             return reached.clone();
         }
@@ -137,16 +183,28 @@ impl<'c> FileTrial<'c> {
         let conditions = self.conditions;
         let inputs = &marked.inputs;
         let mut in_doubt = reached.intersect(&inputs.irreplaceable());
-        let has_lost_others = inputs.all_sources().any(|source| source.paths != paths && !source.gone.is_empty());
+        let has_lost_others = inputs
+            .all_sources()
+            .any(|source| source.paths != paths && !source.gone.is_empty());
         let is_only_loss = inputs.joined.is_empty() && !has_lost_others;
         let find = || conditions.shows_each_row_of(&ModelInput::Files(paths.to_vec()));
-        if !in_doubt.is_empty() && is_only_loss && *self.shows_each_row.entry(paths.to_vec()).or_insert_with(find) {
+        if !in_doubt.is_empty()
+            && is_only_loss
+            && *self
+                .shows_each_row
+                .entry(paths.to_vec())
+                .or_insert_with(find)
+        {
             in_doubt = IntervalSet::default();
         }
         let unchanged = HashMap::new();
-        let [then, now] = [&self.earlier, &unchanged].map(|files| TableInput::new(conditions, &self.table, files));
-        let differing = |times: &IntervalSet| Ok(conditions.differing(&self.table, times, [&then, &now]).all);
-        self.for_late_rows.differing(&reached.without(&in_doubt), differing).union(&in_doubt)
+        let [then, now] = [&self.earlier, &unchanged]
+            .map(|files| TableInput::new(conditions, &self.table, files));
+        let differing =
+            |times: &IntervalSet| Ok(conditions.differing(&self.table, times, [&then, &now]).all);
+        self.for_late_rows
+            .differing(&reached.without(&in_doubt), differing)
+            .union(&in_doubt)
     }
 
     /// The part of `reached` whose stored rows do not come back without the files that have gone from `paths`.
@@ -155,18 +213,35 @@ impl<'c> FileTrial<'c> {
         let table = &self.table;
         let engine = conditions.engine;
         let snapshot = conditions.snapshot;
-        let kind = self.kind_by_time.get_or_init(|| conditions.by_time(table).kind);
-        if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || kind.time_column().is_none() {
+        let kind = self
+            .kind_by_time
+            .get_or_init(|| conditions.by_time(table).kind);
+        if !self.earlier.contains_key(paths)
+            || !conditions.can_be_tried(table)
+            || kind.time_column().is_none()
+        {
             return reached.clone();
         }
         let remaining_input = TableInput::new(conditions, table, &self.earlier);
-        let outdated = if self.has_other_changes { &table.done } else { &table.inputs.outdated };
+        let outdated = if self.has_other_changes {
+            &table.done
+        } else {
+            &table.inputs.outdated
+        };
         self.for_losses.differing(reached, |times| {
             let mut differing = IntervalSet::default();
             for interval in conditions.past_batches(table, times) {
                 let stored = engine.scan(table, &table.files)?.within(kind, interval)?;
-                let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &remaining_input)?;
-                let found = conditions.shortfall_apart_from_labels(table, [stored, again], outdated)?;
+                let again = engine.evaluate(
+                    snapshot,
+                    Window {
+                        interval,
+                        now: engine.now,
+                    },
+                    &remaining_input,
+                )?;
+                let found =
+                    conditions.shortfall_apart_from_labels(table, [stored, again], outdated)?;
                 differing = differing.union(&found.differing());
             }
             Ok(snapshot.model.whole_periods(&differing))
@@ -183,7 +258,9 @@ impl TriedIntervals {
         attempt: impl FnOnce(&IntervalSet) -> Result<IntervalSet>,
     ) -> IntervalSet {
         let untried = times.without(&self.all);
-        self.differing = self.differing.union(&attempt(&untried).unwrap_or_else(|_| untried.clone()));
+        self.differing = self
+            .differing
+            .union(&attempt(&untried).unwrap_or_else(|_| untried.clone()));
         self.all = self.all.union(&untried);
         times.intersect(&self.differing)
     }
@@ -193,7 +270,9 @@ impl TriedIntervals {
 /// `None` if no file is left.
 pub fn without_late_rows(mut listing: SourceListing) -> Option<EarlierFiles> {
     listing.follow_moves(false);
-    listing.files.retain(|(_, status)| !matches!(status, FileStatus::New));
+    listing
+        .files
+        .retain(|(_, status)| !matches!(status, FileStatus::New));
     if listing.files.is_empty() {
         return None;
     }
@@ -206,15 +285,26 @@ impl<'a> TableInput<'a> {
         table: &'a Arc<Manifest>,
         earlier: &'a HashMap<Vec<String>, EarlierFiles>,
     ) -> Self {
-        Self { models: conditions.models, table, earlier, now: conditions.engine.now }
+        Self {
+            models: conditions.models,
+            table,
+            earlier,
+            now: conditions.engine.now,
+        }
     }
 }
 
 impl Catalog for TableInput<'_> {
     fn resolve(&self, name: &ModelName, _: Option<&EnvName>) -> Result<ResolvedTable> {
-        let unknown = || Error::not_found(format!("{name} is not as {} has read it", self.table.model));
+        let unknown =
+            || Error::not_found(format!("{name} is not as {} has read it", self.table.model));
         let Some(snapshot) = self.models.get(name) else {
-            return self.models.plain_table(name).cloned().map(ResolvedTable::Stored).ok_or_else(unknown);
+            return self
+                .models
+                .plain_table(name)
+                .cloned()
+                .map(ResolvedTable::Stored)
+                .ok_or_else(unknown);
         };
         let relation = match self.table.reads.get(snapshot.name()).ok_or_else(unknown)? {
             Some(read) => self
@@ -223,11 +313,14 @@ impl Catalog for TableInput<'_> {
                 .filter(|table| table.version == read.version)
                 .cloned()
                 .map(ResolvedTable::Stored),
-            None => self.models.start(name).map(|start| ResolvedTable::Computed {
-                snapshot: snapshot.clone(),
-                window: Window::since(start, self.now),
-                scope: None,
-            }),
+            None => self
+                .models
+                .start(name)
+                .map(|start| ResolvedTable::Computed {
+                    snapshot: snapshot.clone(),
+                    window: Window::since(start, self.now),
+                    scope: None,
+                }),
         };
         relation.ok_or_else(unknown)
     }

@@ -59,7 +59,9 @@ impl Conditions<'_> {
         parent: &ParentChange,
         differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> IntervalSet {
-        let ParentChange { old, new, written, .. } = *parent;
+        let ParentChange {
+            old, new, written, ..
+        } = *parent;
         let model = &self.snapshot.model;
         let input = ModelInput::Table(new.model.clone());
         let done = table.done.clone();
@@ -73,7 +75,11 @@ impl Conditions<'_> {
         self.follow_latest_row_of(table, parent);
         self.note_returned_files(table, parent);
         // Most changes end here: a new day, or a restatement that has marked the readers too.
-        let open = if model.kind.is_merged() { &done } else { &table.valid() };
+        let open = if model.kind.is_merged() {
+            &done
+        } else {
+            &table.valid()
+        };
         if written.is_some_and(|written| self.reads_none_of(&new.model, written, open)) {
             return IntervalSet::default();
         }
@@ -102,10 +108,15 @@ impl Conditions<'_> {
     fn unplaced_change(&self, parent: &ParentChange) -> InputChange {
         let ParentChange { old, new, .. } = *parent;
         let why = match old {
-            Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
+            Some(old) if old.version != new.version => {
+                format!("{} was rebuilt from other input", new.model)
+            }
             _ => format!("rows of {} changed", new.model),
         };
-        let mut change = InputChange { why, ..InputChange::default() };
+        let mut change = InputChange {
+            why,
+            ..InputChange::default()
+        };
         if let Some(old) = old
             && self.has_time_column(&new.model)
         {
@@ -116,27 +127,46 @@ impl Conditions<'_> {
 
     fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) {
         let input = ModelInput::Table(parent.new.model.clone());
-        let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else { return };
-        let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
-        self.follow_latest_row(table, &input, time, || Some([span(parent.old?)?, span(parent.new)?]));
+        let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else {
+            return;
+        };
+        let span = |table: &Manifest| {
+            self.engine
+                .scan(table, &table.files)
+                .ok()?
+                .span_in(time)
+                .ok()?
+        };
+        self.follow_latest_row(table, &input, time, || {
+            Some([span(parent.old?)?, span(parent.new)?])
+        });
     }
 
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let new = parent.new;
         let input = ModelInput::Table(parent.new.model.clone());
-        let Some(old) = parent.old else { return Ok(IntervalSet::default()) };
+        let Some(old) = parent.old else {
+            return Ok(IntervalSet::default());
+        };
         let can_tell = old.version == new.version
             && self.keeps_history_from(&new.model)
             && self.has_exact_condition(&input, &table.done);
         if !can_tell {
             return Ok(IntervalSet::default());
         }
-        Ok(self.row_changes([old, new], parent.written, &table.done)?.added)
+        Ok(self
+            .row_changes([old, new], parent.written, &table.done)?
+            .added)
     }
 
     /// The part of `among` that has read a row of `old` which has gone or changed in `new`.
-    pub fn with_rows_removed(&self, old: &Manifest, new: &Manifest, among: &IntervalSet) -> Result<IntervalSet> {
+    pub fn with_rows_removed(
+        &self,
+        old: &Manifest,
+        new: &Manifest,
+        among: &IntervalSet,
+    ) -> Result<IntervalSet> {
         Ok(self.row_changes([old, new], None, among)?.removed)
     }
 
@@ -148,7 +178,11 @@ impl Conditions<'_> {
     ) -> Result<Impact> {
         let input = ModelInput::Table(new.model.clone());
         let columns = self.columns_read(&new.model, &new.columns);
-        let changed = InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns };
+        let changed = InputDelta {
+            input: &input,
+            delta: self.delta(old, new, written)?,
+            columns: &columns,
+        };
         self.impact(&changed, among, true)
     }
 
@@ -161,17 +195,28 @@ impl Conditions<'_> {
     }
 
     fn has_time_column(&self, parent: &ModelName) -> bool {
-        self.models.get(parent).is_some_and(|parent| parent.model.kind.time_column().is_some())
+        self.models
+            .get(parent)
+            .is_some_and(|parent| parent.model.kind.time_column().is_some())
     }
 
     /// The part of `among` that may read a parent's rows of the times in `span`.
-    pub fn reach_in_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_in_parent(
+        &self,
+        parent: &ModelName,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         let input = ModelInput::Table(parent.clone());
         let Some(parent) = self.models.get(parent) else {
             return among.clone();
         };
-        let time =
-            parent.model.kind.time_column().map(str::to_owned).or_else(|| self.columns(&input, among).pop_first());
+        let time = parent
+            .model
+            .kind
+            .time_column()
+            .map(str::to_owned)
+            .or_else(|| self.columns(&input, among).pop_first());
         match time.and_then(|name| find_column(&parent.columns, &name)) {
             Some(index) => self.reach_of_span(&input, &parent.columns[index], span, among),
             None => among.clone(),
@@ -182,17 +227,26 @@ impl Conditions<'_> {
     /// timestamp, since `reach_in_parent` only guesses for text.
     fn reads_none_of(&self, name: &ModelName, span: Interval, among: &IntervalSet) -> bool {
         let has_date = |parent: &Arc<Snapshot>| {
-            let time = parent.model.kind.time_column().and_then(|time| find_column(&parent.columns, time));
+            let time = parent
+                .model
+                .kind
+                .time_column()
+                .and_then(|time| find_column(&parent.columns, time));
             time.is_some_and(|position| parent.columns[position].of.is_temporal())
         };
-        self.models.get(name).is_some_and(has_date) && self.reach_in_parent(name, span, among).is_empty()
+        self.models.get(name).is_some_and(has_date)
+            && self.reach_in_parent(name, span, among).is_empty()
     }
 
     /// Marks that a look-up has changed. That makes nothing stale, but a rebuild would no longer
     /// give the same rows.
     pub fn note_look_up(&self, table: &mut Manifest) {
         let inputs = &mut table.inputs;
-        let marks = if self.is_daily_copy(&table.done) { &mut inputs.overwritten } else { &mut inputs.outdated };
+        let marks = if self.is_daily_copy(&table.done) {
+            &mut inputs.overwritten
+        } else {
+            &mut inputs.outdated
+        };
         *marks = table.done.clone();
     }
 
@@ -209,9 +263,15 @@ impl Conditions<'_> {
         let new = parent.new;
         let input = ModelInput::Table(new.model.clone());
         let columns = self.columns_read(&new.model, &new.columns);
-        let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
+        let changed = InputDelta {
+            input: &input,
+            delta: self.delta(old, new, parent.written)?,
+            columns: &columns,
+        };
         let timed = self.columns(&input, &table.done);
-        if let Some(name) = timed.iter().find(|name| find_column(&old.columns, name).is_none())
+        if let Some(name) = timed
+            .iter()
+            .find(|name| find_column(&old.columns, name).is_none())
             && changed.delta.old.is_some()
         {
             return Err(Error::not_found(format!("it had no column `{name}`")));
@@ -231,13 +291,25 @@ impl Conditions<'_> {
         Ok(kept.all)
     }
 
-    fn delta<'e>(&'e self, old: &Manifest, new: &Manifest, written: Option<Interval>) -> Result<Delta<'e>> {
+    fn delta<'e>(
+        &'e self,
+        old: &Manifest,
+        new: &Manifest,
+        written: Option<Interval>,
+    ) -> Result<Delta<'e>> {
         let mut delta = self.engine.delta(old, new)?;
-        let Some(parent) = self.models.get(&new.model) else { return Ok(delta) };
-        let within =
-            |rows: Option<Rows<'e>>, span: Interval| rows.map(|rows| rows.within(&parent.model.kind, span)).transpose();
+        let Some(parent) = self.models.get(&new.model) else {
+            return Ok(delta);
+        };
+        let within = |rows: Option<Rows<'e>>, span: Interval| {
+            rows.map(|rows| rows.within(&parent.model.kind, span))
+                .transpose()
+        };
         if let Some(written) = written {
-            delta = Delta { old: within(delta.old, written)?, new: within(delta.new, written)? };
+            delta = Delta {
+                old: within(delta.old, written)?,
+                new: within(delta.new, written)?,
+            };
         }
         // A version that is not built as far yet has lost nothing: its rows are compared when they come.
         if let Some(built) = new.done.span()
@@ -254,7 +326,9 @@ impl Conditions<'_> {
         if !self.snapshot.model.kind.is_merged() {
             return Ok(false);
         }
-        let Some(span) = reached.span() else { return Ok(false) };
+        let Some(span) = reached.span() else {
+            return Ok(false);
+        };
         let Some(mut deciding) = self.deciding(changed.input, self.last_of(span)) else {
             // Of Python nothing is known. Rows that only came are taken to bring keys, as they mostly do.
             return Ok(self.snapshot.model.routine().is_none() || changed.delta.old.is_some());
@@ -263,22 +337,46 @@ impl Conditions<'_> {
             return Ok(false);
         }
         deciding.extend(self.columns(changed.input, reached));
-        let columns: Vec<Column> =
-            changed.columns.iter().filter(|column| deciding.contains(&column.name)).cloned().collect();
-        let of_keys = InputDelta { input: changed.input, delta: changed.delta.clone(), columns: &columns };
+        let columns: Vec<Column> = changed
+            .columns
+            .iter()
+            .filter(|column| deciding.contains(&column.name))
+            .cloned()
+            .collect();
+        let of_keys = InputDelta {
+            input: changed.input,
+            delta: changed.delta.clone(),
+            columns: &columns,
+        };
         Ok(!self.impact(&of_keys, reached, true)?.removed.is_empty())
     }
 
     /// Which of `among` read the rows of a delta. See `DeltaOptions` for `tells_removals`.
-    pub fn impact(&self, changed: &InputDelta, among: &IntervalSet, tells_removals: bool) -> Result<Impact> {
+    pub fn impact(
+        &self,
+        changed: &InputDelta,
+        among: &IntervalSet,
+        tells_removals: bool,
+    ) -> Result<Impact> {
         let timed = self.columns(changed.input, among);
-        let by: Vec<Column> = changed.columns.iter().filter(|column| timed.contains(&column.name)).cloned().collect();
+        let by: Vec<Column> = changed
+            .columns
+            .iter()
+            .filter(|column| timed.contains(&column.name))
+            .cloned()
+            .collect();
         let differences = |filter| {
-            let comparison = DeltaOptions { by: &by, compared: changed.columns, tells_removals, filter };
+            let comparison = DeltaOptions {
+                by: &by,
+                compared: changed.columns,
+                tells_removals,
+                filter,
+            };
             changed.delta.differences(self.engine, &comparison)
         };
         // The filter only saves work, and may fail on a row that the model leaves out.
-        let differences = differences(self.hull(changed.input, among)).or_else(|_| differences(None))?;
+        let differences =
+            differences(self.hull(changed.input, among)).or_else(|_| differences(None))?;
         let [mut reached, mut shrunk, mut added, mut removed] = <[Vec<Interval>; 4]>::default();
         let mut note = |interval: Interval, rows: &RecordBatch| {
             let net = net_rows(rows);
@@ -294,7 +392,10 @@ impl Conditions<'_> {
             }
         };
         self.search(changed.input, &differences, among, &mut note);
-        let rows_gone = net_rows(&differences).iter().map(|net| net.min(&0).unsigned_abs()).sum();
+        let rows_gone = net_rows(&differences)
+            .iter()
+            .map(|net| net.min(&0).unsigned_abs())
+            .sum();
         Ok(Impact {
             rows_gone,
             reached: reached.into(),
@@ -308,21 +409,40 @@ impl Conditions<'_> {
     /// Whether a table that is built whole reads other values in `new` than it did in `old`.
     pub fn reads_other_rows(&self, old: &Manifest, new: &Manifest) -> Result<bool> {
         let compared = self.columns_read(&new.model, &new.columns);
-        let comparison = DeltaOptions { by: &[], compared: &compared, tells_removals: false, filter: None };
-        Ok(self.delta(old, new, None)?.differences(self.engine, &comparison)?.num_rows() > 0)
+        let comparison = DeltaOptions {
+            by: &[],
+            compared: &compared,
+            tells_removals: false,
+            filter: None,
+        };
+        Ok(self
+            .delta(old, new, None)?
+            .differences(self.engine, &comparison)?
+            .num_rows()
+            > 0)
     }
 
     /// The parent's `columns` that the model, or a view on the way, reads.
     fn columns_read(&self, parent: &ModelName, columns: &[Column]) -> Vec<Column> {
         let readers = self.models.with_views(self.snapshot);
-        let may_read_any =
-            readers.iter().any(|reader| !reader.model.depends_on.is_empty() || reader.model.has_statements());
-        let read: Vec<_> = readers.iter().flat_map(|reader| reader.lineage.inputs()).collect();
-        let time = self.models.get(parent).map(|parent| &parent.model.kind).and_then(Kind::time_column);
+        let may_read_any = readers
+            .iter()
+            .any(|reader| !reader.model.depends_on.is_empty() || reader.model.has_statements());
+        let read: Vec<_> = readers
+            .iter()
+            .flat_map(|reader| reader.lineage.inputs())
+            .collect();
+        let time = self
+            .models
+            .get(parent)
+            .map(|parent| &parent.model.kind)
+            .and_then(Kind::time_column);
         let is_read = |column: &&Column| {
             may_read_any
                 || time.is_some_and(|time| time.eq_ignore_ascii_case(&column.name))
-                || read.iter().any(|input| input.0 == parent.as_str() && input.1 == column.name)
+                || read
+                    .iter()
+                    .any(|input| input.0 == parent.as_str() && input.1 == column.name)
         };
         columns.iter().filter(is_read).cloned().collect()
     }
@@ -334,8 +454,13 @@ impl Engine {
     fn delta<'e>(&'e self, old: &Manifest, new: &Manifest) -> Result<Delta<'e>> {
         let side = |table: &Manifest, other: &Manifest| {
             let files = table.files_beyond(other);
-            (!files.is_empty()).then(|| self.scan(table, &files)).transpose()
+            (!files.is_empty())
+                .then(|| self.scan(table, &files))
+                .transpose()
         };
-        Ok(Delta { old: side(old, new)?, new: side(new, old)? })
+        Ok(Delta {
+            old: side(old, new)?,
+            new: side(new, old)?,
+        })
     }
 }

@@ -29,7 +29,11 @@ pub enum FileStatus {
 
 impl FileStatus {
     pub fn rewritten(&self) -> Option<&FileStamp> {
-        if let Self::Rewritten(old) = self { Some(old) } else { None }
+        if let Self::Rewritten(old) = self {
+            Some(old)
+        } else {
+            None
+        }
     }
 }
 
@@ -44,22 +48,37 @@ impl SourceListing {
     }
 
     pub fn compare(engine: &Engine, source: &SourceRead, listed: Vec<FileStamp>) -> Self {
-        let mut known: HashMap<&str, &FileStamp> = source.files.iter().map(|file| (file.path.as_str(), file)).collect();
+        let mut known: HashMap<&str, &FileStamp> = source
+            .files
+            .iter()
+            .map(|file| (file.path.as_str(), file))
+            .collect();
         let mut files = Vec::with_capacity(listed.len());
         for file in listed {
             files.push(match known.remove(file.path.as_str()) {
                 None => (file, FileStatus::New),
-                Some(old) if old.has_same_content(&file) => (file.with_contents_of(old), FileStatus::Same),
-                Some(old) if engine.sources.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
+                Some(old) if old.has_same_content(&file) => {
+                    (file.with_contents_of(old), FileStatus::Same)
+                }
+                Some(old) if engine.sources.has_only_grown(old, &file) => {
+                    (file, FileStatus::Grown(old.clone()))
+                }
                 Some(old) => (file, FileStatus::Rewritten(old.clone())),
             });
         }
-        let gone = source.files.iter().filter(|file| known.contains_key(file.path.as_str())).cloned().collect();
+        let gone = source
+            .files
+            .iter()
+            .filter(|file| known.contains_key(file.path.as_str()))
+            .cloned()
+            .collect();
         Self { files, gone }
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &(FileStamp, FileStatus)> {
-        self.files.iter().filter(|(_, status)| !matches!(status, FileStatus::Same))
+        self.files
+            .iter()
+            .filter(|(_, status)| !matches!(status, FileStatus::Same))
     }
 
     pub fn is_unchanged(&self) -> bool {
@@ -68,10 +87,18 @@ impl SourceListing {
 
     /// Pairs each new file with one that has gone and had the same content: it was only renamed.
     pub fn follow_moves(&mut self, has_path_columns: bool) {
-        for (file, status) in self.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New)) {
+        for (file, status) in self
+            .files
+            .iter_mut()
+            .filter(|(_, status)| matches!(status, FileStatus::New))
+        {
             if let Some(old) = take_same(&mut self.gone, file) {
                 *file = file.clone().with_contents_of(&old);
-                *status = if has_path_columns { FileStatus::Moved(old) } else { FileStatus::Same };
+                *status = if has_path_columns {
+                    FileStatus::Moved(old)
+                } else {
+                    FileStatus::Same
+                };
             }
         }
     }
@@ -93,7 +120,9 @@ impl EarlierFiles {
 
 /// Removes from `files` the one with the content of `wanted`, and returns it.
 pub fn take_same(files: &mut Vec<FileStamp>, wanted: &FileStamp) -> Option<FileStamp> {
-    let position = files.iter().position(|file| file.content.is_some() && file.content == wanted.content)?;
+    let position = files
+        .iter()
+        .position(|file| file.content.is_some() && file.content == wanted.content)?;
     Some(files.remove(position))
 }
 
@@ -106,9 +135,18 @@ pub fn still_gone(
     as_recorded: impl Fn(&FileStamp) -> FileStamp,
 ) -> Vec<FileStamp> {
     let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
-    let missing = before.files.iter().filter(|file| !paths.contains(&file.path) && !is_replaced(file));
+    let missing = before
+        .files
+        .iter()
+        .filter(|file| !paths.contains(&file.path) && !is_replaced(file));
     let is_back = is_among(&now.files);
-    let mut gone = before.gone.iter().chain(missing).filter(|file| !is_back(file)).map(as_recorded).collect();
+    let mut gone = before
+        .gone
+        .iter()
+        .chain(missing)
+        .filter(|file| !is_back(file))
+        .map(as_recorded)
+        .collect();
     forget_oldest(&mut gone);
     gone
 }
@@ -116,14 +154,20 @@ pub fn still_gone(
 /// Tells whether one of `files` has a file's content.
 pub fn is_among<'f>(files: impl IntoIterator<Item = &'f FileStamp>) -> impl Fn(&FileStamp) -> bool {
     let contents: HashSet<_> = files.into_iter().filter_map(|file| file.content).collect();
-    move |file| file.content.is_some_and(|content| contents.contains(&content))
+    move |file| {
+        file.content
+            .is_some_and(|content| contents.contains(&content))
+    }
 }
 
 /// Folds the oldest files into the next one, until no more than `GONE_FILES_KEPT` are left.
 pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
     while gone.len() > GONE_FILES_KEPT {
         let oldest = gone.remove(0);
-        gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
+        gone[0].time = oldest
+            .time
+            .zip(gone[0].time)
+            .map(|(oldest, next)| oldest.hull(next));
         gone[0].content = None;
         gone[0].ids = None;
     }

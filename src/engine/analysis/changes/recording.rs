@@ -23,29 +23,44 @@ impl<'a> Conditions<'a> {
                 known.paths == source.paths && known.batch.is_some() == source.batch.is_some()
             };
             if let Some(known) = inputs.sources.iter_mut().find(is_same) {
-                known.batch = known.batch.zip(source.batch).map(|(earlier, batch)| earlier.hull(batch));
+                known.batch = known
+                    .batch
+                    .zip(source.batch)
+                    .map(|(earlier, batch)| earlier.hull(batch));
                 continue;
             }
             // Files that cannot be read fail the build too, which says where.
-            source.files = self.engine.sources.stamps(&source.paths).unwrap_or_default();
+            source.files = self
+                .engine
+                .sources
+                .stamps(&source.paths)
+                .unwrap_or_default();
             self.summarize_files(&mut source, &batch.into());
             inputs.sources.push(source);
         }
-        inputs.sources.sort_by_key(|source| std::cmp::Reverse(source.batch.map_or(Timestamp::MAX, Interval::end)));
-        let unwatched =
-            inputs.sources.drain(BATCHES_WATCHED.min(inputs.sources.len())..).filter_map(|source| source.batch);
+        inputs.sources.sort_by_key(|source| {
+            std::cmp::Reverse(source.batch.map_or(Timestamp::MAX, Interval::end))
+        });
+        let unwatched = inputs
+            .sources
+            .drain(BATCHES_WATCHED.min(inputs.sources.len())..)
+            .filter_map(|source| source.batch);
         inputs.outdated = inputs.outdated.union(&unwatched.collect());
     }
 
     /// Records what is kept of each file: its times, and its row counts or keys.
     fn summarize_files(&self, source: &mut SourceRead, batch: &IntervalSet) {
-        if source.batch.is_none() && self.is_look_up(&ModelInput::Files(source.paths.clone()), batch) {
+        if source.batch.is_none()
+            && self.is_look_up(&ModelInput::Files(source.paths.clone()), batch)
+        {
             let readers = self.models.with_views(self.snapshot);
             self.date_look_up(&readers, None, source);
             self.note_keys(&readers, None, source);
             return;
         }
-        let Some(reader) = self.reader(source, batch) else { return };
+        let Some(reader) = self.reader(source, batch) else {
+            return;
+        };
         let engine = self.engine;
         let unit = self.snapshot.model.unit;
         let dating = self.dating(&reader, batch);
@@ -76,12 +91,16 @@ impl<'a> Conditions<'a> {
             if !listing.gone.is_empty() {
                 losses.files_gone = Some(op);
             }
-            if listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_))) {
+            if listing
+                .changed()
+                .any(|(_, status)| matches!(status, FileStatus::Rewritten(_)))
+            {
                 losses.overwritten = Some(op);
             }
         }
         // That takes two bindings, and matters only to a reader that keeps rows.
-        let shuts_out_rows = || self.models.is_above_incremental(self.snapshot.name()) && self.shuts_out_old_rows();
+        let shuts_out_rows =
+            || self.models.is_above_incremental(self.snapshot.name()) && self.shuts_out_old_rows();
         if self.reads_only_outside() || self.keeps_rows_by_clock(window) || shuts_out_rows() {
             losses.overwritten = Some(op);
         }
@@ -97,8 +116,11 @@ impl<'a> Conditions<'a> {
     /// Whether the clock decides which rows the model has.
     fn keeps_rows_by_clock(&self, window: Window) -> bool {
         let readers = self.models.with_views(self.snapshot);
-        let reads_clock =
-            || Outline::new(self.engine, self.models, self.snapshot, window).is_ok_and(|plan| plan.reads_clock);
-        readers.iter().any(|reader| reader.lineage.rows.volatile) && (self.names_execution_time() || reads_clock())
+        let reads_clock = || {
+            Outline::new(self.engine, self.models, self.snapshot, window)
+                .is_ok_and(|plan| plan.reads_clock)
+        };
+        readers.iter().any(|reader| reader.lineage.rows.volatile)
+            && (self.names_execution_time() || reads_clock())
     }
 }

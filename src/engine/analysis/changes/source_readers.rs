@@ -38,20 +38,38 @@ impl<'a> Conditions<'a> {
         let (planned, dialect) = planned_source(models, paths)?;
         let input = ModelInput::Files(paths.to_vec());
         let time = self.time_column(&input, &planned.1, among);
-        Some(SourceReader { input, planned, dialect, time })
+        Some(SourceReader {
+            input,
+            planned,
+            dialect,
+            time,
+        })
     }
 
     /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
     pub fn timed_sources(&self, table: &Manifest) -> Vec<(ModelInput, Option<&'a Column>)> {
-        let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
+        let readers = table
+            .inputs
+            .sources
+            .iter()
+            .filter_map(|source| self.reader(source, &table.done));
         let timed = readers.filter(|reader| !self.is_look_up(&reader.input, &table.done));
         timed.map(|reader| (reader.input, reader.time)).collect()
     }
 
     /// The part of `among` that reads rows of `times` from the model's source files.
-    pub fn reach_in_sources(&self, inputs: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_in_sources(
+        &self,
+        inputs: &Inputs,
+        times: &IntervalSet,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         let mut reached = IntervalSet::default();
-        for reader in inputs.sources.iter().filter_map(|source| self.reader(source, among)) {
+        for reader in inputs
+            .sources
+            .iter()
+            .filter_map(|source| self.reader(source, among))
+        {
             let Some(column) = reader.time else { continue };
             for span in times.iter() {
                 reached = reached.union(&self.reach_of_span(&reader.input, column, span, among));
@@ -68,9 +86,14 @@ impl<'a> Conditions<'a> {
         done: &IntervalSet,
     ) -> IntervalSet {
         match (reader, time) {
-            (Some(SourceReader { input, time: Some(column), .. }), Some(time)) => {
-                self.reach_of_span(input, column, time, done)
-            }
+            (
+                Some(SourceReader {
+                    input,
+                    time: Some(column),
+                    ..
+                }),
+                Some(time),
+            ) => self.reach_of_span(input, column, time, done),
             _ => done.clone(),
         }
     }

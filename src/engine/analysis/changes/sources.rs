@@ -49,12 +49,19 @@ impl FileChanges {
 
 impl Engine {
     /// How the files behind a table that is built whole differ from those that it was built from.
-    pub fn changed_files<'s>(&self, sources: impl IntoIterator<Item = &'s SourceRead>) -> Result<FileChanges> {
+    pub fn changed_files<'s>(
+        &self,
+        sources: impl IntoIterator<Item = &'s SourceRead>,
+    ) -> Result<FileChanges> {
         let mut changes = FileChanges::default();
         for source in sources {
             let listing = SourceListing::read(self, source)?;
-            changes.files.extend(listing.changed().map(|(file, _)| hide(&file.path)));
-            changes.removed.extend(listing.gone.iter().map(|file| hide(&file.path)));
+            changes
+                .files
+                .extend(listing.changed().map(|(file, _)| hide(&file.path)));
+            changes
+                .removed
+                .extend(listing.gone.iter().map(|file| hide(&file.path)));
         }
         Ok(changes)
     }
@@ -66,7 +73,11 @@ impl<'a> Conditions<'a> {
         let mut changes = FileChanges::default();
         self.note_rows_too_old(table);
         self.take_in_corrections(table);
-        let listings = table.inputs.sources.iter().map(|source| SourceListing::read(self.engine, source));
+        let listings = table
+            .inputs
+            .sources
+            .iter()
+            .map(|source| SourceListing::read(self.engine, source));
         let listings = listings.collect::<Result<Vec<_>>>()?;
         let mut trial = FileTrial::new(self, table, &listings);
         for (position, mut listing) in listings.into_iter().enumerate() {
@@ -78,7 +89,11 @@ impl<'a> Conditions<'a> {
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
             if has_changed {
                 let noted = (table.built_until(), &mut table.inputs.unread);
-                changes.unread.extend(self.note_unread_rows(noted, None, [&table.inputs.sources[position], &source]));
+                changes.unread.extend(self.note_unread_rows(
+                    noted,
+                    None,
+                    [&table.inputs.sources[position], &source],
+                ));
             }
             table.inputs.sources[position] = source;
         }
@@ -89,12 +104,27 @@ impl<'a> Conditions<'a> {
     /// restate`.
     fn take_in_corrections(&self, table: &mut Manifest) {
         let model = &self.snapshot.model;
-        let pending = table.uncorrected().without(&table.stale).without(&table.inputs.irreplaceable());
-        if model.restates_late_data && !model.disable_restatement && table.inherited.is_empty() && !pending.is_empty() {
+        let pending = table
+            .uncorrected()
+            .without(&table.stale)
+            .without(&table.inputs.irreplaceable());
+        if model.restates_late_data
+            && !model.disable_restatement
+            && table.inherited.is_empty()
+            && !pending.is_empty()
+        {
             table.inputs.late = table.inputs.late.without(&pending);
             let why = "its input was corrected".to_owned();
             let takes_keys = model.kind.is_merged();
-            table.take_in(&InputChange { why, reached: pending, takes_keys, ..InputChange::default() }, model);
+            table.take_in(
+                &InputChange {
+                    why,
+                    reached: pending,
+                    takes_keys,
+                    ..InputChange::default()
+                },
+                model,
+            );
         }
     }
 
@@ -107,13 +137,17 @@ impl<'a> Conditions<'a> {
         changes: &mut FileChanges,
     ) -> Result<()> {
         let model = &self.snapshot.model;
-        let done = source.batch.map_or(table.done.clone(), |batch| table.done.intersect(&batch.into()));
+        let done = source.batch.map_or(table.done.clone(), |batch| {
+            table.done.intersect(&batch.into())
+        });
         if model.kind.has_history() && (!model.restates_late_data || model.disable_restatement) {
             self.note_missed_rows(source, listing, &done, changes)?;
             table.inputs.missed = table.inputs.missed.union(&changes.missed);
             return Ok(());
         }
-        if source.batch.is_none() && self.is_look_up(&ModelInput::Files(source.paths.clone()), &done) {
+        if source.batch.is_none()
+            && self.is_look_up(&ModelInput::Files(source.paths.clone()), &done)
+        {
             self.follow_looked_up_files(table, source, listing, changes);
             return Ok(());
         }
@@ -131,14 +165,25 @@ impl<'a> Conditions<'a> {
         if table.done.is_empty() {
             return;
         }
-        let mut now = SourceRead { files: listing.files.drain(..).map(|(file, _)| file).collect(), ..source.clone() };
+        let mut now = SourceRead {
+            files: listing.files.drain(..).map(|(file, _)| file).collect(),
+            ..source.clone()
+        };
         let readers = self.models.with_views(self.snapshot);
         self.date_look_up(&readers, Some(source), &mut now);
         self.note_keys(&readers, Some(source), &mut now);
         if !self.follow_look_up(table, source, &now).is_empty() {
-            changes.removed.extend(files_not_in(&now.gone, &source.gone).iter().map(|file| hide(&file.path)));
+            changes.removed.extend(
+                files_not_in(&now.gone, &source.gone)
+                    .iter()
+                    .map(|file| hide(&file.path)),
+            );
         }
-        listing.files = now.files.into_iter().map(|file| (file, FileStatus::Same)).collect();
+        listing.files = now
+            .files
+            .into_iter()
+            .map(|file| (file, FileStatus::Same))
+            .collect();
         source.gone = now.gone;
         source.keys_dropped = now.keys_dropped;
         source.has_lost_a_file = now.has_lost_a_file;
@@ -153,18 +198,42 @@ impl<'a> Conditions<'a> {
         done: &IntervalSet,
         changes: &mut FileChanges,
     ) -> Result<()> {
-        if source.batch.is_none() && !self.has_exact_condition(&ModelInput::Files(source.paths.clone()), done) {
+        if source.batch.is_none()
+            && !self.has_exact_condition(&ModelInput::Files(source.paths.clone()), done)
+        {
             return Ok(());
         }
         let reader = self.reader(source, done);
         listing.follow_moves(false);
-        for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
+        for (file, status) in listing
+            .files
+            .iter_mut()
+            .filter(|(_, status)| !matches!(status, FileStatus::Same))
+        {
             let reached = match (&reader, &*status) {
-                (Some(reader @ SourceReader { time: Some(time), .. }), FileStatus::Rewritten(old)) => {
-                    let rows = self.engine.file_rows(reader.planned, file, reader.dialect)?;
-                    self.engine.summarize_rows(&rows, time, self.snapshot.model.unit, file, Some(old))?;
+                (
+                    Some(
+                        reader @ SourceReader {
+                            time: Some(time), ..
+                        },
+                    ),
+                    FileStatus::Rewritten(old),
+                ) => {
+                    let rows = self
+                        .engine
+                        .file_rows(reader.planned, file, reader.dialect)?;
+                    self.engine.summarize_rows(
+                        &rows,
+                        time,
+                        self.snapshot.model.unit,
+                        file,
+                        Some(old),
+                    )?;
                     let gained = old.fewer_than(file).unwrap_or_default();
-                    reach_of_all(&|days| self.reach_of_file(Some(reader), days, done), &gained)
+                    reach_of_all(
+                        &|days| self.reach_of_file(Some(reader), days, done),
+                        &gained,
+                    )
                 }
                 (_, FileStatus::Rewritten(_)) => continue,
                 (Some(reader), _) => self.late_rows(reader, file, status, done, changes)?.reached,
@@ -191,23 +260,48 @@ impl<'a> Conditions<'a> {
         let new = rows(file)?;
         if let Some(column) = reader.time {
             if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
-                let has_undated_rows =
-                    self.engine.summarize_rows(&new, column, self.snapshot.model.unit, file, status.rewritten())?;
+                let has_undated_rows = self.engine.summarize_rows(
+                    &new,
+                    column,
+                    self.snapshot.model.unit,
+                    file,
+                    status.rewritten(),
+                )?;
                 if has_undated_rows {
                     changes.undated.push(hide(&file.path));
                 }
             }
-            if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
+            if file.time.is_some_and(|time| {
+                self.reach_of_span(&reader.input, column, time, done)
+                    .is_empty()
+            }) {
                 return Ok(InputChange::default());
             }
         }
         // A file that was cut in mid-row cannot be read as it was, so all its rows count.
-        let old = if let FileStatus::Grown(old) = status { rows(old).ok() } else { None };
+        let old = if let FileStatus::Grown(old) = status {
+            rows(old).ok()
+        } else {
+            None
+        };
         let mut columns = reader.planned.1.clone();
         let in_file = new.columns()?;
-        columns.retain(|column| in_file.contains(column) || self.columns(&reader.input, done).contains(&column.name));
-        let changed = InputDelta { input: &reader.input, delta: Delta { old, new: Some(new) }, columns: &columns };
+        columns.retain(|column| {
+            in_file.contains(column) || self.columns(&reader.input, done).contains(&column.name)
+        });
+        let changed = InputDelta {
+            input: &reader.input,
+            delta: Delta {
+                old,
+                new: Some(new),
+            },
+            columns: &columns,
+        };
         let reached = self.impact(&changed, done, false)?.reached;
-        Ok(InputChange { takes_keys: self.takes_keys(&changed, &reached)?, reached, ..InputChange::default() })
+        Ok(InputChange {
+            takes_keys: self.takes_keys(&changed, &reached)?,
+            reached,
+            ..InputChange::default()
+        })
     }
 }

@@ -50,7 +50,8 @@ impl<'a> Conditions<'a> {
             if matches!(status, FileStatus::Same) {
                 continue;
             }
-            let (mut change, has_all_rows) = self.read_changed_file(&timed, file, status, changes)?;
+            let (mut change, has_all_rows) =
+                self.read_changed_file(&timed, file, status, changes)?;
             if let Some(trial) = trial.as_mut()
                 && matches!(status, FileStatus::New | FileStatus::Grown(_))
             {
@@ -60,7 +61,10 @@ impl<'a> Conditions<'a> {
             self.follow_returned_file(table, source, &timed, file, &mut change);
             let is_news = if let FileStatus::Rewritten(old) = status {
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();
-                let is_placed = timed.reader.as_ref().is_none_or(|reader| reader.time.is_some());
+                let is_placed = timed
+                    .reader
+                    .as_ref()
+                    .is_none_or(|reader| reader.time.is_some());
                 let rewrite = RewrittenFile {
                     old,
                     new: file,
@@ -88,10 +92,31 @@ impl<'a> Conditions<'a> {
     }
 
     /// Follows a bound on the source's own latest row, by the times of its files before and now.
-    fn follow_latest_file(&self, table: &mut Manifest, timed: &TimedSource, before: &SourceRead, now: &SourceListing) {
-        let Some(SourceReader { input, time: Some(time), .. }) = &timed.reader else { return };
-        let old = before.files.iter().filter_map(|file| file.time).reduce(Interval::hull);
-        let new = now.files.iter().filter_map(|(file, _)| file.time).reduce(Interval::hull);
+    fn follow_latest_file(
+        &self,
+        table: &mut Manifest,
+        timed: &TimedSource,
+        before: &SourceRead,
+        now: &SourceListing,
+    ) {
+        let Some(SourceReader {
+            input,
+            time: Some(time),
+            ..
+        }) = &timed.reader
+        else {
+            return;
+        };
+        let old = before
+            .files
+            .iter()
+            .filter_map(|file| file.time)
+            .reduce(Interval::hull);
+        let new = now
+            .files
+            .iter()
+            .filter_map(|(file, _)| file.time)
+            .reduce(Interval::hull);
         self.follow_latest_row(table, input, time, || Some([old?, new?]));
     }
 
@@ -104,7 +129,9 @@ impl<'a> Conditions<'a> {
     ) -> Result<TimedSource<'s, 'a>> {
         let reader = self.reader(source, done);
         let dating = reader.as_ref().and_then(|reader| self.dating(reader, done));
-        let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
+        let has_path_columns = reader
+            .as_ref()
+            .is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
         listing.follow_moves(has_path_columns);
         let missing_from_new_export = self.follow_new_name(reader.as_ref(), listing)?;
@@ -148,17 +175,26 @@ impl<'a> Conditions<'a> {
             Some(times) => (reach_of_all(&reach, times), times.span()),
             None => (reach(file.time), file.time.or(timed.done.span())),
         };
-        table.inputs.tombstones.note_gone(lost.map(Interval::end_of_last_day));
+        table
+            .inputs
+            .tombstones
+            .note_gone(lost.map(Interval::end_of_last_day));
         if let Some(trial) = trial {
             orphaned = trial.reached_by_loss(&source.paths, &orphaned);
         }
-        let exported_again = missing.is_some().then(|| reach(file.time).without(&orphaned));
+        let exported_again = missing
+            .is_some()
+            .then(|| reach(file.time).without(&orphaned));
         if orphaned.is_empty() {
             return exported_again;
         }
         // The rows that a later export has for such a day take the place of the stored ones.
         let is_replaced = missing.is_some() && self.merges_row_by_row();
-        let marks = if is_replaced { &mut table.inputs.overwritten } else { &mut table.inputs.orphaned };
+        let marks = if is_replaced {
+            &mut table.inputs.overwritten
+        } else {
+            &mut table.inputs.orphaned
+        };
         *marks = marks.union(&orphaned);
         let exact_times = match missing {
             Some(times) => times.span(),
@@ -167,7 +203,10 @@ impl<'a> Conditions<'a> {
         };
         table.inputs.lose(exact_times.or(orphaned.span()));
         changes.removed.push(hide(&file.path));
-        source.gone.push(FileStamp { key_set: None, ..file });
+        source.gone.push(FileStamp {
+            key_set: None,
+            ..file
+        });
         exported_again
     }
 
@@ -186,11 +225,17 @@ impl<'a> Conditions<'a> {
             dating.count(file, status.rewritten());
         }
         let Some(reader) = &timed.reader else {
-            return Ok((InputChange { reached: timed.done.clone(), ..InputChange::default() }, false));
+            return Ok((
+                InputChange {
+                    reached: timed.done.clone(),
+                    ..InputChange::default()
+                },
+                false,
+            ));
         };
         let change = self.late_rows(reader, file, status, timed.done, changes)?;
-        let has_all_rows =
-            timed.had_one_file && self.follow_ids(reader, timed.dating.as_ref(), file, status.rewritten());
+        let has_all_rows = timed.had_one_file
+            && self.follow_ids(reader, timed.dating.as_ref(), file, status.rewritten());
         Ok((change, has_all_rows))
     }
 
@@ -228,13 +273,22 @@ impl<'a> Conditions<'a> {
         file: &FileStamp,
         change: &mut InputChange,
     ) {
-        let Some(gone) = take_same(&mut source.gone, file) else { return };
+        let Some(gone) = take_same(&mut source.gone, file) else {
+            return;
+        };
         let is_merged = self.snapshot.model.kind.is_merged();
-        let still_gone = union_all(source.gone.iter().map(|file| self.reach_in(timed, file.time)));
+        let still_gone = union_all(
+            source
+                .gone
+                .iter()
+                .map(|file| self.reach_in(timed, file.time)),
+        );
         if timed.has_path_columns && gone.path != file.path {
             change.reached = change.reached.union(&self.reach_in(timed, gone.time));
         } else if !is_merged {
-            change.reached = change.reached.without(&table.inputs.orphaned.without(&table.inputs.late));
+            change.reached = change
+                .reached
+                .without(&table.inputs.orphaned.without(&table.inputs.late));
         }
         let back = table.inputs.whole_batches(&self.reach_in(timed, gone.time));
         let away = table.inputs.whole_batches(&still_gone);
@@ -250,13 +304,27 @@ impl<'a> Conditions<'a> {
         reader: Option<&SourceReader>,
         listing: &mut SourceListing,
     ) -> Result<Option<IntervalSet>> {
-        let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else { return Ok(None) };
-        let Some(reader @ SourceReader { time: Some(time), .. }) = reader else { return Ok(None) };
+        let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else {
+            return Ok(None);
+        };
+        let Some(
+            reader @ SourceReader {
+                time: Some(time), ..
+            },
+        ) = reader
+        else {
+            return Ok(None);
+        };
         if self.gathers_versions() {
             return Ok(None);
         }
         let rows = self.engine.file_rows(reader.planned, new, reader.dialect)?;
-        self.engine.summarize_rows(&rows, time, self.snapshot.model.unit, new, Some(old))?;
-        Ok(if new.continues(old) { new.fewer_than(old) } else { None })
+        self.engine
+            .summarize_rows(&rows, time, self.snapshot.model.unit, new, Some(old))?;
+        Ok(if new.continues(old) {
+            new.fewer_than(old)
+        } else {
+            None
+        })
     }
 }

@@ -9,18 +9,26 @@ use crate::functions::without_casts;
 
 /// What a row must meet to count in any of the aggregates. `None` if one of them takes every row.
 pub fn counted_if(aggregate: &Aggregate) -> Option<Expr> {
-    let conditions: Option<Vec<_>> = aggregate.aggr_expr.iter().map(counted_in_function_if).collect();
+    let conditions: Option<Vec<_>> = aggregate
+        .aggr_expr
+        .iter()
+        .map(counted_in_function_if)
+        .collect();
     conditions?.into_iter().reduce(Expr::or)
 }
 
 /// The function's `FILTER`, or else the condition of a `CASE` in its argument.
 fn counted_in_function_if(function: &Expr) -> Option<Expr> {
-    let Expr::AggregateFunction(call) = function.clone().unalias() else { return None };
+    let Expr::AggregateFunction(call) = function.clone().unalias() else {
+        return None;
+    };
     if let Some(filter) = &call.params.filter {
         return Some(Expr::clone(filter));
     }
     let name = call.func.name();
-    let skips_nulls = ["count", "sum", "avg", "min", "max"].iter().any(|known| name.ends_with(known));
+    let skips_nulls = ["count", "sum", "avg", "min", "max"]
+        .iter()
+        .any(|known| name.ends_with(known));
     if !skips_nulls {
         return None;
     }
@@ -42,8 +50,14 @@ pub fn comparisons(aggregate: &Aggregate) -> Vec<Expr> {
 
 /// The columns that the aggregate functions read, each with the expression that defines it below.
 pub fn computed_columns(aggregate: &Aggregate) -> Vec<(Expr, Expr)> {
-    let read = aggregate.aggr_expr.iter().flat_map(Expr::column_refs).cloned().map(Expr::Column);
-    read.map(|column| (column.clone(), definition(column, &aggregate.input).0)).collect()
+    let read = aggregate
+        .aggr_expr
+        .iter()
+        .flat_map(Expr::column_refs)
+        .cloned()
+        .map(Expr::Column);
+    read.map(|column| (column.clone(), definition(column, &aggregate.input).0))
+        .collect()
 }
 
 pub fn is_comparison(expr: &Expr) -> bool {
@@ -63,20 +77,33 @@ pub fn without_extreme(value: &Expr) -> Expr {
 
 /// Whether a column of `plan` is the greatest value of some column in each group.
 pub fn is_greatest(column: Expr, plan: &LogicalPlan) -> bool {
-    let (column, LogicalPlan::Aggregate(node)) = definition(column, plan) else { return false };
+    let (column, LogicalPlan::Aggregate(node)) = definition(column, plan) else {
+        return false;
+    };
     let value = substitute(&column, &node.schema, &aggregate_values(node));
-    let Expr::AggregateFunction(call) = without_casts(&value) else { return false };
-    let is_column = |value: &Expr| without_casts(&definition(value.clone(), &node.input).0).try_as_col().is_some();
-    call.func.name() == "max" && call.params.filter.is_none() && call.params.args.iter().all(is_column)
+    let Expr::AggregateFunction(call) = without_casts(&value) else {
+        return false;
+    };
+    let is_column = |value: &Expr| {
+        without_casts(&definition(value.clone(), &node.input).0)
+            .try_as_col()
+            .is_some()
+    };
+    call.func.name() == "max"
+        && call.params.filter.is_none()
+        && call.params.args.iter().all(is_column)
 }
 
 /// Whether the filter tests what an aggregate gives.
 pub fn is_having(filter: &Filter) -> bool {
-    let (test, LogicalPlan::Aggregate(node)) = definition(filter.predicate.clone(), &filter.input) else {
+    let (test, LogicalPlan::Aggregate(node)) = definition(filter.predicate.clone(), &filter.input)
+    else {
         return false;
     };
     let first_result = node.schema.fields().len() - node.aggr_expr.len();
-    test.column_refs().iter().any(|column| node.schema.maybe_index_of_column(column) >= Some(first_result))
+    test.column_refs()
+        .iter()
+        .any(|column| node.schema.maybe_index_of_column(column) >= Some(first_result))
 }
 
 /// The condition under which a `CASE` gives a value other than NULL, or in a sum other than zero.
@@ -85,12 +112,19 @@ fn contributes_if(value: &Expr, is_summed: bool) -> Option<Expr> {
         Expr::Case(case) if case.expr.is_none() => case,
         _ => return None,
     };
-    let is_zero = |value: &ScalarValue| ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| zero == *value);
+    let is_zero = |value: &ScalarValue| {
+        ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| zero == *value)
+    };
     let adds_nothing = |other: &Expr| {
-        without_casts(other).as_literal().is_some_and(|value| value.is_null() || (is_summed && is_zero(value)))
+        without_casts(other)
+            .as_literal()
+            .is_some_and(|value| value.is_null() || (is_summed && is_zero(value)))
     };
     if !case.else_expr.as_deref().is_none_or(adds_nothing) {
         return None;
     }
-    case.when_then_expr.iter().map(|(when, _)| Expr::clone(when)).reduce(Expr::or)
+    case.when_then_expr
+        .iter()
+        .map(|(when, _)| Expr::clone(when))
+        .reduce(Expr::or)
 }

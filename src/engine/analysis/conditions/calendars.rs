@@ -37,9 +37,10 @@ impl Conditions<'_> {
         }
         TimeColumns::find(&outline.plan, &|node| match node {
             _ if !may_be_calendar(node) => CalendarKeys::new(),
-            LogicalPlan::TableScan(_) => {
-                outline.scanned_input(node).and_then(|input| self.keys_of_input(input)).unwrap_or_default()
-            }
+            LogicalPlan::TableScan(_) => outline
+                .scanned_input(node)
+                .and_then(|input| self.keys_of_input(input))
+                .unwrap_or_default(),
             _ if reads_no_table(node) && !time.is_in_plan(node) => self.keys_of_series(node),
             _ => CalendarKeys::new(),
         })
@@ -49,29 +50,52 @@ impl Conditions<'_> {
     pub fn is_plain_calendar(&self, input: &ModelInput) -> bool {
         let readers = self.models.with_views(self.snapshot);
         let named = match input {
-            ModelInput::Table(name) => self.models.get(name).map(|parent| (name.as_str().to_owned(), &parent.columns)),
+            ModelInput::Table(name) => self
+                .models
+                .get(name)
+                .map(|parent| (name.as_str().to_owned(), &parent.columns)),
             ModelInput::Files(paths) => {
                 planned_source(&readers, paths).map(|((source, all), _)| (source.to_string(), all))
             }
         };
-        let Some((label, columns)) = named else { return false };
-        let read: Vec<_> = readers.iter().flat_map(|reader| reader.lineage.inputs()).collect();
-        let is_read = |column: &&Column| read.iter().any(|input| input.0 == label && input.1 == column.name);
-        let is_of_calendar =
-            |column: &Column| column.of.is_temporal() || column.of == Type::Boolean || is_name_of_time(&column.name);
+        let Some((label, columns)) = named else {
+            return false;
+        };
+        let read: Vec<_> = readers
+            .iter()
+            .flat_map(|reader| reader.lineage.inputs())
+            .collect();
+        let is_read = |column: &&Column| {
+            read.iter()
+                .any(|input| input.0 == label && input.1 == column.name)
+        };
+        let is_of_calendar = |column: &Column| {
+            column.of.is_temporal() || column.of == Type::Boolean || is_name_of_time(&column.name)
+        };
         columns.iter().filter(is_read).all(is_of_calendar) && self.keys_of_input(input).is_some()
     }
 
     /// `None` if the input is no calendar, or cannot be read. The build reports the latter.
     fn keys_of_input(&self, input: &ModelInput) -> Option<CalendarKeys> {
-        let applied = |name: &_| self.models.table(name).cloned().ok_or_else(|| Error::not_found("it is not built"));
-        self.models.calendar_keys(input, || calendar_keys_in(&self.rows_of(input, &applied).ok()?).ok()?)
+        let applied = |name: &_| {
+            self.models
+                .table(name)
+                .cloned()
+                .ok_or_else(|| Error::not_found("it is not built"))
+        };
+        self.models.calendar_keys(input, || {
+            calendar_keys_in(&self.rows_of(input, &applied).ok()?).ok()?
+        })
     }
 
     fn keys_of_series(&self, series: &LogicalPlan) -> CalendarKeys {
         let rows = || Rows::named_by_schema(self.engine, series.clone(), 0);
         let find = || calendar_keys_in(&rows()).ok().flatten().unwrap_or_default();
-        self.series_keys.borrow_mut().entry(series.clone()).or_insert_with(find).clone()
+        self.series_keys
+            .borrow_mut()
+            .entry(series.clone())
+            .or_insert_with(find)
+            .clone()
     }
 }
 
@@ -91,11 +115,17 @@ fn calendar_keys_in(rows: &Rows) -> Result<Option<CalendarKeys>> {
         Ok(concat_batches(&batches[0].schema(), &batches)?)
     };
     let mut batch = first(FIRST_ROWS)?;
-    let has_no_repeats = |times: &ArrayRef| steps_of(times).is_some_and(|steps| !steps.contains(&0));
+    let has_no_repeats =
+        |times: &ArrayRef| steps_of(times).is_some_and(|steps| !steps.contains(&0));
     if batch.num_rows() == FIRST_ROWS && batch.columns().iter().any(has_no_repeats) {
         batch = first(ROWS_READ)?;
     }
-    let Some((position, times)) = batch.columns().iter().enumerate().find(|(_, times)| has_even_steps(times)) else {
+    let Some((position, times)) = batch
+        .columns()
+        .iter()
+        .enumerate()
+        .find(|(_, times)| has_even_steps(times))
+    else {
         return Ok(None);
     };
     // A row for unknown dates has no time, and sorts first.
@@ -118,7 +148,10 @@ fn calendar_keys_in(rows: &Rows) -> Result<Option<CalendarKeys>> {
 
 /// Whether each value is the start of its time in digits, as 20260131 and 202601 are.
 fn spells_times(values: &ArrayRef, times: &ArrayRef) -> Result<bool> {
-    let digits = |text: Option<&str>| text.unwrap_or_default().replace(|ch: char| !ch.is_ascii_digit(), "");
+    let digits = |text: Option<&str>| {
+        text.unwrap_or_default()
+            .replace(|ch: char| !ch.is_ascii_digit(), "")
+    };
     let values = to_text(values)?;
     let times = to_text(times)?;
     let mut pairs = values.iter().map(digits).zip(times.iter().map(digits));
@@ -131,9 +164,16 @@ fn steps_of(times: &ArrayRef) -> Option<Vec<u64>> {
         return None;
     }
     let times = cast(times, &Type::Timestamp.arrow()).ok()?;
-    let mut times: Vec<i64> = times.as_primitive::<TimestampMicrosecondType>().iter().flatten().collect();
+    let mut times: Vec<i64> = times
+        .as_primitive::<TimestampMicrosecondType>()
+        .iter()
+        .flatten()
+        .collect();
     times.sort_unstable();
-    let mut steps: Vec<u64> = times.windows(2).map(|pair| pair[1].abs_diff(pair[0])).collect();
+    let mut steps: Vec<u64> = times
+        .windows(2)
+        .map(|pair| pair[1].abs_diff(pair[0]))
+        .collect();
     steps.sort_unstable();
     Some(steps)
 }
@@ -143,8 +183,12 @@ fn has_even_steps(times: &ArrayRef) -> bool {
     if times.null_count() >= times.len() {
         return false;
     }
-    let Some(steps) = steps_of(times) else { return false };
-    let is_even = |least: &u64| *least > 0 && steps[steps.len() / 2] as f64 <= *least as f64 * LONGEST_EVEN_STEP;
+    let Some(steps) = steps_of(times) else {
+        return false;
+    };
+    let is_even = |least: &u64| {
+        *least > 0 && steps[steps.len() / 2] as f64 <= *least as f64 * LONGEST_EVEN_STEP
+    };
     steps.first().is_none_or(is_even)
 }
 
@@ -153,8 +197,14 @@ fn kind_of_key(values: &ArrayRef) -> Result<Option<TimeKey>> {
     let sorted = sort(values, None)?;
     let stretches = partition(std::slice::from_ref(values))?.len();
     let distinct = partition(std::slice::from_ref(&sorted))?.len();
-    if stretches != distinct || distinct - usize::from(values.null_count() > 0) < values.len().min(2) {
+    if stretches != distinct
+        || distinct - usize::from(values.null_count() > 0) < values.len().min(2)
+    {
         return Ok(None);
     }
-    Ok(Some(if &sorted == values { TimeKey::Rising } else { TimeKey::Unordered }))
+    Ok(Some(if &sorted == values {
+        TimeKey::Rising
+    } else {
+        TimeKey::Unordered
+    }))
 }

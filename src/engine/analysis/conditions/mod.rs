@@ -99,7 +99,13 @@ impl ReadCondition {
     /// A row is read if it passes all the tests of one of `scans`. `None` if there is no scan.
     fn for_scans(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
         let combined = |part: &dyn Fn(&Expr) -> Option<Expr>| {
-            let all = |tests: &Vec<Expr>| tests.iter().filter_map(part).reduce(Expr::and).unwrap_or(lit(true));
+            let all = |tests: &Vec<Expr>| {
+                tests
+                    .iter()
+                    .filter_map(part)
+                    .reduce(Expr::and)
+                    .unwrap_or(lit(true))
+            };
             scans.iter().map(all).reduce(Expr::or)
         };
         Some(Self {
@@ -117,19 +123,29 @@ impl BatchReads {
     /// as reading all earlier rows. So only the upper bounds are kept.
     fn timed_scans(&self, input: &ModelInput) -> Vec<Vec<Expr>> {
         let is_timed = |scan: &&RowFilter| !scan.tests.is_empty() || !scan.timed.is_empty();
-        let (timed, others): (Vec<_>, Vec<_>) = self.scans.get(input).into_iter().flatten().partition(is_timed);
+        let (timed, others): (Vec<_>, Vec<_>) = self
+            .scans
+            .get(input)
+            .into_iter()
+            .flatten()
+            .partition(is_timed);
         let tests = |scan: &RowFilter| {
             if others.is_empty() {
                 scan.tests.clone()
             } else {
-                scan.tests.iter().filter_map(|test| self.time.half(test, BoundSide::Upper)).collect()
+                scan.tests
+                    .iter()
+                    .filter_map(|test| self.time.half(test, BoundSide::Upper))
+                    .collect()
             }
         };
         timed.into_iter().map(tests).collect()
     }
 
     fn has_timed_input(&self) -> bool {
-        self.scans.keys().any(|input| !self.timed_scans(input).is_empty())
+        self.scans
+            .keys()
+            .any(|input| !self.timed_scans(input).is_empty())
     }
 }
 
@@ -148,13 +164,19 @@ impl<'a> Conditions<'a> {
 
     /// The conditions apart from the bounds that move: the clock and each watermark stand at a made-up time.
     pub fn held_still(&self) -> Self {
-        Self { mode: OutlineMode::HeldStill, ..Self::new(self.engine, self.models, self.snapshot) }
+        Self {
+            mode: OutlineMode::HeldStill,
+            ..Self::new(self.engine, self.models, self.snapshot)
+        }
     }
 
     /// As `held_still`, with FULL ancestors taken for views, so that the conditions reach the files
     /// behind them.
     pub fn down_to_sources(&self) -> Self {
-        Self { mode: OutlineMode::DownToSources, ..Self::new(self.engine, self.models, self.snapshot) }
+        Self {
+            mode: OutlineMode::DownToSources,
+            ..Self::new(self.engine, self.models, self.snapshot)
+        }
     }
 
     /// Whether the input is read with no condition that holds the batch's time.
@@ -164,8 +186,15 @@ impl<'a> Conditions<'a> {
 
     /// Whether some scan of the input has no condition that could be carried down to it.
     pub fn has_untested_scan(&self, input: &ModelInput, among: &IntervalSet) -> bool {
-        let Some(span) = among.span() else { return false };
-        self.batch(self.last_of(span)).scans.get(input).into_iter().flatten().any(|scan| scan.tests.is_empty())
+        let Some(span) = among.span() else {
+            return false;
+        };
+        self.batch(self.last_of(span))
+            .scans
+            .get(input)
+            .into_iter()
+            .flatten()
+            .any(|scan| scan.tests.is_empty())
     }
 
     pub fn has_exact_condition(&self, input: &ModelInput, among: &IntervalSet) -> bool {
@@ -175,17 +204,25 @@ impl<'a> Conditions<'a> {
     /// Whether the model is a daily copy: all its inputs are look-ups, so each interval records how
     /// they stood when it was built.
     pub fn is_daily_copy(&self, among: &IntervalSet) -> bool {
-        let Some(last) = among.span().map(|span| self.last_of(span)) else { return false };
+        let Some(last) = among.span().map(|span| self.last_of(span)) else {
+            return false;
+        };
         let batch = self.batch(last);
-        let Some((_, at_any_time)) = self.made_up() else { return false };
-        let is_looked_up = |input: &ModelInput| at_any_time.contains(input) && self.at(input, last).is_none();
+        let Some((_, at_any_time)) = self.made_up() else {
+            return false;
+        };
+        let is_looked_up =
+            |input: &ModelInput| at_any_time.contains(input) && self.at(input, last).is_none();
         batch.is_known && batch.scans.keys().all(is_looked_up)
     }
 
     fn made_up(&self) -> Option<&(LiteralCounts, HashSet<ModelInput>)> {
         let bind = || {
             let outline = self.outline(Window::made_up(0).interval).ok()?;
-            Some((LiteralCounts::in_plan(&outline.plan), outline.inputs.into_values().collect()))
+            Some((
+                LiteralCounts::in_plan(&outline.plan),
+                outline.inputs.into_values().collect(),
+            ))
         };
         self.made_up.get_or_init(bind).as_ref()
     }
@@ -219,12 +256,21 @@ impl<'a> Conditions<'a> {
     pub fn deciding(&self, input: &ModelInput, interval: Interval) -> Option<BTreeSet<String>> {
         let model = &self.snapshot.model;
         let outline = self.outline(interval).ok()?;
-        let positions =
-            model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), self.snapshot.query_columns()).ok()?;
+        let positions = model
+            .columns_in(
+                model.kind.key().unwrap_or(&model.partitioned_by),
+                self.snapshot.query_columns(),
+            )
+            .ok()?;
         let columns = columns_of(&outline.plan);
-        let keys: Vec<Expr> = positions.into_iter().filter_map(|index| columns.get(index).cloned()).collect();
+        let keys: Vec<Expr> = positions
+            .into_iter()
+            .filter_map(|index| columns.get(index).cloned())
+            .collect();
         let scans = deciding_columns(&outline.plan, &keys)?;
-        let scans_of_input = scans.into_iter().filter(|(name, _)| outline.inputs.get(name) == Some(input));
+        let scans_of_input = scans
+            .into_iter()
+            .filter(|(name, _)| outline.inputs.get(name) == Some(input));
         Some(scans_of_input.flat_map(|(_, columns)| columns).collect())
     }
 
@@ -258,34 +304,64 @@ impl<'a> Conditions<'a> {
     /// A parent by time range that is joined by key counts as read up to the batch's end. A parent
     /// that is not in the plan, because Python or a statement reads it, counts as read for the
     /// batch and its lookback, if it is by time range or has the model's time column.
-    fn assumed_condition(&self, name: &ModelName, batch: &BatchReads, interval: Interval) -> Option<ReadCondition> {
+    fn assumed_condition(
+        &self,
+        name: &ModelName,
+        batch: &BatchReads,
+        interval: Interval,
+    ) -> Option<ReadCondition> {
         let model = &self.snapshot.model;
         let parent = self.models.get(name)?;
         let is_in_plan = batch.scans.contains_key(&ModelInput::Table(name.clone()));
-        let has_time_column = || model.kind.time_column().and_then(|time| find_column(&parent.columns, time)).is_some();
+        let has_time_column = || {
+            model
+                .kind
+                .time_column()
+                .and_then(|time| find_column(&parent.columns, time))
+                .is_some()
+        };
         let kind = match parent.model.kind {
-            Kind::TimeRange { .. } if !is_in_plan || model.kind.is_merged() || batch.has_timed_input() => {
+            Kind::TimeRange { .. }
+                if !is_in_plan || model.kind.is_merged() || batch.has_timed_input() =>
+            {
                 &parent.model.kind
             }
             _ if !is_in_plan && has_time_column() => &model.kind,
             _ => return None,
         };
-        let start = model.unit.add(interval.start(), if is_in_plan { 0 } else { -i64::from(model.lookback) });
-        let table = Rows::named_by_schema(self.engine, empty_table("parent", &parent.columns).ok()?, 0);
-        let plan = table.within(kind, Interval::new(start, interval.end())?).ok()?.plan;
+        let start = model.unit.add(
+            interval.start(),
+            if is_in_plan {
+                0
+            } else {
+                -i64::from(model.lookback)
+            },
+        );
+        let table =
+            Rows::named_by_schema(self.engine, empty_table("parent", &parent.columns).ok()?, 0);
+        let plan = table
+            .within(kind, Interval::new(start, interval.end())?)
+            .ok()?
+            .plan;
         let time = LiteralCounts::in_plan(&plan).except_all(&LiteralCounts::default());
         let (_, scan) = push_down(&plan, &time, &TimeColumns::default()).pop()?;
         if !is_in_plan {
             return ReadCondition::for_scans(&[scan.tests], &time);
         }
-        let until_end = scan.tests.iter().filter_map(|test| time.half(test, BoundSide::Upper)).collect();
+        let until_end = scan
+            .tests
+            .iter()
+            .filter_map(|test| time.half(test, BoundSide::Upper))
+            .collect();
         ReadCondition::for_scans(&[until_end], &time)
     }
 
     fn batch(&self, interval: Interval) -> Rc<BatchReads> {
         let mut cache = self.reads_by_interval.borrow_mut();
         let entry = cache.entry((interval.start(), interval.end()));
-        entry.or_insert_with(|| Rc::new(self.find_reads(interval).unwrap_or_default())).clone()
+        entry
+            .or_insert_with(|| Rc::new(self.find_reads(interval).unwrap_or_default()))
+            .clone()
     }
 
     fn find_reads(&self, interval: Interval) -> Option<BatchReads> {
@@ -296,7 +372,11 @@ impl<'a> Conditions<'a> {
                 scans.entry(input.clone()).or_default().push(filter);
             }
         }
-        Some(BatchReads { scans, time, is_known: true })
+        Some(BatchReads {
+            scans,
+            time,
+            is_known: true,
+        })
     }
 
     /// The plan for `interval`, and the literals in it that come from the batch's time.
@@ -304,8 +384,19 @@ impl<'a> Conditions<'a> {
         let (literals, _) = self.made_up()?;
         let outline = self.outline(interval).ok()?;
         let time = LiteralCounts::in_plan(&outline.plan).except_all(literals);
-        let has_branches = self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time());
-        Some((outline, if has_branches { time.without_constants() } else { time }))
+        let has_branches = self
+            .models
+            .with_views(self.snapshot)
+            .iter()
+            .any(|reader| reader.model.branches_on_time());
+        Some((
+            outline,
+            if has_branches {
+                time.without_constants()
+            } else {
+                time
+            },
+        ))
     }
 
     /// The plan at a made-up time, for questions about the query's shape.
@@ -322,11 +413,26 @@ impl<'a> Conditions<'a> {
         let engine = self.engine;
         let models = self.models;
         let snapshot = self.snapshot;
-        let made_up = Window { interval, now: Window::made_up(1).now };
+        let made_up = Window {
+            interval,
+            now: Window::made_up(1).now,
+        };
         let outline = match self.mode {
-            OutlineMode::Actual => return Outline::new(engine, models, snapshot, Window { interval, now: engine.now }),
+            OutlineMode::Actual => {
+                return Outline::new(
+                    engine,
+                    models,
+                    snapshot,
+                    Window {
+                        interval,
+                        now: engine.now,
+                    },
+                );
+            }
             OutlineMode::HeldStill => Outline::new(engine, models, snapshot, made_up)?,
-            OutlineMode::DownToSources => Outline::through_full_models(engine, models, snapshot, made_up)?,
+            OutlineMode::DownToSources => {
+                Outline::through_full_models(engine, models, snapshot, made_up)?
+            }
         };
         with_watermarks(outline, &mut |_, _| Some(made_up.now))
     }
@@ -335,7 +441,11 @@ impl<'a> Conditions<'a> {
     /// on the date.
     fn segments(&self, among: &IntervalSet) -> Vec<Interval> {
         let model = &self.snapshot.model;
-        let cut = |range: Interval| model.segments(range, self.engine.now).unwrap_or_else(|_| vec![range]);
+        let cut = |range: Interval| {
+            model
+                .segments(range, self.engine.now)
+                .unwrap_or_else(|_| vec![range])
+        };
         among.widen(model.unit).iter().flat_map(cut).collect()
     }
 
@@ -345,7 +455,11 @@ impl<'a> Conditions<'a> {
 
     /// The first period of `range`. A period is the intervals that are built together.
     fn first_of(&self, range: Interval) -> Interval {
-        Interval::new(range.start(), self.period_at(range.start()).end().min(range.end())).unwrap_or(range)
+        Interval::new(
+            range.start(),
+            self.period_at(range.start()).end().min(range.end()),
+        )
+        .unwrap_or(range)
     }
 
     pub fn last_of(&self, range: Interval) -> Interval {

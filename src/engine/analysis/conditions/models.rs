@@ -30,18 +30,34 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView, env: &EnvName) -> Self {
-        let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
+    pub fn new<'a>(
+        snapshots: impl Iterator<Item = &'a Arc<Snapshot>>,
+        state: &StateView,
+        env: &EnvName,
+    ) -> Self {
+        let snapshots: HashMap<_, _> = snapshots
+            .map(|snapshot| (snapshot.name().clone(), snapshot.clone()))
+            .collect();
         let table = |version: &VersionId| state.ledger.get(version).ok().cloned();
         let plain = plain_tables_in(&state.plain_tables, env);
-        let environment = state.environments.get(env).or_else(|| state.environments.get(&EnvName::prod()));
-        let entries = environment.into_iter().flat_map(|environment| &environment.entries);
+        let environment = state
+            .environments
+            .get(env)
+            .or_else(|| state.environments.get(&EnvName::prod()));
+        let entries = environment
+            .into_iter()
+            .flat_map(|environment| &environment.entries);
         Self {
             names: NameIndex::new(snapshots.keys()),
             snapshots,
-            plain_tables: plain.iter().filter_map(|(name, version)| Some((name.clone(), table(version)?))).collect(),
+            plain_tables: plain
+                .iter()
+                .filter_map(|(name, version)| Some((name.clone(), table(version)?)))
+                .collect(),
             applied: entries
-                .filter_map(|(name, entry)| Some((name.clone(), (table(&entry.version)?, entry.start))))
+                .filter_map(|(name, entry)| {
+                    Some((name.clone(), (table(&entry.version)?, entry.start)))
+                })
                 .collect(),
             calendar_keys: Mutex::default(),
             above_incremental: OnceLock::new(),
@@ -53,11 +69,15 @@ impl Models {
     }
 
     pub fn table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
-        self.applied.get(self.names.find(name)?).map(|(table, _)| table)
+        self.applied
+            .get(self.names.find(name)?)
+            .map(|(table, _)| table)
     }
 
     pub fn start(&self, name: &ModelName) -> Option<Timestamp> {
-        self.applied.get(self.names.find(name)?).map(|(_, start)| *start)
+        self.applied
+            .get(self.names.find(name)?)
+            .map(|(_, start)| *start)
     }
 
     pub fn plain_table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
@@ -72,16 +92,25 @@ impl Models {
     ) -> Option<CalendarKeys> {
         let known = self.calendar_keys.lock().get(input).cloned();
         let keys = known.unwrap_or_else(find);
-        self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()
+        self.calendar_keys
+            .lock()
+            .entry(input.clone())
+            .or_insert(keys)
+            .clone()
     }
 
     /// Whether an incremental model reads the model `name`, directly or through others.
     pub fn is_above_incremental(&self, name: &ModelName) -> bool {
-        self.above_incremental.get_or_init(|| self.ancestors_of_incremental_models()).contains(name)
+        self.above_incremental
+            .get_or_init(|| self.ancestors_of_incremental_models())
+            .contains(name)
     }
 
     fn ancestors_of_incremental_models(&self) -> HashSet<ModelName> {
-        let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
+        let incremental = self
+            .snapshots
+            .values()
+            .filter(|snapshot| snapshot.model.kind.is_incremental());
         let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
         let mut found = HashSet::new();
         while let Some(name) = pending.pop() {
@@ -95,8 +124,17 @@ impl Models {
     }
 
     /// The parent of `reader` that its lineage calls `table`.
-    pub(in crate::engine) fn parent_named(&self, reader: &Snapshot, table: &str) -> Option<&Arc<Snapshot>> {
-        self.get(reader.parents.iter().find(|parent| parent.as_str() == table)?)
+    pub(in crate::engine) fn parent_named(
+        &self,
+        reader: &Snapshot,
+        table: &str,
+    ) -> Option<&Arc<Snapshot>> {
+        self.get(
+            reader
+                .parents
+                .iter()
+                .find(|parent| parent.as_str() == table)?,
+        )
     }
 
     /// The model, and the views that it reads, directly or through others.
@@ -104,8 +142,14 @@ impl Models {
         let mut found = vec![snapshot];
         let mut next = 0;
         while let Some(reader) = found.get(next).copied() {
-            for parent in reader.parents.iter().filter_map(|name| self.snapshots.get(name)) {
-                if !parent.model.kind.is_stored() && found.iter().all(|known| known.name() != parent.name()) {
+            for parent in reader
+                .parents
+                .iter()
+                .filter_map(|name| self.snapshots.get(name))
+            {
+                if !parent.model.kind.is_stored()
+                    && found.iter().all(|known| known.name() != parent.name())
+                {
                     found.push(parent);
                 }
             }

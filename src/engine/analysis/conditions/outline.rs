@@ -46,23 +46,38 @@ struct EmptyTables<'a> {
 }
 
 impl Outline {
-    pub fn new(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+    pub fn new(
+        engine: &Engine,
+        models: &Models,
+        snapshot: &Snapshot,
+        window: Window,
+    ) -> Result<Self> {
         Self::bind(engine, models, snapshot, window, false)
     }
 
     /// With the queries of FULL models in the place of their tables.
-    pub fn through_full_models(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+    pub fn through_full_models(
+        engine: &Engine,
+        models: &Models,
+        snapshot: &Snapshot,
+        window: Window,
+    ) -> Result<Self> {
         Self::bind(engine, models, snapshot, window, true)
     }
 
     /// The input of each leaf below a node of the plan. A leaf that makes its own rows has none.
     pub fn scans_below(&self, node: &LogicalPlan) -> Vec<Option<&ModelInput>> {
-        nodes_where(node, is_leaf).iter().map(|leaf| self.scanned_input(leaf)).collect()
+        nodes_where(node, is_leaf)
+            .iter()
+            .map(|leaf| self.scanned_input(leaf))
+            .collect()
     }
 
     /// The input that `node` reads, if it is a scan of one.
     pub fn scanned_input(&self, node: &LogicalPlan) -> Option<&ModelInput> {
-        let LogicalPlan::TableScan(scan) = node else { return None };
+        let LogicalPlan::TableScan(scan) = node else {
+            return None;
+        };
         self.inputs.get(scan.table_name.table())
     }
 
@@ -85,15 +100,28 @@ impl Outline {
             reads_clock: &reads_clock,
         };
         let plan = tables.bind()?;
-        Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
+        Ok(Self {
+            plan,
+            inputs: inputs.into_inner(),
+            reads_clock: reads_clock.get(),
+        })
     }
 }
 
 /// Finds the source at `paths` in the first of `readers` that has it. Returns it with its planned
 /// columns, and that reader's dialect.
-pub fn planned_source<'a>(readers: &[&'a Snapshot], paths: &[String]) -> Option<(&'a (Source, Vec<Column>), Dialect)> {
+pub fn planned_source<'a>(
+    readers: &[&'a Snapshot],
+    paths: &[String],
+) -> Option<(&'a (Source, Vec<Column>), Dialect)> {
     readers.iter().find_map(|reader| {
-        Some((reader.sources.iter().find(|(source, _)| source.paths == paths)?, reader.model.dialect))
+        Some((
+            reader
+                .sources
+                .iter()
+                .find(|(source, _)| source.paths == paths)?,
+            reader.model.dialect,
+        ))
     })
 }
 
@@ -106,8 +134,12 @@ impl EmptyTables<'_> {
     #[recursive::recursive]
     fn bind(&self) -> Result<LogicalPlan> {
         let model = &self.reader.model;
-        let bound = self.engine.binder(model.dialect, self, self.window.now)?.query(&model.render(self.window)?)?;
-        self.reads_clock.update(|reads| reads || bound.clock != ClockDependence::Unread);
+        let bound = self
+            .engine
+            .binder(model.dialect, self, self.window.now)?
+            .query(&model.render(self.window)?)?;
+        self.reads_clock
+            .update(|reads| reads || bound.clock != ClockDependence::Unread);
         let rows = Rows::bound(self.engine, bound, 0);
         let rows = rows.with_columns_of(self.reader, Fit::Cast(model.dialect))?;
         Ok(rows.within(&model.kind, self.window.interval)?.plan)
@@ -125,8 +157,12 @@ impl TableResolver for EmptyTables<'_> {
         let name = ModelName::from_parts(name)?;
         let Some(parent) = self.models.get(&name) else {
             let table = self.models.plain_table(&name);
-            let table = table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?;
-            return Ok(TablePlan::new(empty_table("plain", &table.columns)?, &table.columns));
+            let table =
+                table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?;
+            return Ok(TablePlan::new(
+                empty_table("plain", &table.columns)?,
+                &table.columns,
+            ));
         };
         let is_opened = self.opens_full_models
             && parent.model.kind == Kind::Full
@@ -137,9 +173,17 @@ impl TableResolver for EmptyTables<'_> {
             _ if parent.model.kind.is_stored() && !is_opened => {
                 self.scan(ModelInput::Table(parent.name().clone()), &parent.columns)
             }
-            Kind::Embedded => EmptyTables { reader: parent, ..*self }.bind(),
-            _ => EmptyTables { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }
-                .bind(),
+            Kind::Embedded => EmptyTables {
+                reader: parent,
+                ..*self
+            }
+            .bind(),
+            _ => EmptyTables {
+                reader: parent,
+                window: Window::since(Timestamp::UNIX_EPOCH, self.window.now),
+                ..*self
+            }
+            .bind(),
         };
         Ok(TablePlan::new(plan?, &parent.columns))
     }
@@ -147,7 +191,11 @@ impl TableResolver for EmptyTables<'_> {
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<TablePlan> {
         let source = Source::from_call(function, arguments)?;
         let columns = self.reader.planned_columns(&source);
-        let columns = columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
-        Ok(TablePlan::new(self.scan(ModelInput::Files(source.paths.clone()), columns)?, columns))
+        let columns =
+            columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
+        Ok(TablePlan::new(
+            self.scan(ModelInput::Files(source.paths.clone()), columns)?,
+            columns,
+        ))
     }
 }

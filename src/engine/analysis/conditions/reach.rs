@@ -28,8 +28,14 @@ impl<'a> Conditions<'a> {
     /// One condition that covers every row which any interval of `among` reads. `None` if the query
     /// changes its shape within them.
     pub fn hull(&self, input: &ModelInput, among: &IntervalSet) -> Option<Expr> {
-        let [segment] = self.segments(&among.span()?.into())[..] else { return None };
-        Some(self.at(input, self.first_of(segment))?.lower.and(self.at(input, self.last_of(segment))?.upper))
+        let [segment] = self.segments(&among.span()?.into())[..] else {
+            return None;
+        };
+        Some(
+            self.at(input, self.first_of(segment))?
+                .lower
+                .and(self.at(input, self.last_of(segment))?.upper),
+        )
     }
 
     /// Calls `found` with each part of `among` that reads some of `rows`, and with those rows.
@@ -40,7 +46,11 @@ impl<'a> Conditions<'a> {
         among: &IntervalSet,
         found: &mut dyn FnMut(Interval, &RecordBatch),
     ) {
-        let mut pending: Vec<_> = self.segments(among).into_iter().map(|segment| (segment, rows.clone())).collect();
+        let mut pending: Vec<_> = self
+            .segments(among)
+            .into_iter()
+            .map(|segment| (segment, rows.clone()))
+            .collect();
         while let Some((range, rows)) = pending.pop() {
             if rows.num_rows() == 0 {
                 continue;
@@ -49,16 +59,27 @@ impl<'a> Conditions<'a> {
                 found(range, &rows);
                 continue;
             }
-            let Some(last) = self.at(input, self.last_of(range)) else { continue };
+            let Some(last) = self.at(input, self.last_of(range)) else {
+                continue;
+            };
             let is_one_period = self.first_of(range) == range;
-            let rows = self.passing(&rows, if is_one_period { &last.exact } else { &last.upper });
+            let rows = self.passing(
+                &rows,
+                if is_one_period {
+                    &last.exact
+                } else {
+                    &last.upper
+                },
+            );
             if rows.num_rows() == 0 {
                 continue;
             }
-            let first = self.at(input, self.first_of(range)).unwrap_or_else(|| last.clone());
+            let first = self
+                .at(input, self.first_of(range))
+                .unwrap_or_else(|| last.clone());
             let rows = self.passing(&rows, &first.lower);
-            let is_read_throughout =
-                is_one_period || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
+            let is_read_throughout = is_one_period
+                || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
             if !is_read_throughout {
                 pending.extend(self.halves(range).map(|half| (half, rows.clone())));
             } else if rows.num_rows() > 0 {
@@ -88,16 +109,21 @@ impl<'a> Conditions<'a> {
         adapted: &dyn Fn(&Expr) -> Expr,
     ) -> IntervalSet {
         let unit = self.snapshot.model.unit;
-        let [Ok(least), Ok(greatest)] = [span.start(), minus_microsecond(span.end())].map(|at| one_row(column, at))
+        let [Ok(least), Ok(greatest)] =
+            [span.start(), minus_microsecond(span.end())].map(|at| one_row(column, at))
         else {
             return IntervalSet::from(span).widen(unit).intersect(among);
         };
         let mut pending = self.segments(among);
         let mut reached = Vec::new();
-        let is_not_later =
-            |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &adapted(&at.upper)));
-        let is_not_earlier =
-            |interval| self.at(input, interval).is_some_and(|at| self.passes(&greatest, &adapted(&at.lower)));
+        let is_not_later = |interval| {
+            self.at(input, interval)
+                .is_some_and(|at| self.passes(&least, &adapted(&at.upper)))
+        };
+        let is_not_earlier = |interval| {
+            self.at(input, interval)
+                .is_some_and(|at| self.passes(&greatest, &adapted(&at.lower)))
+        };
         while let Some(range) = pending.pop() {
             let first = self.first_of(range);
             let last = self.last_of(range);
@@ -121,8 +147,16 @@ impl<'a> Conditions<'a> {
     fn halves(&self, range: Interval) -> impl Iterator<Item = Interval> + use<> {
         let unit = self.snapshot.model.unit;
         let middle = unit.add(range.start(), (unit.count(range) / 2) as i64);
-        let middle = self.period_at(middle).start().max(self.first_of(range).end());
-        [Interval::new(range.start(), middle), Interval::new(middle, range.end())].into_iter().flatten()
+        let middle = self
+            .period_at(middle)
+            .start()
+            .max(self.first_of(range).end());
+        [
+            Interval::new(range.start(), middle),
+            Interval::new(middle, range.end()),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
@@ -138,7 +172,10 @@ impl<'a> Conditions<'a> {
 /// Makes `test` ready to be evaluated on `rows`.
 pub fn compile(test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(rows.schema())?;
-    let coerced = test.clone().rewrite(&mut TypeCoercionRewriter::new(&schema))?.data;
+    let coerced = test
+        .clone()
+        .rewrite(&mut TypeCoercionRewriter::new(&schema))?
+        .data;
     Ok(physical(coerced, &schema)?)
 }
 
@@ -146,17 +183,24 @@ pub fn compile(test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>>
 fn is_about_value(error: &DataFusionError) -> bool {
     matches!(
         error.find_root(),
-        DataFusionError::ArrowError(..) | DataFusionError::Execution(_) | DataFusionError::External(_)
+        DataFusionError::ArrowError(..)
+            | DataFusionError::Execution(_)
+            | DataFusionError::External(_)
     )
 }
 
 fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
     if !column.of.is_temporal() {
-        return Err(Error::invalid(format!("`{}` is no date or timestamp", column.name)));
+        return Err(Error::invalid(format!(
+            "`{}` is no date or timestamp",
+            column.name
+        )));
     }
     let value = TimestampMicrosecondArray::from(vec![at.as_microsecond()]);
     let value = match column.of.arrow() {
-        data_type @ DataType::Timestamp(TimeUnit::Microsecond, _) => Arc::new(value.with_data_type(data_type)),
+        data_type @ DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            Arc::new(value.with_data_type(data_type))
+        }
         data_type => arrow::compute::cast(&value, &data_type)?,
     };
     Ok(RecordBatch::try_from_iter([(&column.name, value)])?)
@@ -169,7 +213,9 @@ fn filter_rows(rows: &RecordBatch, test: &Expr) -> Result<RecordBatch> {
         Ok(passes) => passes.as_boolean().clone(),
         // A value on which the test fails is one that the query leaves out before it gets that far.
         Err(error) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE && is_about_value(&error) => {
-            let passes = |row| verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0);
+            let passes = |row| {
+                verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0)
+            };
             BooleanArray::from((0..rows.num_rows()).map(passes).collect::<Vec<_>>())
         }
         Err(error) => return Err(error.into()),
@@ -178,5 +224,6 @@ fn filter_rows(rows: &RecordBatch, test: &Expr) -> Result<RecordBatch> {
 }
 
 pub fn union_all(sets: impl IntoIterator<Item = IntervalSet>) -> IntervalSet {
-    sets.into_iter().fold(IntervalSet::default(), |all, set| all.union(&set))
+    sets.into_iter()
+        .fold(IntervalSet::default(), |all, set| all.union(&set))
 }

@@ -13,10 +13,9 @@ use crate::engine::analysis::plans::{is_time, nodes_where};
 pub fn blends(plan: &LogicalPlan) -> Vec<LogicalPlan> {
     nodes_where(plan, |node| match node {
         LogicalPlan::Aggregate(node) => !picks_alike(node),
-        LogicalPlan::Window(node) => node
-            .window_expr
-            .iter()
-            .any(|function| !(needs_no_earlier_rows(function, &node.input) || chooses_versions(function, plan))),
+        LogicalPlan::Window(node) => node.window_expr.iter().any(|function| {
+            !(needs_no_earlier_rows(function, &node.input) || chooses_versions(function, plan))
+        }),
         _ => false,
     })
 }
@@ -26,7 +25,10 @@ fn chooses_versions(function: &Expr, plan: &LogicalPlan) -> bool {
     for filter in nodes_where(plan, |node| matches!(node, LogicalPlan::Filter(_))) {
         for position in 0..filter.schema().fields().len() {
             let choices = find_ranked_choices(&filter, position);
-            if choices.iter().any(|choice| choice.rule.window.as_ref() == Some(function)) {
+            if choices
+                .iter()
+                .any(|choice| choice.rule.window.as_ref() == Some(function))
+            {
                 return true;
             }
         }
@@ -39,16 +41,23 @@ fn chooses_versions(function: &Expr, plan: &LogicalPlan) -> bool {
 fn picks_alike(node: &Aggregate) -> bool {
     let orders: Vec<_> = node.aggr_expr.iter().filter_map(order_of).collect();
     let plain = |sort: &SortExpr| plain_order(sort, &node.input);
-    let picking = node.aggr_expr.iter().filter(|function| extreme_of(function).is_none()).filter_map(order_of);
+    let picking = node
+        .aggr_expr
+        .iter()
+        .filter(|function| extreme_of(function).is_none())
+        .filter_map(order_of);
     let picked_by: Vec<_> = picking.map(|sort| plain(&sort)).collect();
-    let is_of_latest =
-        |sort: &SortExpr| !sort.asc && (is_time(&sort.expr, &node.input) || picked_by.contains(&plain(sort)));
+    let is_of_latest = |sort: &SortExpr| {
+        !sort.asc && (is_time(&sort.expr, &node.input) || picked_by.contains(&plain(sort)))
+    };
     orders.iter().all(|sort| plain(sort) == plain(&orders[0])) || orders.iter().all(is_of_latest)
 }
 
 /// Whether a window function gives the same value for a row once the earlier rows have gone.
 fn needs_no_earlier_rows(function: &Expr, input: &LogicalPlan) -> bool {
-    let Expr::WindowFunction(call) = function.clone().unalias() else { return false };
+    let Expr::WindowFunction(call) = function.clone().unalias() else {
+        return false;
+    };
     let is_ascending = call.params.order_by.first().map(|sort| sort.asc);
     match call.fun.name() {
         "max" => call.params.args.iter().all(|value| is_time(value, input)),

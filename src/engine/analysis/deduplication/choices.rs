@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
+use datafusion::logical_expr::{
+    Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr,
+};
 
 use super::grouped_choices::by_grouping;
 use super::self_comparisons::{by_join, by_subquery, tests_its_rows};
@@ -52,19 +54,36 @@ pub struct Above {
 /// The choices that decide the value of the column at position `time`: at most one for each branch
 /// of a `UNION`.
 pub fn find_choices(plan: &LogicalPlan, time: usize) -> Vec<Choice> {
-    search(plan, time, &|choice| choice.may_move(time), Above::whole(plan))
+    search(
+        plan,
+        time,
+        &|choice| choice.may_move(time),
+        Above::whole(plan),
+    )
 }
 
 /// The choices with a winner that the column at `position` comes through, even if only as their
 /// key.
 pub fn find_ranked_choices(plan: &LogicalPlan, position: usize) -> Vec<Choice> {
-    search(plan, position, &|choice| choice.rule.has_winner(), Above::whole(plan))
+    search(
+        plan,
+        position,
+        &|choice| choice.rule.has_winner(),
+        Above::whole(plan),
+    )
 }
 
 /// Follows the column at position `time` down the plan, to the first wanted choice in each branch.
 #[recursive::recursive]
-fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, above: Above) -> Vec<Choice> {
-    let Some(Some(time_value)) = above.values.get(time).cloned() else { return Vec::new() };
+fn search(
+    plan: &LogicalPlan,
+    time: usize,
+    is_wanted: &dyn Fn(&Choice) -> bool,
+    above: Above,
+) -> Vec<Choice> {
+    let Some(Some(time_value)) = above.values.get(time).cloned() else {
+        return Vec::new();
+    };
     if !time_value.any_column_refs() {
         return Vec::new();
     }
@@ -84,7 +103,12 @@ fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, 
             | LogicalPlan::Distinct(Distinct::All(_)) => columns_of(plan),
             _ => return Vec::new(),
         };
-        search(input, time, is_wanted, above.through(plan, &values_below, input))
+        search(
+            input,
+            time,
+            is_wanted,
+            above.through(plan, &values_below, input),
+        )
     };
     plan.inputs().into_iter().flat_map(below).collect()
 }
@@ -97,23 +121,41 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
                 Some((rule, test)) => (rule, filtered(plan, test)?),
                 None => by_first_values(node, time, above)?,
             };
-            (winners, node.input.as_ref(), rule.with_lasting_order(&node.input))
+            (
+                winners,
+                node.input.as_ref(),
+                rule.with_lasting_order(&node.input),
+            )
         }
         LogicalPlan::Distinct(Distinct::On(node)) => {
             let key = node.on_expr.clone();
             let order = node.sort_expr.clone();
-            let whole = DistinctOn::try_new(key.clone(), columns_of(&node.input), order.clone(), node.input.clone());
+            let whole = DistinctOn::try_new(
+                key.clone(),
+                columns_of(&node.input),
+                order.clone(),
+                node.input.clone(),
+            );
             return Some(Choice {
                 winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
                 input: LogicalPlan::clone(&node.input),
-                rule: ChoiceRule { key, order: order.unwrap_or_default(), ..ChoiceRule::default() }
-                    .with_lasting_order(&node.input),
+                rule: ChoiceRule {
+                    key,
+                    order: order.unwrap_or_default(),
+                    ..ChoiceRule::default()
+                }
+                .with_lasting_order(&node.input),
                 above: above.through(plan, &node.select_expr, &node.input),
             });
         }
         LogicalPlan::Aggregate(node) if !has_grouping_sets(node) => {
             let (winners, rule) = by_grouping(node, above)?;
-            return Some(Choice { input: winners.clone(), winners, rule, above: above.clone() });
+            return Some(Choice {
+                input: winners.clone(),
+                winners,
+                rule,
+                above: above.clone(),
+            });
         }
         LogicalPlan::Filter(node) => {
             let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
@@ -124,9 +166,17 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             if let LogicalPlan::Filter(others) = input
                 && !tests_its_rows(&test)
             {
-                (input, above) = (&others.input, above.through(input, &columns_of(input), &others.input));
+                (input, above) = (
+                    &others.input,
+                    above.through(input, &columns_of(input), &others.input),
+                );
             }
-            return Some(Choice { winners: filtered(input, [test])?, input: input.clone(), rule, above });
+            return Some(Choice {
+                winners: filtered(input, [test])?,
+                input: input.clone(),
+                rule,
+                above,
+            });
         }
         LogicalPlan::Join(node) => {
             let (rule, tests) = by_join(plan, node, &above.tests)?;
@@ -134,7 +184,12 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
         }
         _ => return None,
     };
-    Some(Choice { winners, input: input.clone(), rule, above: above.clone() })
+    Some(Choice {
+        winners,
+        input: input.clone(),
+        rule,
+        above: above.clone(),
+    })
 }
 
 impl ChoiceRule {
@@ -144,14 +199,18 @@ impl ChoiceRule {
 
     /// The order without the columns of the key.
     pub fn sorts(&self) -> impl Iterator<Item = &SortExpr> {
-        self.order.iter().filter(|sort| !self.key.contains(&sort.expr))
+        self.order
+            .iter()
+            .filter(|sort| !self.key.contains(&sort.expr))
     }
 
     /// Cuts the order at the first value that does not last from one build to the next, as a random
     /// one or a window's row number.
     fn with_lasting_order(mut self, input: &LogicalPlan) -> Self {
         let is_fleeting = |sort: &SortExpr| match definition(sort.expr.clone(), input) {
-            (value, LogicalPlan::Window(node)) if !is_in_schema(&value, node.input.schema()) => true,
+            (value, LogicalPlan::Window(node)) if !is_in_schema(&value, node.input.schema()) => {
+                true
+            }
             (value, _) => value.is_volatile(),
         };
         if let Some(first) = self.order.iter().position(is_fleeting) {
@@ -172,8 +231,14 @@ impl Choice {
     /// Whether the column at `position` comes from here, and reads nothing but the key.
     pub fn is_made_of_key(&self, position: usize) -> bool {
         let key: Vec<Expr> = self.rule.key.iter().map(|part| self.traced(part)).collect();
-        let without_key = |value: &Expr| replace(&self.traced(value), |part| key.contains(part).then(Expr::default));
-        self.above.values[position].as_ref().is_some_and(|value| !without_key(value).any_column_refs())
+        let without_key = |value: &Expr| {
+            replace(&self.traced(value), |part| {
+                key.contains(part).then(Expr::default)
+            })
+        };
+        self.above.values[position]
+            .as_ref()
+            .is_some_and(|value| !without_key(value).any_column_refs())
     }
 
     /// `expr` in the columns that define it, so that two spellings of one value are equal.
@@ -187,15 +252,25 @@ impl Above {
     fn whole(plan: &LogicalPlan) -> Self {
         let values = columns_of(plan).into_iter().map(Some).collect();
         let read = plan.schema().columns().into_iter();
-        Self { values, tests: Vec::new(), is_in_union: false, read: read.collect() }
+        Self {
+            values,
+            tests: Vec::new(),
+            is_in_union: false,
+            read: read.collect(),
+        }
     }
 
     /// What is above `input`, which is an input of `plan`. `made` computes the columns of `plan`.
     fn through(&self, plan: &LogicalPlan, made: &[Expr], input: &LogicalPlan) -> Self {
         let substituted = |expr: &Expr| substitute(expr, plan.schema(), made);
-        let below = |expr: &Expr| Some(substituted(expr)).filter(|expr| is_in_schema(expr, input.schema()));
+        let below =
+            |expr: &Expr| Some(substituted(expr)).filter(|expr| is_in_schema(expr, input.schema()));
         let mut tests: Vec<Expr> = self.tests.iter().filter_map(below).collect();
-        let mut read: Vec<Expr> = self.read.iter().map(|column| substituted(&column.clone().into())).collect();
+        let mut read: Vec<Expr> = self
+            .read
+            .iter()
+            .map(|column| substituted(&column.clone().into()))
+            .collect();
         match plan {
             LogicalPlan::Projection(_) => {}
             LogicalPlan::Filter(node) => {
@@ -205,7 +280,11 @@ impl Above {
             _ => read.extend(plan.expressions()),
         }
         Self {
-            values: self.values.iter().map(|value| below(value.as_ref()?)).collect(),
+            values: self
+                .values
+                .iter()
+                .map(|value| below(value.as_ref()?))
+                .collect(),
             tests,
             is_in_union: self.is_in_union || matches!(plan, LogicalPlan::Union(_)),
             read: read.iter().flat_map(Expr::column_refs).cloned().collect(),
@@ -214,6 +293,12 @@ impl Above {
 }
 
 pub fn filtered(plan: &LogicalPlan, tests: impl IntoIterator<Item = Expr>) -> Option<LogicalPlan> {
-    let Some(test) = conjunction(tests) else { return Some(plan.clone()) };
-    LogicalPlanBuilder::from(plan.clone()).filter(test).ok()?.build().ok()
+    let Some(test) = conjunction(tests) else {
+        return Some(plan.clone());
+    };
+    LogicalPlanBuilder::from(plan.clone())
+        .filter(test)
+        .ok()?
+        .build()
+        .ok()
 }

@@ -12,34 +12,80 @@ const ORDER: &str = "order of the versions";
 /// The winners and the rule of a `GROUP BY`. A group has a winner if all the aggregates that are
 /// read above take their values from the same row.
 pub fn by_grouping(node: &Aggregate, above: &Above) -> Option<(LogicalPlan, ChoiceRule)> {
-    let mut key: Vec<Expr> = node.schema.columns().into_iter().map(Expr::Column).collect();
+    let mut key: Vec<Expr> = node
+        .schema
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect();
     let results = key.split_off(node.group_expr.len());
-    let is_read = |result: &Expr| result.try_as_col().is_some_and(|column| above.read.contains(column));
+    let is_read = |result: &Expr| {
+        result
+            .try_as_col()
+            .is_some_and(|column| above.read.contains(column))
+    };
     let plain = |sort: &SortExpr| plain_order(sort, &node.input);
     let functions = results.iter().zip(&node.aggr_expr);
-    let orders: Vec<_> =
-        functions.clone().filter(|(result, _)| is_read(result)).map(|(_, call)| order_of(call)).collect();
-    let is_shared = |first: &&SortExpr| orders.iter().all(|other| other.as_ref().map(plain) == Some(plain(first)));
+    let orders: Vec<_> = functions
+        .clone()
+        .filter(|(result, _)| is_read(result))
+        .map(|(_, call)| order_of(call))
+        .collect();
+    let is_shared = |first: &&SortExpr| {
+        orders
+            .iter()
+            .all(|other| other.as_ref().map(plain) == Some(plain(first)))
+    };
     let Some(order) = orders.iter().flatten().next().filter(is_shared) else {
-        let is_tested = |result: &Expr| above.tests.iter().any(|test| contains(test, |part| part == result));
-        let tested =
-            functions.filter(|(result, call)| is_tested(result) && !is_time(call, &node.input)).map(|(_, call)| call);
+        let is_tested = |result: &Expr| {
+            above
+                .tests
+                .iter()
+                .any(|test| contains(test, |part| part == result))
+        };
+        let tested = functions
+            .filter(|(result, call)| is_tested(result) && !is_time(call, &node.input))
+            .map(|(_, call)| call);
         let takes_greatest = latest_decides(&Vec::from_iter(tested), &orders);
         return Some((
             LogicalPlan::Aggregate(node.clone()),
-            ChoiceRule { key, takes_greatest, ..ChoiceRule::default() },
+            ChoiceRule {
+                key,
+                takes_greatest,
+                ..ChoiceRule::default()
+            },
         ));
     };
-    let mut extremes = functions.filter(|(_, call)| extreme_of(call).as_ref().map(plain) == Some(plain(order)));
+    let mut extremes =
+        functions.filter(|(_, call)| extreme_of(call).as_ref().map(plain) == Some(plain(order)));
     let mut aggregates = node.aggr_expr.clone();
     let selected = extremes.next().map(|(result, _)| result.clone());
     // `arg_max` alone does not give the value that it goes by.
     if selected.is_none() {
-        aggregates.push(if order.asc { min(order.expr.clone()) } else { max(order.expr.clone()) }.alias(ORDER));
+        aggregates.push(
+            if order.asc {
+                min(order.expr.clone())
+            } else {
+                max(order.expr.clone())
+            }
+            .alias(ORDER),
+        );
     }
-    let winners = Aggregate::try_new(node.input.clone(), node.group_expr.clone(), aggregates).ok()?;
-    let order = vec![selected.unwrap_or_else(|| named(ORDER)).sort(order.asc, false)];
-    Some((LogicalPlan::Aggregate(winners), ChoiceRule { key, order, ..ChoiceRule::default() }))
+    let winners =
+        Aggregate::try_new(node.input.clone(), node.group_expr.clone(), aggregates).ok()?;
+    let order = vec![
+        selected
+            .unwrap_or_else(|| named(ORDER))
+            .sort(order.asc, false),
+    ];
+    Some((
+        LogicalPlan::Aggregate(winners),
+        ChoiceRule {
+            key,
+            order,
+            ..ChoiceRule::default()
+        },
+    ))
 }
 
 /// Whether the latest version decides if a group counts: all the `tested` aggregates take its
@@ -49,18 +95,25 @@ fn latest_decides(tested: &[&Expr], orders: &[Option<SortExpr>]) -> bool {
     if tested.is_empty() {
         return !orders.is_empty() && orders.iter().all(takes_latest);
     }
-    tested.iter().all(|function| extreme_of(function).is_none() && takes_latest(&order_of(function)))
+    tested
+        .iter()
+        .all(|function| extreme_of(function).is_none() && takes_latest(&order_of(function)))
 }
 
 /// The sort without aliases and casts, and whether it ascends, so that two sorts of `input` can be
 /// compared.
 pub fn plain_order(sort: &SortExpr, input: &LogicalPlan) -> (Expr, bool) {
-    (without_casts(&definition(sort.expr.clone(), input).0).clone(), sort.asc)
+    (
+        without_casts(&definition(sort.expr.clone(), input).0).clone(),
+        sort.asc,
+    )
 }
 
 /// The order in which an aggregate takes the value of the first row.
 pub fn order_of(function: &Expr) -> Option<SortExpr> {
-    let Expr::AggregateFunction(call) = function.clone().unalias() else { return None };
+    let Expr::AggregateFunction(call) = function.clone().unalias() else {
+        return None;
+    };
     match call.func.name() {
         "first_value" => call.params.order_by.first().cloned(),
         "last_value" => call.params.order_by.first().map(SortExpr::reverse),
@@ -70,7 +123,9 @@ pub fn order_of(function: &Expr) -> Option<SortExpr> {
 
 /// For `min` or `max` with no `FILTER`, the order in which its value comes first.
 pub fn extreme_of(function: &Expr) -> Option<SortExpr> {
-    let Expr::AggregateFunction(call) = function.clone().unalias() else { return None };
+    let Expr::AggregateFunction(call) = function.clone().unalias() else {
+        return None;
+    };
     if call.params.filter.is_some() {
         return None;
     }

@@ -28,13 +28,17 @@ mod window_choices;
 use std::collections::{BTreeMap, HashSet};
 
 use datafusion::common::{NullEquality, ScalarValue};
-use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when,
+};
 
 use self::choices::{Choice, filtered, find_choices};
 use self::ranking::liveness_test;
 use self::tombstones::{WinnerSpec, Winners};
 use self::unions::{UnionBranch, branches};
-use self::version_order::{VersionOrder, aliased, all_qualified, qualified, selected_key, without_rows_like};
+use self::version_order::{
+    VersionOrder, aliased, all_qualified, qualified, selected_key, without_rows_like,
+};
 use super::conditions::Conditions;
 use super::conditions::bounds::{BatchTime, bound};
 use super::conditions::models::ModelInput;
@@ -82,7 +86,9 @@ impl Conditions<'_> {
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
         let columns = self.snapshot.query_columns();
         let outline = self.outline_through_full_models(batch)?;
-        let time = self.placing_column().or_else(|| self.compared_as_date(&outline))?;
+        let time = self
+            .placing_column()
+            .or_else(|| self.compared_as_date(&outline))?;
         let mut choices = find_choices(&outline.plan, time);
         if choices.is_empty() {
             return None;
@@ -92,16 +98,24 @@ impl Conditions<'_> {
         // A choice among one batch's rows never meets a version of another batch.
         choices.retain(|choice| !batch_time.is_in_plan(&choice.winners));
         let paths_at_any_time = |input: &ModelInput| match input {
-            ModelInput::Files(paths) => other_batch.inputs.values().any(|known| known == input).then(|| paths.clone()),
+            ModelInput::Files(paths) => other_batch
+                .inputs
+                .values()
+                .any(|known| known == input)
+                .then(|| paths.clone()),
             ModelInput::Table(_) => None,
         };
-        let inputs = choices.iter().flat_map(|choice| outline.scans_below(&choice.winners)).flatten();
+        let inputs = choices
+            .iter()
+            .flat_map(|choice| outline.scans_below(&choice.winners))
+            .flatten();
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
         if sources.is_empty() {
             return None;
         }
         let mut with_deletions = branches(&outline, &choices, &batch_time);
-        with_deletions.retain(|branch| liveness_test(&choices[branch.position], &batch_time).is_some());
+        with_deletions
+            .retain(|branch| liveness_test(&choices[branch.position], &batch_time).is_some());
         let choice = choices.into_iter().next()?;
 
         Some(Versions {
@@ -121,22 +135,39 @@ impl Conditions<'_> {
     /// chosen.
     fn compared_as_date(&self, outline: &Outline) -> Option<usize> {
         let is_date = |limit: &Expr, data_type: &Type| {
-            let row = LogicalPlanBuilder::empty(true).project([limit.clone()]).ok()?.build().ok()?;
-            let text = Rows::named_by_schema(self.engine, row, 0).sample(1).ok()?.rows.pop()?.pop()??;
-            TimeFormat::new(None, *data_type != Type::Text).parse(&text).ok()
+            let row = LogicalPlanBuilder::empty(true)
+                .project([limit.clone()])
+                .ok()?
+                .build()
+                .ok()?;
+            let text = Rows::named_by_schema(self.engine, row, 0)
+                .sample(1)
+                .ok()?
+                .rows
+                .pop()?
+                .pop()??;
+            TimeFormat::new(None, *data_type != Type::Text)
+                .parse(&text)
+                .ok()
         };
         self.key_columns().into_iter().find(|at| {
-            let Some(Choice { above, .. }) = find_choices(&outline.plan, *at).pop() else { return false };
+            let Some(Choice { above, .. }) = find_choices(&outline.plan, *at).pop() else {
+                return false;
+            };
             let column = &self.snapshot.query_columns()[*at];
             let value = above.values[*at].as_ref().map(without_casts);
             let mut bounds = above.tests.iter().filter_map(bound);
-            bounds
-                .any(|(tested, _, limit)| Some(without_casts(tested)) == value && is_date(limit, &column.of).is_some())
+            bounds.any(|(tested, _, limit)| {
+                Some(without_casts(tested)) == value && is_date(limit, &column.of).is_some()
+            })
         })
     }
 
     pub fn outline_through_full_models(&self, interval: Interval) -> Option<Outline> {
-        let window = Window { interval, now: self.engine.now };
+        let window = Window {
+            interval,
+            now: self.engine.now,
+        };
         Outline::through_full_models(self.engine, self.models, self.snapshot, window).ok()
     }
 
@@ -150,16 +181,40 @@ impl Conditions<'_> {
         let time = versions.time;
         let is_by_day = !self.snapshot.query_columns()[time].of.is_timestamp();
         let time = without_casts(choice.above.values[time].as_ref()?);
-        let time_type = time.get_type(choice.winners.schema()).ok().filter(is_date_or_timestamp)?;
+        let time_type = time
+            .get_type(choice.winners.schema())
+            .ok()
+            .filter(is_date_or_timestamp)?;
         let is_shut_out = |at: Timestamp| {
-            let at = cast(lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None)), time_type.clone());
-            let tests = choice.above.tests.iter().map(|test| replace(test, |part| (part == time).then(|| at.clone())));
-            let tests = tests.filter(|test| !test.any_column_refs() && !contains(test, is_subquery));
-            let row = LogicalPlanBuilder::empty(true).project([lit(1)]).ok()?.build().ok()?;
-            Rows::named_by_schema(self.engine, filtered(&row, tests)?, 0).is_empty().ok()
+            let at = cast(
+                lit(ScalarValue::TimestampMicrosecond(
+                    Some(at.as_microsecond()),
+                    None,
+                )),
+                time_type.clone(),
+            );
+            let tests = choice
+                .above
+                .tests
+                .iter()
+                .map(|test| replace(test, |part| (part == time).then(|| at.clone())));
+            let tests =
+                tests.filter(|test| !test.any_column_refs() && !contains(test, is_subquery));
+            let row = LogicalPlanBuilder::empty(true)
+                .project([lit(1)])
+                .ok()?
+                .build()
+                .ok()?;
+            Rows::named_by_schema(self.engine, filtered(&row, tests)?, 0)
+                .is_empty()
+                .ok()
         };
         let is_fine_enough = !is_by_day || self.snapshot.model.unit >= Unit::Day;
-        Some(is_fine_enough && is_shut_out(minus_microsecond(batch.start()))? && is_shut_out(batch.end())?)
+        Some(
+            is_fine_enough
+                && is_shut_out(minus_microsecond(batch.start()))?
+                && is_shut_out(batch.end())?,
+        )
     }
 }
 
@@ -170,15 +225,26 @@ impl Versions {
     }
 
     pub fn key_names(&self) -> Vec<&str> {
-        self.key.iter().flatten().map(|at| self.columns[*at].name.as_str()).collect()
+        self.key
+            .iter()
+            .flatten()
+            .map(|at| self.columns[*at].name.as_str())
+            .collect()
     }
 
     /// True if the model's grain, or else its unique key, is the versions' key with their time, and
     /// false if it is the key alone. Otherwise `None`.
     pub fn has_row_for_each_time(&self, model: &Model) -> Option<bool> {
-        let declared = if model.grain.is_empty() { model.kind.key()? } else { &model.grain };
+        let declared = if model.grain.is_empty() {
+            model.kind.key()?
+        } else {
+            &model.grain
+        };
         let mut others = model.columns_in(declared, &self.columns).ok()?;
-        let key = self.key.as_ref().filter(|key| key.iter().all(|at| others.contains(at)))?;
+        let key = self
+            .key
+            .as_ref()
+            .filter(|key| key.iter().all(|at| others.contains(at)))?;
         others.retain(|at| !key.contains(at));
         if others.is_empty() {
             return Some(false);
@@ -193,13 +259,27 @@ impl Versions {
 
     /// Compares the versions that the query chooses for `times` with the `kept` rows. `None` if the
     /// model does not select the key.
-    pub fn losers<'e>(&self, query: &Rows<'e>, times: &IntervalSet, kept: Rows<'e>) -> Result<Option<Losers<'e>>> {
-        let (Some(key), Some(choice)) = (&self.key, self.choices(query).next()) else { return Ok(None) };
-        let is_compared = |at: &usize| *at == self.time || key.contains(at) || self.order.reads(&self.columns[*at]);
+    pub fn losers<'e>(
+        &self,
+        query: &Rows<'e>,
+        times: &IntervalSet,
+        kept: Rows<'e>,
+    ) -> Result<Option<Losers<'e>>> {
+        let (Some(key), Some(choice)) = (&self.key, self.choices(query).next()) else {
+            return Ok(None);
+        };
+        let is_compared = |at: &usize| {
+            *at == self.time || key.contains(at) || self.order.reads(&self.columns[*at])
+        };
         let compared = (0..self.columns.len()).filter(is_compared);
-        let values = compared.filter_map(|at| Some((choice.above.values[at].clone()?, &self.columns[at])));
+        let values =
+            compared.filter_map(|at| Some((choice.above.values[at].clone()?, &self.columns[at])));
         let values = values.map(|(value, column)| value.alias(&column.name));
-        let new = self.during(query, LogicalPlanBuilder::from(choice.winners.clone()).project(values)?, times)?;
+        let new = self.during(
+            query,
+            LogicalPlanBuilder::from(choice.winners.clone()).project(values)?,
+            times,
+        )?;
 
         let key: Vec<Column> = key.iter().map(|at| self.columns[*at].clone()).collect();
         let engine = new.engine;
@@ -211,14 +291,23 @@ impl Versions {
             None,
             NullEquality::NullEqualsNull,
         )?;
-        let [new_time, kept_time] = ["new", "kept"].map(|side| Expr::from(qualified(side, &self.columns[self.time])));
+        let [new_time, kept_time] =
+            ["new", "kept"].map(|side| Expr::from(qualified(side, &self.columns[self.time])));
         pairs = pairs.filter(new_time.clone().not_eq(kept_time.clone()))?;
 
         let new_wins = self.order.wins(["new", "kept"])?;
-        let time = when(new_wins.clone(), kept_time).otherwise(new_time)?.alias(&self.columns[self.time].name);
-        let keys = key.iter().map(|column| Expr::from(qualified("new", column)).alias(&column.name));
-        let plan = pairs.project(keys.chain([time, new_wins.is_null().alias(IS_UNDECIDED)]))?.build()?;
-        Ok(Some(Losers(Rows::named_by_schema(engine, plan, bytes).in_memory()?)))
+        let time = when(new_wins.clone(), kept_time)
+            .otherwise(new_time)?
+            .alias(&self.columns[self.time].name);
+        let keys = key
+            .iter()
+            .map(|column| Expr::from(qualified("new", column)).alias(&column.name));
+        let plan = pairs
+            .project(keys.chain([time, new_wins.is_null().alias(IS_UNDECIDED)]))?
+            .build()?;
+        Ok(Some(Losers(
+            Rows::named_by_schema(engine, plan, bytes).in_memory()?,
+        )))
     }
 
     /// Whether the query may leave out the version that it has chosen, as it does a deletion.
@@ -252,26 +341,47 @@ impl Versions {
     }
 
     /// The keys of the versions that count in each interval of `times`, by its start.
-    pub fn counted_keys(&self, query: &Rows, times: &IntervalSet) -> Result<BTreeMap<Timestamp, KeySet>> {
+    pub fn counted_keys(
+        &self,
+        query: &Rows,
+        times: &IntervalSet,
+    ) -> Result<BTreeMap<Timestamp, KeySet>> {
         let keys = self.keys(query, times, true)?.into_iter();
-        keys.map(|(start, keys)| Ok((start, keys.to_set()?))).collect()
+        keys.map(|(start, keys)| Ok((start, keys.to_set()?)))
+            .collect()
     }
 
     /// The intervals of `times` for which the query chooses a version whose key is in one of the
     /// `kept` sets.
-    pub fn with_keys_of(&self, query: &Rows, times: &IntervalSet, kept: &[&KeySet]) -> Result<IntervalSet> {
+    pub fn with_keys_of(
+        &self,
+        query: &Rows,
+        times: &IntervalSet,
+        kept: &[&KeySet],
+    ) -> Result<IntervalSet> {
         let engine = query.engine;
         let unit = self.by_time.unit;
         let by_time = self.keys(query, times, false)?;
-        let mut chosen: Vec<_> =
-            by_time.iter().flat_map(|(start, keys)| keys.iter().map(move |key| (key, start))).collect();
+        let mut chosen: Vec<_> = by_time
+            .iter()
+            .flat_map(|(start, keys)| keys.iter().map(move |key| (key, start)))
+            .collect();
         chosen.sort_unstable();
         let mut starts = HashSet::new();
         for set in kept {
             let find = |key| chosen.binary_search_by_key(&key, |(key, _)| *key).ok();
-            starts.extend(engine.load_keys(set)?.iter().filter_map(find).map(|found| *chosen[found].1));
+            starts.extend(
+                engine
+                    .load_keys(set)?
+                    .iter()
+                    .filter_map(find)
+                    .map(|found| *chosen[found].1),
+            );
         }
-        Ok(starts.into_iter().filter_map(|start| Interval::new(start, unit.add(start, 1))).collect())
+        Ok(starts
+            .into_iter()
+            .filter_map(|start| Interval::new(start, unit.add(start, 1)))
+            .collect())
     }
 
     /// The keys of the chosen versions. With `only_counted`, it leaves out those that the query
@@ -280,42 +390,81 @@ impl Versions {
         let time = &self.columns[self.time];
         let model = &self.by_time;
         let mut found: BTreeMap<Timestamp, Vec<i64>> = BTreeMap::new();
-        for (branch, Choice { winners, rule, above, .. }) in self.choices(query).enumerate() {
-            let tests = above.tests.iter().filter(|test| only_counted && self.holds_at_any_time(test, &winners));
+        for (
+            branch,
+            Choice {
+                winners,
+                rule,
+                above,
+                ..
+            },
+        ) in self.choices(query).enumerate()
+        {
+            let tests = above
+                .tests
+                .iter()
+                .filter(|test| only_counted && self.holds_at_any_time(test, &winners));
             let winners = filtered(&winners, tests.cloned()).unwrap_or(winners);
             // Each branch has keys of its own.
             let mut key = rule.key;
             if branch > 0 {
                 key.push(lit(branch as u64));
             }
-            let key = key.into_iter().enumerate().map(|(position, part)| part.alias(format!("key {position}")));
-            let values = above.values[self.time].iter().map(|value| value.clone().alias(&time.name)).chain(key);
-            let rows = self.during(query, LogicalPlanBuilder::from(winners).project(values)?, times)?;
+            let key = key
+                .into_iter()
+                .enumerate()
+                .map(|(position, part)| part.alias(format!("key {position}")));
+            let values = above.values[self.time]
+                .iter()
+                .map(|value| value.clone().alias(&time.name))
+                .chain(key);
+            let rows = self.during(
+                query,
+                LogicalPlanBuilder::from(winners).project(values)?,
+                times,
+            )?;
             rows.for_each(|batch| {
                 let keys = combined_numbers(&batch.columns()[1..])?;
-                for (at, key) in times_in(batch.column(0), time, &model.kind)?.into_iter().zip(&keys) {
-                    let Some((at, key)) = at.zip(key) else { continue };
+                for (at, key) in times_in(batch.column(0), time, &model.kind)?
+                    .into_iter()
+                    .zip(&keys)
+                {
+                    let Some((at, key)) = at.zip(key) else {
+                        continue;
+                    };
                     found.entry(model.unit.floor(at)).or_default().push(key);
                 }
                 Ok(())
             })?;
         }
-        Ok(found.into_iter().map(|(start, keys)| (start, SortedKeys::sorted(keys))).collect())
+        Ok(found
+            .into_iter()
+            .map(|(start, keys)| (start, SortedKeys::sorted(keys)))
+            .collect())
     }
 
     /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped with.
     fn holds_at_any_time(&self, test: &Expr, rows: &LogicalPlan) -> bool {
-        let is_unsteady =
-            |part: &Expr| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)) || is_time(part, rows);
+        let is_unsteady = |part: &Expr| {
+            is_subquery(part) || matches!(part, Expr::AggregateFunction(_)) || is_time(part, rows)
+        };
         !self.batch_time.is_in(test) && !contains(test, is_unsteady)
     }
 
     fn choices(&self, query: &Rows) -> impl Iterator<Item = Choice> {
-        find_choices(&query.plan, self.time).into_iter().filter(|choice| !self.batch_time.is_in_plan(&choice.winners))
+        find_choices(&query.plan, self.time)
+            .into_iter()
+            .filter(|choice| !self.batch_time.is_in_plan(&choice.winners))
     }
 
-    fn during<'e>(&self, query: &Rows<'e>, plan: LogicalPlanBuilder, times: &IntervalSet) -> Result<Rows<'e>> {
-        Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).during(&self.by_time.kind, times)
+    fn during<'e>(
+        &self,
+        query: &Rows<'e>,
+        plan: LogicalPlanBuilder,
+        times: &IntervalSet,
+    ) -> Result<Rows<'e>> {
+        Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes)
+            .during(&self.by_time.kind, times)
     }
 }
 
@@ -323,8 +472,13 @@ impl<'e> Losers<'e> {
     /// The undecided losers, which are in a tie and may just as well have won, or else the decided
     /// ones.
     pub fn rows(&self, are_undecided: bool) -> Result<Rows<'e>> {
-        let plan = LogicalPlanBuilder::from(self.0.plan.clone()).filter(named(IS_UNDECIDED).eq(lit(are_undecided)))?;
-        Ok(Rows::named_by_schema(self.0.engine, plan.build()?, self.0.input_bytes))
+        let plan = LogicalPlanBuilder::from(self.0.plan.clone())
+            .filter(named(IS_UNDECIDED).eq(lit(are_undecided)))?;
+        Ok(Rows::named_by_schema(
+            self.0.engine,
+            plan.build()?,
+            self.0.input_bytes,
+        ))
     }
 
     /// `rows` without the decided losers.

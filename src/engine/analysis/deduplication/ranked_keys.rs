@@ -28,14 +28,18 @@ struct RankedQuery {
 impl Conditions<'_> {
     /// `None` unless the query deduplicates in one place, and selects its key.
     pub fn ranking(&self, batch: Interval) -> Option<Ranking> {
-        self.rankings(batch)?.pop().filter(|ranking| ranking.has_winner && !ranking.is_in_union)
+        self.rankings(batch)?
+            .pop()
+            .filter(|ranking| ranking.has_winner && !ranking.is_in_union)
     }
 
     /// Whether a new file adds versions to choose from, and so is no new export, even if it has the
     /// ids of the one before.
     pub fn gathers_versions(&self) -> bool {
         let rankings = self.rankings_by_unique_key(Window::made_up(1).interval);
-        rankings.iter().any(|ranking| ranking.has_order() && !ranking.is_in_union)
+        rankings
+            .iter()
+            .any(|ranking| ranking.has_order() && !ranking.is_in_union)
     }
 
     /// The rankings of a model that replaces its rows by the versions' key, one for each branch of
@@ -52,7 +56,8 @@ impl Conditions<'_> {
         rankings.retain(|ranking| ranking.has_deletions || ranking.all_leave_tombstones);
         // A unique key with the day in it is left to `Versions`. A wider key with no time may
         // gather history in its other parts.
-        let is_by_day = rankings.iter().any(|ranking| !ranking.is_by_unique_key) && self.versions(batch).is_some();
+        let is_by_day = rankings.iter().any(|ranking| !ranking.is_by_unique_key)
+            && self.versions(batch).is_some();
         rankings.retain(|ranking| {
             if ranking.is_by_unique_key {
                 ranking.has_winner || ranking.is_timed
@@ -71,7 +76,10 @@ impl Conditions<'_> {
         let unique_key = self.key_columns();
         let is_within = |ranking: &Ranking| {
             let label = ranking.branch.label.as_ref().map(|(at, _)| at);
-            ranking.key.iter().all(|at| unique_key.contains(at) || label == Some(at))
+            ranking
+                .key
+                .iter()
+                .all(|at| unique_key.contains(at) || label == Some(at))
         };
         rankings.retain(|ranking| ranking.is_by_unique_key || is_within(ranking));
         rankings
@@ -89,7 +97,12 @@ impl Conditions<'_> {
         let made_up = self.made_up_outline_through_full_models().ok()?;
         let batch_time = BatchTime::between(&outline.plan, &made_up.plan);
         let branches = branches(&outline, &choices, &batch_time);
-        let query = RankedQuery { outline, batch, batch_time, found_by };
+        let query = RankedQuery {
+            outline,
+            batch,
+            batch_time,
+            found_by,
+        };
         Some(
             branches
                 .into_iter()
@@ -105,33 +118,68 @@ impl Conditions<'_> {
         let unique_key = self.key_columns();
         let columns = self.snapshot.query_columns();
         let is_steady = |value: Expr| !batch_time.is_in(&value) && !value.is_volatile();
-        let comes_from_choice =
-            |at: &usize| choice.above.values[*at].as_ref().is_some_and(|value| is_steady(choice.traced(value)));
-        if !self.snapshot.model.kind.replaces_by_key() || !unique_key.iter().all(comes_from_choice) {
+        let comes_from_choice = |at: &usize| {
+            choice.above.values[*at]
+                .as_ref()
+                .is_some_and(|value| is_steady(choice.traced(value)))
+        };
+        if !self.snapshot.model.kind.replaces_by_key() || !unique_key.iter().all(comes_from_choice)
+        {
             return None;
         }
-        let rest: Vec<_> = unique_key.iter().copied().filter(|at| !choice.is_made_of_key(*at)).collect();
+        let rest: Vec<_> = unique_key
+            .iter()
+            .copied()
+            .filter(|at| !choice.is_made_of_key(*at))
+            .collect();
         if rest.is_empty()
-            && selected_key(choice, columns).is_some_and(|key| key.iter().all(|at| unique_key.contains(at)))
+            && selected_key(choice, columns)
+                .is_some_and(|key| key.iter().all(|at| unique_key.contains(at)))
         {
             return Some(rest);
         }
         // A row that replaces those of earlier days falls back on them when it is deleted.
-        let has_time = choice.rule.key.iter().any(|part| is_time(part, &choice.winners));
+        let has_time = choice
+            .rule
+            .key
+            .iter()
+            .any(|part| is_time(part, &choice.winners));
         let is_whole = (rest.is_empty() && !has_time) || self.holds_whole_key(choice);
         (is_whole && self.grouping() != RowGrouping::Sums).then_some(rest)
     }
 
     /// Whether the model's unique key is made of each part of the versions' key, as a hash of them is.
     fn holds_whole_key(&self, choice: &Choice) -> bool {
-        let values = self.key_columns().into_iter().filter_map(|at| choice.above.values[at].as_ref());
+        let values = self
+            .key_columns()
+            .into_iter()
+            .filter_map(|at| choice.above.values[at].as_ref());
         let values: Vec<_> = values.map(|value| choice.traced(value)).collect();
-        let is_read = |part: Expr| values.iter().any(|value| contains(value, |inner| *inner == part));
-        !choice.rule.key.is_empty() && choice.rule.key.iter().map(|part| choice.traced(part)).all(is_read)
+        let is_read = |part: Expr| {
+            values
+                .iter()
+                .any(|value| contains(value, |inner| *inner == part))
+        };
+        !choice.rule.key.is_empty()
+            && choice
+                .rule
+                .key
+                .iter()
+                .map(|part| choice.traced(part))
+                .all(is_read)
     }
 
-    fn ranking_of(&self, query: &RankedQuery, choice: &Choice, branch: UnionBranch) -> Option<Ranking> {
-        let RankedQuery { outline, batch_time, .. } = query;
+    fn ranking_of(
+        &self,
+        query: &RankedQuery,
+        choice: &Choice,
+        branch: UnionBranch,
+    ) -> Option<Ranking> {
+        let RankedQuery {
+            outline,
+            batch_time,
+            ..
+        } = query;
         let columns = self.snapshot.query_columns();
         let is_within_batch = self.chooses_within_batch(query, choice)?;
         let is_timed = is_within_batch || !tests_of_batch(choice, batch_time).is_empty();
@@ -167,11 +215,20 @@ impl Conditions<'_> {
 
         let is_live = liveness_test(choice, batch_time);
         // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
-        let tests_order =
-            is_live.as_ref().zip(first_sort).is_some_and(|(test, sort)| contains(test, |part| *part == sort.expr));
-        let has_glob = outline.scans_below(&choice.winners).into_iter().flatten().any(is_glob);
+        let tests_order = is_live
+            .as_ref()
+            .zip(first_sort)
+            .is_some_and(|(test, sort)| contains(test, |part| *part == sort.expr));
+        let has_glob = outline
+            .scans_below(&choice.winners)
+            .into_iter()
+            .flatten()
+            .any(is_glob);
         Some(Ranking {
-            all_leave_tombstones: has_glob && !is_timed && choice.rule.has_winner() && !order.is_complete,
+            all_leave_tombstones: has_glob
+                && !is_timed
+                && choice.rule.has_winner()
+                && !order.is_complete,
             columns: columns.to_vec(),
             key,
             rest,
@@ -202,7 +259,8 @@ impl Conditions<'_> {
 
     /// Whether the unique key holds the rows' day. Such a model is left to `Versions`.
     fn has_day_in_key(&self, batch: Interval) -> bool {
-        !self.is_daily_copy(&batch.into()) && (self.placing_column().is_some() || self.versions(batch).is_some())
+        !self.is_daily_copy(&batch.into())
+            && (self.placing_column().is_some() || self.versions(batch).is_some())
     }
 }
 
@@ -213,7 +271,9 @@ fn is_glob(input: &ModelInput) -> bool {
 /// The positions of the columns that come from the choice, and can be compared for equality.
 fn comparable_columns(choice: &Choice, columns: &[Column]) -> impl Iterator<Item = usize> {
     (0..columns.len()).filter(move |at| {
-        let is_steady = choice.above.values[*at].as_ref().is_some_and(|value| !value.is_volatile());
+        let is_steady = choice.above.values[*at]
+            .as_ref()
+            .is_some_and(|value| !value.is_volatile());
         is_steady && (columns[*at].of.is_key_like() || columns[*at].of.is_temporal())
     })
 }

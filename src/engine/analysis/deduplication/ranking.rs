@@ -58,7 +58,10 @@ pub struct Ranking {
 /// none, the choices that a column only comes through count.
 pub fn deciding_choices(plan: &LogicalPlan, positions: &[usize]) -> Option<(usize, Vec<Choice>)> {
     let found = |find: fn(&LogicalPlan, usize) -> Vec<Choice>| {
-        let each = positions.iter().map(|at| (*at, find(plan, *at))).filter(|(_, choices)| !choices.is_empty());
+        let each = positions
+            .iter()
+            .map(|at| (*at, find(plan, *at)))
+            .filter(|(_, choices)| !choices.is_empty());
         each.min_by_key(|(_, choices)| Reverse(choices.len()))
     };
     found(find_choices).or_else(|| found(find_ranked_choices))
@@ -70,31 +73,47 @@ pub fn liveness_test(choice: &Choice, batch_time: &BatchTime) -> Option<Expr> {
         LogicalPlan::Filter(filter) => conjuncts(&filter.predicate),
         _ => Vec::new(),
     };
-    let is_deletion_test = |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && is_of_row(test);
+    let is_deletion_test =
+        |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && is_of_row(test);
     conjunction(choice.above.tests.iter().filter(is_deletion_test).cloned())
 }
 
 /// The tests that a chosen version must pass to be in the batch.
 pub fn tests_of_batch(choice: &Choice, batch_time: &BatchTime) -> Vec<Expr> {
-    choice.above.tests.iter().filter(|test| batch_time.is_in(test) && is_of_row(test)).cloned().collect()
+    choice
+        .above
+        .tests
+        .iter()
+        .filter(|test| batch_time.is_in(test) && is_of_row(test))
+        .cloned()
+        .collect()
 }
 
 fn is_of_row(test: &Expr) -> bool {
-    !contains(test, |part| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)))
+    !contains(test, |part| {
+        is_subquery(part) || matches!(part, Expr::AggregateFunction(_))
+    })
 }
 
 impl Ranking {
     pub fn key(&self) -> Vec<Column> {
-        self.key.iter().map(|at| self.columns[*at].clone()).collect()
+        self.key
+            .iter()
+            .map(|at| self.columns[*at].clone())
+            .collect()
     }
 
     fn choice_in(&self, query: &Rows) -> Option<Choice> {
-        deciding_choices(&query.plan, &[self.found_by])?.1.into_iter().nth(self.branch.position)
+        deciding_choices(&query.plan, &[self.found_by])?
+            .1
+            .into_iter()
+            .nth(self.branch.position)
     }
 
     /// The columns of the key and of the order.
     fn compared(&self) -> impl Iterator<Item = usize> {
-        let is_compared = |at: &usize| self.key.contains(at) || self.order.reads(&self.columns[*at]);
+        let is_compared =
+            |at: &usize| self.key.contains(at) || self.order.reads(&self.columns[*at]);
         (0..self.columns.len()).filter(is_compared)
     }
 
@@ -110,17 +129,25 @@ impl Ranking {
         let all = rows.columns()?;
         let key = self.key();
         let wins_ties = Column::new(WINS_TIES, Type::Boolean);
-        let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).chain([wins_ties.clone()]).collect();
+        let compared: Vec<_> = self
+            .compared()
+            .map(|at| self.columns[at].clone())
+            .chain([wins_ties.clone()])
+            .collect();
         let wins = self.order.wins(["rivals", "own"])?;
         let mut rivals = aliased(rivals, &compared, "rivals")?;
         if let Some((at, label)) = &self.branch.label {
-            rivals = rivals.filter(Expr::from(qualified("rivals", &self.columns[*at])).eq(label.clone()))?;
+            rivals = rivals
+                .filter(Expr::from(qualified("rivals", &self.columns[*at])).eq(label.clone()))?;
         }
         let plan = rivals.join_detailed(
             aliased(rows, &all, "own")?.build()?,
             JoinType::RightAnti,
             (all_qualified("rivals", &key), all_qualified("own", &key)),
-            Some(wins.clone().or(wins.is_null().and(qualified("rivals", &wins_ties).into()))),
+            Some(
+                wins.clone()
+                    .or(wins.is_null().and(qualified("rivals", &wins_ties).into())),
+            ),
             NullEquality::NullEqualsNull,
         )?;
         Ok(Rows::named_by_schema(engine, plan.build()?, bytes))
@@ -129,7 +156,11 @@ impl Ranking {
     /// The winning version of each key. `query` must reach down to where they are chosen.
     pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
         let mut choice = self.choice_in(query)?;
-        choice.rule.key.extend(self.rest.iter().filter_map(|at| choice.above.values[*at].clone()));
+        choice.rule.key.extend(
+            self.rest
+                .iter()
+                .filter_map(|at| choice.above.values[*at].clone()),
+        );
         let spec = WinnerSpec {
             choice: &choice,
             branch: &self.branch,
@@ -145,7 +176,11 @@ impl Ranking {
     }
 
     /// `deletions`, less those with the key of one of `outranked`.
-    pub fn without_keys_of<'e>(&self, deletions: Rows<'e>, outranked: Rows<'e>) -> Result<Rows<'e>> {
+    pub fn without_keys_of<'e>(
+        &self,
+        deletions: Rows<'e>,
+        outranked: Rows<'e>,
+    ) -> Result<Rows<'e>> {
         without_rows_like(deletions, outranked, &self.key())
     }
 
@@ -154,16 +189,39 @@ impl Ranking {
     ///
     /// `is_latest` says that each stored version is earlier than the batch, or will be read again.
     /// `only_of_batch` leaves out the deletions of other intervals.
-    pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool, only_of_batch: bool) -> Result<Option<Rows<'e>>> {
-        let Some(choice) = self.choice_in(query) else { return Ok(None) };
-        let Some(is_live) = liveness_test(&choice, &self.batch_time) else { return Ok(None) };
-        let is_of_batch = tests_of_batch(&choice, &self.batch_time).into_iter().fold(lit(true), Expr::and);
+    pub fn deletions<'e>(
+        &self,
+        query: &Rows<'e>,
+        is_latest: bool,
+        only_of_batch: bool,
+    ) -> Result<Option<Rows<'e>>> {
+        let Some(choice) = self.choice_in(query) else {
+            return Ok(None);
+        };
+        let Some(is_live) = liveness_test(&choice, &self.batch_time) else {
+            return Ok(None);
+        };
+        let is_of_batch = tests_of_batch(&choice, &self.batch_time)
+            .into_iter()
+            .fold(lit(true), Expr::and);
         let wins_ties = lit(is_latest && self.later_wins).and(is_of_batch.clone());
-        let counts = if only_of_batch { is_of_batch } else { lit(true) };
-        let values =
-            self.compared().filter_map(|at| Some(choice.above.values[at].clone()?.alias(&self.columns[at].name)));
-        let deleted = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true().and(counts))?;
+        let counts = if only_of_batch {
+            is_of_batch
+        } else {
+            lit(true)
+        };
+        let values = self.compared().filter_map(|at| {
+            Some(
+                choice.above.values[at]
+                    .clone()?
+                    .alias(&self.columns[at].name),
+            )
+        });
+        let deleted = LogicalPlanBuilder::from(choice.winners.clone())
+            .filter(is_live.is_not_true().and(counts))?;
         let plan = deleted.project(values.chain([wins_ties.alias(WINS_TIES)]))?;
-        Ok(Some(Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).in_memory()?))
+        Ok(Some(
+            Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).in_memory()?,
+        ))
     }
 }

@@ -10,8 +10,8 @@ use arrow::record_batch::RecordBatchReader;
 use datafusion::catalog::MemTable;
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Volatility, cast,
-    create_udf, lit, when,
+    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr,
+    Volatility, cast, create_udf, lit, when,
 };
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -96,8 +96,21 @@ pub struct Outranked<'w, 'e> {
 impl<'e> Winners<'e> {
     /// `None` if nothing orders the versions.
     pub(super) fn new(query: &Rows<'e>, spec: &WinnerSpec) -> Option<Self> {
-        let WinnerSpec { choice, branch, batch_time, columns, identity, batch, are_of_batch } = *spec;
-        let Choice { winners, rule, above, .. } = choice;
+        let WinnerSpec {
+            choice,
+            branch,
+            batch_time,
+            columns,
+            identity,
+            batch,
+            are_of_batch,
+        } = *spec;
+        let Choice {
+            winners,
+            rule,
+            above,
+            ..
+        } = choice;
         let is_live = liveness_test(choice, batch_time).map_or(lit(true), Expr::is_true);
         let of_batch = tests_of_batch(choice, batch_time);
         let mut order = Vec::from_iter(rule.sorts().cloned());
@@ -108,26 +121,48 @@ impl<'e> Winners<'e> {
                 .otherwise(timestamp_literal(batch.end()))
                 .ok()?;
             order.push(edge.sort(false, false));
-        } else if !has_order && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_))) {
-            order.extend([time.clone()?.sort(false, false), is_live.clone().sort(true, false)]);
+        } else if !has_order
+            && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_)))
+        {
+            order.extend([
+                time.clone()?.sort(false, false),
+                is_live.clone().sort(true, false),
+            ]);
         }
         if rule.key.is_empty() || order.is_empty() {
             return None;
         }
 
-        let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names_in(&rule.key, choice)));
+        let key = digest(rule.key.clone(), winners)
+            .ok()?
+            .alias(format!("digest of {}", names_in(&rule.key, choice)));
         let sorted = |(at, sort): (usize, &SortExpr)| {
-            sort.expr.clone().alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
+            sort.expr
+                .clone()
+                .alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
         };
-        let mut values =
-            vec![key, time.unwrap_or(timestamp_literal(batch.start())).alias(TIME), lit(branch.id).alias(BRANCH)];
+        let mut values = vec![
+            key,
+            time.unwrap_or(timestamp_literal(batch.start())).alias(TIME),
+            lit(branch.id).alias(BRANCH),
+        ];
         values.extend(order.iter().enumerate().map(sorted));
         let recorded_count = values.len();
-        values.extend([is_live.alias(IS_LIVE), of_batch.into_iter().fold(lit(true), Expr::and).alias(IS_IN_BATCH)]);
+        values.extend([
+            is_live.alias(IS_LIVE),
+            of_batch
+                .into_iter()
+                .fold(lit(true), Expr::and)
+                .alias(IS_IN_BATCH),
+        ]);
         for at in identity {
             values.push(above.values[*at].clone()?.alias(&columns[*at].name));
         }
-        let plan = LogicalPlanBuilder::from(winners.clone()).project(values).ok()?.build().ok()?;
+        let plan = LogicalPlanBuilder::from(winners.clone())
+            .project(values)
+            .ok()?
+            .build()
+            .ok()?;
         let rows = Rows::named_by_schema(query.engine, plan, query.input_bytes);
         let recorded = rows.columns().ok()?[..recorded_count].to_vec();
         Some(Self {
@@ -144,21 +179,42 @@ impl<'e> Winners<'e> {
 
     /// `sets`, with the tombstones that these winners leave.
     pub fn with_tombstones(&self, sets: &[KeySet]) -> Result<Vec<KeySet>> {
-        let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.all_leave_tombstones)))?;
-        let noted = noted.padded_to(&self.recorded, Dialect::DuckDb)?.limit(MAX_TOMBSTONES + 1)?.in_memory()?;
+        let noted = filtered(
+            &self.rows,
+            (!named(IS_LIVE)).or(lit(self.all_leave_tombstones)),
+        )?;
+        let noted = noted
+            .padded_to(&self.recorded, Dialect::DuckDb)?
+            .limit(MAX_TOMBSTONES + 1)?
+            .in_memory()?;
         match noted.clone().sample(0)?.total as usize {
             0 => return Ok(sets.to_vec()),
             1..=MAX_TOMBSTONES => {}
-            _ => return Err(Error::invalid(format!("there are more than {MAX_TOMBSTONES}"))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "there are more than {MAX_TOMBSTONES}"
+                )));
+            }
         }
-        let untimed: Vec<_> = self.recorded.iter().filter(|column| column.name != TIME).cloned().collect();
+        let untimed: Vec<_> = self
+            .recorded
+            .iter()
+            .filter(|column| column.name != TIME)
+            .cloned()
+            .collect();
         let known = self.load(sets)?;
         let new = without_rows_like(noted, known.rows.clone(), &untimed)?;
         if sets.len() - known.foreign.len() < MAX_SETS {
             return Ok(sets.iter().cloned().chain(stored(new)?).collect());
         }
-        let all = LogicalPlanBuilder::from(known.rows.plan).union(new.plan)?.build()?;
-        Ok(known.foreign.into_iter().chain(stored(Rows::named_by_schema(self.rows.engine, all, 0))?).collect())
+        let all = LogicalPlanBuilder::from(known.rows.plan)
+            .union(new.plan)?
+            .build()?;
+        Ok(known
+            .foreign
+            .into_iter()
+            .chain(stored(Rows::named_by_schema(self.rows.engine, all, 0))?)
+            .collect())
     }
 
     /// The batch's versions that lose to a tombstone in `sets`: the live ones, or else the
@@ -168,22 +224,47 @@ impl<'e> Winners<'e> {
         let key = &self.recorded[0];
         // The tombstones of a branch that is no longer there may be this one's, under its earlier
         // paths.
-        let is_of_branch =
-            self.other_branches.iter().map(|other| named(BRANCH).not_eq(lit(*other))).fold(lit(true), Expr::and);
-        let chosen = filtered(&self.rows, named(IS_LIVE).eq(lit(are_live)).and(named(IS_IN_BATCH)))?;
-        let pairs = aliased(filtered(&tombstones.rows, is_of_branch)?, &self.recorded, "noted")?.join_detailed(
-            aliased(chosen, &[&self.recorded[..], &self.identity].concat(), "chosen")?.build()?,
+        let is_of_branch = self
+            .other_branches
+            .iter()
+            .map(|other| named(BRANCH).not_eq(lit(*other)))
+            .fold(lit(true), Expr::and);
+        let chosen = filtered(
+            &self.rows,
+            named(IS_LIVE).eq(lit(are_live)).and(named(IS_IN_BATCH)),
+        )?;
+        let pairs = aliased(
+            filtered(&tombstones.rows, is_of_branch)?,
+            &self.recorded,
+            "noted",
+        )?
+        .join_detailed(
+            aliased(
+                chosen,
+                &[&self.recorded[..], &self.identity].concat(),
+                "chosen",
+            )?
+            .build()?,
             JoinType::Inner,
-            (vec![qualified("noted", key)], vec![qualified("chosen", key)]),
+            (
+                vec![qualified("noted", key)],
+                vec![qualified("chosen", key)],
+            ),
             Some(self.order.wins(["noted", "chosen"])?),
             NullEquality::NullEqualsNothing,
         )?;
         let noted = self.naming_columns().iter().map(|column| ("noted", column));
         let sides = noted.chain(self.identity.iter().map(|part| ("chosen", part)));
-        let plan =
-            pairs.project(sides.map(|(side, column)| Expr::from(qualified(side, column)).alias(&column.name)))?;
-        let rows = Rows::named_by_schema(self.rows.engine, plan.build()?, self.rows.input_bytes).in_memory()?;
-        Ok(Outranked { winners: self, tombstones, rows })
+        let plan = pairs.project(
+            sides.map(|(side, column)| Expr::from(qualified(side, column)).alias(&column.name)),
+        )?;
+        let rows = Rows::named_by_schema(self.rows.engine, plan.build()?, self.rows.input_bytes)
+            .in_memory()?;
+        Ok(Outranked {
+            winners: self,
+            tombstones,
+            rows,
+        })
     }
 
     /// `batch` less the rows of the `revived` versions.
@@ -202,15 +283,25 @@ impl<'e> Winners<'e> {
         let mut foreign = Vec::new();
         for set in sets {
             let reader = engine.read_set(set)?;
-            let table = MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?;
+            let table =
+                MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?;
             let rows = Rows::named_by_schema(engine, scan_of("set", Arc::new(table))?, 0);
             match rows.conform(&self.recorded, Fit::Lossless) {
                 Ok(rows) => batches.extend(rows.batches()?),
                 Err(_) => foreign.push(set.clone()),
             }
         }
-        let plan = scan_of("tombstones", Arc::new(MemTable::try_new(arrow_schema(&self.recorded), vec![batches])?))?;
-        Ok(StoredTombstones { rows: Rows::named_by_schema(engine, plan, 0), foreign })
+        let plan = scan_of(
+            "tombstones",
+            Arc::new(MemTable::try_new(
+                arrow_schema(&self.recorded),
+                vec![batches],
+            )?),
+        )?;
+        Ok(StoredTombstones {
+            rows: Rows::named_by_schema(engine, plan, 0),
+            foreign,
+        })
     }
 }
 
@@ -229,22 +320,49 @@ impl<'e> Outranked<'_, 'e> {
         if self.winners.are_of_batch || corrected.is_empty()? {
             return Ok(None);
         }
-        let left = without_rows_like(self.tombstones.rows.clone(), corrected, self.winners.naming_columns())?;
-        Ok(Some(self.tombstones.foreign.iter().cloned().chain(stored(left)?).collect()))
+        let left = without_rows_like(
+            self.tombstones.rows.clone(),
+            corrected,
+            self.winners.naming_columns(),
+        )?;
+        Ok(Some(
+            self.tombstones
+                .foreign
+                .iter()
+                .cloned()
+                .chain(stored(left)?)
+                .collect(),
+        ))
     }
 }
 
 /// A version's time as a timestamp. It is the first time among the values that the batch is chosen
 /// by, the first sort key, and with no order the `max` columns.
 fn time_of_version(choice: &Choice, batch_time: &BatchTime, batch_tests: &[Expr]) -> Option<Expr> {
-    let Choice { winners, rule, above, .. } = choice;
-    let mut candidates: Vec<Expr> = batch_tests.iter().flat_map(|test| compared_with(batch_time, test)).collect();
+    let Choice {
+        winners,
+        rule,
+        above,
+        ..
+    } = choice;
+    let mut candidates: Vec<Expr> = batch_tests
+        .iter()
+        .flat_map(|test| compared_with(batch_time, test))
+        .collect();
     match rule.sorts().next() {
         Some(first) => candidates.push(first.expr.clone()),
-        None => candidates
-            .extend(above.values.iter().flatten().filter(|value| is_greatest((*value).clone(), winners)).cloned()),
+        None => candidates.extend(
+            above
+                .values
+                .iter()
+                .flatten()
+                .filter(|value| is_greatest((*value).clone(), winners))
+                .cloned(),
+        ),
     }
-    let time = candidates.into_iter().find(|value| is_time(value, winners))?;
+    let time = candidates
+        .into_iter()
+        .find(|value| is_time(value, winners))?;
     Some(cast(time, Type::Timestamp.arrow()))
 }
 
@@ -252,31 +370,52 @@ fn time_of_version(choice: &Choice, batch_time: &BatchTime, batch_tests: &[Expr]
 /// tombstones of another key or order are recognised.
 fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> String {
     let traced: Vec<_> = exprs.into_iter().map(|expr| choice.traced(expr)).collect();
-    let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
+    let read = traced
+        .iter()
+        .flat_map(Expr::column_refs)
+        .map(|column| stem_of(&column.name));
     Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
 }
 
 fn is_before(until: Option<Timestamp>) -> Expr {
-    until.map_or(lit(false), |until| named(TIME).lt(timestamp_literal(until)).is_not_false())
+    until.map_or(lit(false), |until| {
+        named(TIME).lt(timestamp_literal(until)).is_not_false()
+    })
 }
 
 fn timestamp_literal(at: Timestamp) -> Expr {
-    lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None))
+    lit(ScalarValue::TimestampMicrosecond(
+        Some(at.as_microsecond()),
+        None,
+    ))
 }
 
 fn filtered<'e>(rows: &Rows<'e>, test: Expr) -> Result<Rows<'e>> {
-    let plan = LogicalPlanBuilder::from(rows.plan.clone()).filter(test)?.build()?;
+    let plan = LogicalPlanBuilder::from(rows.plan.clone())
+        .filter(test)?
+        .build()?;
     Ok(Rows::named_by_schema(rows.engine, plan, rows.input_bytes))
 }
 
 /// Text is hashed, so that a deleted mail address is not to be read from the state.
 fn digest(key: Vec<Expr>, plan: &LogicalPlan) -> Result<Expr> {
     let numbers = |arguments: &[ColumnarValue]| {
-        let numbers = combined_numbers(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?;
+        let numbers =
+            combined_numbers(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?;
         Ok(ColumnarValue::Array(Arc::new(numbers)))
     };
-    let types = key.iter().map(|part| part.get_type(plan.schema())).collect::<Result<_, _>>()?;
-    Ok(create_udf("key_digest", types, DataType::Int64, Volatility::Immutable, Arc::new(numbers)).call(key))
+    let types = key
+        .iter()
+        .map(|part| part.get_type(plan.schema()))
+        .collect::<Result<_, _>>()?;
+    Ok(create_udf(
+        "key_digest",
+        types,
+        DataType::Int64,
+        Volatility::Immutable,
+        Arc::new(numbers),
+    )
+    .call(key))
 }
 
 /// The tombstones as a set for the state. `None` if there are none.
@@ -285,6 +424,8 @@ fn stored(tombstones: Rows) -> Result<Option<KeySet>> {
     if batches.iter().all(|batch| batch.num_rows() == 0) {
         return Ok(None);
     }
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
     as_set(batches[0].schema(), &batches, properties).map(Some)
 }

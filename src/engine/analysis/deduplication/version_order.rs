@@ -2,7 +2,8 @@
 
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr, lit, when,
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr,
+    binary_expr, lit, when,
 };
 
 use super::choices::Choice;
@@ -28,7 +29,11 @@ pub struct VersionOrder {
 
 /// The positions of the choice's key among the model's `columns`, if it is all there.
 pub fn selected_key(choice: &Choice, columns: &[Column]) -> Option<Vec<usize>> {
-    let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
+    let key = choice
+        .rule
+        .key
+        .iter()
+        .map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
     key.collect()
 }
 
@@ -39,24 +44,35 @@ impl VersionOrder {
             return Self::default();
         }
         for sort in choice.rule.sorts() {
-            let keeps_order =
-                |of: &Type| of.is_temporal() || (*of == Type::Text && is_time(&sort.expr, &choice.winners));
+            let keeps_order = |of: &Type| {
+                of.is_temporal() || (*of == Type::Text && is_time(&sort.expr, &choice.winners))
+            };
             let selected = column_with(choice, &sort.expr, columns, keeps_order);
             let value = selected.map(|(at, _)| qualified(TABLE, &columns[at]).into());
-            let Some(value) = value.or_else(|| computed_from(choice, &sort.expr, columns)) else { break };
+            let Some(value) = value.or_else(|| computed_from(choice, &sort.expr, columns)) else {
+                break;
+            };
             sorts.push(sort.with_expr(value));
             // Versions of one day may still differ in their timestamps.
             if selected.is_some_and(|(_, is_cast)| is_cast) {
-                return Self { sorts, is_complete: false };
+                return Self {
+                    sorts,
+                    is_complete: false,
+                };
             }
         }
-        Self { is_complete: !sorts.is_empty() && sorts.len() == choice.rule.sorts().count(), sorts }
+        Self {
+            is_complete: !sorts.is_empty() && sorts.len() == choice.rule.sorts().count(),
+            sorts,
+        }
     }
 
     /// A complete order, from each sort and the column that holds its value.
     pub fn by_columns<'s>(sorts: impl Iterator<Item = (&'s SortExpr, &'s Column)>) -> Self {
         Self {
-            sorts: sorts.map(|(sort, column)| sort.with_expr(qualified(TABLE, column).into())).collect(),
+            sorts: sorts
+                .map(|(sort, column)| sort.with_expr(qualified(TABLE, column).into()))
+                .collect(),
             is_complete: true,
         }
     }
@@ -70,21 +86,30 @@ impl VersionOrder {
     }
 
     pub fn reads(&self, column: &Column) -> bool {
-        self.sorts.iter().flat_map(|sort| sort.expr.column_refs()).any(|read| read.name == column.name)
+        self.sorts
+            .iter()
+            .flat_map(|sort| sort.expr.column_refs())
+            .any(|read| read.name == column.name)
     }
 
     /// Whether the row of the first side comes before that of the second. It is NULL for a tie.
     pub fn wins(&self, sides: [&str; 2]) -> Result<Expr> {
         let mut wins = lit(ScalarValue::Boolean(None));
         for sort in self.sorts.iter().rev() {
-            let on =
-                |side: &str| replace(&sort.expr, |part| Some(part.try_as_col()?.with_relation(side.into()).into()));
+            let on = |side: &str| {
+                replace(&sort.expr, |part| {
+                    Some(part.try_as_col()?.with_relation(side.into()).into())
+                })
+            };
             let [first, second] = sides.map(on);
             let comes_first = if sort.asc { Operator::Lt } else { Operator::Gt };
-            wins = when(binary_expr(first.clone(), Operator::IsNotDistinctFrom, second.clone()), wins)
-                .when(first.clone().is_null(), lit(sort.nulls_first))
-                .when(second.clone().is_null(), lit(!sort.nulls_first))
-                .otherwise(binary_expr(first, comes_first, second))?;
+            wins = when(
+                binary_expr(first.clone(), Operator::IsNotDistinctFrom, second.clone()),
+                wins,
+            )
+            .when(first.clone().is_null(), lit(sort.nulls_first))
+            .when(second.clone().is_null(), lit(!sort.nulls_first))
+            .otherwise(binary_expr(first, comes_first, second))?;
         }
         Ok(wins)
     }
@@ -94,10 +119,14 @@ impl VersionOrder {
 fn computed_from(choice: &Choice, wanted: &Expr, columns: &[Column]) -> Option<Expr> {
     let selected = |part: &Expr| {
         let column = &columns[column_with(choice, part, columns, |_| false)?.0];
-        (part.get_type(choice.winners.schema()).ok()? == column.of.arrow()).then(|| qualified(TABLE, column).into())
+        (part.get_type(choice.winners.schema()).ok()? == column.of.arrow())
+            .then(|| qualified(TABLE, column).into())
     };
     let value = replace(wanted, selected);
-    let is_selected = value.column_refs().iter().all(|column| column.relation == Some(TABLE.into()));
+    let is_selected = value
+        .column_refs()
+        .iter()
+        .all(|column| column.relation == Some(TABLE.into()));
     (is_selected && !value.is_volatile() && !contains(&value, is_subquery)).then_some(value)
 }
 
@@ -110,10 +139,12 @@ fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
         }
         _ => false,
     };
-    let has_blend =
-        |node: &LogicalPlan| matches!(node, LogicalPlan::Window(node) if node.window_expr.iter().any(blends));
+    let has_blend = |node: &LogicalPlan| matches!(node, LogicalPlan::Window(node) if node.window_expr.iter().any(blends));
     let within = outline.scans_below(&choice.winners);
-    let everywhere = outline.scans_below(&outline.plan).into_iter().filter(|scan| within.contains(scan));
+    let everywhere = outline
+        .scans_below(&outline.plan)
+        .into_iter()
+        .filter(|scan| within.contains(scan));
     everywhere.count() > within.len() || !nodes_where(&outline.plan, has_blend).is_empty()
 }
 
@@ -126,11 +157,18 @@ fn column_with(
     will_do: impl Fn(&Type) -> bool,
 ) -> Option<(usize, bool)> {
     let wanted = choice.traced(wanted);
-    let found = choice.above.values.iter().zip(columns).enumerate().filter_map(|(position, (value, column))| {
-        let value = choice.traced(value.as_ref()?);
-        let is_cast = value != wanted;
-        (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then_some((position, is_cast))
-    });
+    let found = choice
+        .above
+        .values
+        .iter()
+        .zip(columns)
+        .enumerate()
+        .filter_map(|(position, (value, column))| {
+            let value = choice.traced(value.as_ref()?);
+            let is_cast = value != wanted;
+            (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted))
+                .then_some((position, is_cast))
+        });
     found.min_by_key(|(_, is_cast)| *is_cast)
 }
 
@@ -140,14 +178,21 @@ pub fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlan
 }
 
 /// `rows`, less those that equal one of `others` in `columns`.
-pub fn without_rows_like<'e>(rows: Rows<'e>, others: Rows<'e>, columns: &[Column]) -> Result<Rows<'e>> {
+pub fn without_rows_like<'e>(
+    rows: Rows<'e>,
+    others: Rows<'e>,
+    columns: &[Column],
+) -> Result<Rows<'e>> {
     let engine = rows.engine;
     let bytes = rows.input_bytes + others.input_bytes;
     let all = rows.columns()?;
     let left = aliased(others, columns, "others")?.join_detailed(
         aliased(rows, &all, "all")?.build()?,
         JoinType::RightAnti,
-        (all_qualified("others", columns), all_qualified("all", columns)),
+        (
+            all_qualified("others", columns),
+            all_qualified("all", columns),
+        ),
         None,
         NullEquality::NullEqualsNull,
     )?;
@@ -160,5 +205,8 @@ pub fn qualified(side: &str, column: &Column) -> datafusion::common::Column {
 }
 
 pub fn all_qualified(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
-    columns.iter().map(|column| qualified(side, column)).collect()
+    columns
+        .iter()
+        .map(|column| qualified(side, column))
+        .collect()
 }

@@ -49,9 +49,16 @@ impl<'a> Tracer<'a> {
             _ => None,
         };
         let mut trace = TraceBuilder::new("expression");
-        trace.text(functions::node(expr)?).volatile(is_volatile(expr));
-        if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
-            trace.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
+        trace
+            .text(functions::node(expr)?)
+            .volatile(is_volatile(expr));
+        if matches!(
+            expr,
+            Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+        ) {
+            trace.text(functions::data_type(
+                &expr.get_type(scope.schema.as_ref()).ok()?,
+            )?);
         }
         let dependence = OrderDependence::of(expr);
         if dependence != OrderDependence::None {
@@ -60,7 +67,11 @@ impl<'a> Tracer<'a> {
         }
         if let Some(subquery) = subquery {
             let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
-            let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
+            let values = if matches!(expr, Expr::Exists(_)) {
+                &[][..]
+            } else {
+                &inner.columns
+            };
             trace.add(&inner.rows).extend(values);
         }
         let mut children = Vec::new();
@@ -75,7 +86,10 @@ impl<'a> Tracer<'a> {
             is_copy &= child.is_copy;
             trace.add(&child);
         }
-        Some(Trace { is_copy, ..trace.finish() })
+        Some(Trace {
+            is_copy,
+            ..trace.finish()
+        })
     }
 }
 

@@ -28,14 +28,23 @@ use crate::snapshot::{InputColumn, Lineage, Trace};
 use crate::{binder, functions};
 
 /// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
-pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>, code: Digest) -> Lineage {
+pub fn trace(
+    plan: &LogicalPlan,
+    scanned: &HashMap<String, Arc<TableShape>>,
+    code: Digest,
+) -> Lineage {
     let mut tracer = Tracer::new(scanned, true);
-    tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
+    tracer
+        .root(plan)
+        .unwrap_or_else(|| opaque(plan, scanned, code))
 }
 
 /// The columns' digests, leaving out which rows an aggregate is computed over. They tell a column
 /// that holds the batch's time from a sum of rows that were only chosen by it.
-pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>) -> Option<Vec<Digest>> {
+pub fn own_digests(
+    plan: &LogicalPlan,
+    scanned: &HashMap<String, Arc<TableShape>>,
+) -> Option<Vec<Digest>> {
     let lineage = Tracer::new(scanned, false).root(plan)?;
     Some(lineage.columns.iter().map(|trace| trace.digest).collect())
 }
@@ -47,7 +56,9 @@ fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<TableShape>>, code: 
     let mut all = TraceBuilder::new("opaque");
     all.hasher.digest(code);
     for table in shapes.into_iter().map(|shape| table_lineage(shape)) {
-        all.add(&table.rows).extend(&table.columns).in_order(table.order);
+        all.add(&table.rows)
+            .extend(&table.columns)
+            .in_order(table.order);
     }
     let rows = all.volatile(true).finish();
     let column = |index: usize| TraceBuilder::new("column").text(index).add(&rows).finish();
@@ -62,8 +73,22 @@ fn table_lineage(shape: &TableShape) -> Lineage {
         is_copy: true,
         ..Trace::default()
     };
-    let rows = Trace { digest: shape.rows, ..Trace::default() };
-    Lineage { order: shape.order, ..Lineage::new(rows, shape.columns.iter().zip(&shape.values).map(column).collect()) }
+    let rows = Trace {
+        digest: shape.rows,
+        ..Trace::default()
+    };
+    Lineage {
+        order: shape.order,
+        ..Lineage::new(
+            rows,
+            shape
+                .columns
+                .iter()
+                .zip(&shape.values)
+                .map(column)
+                .collect(),
+        )
+    }
 }
 
 /// The columns that an expression can name.
@@ -76,7 +101,9 @@ struct Scope {
 
 impl Scope {
     fn find(&self, column: &Column) -> Option<Trace> {
-        self.columns.get(self.schema.maybe_index_of_column(column)?).cloned()
+        self.columns
+            .get(self.schema.maybe_index_of_column(column)?)
+            .cloned()
     }
 }
 
@@ -92,7 +119,12 @@ struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     fn new(scanned: &'a HashMap<String, Arc<TableShape>>, counts_grouped_rows: bool) -> Self {
-        Self { scanned, outer: Vec::new(), counts_grouped_rows, sealed: HashMap::new() }
+        Self {
+            scanned,
+            outer: Vec::new(),
+            counts_grouped_rows,
+            sealed: HashMap::new(),
+        }
     }
 
     fn sealed_part(&mut self, part: &Arc<LogicalPlan>) -> Option<Lineage> {
@@ -109,23 +141,59 @@ impl<'a> Tracer<'a> {
     fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
         match plan {
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
-                let Lineage { rows, columns, order, .. } = self.root(&sort.input)?;
-                let scope = Scope { schema: sort.input.schema().clone(), columns, order };
+                let Lineage {
+                    rows,
+                    columns,
+                    order,
+                    ..
+                } = self.root(&sort.input)?;
+                let scope = Scope {
+                    schema: sort.input.schema().clone(),
+                    columns,
+                    order,
+                };
                 let order = self.order_after(plan, &scope)?;
-                Some(Lineage { order, ..Lineage::new(rows, scope.columns) })
+                Some(Lineage {
+                    order,
+                    ..Lineage::new(rows, scope.columns)
+                })
             }
             LogicalPlan::Projection(projection) => {
-                let Lineage { rows, columns, order, .. } = self.root(&projection.input)?;
-                let scope = Scope { schema: projection.input.schema().clone(), columns, order };
-                Some(Lineage { order, ..Lineage::new(rows, self.exprs(&projection.expr, &scope)?) })
+                let Lineage {
+                    rows,
+                    columns,
+                    order,
+                    ..
+                } = self.root(&projection.input)?;
+                let scope = Scope {
+                    schema: projection.input.schema().clone(),
+                    columns,
+                    order,
+                };
+                Some(Lineage {
+                    order,
+                    ..Lineage::new(rows, self.exprs(&projection.expr, &scope)?)
+                })
             }
             other => self.plan(other),
         }
     }
 
     fn input(&mut self, plan: &LogicalPlan) -> Option<(Trace, Scope)> {
-        let Lineage { rows, columns, order, .. } = self.plan(plan)?;
-        Some((rows, Scope { schema: plan.schema().clone(), columns, order }))
+        let Lineage {
+            rows,
+            columns,
+            order,
+            ..
+        } = self.plan(plan)?;
+        Some((
+            rows,
+            Scope {
+                schema: plan.schema().clone(),
+                columns,
+                order,
+            },
+        ))
     }
 
     /// The digest of the rows' order after `plan`, which only sorts and windows change. What a join
@@ -136,7 +204,13 @@ impl<'a> Tracer<'a> {
         if keys.is_empty() {
             return Some(input.order);
         }
-        Some(Some(TraceBuilder::new("sorted").in_order(input.order).extend(&self.sorts(&keys, input)?).finish().digest))
+        Some(Some(
+            TraceBuilder::new("sorted")
+                .in_order(input.order)
+                .extend(&self.sorts(&keys, input)?)
+                .finish()
+                .digest,
+        ))
     }
 
     fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
@@ -151,28 +225,63 @@ impl<'a> Tracer<'a> {
             LogicalPlan::SubqueryAlias(alias) => return self.plan(&alias.input),
             LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
             LogicalPlan::Join(join) => {
-                return self.join(join).filter(|joined| joined.columns.len() == plan.schema().fields().len());
+                return self
+                    .join(join)
+                    .filter(|joined| joined.columns.len() == plan.schema().fields().len());
             }
             LogicalPlan::EmptyRelation(empty) => {
                 let column = |field: &arrow::datatypes::FieldRef| {
-                    Some(TraceBuilder::new("null").text(functions::data_type(field.data_type())?).finish())
+                    Some(
+                        TraceBuilder::new("null")
+                            .text(functions::data_type(field.data_type())?)
+                            .finish(),
+                    )
                 };
                 (
-                    TraceBuilder::new("empty").text(empty.produce_one_row).finish(),
-                    empty.schema.fields().iter().map(column).collect::<Option<_>>()?,
+                    TraceBuilder::new("empty")
+                        .text(empty.produce_one_row)
+                        .finish(),
+                    empty
+                        .schema
+                        .fields()
+                        .iter()
+                        .map(column)
+                        .collect::<Option<_>>()?,
                 )
             }
             LogicalPlan::Values(values) => {
-                let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new(), order: None };
-                let cells = values.values.iter().map(|row| self.exprs(row, &scope)).collect::<Option<Vec<_>>>()?;
-                (TraceBuilder::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
+                let scope = Scope {
+                    schema: Arc::new(DFSchema::empty()),
+                    columns: Vec::new(),
+                    order: None,
+                };
+                let cells = values
+                    .values
+                    .iter()
+                    .map(|row| self.exprs(row, &scope))
+                    .collect::<Option<Vec<_>>>()?;
+                (
+                    TraceBuilder::new("values").text(cells.len()).finish(),
+                    stacked(&cells, plan)?,
+                )
             }
             LogicalPlan::Union(union) => {
-                let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
-                order = binder::combined_order(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
-                let (rows, columns): (Vec<_>, Vec<_>) =
-                    inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
-                (TraceBuilder::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
+                let inputs = union
+                    .inputs
+                    .iter()
+                    .map(|input| self.plan(input))
+                    .collect::<Option<Vec<_>>>()?;
+                order = binder::combined_order(
+                    &inputs.iter().map(|input| input.order).collect::<Vec<_>>(),
+                );
+                let (rows, columns): (Vec<_>, Vec<_>) = inputs
+                    .into_iter()
+                    .map(|input| (input.rows, input.columns))
+                    .unzip();
+                (
+                    TraceBuilder::new("union").extend(&rows).finish(),
+                    stacked(&columns, plan)?,
+                )
             }
             _ => match plan.inputs()[..] {
                 [input] => {
@@ -183,51 +292,90 @@ impl<'a> Tracer<'a> {
                 _ => return None,
             },
         };
-        (columns.len() == plan.schema().fields().len()).then(|| Lineage { order, ..Lineage::new(rows, columns) })
+        (columns.len() == plan.schema().fields().len()).then(|| Lineage {
+            order,
+            ..Lineage::new(rows, columns)
+        })
     }
 
     /// The traces of the rows and the columns of a node with one input.
-    fn unary(&mut self, plan: &LogicalPlan, rows: Trace, scope: Scope) -> Option<(Trace, Vec<Trace>)> {
+    fn unary(
+        &mut self,
+        plan: &LogicalPlan,
+        rows: Trace,
+        scope: Scope,
+    ) -> Option<(Trace, Vec<Trace>)> {
         Some(match plan {
             LogicalPlan::Projection(projection) => (rows, self.exprs(&projection.expr, &scope)?),
             LogicalPlan::Filter(filter) => (
-                TraceBuilder::new("filter").add(&rows).add(&self.expr(&filter.predicate, &scope)?).finish(),
+                TraceBuilder::new("filter")
+                    .add(&rows)
+                    .add(&self.expr(&filter.predicate, &scope)?)
+                    .finish(),
                 scope.columns,
             ),
             LogicalPlan::Window(window) => {
-                let over_rows = |value: &Trace| TraceBuilder::new("window").digest_of(&rows).add(value).finish();
-                let added: Vec<Trace> = self.exprs(&window.window_expr, &scope)?.iter().map(over_rows).collect();
+                let over_rows = |value: &Trace| {
+                    TraceBuilder::new("window")
+                        .digest_of(&rows)
+                        .add(value)
+                        .finish()
+                };
+                let added: Vec<Trace> = self
+                    .exprs(&window.window_expr, &scope)?
+                    .iter()
+                    .map(over_rows)
+                    .collect();
                 (rows, [scope.columns, added].concat())
             }
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, &rows, &scope)?,
             // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
             LogicalPlan::Sort(sort) => {
                 let keys = self.sorts(&sort.expr, &scope)?;
-                let kept = sort.fetch.map_or("all".to_owned(), |count| count.to_string());
-                (TraceBuilder::new("sort").add(&rows).extend(&keys).text(kept).finish(), scope.columns)
+                let kept = sort
+                    .fetch
+                    .map_or("all".to_owned(), |count| count.to_string());
+                (
+                    TraceBuilder::new("sort")
+                        .add(&rows)
+                        .extend(&keys)
+                        .text(kept)
+                        .finish(),
+                    scope.columns,
+                )
             }
             LogicalPlan::Limit(limit) => {
                 let mut kept = TraceBuilder::new("limit");
-                kept.add(&rows).text(limit.skip.is_some()).in_order(scope.order);
+                kept.add(&rows)
+                    .text(limit.skip.is_some())
+                    .in_order(scope.order);
                 for bound in limit.skip.iter().chain(&limit.fetch) {
                     kept.add(&self.expr(bound, &scope)?);
                 }
                 // Among ties, or with no order at all, another build may keep other rows.
                 (kept.volatile(true).finish(), scope.columns)
             }
-            LogicalPlan::Distinct(Distinct::All(_)) => {
-                (TraceBuilder::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
-            }
+            LogicalPlan::Distinct(Distinct::All(_)) => (
+                TraceBuilder::new("distinct")
+                    .add(&rows)
+                    .extend_unordered(&scope.columns)
+                    .finish(),
+                scope.columns,
+            ),
             LogicalPlan::Distinct(Distinct::On(on)) => {
                 let keys = self.exprs(&on.on_expr, &scope)?;
                 let order = self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?;
                 let mut kept = TraceBuilder::new("distinct on");
                 kept.arbitrary = order.is_empty();
-                kept.add(&rows).extend(&keys).extend(&order).in_order(scope.order);
+                kept.add(&rows)
+                    .extend(&keys)
+                    .extend(&order)
+                    .in_order(scope.order);
                 (kept.finish(), self.exprs(&on.select_expr, &scope)?)
             }
             LogicalPlan::Unnest(unnest)
-                if unnest.struct_type_columns.is_empty() && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
+                if unnest.struct_type_columns.is_empty()
+                    && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
             {
                 unnested(unnest, &rows, &scope)?
             }
@@ -235,20 +383,45 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    fn aggregate(&mut self, aggregate: &Aggregate, rows: &Trace, scope: &Scope) -> Option<(Trace, Vec<Trace>)> {
+    fn aggregate(
+        &mut self,
+        aggregate: &Aggregate,
+        rows: &Trace,
+        scope: &Scope,
+    ) -> Option<(Trace, Vec<Trace>)> {
         let grouping = self.exprs(&aggregate.group_expr, scope)?;
-        let grouped = TraceBuilder::new("group").add(rows).extend_unordered(&grouping).finish();
+        let grouped = TraceBuilder::new("group")
+            .add(rows)
+            .extend_unordered(&grouping)
+            .finish();
         let mut columns = match &aggregate.group_expr[..] {
             [Expr::GroupingSet(sets)] => {
                 let keys: Vec<Expr> = sets.distinct_expr().into_iter().cloned().collect();
-                [self.exprs(&keys, scope)?, vec![TraceBuilder::new("grouping id").extend(&grouping).finish()]].concat()
+                [
+                    self.exprs(&keys, scope)?,
+                    vec![TraceBuilder::new("grouping id").extend(&grouping).finish()],
+                ]
+                .concat()
             }
             _ => grouping,
         };
         // A count of some rows is not the count of others.
-        let counted = if self.counts_grouped_rows { &grouped } else { &Trace::default() };
-        let over_rows = |value: &Trace| TraceBuilder::new("aggregate").digest_of(counted).add(value).finish();
-        columns.extend(self.exprs(&aggregate.aggr_expr, scope)?.iter().map(over_rows));
+        let counted = if self.counts_grouped_rows {
+            &grouped
+        } else {
+            &Trace::default()
+        };
+        let over_rows = |value: &Trace| {
+            TraceBuilder::new("aggregate")
+                .digest_of(counted)
+                .add(value)
+                .finish()
+        };
+        columns.extend(
+            self.exprs(&aggregate.aggr_expr, scope)?
+                .iter()
+                .map(over_rows),
+        );
         Some((grouped, columns))
     }
 
@@ -263,9 +436,13 @@ impl<'a> Tracer<'a> {
             order: binder::combined_order(&[left.order, right.order]),
         };
         let mut rows = TraceBuilder::new("join");
-        rows.text(functions::join(join)?).add(&left_rows).add(&right_rows);
+        rows.text(functions::join(join)?)
+            .add(&left_rows)
+            .add(&right_rows);
         for (left_key, right_key) in &join.on {
-            rows.text("on").add(&self.expr(left_key, &left)?).add(&self.expr(right_key, &right)?);
+            rows.text("on")
+                .add(&self.expr(left_key, &left)?)
+                .add(&self.expr(right_key, &right)?);
         }
         rows.extend(&self.exprs(join.filter.as_slice(), &both)?);
         let columns = match join.join_type {
@@ -274,7 +451,10 @@ impl<'a> Tracer<'a> {
             JoinType::RightSemi | JoinType::RightAnti => right.columns,
             JoinType::LeftMark | JoinType::RightMark => return None,
         };
-        Some(Lineage { order: both.order, ..Lineage::new(rows.finish(), columns) })
+        Some(Lineage {
+            order: both.order,
+            ..Lineage::new(rows.finish(), columns)
+        })
     }
 
     /// Runs `inner` with `outer` as the scope of its correlated columns.
@@ -289,29 +469,69 @@ impl<'a> Tracer<'a> {
 /// The columns of a `UNION` or of `VALUES`, each made from the same position in all the `parts`.
 fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
     let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
-        let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
+        let traces = parts
+            .iter()
+            .map(|part| part.get(index).cloned())
+            .collect::<Option<Vec<_>>>()?;
         Some(Trace {
             is_copy: traces.iter().all(|trace| trace.is_copy),
-            ..TraceBuilder::new("stacked").text(functions::data_type(field.data_type())?).extend(&traces).finish()
+            ..TraceBuilder::new("stacked")
+                .text(functions::data_type(field.data_type())?)
+                .extend(&traces)
+                .finish()
         })
     };
-    plan.schema().fields().iter().enumerate().map(column).collect()
+    plan.schema()
+        .fields()
+        .iter()
+        .enumerate()
+        .map(column)
+        .collect()
 }
 
 fn unnested(unnest: &Unnest, rows: &Trace, scope: &Scope) -> Option<(Trace, Vec<Trace>)> {
-    let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
-    let lists: Vec<Trace> =
-        (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
+    let is_list = |index: &usize| {
+        unnest
+            .list_type_columns
+            .iter()
+            .any(|(list, _)| list == index)
+    };
+    let lists: Vec<Trace> = (0..scope.columns.len())
+        .filter(is_list)
+        .map(|index| scope.columns[index].clone())
+        .collect();
     let nulls = functions::unnesting(&unnest.options.null_handling);
     let column = |index: &usize| {
-        Some(TraceBuilder::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
+        Some(
+            TraceBuilder::new("unnested")
+                .text(is_list(index))
+                .add(scope.columns.get(*index)?)
+                .finish(),
+        )
     };
-    let columns = unnest.dependency_indices.iter().map(column).collect::<Option<_>>()?;
-    Some((TraceBuilder::new("unnest").add(rows).extend(&lists).text(nulls).finish(), columns))
+    let columns = unnest
+        .dependency_indices
+        .iter()
+        .map(column)
+        .collect::<Option<_>>()?;
+    Some((
+        TraceBuilder::new("unnest")
+            .add(rows)
+            .extend(&lists)
+            .text(nulls)
+            .finish(),
+        columns,
+    ))
 }
 
 /// The side of a join is part of a column's identity: in a self-join, `a.x` and `b.x` differ.
 fn on_side(side: &str, scope: Scope) -> Scope {
-    let with_side = |column: &Trace| Trace { is_copy: column.is_copy, ..TraceBuilder::new(side).add(column).finish() };
-    Scope { columns: scope.columns.iter().map(with_side).collect(), ..scope }
+    let with_side = |column: &Trace| Trace {
+        is_copy: column.is_copy,
+        ..TraceBuilder::new(side).add(column).finish()
+    };
+    Scope {
+        columns: scope.columns.iter().map(with_side).collect(),
+        ..scope
+    }
 }

@@ -14,7 +14,12 @@ pub struct TraceBuilder {
 
 impl TraceBuilder {
     pub fn new(what: &str) -> Self {
-        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false, arbitrary: false }
+        Self {
+            hasher: Hasher::new(what),
+            inputs: BTreeSet::new(),
+            volatile: false,
+            arbitrary: false,
+        }
     }
 
     pub fn text(&mut self, text: impl ToString) -> &mut Self {

@@ -7,7 +7,8 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{
-    Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, binary_expr, cast, lit, try_cast, when,
+    Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, binary_expr, cast, lit,
+    try_cast, when,
 };
 
 use crate::engine::analysis::changes::source_readers::SourceReader;
@@ -16,8 +17,8 @@ use crate::engine::analysis::conditions::aggregates::without_extreme;
 use crate::engine::analysis::conditions::bounds::{BatchTime, bound, conjuncts, is_only_about};
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::plans::{
-    columns_of, conditions_of, definition, for_each_part, has_grouping_sets, is_in_schema, named, nodes_where, replace,
-    substitute,
+    columns_of, conditions_of, definition, for_each_part, has_grouping_sets, is_in_schema, named,
+    nodes_where, replace, substitute,
 };
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
@@ -64,9 +65,16 @@ impl<'a> Conditions<'a> {
         last: Interval,
     ) -> Option<RowDating<'a>> {
         let mut values = Vec::new();
-        for node in nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))) {
-            let compared = conditions_of(&node).iter().flat_map(|test| compared_with(time, test)).collect::<Vec<_>>();
-            let traced = compared.into_iter().flat_map(|value| in_leaves(value, &node, without_extreme));
+        for node in nodes_where(&outline.plan, |node| {
+            matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))
+        }) {
+            let compared = conditions_of(&node)
+                .iter()
+                .flat_map(|test| compared_with(time, test))
+                .collect::<Vec<_>>();
+            let traced = compared
+                .into_iter()
+                .flat_map(|value| in_leaves(value, &node, without_extreme));
             for (value, leaf) in traced {
                 if outline.scanned_input(leaf) == Some(&reader.input)
                     && let Ok(value_type) = value.get_type(leaf.schema())
@@ -75,9 +83,13 @@ impl<'a> Conditions<'a> {
                 }
             }
         }
-        let (value, value_type) = values.into_iter().min_by_key(|(_, value_type)| !value_type.is_temporal())?;
+        let (value, value_type) = values
+            .into_iter()
+            .min_by_key(|(_, value_type)| !value_type.is_temporal())?;
         let condition = self.at(&reader.input, last)?;
-        let is_exact = [&condition.exact, &condition.upper].iter().all(|test| is_only_about(test, &value));
+        let is_exact = [&condition.exact, &condition.upper]
+            .iter()
+            .all(|test| is_only_about(test, &value));
         Some(RowDating {
             engine: self.engine,
             reader: reader.clone(),
@@ -92,7 +104,9 @@ impl<'a> Conditions<'a> {
     /// just one interval.
     pub fn column_of_dates(&self, reader: &SourceReader<'a>, last: Interval) -> Option<&'a Column> {
         let (outline, time) = self.outline_with_time(last)?;
-        let dating = self.dating_in(&outline, &time, reader, last).filter(|dating| dating.is_exact)?;
+        let dating = self
+            .dating_in(&outline, &time, reader, last)
+            .filter(|dating| dating.is_exact)?;
         let plan = &outline.plan;
         let around = IntervalSet::from(last).extend(dating.unit, 1, 1);
         let has_union = !nodes_where(plan, |node| matches!(node, LogicalPlan::Union(_))).is_empty();
@@ -107,11 +121,18 @@ impl<'a> Conditions<'a> {
             _ => false,
         };
         let mut columns = self.snapshot.query_columns().iter().zip(columns_of(plan));
-        columns.find(|(column, value)| column.of.is_temporal() && is_dated_value(value)).map(|(column, _)| column)
+        columns
+            .find(|(column, value)| column.of.is_temporal() && is_dated_value(value))
+            .map(|(column, _)| column)
     }
 
     /// The part of `among` that reads a source's rows of `span`. Nothing if they cannot be dated.
-    pub fn reach_of_rows(&self, reader: &SourceReader<'a>, span: Interval, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_of_rows(
+        &self,
+        reader: &SourceReader<'a>,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         match reader.time {
             Some(time) => self.reach_of_span(&reader.input, time, span, among),
             None => match self.dating(reader, among) {
@@ -123,15 +144,29 @@ impl<'a> Conditions<'a> {
 
     /// The part of `among` that reads rows whose computed time is in `span`. If that time is rough,
     /// it is the part that `span` lies in.
-    pub fn reach_of_dates(&self, dating: &RowDating, span: Interval, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_of_dates(
+        &self,
+        dating: &RowDating,
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
         if !dating.is_exact {
-            return self.snapshot.model.whole_periods(&IntervalSet::from(span).widen(dating.unit).intersect(among));
+            return self
+                .snapshot
+                .model
+                .whole_periods(&IntervalSet::from(span).widen(dating.unit).intersect(among));
         }
         let on_time = |part: &Expr| {
             let (_, op, limit) = bound(part).filter(|(value, ..)| **value == dating.value)?;
-            Some(binary_expr(named(TIME), op, dating.time_of(limit.clone()).ok()?))
+            Some(binary_expr(
+                named(TIME),
+                op,
+                dating.time_of(limit.clone()).ok()?,
+            ))
         };
-        self.reach_by(&dating.reader.input, &time_column(), span, among, &|test| replace(test, on_time))
+        self.reach_by(&dating.reader.input, &time_column(), span, among, &|test| {
+            replace(test, on_time)
+        })
     }
 }
 
@@ -140,14 +175,22 @@ impl RowDating<'_> {
     /// computed, as on a row that the query leaves out.
     pub fn count(&self, file: &mut FileStamp, earlier: Option<&FileStamp>) {
         if let Ok(rows) = self.dated_rows(file) {
-            _ = self.engine.summarize_rows(&rows, &time_column(), self.unit, file, earlier);
+            _ = self
+                .engine
+                .summarize_rows(&rows, &time_column(), self.unit, file, earlier);
         }
     }
 
     fn dated_rows(&self, file: &FileStamp) -> Result<Rows<'_>> {
-        let rows = self.engine.file_rows(self.reader.planned, file, self.reader.dialect)?;
-        let values = columns_of(&rows.plan).into_iter().chain([self.time_of(self.value.clone())?.alias(TIME)]);
-        let plan = LogicalPlanBuilder::from(rows.plan).project(values)?.build()?;
+        let rows = self
+            .engine
+            .file_rows(self.reader.planned, file, self.reader.dialect)?;
+        let values = columns_of(&rows.plan)
+            .into_iter()
+            .chain([self.time_of(self.value.clone())?.alias(TIME)]);
+        let plan = LogicalPlanBuilder::from(rows.plan)
+            .project(values)?
+            .build()?;
         Ok(Rows::named_by_schema(self.engine, plan, rows.input_bytes))
     }
 
@@ -155,7 +198,8 @@ impl RowDating<'_> {
     /// that this is compared with.
     fn time_of(&self, value: Expr) -> Result<Expr> {
         let timestamp = |value: Expr| try_cast(value, Type::Timestamp.arrow());
-        let spelled = |value: Expr| timestamp(try_cast(cast(value, DataType::Utf8), DataType::Date32));
+        let spelled =
+            |value: Expr| timestamp(try_cast(cast(value, DataType::Utf8), DataType::Date32));
         if !self.value_type.is_numeric() {
             let time = timestamp(value.clone());
             return Ok(if self.value_type.is_temporal() {
@@ -165,7 +209,8 @@ impl RowDating<'_> {
             });
         }
         let number = cast(value.clone(), DataType::Float64);
-        let since_1970 = |micros: f64| timestamp(try_cast(number.clone() * lit(micros), DataType::Int64));
+        let since_1970 =
+            |micros: f64| timestamp(try_cast(number.clone() * lit(micros), DataType::Int64));
         let mut time = when(number.clone().lt(lit(LEAST_EPOCH)), spelled(value));
         for (limit, micros) in EPOCH_UNITS {
             time = time.when(number.clone().lt(lit(limit)), since_1970(micros));
@@ -196,19 +241,31 @@ pub fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
 /// `value` rewritten in the columns of each leaf that gives it by itself, with that leaf. `of_rows`
 /// turns an aggregate into a value of the rows that it groups.
 #[recursive::recursive]
-fn in_leaves(value: Expr, plan: &LogicalPlan, of_rows: fn(&Expr) -> Expr) -> Vec<(Expr, &LogicalPlan)> {
+fn in_leaves(
+    value: Expr,
+    plan: &LogicalPlan,
+    of_rows: fn(&Expr) -> Expr,
+) -> Vec<(Expr, &LogicalPlan)> {
     let (value, node) = definition(value, plan);
     if node.inputs().is_empty() {
-        let names: Vec<Expr> = node.schema().fields().iter().map(|field| named(field.name())).collect();
+        let names: Vec<Expr> = node
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| named(field.name()))
+            .collect();
         return vec![(substitute(&value, node.schema(), &names), node)];
     }
     let below = |input| {
         let made = match node {
             LogicalPlan::Union(_) => columns_of(input),
             LogicalPlan::Distinct(Distinct::On(first)) => first.select_expr.clone(),
-            LogicalPlan::Aggregate(groups) if !has_grouping_sets(groups) => {
-                groups.group_expr.iter().chain(&groups.aggr_expr).map(of_rows).collect()
-            }
+            LogicalPlan::Aggregate(groups) if !has_grouping_sets(groups) => groups
+                .group_expr
+                .iter()
+                .chain(&groups.aggr_expr)
+                .map(of_rows)
+                .collect(),
             _ => columns_of(node),
         };
         let value = substitute(&value, node.schema(), &made);

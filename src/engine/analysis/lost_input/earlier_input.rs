@@ -64,8 +64,14 @@ impl EarlierInput {
     /// changed.
     pub fn with_each_emptied(&self) -> Vec<Self> {
         let is_loss_placed = self.joined().any(|source| source.has_lost_rows);
-        let has_lost_rows = |source: &SourceHistory| source.is_joined && (source.has_lost_rows || !is_loss_placed);
-        if self.has_other_changes || self.sources.iter().any(|source| source.is_rewritten && !has_lost_rows(source)) {
+        let has_lost_rows =
+            |source: &SourceHistory| source.is_joined && (source.has_lost_rows || !is_loss_placed);
+        if self.has_other_changes
+            || self
+                .sources
+                .iter()
+                .any(|source| source.is_rewritten && !has_lost_rows(source))
+        {
             return Vec::new();
         }
         let emptied = |source: &SourceHistory| {
@@ -74,7 +80,11 @@ impl EarlierInput {
             input.to_compute.extend(source.parent.clone());
             Some(input)
         };
-        self.sources.iter().filter(|source| has_lost_rows(source)).filter_map(emptied).collect()
+        self.sources
+            .iter()
+            .filter(|source| has_lost_rows(source))
+            .filter_map(emptied)
+            .collect()
     }
 
     fn joined(&self) -> impl Iterator<Item = &SourceHistory> {
@@ -85,50 +95,81 @@ impl EarlierInput {
 impl Conditions<'_> {
     pub fn earlier_input(&self, table: &Manifest) -> EarlierInput {
         let mut input = EarlierInput::default();
-        for source in table.inputs.sources.iter().filter(|source| source.batch.is_none()) {
+        for source in table
+            .inputs
+            .sources
+            .iter()
+            .filter(|source| source.batch.is_none())
+        {
             let is_joined = self.is_look_up(&ModelInput::Files(source.paths.clone()), &table.done);
             self.add_source(&mut input, None, source, is_joined);
         }
         let has_changed = |source: &SourceRead| {
             SourceListing::read(self.engine, source).is_ok_and(|now| now.changed().next().is_some())
         };
-        input.has_other_changes =
-            table.inputs.sources.iter().any(|source| source.batch.is_some() && has_changed(source));
+        input.has_other_changes = table
+            .inputs
+            .sources
+            .iter()
+            .any(|source| source.batch.is_some() && has_changed(source));
         for (parent, sources) in &table.inputs.counted {
             for source in sources {
                 let is_joined = self.is_joined_behind(parent, &source.paths, &table.done);
                 self.add_source(&mut input, Some(parent), source, is_joined);
             }
         }
-        let stored =
-            table.reads.iter().filter(|(name, read)| read.is_some() && !table.inputs.counted.contains_key(name));
-        input.other_look_ups =
-            stored.filter(|(name, _)| self.is_look_up(&ModelInput::Table(ModelName::clone(name)), &table.done)).count();
+        let stored = table
+            .reads
+            .iter()
+            .filter(|(name, read)| read.is_some() && !table.inputs.counted.contains_key(name));
+        input.other_look_ups = stored
+            .filter(|(name, _)| {
+                self.is_look_up(&ModelInput::Table(ModelName::clone(name)), &table.done)
+            })
+            .count();
         input
     }
 
-    fn add_source(&self, input: &mut EarlierInput, parent: Option<&ModelName>, before: &SourceRead, is_joined: bool) {
+    fn add_source(
+        &self,
+        input: &mut EarlierInput,
+        parent: Option<&ModelName>,
+        before: &SourceRead,
+        is_joined: bool,
+    ) {
         let now = self.source_now(parent, before, is_joined);
         let lost = files_not_in(&now.gone, &before.gone).len();
-        let is_losing = lost > 0 || now.has_dropped_keys(before) || rolled_on_to(before, &now).is_some();
+        let is_losing =
+            lost > 0 || now.has_dropped_keys(before) || rolled_on_to(before, &now).is_some();
         if is_losing || !files_not_in(&before.gone, &now.gone).is_empty() {
             input.to_compute.extend(parent.cloned());
         }
 
-        let contents: HashSet<_> = before.files.iter().chain(&before.gone).filter_map(|file| file.content).collect();
+        let contents: HashSet<_> = before
+            .files
+            .iter()
+            .chain(&before.gone)
+            .filter_map(|file| file.content)
+            .collect();
         let is_known = |(file, status): &(FileStamp, FileStatus)| {
-            !matches!(status, FileStatus::New) || file.content.is_some_and(|content| contents.contains(&content))
+            !matches!(status, FileStatus::New)
+                || file
+                    .content
+                    .is_some_and(|content| contents.contains(&content))
         };
         let mut read = SourceListing::compare(self.engine, before, now.files).files;
         // A file that is neither there nor lost has a new one in its place, which must then be read.
-        let has_replacements = read.iter().filter(|file| is_known(file)).count() + lost < before.files.len();
+        let has_replacements =
+            read.iter().filter(|file| is_known(file)).count() + lost < before.files.len();
         if !has_replacements {
             read.retain(is_known);
         }
 
         let has_lost_rows = is_losing || !now.gone.is_empty();
-        let is_rewritten =
-            has_replacements || read.iter().any(|(_, status)| matches!(status, FileStatus::Rewritten(_)));
+        let is_rewritten = has_replacements
+            || read
+                .iter()
+                .any(|(_, status)| matches!(status, FileStatus::Rewritten(_)));
         input.sources.push(SourceHistory {
             paths: before.paths.clone(),
             parent: parent.cloned(),
@@ -142,7 +183,12 @@ impl Conditions<'_> {
         let mut files = EarlierFiles::of(read);
         if is_joined
             && has_lost_rows
-            && let Some(until) = before.files.iter().filter_map(known_times).map(Interval::end).max()
+            && let Some(until) = before
+                .files
+                .iter()
+                .filter_map(known_times)
+                .map(Interval::end)
+                .max()
         {
             files.later = IntervalSet::between(until, Timestamp::MAX);
         }
@@ -150,13 +196,25 @@ impl Conditions<'_> {
     }
 
     /// The source's files as they are now, with their times, and with their keys if it is joined.
-    fn source_now(&self, parent: Option<&ModelName>, before: &SourceRead, is_joined: bool) -> SourceRead {
+    fn source_now(
+        &self,
+        parent: Option<&ModelName>,
+        before: &SourceRead,
+        is_joined: bool,
+    ) -> SourceRead {
         let readers: Vec<&Snapshot> = match parent {
             Some(parent) => self.non_incremental_from(parent),
             None => self.models.with_views(self.snapshot),
         };
-        let files = self.engine.sources.stamps(&before.paths).unwrap_or_default();
-        let mut now = SourceRead { files, ..before.clone() };
+        let files = self
+            .engine
+            .sources
+            .stamps(&before.paths)
+            .unwrap_or_default();
+        let mut now = SourceRead {
+            files,
+            ..before.clone()
+        };
         self.date_look_up(&readers, Some(before), &mut now);
         if is_joined {
             self.note_keys(&readers, Some(before), &mut now);

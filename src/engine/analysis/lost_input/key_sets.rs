@@ -34,7 +34,10 @@ pub struct SortedKeys(Vec<i64>);
 
 impl Engine {
     pub fn with_blobs(self, blobs: Arc<Blobs>) -> Self {
-        Self { blobs: Some(blobs), ..self }
+        Self {
+            blobs: Some(blobs),
+            ..self
+        }
     }
 
     pub fn read_set(&self, set: &KeySet) -> Result<ParquetRecordBatchReader> {
@@ -42,7 +45,8 @@ impl Engine {
         if let (None, Some(blobs)) = (&bytes, &self.blobs) {
             bytes = blobs(set.blob)?;
         }
-        let bytes = bytes.ok_or_else(|| Error::not_found(format!("the state lacks the keys {}", set.blob)))?;
+        let bytes = bytes
+            .ok_or_else(|| Error::not_found(format!("the state lacks the keys {}", set.blob)))?;
         Ok(ParquetRecordBatchReader::try_new(bytes, 1 << 16).map_err(ArrowError::from)?)
     }
 
@@ -62,7 +66,10 @@ impl SortedKeys {
         let mut count = 0;
         let add = |batch: RecordBatch| {
             count += batch.num_rows();
-            let mut more: Vec<i64> = combined_numbers(batch.columns())?.iter().flatten().collect();
+            let mut more: Vec<i64> = combined_numbers(batch.columns())?
+                .iter()
+                .flatten()
+                .collect();
             more.dedup();
             // Repeats go before it grows, so that memory follows the keys and not the rows.
             if keys.len() + more.len() > keys.capacity() {
@@ -73,7 +80,11 @@ impl SortedKeys {
             Ok(())
         };
         rows.padded_to(columns, Dialect::DuckDb)?.for_each(add)?;
-        Ok(if count < least_rows { Self::default() } else { Self::sorted(keys) })
+        Ok(if count < least_rows {
+            Self::default()
+        } else {
+            Self::sorted(keys)
+        })
     }
 
     pub fn union(all: Vec<Self>) -> Self {
@@ -95,7 +106,10 @@ impl SortedKeys {
     }
 
     pub fn to_set(&self) -> Result<KeySet> {
-        let batch = RecordBatch::try_from_iter([("key", Arc::new(Int64Array::from(self.0.clone())) as ArrayRef)])?;
+        let batch = RecordBatch::try_from_iter([(
+            "key",
+            Arc::new(Int64Array::from(self.0.clone())) as ArrayRef,
+        )])?;
         let properties = WriterProperties::builder()
             .set_dictionary_enabled(false)
             .set_encoding(Encoding::DELTA_BINARY_PACKED)
@@ -105,7 +119,11 @@ impl SortedKeys {
 }
 
 /// Writes the batches as Parquet, in memory.
-pub fn as_set(schema: SchemaRef, batches: &[RecordBatch], properties: WriterProperties) -> Result<KeySet> {
+pub fn as_set(
+    schema: SchemaRef,
+    batches: &[RecordBatch],
+    properties: WriterProperties,
+) -> Result<KeySet> {
     let write = || {
         let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties))?;
         for batch in batches {
@@ -128,16 +146,29 @@ pub fn combined_numbers(key: &[ArrayRef]) -> Result<Int64Array> {
 
 fn numbers(values: &ArrayRef) -> Result<Int64Array> {
     Ok(match values.data_type() {
-        DataType::UInt64 => values.as_primitive::<arrow::datatypes::UInt64Type>().unary(u64::cast_signed),
-        other if other.is_integer() => cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().clone(),
-        _ => cast(values, &DataType::Utf8View)?.as_string_view().iter().map(|text| text.map(text_as_number)).collect(),
+        DataType::UInt64 => values
+            .as_primitive::<arrow::datatypes::UInt64Type>()
+            .unary(u64::cast_signed),
+        other if other.is_integer() => cast(values, &DataType::Int64)?
+            .as_primitive::<Int64Type>()
+            .clone(),
+        _ => cast(values, &DataType::Utf8View)?
+            .as_string_view()
+            .iter()
+            .map(|text| text.map(text_as_number))
+            .collect(),
     })
 }
 
 /// Hashes the text before its last digits, and adds those. So `C10` and `C11` stay neighbours,
 /// which take little room.
 fn text_as_number(text: &str) -> i64 {
-    let digits = text.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
+    let digits = text
+        .bytes()
+        .rev()
+        .take(MAX_DIGITS)
+        .take_while(u8::is_ascii_digit)
+        .count();
     let (prefix, number) = text.split_at(text.len() - digits);
     hash(digits as u64, prefix.as_bytes()).wrapping_add(number.parse().unwrap_or(0))
 }

@@ -41,8 +41,14 @@ impl Conditions<'_> {
         old: &Manifest,
         parent: &ParentChange,
     ) -> Result<KeptIntervals> {
-        let SuspectedLosses { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
-            self.suspect(table, changed, impact, old, parent);
+        let SuspectedLosses {
+            orphaned,
+            mut overwritten,
+            left_behind,
+            frozen,
+            has_lost_joined_rows,
+            times,
+        } = self.suspect(table, changed, impact, old, parent);
         let new = parent.new;
         let model = &self.snapshot.model;
         if has_lost_joined_rows {
@@ -62,17 +68,27 @@ impl Conditions<'_> {
             overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
         }
         if !overwritten.is_empty() {
-            let moved = self.only_moved_from(changed, impact, &table.done, &overwritten, [old, new])?;
+            let moved =
+                self.only_moved_from(changed, impact, &table.done, &overwritten, [old, new])?;
             overwritten = overwritten.without(&moved);
         }
         overwritten = overwritten.union(&frozen);
         if model.restates_late_data {
-            let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
-            let has_rows = self.impact(&InputDelta { delta, ..*changed }, &overwritten, false)?.reached;
+            let delta = Delta {
+                old: None,
+                new: Some(self.engine.scan(new, &new.files)?),
+            };
+            let has_rows = self
+                .impact(&InputDelta { delta, ..*changed }, &overwritten, false)?
+                .reached;
             overwritten = overwritten.without(&has_rows.without(&left_behind));
         }
         let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
-        let changed_rows = if self.may_revive_versions(&orphaned) { removed.union(&added) } else { removed };
+        let changed_rows = if self.may_revive_versions(&orphaned) {
+            removed.union(&added)
+        } else {
+            removed
+        };
         let orphaned = orphaned.intersect(&changed_rows);
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
@@ -81,7 +97,9 @@ impl Conditions<'_> {
             table.mark_late(&reported, &format!("rows have gone from {}", new.model));
         }
         let all = orphaned.union(&overwritten);
-        table.inputs.lose(all.span().map(|all| times.span().unwrap_or(all)));
+        table
+            .inputs
+            .lose(all.span().map(|all| times.span().unwrap_or(all)));
         let takes_no_rows = model.kind.is_merged() && self.grouping() == RowGrouping::Sums;
         let unbuilt = if takes_no_rows {
             all.clone()
@@ -94,31 +112,52 @@ impl Conditions<'_> {
     /// Whether the parent, or a model above it, has dropped rows by the clock or by a watermark.
     fn has_moved_on(&self, old: &Manifest, new: &Manifest) -> bool {
         let moves_on = |above: &Snapshot| {
-            above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
+            above.lineage.rows.volatile
+                || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
         };
         old.inputs.losses.overwritten != new.inputs.losses.overwritten
-            && self.non_incremental_from(&new.model).into_iter().any(moves_on)
+            && self
+                .non_incremental_from(&new.model)
+                .into_iter()
+                .any(moves_on)
     }
 
     /// Whether a version that had lost to one in the `orphaned` intervals may come back on its own day.
     fn may_revive_versions(&self, orphaned: &IntervalSet) -> bool {
-        let Some(span) = orphaned.span() else { return false };
-        self.versions(self.last_of(span)).is_some_and(|versions| !versions.keeps_first())
+        let Some(span) = orphaned.span() else {
+            return false;
+        };
+        self.versions(self.last_of(span))
+            .is_some_and(|versions| !versions.keeps_first())
     }
 
     /// Frees the intervals that only lacked files behind the parent which are now back.
     pub fn note_returned_files(&self, table: &mut Manifest, parent: &ParentChange) {
         let name = &parent.new.model;
         let inputs = &table.inputs;
-        let (Some(before), Some(now)) = (inputs.counted.get(name), &parent.sources) else { return };
+        let (Some(before), Some(now)) = (inputs.counted.get(name), &parent.sources) else {
+            return;
+        };
         let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
-            sources.iter().flat_map(|source| &source.gone).cloned().collect()
+            sources
+                .iter()
+                .flat_map(|source| &source.gone)
+                .cloned()
+                .collect()
         };
         let is_back = is_among(now.iter().flat_map(|source| &source.files));
         let (back, still_gone): (Vec<_>, Vec<_>) = gone(before).into_iter().partition(is_back);
         let now = [still_gone, gone(now)].concat();
-        let elsewhere = inputs.counted.iter().filter(|(other, _)| *other != name).flat_map(|(_, sources)| sources);
-        if back.is_empty() || elsewhere.chain(&inputs.sources).any(|source| !source.gone.is_empty()) {
+        let elsewhere = inputs
+            .counted
+            .iter()
+            .filter(|(other, _)| *other != name)
+            .flat_map(|(_, sources)| sources);
+        if back.is_empty()
+            || elsewhere
+                .chain(&inputs.sources)
+                .any(|source| !source.gone.is_empty())
+        {
             return;
         }
         let reach = |files: &[FileStamp]| {
@@ -130,7 +169,12 @@ impl Conditions<'_> {
             }
         };
         // A row that has gone may have ruled out one of any other day.
-        let picks_versions = || table.done.span().is_some_and(|done| self.versions(self.last_of(done)).is_some());
+        let picks_versions = || {
+            table
+                .done
+                .span()
+                .is_some_and(|done| self.versions(self.last_of(done)).is_some())
+        };
         let [back, away] = [&back, &now].map(|files| inputs.whole_batches(&reach(files)));
         let freed = if now.is_empty() {
             inputs.orphaned.without(&inputs.untraced.without(&back))
@@ -147,7 +191,12 @@ impl Conditions<'_> {
         let why = "its files are back".to_owned();
         let model = &self.snapshot.model;
         table.take_in(
-            &InputChange { why, reached: freed, takes_keys: model.kind.is_merged(), ..InputChange::default() },
+            &InputChange {
+                why,
+                reached: freed,
+                takes_keys: model.kind.is_merged(),
+                ..InputChange::default()
+            },
             model,
         );
     }
@@ -179,7 +228,11 @@ impl Conditions<'_> {
         let key = if has_id { &columns[..1] } else { &columns[..] };
         // The columns that the model reads do not tell a row that has moved from another with the same amount.
         let mut compared = untimed(changed.columns);
-        compared.extend(Vec::from_iter(key.iter().filter(|column| !compared.contains(column)).cloned()));
+        compared.extend(Vec::from_iter(
+            key.iter()
+                .filter(|column| !compared.contains(column))
+                .cloned(),
+        ));
         if self.are_all_back(&changed.delta, &compared, self.hull(changed.input, done))? {
             return Ok(suspected.clone());
         }
@@ -187,11 +240,18 @@ impl Conditions<'_> {
             return Ok(IntervalSet::default());
         };
         let span = self.engine.scan(new, &new.files)?.span_in(time)?;
-        let (Some(span), Some(old_rows)) = (span, &changed.delta.old) else { return Ok(IntervalSet::default()) };
+        let (Some(span), Some(old_rows)) = (span, &changed.delta.old) else {
+            return Ok(IntervalSet::default());
+        };
         if !has_id && !self.are_unique(old, key)? {
             return Ok(IntervalSet::default());
         }
-        let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
+        let covered = self.reach_of_span(
+            changed.input,
+            time,
+            span,
+            &suspected.intersect(&impact.shrunk),
+        );
         self.ranges_with_all_keys_back(changed, old_rows, key, &covered)
     }
 
@@ -205,10 +265,25 @@ impl Conditions<'_> {
     ) -> Result<IntervalSet> {
         let mut found = Vec::new();
         for range in among.iter().take(RANGES_SEARCHED) {
-            let Some(filter) = self.hull(changed.input, &range.into()) else { continue };
-            let plan = LogicalPlanBuilder::from(old_rows.plan.clone()).filter(filter)?.build()?;
-            let old = Some(Rows::named_by_schema(self.engine, plan, old_rows.input_bytes));
-            if self.are_all_back(&Delta { old, new: changed.delta.new.clone() }, key, None)? {
+            let Some(filter) = self.hull(changed.input, &range.into()) else {
+                continue;
+            };
+            let plan = LogicalPlanBuilder::from(old_rows.plan.clone())
+                .filter(filter)?
+                .build()?;
+            let old = Some(Rows::named_by_schema(
+                self.engine,
+                plan,
+                old_rows.input_bytes,
+            ));
+            if self.are_all_back(
+                &Delta {
+                    old,
+                    new: changed.delta.new.clone(),
+                },
+                key,
+                None,
+            )? {
                 found.push(range);
             }
         }
@@ -216,15 +291,35 @@ impl Conditions<'_> {
     }
 
     /// Whether each old row of `delta` has a new one that equals it in the `compared` columns.
-    fn are_all_back(&self, delta: &Delta, compared: &[Column], filter: Option<Expr>) -> Result<bool> {
-        let comparison = DeltaOptions { by: &[], compared, tells_removals: true, filter };
-        Ok(net_rows(&delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
+    fn are_all_back(
+        &self,
+        delta: &Delta,
+        compared: &[Column],
+        filter: Option<Expr>,
+    ) -> Result<bool> {
+        let comparison = DeltaOptions {
+            by: &[],
+            compared,
+            tells_removals: true,
+            filter,
+        };
+        Ok(net_rows(&delta.differences(self.engine, &comparison)?)
+            .iter()
+            .all(|net| *net > 0))
     }
 
     fn are_unique(&self, table: &Manifest, columns: &[Column]) -> Result<bool> {
-        let rows = self.engine.scan(table, &table.files)?.padded_to(columns, Dialect::DuckDb)?;
+        let rows = self
+            .engine
+            .scan(table, &table.files)?
+            .padded_to(columns, Dialect::DuckDb)?;
         let distinct = LogicalPlanBuilder::from(rows.plan).distinct()?.build()?;
-        Ok(Rows::named_by_schema(self.engine, distinct, rows.input_bytes).sample(0)?.total == table.rows())
+        Ok(
+            Rows::named_by_schema(self.engine, distinct, rows.input_bytes)
+                .sample(0)?
+                .total
+                == table.rows(),
+        )
     }
 
     /// The part of `among` that read the times before the parent's first row. `None` if no one column gives its times.
@@ -234,13 +329,25 @@ impl Conditions<'_> {
         among: &IntervalSet,
         [old, new]: [&Manifest; 2],
     ) -> Result<Option<IntervalSet>> {
-        let Some(time) = self.time_column(changed.input, changed.columns, among) else { return Ok(None) };
-        let first = |table: &Manifest| -> Result<Timestamp> {
-            Ok(self.engine.scan(table, &table.files)?.span_in(time)?.map_or(Timestamp::MAX, Interval::start))
+        let Some(time) = self.time_column(changed.input, changed.columns, among) else {
+            return Ok(None);
         };
-        let Some(before) = Interval::new(first(old)?, first(new)?) else { return Ok(Some(IntervalSet::default())) };
+        let first = |table: &Manifest| -> Result<Timestamp> {
+            Ok(self
+                .engine
+                .scan(table, &table.files)?
+                .span_in(time)?
+                .map_or(Timestamp::MAX, Interval::start))
+        };
+        let Some(before) = Interval::new(first(old)?, first(new)?) else {
+            return Ok(Some(IntervalSet::default()));
+        };
         // The day that it now begins with may have been cut in two.
-        let edge = before.end().checked_add(jiff::SignedDuration::from_micros(1)).unwrap_or(Timestamp::MAX);
-        Ok(Interval::new(before.start(), edge).map(|span| self.reach_of_span(changed.input, time, span, among)))
+        let edge = before
+            .end()
+            .checked_add(jiff::SignedDuration::from_micros(1))
+            .unwrap_or(Timestamp::MAX);
+        Ok(Interval::new(before.start(), edge)
+            .map(|span| self.reach_of_span(changed.input, time, span, among)))
     }
 }

@@ -50,8 +50,17 @@ impl Engine {
         compared: &[Column],
     ) -> Result<Shortfall> {
         let time = time_column_of(model, &stored)?;
-        let comparison = DeltaOptions { by: time.as_slice(), compared, tells_removals: true, filter: None };
-        let differences = Delta { old: Some(stored), new: other }.differences(self, &comparison)?;
+        let comparison = DeltaOptions {
+            by: time.as_slice(),
+            compared,
+            tells_removals: true,
+            filter: None,
+        };
+        let differences = Delta {
+            old: Some(stored),
+            new: other,
+        }
+        .differences(self, &comparison)?;
         let times = match &time {
             Some(column) => times_in(differences.column(0), column, &model.kind)?,
             None => vec![Some(Timestamp::MIN); differences.num_rows()],
@@ -65,9 +74,20 @@ impl Engine {
             tally.net += net;
         }
         let intervals = |test: fn(&IntervalDifference) -> bool| {
-            let starts = by_interval.iter().filter(|(_, found)| test(found)).map(|(start, _)| *start);
-            let end = |start| if time.is_some() { model.unit.add(start, 1) } else { Timestamp::MAX };
-            starts.filter_map(|start| Interval::new(start, end(start))).collect()
+            let starts = by_interval
+                .iter()
+                .filter(|(_, found)| test(found))
+                .map(|(start, _)| *start);
+            let end = |start| {
+                if time.is_some() {
+                    model.unit.add(start, 1)
+                } else {
+                    Timestamp::MAX
+                }
+            };
+            starts
+                .filter_map(|start| Interval::new(start, end(start)))
+                .collect()
         };
         Ok(Shortfall {
             lacking: intervals(|tally| tally.is_lacking),
@@ -85,7 +105,11 @@ impl Engine {
 
 pub fn time_column_of(model: &Model, rows: &Rows) -> Result<Option<Column>> {
     let columns = rows.columns()?;
-    Ok(model.kind.time_column().and_then(|name| find_column(&columns, name)).map(|index| columns[index].clone()))
+    Ok(model
+        .kind
+        .time_column()
+        .and_then(|name| find_column(&columns, name))
+        .map(|index| columns[index].clone()))
 }
 
 /// The `values` of a time column as timestamps. Text and numbers are parsed by the kind's format.
@@ -93,9 +117,16 @@ pub fn times_in(values: &ArrayRef, column: &Column, kind: &Kind) -> Result<Vec<O
     if column.of.is_temporal() {
         let times = arrow::compute::cast(values, &Type::Timestamp.arrow())?;
         let micros = times.as_primitive::<TimestampMicrosecondType>().iter();
-        return Ok(micros.map(|micros| Timestamp::from_microsecond(micros?).ok()).collect());
+        return Ok(micros
+            .map(|micros| Timestamp::from_microsecond(micros?).ok())
+            .collect());
     }
-    let Kind::TimeRange { format, .. } = kind else { return Err(Error::bug("only a time range has a time column")) };
+    let Kind::TimeRange { format, .. } = kind else {
+        return Err(Error::bug("only a time range has a time column"));
+    };
     let format = TimeFormat::new(format.as_deref(), column.of != Type::Text);
-    to_text(values)?.iter().map(|text| text.map(|text| format.parse(text)).transpose()).collect()
+    to_text(values)?
+        .iter()
+        .map(|text| text.map(|text| format.parse(text)).transpose())
+        .collect()
 }

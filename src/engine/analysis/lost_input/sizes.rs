@@ -42,9 +42,16 @@ impl Sizes {
     /// The intervals in which a text is NULL more often, as when a deleted customer's sums make a group of their own.
     pub fn with_more_nulls_than(&self, other: &Self) -> IntervalSet {
         let has_more = |(times, nulls): &(&Times, &Vec<f64>)| {
-            other.nulls.get(times).is_some_and(|others| nulls.iter().zip(others).any(|(here, other)| here > other))
+            other
+                .nulls
+                .get(times)
+                .is_some_and(|others| nulls.iter().zip(others).any(|(here, other)| here > other))
         };
-        self.nulls.iter().filter(has_more).filter_map(|((start, end), _)| Interval::new(*start, *end)).collect()
+        self.nulls
+            .iter()
+            .filter(has_more)
+            .filter_map(|((start, end), _)| Interval::new(*start, *end))
+            .collect()
     }
 
     /// The intervals in which a measure is greater than in `lower`, and less than in `upper`.
@@ -55,43 +62,76 @@ impl Sizes {
     }
 
     pub fn differing_from(&self, other: &Self) -> IntervalSet {
-        let relabelled = self.labels.iter().filter(|(times, labels)| other.labels.get(times) != Some(labels));
-        let relabelled: IntervalSet = relabelled.filter_map(|((start, end), _)| Interval::new(*start, *end)).collect();
-        relabelled.union(&self.less_than(other)).union(&other.less_than(self))
+        let relabelled = self
+            .labels
+            .iter()
+            .filter(|(times, labels)| other.labels.get(times) != Some(labels));
+        let relabelled: IntervalSet = relabelled
+            .filter_map(|((start, end), _)| Interval::new(*start, *end))
+            .collect();
+        relabelled
+            .union(&self.less_than(other))
+            .union(&other.less_than(self))
     }
 
     fn is_less(&self, other: &Self, times: Times, measure: usize) -> bool {
-        let [here, other] =
-            [self, other].map(|sizes| sizes.measures.get(&times).map_or(0.0, |measures| measures[measure]));
+        let [here, other] = [self, other].map(|sizes| {
+            sizes
+                .measures
+                .get(&times)
+                .map_or(0.0, |measures| measures[measure])
+        });
         here < other * (1.0 - ROUNDING)
     }
 
     fn intervals_where(&self, test: impl Fn(Times, usize) -> bool) -> IntervalSet {
-        let met =
-            self.measures.iter().filter(|(times, measures)| (0..measures.len()).any(|measure| test(**times, measure)));
-        met.filter_map(|((start, end), _)| Interval::new(*start, *end)).collect()
+        let met = self
+            .measures
+            .iter()
+            .filter(|(times, measures)| (0..measures.len()).any(|measure| test(**times, measure)));
+        met.filter_map(|((start, end), _)| Interval::new(*start, *end))
+            .collect()
     }
 }
 
 impl Engine {
     pub fn sizes(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
-        let counts = columns.iter().map(|column| count(named(&column.name))).chain([count(lit(1))]);
+        let counts = columns
+            .iter()
+            .map(|column| count(named(&column.name)))
+            .chain([count(lit(1))]);
         let measures = counts.chain(magnitudes(columns)).collect();
         let (rows, time) = with_time(model, rows)?;
         let measures = self.measures(model, &rows, time.as_ref(), measures)?;
         let nulls_in = |counts: &[f64]| {
-            let texts = columns.iter().zip(counts).filter(|(column, _)| column.of == Type::Text);
-            texts.map(|(_, values)| counts[columns.len()] - values).collect()
+            let texts = columns
+                .iter()
+                .zip(counts)
+                .filter(|(column, _)| column.of == Type::Text);
+            texts
+                .map(|(_, values)| counts[columns.len()] - values)
+                .collect()
         };
-        let nulls = measures.iter().map(|(times, counts)| (*times, nulls_in(counts))).collect();
-        Ok(Sizes { measures, labels: labels(model, rows, time.as_ref(), columns)?, nulls })
+        let nulls = measures
+            .iter()
+            .map(|(times, counts)| (*times, nulls_in(counts)))
+            .collect();
+        Ok(Sizes {
+            measures,
+            labels: labels(model, rows, time.as_ref(), columns)?,
+            nulls,
+        })
     }
 
     /// Only the sums, which do not depend on how the rows are grouped. One of `columns` must be a number.
     pub fn sums(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
         let (rows, time) = with_time(model, rows)?;
         let measures = self.measures(model, &rows, time.as_ref(), magnitudes(columns).collect())?;
-        Ok(Sizes { measures, labels: BTreeMap::new(), nulls: BTreeMap::new() })
+        Ok(Sizes {
+            measures,
+            labels: BTreeMap::new(),
+            nulls: BTreeMap::new(),
+        })
     }
 
     fn measures(
@@ -102,7 +142,9 @@ impl Engine {
         measures: Vec<Expr>,
     ) -> Result<BTreeMap<Times, Vec<f64>>> {
         let by = time.map(|time| named(&time.name));
-        let plan = LogicalPlanBuilder::from(rows.plan.clone()).aggregate(by, measures)?.build()?;
+        let plan = LogicalPlanBuilder::from(rows.plan.clone())
+            .aggregate(by, measures)?
+            .build()?;
         let mut sizes = BTreeMap::new();
         for batch in Rows::named_by_schema(self, plan, rows.input_bytes).batches()? {
             let intervals = intervals_of(model, &batch, time)?;
@@ -111,7 +153,9 @@ impl Engine {
                 let values = arrow::compute::cast(values, &DataType::Float64)?;
                 for (times, value) in intervals.iter().zip(values.as_primitive::<Float64Type>()) {
                     let Some(times) = times else { continue };
-                    let totals = sizes.entry(*times).or_insert_with(|| vec![0.0; measured.len()]);
+                    let totals = sizes
+                        .entry(*times)
+                        .or_insert_with(|| vec![0.0; measured.len()]);
                     totals[position] += value.unwrap_or_default();
                 }
             }
@@ -128,13 +172,25 @@ fn with_time<'e>(model: &Model, rows: Rows<'e>) -> Result<(Rows<'e>, Option<Colu
 }
 
 fn magnitudes(columns: &[Column]) -> impl Iterator<Item = Expr> {
-    let numbers = columns.iter().filter(|column| column.of.arrow().is_numeric());
+    let numbers = columns
+        .iter()
+        .filter(|column| column.of.arrow().is_numeric());
     numbers.map(|column| sum(abs(cast(named(&column.name), DataType::Float64))))
 }
 
-fn labels(model: &Model, rows: Rows, time: Option<&Column>, columns: &[Column]) -> Result<BTreeMap<Times, u64>> {
-    let is_label = |column: &&Column| matches!(column.of, Type::Text | Type::Boolean) || column.of.is_temporal();
-    let others = columns.iter().filter(is_label).filter(|column| Some(*column) != time);
+fn labels(
+    model: &Model,
+    rows: Rows,
+    time: Option<&Column>,
+    columns: &[Column],
+) -> Result<BTreeMap<Times, u64>> {
+    let is_label = |column: &&Column| {
+        matches!(column.of, Type::Text | Type::Boolean) || column.of.is_temporal()
+    };
+    let others = columns
+        .iter()
+        .filter(is_label)
+        .filter(|column| Some(*column) != time);
     let read: Vec<Column> = time.into_iter().chain(others).cloned().collect();
     let mut labels = BTreeMap::<Times, u64>::new();
     if read.len() == usize::from(time.is_some()) {
@@ -154,8 +210,21 @@ fn labels(model: &Model, rows: Rows, time: Option<&Column>, columns: &[Column]) 
 }
 
 /// The interval of each row. The time, if there is one, is the first column.
-fn intervals_of(model: &Model, batch: &RecordBatch, time: Option<&Column>) -> Result<Vec<Option<Times>>> {
-    let Some(time) = time else { return Ok(vec![Some((Timestamp::MIN, Timestamp::MAX)); batch.num_rows()]) };
-    let starts = times_in(batch.column(0), time, &model.kind)?.into_iter().map(|at| Some(model.unit.floor(at?)));
-    Ok(starts.map(|start| start.map(|start| (start, model.unit.add(start, 1)))).collect())
+fn intervals_of(
+    model: &Model,
+    batch: &RecordBatch,
+    time: Option<&Column>,
+) -> Result<Vec<Option<Times>>> {
+    let Some(time) = time else {
+        return Ok(vec![
+            Some((Timestamp::MIN, Timestamp::MAX));
+            batch.num_rows()
+        ]);
+    };
+    let starts = times_in(batch.column(0), time, &model.kind)?
+        .into_iter()
+        .map(|at| Some(model.unit.floor(at?)));
+    Ok(starts
+        .map(|start| start.map(|start| (start, model.unit.add(start, 1))))
+        .collect())
 }

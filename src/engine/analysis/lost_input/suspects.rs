@@ -61,11 +61,12 @@ impl Conditions<'_> {
         let before = old.inputs.losses;
         let now = parent.new.inputs.losses;
         // The sources before and after, if their rows were counted both times.
-        let counted: Option<(&[SourceRead], &[SourceRead])> = match (table.inputs.counted.get(name), &parent.sources) {
-            (Some(before), Some(now)) => Some((before.as_slice(), now.as_slice())),
-            (None, Some(now)) if now.is_empty() => Some((&[], &[])),
-            _ => None,
-        };
+        let counted: Option<(&[SourceRead], &[SourceRead])> =
+            match (table.inputs.counted.get(name), &parent.sources) {
+                (Some(before), Some(now)) => Some((before.as_slice(), now.as_slice())),
+                (None, Some(now)) if now.is_empty() => Some((&[], &[])),
+                _ => None,
+            };
         let mut found = SuspectedLosses::default();
         if before.files_gone != now.files_gone && counted.is_none() {
             found.orphaned = impact.reached.clone();
@@ -78,14 +79,25 @@ impl Conditions<'_> {
         if before.overwritten != now.overwritten && (counted.is_none() || reads_outside()) {
             found.overwritten = impact.shrunk.clone();
         }
-        let Some((before, now)) = counted else { return found };
+        let Some((before, now)) = counted else {
+            return found;
+        };
         if impact.reached.is_empty() {
             return found;
         }
         for source in before {
-            let of_another_day = || now.iter().find(|now| Source::are_like(&now.paths, &source.paths));
-            match now.iter().find(|now| now.paths == source.paths).or_else(of_another_day) {
-                Some(now) => self.suspect_source(table, changed, impact, name, [source, now], &mut found),
+            let of_another_day = || {
+                now.iter()
+                    .find(|now| Source::are_like(&now.paths, &source.paths))
+            };
+            match now
+                .iter()
+                .find(|now| now.paths == source.paths)
+                .or_else(of_another_day)
+            {
+                Some(now) => {
+                    self.suspect_source(table, changed, impact, name, [source, now], &mut found)
+                }
                 None => found.overwritten = found.overwritten.union(&impact.shrunk),
             }
         }
@@ -108,7 +120,9 @@ impl Conditions<'_> {
             behind: &behind,
             parent,
             input: changed.input,
-            relation: self.counter(parent, &now.paths, &table.done).map(|counter| counter.relation()),
+            relation: self
+                .counter(parent, &now.paths, &table.done)
+                .map(|counter| counter.relation()),
             time: self.time_column(changed.input, changed.columns, &table.done),
             impact,
             before,
@@ -117,9 +131,17 @@ impl Conditions<'_> {
         for file in &gone {
             source.suspect_gone_file(file, found);
         }
-        if matches!(source.relation, Some(TimeRelation::Copied | TimeRelation::Dated)) {
-            let fewer = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
-            let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(fewer);
+        if matches!(
+            source.relation,
+            Some(TimeRelation::Copied | TimeRelation::Dated)
+        ) {
+            let fewer = rewritten
+                .iter()
+                .filter_map(|[old, new]| new.fewer_than(old));
+            let lost = gone
+                .iter()
+                .filter_map(|file| file.time.map(IntervalSet::from))
+                .chain(fewer);
             found.times = found.times.union(&union_all(lost));
         }
         found.has_lost_joined_rows |= now.has_dropped_keys(before);
@@ -133,11 +155,22 @@ impl Conditions<'_> {
     }
 
     /// The files that were rewritten, each before and after, and those that have gone.
-    fn rewritten_and_gone(&self, before: &SourceRead, now: &SourceRead) -> (Vec<[FileStamp; 2]>, Vec<FileStamp>) {
+    fn rewritten_and_gone(
+        &self,
+        before: &SourceRead,
+        now: &SourceRead,
+    ) -> (Vec<[FileStamp; 2]>, Vec<FileStamp>) {
         // Where the path holds the date, a day's export takes the place of the last.
         if before.paths != now.paths && before.files.len() == now.files.len() {
-            let pairs = before.files.iter().zip(&now.files).filter(|(old, new)| !old.has_same_content(new));
-            return (pairs.map(|(old, new)| [old.clone(), new.clone()]).collect(), Vec::new());
+            let pairs = before
+                .files
+                .iter()
+                .zip(&now.files)
+                .filter(|(old, new)| !old.has_same_content(new));
+            return (
+                pairs.map(|(old, new)| [old.clone(), new.clone()]).collect(),
+                Vec::new(),
+            );
         }
         if let ([old], [new]) = (&before.files[..], &now.files[..])
             && old.path != new.path
@@ -148,10 +181,13 @@ impl Conditions<'_> {
         }
         let mut listing = SourceListing::compare(self.engine, before, now.files.clone());
         listing.follow_moves(false);
-        let rewritten = listing.files.into_iter().filter_map(|(new, status)| match status {
-            FileStatus::Rewritten(old) => Some([old, new]),
-            _ => None,
-        });
+        let rewritten = listing
+            .files
+            .into_iter()
+            .filter_map(|(new, status)| match status {
+                FileStatus::Rewritten(old) => Some([old, new]),
+                _ => None,
+            });
         (rewritten.collect(), listing.gone)
     }
 }
@@ -167,7 +203,9 @@ impl SourceBehindParent<'_> {
                 found.has_lost_joined_rows = true;
                 // A computed time may be a day later, as in another zone.
                 let slack = i64::from(relation == TimeRelation::Computed);
-                let end = file.time.map_or(Timestamp::MIN, |time| Unit::Day.add(time.end_of_last_day(), slack));
+                let end = file.time.map_or(Timestamp::MIN, |time| {
+                    Unit::Day.add(time.end_of_last_day(), slack)
+                });
                 self.reach_in_parent(&IntervalSet::between(Timestamp::UNIX_EPOCH, end), reached)
             }
             _ => reached.clone(),
@@ -176,8 +214,16 @@ impl SourceBehindParent<'_> {
     }
 
     /// `are_as_many` says that the source's rewritten files together have as many rows as before.
-    fn suspect_rewritten_file(&self, old: &FileStamp, new: &FileStamp, are_as_many: bool, found: &mut SuspectedLosses) {
-        let Impact { reached, shrunk, .. } = self.impact;
+    fn suspect_rewritten_file(
+        &self,
+        old: &FileStamp,
+        new: &FileStamp,
+        are_as_many: bool,
+        found: &mut SuspectedLosses,
+    ) {
+        let Impact {
+            reached, shrunk, ..
+        } = self.impact;
         let (Some(fewer), Some(relation)) = (new.fewer_than(old), self.relation) else {
             found.overwritten = found.overwritten.union(shrunk);
             return;
@@ -186,18 +232,27 @@ impl SourceBehindParent<'_> {
             return;
         }
         let rolled_off = fewer.intersect(&new.up_to_first_day());
-        let has_rolled = old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
+        let has_rolled =
+            old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
         // With as many rows in all, they have moved from one day to another, unless the file has rolled on.
-        let among = if are_as_many && !has_rolled && !new.replaces(old) { shrunk } else { reached };
+        let among = if are_as_many && !has_rolled && !new.replaces(old) {
+            shrunk
+        } else {
+            reached
+        };
         let overwritten = match relation {
             TimeRelation::Copied | TimeRelation::Dated => self.reach_in_source(&fewer, among),
             // It is most often the same day in another zone, or its week or month.
-            TimeRelation::Computed => self.reach_in_parent(&fewer.extend(Unit::Day, 1, 1), among).union(shrunk),
+            TimeRelation::Computed => self
+                .reach_in_parent(&fewer.extend(Unit::Day, 1, 1), among)
+                .union(shrunk),
             TimeRelation::Unrelated => shrunk.clone(),
         };
         found.overwritten = found.overwritten.union(&overwritten);
-        if relation != TimeRelation::Unrelated && self.conditions.snapshot.model.restates_late_data {
-            let left_behind = self.reach_in_source(&times_with_lost_rows(old, new, fewer, true), among);
+        if relation != TimeRelation::Unrelated && self.conditions.snapshot.model.restates_late_data
+        {
+            let left_behind =
+                self.reach_in_source(&times_with_lost_rows(old, new, fewer, true), among);
             found.left_behind = found.left_behind.union(&left_behind);
         }
         if relation == TimeRelation::Unrelated
@@ -216,7 +271,9 @@ impl SourceBehindParent<'_> {
         if self.time.is_some() && !is_left_to_trial {
             // What is joined to a row, such as its payment, is no earlier than the row.
             let earlier = IntervalSet::between(Timestamp::UNIX_EPOCH, rolled_off.end());
-            found.frozen = found.frozen.union(&self.reach_in_parent(&earlier, &self.impact.reached));
+            found.frozen = found
+                .frozen
+                .union(&self.reach_in_parent(&earlier, &self.impact.reached));
         }
     }
 
@@ -227,9 +284,11 @@ impl SourceBehindParent<'_> {
     /// The part of `among` that reads the parent's rows of `times`.
     fn reach_in_parent(&self, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
         match self.time {
-            Some(time) => {
-                union_all(times.iter().map(|span| self.conditions.reach_of_span(self.input, time, span, among)))
-            }
+            Some(time) => union_all(
+                times
+                    .iter()
+                    .map(|span| self.conditions.reach_of_span(self.input, time, span, among)),
+            ),
             None if times.is_empty() => IntervalSet::default(),
             None => among.clone(),
         }
@@ -243,7 +302,10 @@ impl SourceBehindParent<'_> {
         } else {
             self.reach_in_parent(times, among)
         };
-        let further = times.iter().map(|span| self.behind.reach_behind(self.parent, &self.now.paths, span, among));
+        let further = times.iter().map(|span| {
+            self.behind
+                .reach_behind(self.parent, &self.now.paths, span, among)
+        });
         in_parent.union(&union_all(further))
     }
 }

@@ -18,12 +18,19 @@ use crate::functions::safe_expressions::{apart, normalize, with_equal_zeros, wit
 /// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An XOR is likewise
 /// cancelled against another.
 pub fn keep_tests_apart(builder: &mut SessionStateBuilder) -> Result<()> {
-    before_logical(builder, "simplify_expressions", LogicalRule(|node| rewrite_expressions(node, apart)))
+    before_logical(
+        builder,
+        "simplify_expressions",
+        LogicalRule(|node| rewrite_expressions(node, apart)),
+    )
 }
 
 /// An item of IN is taken for a constant if it gives one for no rows, as a CASE does.
 pub fn hide_computed_items(builder: &mut SessionStateBuilder) -> Result<()> {
-    once_after_analysis(builder, LogicalRule(|node| rewrite_expressions(node, with_hidden_items)));
+    once_after_analysis(
+        builder,
+        LogicalRule(|node| rewrite_expressions(node, with_hidden_items)),
+    );
     Ok(())
 }
 
@@ -35,7 +42,10 @@ pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
         LogicalRule(|node| {
             let mut node = rewrite_expressions(node, with_equal_zeros)?;
             if let LogicalPlan::Sort(sort) = &mut node.data {
-                node.transformed |= normalize(sort.expr.iter_mut().map(|key| &mut key.expr), sort.input.schema());
+                node.transformed |= normalize(
+                    sort.expr.iter_mut().map(|key| &mut key.expr),
+                    sort.input.schema(),
+                );
             }
             Ok(node)
         }),
@@ -45,7 +55,10 @@ pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
         let mut changed = false;
         if let LogicalPlan::Join(join) = &mut node {
             changed |= normalize(join.on.iter_mut().map(|(left, _)| left), join.left.schema());
-            changed |= normalize(join.on.iter_mut().map(|(_, right)| right), join.right.schema());
+            changed |= normalize(
+                join.on.iter_mut().map(|(_, right)| right),
+                join.right.schema(),
+            );
         }
         Ok(Transformed::new_transformed(node, changed))
     })));
@@ -65,12 +78,16 @@ pub fn drop_needless_order(builder: &mut SessionStateBuilder) -> Result<()> {
 }
 
 fn without_needless_order(mut expr: Expr, _: &DFSchema) -> Rewritten<Expr> {
-    let Expr::AggregateFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let Expr::AggregateFunction(call) = &mut expr else {
+        return Ok(Transformed::no(expr));
+    };
     let takes_order = call.func.order_sensitivity() != AggregateOrderSensitivity::Insensitive
         && !crate::binder::is_order_free(call.func.name());
     let count = call.params.order_by.len();
     let mut seen = HashSet::new();
-    call.params.order_by.retain(|key| takes_order && seen.insert(key.expr.clone()));
+    call.params
+        .order_by
+        .retain(|key| takes_order && seen.insert(key.expr.clone()));
     let changed = call.params.order_by.len() < count;
     Ok(Transformed::new_transformed(expr, changed))
 }

@@ -45,7 +45,9 @@ impl OptimizerRule for ExceptOverTotals {
             below = &filter.input;
         }
         match below {
-            LogicalPlan::Aggregate(node) if matches!(node.group_expr[..], [] | [Expr::GroupingSet(_)]) => {
+            LogicalPlan::Aggregate(node)
+                if matches!(node.group_expr[..], [] | [Expr::GroupingSet(_)]) =>
+            {
                 Ok(Transformed::no(plan))
             }
             _ => self.0.rewrite(plan, config),
@@ -56,7 +58,14 @@ impl OptimizerRule for ExceptOverTotals {
 /// A physical filter finds its columns below by their names, and takes the first of two that have the same.
 pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()> {
     for name in ["FilterPushdown", "FilterPushdown(Post)"] {
-        around_each_physical(builder, name, [|plan| plan.transform_up(bar_repeated_names), remove_barriers])?;
+        around_each_physical(
+            builder,
+            name,
+            [
+                |plan| plan.transform_up(bar_repeated_names),
+                remove_barriers,
+            ],
+        )?;
     }
     Ok(())
 }
@@ -65,11 +74,17 @@ pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()>
 pub fn keep_projections_above(builder: &mut SessionStateBuilder) -> Result<()> {
     let bar_filters = |plan: PhysicalPlan| {
         plan.transform_up(|node| match node.downcast_ref::<FilterExec>() {
-            Some(filter) if filter.projection().is_some() => Ok(Transformed::yes(Opaque::barrier(node))),
+            Some(filter) if filter.projection().is_some() => {
+                Ok(Transformed::yes(Opaque::barrier(node)))
+            }
             _ => Ok(Transformed::no(node)),
         })
     };
-    around_each_physical(builder, "ProjectionPushdown", [bar_filters, remove_barriers])
+    around_each_physical(
+        builder,
+        "ProjectionPushdown",
+        [bar_filters, remove_barriers],
+    )
 }
 
 /// A sort-merge join passes over a filter that reads no column, such as NULL.
@@ -77,7 +92,9 @@ pub fn give_join_filters_a_column(builder: &mut SessionStateBuilder) -> Result<(
     logical(builder).push(Arc::new(LogicalRule(|mut node| {
         if let LogicalPlan::Join(join) = &mut node
             && let Some((key, _)) = join.on.first()
-            && let Some(filter) = join.filter.take_if(|filter| !filter.any_column_refs() && *filter != lit(true))
+            && let Some(filter) = join
+                .filter
+                .take_if(|filter| !filter.any_column_refs() && *filter != lit(true))
         {
             let with_column = Kernel::FirstOf.apply(vec![filter, key.clone()], DataType::Boolean);
             join.filter = Some(with_column);
@@ -94,16 +111,26 @@ pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()>
     around_each_physical(
         builder,
         "FilterPushdown(Post)",
-        [|plan| plan.transform_up(bar_join_without_bounds), remove_barriers],
+        [
+            |plan| plan.transform_up(bar_join_without_bounds),
+            remove_barriers,
+        ],
     )
 }
 
 fn bar_join_without_bounds(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     let has_such_keys = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
-        let mut types = join.on().iter().filter_map(|(key, _)| key.data_type(&join.left().schema()).ok());
+        let mut types = join
+            .on()
+            .iter()
+            .filter_map(|(key, _)| key.data_type(&join.left().schema()).ok());
         types.any(|ty| ty.is_nested() || ty.is_floating())
     });
-    if has_such_keys { bar_sides(node) } else { Ok(Transformed::no(node)) }
+    if has_such_keys {
+        bar_sides(node)
+    } else {
+        Ok(Transformed::no(node))
+    }
 }
 
 fn bar_sides(join: PhysicalPlan) -> Rewritten<PhysicalPlan> {
@@ -113,17 +140,26 @@ fn bar_sides(join: PhysicalPlan) -> Rewritten<PhysicalPlan> {
 /// A join that filters its probe side waits until each of its partitions is read. A partitioned join above it never reads
 /// one for which its own build side is empty, so both would wait for good.
 pub fn keep_joins_from_waiting(builder: &mut SessionStateBuilder) -> Result<()> {
-    around_each_physical(builder, "FilterPushdown(Post)", [|plan| plan.transform_up(bar_joins_below), remove_barriers])
+    around_each_physical(
+        builder,
+        "FilterPushdown(Post)",
+        [|plan| plan.transform_up(bar_joins_below), remove_barriers],
+    )
 }
 
 fn bar_joins_below(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
-    let mode = |node: &PhysicalPlan| node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
+    let mode = |node: &PhysicalPlan| {
+        node.downcast_ref::<HashJoinExec>()
+            .map(|join| *join.partition_mode())
+    };
     if mode(&node) != Some(PartitionMode::Partitioned) {
         return Ok(Transformed::no(node));
     }
     let bar = |below: PhysicalPlan| match mode(&below) {
         // It reads all the partitions of its input.
-        _ if below.is::<RepartitionExec>() => Ok(Transformed::new(below, false, TreeNodeRecursion::Jump)),
+        _ if below.is::<RepartitionExec>() => {
+            Ok(Transformed::new(below, false, TreeNodeRecursion::Jump))
+        }
         Some(PartitionMode::CollectLeft) => bar_sides(below),
         _ => Ok(Transformed::no(below)),
     };
@@ -141,5 +177,7 @@ fn bar_repeated_names(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
 }
 
 fn remove_barriers(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
-    plan.transform_up(|node| Ok(Opaque::behind_barrier(&node).map_or(Transformed::no(node), Transformed::yes)))
+    plan.transform_up(|node| {
+        Ok(Opaque::behind_barrier(&node).map_or(Transformed::no(node), Transformed::yes))
+    })
 }

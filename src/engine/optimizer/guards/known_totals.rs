@@ -23,12 +23,22 @@ pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
 struct UnlessFiltered(Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
 impl PhysicalOptimizerRule for UnlessFiltered {
-    fn optimize(&self, plan: PhysicalPlan, options: &ConfigOptions) -> datafusion::common::Result<PhysicalPlan> {
+    fn optimize(
+        &self,
+        plan: PhysicalPlan,
+        options: &ConfigOptions,
+    ) -> datafusion::common::Result<PhysicalPlan> {
         let is_filtered_total = |node: &PhysicalPlan| {
-            let total = node.downcast_ref::<AggregateExec>().filter(|node| node.group_expr().is_empty());
+            let total = node
+                .downcast_ref::<AggregateExec>()
+                .filter(|node| node.group_expr().is_empty());
             Ok(total.is_some_and(|total| total.filter_expr().iter().any(Option::is_some)))
         };
-        if plan.exists(is_filtered_total)? { Ok(plan) } else { self.0.optimize(plan, options) }
+        if plan.exists(is_filtered_total)? {
+            Ok(plan)
+        } else {
+            self.0.optimize(plan, options)
+        }
     }
 
     fn name(&self) -> &str {

@@ -24,9 +24,17 @@ pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
 fn keys_to_conditions(node: LogicalPlan) -> Rewritten<LogicalPlan> {
     match node {
         LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => {
-            let keys = join.on.into_iter().map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right));
+            let keys = join
+                .on
+                .into_iter()
+                .map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right));
             let filter = conjunction(keys.chain(join.filter));
-            let join = Join { on: Vec::new(), filter, null_equality: NullEquality::NullEqualsNothing, ..join };
+            let join = Join {
+                on: Vec::new(),
+                filter,
+                null_equality: NullEquality::NullEqualsNothing,
+                ..join
+            };
             Ok(Transformed::yes(LogicalPlan::Join(join)))
         }
         other => Ok(Transformed::no(other)),

@@ -9,7 +9,9 @@ use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, Task
 use datafusion::logical_expr::SetMonotonicity;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
-use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
+use datafusion::physical_expr::{
+    Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr,
+};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
@@ -20,14 +22,23 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
 
 use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, after_physical, first_physical};
 
-pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&PhysicalPlan) -> bool) -> crate::error::Result<()> {
+pub fn hide(
+    builder: &mut SessionStateBuilder,
+    misleads: fn(&PhysicalPlan) -> bool,
+) -> crate::error::Result<()> {
     first_physical(builder, move |plan| {
         plan.transform_up(|node| {
-            Ok(if misleads(&node) { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
+            Ok(if misleads(&node) {
+                Transformed::yes(Opaque::around(node))
+            } else {
+                Transformed::no(node)
+            })
         })
     });
     Ok(())
@@ -44,7 +55,11 @@ fn hide_limits(node: PhysicalPlan, is_sorted_later: bool) -> Rewritten<PhysicalP
     let is_limit = node.is::<GlobalLimitExec>();
     let sorts = node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some);
     let node = node.map_children(|input| hide_limits(input, sorts || is_sorted_later))?;
-    Ok(if is_limit && is_sorted_later { Transformed::yes(Opaque::around(node.data)) } else { node })
+    Ok(if is_limit && is_sorted_later {
+        Transformed::yes(Opaque::around(node.data))
+    } else {
+        node
+    })
 }
 
 /// A sort whose keys are dropped before an OFFSET is taken to be of no use.
@@ -59,7 +74,10 @@ pub fn pin_sorts_under_offsets(builder: &mut SessionStateBuilder) -> crate::erro
 }
 
 fn pin_sort(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
-    match node.downcast_ref::<SortExec>().map(|sort| sort.expr().clone()) {
+    match node
+        .downcast_ref::<SortExec>()
+        .map(|sort| sort.expr().clone())
+    {
         Some(order) => Ok(Transformed::yes(Opaque::wrap(node, OpaqueRole::Pin(order)))),
         None if node.is::<ProjectionExec>() => node.map_children(pin_sort),
         None => Ok(Transformed::no(node)),
@@ -72,7 +90,10 @@ pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::
     after_physical(builder, "SanityCheckPlan", |plan| {
         plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
             Some(join) => {
-                let sides = vec![Opaque::wrap(join.left().clone(), OpaqueRole::Once), join.right().clone()];
+                let sides = vec![
+                    Opaque::wrap(join.left().clone(), OpaqueRole::Once),
+                    join.right().clone(),
+                ];
                 replace_children_if_necessary(node, sides).map(Transformed::yes)
             }
             None => Ok(Transformed::no(node)),
@@ -86,11 +107,23 @@ pub fn adds_nulls_to_known_values(node: &PhysicalPlan) -> bool {
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         return !aggregate.group_expr().null_expr().is_empty() && knows_values(aggregate.input());
     }
-    let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
-        .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
-        .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
-    let optional = [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
-    node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side))
+    let kind = (node
+        .downcast_ref::<HashJoinExec>()
+        .map(|join| *join.join_type()))
+    .or_else(|| {
+        node.downcast_ref::<NestedLoopJoinExec>()
+            .map(|join| *join.join_type())
+    })
+    .or_else(|| {
+        node.downcast_ref::<SortMergeJoinExec>()
+            .map(SortMergeJoinExec::join_type)
+    });
+    let optional = [JoinType::Right, JoinType::Left]
+        .map(|side| kind == Some(side) || kind == Some(JoinType::Full));
+    node.children()
+        .into_iter()
+        .zip(optional)
+        .any(|(side, optional)| optional && knows_values(side))
 }
 
 /// A sort that is pushed into the inputs of such a union is shortened there, each in its own way.
@@ -107,40 +140,68 @@ pub fn is_union_of_known_values(node: &PhysicalPlan) -> bool {
 /// reading the wrong columns.
 pub fn is_join_of_sorted_rows(node: &PhysicalPlan) -> bool {
     let sorts = |node: &PhysicalPlan| {
-        node.output_ordering().is_some() || node.required_input_ordering().iter().any(Option::is_some)
+        node.output_ordering().is_some()
+            || node.required_input_ordering().iter().any(Option::is_some)
     };
     let may_be_sorted = |side: &&PhysicalPlan| side.exists(|node| Ok(sorts(node))).unwrap_or(true);
-    let is_inner = node.downcast_ref::<HashJoinExec>().is_some_and(|join| *join.join_type() == JoinType::Inner);
+    let is_inner = node
+        .downcast_ref::<HashJoinExec>()
+        .is_some_and(|join| *join.join_type() == JoinType::Inner);
     node.is::<SortMergeJoinExec>() || is_inner && node.children().iter().rev().all(may_be_sorted)
 }
 
 /// A running MIN, MAX or COUNT is taken to be sorted, with its NULLs at the wrong end and whatever its frame.
 pub fn is_running_extreme(node: &PhysicalPlan) -> bool {
-    let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
-    let calls = bounded.or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
+    let bounded = node
+        .downcast_ref::<BoundedWindowAggExec>()
+        .map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or_else(|| {
+        node.downcast_ref::<WindowAggExec>()
+            .map(WindowAggExec::window_expr)
+    });
     calls.unwrap_or_default().iter().any(|call| {
         let frame = call.get_window_frame();
         let call = call.as_any();
-        let growing = call.downcast_ref::<PlainAggregateWindowExpr>().map(PlainAggregateWindowExpr::get_aggregate_expr);
-        let sliding =
-            call.downcast_ref::<SlidingAggregateWindowExpr>().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+        let growing = call
+            .downcast_ref::<PlainAggregateWindowExpr>()
+            .map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let sliding = call
+            .downcast_ref::<SlidingAggregateWindowExpr>()
+            .map(SlidingAggregateWindowExpr::get_aggregate_expr);
         let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
-        !is_whole && growing.or(sliding).is_some_and(|call| call.set_monotonicity() != SetMonotonicity::NotMonotonic)
+        !is_whole
+            && growing
+                .or(sliding)
+                .is_some_and(|call| call.set_monotonicity() != SetMonotonicity::NotMonotonic)
     })
 }
 
 /// Two columns with the same expression are taken to be equal, even `random()`.
 pub fn repeats_volatile_call(node: &PhysicalPlan) -> bool {
-    let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
-    let drawn: Vec<_> = projection.expr().iter().map(|column| &column.expr).filter(|expr| is_volatile(expr)).collect();
-    drawn.iter().enumerate().any(|(position, expr)| drawn[..position].contains(expr))
+    let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
+        return false;
+    };
+    let drawn: Vec<_> = projection
+        .expr()
+        .iter()
+        .map(|column| &column.expr)
+        .filter(|expr| is_volatile(expr))
+        .collect();
+    drawn
+        .iter()
+        .enumerate()
+        .any(|(position, expr)| drawn[..position].contains(expr))
 }
 
 /// Whether something is known of the plan's values that rows of NULLs could make untrue.
 fn knows_values(plan: &PhysicalPlan) -> bool {
     let is_column = |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<Column>().is_some();
     let known = &plan.properties().eq_properties;
-    !known.constants().is_empty() || known.eq_group().iter().any(|equal| !equal.iter().all(is_column))
+    !known.constants().is_empty()
+        || known
+            .eq_group()
+            .iter()
+            .any(|equal| !equal.iter().all(is_column))
 }
 
 /// Passes on its input's rows. No filter, sort, limit or projection is pushed through it.
@@ -168,10 +229,19 @@ impl Opaque {
     fn wrap(input: PhysicalPlan, role: OpaqueRole) -> PhysicalPlan {
         let mut properties = input.properties().clone();
         if role == OpaqueRole::Hide {
-            properties =
-                Arc::new(properties.as_ref().clone().with_eq_properties(EquivalenceProperties::new(input.schema())));
+            properties = Arc::new(
+                properties
+                    .as_ref()
+                    .clone()
+                    .with_eq_properties(EquivalenceProperties::new(input.schema())),
+            );
         }
-        Arc::new(Self { input, role, properties, has_run: AtomicBool::new(false) })
+        Arc::new(Self {
+            input,
+            role,
+            properties,
+            has_run: AtomicBool::new(false),
+        })
     }
 
     pub fn around(input: PhysicalPlan) -> PhysicalPlan {
@@ -183,7 +253,9 @@ impl Opaque {
     }
 
     pub fn behind_barrier(node: &PhysicalPlan) -> Option<PhysicalPlan> {
-        node.downcast_ref::<Self>().filter(|node| node.role == OpaqueRole::Barrier).map(|node| node.input.clone())
+        node.downcast_ref::<Self>()
+            .filter(|node| node.role == OpaqueRole::Barrier)
+            .map(|node| node.input.clone())
     }
 }
 
@@ -207,12 +279,20 @@ impl ExecutionPlan for Opaque {
     }
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        vec![if let OpaqueRole::Pin(order) = &self.role { Some(order.clone().into()) } else { None }]
+        vec![if let OpaqueRole::Pin(order) = &self.role {
+            Some(order.clone().into())
+        } else {
+            None
+        }]
     }
 
     fn required_input_distribution(&self) -> Vec<Distribution> {
         let is_pin = matches!(self.role, OpaqueRole::Pin(_));
-        vec![if is_pin { Distribution::SinglePartition } else { Distribution::UnspecifiedDistribution }]
+        vec![if is_pin {
+            Distribution::SinglePartition
+        } else {
+            Distribution::UnspecifiedDistribution
+        }]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -230,9 +310,15 @@ impl ExecutionPlan for Opaque {
         Ok(Self::wrap(children.swap_remove(0), self.role.clone()))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         if self.role == OpaqueRole::Once && self.has_run.swap(true, Ordering::Relaxed) {
-            return resources_err!("the smaller side of a join with no equality must fit in memory");
+            return resources_err!(
+                "the smaller side of a join with no equality must fit in memory"
+            );
         }
         self.input.execute(partition, context)
     }
@@ -241,7 +327,11 @@ impl ExecutionPlan for Opaque {
         vec![ChildStats::At(partition)]
     }
 
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         Ok(inputs[0].clone())
     }
 }

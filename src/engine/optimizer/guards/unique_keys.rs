@@ -12,8 +12,12 @@ use crate::engine::optimizer::rules::{LogicalRule, Rewritten, before_logical};
 use crate::error::Result;
 
 /// The rules that act on what DataFusion believes to be unique.
-const TRUSTING_RULES: [&str; 4] =
-    ["replace_distinct_aggregate", "eliminate_join", "eliminate_duplicated_expr", "optimize_projections"];
+const TRUSTING_RULES: [&str; 4] = [
+    "replace_distinct_aggregate",
+    "eliminate_join",
+    "eliminate_duplicated_expr",
+    "optimize_projections",
+];
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
     for name in TRUSTING_RULES {
@@ -38,6 +42,11 @@ fn forget_unique_keys(mut node: LogicalPlan) -> Rewritten<LogicalPlan> {
     if schema.functional_dependencies().is_empty() {
         return Ok(Transformed::no(node));
     }
-    *schema = Arc::new(schema.as_ref().clone().with_functional_dependencies(FunctionalDependencies::empty())?);
+    *schema = Arc::new(
+        schema
+            .as_ref()
+            .clone()
+            .with_functional_dependencies(FunctionalDependencies::empty())?,
+    );
     Ok(Transformed::yes(node))
 }

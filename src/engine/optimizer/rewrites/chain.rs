@@ -8,8 +8,12 @@ use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Partitioning, PhysicalExpr};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
-use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion::physical_plan::stream::{
+    RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
+};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::optimizer::rules::PhysicalPlan;
@@ -29,7 +33,12 @@ impl Chain {
         known.clear_orderings();
         known.clear_per_partition_constants();
         let one = Partitioning::UnknownPartitioning(1);
-        let properties = Arc::new(PlanProperties::new(known, one, input.pipeline_behavior(), input.boundedness()));
+        let properties = Arc::new(PlanProperties::new(
+            known,
+            one,
+            input.pipeline_behavior(),
+            input.boundedness(),
+        ));
         Arc::new(Self { input, properties })
     }
 }
@@ -97,7 +106,11 @@ impl ExecutionPlan for Chain {
         vec![ChildStats::At(None)]
     }
 
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         Ok(inputs[0].clone())
     }
 }

@@ -19,11 +19,14 @@ pub fn add(plan: LogicalPlan) -> Result<LogicalPlan> {
 #[recursive::recursive]
 fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
     let mut below = Vec::new();
-    let plan = plan.map_subqueries(|subquery| add(subquery).map(Transformed::yes))?.data.map_children(|input| {
-        let (input, terms) = fenced(input)?;
-        below.push(terms);
-        Ok(Transformed::yes(input))
-    })?;
+    let plan = plan
+        .map_subqueries(|subquery| add(subquery).map(Transformed::yes))?
+        .data
+        .map_children(|input| {
+            let (input, terms) = fenced(input)?;
+            below.push(terms);
+            Ok(Transformed::yes(input))
+        })?;
     let mut plan = plan.data;
     let width = plan.schema().fields().len();
     let terms = match &mut plan {
@@ -34,7 +37,9 @@ fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
                 let mut written = 0;
                 let mut filled_in = 0;
                 expr.apply(|part| {
-                    let position = part.try_as_col().and_then(|column| schema.maybe_index_of_column(column));
+                    let position = part
+                        .try_as_col()
+                        .and_then(|column| schema.maybe_index_of_column(column));
                     written += usize::from(!matches!(part, Expr::Alias(_)));
                     filled_in += position.map_or(0, |position| below[0][position] - 1);
                     Ok(TreeNodeRecursion::Continue)
@@ -49,18 +54,25 @@ fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
             }
             terms
         }
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-            (0..width).map(|position| below.iter().map(|terms| terms[position]).max().unwrap_or(1)).collect()
-        }
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => (0..width)
+            .map(|position| below.iter().map(|terms| terms[position]).max().unwrap_or(1))
+            .collect(),
         other => {
             let inputs = other.inputs();
             let passed_on = |column| {
                 let mut sides = inputs.iter().zip(&below);
                 sides
-                    .find_map(|(input, terms)| Some(terms[input.schema().maybe_index_of_column(&column)?]))
+                    .find_map(|(input, terms)| {
+                        Some(terms[input.schema().maybe_index_of_column(&column)?])
+                    })
                     .unwrap_or(1)
             };
-            other.schema().columns().into_iter().map(passed_on).collect()
+            other
+                .schema()
+                .columns()
+                .into_iter()
+                .map(passed_on)
+                .collect()
         }
     };
     Ok((plan, terms))

@@ -27,16 +27,22 @@ use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten};
 /// For a plan that is to have one partition, before it is optimized.
 pub fn chain_unions(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     plan.transform_up(|node| {
-        Ok(if node.is::<UnionExec>() { Transformed::yes(Chain::around(node)) } else { Transformed::no(node) })
+        Ok(if node.is::<UnionExec>() {
+            Transformed::yes(Chain::around(node))
+        } else {
+            Transformed::no(node)
+        })
     })
 }
 
 /// For an optimized plan of several partitions: puts in order its result, and the input of each window and limit.
 pub fn restore(plan: PhysicalPlan) -> Result<PhysicalPlan> {
-    let reordered = |node: PhysicalPlan| Ok(in_order(&node)?.map_or(Transformed::no(node), Transformed::yes));
+    let reordered =
+        |node: PhysicalPlan| Ok(in_order(&node)?.map_or(Transformed::no(node), Transformed::yes));
     let plan = plan.transform_up(|node| {
-        let reads_order =
-            node.is::<BoundedWindowAggExec>() || node.is::<WindowAggExec>() || node.is::<GlobalLimitExec>();
+        let reads_order = node.is::<BoundedWindowAggExec>()
+            || node.is::<WindowAggExec>()
+            || node.is::<GlobalLimitExec>();
         if reads_order && has_one_partition(&node) {
             node.map_children(reordered)
         } else if node.is::<CoalescePartitionsExec>() && node.fetch().is_some() {
@@ -65,25 +71,37 @@ fn has_one_partition(plan: &PhysicalPlan) -> bool {
 fn in_order(node: &PhysicalPlan) -> Result<Option<PhysicalPlan>> {
     if node.is::<UnionExec>() {
         let branch = |branch: &PhysicalPlan| {
-            Ok(in_order(branch)?.unwrap_or_else(|| Arc::new(CoalescePartitionsExec::new(branch.clone()))))
+            Ok(in_order(branch)?
+                .unwrap_or_else(|| Arc::new(CoalescePartitionsExec::new(branch.clone()))))
         };
-        let branches = node.children().into_iter().map(branch).collect::<Result<_>>()?;
+        let branches = node
+            .children()
+            .into_iter()
+            .map(branch)
+            .collect::<Result<_>>()?;
         return replace_children_if_necessary(node.clone(), branches).map(Some);
     }
     let ordered = match node.children()[..] {
         // Otherwise a partition that is done takes over the files of another.
-        [] => Some(node.with_preserve_order(true).unwrap_or_else(|| node.clone())),
+        [] => Some(
+            node.with_preserve_order(true)
+                .unwrap_or_else(|| node.clone()),
+        ),
         [input] if is_round_robin(node) => in_order(input)?,
         [input] if node.is::<CoalescePartitionsExec>() => in_order(input)?.map(|input| {
-            let chained = if has_one_partition(&input) { input } else { Chain::around(input) };
+            let chained = if has_one_partition(&input) {
+                input
+            } else {
+                Chain::around(input)
+            };
             match node.fetch() {
                 Some(rows) => Arc::new(GlobalLimitExec::new(chained, 0, Some(rows))),
                 None => chained,
             }
         }),
-        [input] if is_row_by_row(node) => {
-            in_order(input)?.map(|input| replace_children_if_necessary(node.clone(), vec![input])).transpose()?
-        }
+        [input] if is_row_by_row(node) => in_order(input)?
+            .map(|input| replace_children_if_necessary(node.clone(), vec![input]))
+            .transpose()?,
         _ => None,
     };
     Ok(ordered.or_else(|| has_one_partition(node).then(|| node.clone())))

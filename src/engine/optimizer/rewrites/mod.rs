@@ -17,19 +17,20 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
+pub use input_order::as_one;
+pub use wide_rows::FittingRows;
 
 use super::rules;
 use crate::error::Result;
 use crate::functions::{QueryDeadline, with_yield_points};
 
-pub use input_order::as_one;
-pub use wide_rows::FittingRows;
-
 pub fn install(builder: &mut SessionStateBuilder) {
     rules::first_physical(builder, short_circuits::in_filters);
-    rules::first_physical_with_options(builder, |plan, options| match options.execution.target_partitions {
-        1 => input_order::chain_unions(plan),
-        _ => Ok(Transformed::no(plan)),
+    rules::first_physical_with_options(builder, |plan, options| {
+        match options.execution.target_partitions {
+            1 => input_order::chain_unions(plan),
+            _ => Ok(Transformed::no(plan)),
+        }
     });
 }
 
@@ -54,7 +55,11 @@ pub async fn physical_plan(
     lower(&plan, state, halt, fitting).await
 }
 
-fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&QueryDeadline>) -> Result<LogicalPlan> {
+fn optimize(
+    plan: LogicalPlan,
+    state: &SessionState,
+    halt: Option<&QueryDeadline>,
+) -> Result<LogicalPlan> {
     let plan = short_circuits::before_optimizing(constants::keep_single(plan)?)?;
     let mut plan = constants::keep_out_of_columns(state.optimize(&fences::add(plan)?)?, state)?;
     if state.config().target_partitions() == 1 {
@@ -74,10 +79,17 @@ async fn lower(
     halt: Option<&QueryDeadline>,
     fitting: &FittingRows,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let mut plan = state.query_planner().create_physical_plan(plan, state).await?;
+    let mut plan = state
+        .query_planner()
+        .create_physical_plan(plan, state)
+        .await?;
     if state.config().target_partitions() > 1 {
         plan = input_order::restore(plan)?;
     }
     let plan = wide_rows::check_repeats(plan, fitting)?;
-    if halt.is_some() { with_yield_points(plan) } else { Ok(plan) }
+    if halt.is_some() {
+        with_yield_points(plan)
+    } else {
+        Ok(plan)
+    }
 }

@@ -35,7 +35,10 @@ type PlanAddress = *const LogicalPlan;
 pub fn extract(plan: &LogicalPlan) -> Result<(LogicalPlan, Vec<Arc<SharedTable>>)> {
     let mut finder = SharedPartFinder::default();
     finder.count(plan, 1)?;
-    if finder.sealed.is_empty() && finder.apart.is_empty() && finder.reads.values().all(|reads| *reads == 1) {
+    if finder.sealed.is_empty()
+        && finder.apart.is_empty()
+        && finder.reads.values().all(|reads| *reads == 1)
+    {
         return Ok((plan.clone(), Vec::new()));
     }
     Ok((finder.replace(plan)?, finder.tables))
@@ -91,9 +94,18 @@ fn subqueries(plan: &LogicalPlan) -> Result<Vec<Arc<LogicalPlan>>> {
 
 /// The columns of `plan` under the names that those of `shown` have.
 fn named_as(plan: LogicalPlan, shown: &LogicalPlan) -> Result<LogicalPlan> {
-    let named = plan.schema().columns().into_iter().zip(shown.schema().columns());
-    let named = named.map(|(column, shown)| Expr::Column(column).alias_qualified(shown.relation, shown.name)).collect();
-    Ok(LogicalPlan::Projection(Projection::try_new(named, Arc::new(plan))?))
+    let named = plan
+        .schema()
+        .columns()
+        .into_iter()
+        .zip(shown.schema().columns());
+    let named = named
+        .map(|(column, shown)| Expr::Column(column).alias_qualified(shown.relation, shown.name))
+        .collect();
+    Ok(LogicalPlan::Projection(Projection::try_new(
+        named,
+        Arc::new(plan),
+    )?))
 }
 
 impl SharedPartFinder {
@@ -103,14 +115,29 @@ impl SharedPartFinder {
         if let Some(known) = self.properties.get(&(plan as PlanAddress)) {
             return Ok(known.clone());
         }
-        let computes = matches!(plan, Aggregate(_) | Window(_) | Join(_) | Limit(_) | Distinct(_) | RecursiveQuery(_));
-        let mut properties = PartProperties { computes, ..PartProperties::default() };
+        let computes = matches!(
+            plan,
+            Aggregate(_) | Window(_) | Join(_) | Limit(_) | Distinct(_) | RecursiveQuery(_)
+        );
+        let mut properties = PartProperties {
+            computes,
+            ..PartProperties::default()
+        };
         for subquery in subqueries(plan)? {
             let inner = self.properties(&subquery)?;
-            let is_defined_here = |column: &Column| plan.inputs().iter().any(|input| input.schema().has_column(column));
+            let is_defined_here = |column: &Column| {
+                plan.inputs()
+                    .iter()
+                    .any(|input| input.schema().has_column(column))
+            };
             properties.computes = true;
             properties.nesting = properties.nesting.max(inner.nesting + 1);
-            properties.outer_columns.extend(inner.outer_columns.into_iter().filter(|column| !is_defined_here(column)));
+            properties.outer_columns.extend(
+                inner
+                    .outer_columns
+                    .into_iter()
+                    .filter(|column| !is_defined_here(column)),
+            );
             properties.work_tables.extend(inner.work_tables);
         }
         for input in plan.inputs() {
@@ -133,12 +160,18 @@ impl SharedPartFinder {
             RecursiveQuery(recursion) => _ = properties.work_tables.remove(&recursion.name),
             TableScan(scan) => {
                 let provider = source_as_provider(&scan.source).ok();
-                let work = provider.as_ref().and_then(|provider| provider.downcast_ref::<CteWorkTable>());
-                properties.work_tables.extend(work.map(|table| table.name().to_owned()));
+                let work = provider
+                    .as_ref()
+                    .and_then(|provider| provider.downcast_ref::<CteWorkTable>());
+                properties
+                    .work_tables
+                    .extend(work.map(|table| table.name().to_owned()));
             }
             _ => {}
         }
-        if properties.nesting > MOST_NESTING && properties.outer_columns.is_empty() && properties.work_tables.is_empty()
+        if properties.nesting > MOST_NESTING
+            && properties.outer_columns.is_empty()
+            && properties.work_tables.is_empty()
         {
             self.apart.insert(plan);
             properties.nesting = 0;
@@ -157,7 +190,10 @@ impl SharedPartFinder {
         }
         let properties = self.properties(plan)?;
         let is_worth_sharing = properties.computes || self.sealed.contains(&(plan as PlanAddress));
-        if is_worth_sharing && properties.outer_columns.is_empty() && properties.work_tables.is_empty() {
+        if is_worth_sharing
+            && properties.outer_columns.is_empty()
+            && properties.work_tables.is_empty()
+        {
             let reads = self.reads.entry(plan).or_default();
             *reads += times;
             if *reads > times {
@@ -192,17 +228,23 @@ impl SharedPartFinder {
         let replaced = replaced.data.map_subqueries(|node| match node {
             LogicalPlan::Subquery(subquery) => {
                 let inner = Arc::new(self.replace(&subquery.subquery)?);
-                Ok(Transformed::yes(LogicalPlan::Subquery(subquery.with_plan(inner))))
+                Ok(Transformed::yes(LogicalPlan::Subquery(
+                    subquery.with_plan(inner),
+                )))
             }
             other => Ok(Transformed::no(other)),
         })?;
-        let is_read_once = self.reads.get(&(plan as PlanAddress)).is_none_or(|reads| *reads == 1);
+        let is_read_once = self
+            .reads
+            .get(&(plan as PlanAddress))
+            .is_none_or(|reads| *reads == 1);
         if is_read_once && !self.apart.contains(&(plan as PlanAddress)) {
             return Ok(replaced.data);
         }
         let table = Arc::new(SharedTable::new(replaced.data)?);
         let name = TableReference::bare(format!("shared {}", self.tables.len()));
-        let scan = LogicalPlanBuilder::scan(name, provider_as_source(table.clone()), None)?.build()?;
+        let scan =
+            LogicalPlanBuilder::scan(name, provider_as_source(table.clone()), None)?.build()?;
         let scan = named_as(scan, plan)?;
         self.tables.push(table);
         self.scans.insert(plan, scan.clone());
@@ -229,18 +271,35 @@ struct WantedByReaders {
 impl SharedTable {
     fn new(plan: LogicalPlan) -> Result<Self> {
         let numbered = plan.schema().columns().into_iter().enumerate();
-        let numbered =
-            numbered.map(|(position, column)| Expr::Column(column).alias(format!("shared column {position}")));
-        let plan = LogicalPlan::Projection(Projection::try_new(numbered.collect(), Arc::new(plan))?);
-        let fields = plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let numbered = numbered.map(|(position, column)| {
+            Expr::Column(column).alias(format!("shared column {position}"))
+        });
+        let plan =
+            LogicalPlan::Projection(Projection::try_new(numbered.collect(), Arc::new(plan))?);
+        let fields = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone().with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Ok(Self { plan, schema, wanted: Mutex::default(), rows: OnceLock::new() })
+        Ok(Self {
+            plan,
+            schema,
+            wanted: Mutex::default(),
+            rows: OnceLock::new(),
+        })
     }
 
     fn note_reader(&self, scan: &TableScan) {
         let mut wanted = self.wanted.lock();
-        wanted.columns.extend(scan.projection.clone().unwrap_or_else(|| (0..self.schema.fields().len()).collect()));
-        wanted.filters.push(conjunction(scan.filters.iter().cloned().map(unnormalize_col)));
+        wanted.columns.extend(
+            scan.projection
+                .clone()
+                .unwrap_or_else(|| (0..self.schema.fields().len()).collect()),
+        );
+        wanted.filters.push(conjunction(
+            scan.filters.iter().cloned().map(unnormalize_col),
+        ));
     }
 
     /// The columns and rows that some reader wants; `None` if the optimizer has left no reader.
@@ -250,12 +309,23 @@ impl SharedTable {
             return Ok(None);
         }
         let mut plan = LogicalPlanBuilder::from(self.plan.clone());
-        let any = wanted.filters.iter().cloned().collect::<Option<Vec<_>>>().and_then(disjunction);
+        let any = wanted
+            .filters
+            .iter()
+            .cloned()
+            .collect::<Option<Vec<_>>>()
+            .and_then(disjunction);
         if let Some(any) = any.filter(|any| !has_more_terms(any, MOST_FILTER_TERMS)) {
             plan = plan.filter(any)?;
         }
-        let columns = wanted.columns.iter().map(|index| Expr::from(self.plan.schema().qualified_field(*index)));
-        Ok(Some(LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::new(plan.build()?))?)))
+        let columns = wanted
+            .columns
+            .iter()
+            .map(|index| Expr::from(self.plan.schema().qualified_field(*index)));
+        Ok(Some(LogicalPlan::Projection(Projection::try_new(
+            columns.collect(),
+            Arc::new(plan.build()?),
+        )?)))
     }
 
     /// `plan` runs what `narrowed` gave.
@@ -274,10 +344,16 @@ impl TableProvider for SharedTable {
         TableType::Temporary
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
         // A function may fail on rows that only another reader wants.
         let is_unsafe = |part: &Expr| {
-            Ok(matches!(part, Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)))
+            Ok(matches!(
+                part,
+                Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)
+            ))
         };
         let mut support = Vec::new();
         for filter in filters {
@@ -297,10 +373,22 @@ impl TableProvider for SharedTable {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let rows = self.rows.get().ok_or_else(|| internal_datafusion_err!("a shared part was not planned"))?;
-        let read = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let rows = self
+            .rows
+            .get()
+            .ok_or_else(|| internal_datafusion_err!("a shared part was not planned"))?;
+        let read = projection
+            .cloned()
+            .unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let kept = &self.wanted.lock().columns;
-        let positions = read.iter().map(|column| kept.range(..column).count()).collect();
-        Ok(Arc::new(SharedExec::new(rows.clone(), positions, Arc::new(self.schema.project(&read)?))))
+        let positions = read
+            .iter()
+            .map(|column| kept.range(..column).count())
+            .collect();
+        Ok(Arc::new(SharedExec::new(
+            rows.clone(),
+            positions,
+            Arc::new(self.schema.project(&read)?),
+        )))
     }
 }

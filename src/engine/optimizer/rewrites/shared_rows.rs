@@ -16,8 +16,8 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties, SpillManager,
-    execute_stream_partitioned,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+    SpillManager, execute_stream_partitioned,
 };
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -43,7 +43,11 @@ struct Partition {
 
 impl SharedRows {
     pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
-        Self { plan, computed: Mutex::default(), statistics: OnceLock::new() }
+        Self {
+            plan,
+            computed: Mutex::default(),
+            statistics: OnceLock::new(),
+        }
     }
 
     fn statistics(&self) -> Result<&Statistics> {
@@ -60,11 +64,18 @@ impl SharedRows {
             let streams = execute_stream_partitioned(plan, context.clone())?;
             let tasks = streams.into_iter().map(|rows| {
                 let task = SpawnedTask::spawn(Partition::collect(rows, context.clone()));
-                async { task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))? }
+                async {
+                    task.join_unwind()
+                        .await
+                        .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
+                }
             });
             Ok(Arc::new(try_join_all(tasks).await?))
         };
-        self.computed.lock().get_or_insert_with(|| compute.boxed().shared()).clone()
+        self.computed
+            .lock()
+            .get_or_insert_with(|| compute.boxed().shared())
+            .clone()
     }
 }
 
@@ -75,10 +86,19 @@ impl fmt::Debug for SharedRows {
 }
 
 impl Partition {
-    async fn collect(mut rows: SendableRecordBatchStream, context: Arc<TaskContext>) -> Result<Self> {
-        let reservation = MemoryConsumer::new("SharedRows").with_can_spill(true).register(context.memory_pool());
+    async fn collect(
+        mut rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Self> {
+        let reservation = MemoryConsumer::new("SharedRows")
+            .with_can_spill(true)
+            .register(context.memory_pool());
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        let spills = Arc::new(SpillManager::new(context.runtime_env(), metrics, rows.schema()));
+        let spills = Arc::new(SpillManager::new(
+            context.runtime_env(),
+            metrics,
+            rows.schema(),
+        ));
         let mut held = Vec::new();
         let mut file = None;
         while let Some(batch) = rows.try_next().await? {
@@ -91,12 +111,23 @@ impl Partition {
             }
         }
         let spilled = file.map(|mut file| file.finish()).transpose()?.flatten();
-        Ok(Self { held, _reservation: reservation, spills, spilled })
+        Ok(Self {
+            held,
+            _reservation: reservation,
+            spills,
+            spilled,
+        })
     }
 
     fn read(&self) -> Result<impl futures::Stream<Item = Result<RecordBatch>> + use<>> {
-        let spilled = self.spilled.clone().map(|file| self.spills.read_spill_as_stream(file, None)).transpose()?;
-        Ok(stream::iter(self.held.clone()).map(Ok).chain(stream::iter(spilled).flatten()))
+        let spilled = self
+            .spilled
+            .clone()
+            .map(|file| self.spills.read_spill_as_stream(file, None))
+            .transpose()?;
+        Ok(stream::iter(self.held.clone())
+            .map(Ok)
+            .chain(stream::iter(spilled).flatten()))
     }
 }
 
@@ -110,10 +141,20 @@ pub struct SharedExec {
 
 impl SharedExec {
     pub fn new(rows: Arc<SharedRows>, columns: Vec<usize>, schema: SchemaRef) -> Self {
-        let partitioning = Partitioning::UnknownPartitioning(rows.plan.output_partitioning().partition_count());
+        let partitioning =
+            Partitioning::UnknownPartitioning(rows.plan.output_partitioning().partition_count());
         let known = EquivalenceProperties::new(schema);
-        let properties = Arc::new(PlanProperties::new(known, partitioning, EmissionType::Final, Boundedness::Bounded));
-        Self { rows, columns, properties }
+        let properties = Arc::new(PlanProperties::new(
+            known,
+            partitioning,
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        Self {
+            rows,
+            columns,
+            properties,
+        }
     }
 }
 
@@ -143,24 +184,50 @@ impl ExecutionPlan for SharedExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let computed = self.rows.computed(context);
         let columns = self.columns.clone();
         let schema = self.schema();
-        let batches = stream::once(async move { computed.await.map_err(DataFusionError::Shared)?[partition].read() });
+        let batches = stream::once(async move {
+            computed.await.map_err(DataFusionError::Shared)?[partition].read()
+        });
         let projected = batches.try_flatten().map(move |batch| {
             let batch = batch?.project(&columns)?;
             let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &rows)?)
+            Ok(RecordBatch::try_new_with_options(
+                schema.clone(),
+                batch.columns().to_vec(),
+                &rows,
+            )?)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), projected)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            projected,
+        )))
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(Arc::new(self.rows.statistics()?.clone().project(Some(&self.columns)).to_inexact()))
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(Arc::new(
+            self.rows
+                .statistics()?
+                .clone()
+                .project(Some(&self.columns))
+                .to_inexact(),
+        ))
     }
 }

@@ -31,9 +31,14 @@ pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
         let is_text = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty == TEXT);
         match part {
             Expr::BinaryExpr(both)
-                if both.op == Operator::StringConcat && is_text(&both.left) && is_text(&both.right) =>
+                if both.op == Operator::StringConcat
+                    && is_text(&both.left)
+                    && is_text(&both.right) =>
             {
-                Ok(Transformed::yes(strings::concatenate(*both.left, *both.right)))
+                Ok(Transformed::yes(strings::concatenate(
+                    *both.left,
+                    *both.right,
+                )))
             }
             other => Ok(Transformed::no(other)),
         }
@@ -44,34 +49,49 @@ pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 /// Checks the lists that go into each join and unnest.
 pub fn check_repeats(plan: PhysicalPlan, fitting: &FittingRows) -> Result<PhysicalPlan> {
-    let plan =
-        plan.transform_up(|node| {
-            let inputs: Vec<PhysicalPlan> = node.children().into_iter().cloned().collect();
-            let holds_lists =
-                |input: &PhysicalPlan| input.schema().fields().iter().any(|field| has_lists(field.data_type()));
-            if !inputs.iter().any(holds_lists) {
-                return Ok(Transformed::no(node));
+    let plan = plan.transform_up(|node| {
+        let inputs: Vec<PhysicalPlan> = node.children().into_iter().cloned().collect();
+        let holds_lists = |input: &PhysicalPlan| {
+            input
+                .schema()
+                .fields()
+                .iter()
+                .any(|field| has_lists(field.data_type()))
+        };
+        if !inputs.iter().any(holds_lists) {
+            return Ok(Transformed::no(node));
+        }
+        let mut repeats = Vec::new();
+        if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
+            let lists = unnest
+                .list_column_indices()
+                .iter()
+                .map(|list| list.index_in_input_schema);
+            repeats.push(Repeats::ForElements(lists.collect()));
+        } else if node.name().contains("Join") {
+            for other in inputs.iter().rev() {
+                let statistics =
+                    StatisticsContext::new().compute(other.as_ref(), &StatisticsArgs::new())?;
+                repeats.push(Repeats::ForMatches(
+                    statistics
+                        .num_rows
+                        .get_value()
+                        .copied()
+                        .unwrap_or(usize::MAX),
+                ));
             }
-            let mut repeats = Vec::new();
-            if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
-                let lists = unnest.list_column_indices().iter().map(|list| list.index_in_input_schema);
-                repeats.push(Repeats::ForElements(lists.collect()));
-            } else if node.name().contains("Join") {
-                for other in inputs.iter().rev() {
-                    let statistics = StatisticsContext::new().compute(other.as_ref(), &StatisticsArgs::new())?;
-                    repeats.push(Repeats::ForMatches(statistics.num_rows.get_value().copied().unwrap_or(usize::MAX)));
-                }
-            }
-            let mut repeats = repeats.into_iter();
-            node.map_children(|input| match repeats.next() {
-                Some(repeats) if holds_lists(&input) => {
-                    Ok(Transformed::yes(
-                        Arc::new(CheckRepeats { input, repeats, fitting: fitting.clone() }) as PhysicalPlan
-                    ))
-                }
-                _ => Ok(Transformed::no(input)),
+        }
+        let mut repeats = repeats.into_iter();
+        node.map_children(|input| match repeats.next() {
+            Some(repeats) if holds_lists(&input) => Ok(Transformed::yes(Arc::new(CheckRepeats {
+                input,
+                repeats,
+                fitting: fitting.clone(),
             })
-        });
+                as PhysicalPlan)),
+            _ => Ok(Transformed::no(input)),
+        })
+    });
     Ok(plan?.data)
 }
 
@@ -90,17 +110,40 @@ enum Repeats {
 
 impl Repeats {
     fn most_bytes(&self, batch: &RecordBatch, batch_rows: usize) -> usize {
-        let unnested = if let Self::ForElements(lists) = self { &lists[..] } else { &[] };
+        let unnested = if let Self::ForElements(lists) = self {
+            &lists[..]
+        } else {
+            &[]
+        };
         let copied = batch.columns().iter().enumerate();
-        let copied = copied.filter(|(index, column)| has_lists(column.data_type()) && !unnested.contains(index));
-        let widths = (0..batch.num_rows())
-            .map(|row| copied.clone().map(|(_, column)| bytes_in(column, row..row + 1)).sum::<usize>());
+        let copied = copied
+            .filter(|(index, column)| has_lists(column.data_type()) && !unnested.contains(index));
+        let widths = (0..batch.num_rows()).map(|row| {
+            copied
+                .clone()
+                .map(|(_, column)| bytes_in(column, row..row + 1))
+                .sum::<usize>()
+        });
         match self {
-            Self::ForMatches(rows) => widths.max().unwrap_or(0).saturating_mul(batch_rows.min(*rows)),
+            Self::ForMatches(rows) => widths
+                .max()
+                .unwrap_or(0)
+                .saturating_mul(batch_rows.min(*rows)),
             Self::ForElements(lists) => {
-                let lists = lists.iter().filter_map(|index| batch.column(*index).as_list_opt::<i32>());
-                let longest = |row| lists.clone().map(|lists| elements(lists, row).len()).max().unwrap_or(1);
-                widths.enumerate().map(|(row, bytes)| bytes.saturating_mul(longest(row))).fold(0, usize::saturating_add)
+                let lists = lists
+                    .iter()
+                    .filter_map(|index| batch.column(*index).as_list_opt::<i32>());
+                let longest = |row| {
+                    lists
+                        .clone()
+                        .map(|lists| elements(lists, row).len())
+                        .max()
+                        .unwrap_or(1)
+                };
+                widths
+                    .enumerate()
+                    .map(|(row, bytes)| bytes.saturating_mul(longest(row)))
+                    .fold(0, usize::saturating_add)
             }
         }
     }
@@ -147,7 +190,11 @@ impl ExecutionPlan for CheckRepeats {
         }))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let repeats = self.repeats.clone();
         let batch_rows = context.session_config().batch_size();
         let fitting = self.fitting.clone();
@@ -157,13 +204,18 @@ impl ExecutionPlan for CheckRepeats {
                 Ok(()) => return Ok(batch),
                 Err(error) => error,
             };
-            let mut smaller =
-                std::iter::successors(Some(batch_rows / 2), |rows| Some(rows / 2)).take_while(|rows| *rows > 0);
-            if let Some(rows) = smaller.find(|rows| allow_batch(repeats.most_bytes(&batch, *rows)).is_ok()) {
+            let mut smaller = std::iter::successors(Some(batch_rows / 2), |rows| Some(rows / 2))
+                .take_while(|rows| *rows > 0);
+            if let Some(rows) =
+                smaller.find(|rows| allow_batch(repeats.most_bytes(&batch, *rows)).is_ok())
+            {
                 *fitting.lock() = Some(rows);
             }
             Err(refused)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), checked)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            checked,
+        )))
     }
 }

@@ -10,7 +10,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::Result;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature,
+};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 
@@ -20,7 +22,9 @@ const RECENT_BITS: u32 = 13;
 const SORTED_FROM_PAIRS: usize = 1 << 20;
 
 pub fn replace(node: &PhysicalPlan, _: usize) -> Option<PhysicalPlan> {
-    let aggregate = node.downcast_ref::<AggregateExec>().filter(|aggregate| !aggregate.group_expr().is_empty())?;
+    let aggregate = node
+        .downcast_ref::<AggregateExec>()
+        .filter(|aggregate| !aggregate.group_expr().is_empty())?;
     let replacement = |function: &Arc<AggregateFunctionExpr>| {
         let [argument] = <[_; 1]>::try_from(function.expressions()).ok()?;
         let schema = aggregate.input_schema();
@@ -41,7 +45,11 @@ pub fn replace(node: &PhysicalPlan, _: usize) -> Option<PhysicalPlan> {
             .ok()
             .map(Arc::new)
     };
-    if aggregate.aggr_expr().iter().all(|function| replacement(function).is_none()) {
+    if aggregate
+        .aggr_expr()
+        .iter()
+        .all(|function| replacement(function).is_none())
+    {
         return None;
     }
     let functions: Vec<_> = aggregate
@@ -84,8 +92,13 @@ impl AggregateUDFImpl for CountDistinct {
         true
     }
 
-    fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Pairs::new(arguments.expr_fields[0].data_type().clone())))
+    fn create_groups_accumulator(
+        &self,
+        arguments: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Pairs::new(
+            arguments.expr_fields[0].data_type().clone(),
+        )))
     }
 }
 
@@ -103,12 +116,20 @@ struct Pairs {
 impl Pairs {
     fn new(value_type: DataType) -> Self {
         let recent = vec![None; 1 << RECENT_BITS];
-        Self { value_type, group_count: 0, groups: Vec::new(), values: Vec::new(), recent, sort_at: SORTED_FROM_PAIRS }
+        Self {
+            value_type,
+            group_count: 0,
+            groups: Vec::new(),
+            values: Vec::new(),
+            recent,
+            sort_at: SORTED_FROM_PAIRS,
+        }
     }
 
     #[inline]
     fn add(&mut self, group: usize, value: i64) {
-        let hash = (value as u64 ^ (group as u64).rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash =
+            (value as u64 ^ (group as u64).rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let pair = (group as u32, value);
         if self.recent[(hash >> (u64::BITS - RECENT_BITS)) as usize].replace(pair) != Some(pair) {
             self.groups.push(pair.0);
@@ -126,7 +147,12 @@ impl Pairs {
 
     /// The number of distinct values of each group, and those values, group after group.
     fn take(&mut self, emit: EmitTo) -> (Vec<usize>, Vec<i64>) {
-        let Self { groups, values, group_count, .. } = std::mem::replace(self, Self::new(self.value_type.clone()));
+        let Self {
+            groups,
+            values,
+            group_count,
+            ..
+        } = std::mem::replace(self, Self::new(self.value_type.clone()));
         let mut ends = vec![0; group_count + 1];
         for group in &groups {
             ends[*group as usize + 1] += 1;
@@ -163,16 +189,28 @@ impl Pairs {
     }
 
     fn keep(&mut self, counts: &[usize], values: Vec<i64>) {
-        self.groups = (0..).zip(counts).flat_map(|(group, count)| std::iter::repeat_n(group, *count)).collect();
+        self.groups = (0..)
+            .zip(counts)
+            .flat_map(|(group, count)| std::iter::repeat_n(group, *count))
+            .collect();
         self.group_count = counts.len();
         self.sort_at = SORTED_FROM_PAIRS.max(3 * values.len());
         self.values = values;
     }
 
-    fn as_lists(&self, counts: impl IntoIterator<Item = usize>, values: Vec<i64>) -> Result<Vec<ArrayRef>> {
+    fn as_lists(
+        &self,
+        counts: impl IntoIterator<Item = usize>,
+        values: Vec<i64>,
+    ) -> Result<Vec<ArrayRef>> {
         let item = Field::new_list_field(self.value_type.clone(), true);
         let values = cast(&Int64Array::from(values), &self.value_type)?;
-        Ok(vec![Arc::new(ListArray::try_new(item.into(), OffsetBuffer::from_lengths(counts), values, None)?)])
+        Ok(vec![Arc::new(ListArray::try_new(
+            item.into(),
+            OffsetBuffer::from_lengths(counts),
+            values,
+            None,
+        )?)])
     }
 }
 
@@ -210,7 +248,11 @@ impl GroupsAccumulator for Pairs {
         let values = cast(lists.values(), &DataType::Int64)?;
         let values = values.as_primitive::<Int64Type>().values();
         let offsets = lists.value_offsets();
-        for (row, group) in groups.iter().enumerate().filter(|(row, _)| lists.is_valid(*row)) {
+        for (row, group) in groups
+            .iter()
+            .enumerate()
+            .filter(|(row, _)| lists.is_valid(*row))
+        {
             for value in values[offsets[row] as usize..offsets[row + 1] as usize].iter() {
                 self.add(*group, *value);
             }
@@ -220,7 +262,9 @@ impl GroupsAccumulator for Pairs {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        Ok(Arc::new(Int64Array::from_iter_values(self.take(emit).0.into_iter().map(|count| count as i64))))
+        Ok(Arc::new(Int64Array::from_iter_values(
+            self.take(emit).0.into_iter().map(|count| count as i64),
+        )))
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -228,7 +272,11 @@ impl GroupsAccumulator for Pairs {
         self.as_lists(counts, values)
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let values = counted(&values[0], filter)?;
         self.as_lists(
             values.iter().map(|value| usize::from(value.is_some())),

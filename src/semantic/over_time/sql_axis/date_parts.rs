@@ -108,7 +108,10 @@ pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<DateField>)> {
 
 /// The name of the part and the time, in `extract(name FROM time)`, `date_part('name', time)` or `name(time)`.
 pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
-    if let Expr::Extract { field, expr: time, .. } = expr {
+    if let Expr::Extract {
+        field, expr: time, ..
+    } = expr
+    {
         return Some((field.to_string().to_lowercase().replace('\'', ""), time));
     }
     let (function, arguments) = as_call(expr)?;
@@ -125,18 +128,32 @@ pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
 fn fields_of_format(format: &str) -> Option<Vec<DateField>> {
     // A spelling comes before those that it starts with.
     const SPELLINGS: [(&[&str], &[DateField]); 15] = [
-        (&["%F"], &[DateField::Year, DateField::Month, DateField::DayOfMonth]),
+        (
+            &["%F"],
+            &[DateField::Year, DateField::Month, DateField::DayOfMonth],
+        ),
         (&["%Y", "%y", "YYYY", "yyyy", "YY"], &[DateField::Year]),
         (&["Q"], &[DateField::Quarter]),
-        (&["%m", "%-m", "%b", "%B", "MM", "mm", "Month", "MONTH", "Mon", "MON"], &[DateField::Month]),
+        (
+            &[
+                "%m", "%-m", "%b", "%B", "MM", "mm", "Month", "MONTH", "Mon", "MON",
+            ],
+            &[DateField::Month],
+        ),
         (&["%G", "IYYY"], &[DateField::IsoYear]),
         (&["%V", "IW"], &[DateField::IsoWeek]),
         (&["%U", "%W", "WW"], &[DateField::Other(Grain::Day)]),
         (&["%j", "DDD"], &[DateField::DayOfYear]),
         (&["%d", "%-d", "DD", "dd"], &[DateField::DayOfMonth]),
-        (&["%a", "%A", "%u", "%w", "Day", "DAY", "Dy", "DY"], &[DateField::Weekday]),
+        (
+            &["%a", "%A", "%u", "%w", "Day", "DAY", "Dy", "DY"],
+            &[DateField::Weekday],
+        ),
         (&["%H", "%-H", "HH24"], &[DateField::Hour]),
-        (&["%I", "%p", "HH12", "AM", "PM"], &[DateField::Other(Grain::Hour)]),
+        (
+            &["%I", "%p", "HH12", "AM", "PM"],
+            &[DateField::Other(Grain::Hour)],
+        ),
         (&["%M", "MI"], &[DateField::Minute]),
         (&["%S", "SS"], &[DateField::Second]),
         (&["FM"], &[]),
@@ -145,10 +162,19 @@ fn fields_of_format(format: &str) -> Option<Vec<DateField>> {
     let mut rest = format;
     let mut fields = Vec::new();
     while let Some(next) = rest.chars().next() {
-        let starts_field = if has_percents { next == '%' } else { next.is_alphabetic() };
+        let starts_field = if has_percents {
+            next == '%'
+        } else {
+            next.is_alphabetic()
+        };
         if starts_field {
             let (after, found) = SPELLINGS.iter().find_map(|(spellings, found)| {
-                Some((spellings.iter().find_map(|spelling| rest.strip_prefix(*spelling))?, *found))
+                Some((
+                    spellings
+                        .iter()
+                        .find_map(|spelling| rest.strip_prefix(*spelling))?,
+                    *found,
+                ))
             })?;
             fields.extend_from_slice(found);
             rest = after;

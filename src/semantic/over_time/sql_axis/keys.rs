@@ -11,8 +11,15 @@ use crate::semantic::{Layer, Period};
 impl Layer<'_> {
     /// The finest buckets of `time` that the keys single out. Each key comes with its position.
     pub fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
-        let Some((period, start_of_time)) = self.finest_period(keys, time) else { return Ok(None) };
-        let mut buckets = Buckets { period, start_of_time, keys: Vec::new(), periods: Vec::new() };
+        let Some((period, start_of_time)) = self.finest_period(keys, time) else {
+            return Ok(None);
+        };
+        let mut buckets = Buckets {
+            period,
+            start_of_time,
+            keys: Vec::new(),
+            periods: Vec::new(),
+        };
         let whole = self.row_sql(time)?;
         let stand_in = raw(self.rounded(time).of_time);
         for (key, position) in keys {
@@ -20,12 +27,19 @@ impl Layer<'_> {
                 continue;
             }
             // A key that changes within a bucket says nothing of it. A rolling measure refuses those.
-            let Some(periods) = self.lasting_periods(key, time, &whole) else { continue };
-            if periods.iter().any(|lasting| lasting.seconds() < period.seconds()) {
+            let Some(periods) = self.lasting_periods(key, time, &whole) else {
+                continue;
+            };
+            if periods
+                .iter()
+                .any(|lasting| lasting.seconds() < period.seconds())
+            {
                 continue;
             }
             let mut of_time = (*key).clone();
-            rewrite(&mut of_time, |expr| Ok((expr == time).then(|| stand_in.clone())))?;
+            rewrite(&mut of_time, |expr| {
+                Ok((expr == time).then(|| stand_in.clone()))
+            })?;
             let mut of_time = self.row_sql(&of_time)?;
             of_time.columns.extend(whole.columns.iter().cloned());
             buckets.keys.push((*position, of_time));
@@ -37,7 +51,8 @@ impl Layer<'_> {
     /// The time that `key` rounds, or gives a part of.
     pub fn time_in_key<'e>(&self, key: &'e Expr) -> &'e Expr {
         let key = uncast(key);
-        self.rounded(date_part(key).map_or(key, |(inner, _)| inner)).time
+        self.rounded(date_part(key).map_or(key, |(inner, _)| inner))
+            .time
     }
 
     /// The finest period that the keys single out, and SQL about `TIME` for its start. Only whole keys count, since a
@@ -56,14 +71,20 @@ impl Layer<'_> {
                 Some(period) if part.is_empty() => found.push((period, rounded.of_time)),
                 // These are fields of the period's start. They may still spell all of it.
                 Some(period) if !survives(&part, period) => {
-                    if singled_out(&part, Vec::new()).is_some_and(|grain| Period::from(grain).nests_in(period)) {
+                    if singled_out(&part, Vec::new())
+                        .is_some_and(|grain| Period::from(grain).nests_in(period))
+                    {
                         found.push((period, rounded.of_time));
                     }
                 }
                 _ => fields.extend(part),
             }
         }
-        let known = found.iter().filter(|(period, _)| period.count == 1).map(|(period, _)| period.grain).collect();
+        let known = found
+            .iter()
+            .filter(|(period, _)| period.count == 1)
+            .map(|(period, _)| period.grain)
+            .collect();
         if let Some(period) = singled_out(&fields, known).map(Period::from) {
             found.push((period, period.bucket(TIME, self.dialect)));
         }
@@ -88,26 +109,39 @@ impl Layer<'_> {
             Ok(Some(raw("NULL")))
         };
         rewrite(&mut rest, take_out).ok()?;
-        self.row_sql(&rest).ok()?.columns.is_disjoint(&whole.columns).then_some(periods)
+        self.row_sql(&rest)
+            .ok()?
+            .columns
+            .is_disjoint(&whole.columns)
+            .then_some(periods)
     }
 
     /// Whether `key` reads `time` and no other. One that does, such as the days from order to delivery, is about the row.
     pub fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
         !key.columns.is_disjoint(&time.columns)
-            && !key.columns.difference(&time.columns).any(|column| self.holds_times(column))
+            && !key
+                .columns
+                .difference(&time.columns)
+                .any(|column| self.holds_times(column))
     }
 }
 
 /// Whether rounding a time to `period` leaves these fields as they are.
 fn survives(fields: &[DateField], period: Period) -> bool {
-    fields.iter().all(|field| period.nests_in(field.grain().into()))
+    fields
+        .iter()
+        .all(|field| period.nests_in(field.grain().into()))
 }
 
 /// Without the casts that keep dates and their parts distinct.
 fn uncast(mut key: &Expr) -> &Expr {
     use DataType::{BigInt, Int, Integer, Text, Varchar};
     while let Expr::Nested(inner)
-    | Expr::Cast { expr: inner, data_type: Int(_) | Integer(_) | BigInt(_) | Text | Varchar(None), .. } = key
+    | Expr::Cast {
+        expr: inner,
+        data_type: Int(_) | Integer(_) | BigInt(_) | Text | Varchar(None),
+        ..
+    } = key
     {
         key = inner;
     }

@@ -27,7 +27,12 @@ struct RangeBuilder {
 
 impl RangeBuilder {
     fn new() -> Self {
-        Self { spans: vec![TimeSpan::default()], bucket_tests: Vec::new(), conditions: Vec::new(), is_complete: true }
+        Self {
+            spans: vec![TimeSpan::default()],
+            bucket_tests: Vec::new(),
+            conditions: Vec::new(),
+            is_complete: true,
+        }
     }
 
     /// Takes in a condition, which is known as the `times` that pass it, as a test of buckets, or as both.
@@ -49,26 +54,46 @@ impl RangeBuilder {
 
     /// `None` if no condition was about the axis.
     fn finish(self) -> Option<AxisRange> {
-        let Self { spans, bucket_tests, conditions, is_complete } = self;
+        let Self {
+            spans,
+            bucket_tests,
+            conditions,
+            is_complete,
+        } = self;
         if conditions.is_empty() {
             return None;
         }
-        Some(AxisRange { spans, bucket_tests, rows_within: Sql::joined(&conditions, "AND"), is_complete })
+        Some(AxisRange {
+            spans,
+            bucket_tests,
+            rows_within: Sql::joined(&conditions, "AND"),
+            is_complete,
+        })
     }
 }
 
 impl GroupedQuery<'_, '_> {
     /// Chooses the axis, and sorts the conditions of WHERE into its range and conditions on rows. The aggregates must
     /// be known. `keys` are those of GROUP BY, each with its position.
-    pub fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], filter: Option<&Expr>) -> Result<()> {
+    pub fn add_time_and_conditions(
+        &mut self,
+        keys: &[(&Expr, usize)],
+        filter: Option<&Expr>,
+    ) -> Result<()> {
         let layer = self.layer;
         let tests = filter.map(separate_conditions).unwrap_or_default();
-        let mut ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
+        let mut ranged: Vec<&Expr> = tests
+            .iter()
+            .filter_map(|test| layer.ranged_time(test))
+            .collect();
         ranged.retain(|time| self.can_move_along(time));
         ranged.sort_by_cached_key(|time| self.distance_of(time));
         let (time, buckets) = match self.bucketed_time(keys, &ranged)? {
             Some((time, buckets)) => (Some(time), Some(buckets)),
-            None => (ranged.into_iter().find(|time| !self.is_grouped_by(time)), None),
+            None => (
+                ranged.into_iter().find(|time| !self.is_grouped_by(time)),
+                None,
+            ),
         };
 
         let mut range = RangeBuilder::new();
@@ -76,7 +101,9 @@ impl GroupedQuery<'_, '_> {
             let sql = layer.row_sql(test)?.map(|sql| format!("({sql})"));
             let times = time.and_then(|time| self.times_on_axis(test, time));
             let bucket_test = match (time, &buckets) {
-                (Some(time), Some(buckets)) => self.bucket_test(test, time, buckets.period, times.is_some()),
+                (Some(time), Some(buckets)) => {
+                    self.bucket_test(test, time, buckets.period, times.is_some())
+                }
                 _ => None,
             };
             if times.is_some() || bucket_test.is_some() {
@@ -86,13 +113,23 @@ impl GroupedQuery<'_, '_> {
             }
         }
         if let Some(time) = time {
-            self.axis = Some(TimeAxis { time: layer.row_sql(time)?.map(as_timestamp), buckets, range: range.finish() });
+            self.axis = Some(TimeAxis {
+                time: layer.row_sql(time)?.map(as_timestamp),
+                buckets,
+                range: range.finish(),
+            });
         }
         Ok(())
     }
 
     /// `test` as SQL about a bucket, if it can be put so. `is_range` says that it is also known as a range.
-    fn bucket_test(&self, test: &Expr, time: &Expr, bucket: Period, is_range: bool) -> Option<String> {
+    fn bucket_test(
+        &self,
+        test: &Expr,
+        time: &Expr,
+        bucket: Period,
+        is_range: bool,
+    ) -> Option<String> {
         match self.layer.as_test_of_parts(test, time, bucket) {
             None if !is_range => self.layer.as_monotonic_test(test, time, bucket),
             of_parts => of_parts,
@@ -108,17 +145,31 @@ impl GroupedQuery<'_, '_> {
     }
 
     fn times_on_axis(&self, test: &Expr, time: &Expr) -> Option<TimeSet> {
-        let same_days = self.same_days(&self.layer.row_sql(time).ok()?, &self.layer.row_sql(test).ok()?);
-        [time].into_iter().chain(&same_days).find_map(|time| self.layer.times_passing(test, time))
+        let same_days = self.same_days(
+            &self.layer.row_sql(time).ok()?,
+            &self.layer.row_sql(test).ok()?,
+        );
+        [time]
+            .into_iter()
+            .chain(&same_days)
+            .find_map(|time| self.layer.times_passing(test, time))
     }
 
     fn is_grouped_by(&self, time: &Expr) -> bool {
-        self.layer.row_sql(time).is_ok_and(|time| self.keys.iter().any(|key| self.layer.is_about_time(key, &time)))
+        self.layer.row_sql(time).is_ok_and(|time| {
+            self.keys
+                .iter()
+                .any(|key| self.layer.is_about_time(key, &time))
+        })
     }
 
     /// The time that the keys cut into buckets. The nearest wins. Among equals, a rounded time comes first, then a
     /// plain date, then a time that is grouped by its parts.
-    fn bucketed_time<'e>(&self, keys: &[(&'e Expr, usize)], ranged: &[&Expr]) -> Result<Option<(&'e Expr, Buckets)>> {
+    fn bucketed_time<'e>(
+        &self,
+        keys: &[(&'e Expr, usize)],
+        ranged: &[&Expr],
+    ) -> Result<Option<(&'e Expr, Buckets)>> {
         let nearest_range = ranged.first().map(|time| self.distance_of(time));
         let mut rounded = Vec::new();
         let mut plain = Vec::new();
@@ -134,7 +185,9 @@ impl GroupedQuery<'_, '_> {
                 continue;
             }
             // Beside a range of orders, the day or the year in which a customer joined is about the customer.
-            if !ranged.contains(&time) && nearest_range.is_some_and(|range| self.distance_of(time) > range) {
+            if !ranged.contains(&time)
+                && nearest_range.is_some_and(|range| self.distance_of(time) > range)
+            {
                 continue;
             }
             if is_plain {
@@ -154,7 +207,9 @@ impl GroupedQuery<'_, '_> {
     }
 
     fn can_move_along(&self, time: &Expr) -> bool {
-        self.layer.row_sql(time).is_ok_and(|time| !time.columns.is_empty() && !self.is_part_of_a_day(&time))
+        self.layer
+            .row_sql(time)
+            .is_ok_and(|time| !time.columns.is_empty() && !self.is_part_of_a_day(&time))
     }
 
     fn distance_of(&self, time: &Expr) -> usize {
@@ -169,14 +224,37 @@ fn separate_conditions(filter: &Expr) -> Vec<Expr> {
     while let Some(next) = pending.pop() {
         match next {
             (Expr::Nested(inner), is_negated) => pending.push((&**inner, is_negated)),
-            (Expr::UnaryOp { op: UnaryOperator::Not, expr }, is_negated) => pending.push((&**expr, !is_negated)),
-            (Expr::BinaryOp { left, op: And, right }, is_negated @ false)
-            | (Expr::BinaryOp { left, op: Or, right }, is_negated @ true) => {
+            (
+                Expr::UnaryOp {
+                    op: UnaryOperator::Not,
+                    expr,
+                },
+                is_negated,
+            ) => pending.push((&**expr, !is_negated)),
+            (
+                Expr::BinaryOp {
+                    left,
+                    op: And,
+                    right,
+                },
+                is_negated @ false,
+            )
+            | (
+                Expr::BinaryOp {
+                    left,
+                    op: Or,
+                    right,
+                },
+                is_negated @ true,
+            ) => {
                 pending.extend([(&**right, is_negated), (&**left, is_negated)]);
             }
             (test, false) => found.push(test.clone()),
             (test, true) => {
-                found.push(Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(test.clone().into()).into() });
+                found.push(Expr::UnaryOp {
+                    op: UnaryOperator::Not,
+                    expr: Expr::Nested(test.clone().into()).into(),
+                });
             }
         }
     }

@@ -22,11 +22,17 @@ pub enum TimeSet {
 
 impl TimeSet {
     fn since(start: String) -> Self {
-        Self::Within(TimeSpan { start: Some(start), end: None })
+        Self::Within(TimeSpan {
+            start: Some(start),
+            end: None,
+        })
     }
 
     fn before(end: String) -> Self {
-        Self::Within(TimeSpan { start: None, end: Some(end) })
+        Self::Within(TimeSpan {
+            start: None,
+            end: Some(end),
+        })
     }
 
     fn negated_if(self, is_negated: bool) -> Self {
@@ -35,9 +41,13 @@ impl TimeSet {
 
     fn negated(self) -> Self {
         match self {
-            Self::Within(TimeSpan { start, end }) => {
-                Self::Any(start.map(Self::before).into_iter().chain(end.map(Self::since)).collect())
-            }
+            Self::Within(TimeSpan { start, end }) => Self::Any(
+                start
+                    .map(Self::before)
+                    .into_iter()
+                    .chain(end.map(Self::since))
+                    .collect(),
+            ),
             Self::All(parts) => Self::Any(parts.into_iter().map(Self::negated).collect()),
             Self::Any(parts) => Self::All(parts.into_iter().map(Self::negated).collect()),
         }
@@ -60,11 +70,17 @@ impl TimeSet {
     pub fn spans(&self) -> Option<Vec<TimeSpan>> {
         match self {
             Self::Within(span) => Some(vec![span.clone()]),
-            Self::All(parts) => {
-                parts.iter().try_fold(vec![TimeSpan::default()], |all, part| intersection(&all, &part.spans()?))
-            }
+            Self::All(parts) => parts
+                .iter()
+                .try_fold(vec![TimeSpan::default()], |all, part| {
+                    intersection(&all, &part.spans()?)
+                }),
             Self::Any(parts) => {
-                let spans = parts.iter().map(Self::spans).collect::<Option<Vec<_>>>()?.concat();
+                let spans = parts
+                    .iter()
+                    .map(Self::spans)
+                    .collect::<Option<Vec<_>>>()?
+                    .concat();
                 (1..=MAX_SPANS).contains(&spans.len()).then_some(spans)
             }
         }
@@ -76,8 +92,15 @@ impl Layer<'_> {
     pub fn ranged_time<'e>(&self, test: &'e Expr) -> Option<&'e Expr> {
         let mut first = test;
         while let Expr::Nested(inner)
-        | Expr::BinaryOp { left: inner, op: And | Or, .. }
-        | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner }
+        | Expr::BinaryOp {
+            left: inner,
+            op: And | Or,
+            ..
+        }
+        | Expr::UnaryOp {
+            op: UnaryOperator::Not,
+            expr: inner,
+        }
         | Expr::IsTrue(inner)
         | Expr::IsNotTrue(inner)
         | Expr::IsFalse(inner)
@@ -106,36 +129,73 @@ impl Layer<'_> {
     pub fn times_passing(&self, test: &Expr, time: &Expr) -> Option<TimeSet> {
         Some(match test {
             // A row with no time is in no window, so a test is never NULL where it matters.
-            Expr::Nested(inner) | Expr::IsTrue(inner) | Expr::IsNotFalse(inner) => self.times_passing(inner, time)?,
-            Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } | Expr::IsFalse(inner) | Expr::IsNotTrue(inner) => {
-                self.times_passing(inner, time)?.negated()
+            Expr::Nested(inner) | Expr::IsTrue(inner) | Expr::IsNotFalse(inner) => {
+                self.times_passing(inner, time)?
             }
-            Expr::BinaryOp { left, op: And, right } => {
-                TimeSet::All(vec![self.times_passing(left, time)?, self.times_passing(right, time)?])
+            Expr::UnaryOp {
+                op: UnaryOperator::Not,
+                expr: inner,
             }
-            Expr::BinaryOp { left, op: Or, right } => {
-                TimeSet::Any(vec![self.times_passing(left, time)?, self.times_passing(right, time)?])
-            }
+            | Expr::IsFalse(inner)
+            | Expr::IsNotTrue(inner) => self.times_passing(inner, time)?.negated(),
+            Expr::BinaryOp {
+                left,
+                op: And,
+                right,
+            } => TimeSet::All(vec![
+                self.times_passing(left, time)?,
+                self.times_passing(right, time)?,
+            ]),
+            Expr::BinaryOp {
+                left,
+                op: Or,
+                right,
+            } => TimeSet::Any(vec![
+                self.times_passing(left, time)?,
+                self.times_passing(right, time)?,
+            ]),
             Expr::BinaryOp { left, op, right } => self.compared(left, op, right, time)?,
             Expr::IsDistinctFrom(left, right) => self.compared(left, &NotEq, right, time)?,
             Expr::IsNotDistinctFrom(left, right) => self.compared(left, &Eq, right, time)?,
-            Expr::Between { expr, negated, low, high } => self.between(expr, low, high, time)?.negated_if(*negated),
-            Expr::InList { expr, negated, list } => {
-                let each = list.iter().map(|value| self.between(expr, value, value, time));
+            Expr::Between {
+                expr,
+                negated,
+                low,
+                high,
+            } => self.between(expr, low, high, time)?.negated_if(*negated),
+            Expr::InList {
+                expr,
+                negated,
+                list,
+            } => {
+                let each = list
+                    .iter()
+                    .map(|value| self.between(expr, value, value, time));
                 TimeSet::Any(each.collect::<Option<_>>()?).negated_if(*negated)
             }
             _ => return None,
         })
     }
 
-    fn compared(&self, left: &Expr, op: &BinaryOperator, right: &Expr, time: &Expr) -> Option<TimeSet> {
+    fn compared(
+        &self,
+        left: &Expr,
+        op: &BinaryOperator,
+        right: &Expr,
+        time: &Expr,
+    ) -> Option<TimeSet> {
         let is_mirrored = self.is_constant(left);
-        let [at_least, above] =
-            if is_mirrored { self.thresholds(right, left, time)? } else { self.thresholds(left, right, time)? };
+        let [at_least, above] = if is_mirrored {
+            self.thresholds(right, left, time)?
+        } else {
+            self.thresholds(left, right, time)?
+        };
         Some(match (op, is_mirrored) {
-            (Eq | NotEq, _) => {
-                TimeSet::Within(TimeSpan { start: Some(at_least), end: Some(above) }).negated_if(*op == NotEq)
-            }
+            (Eq | NotEq, _) => TimeSet::Within(TimeSpan {
+                start: Some(at_least),
+                end: Some(above),
+            })
+            .negated_if(*op == NotEq),
             (GtEq, false) | (LtEq, true) => TimeSet::since(at_least),
             (Gt, false) | (Lt, true) => TimeSet::since(above),
             (Lt, false) | (Gt, true) => TimeSet::before(at_least),
@@ -147,7 +207,10 @@ impl Layer<'_> {
     fn between(&self, subject: &Expr, low: &Expr, high: &Expr, time: &Expr) -> Option<TimeSet> {
         let [start, _] = self.thresholds(subject, low, time)?;
         let [_, end] = self.thresholds(subject, high, time)?;
-        Some(TimeSet::Within(TimeSpan { start: Some(start), end: Some(end) }))
+        Some(TimeSet::Within(TimeSpan {
+            start: Some(start),
+            end: Some(end),
+        }))
     }
 
     /// The first values of `time` at which `subject` is at least `constant`, and above it.
@@ -159,16 +222,27 @@ impl Layer<'_> {
         let of = self.column_type(rounded.time);
         let written = to_sql(constant.clone());
         let thresholds = if year_of(subject).is_some() {
-            let year: u16 = written.parse().ok().filter(|year| (1..9999).contains(year))?;
+            let year: u16 = written
+                .parse()
+                .ok()
+                .filter(|year| (1..9999).contains(year))?;
             [year, year + 1].map(|year| as_timestamp(&format!("'{year:04}-01-01'")))
         } else {
             // A text may name its zone.
-            let at = if of == Some(&Type::TimestampTz) { format!("CAST({written} AS TIMESTAMPTZ)") } else { written };
+            let at = if of == Some(&Type::TimestampTz) {
+                format!("CAST({written} AS TIMESTAMPTZ)")
+            } else {
+                written
+            };
             let at = as_timestamp(&at);
             match rounded.period {
                 None => [at.clone(), format!("({at} + {MICROSECOND})")],
                 Some(period) => [format!("({at} - {MICROSECOND})"), at].map(|at| {
-                    format!("({} + {})", as_timestamp(&rounded.of_time.replace(TIME, &at)), period.interval())
+                    format!(
+                        "({} + {})",
+                        as_timestamp(&rounded.of_time.replace(TIME, &at)),
+                        period.interval()
+                    )
                 }),
             }
         };
@@ -177,10 +251,13 @@ impl Layer<'_> {
         }
         // The buckets may be of the same column in another zone. The thresholds are then shifted as it is.
         let of = of?;
-        if !of.is_temporal() || self.row_sql(time).ok()?.columns != self.row_sql(rounded.time).ok()?.columns {
+        if !of.is_temporal()
+            || self.row_sql(time).ok()?.columns != self.row_sql(rounded.time).ok()?.columns
+        {
             return None;
         }
-        let shifted = |threshold: &str| with_time(time, threshold, of).map(|time| as_timestamp(&time));
+        let shifted =
+            |threshold: &str| with_time(time, threshold, of).map(|time| as_timestamp(&time));
         Some([shifted(&thresholds[0])?, shifted(&thresholds[1])?])
     }
 
@@ -193,7 +270,9 @@ impl Layer<'_> {
 
 /// `None` if that would be too many spans.
 pub fn intersection(left: &[TimeSpan], right: &[TimeSpan]) -> Option<Vec<TimeSpan>> {
-    let pairs = left.iter().flat_map(|one| right.iter().map(|other| one.intersect(other)));
+    let pairs = left
+        .iter()
+        .flat_map(|one| right.iter().map(|other| one.intersect(other)));
     (left.len() * right.len() <= MAX_SPANS).then(|| pairs.collect())
 }
 

@@ -23,11 +23,17 @@ impl Rounded<'_> {
             (Some(inner), Some(outer)) if inner.seconds() > outer.seconds() => Some(inner),
             (inner, outer) => outer.or(inner),
         };
-        Self { time: self.time, period, of_time: wrap(&self.of_time) }
+        Self {
+            time: self.time,
+            period,
+            of_time: wrap(&self.of_time),
+        }
     }
 
     fn cast_to_date(self) -> Self {
-        self.wrapped(Some(Grain::Day.into()), |time| format!("CAST({time} AS DATE)"))
+        self.wrapped(Some(Grain::Day.into()), |time| {
+            format!("CAST({time} AS DATE)")
+        })
     }
 }
 
@@ -36,27 +42,49 @@ impl Layer<'_> {
     pub fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
         match expr {
             Expr::Nested(inner) => return self.rounded(inner),
-            Expr::Cast { expr: inner, data_type: DataType::Date, .. } => return self.rounded(inner).cast_to_date(),
-            Expr::Cast { expr: inner, data_type: to @ (DataType::Timestamp(..) | DataType::Datetime(_)), .. } => {
-                return self.rounded(inner).wrapped(None, |time| format!("CAST({time} AS {to})"));
+            Expr::Cast {
+                expr: inner,
+                data_type: DataType::Date,
+                ..
+            } => return self.rounded(inner).cast_to_date(),
+            Expr::Cast {
+                expr: inner,
+                data_type: to @ (DataType::Timestamp(..) | DataType::Datetime(_)),
+                ..
+            } => {
+                return self
+                    .rounded(inner)
+                    .wrapped(None, |time| format!("CAST({time} AS {to})"));
             }
             _ => {}
         }
         let (function, arguments) = as_call(expr).unwrap_or_default();
         match (function.as_str(), &arguments[..]) {
             ("date", [inner]) => self.rounded(inner).cast_to_date(),
-            ("date_trunc" | "datetrunc" | "time_bucket" | "date_bin", [length, inner, rest @ ..])
-                if let Some(period) = period_of(length) =>
-            {
+            (
+                "date_trunc" | "datetrunc" | "time_bucket" | "date_bin",
+                [length, inner, rest @ ..],
+            ) if let Some(period) = period_of(length) => {
                 let length = to_sql((*length).clone());
-                let rest: String = rest.iter().map(|origin| format!(", {}", to_sql((*origin).clone()))).collect();
-                self.rounded(inner).wrapped(Some(period), |time| format!("{function}({length}, {time}{rest})"))
+                let rest: String = rest
+                    .iter()
+                    .map(|origin| format!(", {}", to_sql((*origin).clone())))
+                    .collect();
+                self.rounded(inner).wrapped(Some(period), |time| {
+                    format!("{function}({length}, {time}{rest})")
+                })
             }
             _ => {
-                let bare = Rounded { time: expr, period: None, of_time: TIME.to_owned() };
+                let bare = Rounded {
+                    time: expr,
+                    period: None,
+                    of_time: TIME.to_owned(),
+                };
                 match self.column_type(expr) {
                     Some(Type::Date) => bare.cast_to_date(),
-                    Some(Type::TimestampTz) => bare.wrapped(None, |time| format!("CAST({time} AS TIMESTAMPTZ)")),
+                    Some(Type::TimestampTz) => {
+                        bare.wrapped(None, |time| format!("CAST({time} AS TIMESTAMPTZ)"))
+                    }
                     _ => bare,
                 }
             }
@@ -66,7 +94,15 @@ impl Layer<'_> {
 
 /// `'month'`, `'2 weeks'` or `INTERVAL 2 WEEK`.
 fn period_of(length: &Expr) -> Option<Period> {
-    let text = length.to_string().to_lowercase().replace("interval", "").replace(['\'', '(', ')', ':'], "");
-    let period = text.trim().parse::<Grain>().map(Period::from).or_else(|_| text.parse());
+    let text = length
+        .to_string()
+        .to_lowercase()
+        .replace("interval", "")
+        .replace(['\'', '(', ')', ':'], "");
+    let period = text
+        .trim()
+        .parse::<Grain>()
+        .map(Period::from)
+        .or_else(|_| text.parse());
     period.ok().filter(|period| period.count > 0)
 }

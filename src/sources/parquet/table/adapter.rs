@@ -51,8 +51,16 @@ impl Adapter {
     fn column(&self, name: &str) -> Result<Expr> {
         let to = self.table.field_with_name(name)?.data_type();
         let fields = self.file.fields();
-        let in_other_case = || fields.iter().position(|field| field.name().eq_ignore_ascii_case(name));
-        let Some(index) = fields.iter().position(|field| field.name() == name).or_else(in_other_case) else {
+        let in_other_case = || {
+            fields
+                .iter()
+                .position(|field| field.name().eq_ignore_ascii_case(name))
+        };
+        let Some(index) = fields
+            .iter()
+            .position(|field| field.name() == name)
+            .or_else(in_other_case)
+        else {
             return Ok(lit(ScalarValue::try_from(to)?));
         };
         let column = Arc::new(Column::new(fields[index].name(), index));
@@ -70,23 +78,46 @@ impl Adapter {
         const NAME: &str = "from_file";
         let from = field.clone();
         let wanted = to.clone();
-        let label = self.file.metadata().get(LABEL_KEY).cloned().unwrap_or_default();
+        let label = self
+            .file
+            .metadata()
+            .get(LABEL_KEY)
+            .cloned()
+            .unwrap_or_default();
         let call = move |arguments: &[ColumnarValue]| {
-            let converted = convert(&ColumnarValue::values_to_arrays(arguments)?[0], &from, &wanted);
-            let placed = converted.map_err(|error| error.context(format_args!("`{}` in {label}", from.name())));
+            let converted = convert(
+                &ColumnarValue::values_to_arrays(arguments)?[0],
+                &from,
+                &wanted,
+            );
+            let placed = converted
+                .map_err(|error| error.context(format_args!("`{}` in {label}", from.name())));
             placed.map(ColumnarValue::Array).map_err(external)
         };
-        let function =
-            create_udf(NAME, vec![field.data_type().clone()], to.clone(), Volatility::Immutable, Arc::new(call));
+        let function = create_udf(
+            NAME,
+            vec![field.data_type().clone()],
+            to.clone(),
+            Volatility::Immutable,
+            Arc::new(call),
+        );
         let result = Arc::new(Field::new(field.name(), to.clone(), true));
-        Arc::new(ScalarFunctionExpr::new(NAME, Arc::new(function), vec![column], result, OPTIONS.clone()))
+        Arc::new(ScalarFunctionExpr::new(
+            NAME,
+            Arc::new(function),
+            vec![column],
+            result,
+            OPTIONS.clone(),
+        ))
     }
 }
 
 /// Whether Arrow's cast gives the right values, and keeps their order.
 fn is_plain(field: &Field, to: &DataType) -> bool {
     use DataType::*;
-    if has_leaf(field, &|leaf| leaf.data_type().is_floating() || ColumnMeaning::of(leaf).is_some()) {
+    if has_leaf(field, &|leaf| {
+        leaf.data_type().is_floating() || ColumnMeaning::of(leaf).is_some()
+    }) {
         return false;
     }
     let from = field.data_type();

@@ -20,7 +20,10 @@ pub struct Numeral<'t> {
 impl<'t> Numeral<'t> {
     pub fn new(text: &'t str) -> Self {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        Self { whole: whole.trim_start_matches(['-', '0']), fraction: fraction.trim_end_matches('0') }
+        Self {
+            whole: whole.trim_start_matches(['-', '0']),
+            fraction: fraction.trim_end_matches('0'),
+        }
     }
 
     /// Whether the nearest DOUBLE is written as this number.
@@ -29,7 +32,9 @@ impl<'t> Numeral<'t> {
         if whole.len() + fraction.len() <= DOUBLE_DIGITS as usize {
             return true;
         }
-        let Ok(nearest) = format!("0{whole}.{fraction}").parse::<f64>() else { return false };
+        let Ok(nearest) = format!("0{whole}.{fraction}").parse::<f64>() else {
+            return false;
+        };
         let written = nearest.to_string();
         let written = Numeral::new(&written);
         (written.whole, written.fraction) == (whole, fraction)
@@ -69,5 +74,8 @@ pub fn require_exact(values: &ArrayRef, to: &DataType) -> Result<()> {
 
 fn has_long_numbers(decimals: &ArrayRef) -> bool {
     let units = decimals.as_primitive::<Decimal128Type>();
-    [min(units), max(units)].into_iter().flatten().any(|units| units.unsigned_abs() >= 10_u128.pow(DOUBLE_DIGITS))
+    [min(units), max(units)]
+        .into_iter()
+        .flatten()
+        .any(|units| units.unsigned_abs() >= 10_u128.pow(DOUBLE_DIGITS))
 }

@@ -34,7 +34,10 @@ pub(super) struct GuardedSource {
 
 impl GuardedSource {
     fn around(&self, inner: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
-        Arc::new(Self { inner, files: self.files.clone() })
+        Arc::new(Self {
+            inner,
+            files: self.files.clone(),
+        })
     }
 }
 
@@ -46,7 +49,10 @@ impl FileSource for GuardedSource {
         partition: usize,
     ) -> Result<Box<dyn Morselizer>> {
         let inner = self.inner.create_morselizer(store, config, partition)?;
-        Ok(Box::new(GuardedMorselizer { inner, files: self.files.clone() }))
+        Ok(Box::new(GuardedMorselizer {
+            inner,
+            files: self.files.clone(),
+        }))
     }
 
     fn create_file_opener(
@@ -105,11 +111,20 @@ impl FileSource for GuardedSource {
         order: &[PhysicalSortExpr],
         known: &EquivalenceProperties,
     ) -> Result<SortOrderPushdownResult<Arc<dyn FileSource>>> {
-        Ok(self.inner.try_pushdown_sort(order, known)?.map(|inner| self.around(inner)))
+        Ok(self
+            .inner
+            .try_pushdown_sort(order, known)?
+            .map(|inner| self.around(inner)))
     }
 
-    fn try_pushdown_projection(&self, projection: &ProjectionExprs) -> Result<Option<Arc<dyn FileSource>>> {
-        Ok(self.inner.try_pushdown_projection(projection)?.map(|inner| self.around(inner)))
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        Ok(self
+            .inner
+            .try_pushdown_projection(projection)?
+            .map(|inner| self.around(inner)))
     }
 
     fn apply_expressions(
@@ -129,7 +144,10 @@ struct GuardedMorselizer {
 impl Morselizer for GuardedMorselizer {
     fn plan_file(&self, listed: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
         let file = Arc::new(self.files.find(&listed)?.clone());
-        Ok(Box::new(GuardedStep { inner: self.inner.plan_file(listed)?, file }))
+        Ok(Box::new(GuardedStep {
+            inner: self.inner.plan_file(listed)?,
+            file,
+        }))
     }
 }
 
@@ -143,17 +161,28 @@ struct GuardedStep<T> {
 impl MorselPlanner for GuardedStep<Box<dyn MorselPlanner>> {
     fn plan(self: Box<Self>) -> Result<Option<MorselPlan>> {
         let Self { inner, file } = *self;
-        let Some(mut plan) = guarded(&file, || inner.plan())? else { return Ok(None) };
-        let morsels =
-            plan.take_morsels().into_iter().map(|inner| Box::new(GuardedStep { inner, file: file.clone() }) as _);
-        let planners = plan
-            .take_ready_planners()
-            .into_iter()
-            .map(|inner| Box::new(GuardedStep { inner, file: file.clone() }) as _);
-        let mut next = MorselPlan::new().with_morsels(morsels.collect()).with_planners(planners.collect());
+        let Some(mut plan) = guarded(&file, || inner.plan())? else {
+            return Ok(None);
+        };
+        let morsels = plan.take_morsels().into_iter().map(|inner| {
+            Box::new(GuardedStep {
+                inner,
+                file: file.clone(),
+            }) as _
+        });
+        let planners = plan.take_ready_planners().into_iter().map(|inner| {
+            Box::new(GuardedStep {
+                inner,
+                file: file.clone(),
+            }) as _
+        });
+        let mut next = MorselPlan::new()
+            .with_morsels(morsels.collect())
+            .with_planners(planners.collect());
         if let Some(mut pending) = plan.take_pending_planner() {
             next.set_pending_planner(async move {
-                let ready = std::future::poll_fn(|context| polled(&file, || pending.poll_unpin(context)));
+                let ready =
+                    std::future::poll_fn(|context| polled(&file, || pending.poll_unpin(context)));
                 let inner = ready.await?;
                 Ok(Box::new(GuardedStep { inner, file }) as Box<dyn MorselPlanner>)
             });
@@ -167,7 +196,10 @@ impl Morsel for GuardedStep<Box<dyn Morsel>> {
         let mut batches = self.inner.into_stream();
         let file = self.file;
         let next = move |context: &mut std::task::Context<'_>| {
-            polled(&file, || batches.poll_next_unpin(context).map(Option::transpose)).map(Result::transpose)
+            polled(&file, || {
+                batches.poll_next_unpin(context).map(Option::transpose)
+            })
+            .map(Result::transpose)
         };
         futures::stream::poll_fn(next).boxed()
     }
@@ -183,7 +215,9 @@ fn polled<T>(file: &ParquetFile, poll: impl FnOnce() -> Poll<Result<T>>) -> Poll
 
 fn guarded<T>(file: &ParquetFile, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     let decoded = without_panic(decode).map_err(|panic| external(file.unreadable(panic)))?;
-    decoded.map_err(|error| decoder_fault(&error).map_or(error, |cause| external(file.unreadable(cause))))
+    decoded.map_err(|error| {
+        decoder_fault(&error).map_or(error, |cause| external(file.unreadable(cause)))
+    })
 }
 
 /// A scan also computes the query's expressions and waits for the store, whose errors are not the file's.

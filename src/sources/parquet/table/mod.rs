@@ -12,20 +12,19 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
-use datafusion::datasource::source::DataSourceExec;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use parquet::arrow::async_reader::AsyncFileReader;
-
 use datafusion::datasource::TableType;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use parquet::arrow::async_reader::AsyncFileReader;
 
 use crate::error::Error;
 use crate::functions::external;
@@ -50,15 +49,28 @@ impl ParquetTable {
     ) -> Self {
         let (files, readers) = files.into_iter().unzip();
         let schema = TableSchema::builder(arrow_schema(columns))
-            .with_table_partition_cols(constants.iter().map(|column| Arc::new(column.field())).collect::<Vec<_>>())
+            .with_table_partition_cols(
+                constants
+                    .iter()
+                    .map(|column| Arc::new(column.field()))
+                    .collect::<Vec<_>>(),
+            )
             .build();
-        let row_bytes: usize = columns.iter().map(|column| column.of.arrow().primitive_width().unwrap_or(16)).sum();
+        let row_bytes: usize = columns
+            .iter()
+            .map(|column| column.of.arrow().primitive_width().unwrap_or(16))
+            .sum();
         let statistics = Statistics {
             num_rows: Precision::Exact(rows as usize),
             total_byte_size: Precision::Inexact((rows as usize).saturating_mul(row_bytes)),
             column_statistics: Statistics::unknown_column(schema.table_schema()),
         };
-        Self { schema, files, readers: FileReaders(readers).into(), statistics }
+        Self {
+            schema,
+            files,
+            readers: FileReaders(readers).into(),
+            statistics,
+        }
     }
 
     /// For our own files, whose statistics are exact.
@@ -69,9 +81,14 @@ impl ParquetTable {
 
     /// Another writer's bounds may be loose or wrong, so they only serve estimates.
     pub fn with_likely_ranges(mut self, ranges: impl Iterator<Item = Option<(i64, i64)>>) -> Self {
-        let columns = self.statistics.column_statistics.iter_mut().zip(self.schema.table_schema().fields());
+        let columns = self
+            .statistics
+            .column_statistics
+            .iter_mut()
+            .zip(self.schema.table_schema().fields());
         for ((column, field), range) in columns.zip(ranges) {
-            [column.min_value, column.max_value] = bounds(range, field.data_type()).map(Precision::to_inexact);
+            [column.min_value, column.max_value] =
+                bounds(range, field.data_type()).map(Precision::to_inexact);
         }
         self
     }
@@ -87,7 +104,12 @@ struct FileReaders(Vec<ParquetFile>);
 
 impl FileReaders {
     fn find(&self, listed: &PartitionedFile) -> datafusion::error::Result<&ParquetFile> {
-        let file = listed.path().as_ref().parse().ok().and_then(|position: usize| self.0.get(position));
+        let file = listed
+            .path()
+            .as_ref()
+            .parse()
+            .ok()
+            .and_then(|position: usize| self.0.get(position));
         file.ok_or_else(|| external(Error::bug("a scan asked for a file that it was not given")))
     }
 }
@@ -129,15 +151,24 @@ impl TableProvider for ParquetTable {
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         if self.files.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema(), projection)?)));
+            return Ok(Arc::new(EmptyExec::new(
+                datafusion::common::project_schema(&self.schema(), projection)?,
+            )));
         }
-        let mut source: Arc<dyn FileSource> =
-            Arc::new(ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(self.readers.clone()));
+        let mut source: Arc<dyn FileSource> = Arc::new(
+            ParquetSource::new(self.schema.clone())
+                .with_parquet_file_reader_factory(self.readers.clone()),
+        );
         if self.readers.0.iter().any(ParquetFile::is_foreign) {
-            source = Arc::new(guarded::GuardedSource { inner: source, files: self.readers.clone() });
+            source = Arc::new(guarded::GuardedSource {
+                inner: source,
+                files: self.readers.clone(),
+            });
         }
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
-            .with_file_groups(FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()))
+            .with_file_groups(
+                FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()),
+            )
             .with_statistics(self.statistics.clone())
             .with_expr_adapter(Some(Arc::new(adapter::Adapters)))
             .with_projection_indices(projection.cloned())?
@@ -147,11 +178,27 @@ impl TableProvider for ParquetTable {
 }
 
 pub fn arrow_schema(columns: &[Column]) -> SchemaRef {
-    Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        columns.iter().map(Column::field).collect::<Vec<_>>(),
+    ))
 }
 
 pub fn bounds(range: Option<(i64, i64)>, of: &DataType) -> [Precision<ScalarValue>; 2] {
-    let through = if *of == DataType::Date32 { DataType::Int32 } else { DataType::Int64 };
-    let typed = |value: i64| ScalarValue::from(value).cast_to(&through).ok()?.cast_to(of).ok();
-    <[_; 2]>::from(range.unzip()).map(|value| value.and_then(typed).map_or(Precision::Absent, Precision::Exact))
+    let through = if *of == DataType::Date32 {
+        DataType::Int32
+    } else {
+        DataType::Int64
+    };
+    let typed = |value: i64| {
+        ScalarValue::from(value)
+            .cast_to(&through)
+            .ok()?
+            .cast_to(of)
+            .ok()
+    };
+    <[_; 2]>::from(range.unzip()).map(|value| {
+        value
+            .and_then(typed)
+            .map_or(Precision::Absent, Precision::Exact)
+    })
 }

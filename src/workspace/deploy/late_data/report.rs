@@ -43,14 +43,22 @@ impl Finding {
     /// `state` has this finding recorded.
     pub fn late_data(&self, state: &StateView, env: &EnvName) -> Option<LateData> {
         let table = &self.after;
-        let changes = FileChanges { undated: Vec::new(), unread: Vec::new(), ..self.changes.as_ref().ok()?.clone() };
+        let changes = FileChanges {
+            undated: Vec::new(),
+            unread: Vec::new(),
+            ..self.changes.as_ref().ok()?.clone()
+        };
         let taken_in = table.stale.without(&self.before.stale);
         let pending = table.inputs.late.without(&table.stale);
         let intervals = taken_in.union(&pending).union(&changes.missed);
         if intervals.is_empty() && changes.removed.is_empty() {
             return None;
         }
-        let why = table.reasons_for(&pending).into_iter().map(|reason| reason.why).collect::<Vec<_>>();
+        let why = table
+            .reasons_for(&pending)
+            .into_iter()
+            .map(|reason| reason.why)
+            .collect::<Vec<_>>();
         Some(LateData {
             model: table.model.clone(),
             changes,
@@ -60,7 +68,10 @@ impl Finding {
             command: restatement(table, &pending, state, env),
             taken_in,
             why: listed(&why),
-            may_be_thinned: !pending.without(&table.inputs.revalued).without(&table.inputs.irreplaceable()).is_empty(),
+            may_be_thinned: !pending
+                .without(&table.inputs.revalued)
+                .without(&table.inputs.irreplaceable())
+                .is_empty(),
             is_whole: false,
         })
     }
@@ -78,7 +89,11 @@ pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<
         intervals: IntervalSet::default(),
         orphaned: IntervalSet::default(),
         automatic: false,
-        command: Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str()))),
+        command: Some(format!(
+            "{} --force {}",
+            command("run", env),
+            shell_word(table.model.as_str())
+        )),
         taken_in: IntervalSet::default(),
         why: String::new(),
         may_be_thinned: false,
@@ -88,12 +103,19 @@ pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<
 
 /// What notification targets are told.
 pub fn new_corrections(all: &[LateData]) -> Vec<String> {
-    all.iter().filter(|late| late.is_new_correction()).map(LateData::to_string).collect()
+    all.iter()
+        .filter(|late| late.is_new_correction())
+        .map(LateData::to_string)
+        .collect()
 }
 
 pub(super) fn listed(items: &[String]) -> String {
     let named = items[..items.len().min(FILES_NAMED)].join(", ");
-    if items.len() > FILES_NAMED { format!("{named} and {} more", items.len() - FILES_NAMED) } else { named }
+    if items.len() > FILES_NAMED {
+        format!("{named} and {} more", items.len() - FILES_NAMED)
+    } else {
+        named
+    }
 }
 
 impl LateData {
@@ -107,7 +129,9 @@ impl LateData {
     pub fn is_taken_in_by(&self, tasks: &[Task]) -> bool {
         let is_own = |task: &&Task| *task.snapshot.name() == self.model && task.computes_rows();
         let covers = |task: &Task| self.intervals.without(&task.intervals).is_empty();
-        self.taken_in.is_empty() && self.changes.removed.is_empty() && tasks.iter().find(is_own).is_some_and(covers)
+        self.taken_in.is_empty()
+            && self.changes.removed.is_empty()
+            && tasks.iter().find(is_own).is_some_and(covers)
     }
 
     /// Whether this command is the first to see a file that was rewritten or removed.
@@ -127,8 +151,13 @@ impl LateData {
 impl std::fmt::Display for LateData {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let FileChanges { files, removed, .. } = &self.changes;
-        let named = [(files, "changed"), (removed, "went")].into_iter().filter(|(paths, _)| !paths.is_empty());
-        let what = named.map(|(paths, fate)| format!("{} {fate}", listed(paths))).collect::<Vec<_>>().join(", and ");
+        let named = [(files, "changed"), (removed, "went")]
+            .into_iter()
+            .filter(|(paths, _)| !paths.is_empty());
+        let what = named
+            .map(|(paths, fate)| format!("{} {fate}", listed(paths)))
+            .collect::<Vec<_>>()
+            .join(", and ");
         let model = &self.model;
         let command = self.command.as_deref();
         if self.is_whole {
@@ -139,7 +168,11 @@ impl std::fmt::Display for LateData {
             );
         }
         let what = [&what, &self.why].into_iter().find(|what| !what.is_empty());
-        write!(f, "late data for {model}: {}", what.map_or("its input changed", String::as_str))?;
+        write!(
+            f,
+            "late data for {model}: {}",
+            what.map_or("its input changed", String::as_str)
+        )?;
         if !self.taken_in.is_empty() {
             write!(f, "; restating {}", self.taken_in)?;
         }
@@ -147,12 +180,21 @@ impl std::fmt::Display for LateData {
         if !pending.is_empty() {
             write!(f, "; {pending} was built before that")?;
         }
-        if !self.orphaned.is_empty() && (!removed.is_empty() || !pending.intersect(&self.orphaned).is_empty()) {
-            write!(f, "; the rows of {} stay, and cannot be built again while their input is gone", self.orphaned)?;
+        if !self.orphaned.is_empty()
+            && (!removed.is_empty() || !pending.intersect(&self.orphaned).is_empty())
+        {
+            write!(
+                f,
+                "; the rows of {} stay, and cannot be built again while their input is gone",
+                self.orphaned
+            )?;
         }
         match command {
             Some(command) if self.may_be_thinned => {
-                write!(f, "; to take it in, and drop any row that was deleted from it, run `{command}`")
+                write!(
+                    f,
+                    "; to take it in, and drop any row that was deleted from it, run `{command}`"
+                )
             }
             Some(command) => write!(f, "; to take it in, run `{command}`"),
             None if pending.is_empty() => Ok(()),
@@ -162,7 +204,10 @@ impl std::fmt::Display for LateData {
                     "; if rows were removed or moved to other days on purpose, restate those intervals with --start and --end"
                 )
             }
-            None => write!(f, "; it is kept, as restating it is disabled or would change history that is to stay"),
+            None => write!(
+                f,
+                "; it is kept, as restating it is disabled or would change history that is to stay"
+            ),
         }
     }
 }

@@ -25,10 +25,15 @@ impl Pushdown<'_> {
         for link in links.iter().chain(links) {
             let mut found = implied(link, &facts, schema);
             if found.is_empty() {
-                found.extend(self.tied_to_time(link, &facts, schema).into_iter().map(timed_marker));
+                found.extend(
+                    self.tied_to_time(link, &facts, schema)
+                        .into_iter()
+                        .map(timed_marker),
+                );
             }
             for fact in found {
-                if !is_in_schema(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
+                if !is_in_schema(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact))
+                {
                     continue;
                 }
                 if self.time.is_in(&fact) {
@@ -44,8 +49,16 @@ impl Pushdown<'_> {
 
     /// Adds what follows from `facts` by the joins within `inputs`, for the rows that those have
     /// not padded with NULLs.
-    pub fn add_facts_from_below(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan], schema: &DFSchema) {
-        let mut links: Vec<Expr> = inputs.iter().flat_map(|input| conditions_within(input)).collect();
+    pub fn add_facts_from_below(
+        &self,
+        facts: &mut Vec<Expr>,
+        inputs: &[&LogicalPlan],
+        schema: &DFSchema,
+    ) {
+        let mut links: Vec<Expr> = inputs
+            .iter()
+            .flat_map(|input| conditions_within(input))
+            .collect();
         links.retain(|link| {
             link.column_refs().len() > 1
                 && !contains(link, needs_other_rows)
@@ -58,7 +71,11 @@ impl Pushdown<'_> {
             let usable: Vec<Expr> = facts.iter().filter(passes_joins).cloned().collect();
             let mut found = implied(link, &usable, schema);
             if found.is_empty() {
-                found.extend(self.tied_to_time(link, facts, schema).into_iter().map(timed_marker));
+                found.extend(
+                    self.tied_to_time(link, facts, schema)
+                        .into_iter()
+                        .map(timed_marker),
+                );
             }
             add_new(facts, found);
             self.mark_other_times(facts, inputs);
@@ -77,18 +94,24 @@ impl Pushdown<'_> {
         let columns = link.column_refs();
         let times = self.times.within(link, schema);
         let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
-        let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
+        let is_of_timed_table =
+            |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
         let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
         let reads_time = times.iter().any(|time| timed.contains(&time))
             || columns.iter().any(|column| is_tested_alone(column, facts));
-        let is_rising = |column: &&Column| timed.contains(column) && self.times.key(column) == Some(TimeKey::Rising);
+        let is_rising = |column: &&Column| {
+            timed.contains(column) && self.times.key(column) == Some(TimeKey::Rising)
+        };
         if (reads_time && is_equality) || columns.iter().any(is_rising) {
             columns.into_iter().cloned().collect()
         } else if columns.iter().any(|column| timed.contains(column)) {
             times
         } else if columns.iter().any(is_of_timed_table) && is_equality {
             // As a fact's `date_key` is with the `id` of a date dimension.
-            times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
+            times
+                .into_iter()
+                .filter(|time| is_name_of_time(&time.name))
+                .collect()
         } else {
             Vec::new()
         }
@@ -110,5 +133,9 @@ fn conditions_within(plan: &LogicalPlan) -> Vec<Expr> {
     if !matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {
         return Vec::new();
     }
-    plan.inputs().into_iter().flat_map(conditions_within).chain(conditions_of(plan)).collect()
+    plan.inputs()
+        .into_iter()
+        .flat_map(conditions_within)
+        .chain(conditions_of(plan))
+        .collect()
 }

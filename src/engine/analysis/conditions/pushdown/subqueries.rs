@@ -9,8 +9,8 @@ use super::{Pushdown, RowFilter, outer_name, time_typed_columns, timed_marker};
 use crate::binder::{EXISTS, stem_of};
 use crate::engine::analysis::conditions::bounds::implied;
 use crate::engine::analysis::plans::{
-    columns_of, conditions_of, contains, for_each_part, for_each_part_in_node, input_schema, is_subquery, named,
-    replace, subquery_of,
+    columns_of, conditions_of, contains, for_each_part, for_each_part_in_node, input_schema,
+    is_subquery, named, replace, subquery_of,
 };
 
 impl Pushdown<'_> {
@@ -24,7 +24,9 @@ impl Pushdown<'_> {
         });
         let inputs = plan.inputs();
         for call in &calls {
-            let Some(subquery) = subquery_of(call) else { continue };
+            let Some(subquery) = subquery_of(call) else {
+                continue;
+            };
             let mut facts = below.tests.clone();
             facts.extend(inputs.iter().flat_map(|input| self.facts(input)));
             facts.extend(below.timed.iter().cloned().map(timed_marker));
@@ -37,7 +39,13 @@ impl Pushdown<'_> {
     }
 
     /// What `day IN (SELECT ...)` in `plan` asks of the subquery's rows, where `facts` hold of the day.
-    fn compared_with(&self, call: &Expr, subquery: &LogicalPlan, plan: &LogicalPlan, facts: &[Expr]) -> RowFilter {
+    fn compared_with(
+        &self,
+        call: &Expr,
+        subquery: &LogicalPlan,
+        plan: &LogicalPlan,
+        facts: &[Expr],
+    ) -> RowFilter {
         let (probe, is_plain) = match call {
             Expr::InSubquery(within) => (&*within.expr, !within.negated),
             Expr::SetComparison(set) => (&*set.expr, false),
@@ -53,12 +61,19 @@ impl Pushdown<'_> {
             for fact in &found {
                 let test = replace(fact, |part| (*part == placeholder).then(|| value.clone()));
                 // Under NOT IN, one NULL rules out every row.
-                wanted.tests.push(if is_plain { test } else { test.or(value.clone().is_null()) });
+                wanted.tests.push(if is_plain {
+                    test
+                } else {
+                    test.or(value.clone().is_null())
+                });
             }
         }
-        let is_timed = |column: &Column| facts.iter().any(|fact| fact.column_refs().contains(column));
+        let is_timed =
+            |column: &Column| facts.iter().any(|fact| fact.column_refs().contains(column));
         if found.is_empty()
-            && (is_implied || self.time.is_in(probe) || self.times.within(probe, &schema).iter().any(is_timed))
+            && (is_implied
+                || self.time.is_in(probe)
+                || self.times.within(probe, &schema).iter().any(is_timed))
         {
             wanted.timed.extend(subquery.schema().columns());
         }
@@ -66,7 +81,9 @@ impl Pushdown<'_> {
     }
 
     pub fn has_timed_subquery(&self, condition: &Expr) -> bool {
-        contains(condition, |part| subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan)))
+        contains(condition, |part| {
+            subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan))
+        })
     }
 
     /// The columns of the outer row that `condition` compares with its subqueries, if they are
@@ -75,7 +92,9 @@ impl Pushdown<'_> {
         let is_key = |column: &Column| self.times.key(column).is_some();
         let mut times = self.times.within(condition, schema);
         for_each_part(condition, |part| {
-            let Some(subquery) = subquery_of(part) else { return };
+            let Some(subquery) = subquery_of(part) else {
+                return;
+            };
             if !matches!(part, Expr::Exists(_)) && subquery.schema().columns().iter().any(is_key) {
                 times.extend(condition.column_refs().into_iter().cloned());
             }
@@ -92,7 +111,11 @@ impl Pushdown<'_> {
         // The visitor cannot fail.
         _ = subquery.apply(|node| {
             for link in conditions_of(node) {
-                if link.column_refs().into_iter().any(|column| self.times.key(column).is_some()) {
+                if link
+                    .column_refs()
+                    .into_iter()
+                    .any(|column| self.times.key(column).is_some())
+                {
                     found.extend(outer_columns(find_out_reference_exprs(&link)));
                 }
             }
@@ -103,16 +126,20 @@ impl Pushdown<'_> {
 }
 
 fn outer_columns(references: Vec<Expr>) -> impl Iterator<Item = Column> {
-    references.into_iter().filter_map(|reference| match reference {
-        Expr::OuterReferenceColumn(_, column) => Some(column),
-        _ => None,
-    })
+    references
+        .into_iter()
+        .filter_map(|reference| match reference {
+            Expr::OuterReferenceColumn(_, column) => Some(column),
+            _ => None,
+        })
 }
 
 /// For `day IN (SELECT ...)` as a value, the binder adds a search for a NULL in the subquery.
 /// Returns that search's test, so that its scan counts as reading just those rows.
 pub fn search_for_null(projection: &Projection) -> Option<Expr> {
-    let ([Expr::Alias(found)], LogicalPlan::Filter(filter)) = (&projection.expr[..], &*projection.input) else {
+    let ([Expr::Alias(found)], LogicalPlan::Filter(filter)) =
+        (&projection.expr[..], &*projection.input)
+    else {
         return None;
     };
     let is_of_time = matches!(&filter.predicate, Expr::IsNull(value) if !time_typed_columns(value, filter.input.schema()).is_empty());

@@ -11,12 +11,12 @@ use super::outer_name;
 use crate::binder::stem_of;
 use crate::engine::analysis::conditions::aggregates::without_extreme;
 use crate::engine::analysis::plans::{
-    columns_of, contains, for_each_part_in_node, input_schema, is_date_or_timestamp, is_subquery, subquery_of,
+    columns_of, contains, for_each_part_in_node, input_schema, is_date_or_timestamp, is_subquery,
+    subquery_of,
 };
 use crate::functions::without_casts;
 
-const TIME_WORDS: &str =
-    "cal calendar date day ds dt fy holiday hour month mth period qtr quarter week wk year ym ymd yr yyyymm yyyymmdd";
+const TIME_WORDS: &str = "cal calendar date day ds dt fy holiday hour month mth period qtr quarter week wk year ym ymd yr yyyymm yyyymmdd";
 const KEY_WORDS: [&str; 3] = ["id", "key", "sk"];
 
 /// A number or text that stands for a time, such as a calendar's `date_key`.
@@ -84,7 +84,11 @@ impl TimeColumns {
         let mut keys = HashMap::new();
         for input in plan.inputs() {
             let below = self.add(input, calendar_keys);
-            for ((column, field), value) in columns.iter().zip(plan.schema().fields()).zip(values_of(plan, input)) {
+            for ((column, field), value) in columns
+                .iter()
+                .zip(plan.schema().fields())
+                .zip(values_of(plan, input))
+            {
                 if may_be_key(field.data_type())
                     && let Some(key) = key_of(&value.unalias(), &below, &schema)
                 {
@@ -101,17 +105,32 @@ impl TimeColumns {
 
     /// The time columns that `expr` reads.
     pub fn within(&self, expr: &Expr, schema: &DFSchema) -> Vec<Column> {
-        let is_time = |column: &&Column| schema.field_from_column(column).is_ok_and(|field| self.has(column, field));
-        expr.column_refs().into_iter().filter(is_time).cloned().collect()
+        let is_time = |column: &&Column| {
+            schema
+                .field_from_column(column)
+                .is_ok_and(|field| self.has(column, field))
+        };
+        expr.column_refs()
+            .into_iter()
+            .filter(is_time)
+            .cloned()
+            .collect()
     }
 
     /// All the time columns of those tables in `inputs` that one of `facts` reads.
     pub fn beside(&self, facts: &[Expr], inputs: &[&LogicalPlan]) -> Vec<Column> {
         let read: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
         let mut times = Vec::new();
-        for table in inputs.iter().flat_map(|input| joined_tables(input)).map(LogicalPlan::schema) {
-            let relations: Vec<_> =
-                read.iter().filter(|column| table.has_column(column)).map(|column| &column.relation).collect();
+        for table in inputs
+            .iter()
+            .flat_map(|input| joined_tables(input))
+            .map(LogicalPlan::schema)
+        {
+            let relations: Vec<_> = read
+                .iter()
+                .filter(|column| table.has_column(column))
+                .map(|column| &column.relation)
+                .collect();
             for (column, field) in table.columns().into_iter().zip(table.fields()) {
                 if relations.contains(&&column.relation) && self.has(&column, field) {
                     times.push(column);
@@ -124,7 +143,11 @@ impl TimeColumns {
     /// Whether the table is a calendar with nothing but times and flags, and the columns in
     /// `read_by` are all keys. In doubt it is not: facts may have one row a day too, and would miss
     /// their late rows.
-    pub fn is_date_dimension_read_by_key(&self, table: &DFSchema, read_by: &HashSet<Column>) -> bool {
+    pub fn is_date_dimension_read_by_key(
+        &self,
+        table: &DFSchema,
+        read_by: &HashSet<Column>,
+    ) -> bool {
         let is_of_calendar = |(column, field): (&Column, &FieldRef)| match field.data_type() {
             DataType::Boolean => true,
             data_type => {
@@ -134,16 +157,24 @@ impl TimeColumns {
             }
         };
         read_by.iter().all(|column| self.key(column).is_some())
-            && table.columns().iter().zip(table.fields()).all(is_of_calendar)
+            && table
+                .columns()
+                .iter()
+                .zip(table.fields())
+                .all(is_of_calendar)
     }
 
     fn has(&self, column: &Column, field: &Field) -> bool {
-        is_date_or_timestamp(field.data_type()) || self.key(column).is_some() || is_name_of_time(field.name())
+        is_date_or_timestamp(field.data_type())
+            || self.key(column).is_some()
+            || is_name_of_time(field.name())
     }
 }
 
 pub fn may_be_key(data_type: &DataType) -> bool {
-    data_type.is_integer() || data_type.is_string() || matches!(data_type, DataType::Decimal128(_, 0))
+    data_type.is_integer()
+        || data_type.is_string()
+        || matches!(data_type, DataType::Decimal128(_, 0))
 }
 
 /// What the columns of `plan` are made of, as far as they come from `input`.
@@ -152,8 +183,14 @@ fn values_of(plan: &LogicalPlan, input: &LogicalPlan) -> Vec<Expr> {
         LogicalPlan::Projection(node) => node.expr.clone(),
         LogicalPlan::Distinct(Distinct::On(node)) => node.select_expr.clone(),
         LogicalPlan::Window(node) => [&columns_of(input)[..], &node.window_expr].concat(),
-        LogicalPlan::Aggregate(node) if node.group_expr.len() + node.aggr_expr.len() == node.schema.fields().len() => {
-            node.group_expr.iter().chain(&node.aggr_expr).map(without_extreme).collect()
+        LogicalPlan::Aggregate(node)
+            if node.group_expr.len() + node.aggr_expr.len() == node.schema.fields().len() =>
+        {
+            node.group_expr
+                .iter()
+                .chain(&node.aggr_expr)
+                .map(without_extreme)
+                .collect()
         }
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => columns_of(input),
         _ => columns_of(plan),
@@ -168,9 +205,13 @@ fn key_of(value: &Expr, keys: &HashMap<Column, TimeKey>, schema: &DFSchema) -> O
     }
     let is_time = |column: &Column| {
         keys.contains_key(column)
-            || schema.field_from_column(column).is_ok_and(|field| is_date_or_timestamp(field.data_type()))
+            || schema
+                .field_from_column(column)
+                .is_ok_and(|field| is_date_or_timestamp(field.data_type()))
     };
-    let reads_other_rows = contains(value, |part| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)));
+    let reads_other_rows = contains(value, |part| {
+        is_subquery(part) || matches!(part, Expr::AggregateFunction(_))
+    });
     (value.any_column_refs() && !reads_other_rows && value.column_refs().into_iter().all(is_time))
         .then_some(TimeKey::Unordered)
 }
@@ -178,7 +219,9 @@ fn key_of(value: &Expr, keys: &HashMap<Column, TimeKey>, schema: &DFSchema) -> O
 #[recursive::recursive]
 fn joined_tables(plan: &LogicalPlan) -> Vec<&LogicalPlan> {
     match plan {
-        LogicalPlan::Join(_) | LogicalPlan::Filter(_) => plan.inputs().into_iter().flat_map(joined_tables).collect(),
+        LogicalPlan::Join(_) | LogicalPlan::Filter(_) => {
+            plan.inputs().into_iter().flat_map(joined_tables).collect()
+        }
         _ => vec![plan],
     }
 }
