@@ -1,6 +1,7 @@
 //! The one error type: a code for callers, and a message, a place and a hint for people.
 //!
-//! Secrets are hidden in each text as it comes in, so an error can be printed, stored or served as it is.
+//! Secrets are hidden in each text as it comes in, so an error can be printed, stored or served as
+//! it is.
 
 use std::fmt;
 use std::path::Path;
@@ -16,7 +17,8 @@ const MAX_SUGGESTED_BYTES: usize = 300;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What exactly is wrong. Code that has to tell two errors apart asks for this, never for the words of a message.
+/// What exactly is wrong. Code that has to tell two errors apart asks for this, never for the words
+/// of a message.
 ///
 /// Each kind has a general code of its own name. Add a finer one when a caller needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -283,7 +285,8 @@ impl Error {
         self.each(|problem| problem.quotes_no_cell = true)
     }
 
-    /// For those who may not see rows. Any message about wrong data may quote some, so only its place is told.
+    /// For those who may not see rows. Any message about wrong data may quote some, so only its
+    /// place is told.
     pub fn without_cells(&self) -> String {
         let line = |problem: &Problem| {
             if problem.quotes_no_cell

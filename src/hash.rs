@@ -36,7 +36,8 @@ impl Hasher {
         self.bytes(&digest.0.to_be_bytes())
     }
 
-    /// An absent value adds nothing, so a later release can add a property without moving old hashes.
+    /// An absent value adds nothing, so a later release can add a property without moving old
+    /// hashes.
     pub fn field(&mut self, name: &str, value: Option<impl fmt::Display>) -> &mut Self {
         match value {
             Some(value) => self.text(name).text(value.to_string()),

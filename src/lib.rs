@@ -1,6 +1,7 @@
 //! Builds, versions, refreshes and serves data products from SQL models, with no warehouse.
 //!
-//! The library does what `vulcan plan`, `run` and `fetchdf` do, on the same files. Start with [`Project`].
+//! The library does what `vulcan plan`, `run` and `fetchdf` do, on the same files. Start with
+//! [`Project`].
 //!
 //! ```
 //! use vulcan::arrow::array::AsArray;
@@ -86,7 +87,8 @@ mod server;
 mod cli;
 mod library;
 
-/// The version of Arrow that [`Project::query`] gives its rows in. It moves with the engine's, so name it from here.
+/// The version of Arrow that [`Project::query`] gives its rows in. It moves with the engine's, so
+/// name it from here.
 pub use arrow;
 #[doc(hidden)]
 pub use cli::main;

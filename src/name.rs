@@ -1,4 +1,5 @@
-//! The names of models and environments. Both are lower case, so they cannot collide on a case-insensitive disk.
+//! The names of models and environments. Both are lower case, so they cannot collide on a
+//! case-insensitive disk.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -54,7 +55,8 @@ impl ModelName {
         }
     }
 
-    /// Each way to read the name as a model in an environment: `shop__dev.orders` as `shop.orders` in `dev`.
+    /// Each way to read the name as a model in an environment: `shop__dev.orders` as `shop.orders`
+    /// in `dev`.
     pub fn without_env_suffixes(&self) -> Vec<(Self, EnvName)> {
         let schema = self.schema().unwrap_or_default();
         let mut readings = Vec::new();

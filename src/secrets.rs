@@ -1,6 +1,7 @@
 //! The values that came from the environment, which no plan, error or page may show.
 //!
-//! An error can quote a value wherever it is raised, so the list is the process's, and it only grows.
+//! An error can quote a value wherever it is raised, so the list is the process's, and it only
+//! grows.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -79,8 +80,8 @@ pub fn hide_change(old: &str, new: &str) -> [String; 2] {
     [old_shown, new_shown]
 }
 
-/// Changes the letters and digits of each distinctive secret in the text. Its length and its punctuation stay, so
-/// that a query can still cut it up as before.
+/// Changes the letters and digits of each distinctive secret in the text. Its length and its
+/// punctuation stay, so that a query can still cut it up as before.
 pub fn disguise(text: &str) -> String {
     let other = |ch: char| match ch {
         '9' => '1',
@@ -166,7 +167,8 @@ fn as_texts<'a>((value, name): (&'a String, &'a String)) -> (&'a str, &'a str) {
     (value, name)
 }
 
-/// The length of the value at the start of `text`, in any case, and as SQL or JSON may have escaped it.
+/// The length of the value at the start of `text`, in any case, and as SQL or JSON may have escaped
+/// it.
 fn spelling_at(text: &str, value: &str) -> Option<usize> {
     spelled_at(text, value, true).or_else(|| spelled_at(text, value, false))
 }
@@ -188,7 +190,8 @@ fn spelled_at(text: &str, value: &str, doubles_backslashes: bool) -> Option<usiz
     Some(text.len() - rest.len())
 }
 
-/// A quoted piece of a value, such as the password that a query has cut from a URL, or a quoted encoding of one.
+/// A quoted piece of a value, such as the password that a query has cut from a URL, or a quoted
+/// encoding of one.
 fn quoted_part_at<'k>(text: &str, known: &'k Secrets) -> Option<(usize, &'k str)> {
     let (part, _) = text.strip_prefix('\'')?.split_once('\'')?;
     if !is_distinctive(part) {
@@ -235,8 +238,8 @@ fn decodings(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// The length of a `${NAME}` at the start of `text`. It must stay as it is: text may be hidden twice, and a name may
-/// hold its own value.
+/// The length of a `${NAME}` at the start of `text`. It must stay as it is: text may be hidden
+/// twice, and a name may hold its own value.
 fn placeholder_at(text: &str, known: &Secrets) -> Option<usize> {
     let (name, _) = text.strip_prefix("${")?.split_once('}')?;
     known

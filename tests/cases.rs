@@ -1,4 +1,5 @@
-//! Plays the stories in `tests/cases/`. Each starts with `=== name` in an empty project, and has steps:
+//! Plays the stories in `tests/cases/`. Each starts with `=== name` in an empty project, and has
+//! steps:
 //!
 //! | Step | Meaning |
 //! |---|---|
@@ -12,9 +13,9 @@
 //! | `--- answers QUERY` | the semantic query returns the CSV rows that follow |
 //! | `--- rows SQL` | the query returns the CSV rows that follow |
 //!
-//! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok`, `fails` or `try` is applied unasked.
-//! A `fails` must say which failure it expects, by at least one line that the output mentions.
-//! `VULCAN_CASE=words` plays only the stories whose names hold those words.
+//! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok`, `fails` or `try` is
+//! applied unasked. A `fails` must say which failure it expects, by at least one line that the
+//! output mentions. `VULCAN_CASE=words` plays only the stories whose names hold those words.
 
 use base64::prelude::*;
 use rayon::prelude::*;

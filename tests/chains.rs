@@ -1,5 +1,5 @@
-//! Chains that would double with each step, were it copied into each place that uses it. At this length they would
-//! never end.
+//! Chains that would double with each step, were it copied into each place that uses it. At this
+//! length they would never end.
 
 use crate::project::Project;
 

@@ -1,4 +1,5 @@
-//! Starts the tests' processes so that none outlives them, even if a test fails or the tests are killed.
+//! Starts the tests' processes so that none outlives them, even if a test fails or the tests are
+//! killed.
 
 use std::ffi::OsStr;
 use std::ops::{Deref, DerefMut};
@@ -69,7 +70,8 @@ mod unix {
 
     use super::{Running, command};
 
-    /// Leads the process group of all children, and kills it when its input ends, as that does with this process.
+    /// Leads the process group of all children, and kills it when its input ends, as that does with
+    /// this process.
     pub static WATCHDOG: LazyLock<Child> = LazyLock::new(|| {
         catch_interrupts();
         let mut shell = Command::new("sh");
@@ -84,7 +86,8 @@ mod unix {
             .unwrap()
     });
 
-    /// A script's background job ignores SIGINT, and its children would too. One that is caught is not handed down.
+    /// A script's background job ignores SIGINT, and its children would too. One that is caught is
+    /// not handed down.
     fn catch_interrupts() {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

@@ -1,4 +1,5 @@
-//! However a query ties its rows to the batch's time, late rows leave it with the rows of a build from nothing.
+//! However a query ties its rows to the batch's time, late rows leave it with the rows of a build
+//! from nothing.
 
 use crate::project::Project;
 
@@ -93,7 +94,8 @@ const QUERIES: [&str; 23] = [
     "SELECT c.day, n FROM s.calendar AS c, LATERAL (SELECT count(*) AS n FROM s.o WHERE made IN (c.day, c.day - 1))",
 ];
 
-/// Each is a whole query. Orders have the day as `k`, and the calendar as `id`, `code` and `m`, which no name tells.
+/// Each is a whole query. Orders have the day as `k`, and the calendar as `id`, `code` and `m`,
+/// which no name tells.
 const BY_OTHER_NAMES: [&str; 15] = [
     "SELECT day, sum(amount) AS n FROM s.keyed JOIN s.calendar AS c ON k = c.id GROUP BY 1",
     "SELECT day, sum(amount) AS n FROM s.calendar AS c LEFT JOIN s.keyed ON k <= c.id GROUP BY 1",

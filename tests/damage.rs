@@ -250,7 +250,8 @@ fn a_read_only_directory_can_be_read_and_refuses_a_writer() {
     let project = project();
     let expected = project.rows(ROWS);
     let is_root = project.path("").metadata().unwrap().uid() == 0;
-    // Root may write anywhere, so it hands over to a user who cannot reach the build's folder either.
+    // Root may write anywhere, so it hands over to a user who cannot reach the build's folder
+    // either.
     let binary = project.path("vulcan");
     std::fs::hard_link(crate::project::binary(), &binary)
         .or_else(|_| std::fs::copy(crate::project::binary(), &binary).map(drop))

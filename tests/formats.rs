@@ -185,7 +185,8 @@ fn format_1_does_not_drop_rows_whose_input_has_changed() {
     );
 }
 
-/// Two days of `queries`, planned in one batch, in a state that lacks a `field` of its tables' inputs as format 1 does.
+/// Two days of `queries`, planned in one batch, in a state that lacks a `field` of its tables'
+/// inputs as format 1 does.
 fn planned_without(field: &str, queries: &[(&str, &str)]) -> Project {
     let project = Project::empty();
     project.write(

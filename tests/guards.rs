@@ -1,5 +1,5 @@
-//! Each guard against DataFusion has a query that is right with it and wrong without. A guard whose query has become
-//! right without it can go.
+//! Each guard against DataFusion has a query that is right with it and wrong without. A guard whose
+//! query has become right without it can go.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Tables that are large enough for the paths which small ones never take: lanes, chosen encodings and tuned plans.
+//! Tables that are large enough for the paths which small ones never take: lanes, chosen encodings
+//! and tuned plans.
 
 use serde_json::json;
 

@@ -133,7 +133,8 @@ fn two_projects_keep_their_own_macros() {
 fn two_projects_run_their_own_macros_side_by_side() {
     let projects = [1, 2].map(|n| {
         let project = Project::empty();
-        // It reads the clock, so no plan stores its SQL. It reads a file, so it must run in its own project's folder.
+        // It reads the clock, so no plan stores its SQL. It reads a file, so it must run in its own
+        // project's folder.
         let body = format!("time.time()\n    return {n}00 + int(open('n.txt').read())");
         project.write(
             "macros/own.py",

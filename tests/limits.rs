@@ -1,4 +1,5 @@
-//! Input that is meant to exhaust time, memory or the stack. Each is refused for its reason, under a cap on memory.
+//! Input that is meant to exhaust time, memory or the stack. Each is refused for its reason, under
+//! a cap on memory.
 
 use rayon::prelude::*;
 

@@ -13,7 +13,8 @@ use crate::project::{Ended, Project};
 const SECRET: &str = "hunter2hunter2";
 const EVERY_EVENT: &str = "[apply_start, apply_end, apply_failure, run_start, run_end, run_failure, check_start, check_end, check_failure]";
 
-/// What a client sent. A server passes it on before it answers, so all is there once the command has ended.
+/// What a client sent. A server passes it on before it answers, so all is there once the command
+/// has ended.
 struct Received {
     head: String,
     body: String,

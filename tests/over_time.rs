@@ -1,5 +1,5 @@
-//! Random queries for rolling and stock measures, in JSON and in SQL, against a computation row by row. Fixed ones
-//! follow, for the ways to write buckets and ranges.
+//! Random queries for rolling and stock measures, in JSON and in SQL, against a computation row by
+//! row. Fixed ones follow, for the ways to write buckets and ranges.
 //!
 //! `VULCAN_SEED=n` plays other data and queries, and `VULCAN_QUERIES=n` more of them.
 
@@ -240,7 +240,8 @@ fn json_and_sql_give_the_numbers_of_the_rows() {
     let seed = setting("VULCAN_SEED", 1);
     let mut random = Random(seed);
     for dialect in ["duckdb", "postgres", "datafusion"] {
-        // Some days have no rows. The others have at least two kinds, so that `kind` is never taken for a time.
+        // Some days have no rows. The others have at least two kinds, so that `kind` is never taken
+        // for a time.
         let mut rows = Vec::new();
         for day in 0..DAYS {
             let kinds: &[i64] = random.pick(&[&[][..], &[0, 1, 2], &[0, 0, 1], &[1, 2], &[0, 2]]);

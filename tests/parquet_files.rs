@@ -513,7 +513,8 @@ fn files_of_differing_types_give_the_same_in_any_order_and_lose_no_digit() {
 #[test]
 fn nan_is_found_whatever_the_statistics_say() {
     let project = Project::empty();
-    // Each row group and page has bounds, a Bloom filter, and at most one NaN, with or without a sign.
+    // Each row group and page has bounds, a Bloom filter, and at most one NaN, with or without a
+    // sign.
     let value = |row: i64| match row {
         3 => f64::NAN,
         250 => -f64::NAN,

@@ -138,7 +138,8 @@ fn a_plan_whose_basis_has_moved_is_refused() {
         .open(project.path(".vulcan/state.lock"))
         .unwrap();
     lock.lock().unwrap();
-    // With this flag the plan is made before the lock is taken, as at a prompt. Added models need no verdict.
+    // With this flag the plan is made before the lock is taken, as at a prompt. Added models need
+    // no verdict.
     project.write(
         "models/one.sql",
         "MODEL (name shop.one, kind FULL); SELECT 1 AS n",

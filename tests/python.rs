@@ -1,4 +1,5 @@
-//! When an interpreter starts and ends. These tests, and the stories in `cases/python.cases`, need Python packages.
+//! When an interpreter starts and ends. These tests, and the stories in `cases/python.cases`, need
+//! Python packages.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -86,7 +87,8 @@ fn code_that_reads_a_file_is_asked_each_time() {
     }
 }
 
-/// If this fails, the change would rebuild every user's Python models. It must hold on every release of Python.
+/// If this fails, the change would rebuild every user's Python models. It must hold on every
+/// release of Python.
 #[test]
 #[ignore = "needs Python"]
 fn a_fingerprint_of_python_never_moves() {

@@ -24,7 +24,8 @@ fn local_rows(until: &str) -> Option<Vec<String>> {
 
 #[test]
 fn without_credentials_no_request_is_made() {
-    // Were the metadata service asked, it would be this listener, which is also the proxy for any other address.
+    // Were the metadata service asked, it would be this listener, which is also the proxy for any
+    // other address.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();

@@ -1,4 +1,5 @@
-//! What a glob takes from a store's listing. The store is a stub, as clients cannot put a key that ends in a slash.
+//! What a glob takes from a store's listing. The store is a stub, as clients cannot put a key that
+//! ends in a slash.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};

@@ -164,8 +164,8 @@ fn with_samples(finding: String, samples: &[Map<String, Value>]) -> String {
     })
 }
 
-/// The finding, worded so that it shows no value from the table. A count is safe to show, but a maximum is a cell's
-/// value, a sum may be one, and an error may quote one.
+/// The finding, worded so that it shows no value from the table. A count is safe to show, but a
+/// maximum is a cell's value, a sum may be one, and an error may quote one.
 fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String {
     let check = model.and_then(|model| model.checks.iter().find(|check| check.name == result.name));
     let is_count = check.is_some_and(|check| match &check.metric {

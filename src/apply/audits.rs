@@ -45,7 +45,8 @@ impl Work<'_> {
         self.run_audits(task, positions, window, candidate)
     }
 
-    /// Runs the audits that wait until everything is built, on all the rows of each completed model.
+    /// Runs the audits that wait until everything is built, on all the rows of each completed
+    /// model.
     pub(super) fn run_late_audits(&self, completed: Vec<&Task>) -> Result<()> {
         let mut errors = Vec::new();
         for task in completed {

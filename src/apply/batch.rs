@@ -1,4 +1,5 @@
-//! Builds one batch: runs the model's statements and query, works the rows into the table, and audits the result.
+//! Builds one batch: runs the model's statements and query, works the rows into the table, and
+//! audits the result.
 
 use std::sync::Arc;
 

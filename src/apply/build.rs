@@ -75,7 +75,8 @@ impl Work<'_> {
             );
         }
         let mut batches = task.batches().peekable();
-        // While a table replays its past it holds older rows than readers have, so the whole replay is one commit.
+        // While a table replays its past it holds older rows than readers have, so the whole replay
+        // is one commit.
         let mut past = Vec::new();
         if let (Cadence::InOrder { .. }, Some(built_until)) = (table.cadence, table.built_until()) {
             while let Some(batch) = batches.next_if(|(interval, _)| interval.start() < built_until)
@@ -93,7 +94,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
+    /// Records an interval for which no rows are computed: one of a view, which is audited, or of
+    /// an empty backfill.
     fn record_without_rows(
         &self,
         task: &Task,
@@ -105,7 +107,8 @@ impl Work<'_> {
             ..fill_without_files(task, interval, audit_digests)
         };
         if task.marks_done() {
-            // No audit ran, so rows that are there from before have been through no more than they had.
+            // No audit ran, so rows that are there from before have been through no more than they
+            // had.
             let manifest = self.staging.manifest(&task.version)?;
             fill.audits
                 .retain(|audit| manifest.files.is_empty() || manifest.audits.contains(audit));
@@ -116,8 +119,8 @@ impl Work<'_> {
             .record(task, fill, BatchOutcome::default(), &self.committer)
     }
 
-    /// Marks a table that is built whole as done, because nothing that it reads has changed. The audits still run, as
-    /// they may read the clock or other models.
+    /// Marks a table that is built whole as done, because nothing that it reads has changed. The
+    /// audits still run, as they may read the clock or other models.
     pub(super) fn record_unchanged(
         &self,
         task: &Task,

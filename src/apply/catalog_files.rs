@@ -1,7 +1,7 @@
 //! `catalog/<env>.json` and `catalog/<env>.sql`: the virtual layer for readers outside vulcan.
 //!
-//! They name each live file, never a glob. They follow from the state alone, and carry a stamp of what they were made
-//! from, so any command can tell that they are out of date and make them again.
+//! They name each live file, never a glob. They follow from the state alone, and carry a stamp of
+//! what they were made from, so any command can tell that they are out of date and make them again.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
@@ -376,7 +376,8 @@ fn with_planned_types(snapshot: &Snapshot, query: &str) -> String {
         casts.push(format!("CAST({name} AS {}) AS {name}", column.of));
         names.push(name);
     }
-    // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
+    // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call
+    // them.
     let renamed = if snapshot.model.columns.is_empty() {
         format!("({})", names.join(", "))
     } else {

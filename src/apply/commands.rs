@@ -200,7 +200,8 @@ impl Work<'_> {
         let tasks = self.tasks;
         let checked_anyway = tasks.iter().filter(|task| task.checks_anyway);
         if !tasks.iter().any(Task::has_work) {
-            // Whether a parent's changes leave anything to build is known only once they have been looked at.
+            // Whether a parent's changes leave anything to build is known only once they have been
+            // looked at.
             for task in tasks.iter().filter(|task| task.is_behind) {
                 self.follow_parents(task)?;
             }

@@ -1,5 +1,5 @@
-//! Makes commits durable, in order, on a thread of its own. Those that are ready together share one round of syncs
-//! and one transaction, and the models that wait for them go on meanwhile.
+//! Makes commits durable, in order, on a thread of its own. Those that are ready together share one
+//! round of syncs and one transaction, and the models that wait for them go on meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -14,7 +14,8 @@ use crate::state::Commit;
 
 /// Between promotions, the catalog files are written at most this often.
 const CATALOG_PERIOD: Duration = Duration::from_secs(1);
-/// A sync costs the disk the same for one small commit as for many, so the first waits this long for others.
+/// A sync costs the disk the same for one small commit as for many, so the first waits this long
+/// for others.
 const GATHERING: Duration = Duration::from_millis(20);
 
 pub struct CommitRequest {
@@ -198,7 +199,8 @@ impl<'a> CommitterThread<'a> {
         operation.totals = operation.totals.with_runs(self.runs.values());
     }
 
-    /// Files are synced before the transaction names them, and removed only after it has replaced them.
+    /// Files are synced before the transaction names them, and removed only after it has replaced
+    /// them.
     fn commit(&self, requests: &[CommitRequest]) -> Result<()> {
         let context = self.context;
         let warehouse = &context.engine.warehouse;

@@ -1,4 +1,5 @@
-//! Writes the files of `COPY`. A plan of prod that is not promoted puts back those that it has replaced.
+//! Writes the files of `COPY`. A plan of prod that is not promoted puts back those that it has
+//! replaced.
 
 use std::collections::hash_map::Entry;
 use std::io::BufWriter;

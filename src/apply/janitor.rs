@@ -1,6 +1,8 @@
-//! Removes what has outlived its retention. It runs under the writer lock, so no work is in progress.
+//! Removes what has outlived its retention. It runs under the writer lock, so no work is in
+//! progress.
 //!
-//! The state forgets first, its copy and the catalog files are put right next, and only then are files removed.
+//! The state forgets first, its copy and the catalog files are put right next, and only then are
+//! files removed.
 
 use serde::Serialize;
 
@@ -10,7 +12,8 @@ use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::time::Timestamp;
 
-/// A sweep reads all the past that is kept and lists the warehouse, so runs sweep only this often within the retention.
+/// A sweep reads all the past that is kept and lists the warehouse, so runs sweep only this often
+/// within the retention.
 const SWEEPS_PER_RETENTION: i32 = 20;
 
 #[derive(Debug, Default, Serialize)]
@@ -22,7 +25,8 @@ pub struct Swept {
 }
 
 impl ApplyContext<'_> {
-    /// Removes the expired environments `among` those chosen, and every catalog file that no environment has.
+    /// Removes the expired environments `among` those chosen, and every catalog file that no
+    /// environment has.
     pub fn remove_expired(&self, among: impl Fn(&EnvName) -> bool) -> Result<Vec<EnvName>> {
         let wall = (self.wall)();
         let removed = self.writer.remove_environments(wall, |env| {

@@ -1,5 +1,5 @@
-//! Each model's record in `vulcan history`. Every step goes to the committer, so the record is right even if the
-//! process is killed.
+//! Each model's record in `vulcan history`. Every step goes to the committer, so the record is
+//! right even if the process is killed.
 
 use std::collections::BTreeMap;
 

@@ -29,7 +29,8 @@ struct MergeCatalog<'a> {
 }
 
 impl Work<'_> {
-    /// Writes the rows of one of a merge's queries, in which `table` is the target and `source` is the batch.
+    /// Writes the rows of one of a merge's queries, in which `table` is the target and `source` is
+    /// the batch.
     pub(super) fn write_merge_query(
         &self,
         model: &Model,
@@ -147,7 +148,8 @@ impl Work<'_> {
         Ok([files, added].concat())
     }
 
-    /// Returns the target's files, once current SCD2 versions have the source's values in the columns that they lacked.
+    /// Returns the target's files, once current SCD2 versions have the source's values in the
+    /// columns that they lacked.
     fn fill_columns(
         &self,
         model: &Model,
@@ -281,7 +283,8 @@ fn unfilled_columns(model: &Model, table: &Manifest, file: &DataFile) -> Vec<Col
         .collect()
 }
 
-/// A key may be missing from many batches. Until one has it, its NULL must not pass for a value that was seen.
+/// A key may be missing from many batches. Until one has it, its NULL must not pass for a value
+/// that was seen.
 fn still_lacking(mut files: Vec<DataFile>, table: &Manifest, lacking: &[Column]) -> Vec<DataFile> {
     if lacking.is_empty() {
         return files;

@@ -1,15 +1,21 @@
-//! Does what a plan or a run decided: builds, audits, commits, promotes and cleans up. It holds the writer lock.
+//! Does what a plan or a run decided: builds, audits, commits, promotes and cleans up. It holds the
+//! writer lock.
 //!
-//! Every batch takes one path: write new files, audit them, sync them, then one transaction that names them. A crash
-//! anywhere on it leaves only files that nothing names. To follow that path, read in this order:
+//! Every batch takes one path: write new files, audit them, sync them, then one transaction that
+//! names them. A crash anywhere on it leaves only files that nothing names. To follow that path,
+//! read in this order:
 //!
-//! 1. `commands` has the steps of a plan, a run and a revert. `operation` logs each and sets up its `Work`.
+//! 1. `commands` has the steps of a plan, a run and a revert. `operation` logs each and sets up its
+//!    `Work`.
 //! 2. `pool` runs the tasks side by side, one for each model.
-//! 3. `build` performs one task, once `staleness` has found the intervals that its parents' changes reach.
-//! 4. `pending_commit` gathers the batches of one commit. `batch` computes each, with `merge` and `audits`.
+//! 3. `build` performs one task, once `staleness` has found the intervals that its parents' changes
+//!    reach.
+//! 4. `pending_commit` gathers the batches of one commit. `batch` computes each, with `merge` and
+//!    `audits`.
 //! 5. `staging` holds the tables as the operation sees them, and `committer` makes them durable.
 //!
-//! `irreplaceable` protects rows whose input has gone, at several points on that path. A first reading can skip it.
+//! `irreplaceable` protects rows whose input has gone, at several points on that path. A first
+//! reading can skip it.
 
 mod alerts;
 mod analyzer;
@@ -73,7 +79,8 @@ pub struct ApplyContext<'a> {
     pub wall: fn() -> Timestamp,
     /// The corrections to source files that were found on the way here, to be announced.
     pub late_data: &'a [String],
-    /// Asked before each commit's work begins. Once true it stays true, and the rest is left for another operation.
+    /// Asked before each commit's work begins. Once true it stays true, and the rest is left for
+    /// another operation.
     pub must_stop: &'a (dyn Fn() -> bool + Sync),
 }
 

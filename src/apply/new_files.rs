@@ -10,7 +10,8 @@ use crate::time::{Interval, IntervalSet};
 
 const SMALL_FILE_BYTES: u64 = 4 << 20;
 const MERGED_FILE_BYTES: u64 = 32 << 20;
-/// Small files are merged once there are this many, so that the cost is spread over as many commits.
+/// Small files are merged once there are this many, so that the cost is spread over as many
+/// commits.
 const SMALL_FILES_TOLERATED: usize = 16;
 
 /// Files that nothing names yet. They are removed unless they are kept.
@@ -92,7 +93,8 @@ impl<'w> NewFiles<'w> {
         Ok(files)
     }
 
-    /// The table's rows outside `replaced`. Only the files that reach across one of its edges are rewritten.
+    /// The table's rows outside `replaced`. Only the files that reach across one of its edges are
+    /// rewritten.
     pub fn outside(
         &mut self,
         table: &Manifest,
@@ -106,7 +108,8 @@ impl<'w> NewFiles<'w> {
             .cloned()
             .partition(|file| span(file).overlap(replaced).is_none());
         let spans: IntervalSet = overlapping.iter().map(span).collect();
-        // The rows before and those after get files of their own, so that no file spans the new ones.
+        // The rows before and those after get files of their own, so that no file spans the new
+        // ones.
         for side in spans.without(&replaced.into()).iter() {
             let sources: Vec<DataFile> = overlapping
                 .iter()
@@ -137,7 +140,8 @@ impl<'w> NewFiles<'w> {
         let mut files = table.files.clone();
         files.sort_by_key(|file| file.time.map(Interval::start));
         let mut groups: Vec<Vec<DataFile>> = Vec::new();
-        // A file that lacks a column must stay apart: that is how an SCD2 merge knows that its rows have no value yet.
+        // A file that lacks a column must stay apart: that is how an SCD2 merge knows that its rows
+        // have no value yet.
         let is_complete = |file: &DataFile| {
             file.columns
                 .as_ref()

@@ -1,4 +1,5 @@
-//! What all operations share: an entry in the history, a committer, notifications, and cleaning up after a failure.
+//! What all operations share: an entry in the history, a committer, notifications, and cleaning up
+//! after a failure.
 
 use std::collections::HashMap;
 
@@ -38,7 +39,8 @@ impl From<OperationKind> for Intent<'_> {
 }
 
 impl ApplyContext<'_> {
-    /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
+    /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of
+    /// `body` is in the report.
     pub(super) fn operate(
         &self,
         Intent {
@@ -100,7 +102,8 @@ impl ApplyContext<'_> {
                 replaced_exports: Mutex::default(),
             };
             if has_work || kind == OperationKind::Check {
-                // On record from the start, so that an operation that is killed shows as interrupted.
+                // On record from the start, so that an operation that is killed shows as
+                // interrupted.
                 work.committer.send(Commit::default().into())?;
             }
             if let Some(topics) = topics {

@@ -1,6 +1,8 @@
-//! Builds the batches of one commit on a private copy of the manifest, and then hands that to the staging area.
+//! Builds the batches of one commit on a private copy of the manifest, and then hands that to the
+//! staging area.
 //!
-//! That is usually one batch. A replay, in which a table builds its finished intervals again in order, may have many.
+//! That is usually one batch. A replay, in which a table builds its finished intervals again in
+//! order, may have many.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -39,7 +41,8 @@ struct PendingCommit<'w> {
 }
 
 impl Work<'_> {
-    /// Builds batches that follow each other, and records them as one. With `afresh` they start from no rows.
+    /// Builds batches that follow each other, and records them as one. With `afresh` they start
+    /// from no rows.
     pub(super) fn commit_batches(
         &self,
         task: &Task,
@@ -106,7 +109,8 @@ impl Work<'_> {
         commit.finish(partial_until, audit_digests, built)
     }
 
-    /// What a table that is built whole, and its ancestors of that kind, have lost of their sources.
+    /// What a table that is built whole, and its ancestors of that kind, have lost of their
+    /// sources.
     fn losses(
         &self,
         task: &Task,
@@ -191,7 +195,8 @@ impl<'w> PendingCommit<'w> {
         }
     }
 
-    /// Notes what the batch is about to read. Returns true if the table is built whole and none of that has changed.
+    /// Notes what the batch is about to read. Returns true if the table is built whole and none of
+    /// that has changed.
     fn record_inputs(&mut self, window: Window) -> Result<bool> {
         let Self { work, task, .. } = *self;
         let catalog = work.staging.catalog(Some(task.snapshot.name()));
@@ -224,7 +229,8 @@ impl<'w> PendingCommit<'w> {
         self.conditions.note_batch(&mut self.table, interval);
     }
 
-    /// Once a merged table has replayed its past, puts back the rows that the replay could not build.
+    /// Once a merged table has replayed its past, puts back the rows that the replay could not
+    /// build.
     fn finish_replay(&mut self, replayed: Interval, last_batch: Interval) -> Result<()> {
         let Self { work, task, .. } = *self;
         let initial = Manifest {

@@ -1,4 +1,5 @@
-//! Runs tasks side by side, each once those before it have succeeded. A failure skips its descendants and no others.
+//! Runs tasks side by side, each once those before it have succeeded. A failure skips its
+//! descendants and no others.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

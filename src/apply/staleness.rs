@@ -1,4 +1,5 @@
-//! Before a task builds anything, finds the finished intervals that its parents' changes have made stale.
+//! Before a task builds anything, finds the finished intervals that its parents' changes have made
+//! stale.
 
 use std::sync::Arc;
 
@@ -48,7 +49,8 @@ impl Work<'_> {
         Ok(task)
     }
 
-    /// Marks in `table` what each parent has changed since `before` read it. The table is then behind none of them.
+    /// Marks in `table` what each parent has changed since `before` read it. The table is then
+    /// behind none of them.
     fn follow_changed_parents(
         &self,
         task: &Task,
@@ -188,7 +190,8 @@ impl Work<'_> {
         }
     }
 
-    /// Notes the sources behind the parents that are built whole, whose present rows the table has read.
+    /// Notes the sources behind the parents that are built whole, whose present rows the table has
+    /// read.
     pub(super) fn record_source_counts(&self, conditions: &Conditions, table: &mut Manifest) {
         let manifests = |version: &_| self.staging.manifest(version);
         for (name, read) in &table.reads {

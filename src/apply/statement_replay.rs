@@ -171,7 +171,8 @@ fn temporary_table(statement: &Statement) -> Option<ModelName> {
     }
 }
 
-/// The table as it stood at that time, as far as its files tell. `keep_untimed` is for files with no times.
+/// The table as it stood at that time, as far as its files tell. `keep_untimed` is for files with
+/// no times.
 fn rows_before(table: &Manifest, time: Timestamp, keep_untimed: bool) -> Arc<Manifest> {
     let mut earlier = table.clone();
     earlier

@@ -65,7 +65,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Whether this is another environment, and the models or hooks that prod has applied write that file.
+    /// Whether this is another environment, and the models or hooks that prod has applied write
+    /// that file.
     fn is_exported_by_prod(&self, path: &str, window: Window) -> Result<bool> {
         let state = self.context.state;
         let env = &EnvName::prod();
@@ -249,7 +250,8 @@ fn new_version() -> Result<VersionId> {
     Ok(Hasher::new("table").text(random_id()?).finish().into())
 }
 
-/// Names for the columns of the statement's query, by which they are matched with those of the table.
+/// Names for the columns of the statement's query, by which they are matched with those of the
+/// table.
 fn result_names(statement: &Statement, table: &Manifest) -> Vec<String> {
     let table_names = table.columns.iter().map(|column| column.name.clone());
     match statement {

@@ -1,4 +1,5 @@
-//! Changing the user's own files: all or nothing, and in the encoding and line endings that they had.
+//! Changing the user's own files: all or nothing, and in the encoding and line endings that they
+//! had.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

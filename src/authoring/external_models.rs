@@ -1,4 +1,5 @@
-//! `vulcan create_external_models`: brings `external_models.yaml` up to date with the models and the files.
+//! `vulcan create_external_models`: brings `external_models.yaml` up to date with the models and
+//! the files.
 
 use std::collections::BTreeSet;
 

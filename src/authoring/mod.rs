@@ -1,4 +1,5 @@
-//! Tools for those who write a project: the linter, the formatter, unit tests, and `external_models.yaml`.
+//! Tools for those who write a project: the linter, the formatter, unit tests, and
+//! `external_models.yaml`.
 
 mod edit_files;
 mod external_models;

@@ -1,21 +1,24 @@
-//! Turns a query's syntax tree into a typed DataFusion logical plan, with the values, types and names of its dialect.
+//! Turns a query's syntax tree into a typed DataFusion logical plan, with the values, types and
+//! names of its dialect.
 //!
-//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `StatementBinder`, whose methods are spread
-//! over:
+//! Start at [`Binder::query`]. DuckDB and PostgreSQL queries are bound by `StatementBinder`, whose
+//! methods are spread over:
 //!
-//! - `query/`: the clauses, from WITH to LIMIT. Each gives a `BoundRelation`: a plan, and the names of its columns.
+//! - `query/`: the clauses, from WITH to LIMIT. Each gives a `BoundRelation`: a plan, and the names
+//!   of its columns.
 //! - `expr/`: expressions. Each gives a `TypedExpr`.
 //! - `calls/`: function calls, which it looks up in `functions::registry`.
 //! - `types/`: type names, casts, and the common type of several values.
-//! - `scope.rs` and `name_resolution.rs`: which names an expression can see, and what each stands for.
+//! - `scope.rs` and `name_resolution.rs`: which names an expression can see, and what each stands
+//!   for.
 //!
-//! `native/` hands the `datafusion` dialect to DataFusion's own planner instead. `nodes.rs` builds plan nodes,
-//! `size_limit.rs` refuses plans that grow too large, and `row_order.rs` tells which results depend on the order of
-//! rows.
+//! `native/` hands the `datafusion` dialect to DataFusion's own planner instead. `nodes.rs` builds
+//! plan nodes, `size_limit.rs` refuses plans that grow too large, and `row_order.rs` tells which
+//! results depend on the order of rows.
 //!
-//! Two rules hold throughout. Every cast is explicit, so the plan's schema is right without DataFusion's analyzer.
-//! Every computed column gets a name of its own, such as `amount#7`, so the plan needs no scopes. What is not
-//! implemented is an error with a place.
+//! Two rules hold throughout. Every cast is explicit, so the plan's schema is right without
+//! DataFusion's analyzer. Every computed column gets a name of its own, such as `amount#7`, so the
+//! plan needs no scopes. What is not implemented is an error with a place.
 
 mod calls;
 mod expr;
@@ -58,20 +61,22 @@ use crate::model::{Column, Subtype, find_column};
 
 /// What a query can read.
 pub trait TableResolver {
-    /// Looks up a name that is no CTE in scope. Its parts are as `Syntax::spell` gives them. The plan's field names
-    /// must be the columns' names, and unique.
+    /// Looks up a name that is no CTE in scope. Its parts are as `Syntax::spell` gives them. The
+    /// plan's field names must be the columns' names, and unique.
     fn table(&self, name: &[String]) -> Result<TablePlan>;
 
-    /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
+    /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for
+    /// `FROM 'file.csv'`.
     fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<TablePlan>;
 
-    /// Whether parts of the plan may be sealed (see `query/sealing.rs`). An incremental model's may not, as the search
-    /// for its conditions cannot see into them.
+    /// Whether parts of the plan may be sealed (see `query/sealing.rs`). An incremental model's may
+    /// not, as the search for its conditions cannot see into them.
     fn may_seal(&self) -> bool {
         false
     }
 
-    /// The rows of a plan over these tables. `None` where the query's columns may not depend on them, as in a model.
+    /// The rows of a plan over these tables. `None` where the query's columns may not depend on
+    /// them, as in a model.
     fn rows_now(&self, _: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {
         None
     }
@@ -181,10 +186,11 @@ struct StatementBinder<'a> {
     unknown_names: Vec<Error>,
     /// Whether a NULL-typed column may stand for one whose type is not known.
     has_unknown_types: bool,
-    /// How many names have been found in an outer query. If binding an item of FROM raises it, that may be lateral.
+    /// How many names have been found in an outer query. If binding an item of FROM raises it, that
+    /// may be lateral.
     outer_references: usize,
-    /// Aggregates in subqueries that read only an outer query's columns, and so wait for that query to compute them.
-    /// Each has the name by which its subquery reads the result.
+    /// Aggregates in subqueries that read only an outer query's columns, and so wait for that query
+    /// to compute them. Each has the name by which its subquery reads the result.
     outer_aggregates: Vec<(String, Expr)>,
     clock_read: ClockDependence,
 }

@@ -1,4 +1,5 @@
-//! Finds what a name such as `o.amount` stands for in a scope, and words the error when it stands for nothing.
+//! Finds what a name such as `o.amount` stands for in a scope, and words the error when it stands
+//! for nothing.
 
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{self, Ident};
@@ -23,7 +24,8 @@ impl StatementBinder<'_> {
             .collect()
     }
 
-    /// Binds a column's name, and any field names that follow it. An unknown name is recorded and bound as NULL.
+    /// Binds a column's name, and any field names that follow it. An unknown name is recorded and
+    /// bound as NULL.
     pub fn name(&mut self, parts: &[Ident], scope: &NameScope) -> Result<TypedExpr> {
         if let Some(value) = self.try_name(parts, scope)? {
             return Ok(value);
@@ -64,7 +66,8 @@ impl StatementBinder<'_> {
         Ok(None)
     }
 
-    /// The value that the first parts of a name stand for at one level, and how many parts that took.
+    /// The value that the first parts of a name stand for at one level, and how many parts that
+    /// took.
     fn find_at_level(
         &self,
         parts: &[String],

@@ -1,7 +1,8 @@
-//! Builds and searches plan nodes, without the name resolution of DataFusion's builder: our names are unique already.
+//! Builds and searches plan nodes, without the name resolution of DataFusion's builder: our names
+//! are unique already.
 //!
-//! Several builders take an `Arc` as well as a plan. A plan that is read twice is computed once if both readers hold
-//! the same `Arc`.
+//! Several builders take an `Arc` as well as a plan. A plan that is read twice is computed once if
+//! both readers hold the same `Arc`.
 
 use std::sync::Arc;
 

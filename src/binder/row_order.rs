@@ -33,7 +33,8 @@ impl OrderDependence {
         };
         match expr {
             Expr::AggregateFunction(call) if is_order_free(call.func.name()) => Self::None,
-            // Medians and sorted lists are made from a collected list, and are not told from one that stays as it is.
+            // Medians and sorted lists are made from a collected list, and are not told from one
+            // that stays as it is.
             Expr::AggregateFunction(call) if call.func.name() == "array_agg" => Self::Ties,
             Expr::AggregateFunction(call) => unless_sorted(&call.params.order_by),
             Expr::WindowFunction(call) => {
@@ -54,7 +55,8 @@ impl OrderDependence {
     }
 }
 
-/// Whether the window has partitions but no ORDER BY, and giving it one would only settle values that depend on it.
+/// Whether the window has partitions but no ORDER BY, and giving it one would only settle values
+/// that depend on it.
 pub fn is_unsorted_window(window: &Window) -> bool {
     let calls: Vec<Expr> = window
         .window_expr
@@ -81,7 +83,8 @@ pub fn is_unsorted_window(window: &Window) -> bool {
             .any(|call| OrderDependence::of(call) == OrderDependence::Whole)
 }
 
-/// Whether the plan computes a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
+/// Whether the plan computes a `first`, a `list`, a `row_number` or the like for groups of rows,
+/// with no ORDER BY.
 pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
     let is_unsorted = |expr: &Expr| match expr {
         Expr::AggregateFunction(call) => {

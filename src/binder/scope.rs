@@ -1,4 +1,5 @@
-//! What binding gives (typed expressions, and relations with named columns), and which names an expression can see.
+//! What binding gives (typed expressions, and relations with named columns), and which names an
+//! expression can see.
 
 use std::sync::Arc;
 
@@ -55,8 +56,8 @@ impl TypedExpr {
         Self { kind, ..self }
     }
 
-    /// Another expression of the same type, such as the column that holds this value. It does not adapt as a literal
-    /// does.
+    /// Another expression of the same type, such as the column that holds this value. It does not
+    /// adapt as a literal does.
     pub fn with_expr(&self, expr: Expr) -> Self {
         let kind = if matches!(self.kind, ValueKind::Untyped | ValueKind::Integer) {
             ValueKind::Plain
@@ -105,7 +106,8 @@ pub struct NamedExpr {
     pub value: TypedExpr,
     /// Whether it is a key of `USING`, which only a qualified name reaches.
     pub hidden: bool,
-    /// Whether it is the only column of a function in FROM, so that the table's name stands for it too.
+    /// Whether it is the only column of a function in FROM, so that the table's name stands for it
+    /// too.
     pub is_whole_row: bool,
 }
 
@@ -120,7 +122,8 @@ impl NamedExpr {
         }
     }
 
-    /// Whether `qualifier` names this column's table. Either may be the shorter, as a catalog may be left out.
+    /// Whether `qualifier` names this column's table. Either may be the shorter, as a catalog may
+    /// be left out.
     pub fn is_in(&self, qualifier: &[String], dialect: Dialect) -> bool {
         let mut parts = self.table.iter().rev().zip(qualifier.iter().rev());
         let fits = qualifier.len() <= self.table.len() || self.table.len() > 1;
@@ -163,7 +166,8 @@ pub struct NameScope<'a> {
     pub outer: Option<&'a NameScope<'a>>,
     /// A lambda's parameters. They hide columns.
     pub locals: &'a [NamedExpr],
-    /// The aliases that hide columns, except inside an aggregate: those of aggregates, and in HAVING others too.
+    /// The aliases that hide columns, except inside an aggregate: those of aggregates, and in
+    /// HAVING others too.
     pub overriding_aliases: &'a [NamedExpr],
     /// The aliases of the select list. A column of the same name hides one.
     pub aliases: &'a [NamedExpr],

@@ -1,6 +1,8 @@
-//! Limits on the size of plans and expressions, and tests for the expressions that are too costly to copy.
+//! Limits on the size of plans and expressions, and tests for the expressions that are too costly
+//! to copy.
 //!
-//! A view, a CTE or an alias is copied into each place that uses it, so a short query can double with each line.
+//! A view, a CTE or an alias is copied into each place that uses it, so a short query can double
+//! with each line.
 
 use std::collections::HashSet;
 
@@ -14,7 +16,8 @@ use crate::functions::nested::lambda::is_call;
 
 const MAX_STEPS: usize = 20_000;
 const MAX_TERMS: usize = 200_000;
-/// An argument that is no larger is copied, which leaves the plan open to the optimizer and to lineage.
+/// An argument that is no larger is copied, which leaves the plan open to the optimizer and to
+/// lineage.
 const MOST_TERMS_COPIED: usize = 100;
 const MOST_DOUBLINGS: usize = 3;
 
@@ -62,8 +65,8 @@ pub fn is_costly(value: &TypedExpr) -> bool {
         || is_unsafe_to_copy(&value.expr)
 }
 
-/// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of
-/// COALESCE, and in a test of CASE.
+/// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last
+/// argument of COALESCE, and in a test of CASE.
 pub fn is_unsafe_to_copy(expr: &Expr) -> bool {
     expr.is_volatile() || doublings(expr) > MOST_DOUBLINGS
 }

@@ -102,7 +102,8 @@ fn plan_request(args: &arguments::PlanArgs, auto_apply: bool) -> PlanRequest {
     }
 }
 
-/// Prints the plan and its warnings. As JSON it is returned instead, to be printed together with its outcome.
+/// Prints the plan and its warnings. As JSON it is returned instead, to be printed together with
+/// its outcome.
 fn show_plan(
     planned: &Planned,
     args: &arguments::PlanArgs,

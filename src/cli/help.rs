@@ -1,4 +1,5 @@
-//! What clap cannot derive: examples, the form of selectors, and tips for flags that belong to another command.
+//! What clap cannot derive: examples, the form of selectors, and tips for flags that belong to
+//! another command.
 
 use clap::builder::StyledStr;
 use clap::error::{ContextKind, ContextValue, ErrorKind};

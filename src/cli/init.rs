@@ -20,7 +20,8 @@ const EXAMPLES: [(&str, &str); 5] = [
     ("models/revenue.sql", include_str!("template/revenue.sql")),
     ("audits/positive.sql", include_str!("template/positive.sql")),
 ];
-/// The example's orders lie in the days before today, so that its first plan has something to build.
+/// The example's orders lie in the days before today, so that its first plan has something to
+/// build.
 const DAYS: i64 = 3;
 
 pub fn run(root: &Path, args: &InitArgs) -> Result<()> {

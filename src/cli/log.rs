@@ -1,6 +1,7 @@
 //! The debug log on stderr, which `--debug` or `RUST_LOG` turns on.
 //!
-//! Events name models, intervals and counts. None holds SQL, a path, an error's text or a value of a row.
+//! Events name models, intervals and counts. None holds SQL, a path, an error's text or a value of
+//! a row.
 
 use std::io::Write;
 

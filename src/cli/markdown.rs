@@ -1,5 +1,5 @@
-//! A plan and a table diff as a pull-request comment. All that comes from a project or its rows stands inside code
-//! marks, where it can be no link, image, tag or mention.
+//! A plan and a table diff as a pull-request comment. All that comes from a project or its rows
+//! stands inside code marks, where it can be no link, image, tag or mention.
 
 use super::plan_view::{PlanDetail, build_summary};
 use super::views::{count, match_rates, words};

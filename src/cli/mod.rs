@@ -1,4 +1,5 @@
-//! The command line: parse, call the workspace, render. Results go to stdout, and all else to stderr.
+//! The command line: parse, call the workspace, render. Results go to stdout, and all else to
+//! stderr.
 
 mod activity;
 mod arguments;

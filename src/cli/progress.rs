@@ -12,7 +12,8 @@ use super::views::count;
 use crate::apply::{Event, Events};
 use crate::name::ModelName;
 
-/// With more batches than this, only the first, the slow ones and each twentieth of the way get a line.
+/// With more batches than this, only the first, the slow ones and each twentieth of the way get a
+/// line.
 const BATCHES_LISTED: u64 = 200;
 const FIRST_BATCHES: u64 = 10;
 const SLOW_SECONDS: f64 = 1.0;

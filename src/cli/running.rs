@@ -59,7 +59,8 @@ pub fn run(workspace: &Workspace, args: RunArgs) -> Result<u8> {
         .unwrap_or(0))
 }
 
-/// Prints each run that did something, and what it then waits for if that is news. JSON is one line for each.
+/// Prints each run that did something, and what it then waits for if that is news. JSON is one line
+/// for each.
 pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
     let mut stopped_by_update = false;
     let mut last = String::new();

@@ -40,8 +40,8 @@ pub fn explain_ctrl_c() -> Result<()> {
         .map_err(failed)
 }
 
-/// SIGTERM lets the batches in hand commit, and Ctrl-C does if they are quick. A second signal ends the process, which
-/// loses only those.
+/// SIGTERM lets the batches in hand commit, and Ctrl-C does if they are quick. A second signal ends
+/// the process, which loses only those.
 pub fn stop_on_signals() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

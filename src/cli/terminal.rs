@@ -1,4 +1,5 @@
-//! Writing to the user and asking them. Colour is left out where it would not show, or `NO_COLOR` says so.
+//! Writing to the user and asking them. Colour is left out where it would not show, or `NO_COLOR`
+//! says so.
 
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -121,7 +122,8 @@ pub fn ask(question: &str) -> Option<String> {
         .map(|_| answer.trim().to_lowercase())
 }
 
-/// Without a terminal, or told not to ask, this fails and names `flag`: a script must not take silence for success.
+/// Without a terminal, or told not to ask, this fails and names `flag`: a script must not take
+/// silence for success.
 pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
     if !may_ask || !can_ask() {
         let why = if may_ask {

@@ -1,4 +1,5 @@
-//! The config's `api:` section. Only the commands that need it read it, so an unset token stops no plan.
+//! The config's `api:` section. Only the commands that need it read it, so an unset token stops no
+//! plan.
 
 use jiff::SignedDuration;
 

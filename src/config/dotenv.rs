@@ -1,6 +1,7 @@
 //! Reads `.env` in the format of python-dotenv, with which Vulcan and SQLMesh projects are written.
 //!
-//! The crates for this read it as a shell would, and so drop the `$word` of a password and refuse spaces.
+//! The crates for this read it as a shell would, and so drop the `$word` of a password and refuse
+//! spaces.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -57,7 +57,8 @@ pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>,
     Ok((gateway, default))
 }
 
-/// The connection and the state connection. One of another type is never contacted, so none of its keys is read.
+/// The connection and the state connection. One of another type is never contacted, so none of its
+/// keys is read.
 pub fn embedded_connections<'a>(
     top: &Key<'a>,
     gateway: &Key<'a>,

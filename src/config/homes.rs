@@ -1,7 +1,8 @@
 //! Which folder holds a gateway's state and warehouse, and whose a state is.
 //!
-//! `.vulcan/` itself belongs to the first gateway that uses it, whose name is kept in a file there. Any other has
-//! `.vulcan/gateways/<name>/`. The state holds the name too, which guards the paths that the config gives.
+//! `.vulcan/` itself belongs to the first gateway that uses it, whose name is kept in a file there.
+//! Any other has `.vulcan/gateways/<name>/`. The state holds the name too, which guards the paths
+//! that the config gives.
 
 use std::path::{Path, PathBuf};
 
@@ -77,7 +78,8 @@ pub fn home(
     })
 }
 
-/// The gateway that `.vulcan/` belongs to. A state that cannot be read is left to the command that needs it.
+/// The gateway that `.vulcan/` belongs to. A state that cannot be read is left to the command that
+/// needs it.
 fn root_home_owner(root: &Path) -> Option<String> {
     let noted = std::fs::read_to_string(root.join(OWNER_FILE))
         .ok()

@@ -80,7 +80,8 @@ fn read_variables(
     Ok(variables)
 }
 
-/// A key of `model_defaults` as a model's header would have it, as in `cron '@daily'`. `None` if it is no property.
+/// A key of `model_defaults` as a model's header would have it, as in `cron '@daily'`. `None` if it
+/// is no property.
 fn header_property(key: &Key, known: &[&str]) -> Result<Option<String>> {
     let name = key.name().to_lowercase();
     let value = match (name.as_str(), key.value) {

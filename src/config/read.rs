@@ -1,4 +1,5 @@
-//! Turns the YAML of `config.yaml` into a `Config`, and reports the keys that are unknown or have no effect.
+//! Turns the YAML of `config.yaml` into a `Config`, and reports the keys that are unknown or have
+//! no effect.
 
 use std::path::{Path, PathBuf};
 

@@ -10,8 +10,8 @@ use crate::storage::{Address, StoreSettings, Stores, Warehouse, is_store_option}
 
 const MAX_RETRIES: usize = 100;
 
-/// Where this exists, it is the warehouse, whatever the config says. So production's own config cannot make a clone
-/// write to production.
+/// Where this exists, it is the warehouse, whatever the config says. So production's own config
+/// cannot make a clone write to production.
 pub fn clone_folder(state: &Path) -> PathBuf {
     side_file(state, "clone")
 }

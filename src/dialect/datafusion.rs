@@ -1,6 +1,7 @@
 //! DataFusion 55's own SQL.
 //!
-//! Its own planner binds the query. Our binder steps in only for subqueries and the clock, and does so as for DuckDB.
+//! Its own planner binds the query. Our binder steps in only for subqueries and the clock, and does
+//! so as for DuckDB.
 
 use super::duckdb;
 use super::rules::*;

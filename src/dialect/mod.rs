@@ -1,6 +1,7 @@
 //! The SQL dialects. Each is one file that gives a value of `Rules`.
 //!
-//! No other code asks which dialect it has: it asks for the rule that it needs. `tests/layers.rs` checks that.
+//! No other code asks which dialect it has: it asks for the rule that it needs. `tests/layers.rs`
+//! checks that.
 
 mod datafusion;
 mod duckdb;
@@ -45,7 +46,8 @@ impl FromStr for Dialect {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        // Names match as the database itself matches them, so the settings of SQLMesh's own parser say nothing here.
+        // Names match as the database itself matches them, so the settings of SQLMesh's own parser
+        // say nothing here.
         let name = text.split(',').next().unwrap_or(text).trim().to_lowercase();
         if name.is_empty() {
             return Ok(Self::default());

@@ -163,7 +163,8 @@ impl Engine {
         ))
     }
 
-    /// The same for a window that has not been cut into batches, so that the query may change within it.
+    /// The same for a window that has not been cut into batches, so that the query may change
+    /// within it.
     pub fn evaluate_unbatched<'e>(
         &'e self,
         snapshot: &Snapshot,
@@ -291,7 +292,8 @@ impl<'a> ViewExpansion<'a> {
             .map_err(|error| model.locate(error))
     }
 
-    /// Renders the query anew wherever it changes within the window, as at a branch on the date, just as a build does.
+    /// Renders the query anew wherever it changes within the window, as at a branch on the date,
+    /// just as a build does.
     fn compute_unbatched(
         &self,
         snapshot: &Snapshot,
@@ -332,7 +334,8 @@ impl TableResolver for CatalogTables<'_> {
             (ResolvedTable::Stored(itself), Some((reader, window)))
                 if itself.model == *reader.name() =>
             {
-                // Later rows are there only when it builds an interval again, and must make no difference then.
+                // Later rows are there only when it builds an interval again, and must make no
+                // difference then.
                 let earlier =
                     Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
                 return Ok(table(

@@ -30,7 +30,8 @@ const PARALLEL_FROM_BYTES: u64 = 1 << 20;
 /// The same limit for a query in which a value depends on the order of rows in a group. Beyond it
 /// DuckDB keeps no order there either.
 const PARALLEL_UNSORTED_FROM_BYTES: u64 = 16 << 20;
-/// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
+/// Merging spills holds a few batches of each, so a second try gets one row of batch for this much
+/// of the limit.
 const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
 
 impl<'e> Rows<'e> {
@@ -127,7 +128,8 @@ impl<'e> Rows<'e> {
             .is_err_and(|error| error.kind() == ErrorKind::Exhausted)
             && may_repeat.load(Ordering::Relaxed)
         {
-            // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
+            // Time that ran out is exhaustion too, and waiting to be alone would hold up every
+            // other query.
             if let Some(halt) = halt {
                 halt.check()?;
             }

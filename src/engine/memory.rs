@@ -7,8 +7,8 @@ use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
-/// Operators that can spill share half of the pool: as they come while it is not half full, and evenly after that. Given
-/// all of it, sorts leave nothing for merging what they spilled, and fail.
+/// Operators that can spill share half of the pool: as they come while it is not half full, and
+/// evenly after that. Given all of it, sorts leave nothing for merging what they spilled, and fail.
 #[derive(Debug)]
 pub struct QueryMemory {
     all: GreedyMemoryPool,
@@ -29,14 +29,14 @@ impl QueryMemory {
     }
 }
 
-/// A repartition that spills can hang: two inputs open a file each, and its reader waits on the wrong one. So it is
-/// never refused. Back-pressure keeps what it holds to a few batches.
+/// A repartition that spills can hang: two inputs open a file each, and its reader waits on the
+/// wrong one. So it is never refused. Back-pressure keeps what it holds to a few batches.
 fn is_repartition(consumer: &MemoryConsumer) -> bool {
     consumer.name().starts_with("RepartitionExec")
 }
 
-/// A merge cannot spill, and holds a few batches of each of a bounded number of runs. It counts a text buffer once for
-/// every batch that shares it, so refusing it fails queries that fit.
+/// A merge cannot spill, and holds a few batches of each of a bounded number of runs. It counts a
+/// text buffer once for every batch that shares it, so refusing it fails queries that fit.
 fn is_merge(consumer: &MemoryConsumer) -> bool {
     consumer.name().starts_with("ExternalSorterMerge")
 }
@@ -77,7 +77,8 @@ impl MemoryPool for QueryMemory {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        // An operator that holds nothing cannot give way, and a merge beside it takes all that is free.
+        // An operator that holds nothing cannot give way, and a merge beside it takes all that is
+        // free.
         let is_first_batch = reservation.size() == 0 && bytes <= self.first_batch;
         let has_room = self.reserved().saturating_add(bytes) <= self.half;
         if is_repartition(reservation.consumer())

@@ -64,7 +64,8 @@ use crate::storage::Warehouse;
 use crate::time::Timestamp;
 use crate::{binder, functions, sources};
 
-/// Planning recurses once per level of a query and of the views under it. Untouched stack costs no memory.
+/// Planning recurses once per level of a query and of the views under it. Untouched stack costs no
+/// memory.
 pub const STACK_BYTES: usize = 256 << 20;
 /// The share of the machine's or the cgroup's memory to use when the config sets no limit.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
@@ -158,7 +159,8 @@ impl Engine {
         }
     }
 
-    /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
+    /// An engine for one more command, with its own clock and listings. The two share their threads
+    /// and their memory.
     pub fn fork(&self, now: Timestamp, halt: Option<QueryDeadline>) -> Self {
         Self {
             session: self.session.clone(),

@@ -17,7 +17,8 @@ const SPILLS_MERGED_AT_ONCE: usize = 8;
 const LARGE_BATCH_ROWS: usize = 16_384;
 const AMPLE_MEMORY_PER_THREAD: usize = 512 << 20;
 
-/// Names the parts of the planner to leave out, with commas between them, to find the one that gives a wrong result.
+/// Names the parts of the planner to leave out, with commas between them, to find the one that
+/// gives a wrong result.
 const DISABLE: &str = "VULCAN_DISABLE";
 const OPTIMIZER: &str = "optimizer";
 const HASH_JOINS: &str = "hash_joins";
@@ -91,7 +92,8 @@ pub fn configured(builder: SessionStateBuilder, disabled: &str) -> Result<Sessio
     let mut builder = builder.with_default_features();
     let options = builder.config().get_or_insert_default().options_mut();
     options.execution.time_zone = Some("UTC".to_owned());
-    // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
+    // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms
+    // nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
     if disabled.contains(&HASH_JOINS) {
         prefer_merge_joins(options);

@@ -36,7 +36,8 @@ impl TableResolver for TestTables<'_, '_> {
 }
 
 impl Engine {
-    /// A query whose tables are `inputs`, and whose clock stands at `now`. Its rows can be an input in turn.
+    /// A query whose tables are `inputs`, and whose clock stands at `now`. Its rows can be an input
+    /// in turn.
     pub fn query_on<'e>(
         &'e self,
         query: &Query,

@@ -1,4 +1,5 @@
-//! How much memory a copy of some values takes. Texts are views, which share their bytes; lists are copied whole.
+//! How much memory a copy of some values takes. Texts are views, which share their bytes; lists are
+//! copied whole.
 
 use std::ops::Range;
 

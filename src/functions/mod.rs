@@ -1,17 +1,21 @@
-//! The kernels that compute each dialect's values: casts, checked arithmetic, and the function library.
+//! The kernels that compute each dialect's values: casts, checked arithmetic, and the function
+//! library.
 //!
-//! A kernel takes and gives Arrow arrays of the types of `types::canonical`. The binder chooses it and casts its
-//! arguments.
+//! A kernel takes and gives Arrow arrays of the types of `types::canonical`. The binder chooses it
+//! and casts its arguments.
 //!
 //! - `registry/` maps a dialect and a name to a function. Start there to find or to add one.
-//! - `scalar.rs` has `scalar!`, which defines a function of fixed types, one row at a time. Most functions are such.
-//! - `kernel/` lists the other scalar kernels in one table, and runs them all as one DataFusion UDF. Each comes as a
-//!   pair: `reverse` builds the expression, and `run_reverse` computes a batch.
-//! - `cast/`, `numbers/`, `text/`, `time/`, `json/`, `nested/` and `aggregates/` hold the functions, by topic.
-//! - `types.rs` has the Arrow type of each SQL type. `stable_names.rs` has the words for plans that stored lineage
-//!   hashes.
-//! - `query_limits.rs` and `copy_size.rs` bound a query's time and memory. `safe_expressions.rs` avoids DataFusion's
-//!   wrong rewrites, and `error.rs` turns its errors into ours.
+//! - `scalar.rs` has `scalar!`, which defines a function of fixed types, one row at a time. Most
+//!   functions are such.
+//! - `kernel/` lists the other scalar kernels in one table, and runs them all as one DataFusion
+//!   UDF. Each comes as a pair: `reverse` builds the expression, and `run_reverse` computes a
+//!   batch.
+//! - `cast/`, `numbers/`, `text/`, `time/`, `json/`, `nested/` and `aggregates/` hold the
+//!   functions, by topic.
+//! - `types.rs` has the Arrow type of each SQL type. `stable_names.rs` has the words for plans that
+//!   stored lineage hashes.
+//! - `query_limits.rs` and `copy_size.rs` bound a query's time and memory. `safe_expressions.rs`
+//!   avoids DataFusion's wrong rewrites, and `error.rs` turns its errors into ours.
 
 pub mod aggregates;
 pub mod cast;

@@ -1,6 +1,8 @@
-//! What keeps a query from holding or killing the process: a way to halt it, and a bound on the values that it makes.
+//! What keeps a query from holding or killing the process: a way to halt it, and a bound on the
+//! values that it makes.
 //!
-//! The memory pool counts what operators hold, but not what one call of a function such as `repeat` returns.
+//! The memory pool counts what operators hold, but not what one call of a function such as `repeat`
+//! returns.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -32,17 +34,20 @@ thread_local! {
     static COMPARISONS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Applies the server's tighter limits to this thread from now on, as it runs the queries of clients.
+/// Applies the server's tighter limits to this thread from now on, as it runs the queries of
+/// clients.
 pub fn apply_server_limits() {
     SERVES_CLIENTS.set(true);
 }
 
-/// From now on, a function that runs on this thread may return only its share of the memory for one batch of rows.
+/// From now on, a function that runs on this thread may return only its share of the memory for one
+/// batch of rows.
 pub fn limit_thread(memory_per_thread: usize) {
     LARGEST_VALUE.set((memory_per_thread / VALUES_PER_THREAD).max(ALWAYS_ALLOWED_BYTES));
 }
 
-/// Fails if an operator's output for one batch, of this size, is over the thread's share of the memory.
+/// Fails if an operator's output for one batch, of this size, is over the thread's share of the
+/// memory.
 pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
     if bytes <= LARGEST_VALUE.get() {
         return Ok(());
@@ -53,7 +58,8 @@ pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
     )))
 }
 
-/// Fails if a function's result for one batch, of this size, is over the thread's share or the server's limit.
+/// Fails if a function's result for one batch, of this size, is over the thread's share or the
+/// server's limit.
 pub fn allow_value(bytes: usize) -> datafusion::error::Result<()> {
     if bytes > SERVER_MAX_BYTES && SERVES_CLIENTS.get() {
         return Err(failure(format!(
@@ -69,8 +75,8 @@ pub fn begin_batch() {
     COMPARISONS.set(0);
 }
 
-/// Counts the work of comparing each byte of one text with each of the other, and fails past the server's limit. A call
-/// cannot be halted midway, so it must be refused beforehand.
+/// Counts the work of comparing each byte of one text with each of the other, and fails past the
+/// server's limit. A call cannot be halted midway, so it must be refused beforehand.
 pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> {
     COMPARISONS.set(
         COMPARISONS
@@ -150,8 +156,8 @@ impl QueryDeadline {
     }
 }
 
-/// Makes joins, unnests and recursions yield after each batch that they make, so that they can be halted. DataFusion
-/// yields only where it reads, and a join can go on for hours on one batch.
+/// Makes joins, unnests and recursions yield after each batch that they make, so that they can be
+/// halted. DataFusion yields only where it reads, and a join can go on for hours on one batch.
 pub fn with_yield_points(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let multiplies = |node: &dyn ExecutionPlan| {
         ["Join", "Unnest", "Recursive"]
@@ -168,7 +174,8 @@ pub fn with_yield_points(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executi
     Ok(plan?.data)
 }
 
-/// Runs `work` until it ends or is halted. Then it is dropped, and dropping a query's stream ends its tasks.
+/// Runs `work` until it ends or is halted. Then it is dropped, and dropping a query's stream ends
+/// its tasks.
 pub async fn unless_halted<T>(
     halt: Option<&QueryDeadline>,
     work: impl Future<Output = Result<T>>,

@@ -1,7 +1,7 @@
 //! Rewrites the expressions that DataFusion simplifies or evaluates wrongly.
 //!
-//! `engine/optimizer/guards/expressions.rs` applies these to plans, and says what each prevents. They stand here
-//! because the body of a lambda runs outside any plan.
+//! `engine/optimizer/guards/expressions.rs` applies these to plans, and says what each prevents.
+//! They stand here because the body of a lambda runs outside any plan.
 
 use std::collections::HashSet;
 
@@ -53,7 +53,8 @@ pub fn apart(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(binary_expr(left, *op, right)))
 }
 
-/// Whether the test is an equality, an IN list, or an OR of those. DataFusion rightly makes such an OR one list.
+/// Whether the test is an equality, an IN list, or an OR of those. DataFusion rightly makes such an
+/// OR one list.
 #[recursive::recursive]
 fn is_membership(test: &Expr) -> bool {
     match test {
@@ -66,7 +67,8 @@ fn is_membership(test: &Expr) -> bool {
     }
 }
 
-/// The values that the condition tests against an IN list, or against equalities that may become one.
+/// The values that the condition tests against an IN list, or against equalities that may become
+/// one.
 fn values_tested_in_lists(condition: &Expr) -> HashSet<&Expr> {
     let mut found = HashSet::new();
     let mut pending = vec![(condition, false)];
@@ -94,7 +96,8 @@ fn values_tested_in_lists(condition: &Expr) -> HashSet<&Expr> {
     found
 }
 
-/// Hides the items of an IN list that are no constants. That includes a column, whose definition may yet replace it.
+/// Hides the items of an IN list that are no constants. That includes a column, whose definition
+/// may yet replace it.
 pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::InList(test) = &mut expr else {
         return Ok(Transformed::no(expr));
@@ -110,7 +113,8 @@ pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transforme
     Ok(Transformed::new_transformed(expr, changed))
 }
 
-/// Makes 0.0 and -0.0 equal in IN lists, DISTINCT arguments, and the keys of aggregates and windows.
+/// Makes 0.0 and -0.0 equal in IN lists, DISTINCT arguments, and the keys of aggregates and
+/// windows.
 pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::InList(list) => normalize(
@@ -145,7 +149,8 @@ pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed
     Ok(Transformed::new_transformed(expr, changed))
 }
 
-/// Wraps each float among `values` so that it has no negative zero. Returns whether any of them changed.
+/// Wraps each float among `values` so that it has no negative zero. Returns whether any of them
+/// changed.
 pub fn normalize<'e>(values: impl Iterator<Item = &'e mut Expr>, schema: &DFSchema) -> bool {
     let mut changed = false;
     for value in values {

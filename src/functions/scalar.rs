@@ -54,8 +54,8 @@ impl Overload {
     }
 }
 
-/// `scalar!("name, alias", |a: &str, b: i64| -> String { ... })`. A NULL argument gives NULL, unless its type is an
-/// `Option`. The body may use `?`.
+/// `scalar!("name, alias", |a: &str, b: i64| -> String { ... })`. A NULL argument gives NULL,
+/// unless its type is an `Option`. The body may use `?`.
 macro_rules! scalar {
     ($names:expr, |$($arg:ident: $ty:ty),*| -> $out:ty $body:block) => {{
         use $crate::functions::scalar::{ScalarInput, ScalarOutput, Overload, SqlType};
@@ -85,7 +85,8 @@ pub trait SqlType {
     fn data_type() -> DataType;
 }
 
-/// A type of argument. `open` downcasts the array once for a batch, and `read` gives `None` for NULL.
+/// A type of argument. `open` downcasts the array once for a batch, and `read` gives `None` for
+/// NULL.
 pub trait ScalarInput<'a>: Sized {
     type Array: Copy;
     fn open(array: &'a ArrayRef) -> Self::Array;

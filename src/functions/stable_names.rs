@@ -1,7 +1,7 @@
 //! Our own words for the parts of DataFusion's plans.
 //!
-//! Stored lineage hashes them, so they must never change. None comes from a dependency's `Debug` or `Display`, except
-//! the names of built-in functions. A part that has no word here gives `None`.
+//! Stored lineage hashes them, so they must never change. None comes from a dependency's `Debug` or
+//! `Display`, except the names of built-in functions. A part that has no word here gives `None`.
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{NullEquality, NullHandling, ScalarValue};
@@ -16,8 +16,8 @@ use super::cast::to_text::to_text;
 use crate::model::Type;
 use crate::sql::{quote_name, quote_text};
 
-/// The words for one node of an expression: all that sets it apart from another with the same children, except a
-/// function's return type.
+/// The words for one node of an expression: all that sets it apart from another with the same
+/// children, except a function's return type.
 pub fn node(expr: &Expr) -> Option<String> {
     Some(match expr {
         Expr::Literal(value, _) => format!("literal {}", literal(value)?),

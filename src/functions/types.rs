@@ -12,8 +12,8 @@ pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None)
 pub const TIMESTAMP_NS: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
-/// PostgreSQL's NUMERIC has a scale for each value. Where no fixed scale follows from the inputs, we keep this many
-/// decimals, which leaves room for any BIGINT.
+/// PostgreSQL's NUMERIC has a scale for each value. Where no fixed scale follows from the inputs,
+/// we keep this many decimals, which leaves room for any BIGINT.
 pub const NUMERIC_SCALE: i8 = 18;
 pub const NUMERIC: DataType = DataType::Decimal128(38, NUMERIC_SCALE);
 

@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::error as inner;
 
-/// One or more problems. It is displayed with a line for each, giving its place and a hint where there is one.
+/// One or more problems. It is displayed with a line for each, giving its place and a hint where
+/// there is one.
 #[derive(Clone, Debug)]
 pub struct Error(inner::Error);
 

@@ -21,8 +21,8 @@ use crate::workspace::{PlanRequest, Planned, RunRequest, Span, Workspace};
 
 /// A project's folder, with its default gateway.
 ///
-/// It may be shared between threads, and used beside the command line and the server: writers take the same lock, and
-/// readers take none. Every method blocks.
+/// It may be shared between threads, and used beside the command line and the server: writers take
+/// the same lock, and readers take none. Every method blocks.
 pub struct Project {
     workspace: DropOnOwnThread<Workspace>,
     execution_time: Option<TimeSpec>,
@@ -72,7 +72,8 @@ impl Project {
         Ok(())
     }
 
-    /// Works out what `vulcan plan ENVIRONMENT` would do, with its unit tests and its linter. It changes nothing.
+    /// Works out what `vulcan plan ENVIRONMENT` would do, with its unit tests and its linter. It
+    /// changes nothing.
     pub fn plan(&self, environment: &str) -> Result<Plan<'_>, Error> {
         let request = PlanRequest {
             env: Some(environment.parse()?),
@@ -99,7 +100,8 @@ impl Project {
         Report::from_applied(on_deep_stack(|| self.workspace.run(&request))?.report)
     }
 
-    /// Runs a query in the project's dialect on the last commit, and gathers all its rows in memory.
+    /// Runs a query in the project's dialect on the last commit, and gathers all its rows in
+    /// memory.
     ///
     /// There is always at least one batch, so that a result with no rows has a schema.
     pub fn query(&self, environment: &str, sql: &str) -> Result<Vec<RecordBatch>, Error> {
@@ -111,7 +113,8 @@ impl Project {
         })?)
     }
 
-    /// The warnings and notices that the command line would have printed, since this was last called.
+    /// The warnings and notices that the command line would have printed, since this was last
+    /// called.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut *self.warnings.lock())
             .into_iter()

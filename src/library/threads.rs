@@ -1,4 +1,5 @@
-//! The binary gives its threads deep stacks once. The caller's threads are not ours, so each call gets its own.
+//! The binary gives its threads deep stacks once. The caller's threads are not ours, so each call
+//! gets its own.
 
 use std::ops::Deref;
 

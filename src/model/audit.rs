@@ -1,4 +1,5 @@
-//! Audits: queries that must return no row. A model keeps its audits whole, so `run` needs no `audits/` folder.
+//! Audits: queries that must return no row. A model keeps its audits whole, so `run` needs no
+//! `audits/` folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 

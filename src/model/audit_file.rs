@@ -266,7 +266,8 @@ impl AuditDefinition {
     }
 }
 
-/// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that fail it.
+/// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that
+/// fail it.
 pub fn standalone_audit(
     audit: &AuditDefinition,
     header: &Fragment,

@@ -1,4 +1,5 @@
-//! Queries that are not the same at all times: `@IF`, Jinja or Python on the date, and paths that hold it.
+//! Queries that are not the same at all times: `@IF`, Jinja or Python on the date, and paths that
+//! hold it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
@@ -64,8 +65,8 @@ impl Model {
             && self.sources_at(Window::made_up(0)) != self.sources_at(Window::made_up(1))
     }
 
-    /// Refuses `@start_*` in a path of a model that has no batches. Its start never moves, so it would read its first files
-    /// for ever.
+    /// Refuses `@start_*` in a path of a model that has no batches. Its start never moves, so it
+    /// would read its first files for ever.
     pub fn check_dated_paths(&self) -> Result<()> {
         if self.has_batches() || !self.has_dated_paths() {
             return Ok(());
@@ -107,8 +108,8 @@ impl Model {
             .unwrap_or_default()
     }
 
-    /// One window for each branch that could be found: around every date that is written, and across the calendar.
-    /// Nothing that must hold for all times rests on these alone.
+    /// One window for each branch that could be found: around every date that is written, and
+    /// across the calendar. Nothing that must hold for all times rests on these alone.
     pub fn branch_windows(&self) -> Vec<Window> {
         let dates = self.dates_written();
         let mut times = Vec::new();

@@ -1,4 +1,5 @@
-//! The audits that every project has. Each is a query over `audited`: the model's rows that meet `condition`.
+//! The audits that every project has. Each is a query over `audited`: the model's rows that meet
+//! `condition`.
 
 use std::collections::BTreeMap;
 
@@ -150,7 +151,8 @@ const ALL: [BuiltIn; 29] = [
            WHERE observed IS NOT NULL GROUP BY observed) AS shares
          HAVING SUM((p - q) * LN(NULLIF(p, 0) / NULLIF(q, 0))) > (@threshold) OR COUNT(*) > COUNT(NULLIF(p * q, 0))",
     ),
-    // With `column_a` and `column_b` it asks by default that the columns depend on each other, as SQLMesh does.
+    // With `column_a` and `column_b` it asks by default that the columns depend on each other, as
+    // SQLMesh does.
     audit(
         "chi_square",
         "column=NULL|column_a=NULL target_column=NULL|column_b=NULL critical_value dependent=NULL",
@@ -256,7 +258,8 @@ impl BuiltIn {
     }
 }
 
-/// The argument with a placeholder for each of the user's expressions. `None` where the template has to see the value.
+/// The argument with a placeholder for each of the user's expressions. `None` where the template
+/// has to see the value.
 fn as_placeholders(parameter: &str, tokens: &[TokenWithSpan], dialect: Dialect) -> Option<Value> {
     let list = |items: &[TokenWithSpan]| {
         let items: Vec<String> = split(items, &Token::Comma)
@@ -281,8 +284,8 @@ fn as_placeholders(parameter: &str, tokens: &[TokenWithSpan], dialect: Dialect) 
     }
 }
 
-/// NULL stays as it is, since the templates test for it. So does what is more than an expression, such as a pattern with
-/// its `ESCAPE`.
+/// NULL stays as it is, since the templates test for it. So does what is more than an expression,
+/// such as a pattern with its `ESCAPE`.
 fn placeholder(tokens: &[TokenWithSpan], dialect: Dialect) -> String {
     let is_null = matches!(tokens, [only] if is_any(only, &["null"]));
     if is_null || parse_expression(tokens.to_vec(), dialect.syntax()).is_err() {

@@ -1,4 +1,5 @@
-//! A check measures one number on a model's rows, and says whether that number is acceptable. It never blocks.
+//! A check measures one number on a model's rows, and says whether that number is acceptable. It
+//! never blocks.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,7 +15,8 @@ pub struct Check {
     pub name: String,
     /// As written, such as `row_count > 100`.
     pub rule: String,
-    /// Every option as text. With the name and the rule they are the definition; the other fields follow from them.
+    /// Every option as text. With the name and the rule they are the definition; the other fields
+    /// follow from them.
     pub options: BTreeMap<String, String>,
     pub metric: CheckMetric,
     pub basis: CheckBasis,

@@ -1,4 +1,5 @@
-//! Reads the one line that is a check's rule, such as `change for avg(amount) between -10% and 10%`.
+//! Reads the one line that is a check's rule, such as `change for avg(amount) between -10% and
+//! 10%`.
 
 use std::sync::LazyLock;
 
@@ -95,7 +96,8 @@ impl Check {
         Ok(check)
     }
 
-    /// Reads `> 10`, `when between 1% and 5%` and the like. The first one says whether a change is in percent.
+    /// Reads `> 10`, `when between 1% and 5%` and the like. The first one says whether a change is
+    /// in percent.
     pub fn read_threshold(&mut self, written: &str) -> Result<Threshold> {
         let lower = written
             .trim()

@@ -1,7 +1,7 @@
 //! The SQL that measures checks and profiles.
 //!
-//! Only filters and a `fail query` are SQL from the user, and each is expanded on its own. Names and values are quoted,
-//! and no macro is run over them.
+//! Only filters and a `fail query` are SQL from the user, and each is expanded on its own. Names
+//! and values are quoted, and no macro is run over them.
 
 use std::ops::ControlFlow;
 
@@ -24,8 +24,8 @@ pub struct Measured<'a> {
 
 /// How a check gets its number.
 pub struct CheckSql {
-    /// An aggregate over the table, so that all of a model's can share one scan. Without one, the number is that of
-    /// the offenders.
+    /// An aggregate over the table, so that all of a model's can share one scan. Without one, the
+    /// number is that of the offenders.
     pub aggregate: Option<String>,
     /// The rows at fault.
     pub offenders: Option<Query>,
@@ -151,7 +151,8 @@ impl Measured<'_> {
         ))
     }
 
-    /// The values that occur more than once, the commonest first, each with its count. A NULL repeats nothing.
+    /// The values that occur more than once, the commonest first, each with its count. A NULL
+    /// repeats nothing.
     pub fn repeated(&self, columns: &[String], filters: &[String]) -> Result<Query> {
         let names = columns
             .iter()

@@ -1,4 +1,5 @@
-//! A model as the user defined it, with the defaults filled in. It holds all that is needed to run it.
+//! A model as the user defined it, with the defaults filled in. It holds all that is needed to run
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -88,7 +89,8 @@ pub struct Model {
     /// Found by typing, if a macro asks for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_columns: Option<BTreeMap<ModelName, Vec<Column>>>,
-    /// Found by typing: the EMBEDDED models under it whose query varies with the time, and so cuts its batches.
+    /// Found by typing: the EMBEDDED models under it whose query varies with the time, and so cuts
+    /// its batches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub embedded: Vec<Model>,
 }

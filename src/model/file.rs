@@ -90,7 +90,8 @@ impl Defaults {
     }
 }
 
-/// The variables of a header. Those of time are left standing, for the SQL of a merge to fill in when it runs.
+/// The variables of a header. Those of time are left standing, for the SQL of a merge to fill in
+/// when it runs.
 struct InHeader<'a>(&'a BTreeMap<String, macros::Value>);
 
 impl Variables for InHeader<'_> {
@@ -203,7 +204,8 @@ fn read_blueprints(property: &[TokenWithSpan]) -> Result<Vec<Vec<(String, macros
         .collect()
 }
 
-/// Fills in the macros. The arguments of an audit or a signal wait until it runs, as they may use its window.
+/// Fills in the macros. The arguments of an audit or a signal wait until it runs, as they may use
+/// its window.
 pub(super) fn expand_header(
     header: &[&[TokenWithSpan]],
     variables: &BTreeMap<String, macros::Value>,

@@ -1,7 +1,9 @@
-//! The SQL that we write for merges, audits and checks. It is parsed by `OWN_SYNTAX`, whatever the model's dialect is.
+//! The SQL that we write for merges, audits and checks. It is parsed by `OWN_SYNTAX`, whatever the
+//! model's dialect is.
 //!
-//! A user's expression, such as a key or a condition, stands in it as a placeholder. That is parsed on its own by the
-//! user's dialect, and put into the syntax tree. The whole is then bound in that dialect, so values compare as the model's do.
+//! A user's expression, such as a key or a condition, stands in it as a placeholder. That is parsed
+//! on its own by the user's dialect, and put into the syntax tree. The whole is then bound in that
+//! dialect, so values compare as the model's do.
 
 use std::ops::ControlFlow;
 
@@ -15,7 +17,8 @@ use crate::sql::{
 
 const PLACEHOLDER_PREFIX: &str = "vulcan_sql_";
 
-/// The placeholder for an expression in the user's dialect: a plain name, which holds the text in hexadecimal.
+/// The placeholder for an expression in the user's dialect: a plain name, which holds the text in
+/// hexadecimal.
 pub fn user_sql(expression: &str) -> String {
     format!("{PLACEHOLDER_PREFIX}{}", hex::encode(expression))
 }

@@ -1,4 +1,5 @@
-//! The syntax of `MODEL (...)` and `AUDIT (...)`: a list of properties, each a name and some tokens.
+//! The syntax of `MODEL (...)` and `AUDIT (...)`: a list of properties, each a name and some
+//! tokens.
 
 use std::str::FromStr;
 
@@ -79,7 +80,8 @@ pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
     Ok(found)
 }
 
-/// Splits at commas, except before `target.column = ...`, which goes on with a `when_matched` that has no brackets.
+/// Splits at commas, except before `target.column = ...`, which goes on with a `when_matched` that
+/// has no brackets.
 fn with_assignments_joined(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
     let mut parts = Vec::new();
     let mut start = 0;
@@ -120,7 +122,8 @@ impl<'t> HeaderValue<'t> {
         }
     }
 
-    /// A string, a word, a number, or words and numbers joined by signs as in `2026-01-31` or `shop.orders`.
+    /// A string, a word, a number, or words and numbers joined by signs as in `2026-01-31` or
+    /// `shop.orders`.
     pub fn text(self) -> Result<String> {
         let piece = |token: &TokenWithSpan| match &token.token {
             Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => {

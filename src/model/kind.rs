@@ -63,7 +63,8 @@ pub enum MatchAction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scd2 {
     pub key: Vec<String>,
-    /// What makes a new version: a difference in these, in any column if there are none, or else a later `updated_at`.
+    /// What makes a new version: a difference in these, in any column if there are none, or else a
+    /// later `updated_at`.
     pub compared: Option<Vec<String>>,
     /// The column that says when a row changed. Without one, that is the execution time.
     pub updated_at: Option<String>,
@@ -93,7 +94,8 @@ impl Kind {
         matches!(self, Self::UniqueKey { when_matched, merge_filter: None, .. } if when_matched.is_empty())
     }
 
-    /// Whether a batch is worked into all the rows before it, rather than taking the place of its own interval.
+    /// Whether a batch is worked into all the rows before it, rather than taking the place of its
+    /// own interval.
     pub fn is_merged(&self) -> bool {
         matches!(
             self,
@@ -101,7 +103,8 @@ impl Kind {
         )
     }
 
-    /// Whether its rows record what the sources once held, so that no rebuild could bring them back.
+    /// Whether its rows record what the sources once held, so that no rebuild could bring them
+    /// back.
     pub fn has_history(&self) -> bool {
         matches!(self, Self::Unmanaged | Self::Scd2(_))
     }

@@ -1,5 +1,5 @@
-//! What users define: models, their kinds and properties, audits and checks. They are read from text,
-//! and give the SQL of their queries, merges, audits and checks.
+//! What users define: models, their kinds and properties, audits and checks. They are read from
+//! text, and give the SQL of their queries, merges, audits and checks.
 
 mod audit;
 mod audit_file;
@@ -47,5 +47,6 @@ pub use statement::{Alteration, Contents, Statement};
 pub use subtype::{Collation, Subtype};
 pub use types::{Column, Type, find_column, unused_name};
 
-/// Starts the names of the columns that our own SQL adds, as in a merge. No hint offers them to a user.
+/// Starts the names of the columns that our own SQL adds, as in a merge. No hint offers them to a
+/// user.
 pub const GENERATED_PREFIX: &str = "vulcan_";

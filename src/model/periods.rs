@@ -1,12 +1,14 @@
 //! A period is the intervals that one cron tick makes due: a week of days, for a weekly cron.
 //!
-//! A query may count on getting them in one batch, as a sum by week does. So they are built again together.
+//! A query may count on getting them in one batch, as a sum by week does. So they are built again
+//! together.
 
 use super::Model;
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
 impl Model {
-    /// The period that holds `at`. Where `batch_size` would cut the period anyway, it is just the one interval.
+    /// The period that holds `at`. Where `batch_size` would cut the period anyway, it is just the
+    /// one interval.
     pub fn period_at(&self, at: Timestamp) -> Interval {
         let interval = Interval::ending_at(self.unit.add(self.unit.floor(at), 1), self.unit);
         let fits_a_batch = |period| {

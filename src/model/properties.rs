@@ -285,8 +285,8 @@ fn on_change(value: HeaderValue) -> Result<OnChange> {
     found.ok_or_else(|| value.expected("error, warn, allow or ignore"))
 }
 
-/// Of several grains, as in `grains (id, (day, customer))`, the first in brackets counts. Without brackets,
-/// all the names are one grain.
+/// Of several grains, as in `grains (id, (day, customer))`, the first in brackets counts. Without
+/// brackets, all the names are one grain.
 fn grain(value: HeaderValue) -> Vec<String> {
     let items = value.items();
     let first_group = items

@@ -75,8 +75,8 @@ impl Model {
             .any(|value| value.routine().is_some())
     }
 
-    /// Keeps with each routine the SQL that it gives to the query, so that it is hashed, and is what a run uses.
-    /// A fault is left for typing to report.
+    /// Keeps with each routine the SQL that it gives to the query, so that it is hashed, and is
+    /// what a run uses. A fault is left for typing to report.
     pub fn store_python_sql(&mut self) {
         let Some(query) = &self.query else { return };
         let mut expansions = Vec::new();

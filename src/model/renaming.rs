@@ -1,4 +1,5 @@
-//! A definition as it would read with other names, so that it can be compared with the one that has them.
+//! A definition as it would read with other names, so that it can be compared with the one that has
+//! them.
 
 use std::sync::Arc;
 
@@ -113,14 +114,16 @@ impl Model {
                 }
                 at += found.map_or(1, |(length, _)| length);
             }
-            // As one string, it hashes alike wherever its tokens came from. It then mentions no variable.
+            // As one string, it hashes alike wherever its tokens came from. It then mentions no
+            // variable.
             sql.text = quote_text(&canonical(&tokens));
         }
         Ok(model)
     }
 }
 
-/// How many of the first tokens spell the name. One with no schema could as well be a column's, and is never found.
+/// How many of the first tokens spell the name. One with no schema could as well be a column's, and
+/// is never found.
 fn length_of_name(tokens: &[TokenWithSpan], name: &ModelName) -> Option<usize> {
     name.schema()?;
     let length = 2 * name.as_str().split('.').count() - 1;

@@ -32,7 +32,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// For SQL that is read but not run. Every field of start, end and now differs, within one and between two.
+    /// For SQL that is read but not run. Every field of start, end and now differs, within one and
+    /// between two.
     pub fn made_up(which: i64) -> Self {
         let at = |step: i64| {
             Timestamp::from_second(981_173_106 + (which * 3 + step) * 34_304_461)
@@ -97,7 +98,8 @@ impl<'a> Bindings<'a> {
         .with("model_kind_name", Value::Text(model.kind.to_string()))
     }
 
-    /// Only statements see the environment: rows that depended on it could not be shared between environments.
+    /// Only statements see the environment: rows that depended on it could not be shared between
+    /// environments.
     pub fn in_env(self, env: &EnvName) -> Self {
         self.with("this_env", Value::Text(env.to_string()))
     }

@@ -1,4 +1,5 @@
-//! Compares the renderings of one query at different times, leaving aside the times that stand in them as values.
+//! Compares the renderings of one query at different times, leaving aside the times that stand in
+//! them as values.
 
 use jiff::civil::{Date, DateTime};
 use sqlparser::tokenizer::Token;
@@ -15,7 +16,8 @@ const EPOCH_DIGITS: std::ops::RangeInclusive<usize> = 9..=16;
 pub struct Rendering {
     /// Of the tokens without their times, and of the sources.
     pub shape: Digest,
-    /// Of how far each of those times is from the window's start. It compares only windows of one length.
+    /// Of how far each of those times is from the window's start. It compares only windows of one
+    /// length.
     pub distances: Digest,
 }
 
@@ -69,7 +71,8 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// In seconds, if the literal is a time that moves with the window. The window's own times are at no distance.
+    /// In seconds, if the literal is a time that moves with the window. The window's own times are
+    /// at no distance.
     fn distance(&self, literal: &str, window: Window) -> Option<i64> {
         if !literal.starts_with(|ch: char| ch.is_ascii_digit()) {
             return None;

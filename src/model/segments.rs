@@ -1,7 +1,8 @@
-//! Cuts a batch where the query changes: at a branch on the date, and where a source's path holds another time.
+//! Cuts a batch where the query changes: at a branch on the date, and where a source's path holds
+//! another time.
 //!
-//! Every interval of a day or more is rendered. Shorter ones are rendered day by day, and searched where two differ,
-//! unless the query shows that it changes within days.
+//! Every interval of a day or more is rendered. Shorter ones are rendered day by day, and searched
+//! where two differ, unless the query shows that it changes within days.
 
 use std::collections::BTreeSet;
 
@@ -175,7 +176,8 @@ impl Cutter<'_> {
         self.search(&middle, later, changes);
     }
 
-    /// Halves a segment until it is rendered as its first interval is. A condition such as `@start_ds = @end_ds` needs that.
+    /// Halves a segment until it is rendered as its first interval is. A condition such as
+    /// `@start_ds = @end_ds` needs that.
     fn add_segment(&self, segment: Interval, segments: &mut Vec<Interval>) {
         let count = self.unit.count(segment) as i64;
         let shapes =

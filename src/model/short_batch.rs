@@ -1,4 +1,5 @@
-//! Holds a batch that was built without some of its input against the stored rows that it would replace.
+//! Holds a batch that was built without some of its input against the stored rows that it would
+//! replace.
 
 use sqlparser::ast::Query;
 
@@ -28,7 +29,8 @@ impl<'a> ShortBatch<'a> {
         }
     }
 
-    /// The stored rows whose key the batch lacks, while it has the part of it that is the key of `part`.
+    /// The stored rows whose key the batch lacks, while it has the part of it that is the key of
+    /// `part`.
     pub fn relabelled(&self, part: &Self) -> Result<Query> {
         let [whole, part] = [self, part].map(|batch| batch.row(&[]));
         self.rows_where(&format!(
@@ -36,7 +38,8 @@ impl<'a> ShortBatch<'a> {
         ))
     }
 
-    /// The stored rows of the batch's partitions that have no equal in it, by the `compared` columns.
+    /// The stored rows of the batch's partitions that have no equal in it, by the `compared`
+    /// columns.
     pub fn lacking(&self, compared: &[Column]) -> Result<Query> {
         let row = self.row(compared);
         self.rows_where(&format!(

@@ -147,7 +147,8 @@ impl Source {
         sources
     }
 
-    /// Whether the two differ only in the digits of their paths, as one dated path does between two days.
+    /// Whether the two differ only in the digits of their paths, as one dated path does between two
+    /// days.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.format, &self.options) == (other.format, &other.options)
             && Self::are_like(&self.paths, &other.paths)
@@ -158,8 +159,8 @@ impl Source {
         paths.iter().map(undated).eq(others.iter().map(undated))
     }
 
-    /// Which of a model's `planned` sources this is, at whatever time it was rendered. If they are known to hold it,
-    /// the nearest path will do, as a path may also hold the name of a month.
+    /// Which of a model's `planned` sources this is, at whatever time it was rendered. If they are
+    /// known to hold it, the nearest path will do, as a path may also hold the name of a month.
     pub fn among<'p, T>(
         &self,
         planned: &'p [(Self, T)],
@@ -193,7 +194,8 @@ impl Source {
             .filter(|_| is_there())
     }
 
-    /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives the format.
+    /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives
+    /// the format.
     pub fn from_call(function: &str, arguments: &[FunctionArg]) -> Result<Self> {
         let mut paths = None;
         let mut options = BTreeMap::new();

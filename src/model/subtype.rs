@@ -26,7 +26,8 @@ pub enum Subtype {
     Geometry,
     /// A DECIMAL(38,0) that is no HUGEINT.
     Decimal,
-    /// A Parquet source's TIMESTAMP that was found, not declared. It becomes a TIMESTAMP_NS if a file needs that.
+    /// A Parquet source's TIMESTAMP that was found, not declared. It becomes a TIMESTAMP_NS if a
+    /// file needs that.
     WholeMicroseconds,
     /// One for each field of a struct, or for the keys and the values of a map.
     Fields(Arc<[Subtype]>),

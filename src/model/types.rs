@@ -162,7 +162,8 @@ impl Type {
         })
     }
 
-    /// A stored column of bare NULLs needs some type; `fallback` is the one that the dialect gives it.
+    /// A stored column of bare NULLs needs some type; `fallback` is the one that the dialect gives
+    /// it.
     pub fn or_known(self, fallback: &Self) -> Self {
         match self {
             Self::Unknown => fallback.clone(),

@@ -35,7 +35,8 @@ impl Http {
             )
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
-            // A redirect would carry the message, and any token, to a host that the config does not name.
+            // A redirect would carry the message, and any token, to a host that the config does not
+            // name.
             .max_redirects(0)
             .user_agent(concat!("vulcan/", env!("CARGO_PKG_VERSION")));
         let mut request = config.build().new_agent().post(&self.url);
@@ -88,7 +89,8 @@ impl Payload {
     fn body(&self, message: &Notification) -> Result<Value, String> {
         let mut plain = json!(message);
         plain["text"] = message.text().into();
-        // Slack reads these three as markup even with `mrkdwn` off; `<!channel>` would wake everyone.
+        // Slack reads these three as markup even with `mrkdwn` off; `<!channel>` would wake
+        // everyone.
         let slack = message
             .text()
             .replace('&', "&amp;")

@@ -1,4 +1,5 @@
-//! The state in Prometheus's text format. Counters come from the state, so they go on across processes.
+//! The state in Prometheus's text format. Counters come from the state, so they go on across
+//! processes.
 
 use std::collections::BTreeMap;
 use std::io::Write;

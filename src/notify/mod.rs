@@ -1,4 +1,5 @@
-//! Tells people and monitoring systems what happened. A target that fails costs a warning, and nothing else.
+//! Tells people and monitoring systems what happened. A target that fails costs a warning, and
+//! nothing else.
 
 mod http;
 mod mail;
@@ -21,7 +22,8 @@ const MAX_PAUSES: Duration = Duration::from_secs(60);
 
 type RemarkHandler = Arc<dyn Fn(Remark) + Send + Sync>;
 
-/// One operation's messages. Each target gets its own in order, while the work goes on. Dropping it waits for them.
+/// One operation's messages. Each target gets its own in order, while the work goes on. Dropping it
+/// waits for them.
 pub struct Outbox {
     deliveries: Vec<(Arc<Target>, Option<DeliveryThread>)>,
     remark: RemarkHandler,
@@ -112,7 +114,8 @@ impl DeliveryThread {
                 pauses_left: MAX_PAUSES,
             };
             for message in inbox {
-                // Each try may take the whole time-out, which after a failure only bad news is worth.
+                // Each try may take the whole time-out, which after a failure only bad news is
+                // worth.
                 let topic = message.topic;
                 if (!has_failed || topic.is_failure())
                     && let Err(cause) = sender.deliver(&message)
@@ -160,7 +163,8 @@ impl Target {
     fn send(self: &Arc<Self>, message: Notification) -> Result<(), DeliveryFailure> {
         let target = self.clone();
         let (done, wait) = channel();
-        // A socket's time-out holds for each read, so a server that drips its answer is left behind on this thread.
+        // A socket's time-out holds for each read, so a server that drips its answer is left behind
+        // on this thread.
         std::thread::spawn(move || {
             let timeout = target.timeout.saturating_mul(2);
             done.send(match &target.channel {

@@ -1,7 +1,7 @@
 //! Which intervals a task builds, given its table as it stands.
 //!
-//! Planning works this out for the table that it foresees. Applying does so again, once the parents' real changes have
-//! been held against the table.
+//! Planning works this out for the table that it foresees. Applying does so again, once the
+//! parents' real changes have been held against the table.
 
 use super::Task;
 use crate::model::Kind;
@@ -19,7 +19,8 @@ pub struct Aim {
     pub ready: IntervalSet,
     /// How far the interval that is under way may be built.
     pub partial_until: Option<Timestamp>,
-    /// What was stale before the command. What it makes stale itself, it builds also outside its window.
+    /// What was stale before the command. What it makes stale itself, it builds also outside its
+    /// window.
     pub stale_before: IntervalSet,
 }
 
@@ -127,7 +128,8 @@ impl Task {
         IntervalSet::between(unit.floor(self.start).min(last.start()), last.end())
     }
 
-    /// All that a model which takes its intervals in order has yet to take: what it lacks, and everything after that.
+    /// All that a model which takes its intervals in order has yet to take: what it lacks, and
+    /// everything after that.
     fn lacking(&self, aim: &Aim, table: &Manifest) -> IntervalSet {
         let mut lacking = aim
             .span
@@ -137,7 +139,8 @@ impl Task {
             && let Some(good) = table.valid().span()
             && lacking.span().is_some_and(|gaps| gaps.start() < good.end())
         {
-            // What came after a gap is mixed into the rows, so the gap is closed by starting again, or never.
+            // What came after a gap is mixed into the rows, so the gap is closed by starting again,
+            // or never.
             let after = IntervalSet::between(good.end(), Timestamp::MAX);
             lacking = if table.restatement_disabled {
                 lacking.intersect(&after)
@@ -152,8 +155,8 @@ impl Task {
         .intersect(&aim.span)
     }
 
-    /// One unbroken run from the first interval that is lacking. One that goes back must catch up again with what the
-    /// table has, or readers would lose rows.
+    /// One unbroken run from the first interval that is lacking. One that goes back must catch up
+    /// again with what the table has, or readers would lose rows.
     fn in_order(&self, aim: &Aim, table: &Manifest, missing: &IntervalSet) -> IntervalSet {
         let (Some(asked), Some(lacking)) = (missing.span(), self.lacking(aim, table).span()) else {
             return IntervalSet::default();

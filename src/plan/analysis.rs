@@ -1,4 +1,5 @@
-//! What planning asks about a model's query. Answering takes the engine, so a higher module does that.
+//! What planning asks about a model's query. Answering takes the engine, so a higher module does
+//! that.
 
 use crate::name::ModelName;
 use crate::snapshot::{Inputs, Manifest, Snapshot};

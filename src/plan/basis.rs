@@ -1,4 +1,5 @@
-//! What a plan or a revert was made from. If any of it has moved by the time of applying, the plan is void.
+//! What a plan or a revert was made from. If any of it has moved by the time of applying, the plan
+//! is void.
 
 use crate::error::{Error, Result};
 use crate::name::EnvName;
@@ -12,7 +13,8 @@ pub struct Basis {
 }
 
 impl Basis {
-    /// Prod counts for every environment: it sets how far to build, and which versions are off limits.
+    /// Prod counts for every environment: it sets how far to build, and which versions are off
+    /// limits.
     pub fn new<'a>(
         state: &'a StateView,
         env: &EnvName,

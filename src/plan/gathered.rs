@@ -1,4 +1,5 @@
-//! The rows that runs have gathered since the plans which a revert undoes, and that no run could build again.
+//! The rows that runs have gathered since the plans which a revert undoes, and that no run could
+//! build again.
 
 use std::sync::Arc;
 
@@ -36,7 +37,8 @@ pub struct Replacement<'a> {
     pub earlier: &'a Manifest,
     /// The operation that put the earlier table out of use.
     pub first_undone: OpId,
-    /// If that table is an earlier revision of the current one: the times that later runs have written or marked.
+    /// If that table is an earlier revision of the current one: the times that later runs have
+    /// written or marked.
     pub touched: Option<&'a IntervalSet>,
 }
 
@@ -120,7 +122,8 @@ impl Replacement<'_> {
         taken_in.intersect(self.touched.unwrap_or(&self.current.done))
     }
 
-    /// Keeps the current table, and its parents as it read them, until a run has built `times` again.
+    /// Keeps the current table, and its parents as it read them, until a run has built `times`
+    /// again.
     fn hold_current_table(&self, times: IntervalSet) -> Reverted {
         let mut parents = Vec::new();
         for (name, read) in &self.current.reads {
@@ -165,7 +168,8 @@ impl Replacement<'_> {
         })
     }
 
-    /// `None` if the earlier definition cannot hold the rows of `times`, or a merged table would lose others by them.
+    /// `None` if the earlier definition cannot hold the rows of `times`, or a merged table would
+    /// lose others by them.
     fn carry(&self, times: &IntervalSet, query: &dyn QueryAnalysis) -> Option<Carried> {
         let Self {
             current,
@@ -194,7 +198,8 @@ impl Replacement<'_> {
     }
 }
 
-/// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.
+/// `is_as_planned` says that no run has added to the table, which is then no more than its plan
+/// built.
 pub fn check_removal(model: &Model, table: &Manifest, is_as_planned: bool) -> Result<()> {
     let is_free = is_as_planned && table.inputs.possibly_irreplaceable().is_empty();
     if is_free || table.rows() == 0 || model.on_destructive_change == OnChange::Allow {
@@ -215,8 +220,8 @@ fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> Inte
     }
 }
 
-/// `earlier`, with the `times` of `current` among its own. Their rows remain to be copied, but for a merged table that
-/// cannot take an interval twice: that goes on from the files of `current`.
+/// `earlier`, with the `times` of `current` among its own. Their rows remain to be copied, but for
+/// a merged table that cannot take an interval twice: that goes on from the files of `current`.
 pub fn with_gathered_rows(
     old: &Model,
     earlier: &Manifest,

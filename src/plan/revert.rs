@@ -1,7 +1,7 @@
 //! Putting an environment back as it was, with no compute.
 //!
-//! Names go back to their old versions. A version that the reverted plans wrote to goes back to its revision from just
-//! before the first of them did; every other one stays as runs have left it.
+//! Names go back to their old versions. A version that the reverted plans wrote to goes back to its
+//! revision from just before the first of them did; every other one stays as runs have left it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -144,7 +144,8 @@ pub fn revert(
 
 /// The steps of planning.
 impl Revert {
-    /// Takes each version that the undone plans wrote to back to its revision from before the first of them.
+    /// Takes each version that the undone plans wrote to back to its revision from before the first
+    /// of them.
     fn restore_revisions(
         &mut self,
         state: &StateView,
@@ -187,7 +188,8 @@ impl Revert {
                 ..old.clone()
             };
             if !env.is_prod() && prod_versions.contains(&entry.version) {
-                // Prod has come to use the version, so this environment gets its old rows as a clone.
+                // Prod has come to use the version, so this environment gets its old rows as a
+                // clone.
                 entry.version = unused_version(state, &self.snapshots[name], "revert");
                 manifest = Manifest {
                     preview: Some(Preview::Filled),
@@ -204,7 +206,8 @@ impl Revert {
         Ok(())
     }
 
-    /// Carries over the rows of one current table that no run could build again, or refuses to drop them.
+    /// Carries over the rows of one current table that no run could build again, or refuses to drop
+    /// them.
     fn protect_gathered_rows(
         &mut self,
         state: &StateView,

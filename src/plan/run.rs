@@ -1,4 +1,5 @@
-//! What a run does: every interval that is due or stale and that nothing holds back, from the applied state alone.
+//! What a run does: every interval that is due or stale and that nothing holds back, from the
+//! applied state alone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -55,7 +56,8 @@ struct RunPlanner<'a> {
     outlooks: Vec<Outlook>,
     /// Those that no task has taken yet.
     source_errors: BTreeMap<ModelName, Error>,
-    /// For a model that is held back and has no intervals to show it, the time from which its readers must wait.
+    /// For a model that is held back and has no intervals to show it, the time from which its
+    /// readers must wait.
     held_from: HashMap<ModelName, Timestamp>,
 }
 
@@ -137,7 +139,8 @@ impl RunPlanner<'_> {
         Ok(())
     }
 
-    /// A version that prod uses, or could come to use, takes no rows from another environment's previews.
+    /// A version that prod uses, or could come to use, takes no rows from another environment's
+    /// previews.
     fn may_write(&self, table: &Manifest, reads: &Reads) -> bool {
         if self.environment.name.is_prod() {
             return true;
@@ -154,7 +157,8 @@ impl RunPlanner<'_> {
         table.preview.is_some() || !reads.values().flatten().any(diverges)
     }
 
-    /// Rows age most when none are built, so their freshness is checked at each cron tick whatever else happens.
+    /// Rows age most when none are built, so their freshness is checked at each cron tick whatever
+    /// else happens.
     fn is_freshness_due(&self, model: &Model) -> Result<bool> {
         if !RunOptions::checks_freshness(model) {
             return Ok(false);
@@ -185,7 +189,8 @@ impl RunPlanner<'_> {
         Some(ahead_from.map_or(current, |from| from.min(current)))
     }
 
-    /// Marks what is forced, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
+    /// Marks what is forced, and what `auto_restatement_cron` asks for if it has ticked since it
+    /// was last obeyed.
     fn restate(&self, task: &mut Task, table: &Manifest) -> Result<()> {
         let model = &task.snapshot.model;
         let now = self.options.now;
@@ -300,7 +305,8 @@ impl RunPlanner<'_> {
         })
     }
 
-    /// What the task would build if nothing held it back. A table that is built whole shows only what it has yet to cover.
+    /// What the task would build if nothing held it back. A table that is built whole shows only
+    /// what it has yet to cover.
     fn unbuilt(&self, task: &Task, table: &Manifest, goal: Goal) -> Result<IntervalSet> {
         let mut unhindered = task.clone();
         self.schedule.aim(
@@ -388,7 +394,8 @@ impl RunPlanner<'_> {
         Ok(holds)
     }
 
-    /// A table with no time column shows its readers no gap, so the time from which it is held is noted for them.
+    /// A table with no time column shows its readers no gap, so the time from which it is held is
+    /// noted for them.
     fn hold_back_readers(&mut self, task: &Task, table: &Manifest, held: &IntervalSet) {
         let model = &task.snapshot.model;
         let Some(held) = held.span() else { return };
@@ -417,7 +424,8 @@ impl RunPlanner<'_> {
         })
     }
 
-    /// The earlier of the tick that makes the next interval due, and that of the next automatic restatement.
+    /// The earlier of the tick that makes the next interval due, and that of the next automatic
+    /// restatement.
     fn next_due(&self, task: &Task, table: &Manifest, goal: Goal) -> Option<Timestamp> {
         let model = &task.snapshot.model;
         let now = self.options.now;

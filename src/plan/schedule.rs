@@ -1,6 +1,7 @@
 //! Turns "build this far" into tasks, for plans and runs alike.
 //!
-//! Each task is played on a copy of the ledger as it is made, so that later ones see what it fills and makes stale.
+//! Each task is played on a copy of the ledger as it is made, so that later ones see what it fills
+//! and makes stale.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -194,7 +195,8 @@ impl<'a> Schedule<'a> {
         )
     }
 
-    /// An upper bound on the finished intervals that the parents' changes reach, beyond those that the task builds.
+    /// An upper bound on the finished intervals that the parents' changes reach, beyond those that
+    /// the task builds.
     pub fn may_redo(&self, task: &Task) -> Result<IntervalSet> {
         let model = &task.snapshot.model;
         let table = self.ledger.get(&task.version)?;

@@ -85,7 +85,8 @@ fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
     columns.iter().find(|column| column.name == name)
 }
 
-/// Fails if the changes need permission. Otherwise gives the warning that the model asks for, if any.
+/// Fails if the changes need permission. Otherwise gives the warning that the model asks for, if
+/// any.
 pub fn judge_destructive(
     model: &Model,
     changes: &[String],

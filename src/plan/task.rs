@@ -8,7 +8,8 @@ use crate::hash::Digest;
 use crate::snapshot::{Cadence, Ledger, Manifest, Reads, Reason, Snapshot, VersionId};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// What is to be done for one model. Applying it does the same things in the same order as `Schedule` did.
+/// What is to be done for one model. Applying it does the same things in the same order as
+/// `Schedule` did.
 #[derive(Clone)]
 pub struct Task {
     pub snapshot: Arc<Snapshot>,
@@ -22,7 +23,8 @@ pub struct Task {
     pub create: Option<Arc<Manifest>>,
     /// The parents to link the version to. `None` if it is prod's and this environment is not.
     pub reads: Option<Reads>,
-    /// Marked stale first: a restatement, or the part of a forward-only change that is to take effect.
+    /// Marked stale first: a restatement, or the part of a forward-only change that is to take
+    /// effect.
     pub redo: IntervalSet,
     /// Why, in a few words.
     pub redo_reason: &'static str,
@@ -40,7 +42,8 @@ pub struct Task {
     pub is_behind: bool,
     /// For a table that is built whole, as in its manifest.
     pub lacks: IntervalSet,
-    /// With `allow_partials`: the interval that is under way is built too, as it stands at this time.
+    /// With `allow_partials`: the interval that is under way is built too, as it stands at this
+    /// time.
     pub partial_until: Option<Timestamp>,
     /// To record as the version's last automatic restatement.
     pub restated_at: Option<Timestamp>,
@@ -62,7 +65,8 @@ pub enum Build {
     ComputeAfresh,
     /// The model stores nothing, as a view, so only its audits run.
     AuditOnly,
-    /// `--empty-backfill`: they count as done, with nothing computed. With `afresh`, computing would have started again.
+    /// `--empty-backfill`: they count as done, with nothing computed. With `afresh`, computing
+    /// would have started again.
     MarkDone { afresh: bool },
     /// Deciding what to build failed, and so does the task.
     Fail(Error),

@@ -7,7 +7,8 @@ use crate::name::ModelName;
 use crate::snapshot::Snapshot;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
-/// Of one parent's gaps, the last so many are also held against conditions that reach beyond the batch.
+/// Of one parent's gaps, the last so many are also held against conditions that reach beyond the
+/// batch.
 const GAPS_FOLLOWED: usize = 8;
 
 impl Schedule<'_> {

@@ -1,4 +1,5 @@
-//! Feeds the parsers that we wrote with mutations of good input. Each must answer with a value or an error.
+//! Feeds the parsers that we wrote with mutations of good input. Each must answer with a value or
+//! an error.
 //!
 //! `VULCAN_FUZZ_ROUNDS=n` runs longer, and `VULCAN_SEED=n` takes other mutations.
 
@@ -21,7 +22,8 @@ const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - 
     0 -1 0.5 1e400 9223372036854775807 -9223372036854775808 99999999999999999999 4294967296 NULL null true [] {} '' \
     9999-12-31 0000-01-01 -9999 years ago";
 
-/// Each target is tried on its corpus as it is, where what was once found is kept, and then on mutations.
+/// Each target is tried on its corpus as it is, where what was once found is kept, and then on
+/// mutations.
 fn fuzz<S: AsRef<str>>(corpus: &[S], target: impl Fn(&str) -> Option<()> + Sync) {
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());

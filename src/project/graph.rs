@@ -35,7 +35,8 @@ pub struct Edges {
     pub prerequisites: BTreeSet<ModelName>,
     /// A table may read its own earlier rows. That makes it no parent of itself.
     pub reads_itself: bool,
-    /// The positions of the non-blocking audits that read other models, and so run after all builds.
+    /// The positions of the non-blocking audits that read other models, and so run after all
+    /// builds.
     pub late_audits: BTreeSet<usize>,
 }
 
@@ -67,7 +68,8 @@ impl ModelGraph {
             .flat_map(|edges| edges.parents.keys().chain(&edges.prerequisites))
     }
 
-    /// The models in layers, each of which needs only the layers before it, and an error for each cycle.
+    /// The models in layers, each of which needs only the layers before it, and an error for each
+    /// cycle.
     pub fn layers<'a>(
         &'a self,
         models: &BTreeMap<ModelName, Model>,

@@ -1,4 +1,5 @@
-//! From a folder to a `Project`: the definitions, their graph, and each model typed against its parents.
+//! From a folder to a `Project`: the definitions, their graph, and each model typed against its
+//! parents.
 //!
 //! Faults are gathered on the way, so that one command reports them all.
 

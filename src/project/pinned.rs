@@ -1,4 +1,5 @@
-//! Pins the stored ids of `fixtures/formats/v1`, which has each kind, each type and the common parts of a plan.
+//! Pins the stored ids of `fixtures/formats/v1`, which has each kind, each type and the common
+//! parts of a plan.
 
 use std::path::Path;
 
@@ -27,8 +28,9 @@ p.windows 1a45faf891b402e3167e0a0981386e6d e3661a0c9a2167b0550c4817b6e89202 c4a1
 raw.orders c7b53522c453cbda4e448db216c87501 7eb3d2e0c8b102202294b49189025286 11fbae5728a6bd9ed3dbaa386f916e27
 ";
 
-/// If an id or a data id moves, the change would rebuild every user's warehouse. If only content ids do, as when the
-/// tracer is mended, `typing::earlier_releases` must keep the applied digests, or an edit rebuilds all that reads it.
+/// If an id or a data id moves, the change would rebuild every user's warehouse. If only content
+/// ids do, as when the tracer is mended, `typing::earlier_releases` must keep the applied digests,
+/// or an edit rebuilds all that reads it.
 #[test]
 fn stored_ids_never_move() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats/v1");

@@ -1,4 +1,5 @@
-//! Expressions that choose models: names, `*`, `tag:`, `git:`, `+` for ancestors and descendants, `&`, `|` and `^`.
+//! Expressions that choose models: names, `*`, `tag:`, `git:`, `+` for ancestors and descendants,
+//! `&`, `|` and `^`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -64,7 +65,8 @@ impl<'a> Selection<'a> {
         self.choose(expressions, &mut Err)
     }
 
-    /// `None` if there is no expression. A plain name that is no model chooses nothing, as when it has been disabled.
+    /// `None` if there is no expression. A plain name that is no model chooses nothing, as when it
+    /// has been disabled.
     pub fn select_if_any(
         &self,
         expressions: &[String],
@@ -295,7 +297,8 @@ impl<'a> SelectorParser<'_, 'a> {
     }
 }
 
-/// The files that differ from where this checkout left `branch`, committed or not, relative to the project.
+/// The files that differ from where this checkout left `branch`, committed or not, relative to the
+/// project.
 fn changed_files(root: &Path, branch: &str) -> Result<BTreeSet<String>> {
     let git = |arguments: &[&str]| {
         let output = Command::new("git")

@@ -124,7 +124,8 @@ fn marking_exports_of_prod<'f>(
     Ok(statements)
 }
 
-/// A statement that is the same at every stage runs once. A macro may give several statements, or none.
+/// A statement that is the same at every stage runs once. A macro may give several statements, or
+/// none.
 fn read_all<'f>(
     fragments: &'f [Fragment],
     stages: &[Bindings],

@@ -1,4 +1,5 @@
-//! Keeps what Python answered, so that a plan with no changes needs no interpreter. Any of it may be lost or deleted.
+//! Keeps what Python answered, so that a plan with no changes needs no interpreter. Any of it may
+//! be lost or deleted.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -27,7 +28,8 @@ const MAX_EXPANSIONS_OF_A_CALL: usize = 64;
 
 pub struct AnswerCache {
     folder: PathBuf,
-    /// Only a command that reads the project's files stores answers. Those of a run are for times that never return.
+    /// Only a command that reads the project's files stores answers. Those of a run are for times
+    /// that never return.
     is_storing: AtomicBool,
     swept: Once,
     expansions: Mutex<HashMap<Digest, Vec<Expansion>>>,

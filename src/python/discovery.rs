@@ -1,4 +1,5 @@
-//! What a project's Python files define. They are imported only if something that decides the answer has changed.
+//! What a project's Python files define. They are imported only if something that decides the
+//! answer has changed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -55,7 +56,8 @@ struct CachedDiscovery {
 }
 
 impl Python {
-    /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
+    /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are
+    /// relative to it.
     pub fn discover(
         self: &Arc<Self>,
         root: &str,

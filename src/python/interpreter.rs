@@ -12,8 +12,9 @@ const IN_AN_ENVIRONMENT: &str = if cfg!(windows) {
 };
 
 impl PythonSetup {
-    /// The config's, else that of the active environment, else that of one in the project, else `python3`.
-    /// Links are not followed, since a virtual environment is told by the path that starts it.
+    /// The config's, else that of the active environment, else that of one in the project, else
+    /// `python3`. Links are not followed, since a virtual environment is told by the path that
+    /// starts it.
     pub(super) fn find_interpreter(&self) -> Result<PathBuf> {
         let variable = |name: &str| self.env_vars.get(name).filter(|value| !value.is_empty());
         let on_path = |name: &str| {

@@ -1,6 +1,7 @@
 //! Runs a project's Python in worker processes. None is started until there is something to run.
 //!
-//! The worker's own package, `vulcan_worker`, is part of the binary, and is handed to each interpreter at its start.
+//! The worker's own package, `vulcan_worker`, is part of the binary, and is handed to each
+//! interpreter at its start.
 
 mod cache;
 mod discovery;
@@ -86,7 +87,8 @@ impl Python {
         self.cache.forget();
     }
 
-    /// For what is on its way from Python into a table. It has no name, so it goes when it is closed.
+    /// For what is on its way from Python into a table. It has no name, so it goes when it is
+    /// closed.
     pub fn scratch_file(&self) -> Result<std::fs::File> {
         let folder = self.setup.root.join(".vulcan");
         let file = tempfile::tempfile_in(&folder).or_else(|_| tempfile::tempfile());
@@ -107,7 +109,8 @@ impl Python {
         )
     }
 
-    /// The rows that Python gives go to `take`. A worker is used again only if its call came to a proper end.
+    /// The rows that Python gives go to `take`. A worker is used again only if its call came to a
+    /// proper end.
     pub fn call<T: DeserializeOwned>(
         &self,
         request: &Json,

@@ -1,4 +1,5 @@
-//! One interpreter, and the frames on its pipes: a tag, a length of eight bytes, and JSON or one Arrow IPC stream.
+//! One interpreter, and the frames on its pipes: a tag, a length of eight bytes, and JSON or one
+//! Arrow IPC stream.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};

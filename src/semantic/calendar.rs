@@ -130,14 +130,16 @@ impl Period {
         format!("INTERVAL '{count} {}s'", grain.name())
     }
 
-    /// Months have their average length, so this is only good for telling the longer of two periods.
+    /// Months have their average length, so this is only good for telling the longer of two
+    /// periods.
     pub(super) fn seconds(self) -> i64 {
         const MONTH: i64 = 2_629_800;
         i64::from(self.count)
             * [1, 60, 3600, 86_400, 604_800, MONTH, 3 * MONTH, 12 * MONTH][self.grain as usize]
     }
 
-    /// Whether each such period lies within one `other`, as a day does in a month and a week does not.
+    /// Whether each such period lies within one `other`, as a day does in a month and a week does
+    /// not.
     pub(super) fn nests_in(self, other: Self) -> bool {
         let unit = if self.grain < Grain::Month && other.grain >= Grain::Month {
             Grain::Day

@@ -173,7 +173,8 @@ impl Semantics {
         Some((blake3::hash(&bytes).into(), bytes))
     }
 
-    /// Keeps the local definitions that are about the `chosen` models, and takes the others as they are deployed.
+    /// Keeps the local definitions that are about the `chosen` models, and takes the others as they
+    /// are deployed.
     pub fn keep_changes_of(&mut self, chosen: impl Fn(&ModelName) -> bool, deployed: &Self) {
         self.retain_models(&chosen);
         let mut merged = deployed.clone();
@@ -243,7 +244,8 @@ impl Relationship {
 }
 
 impl DefinitionPlace {
-    /// Places the error at this definition. A deployed definition is in no file, so its errors have no place.
+    /// Places the error at this definition. A deployed definition is in no file, so its errors have
+    /// no place.
     pub fn locate(&self, error: Error) -> Error {
         if self.file.is_empty() {
             error.unplaced()

@@ -1,6 +1,7 @@
 //! The SQL in definitions and queries: reading it, replacing its parts, and writing it out again.
 //!
-//! Once its names are resolved, each is a `reference`: two quoted parts, a semantic model's name and a member's.
+//! Once its names are resolved, each is a `reference`: two quoted parts, a semantic model's name
+//! and a member's.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -97,8 +98,8 @@ impl Sql {
     }
 }
 
-/// Parses an expression of a definition. `{orders.amount}` becomes a quoted name, which unlike a bare one has to
-/// be found.
+/// Parses an expression of a definition. `{orders.amount}` becomes a quoted name, which unlike a
+/// bare one has to be found.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
     let tokens = tokenize(text, dialect.syntax())?;
     let mut rest = &tokens[..];
@@ -202,7 +203,8 @@ pub fn in_duckdb(sql: &str) -> String {
     format!("{IN_DUCKDB}({})", quote_text(sql))
 }
 
-/// Becomes `in_duckdb` when it is written out. Until then, the references in it can still be rewritten.
+/// Becomes `in_duckdb` when it is written out. Until then, the references in it can still be
+/// rewritten.
 pub fn later_in_duckdb(expr: Expr) -> Expr {
     Expr::Prefixed {
         prefix: Ident::new(IN_DUCKDB),
@@ -210,7 +212,8 @@ pub fn later_in_duckdb(expr: Expr) -> Expr {
     }
 }
 
-/// Marks a condition as part of a segment, until it is written out. A segment filters rows even if it tests a time.
+/// Marks a condition as part of a segment, until it is written out. A segment filters rows even if
+/// it tests a time.
 pub fn as_segment(test: Expr) -> Expr {
     Expr::Prefixed {
         prefix: Ident::new(SEGMENT),
@@ -233,7 +236,8 @@ pub fn has_segment(test: &Expr) -> bool {
     ast::visit_expressions(test, stop_at_one).is_break()
 }
 
-/// Writes out a syntax tree. sqlparser's own printing would take two quotes in a string for one escaped quote.
+/// Writes out a syntax tree. sqlparser's own printing would take two quotes in a string for one
+/// escaped quote.
 pub fn to_sql(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
         match expr {
@@ -254,7 +258,8 @@ pub fn to_sql(mut node: impl VisitMut + Display) -> String {
     node.to_string()
 }
 
-/// Offers each expression outside subqueries to `replace`, outermost first. A replacement is not looked into.
+/// Offers each expression outside subqueries to `replace`, outermost first. A replacement is not
+/// looked into.
 pub fn rewrite(
     node: &mut impl VisitMut,
     replace: impl FnMut(&Expr) -> Result<Option<Expr>>,

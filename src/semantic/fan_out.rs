@@ -1,7 +1,7 @@
 //! Aggregates over joins that may give a row several partners.
 //!
-//! The rows are numbered before the joins, and brought back to one for each group after them. So an order's total
-//! counts once however many items it has, and no primary key is needed.
+//! The rows are numbered before the joins, and brought back to one for each group after them. So an
+//! order's total counts once however many items it has, and no primary key is needed.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,8 @@ impl<'a> GroupedQuery<'_, 'a> {
         tree: &[JoinStep],
     ) -> Result<String> {
         let key_names: Vec<String> = (0..selection.keys.len()).map(key_name).collect();
-        // The select lists of three nested queries: the joined rows, each row once in a group, and the groups.
+        // The select lists of three nested queries: the joined rows, each row once in a group, and
+        // the groups.
         let mut joined_columns = selection.key_columns();
         let mut row_columns = key_names.clone();
         let mut group_columns = key_names;
@@ -73,7 +74,8 @@ impl<'a> GroupedQuery<'_, 'a> {
         ) + &having)
     }
 
-    /// A query for `columns` of the rows of `selection`, which get their numbers before they are joined.
+    /// A query for `columns` of the rows of `selection`, which get their numbers before they are
+    /// joined.
     fn numbered_and_joined(
         &self,
         selection: RowSelection,
@@ -81,7 +83,8 @@ impl<'a> GroupedQuery<'_, 'a> {
         tree: &[JoinStep],
     ) -> Result<String> {
         let owner = selection.owner;
-        // Numbering keeps the engine from moving a condition down to the scan, so that is done here.
+        // Numbering keeps the engine from moving a condition down to the scan, so that is done
+        // here.
         let reads_only_owner = |condition: &Sql| {
             !reads_bucket(condition) && condition.models().all(|model| model == owner)
         };
@@ -112,7 +115,8 @@ impl<'a> GroupedQuery<'_, 'a> {
             .map(|step| step.to)
     }
 
-    /// A HAVING that fails the query if a row has several values to add, since none of them is the right one.
+    /// A HAVING that fails the query if a row has several values to add, since none of them is the
+    /// right one.
     fn one_value_for_each_row<'t>(
         &self,
         aggregate: &Aggregate,

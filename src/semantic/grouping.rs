@@ -1,7 +1,8 @@
-//! Writes the SQL for groups with aggregates that no join inflates. Every semantic query ends up here.
+//! Writes the SQL for groups with aggregates that no join inflates. Every semantic query ends up
+//! here.
 //!
-//! Each model that has aggregates gets a part of its own: a subquery that starts from that model's rows. The parts
-//! are put side by side with UNION ALL and GROUP BY, under which NULL keys meet.
+//! Each model that has aggregates gets a part of its own: a subquery that starts from that model's
+//! rows. The parts are put side by side with UNION ALL and GROUP BY, under which NULL keys meet.
 
 use std::collections::BTreeSet;
 
@@ -37,7 +38,8 @@ pub struct GroupedQuery<'l, 'a> {
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
     pub axis: Option<TimeAxis>,
-    /// Those of `conditions` that select buckets if they read a date dimension. Segments and JSON filters never do.
+    /// Those of `conditions` that select buckets if they read a date dimension. Segments and JSON
+    /// filters never do.
     pub bucket_conditions: Vec<Sql>,
     /// The time columns that one of `conditions` may keep within a range.
     pub cut_times: BTreeSet<ColumnRef>,
@@ -50,7 +52,8 @@ pub struct RowSelection<'s> {
     pub conditions: Vec<Sql>,
     /// For a rolling window, the join to its buckets. It follows the joins of the models.
     pub bucket_join: String,
-    /// The names of the keys that stand for conditions. A group in which one is false will not be shown.
+    /// The names of the keys that stand for conditions. A group in which one is false will not be
+    /// shown.
     pub passes: Vec<String>,
 }
 
@@ -139,8 +142,8 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
         self.keys.len() - 1
     }
 
-    /// A subquery with one row for each group, as it stands in FROM. Without aggregates, the groups are those in the
-    /// rows of whichever of `models` has the finest ones.
+    /// A subquery with one row for each group, as it stands in FROM. Without aggregates, the groups
+    /// are those in the rows of whichever of `models` has the finest ones.
     pub fn table(&self, models: &[&str]) -> Result<String> {
         let mut parts = Vec::new();
         for values in self.aggregates_by_part() {
@@ -165,7 +168,8 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
         let mut kinds = Vec::new();
         let mut parts: Vec<Vec<usize>> = Vec::new();
         for (position, aggregate) in self.aggregates.iter().enumerate() {
-            // Its values would tell apart the copies of a row, which the other aggregates must take once.
+            // Its values would tell apart the copies of a row, which the other aggregates must take
+            // once.
             let alone = self.repeating_source(aggregate).map(|_| position);
             let kind = (&aggregate.owner, aggregate.window, &aggregate.stock, alone);
             match kinds.iter().position(|known| *known == kind) {
@@ -254,7 +258,8 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
         )
     }
 
-    /// A measure's aggregate is in the dialect of the definitions, and any other in that of the query.
+    /// A measure's aggregate is in the dialect of the definitions, and any other in that of the
+    /// query.
     pub(super) fn in_aggregate_dialect(&self, position: usize, sql: String) -> String {
         if self.aggregates[position].member.is_empty() {
             sql
@@ -263,7 +268,8 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
         }
     }
 
-    /// Merges two parts into one. Only two at a time, so that each NULL gets its type from the other side.
+    /// Merges two parts into one. Only two at a time, so that each NULL gets its type from the
+    /// other side.
     fn side_by_side(&self, left: QueryPart, right: QueryPart) -> QueryPart {
         let values = [&left.values[..], &right.values].concat();
         let keys = (0..self.keys.len()).map(key_name);
@@ -299,7 +305,8 @@ impl<'l, 'a> GroupedQuery<'l, 'a> {
 }
 
 impl Layer<'_> {
-    /// SQL for a boolean that fails the query with `message`. `number` is SQL for any number that is not constant.
+    /// SQL for a boolean that fails the query with `message`. `number` is SQL for any number that
+    /// is not constant.
     pub(super) fn failing_condition(&self, message: &str, number: &str) -> String {
         let message = quote_text(message);
         match self.dialect.rules().generated.failure {

@@ -1,7 +1,7 @@
 //! Finds the path of joins from one semantic model to others.
 //!
-//! A join can be taken from either side. The best path turns least often between "to one" and "to many", and of those
-//! is the shortest. Two that are equally good are an error.
+//! A join can be taken from either side. The best path turns least often between "to one" and "to
+//! many", and of those is the shortest. Two that are equally good are an error.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -20,7 +20,8 @@ pub struct JoinStep<'a> {
     pub condition: &'a str,
 }
 
-/// A path that the search may extend. Paths are ordered by their fields, so the cheapest comes first.
+/// A path that the search may extend. Paths are ordered by their fields, so the cheapest comes
+/// first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct PartialPath<'a> {
     /// The number of turns, then the number of joins.

@@ -1,4 +1,5 @@
-//! Resolves names: finds the semantic models, members and columns that a query or a definition refers to.
+//! Resolves names: finds the semantic models, members and columns that a query or a definition
+//! refers to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -75,8 +76,8 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// Lets the layer ask about the rows, to write cheaper SQL. That SQL is right only while `has_no_rows` gives the
-    /// same answers.
+    /// Lets the layer ask about the rows, to write cheaper SQL. That SQL is right only while
+    /// `has_no_rows` gives the same answers.
     pub fn looking_at_rows(self, has_no_rows: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
         Self {
             has_no_rows,
@@ -208,7 +209,8 @@ impl<'a> Layer<'a> {
             .collect()
     }
 
-    /// Finds `model.name`, or a bare name that only one of the models `among` has. Of the `roles`, the earlier wins.
+    /// Finds `model.name`, or a bare name that only one of the models `among` has. Of the `roles`,
+    /// the earlier wins.
     pub(super) fn member(
         &self,
         written: &str,
@@ -269,7 +271,8 @@ impl<'a> Layer<'a> {
         self.columns.keys().copied().collect()
     }
 
-    /// Parses an expression of a definition in the model `defined_in`, and makes references of its names.
+    /// Parses an expression of a definition in the model `defined_in`, and makes references of its
+    /// names.
     pub(super) fn parse_definition(&self, defined_in: &str, text: &str) -> Result<Expr> {
         let mut expr = expression::parse(text, self.semantics.dialect)?;
         let layer = self.with_hidden();

@@ -28,7 +28,8 @@ impl GroupedQuery<'_, '_> {
         self.expand(member, None, &mut Vec::new())
     }
 
-    /// `callers` are the calculated measures that led here, and `outer` is the context of the last of them.
+    /// `callers` are the calculated measures that led here, and `outer` is the context of the last
+    /// of them.
     fn expand(
         &mut self,
         member: Member,
@@ -154,7 +155,8 @@ impl GroupedQuery<'_, '_> {
         Ok(sql)
     }
 
-    /// If `expr` calls an aggregate, adds that to the query and returns the column that holds its value.
+    /// If `expr` calls an aggregate, adds that to the query and returns the column that holds its
+    /// value.
     pub fn extract_aggregate(
         &mut self,
         expr: &Expr,

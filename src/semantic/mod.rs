@@ -1,8 +1,9 @@
-//! The semantic layer: measures, dimensions and joins by name, and the SQL that a question about them means.
+//! The semantic layer: measures, dimensions and joins by name, and the SQL that a question about
+//! them means.
 //!
-//! A query comes as JSON (`json`) or as SQL (`select`). Either fills in a `GroupedQuery`, which writes the SQL. A
-//! measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
-//! Nothing here does I/O.
+//! A query comes as JSON (`json`) or as SQL (`select`). Either fills in a `GroupedQuery`, which
+//! writes the SQL. A measure is computed over the rows of its own model, each counted once in a
+//! group, so no join can inflate it. Nothing here does I/O.
 
 mod calendar;
 mod definition;

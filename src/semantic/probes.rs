@@ -1,4 +1,5 @@
-//! Validates definitions: for each one, writes a query that can be typed only if the definition is sound.
+//! Validates definitions: for each one, writes a query that can be typed only if the definition is
+//! sound.
 
 use std::collections::BTreeSet;
 

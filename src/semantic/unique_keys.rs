@@ -1,4 +1,5 @@
-//! Whether a join "to one" can give a row several partners after all, as one to a table of versions does.
+//! Whether a join "to one" can give a row several partners after all, as one to a table of versions
+//! does.
 
 use sqlparser::ast::{BinaryOperator, Expr};
 
@@ -9,7 +10,8 @@ use super::joins::JoinStep;
 use crate::model::Type;
 
 impl Layer<'_> {
-    /// Whether the join may repeat a row. False only if the joined table is known to hold each key once.
+    /// Whether the join may repeat a row. False only if the joined table is known to hold each key
+    /// once.
     pub fn may_repeat(&self, step: &JoinStep) -> bool {
         step.fans_out()
             || self

@@ -1,6 +1,8 @@
-//! Keeps the open connections within the limit of open files, so that clients which stall cannot lock others out.
+//! Keeps the open connections within the limit of open files, so that clients which stall cannot
+//! lock others out.
 //!
-//! When there is no room for a new connection, the one that has kept the server waiting longest is closed.
+//! When there is no room for a new connection, the one that has kept the server waiting longest is
+//! closed.
 
 use std::collections::HashMap;
 use std::sync::Arc;

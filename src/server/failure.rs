@@ -31,7 +31,8 @@ impl HttpError {
         Self(status, Error::new(code, message))
     }
 
-    /// A name in a query that is not found is a fault of the request, not a resource that is missing.
+    /// A name in a query that is not found is a fault of the request, not a resource that is
+    /// missing.
     pub fn for_query(error: Error) -> Self {
         if error.kind() == ErrorKind::NotFound {
             Self(StatusCode::BAD_REQUEST, error)

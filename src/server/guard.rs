@@ -1,7 +1,7 @@
 //! Who is let in.
 //!
-//! On loopback the danger is a web page in the user's browser: by its own name made to resolve to 127.0.0.1, which shows
-//! in Host, or by a request across sites, which shows in Origin.
+//! On loopback the danger is a web page in the user's browser: by its own name made to resolve to
+//! 127.0.0.1, which shows in Host, or by a request across sites, which shows in Origin.
 
 use std::net::IpAddr;
 use std::time::Duration;

@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connections::{Connections, Slot};
 
-/// For the head of a request, and so also between requests. Load balancers reuse a connection for a minute.
+/// For the head of a request, and so also between requests. Load balancers reuse a connection for a
+/// minute.
 const HEAD_TIME: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 128 << 10;
 
@@ -97,7 +98,8 @@ async fn serve_connection(
     }
 }
 
-/// A body that tells the slot when a request is whole, and when a client has read more of a response.
+/// A body that tells the slot when a request is whole, and when a client has read more of a
+/// response.
 struct WatchedBody<B> {
     body: B,
     slot: Arc<Slot>,

@@ -1,4 +1,5 @@
-//! The HTTP API, the web page and the Postgres wire: parse, call the service, render. Whatever blocks runs on threads of its own.
+//! The HTTP API, the web page and the Postgres wire: parse, call the service, render. Whatever
+//! blocks runs on threads of its own.
 
 mod activity;
 mod connections;
@@ -190,7 +191,8 @@ impl Server {
     }
 }
 
-/// The workers that execute queries, and one thread for the service's upkeep. They end when the service stops.
+/// The workers that execute queries, and one thread for the service's upkeep. They end when the
+/// service stops.
 fn start_threads<'s>(
     scope: &'s std::thread::Scope<'s, '_>,
     service: &'s QueryService,

@@ -1,6 +1,7 @@
 //! Remembers which queries have no rows, for as long as the tables that they read stay the same.
 //!
-//! That is how the semantic layer learns whether a join's key is unique, and writes cheaper SQL if it is.
+//! That is how the semantic layer learns whether a join's key is unique, and writes cheaper SQL if
+//! it is.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! Answers clients' queries from the applied state: the query service with its cache, and Postgres's catalog.
+//! Answers clients' queries from the applied state: the query service with its cache, and
+//! Postgres's catalog.
 
 mod empty_queries;
 mod pg_catalog;

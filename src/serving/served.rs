@@ -1,4 +1,5 @@
-//! An environment as clients see it at one commit: its models and its semantic layer, and nothing else.
+//! An environment as clients see it at one commit: its models and its semantic layer, and nothing
+//! else.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,7 +35,8 @@ pub struct ServedEnvironment {
     pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
     /// With the plain tables, which only views may read.
     pub manifests: BTreeMap<ModelName, Arc<Manifest>>,
-    /// Each changes when the rows of its model could, be it through its files or, for a view, its code.
+    /// Each changes when the rows of its model could, be it through its files or, for a view, its
+    /// code.
     pub revisions: BTreeMap<ModelName, Digest>,
     pub names: NameIndex,
 }

@@ -1,4 +1,5 @@
-//! The state as tables that a query can read. Each is made when it is named, from the query's own commit.
+//! The state as tables that a query can read. Each is made when it is named, from the query's own
+//! commit.
 
 use std::collections::HashMap;
 

@@ -216,7 +216,8 @@ pub struct Statistic {
     pub value: serde_json::Value,
 }
 
-/// Where a model's checks stand in an environment. It is all the history that judging them needs, and never grows.
+/// Where a model's checks stand in an environment. It is all the history that judging them needs,
+/// and never grows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trends {
     pub environment: EnvName,
@@ -239,7 +240,8 @@ pub struct Trend {
     pub earlier: Vec<f64>,
 }
 
-/// What all the operations of one kind have done in an environment. It outlives their records, as counters must.
+/// What all the operations of one kind have done in an environment. It outlives their records, as
+/// counters must.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OperationCounters {
     pub environment: EnvName,

@@ -1,4 +1,5 @@
-//! How a table's intervals depend on each other, which decides how much a change makes it build again.
+//! How a table's intervals depend on each other, which decides how much a change makes it build
+//! again.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +17,8 @@ pub enum Cadence {
     /// Each interval builds on those before it.
     InOrder {
         unit: Unit,
-        /// Whether the table can be replayed: building its intervals again from some point on, on top of the stored
-        /// rows, gives what building them once would have. An SCD2 table cannot.
+        /// Whether the table can be replayed: building its intervals again from some point on, on
+        /// top of the stored rows, gives what building them once would have. An SCD2 table cannot.
         replays: bool,
     },
 }

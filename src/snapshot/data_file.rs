@@ -20,7 +20,8 @@ pub struct DataFile {
     /// The times of its rows, in a table that has a time column.
     pub time: Option<Interval>,
     pub stats: BTreeMap<String, ColumnStats>,
-    /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
+    /// Set once the table's columns have changed: those of this file that still count, with the
+    /// types that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<Column>>,
     /// For each of `columns` that was renamed since, the name that it has in the file.
@@ -44,8 +45,9 @@ pub struct ColumnStats {
 }
 
 impl DataFile {
-    /// Whether `new_type` holds every value that the file has in `column`. Small integers fit a DOUBLE, which matters
-    /// because a CSV column of whole numbers is BIGINT until its first fraction comes.
+    /// Whether `new_type` holds every value that the file has in `column`. Small integers fit a
+    /// DOUBLE, which matters because a CSV column of whole numbers is BIGINT until its first
+    /// fraction comes.
     pub(super) fn values_fit(&self, column: &Column, new_type: &Type) -> bool {
         if column.of.fits(new_type) {
             return true;

@@ -65,7 +65,8 @@ pub struct AppliedSettings {
     pub secrets: Secrets,
 }
 
-/// Registers the secrets as they are read, from the state or from an export, so that no output can show them.
+/// Registers the secrets as they are read, from the state or from an export, so that no output can
+/// show them.
 fn deserialize_secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::Error> {
     let stored = Secrets::deserialize(deserializer)?;
     for (value, name) in stored.iter() {

@@ -1,4 +1,5 @@
-//! What is kept of a source file's keys, to tell later whether the file in its place still has them.
+//! What is kept of a source file's keys, to tell later whether the file in its place still has
+//! them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -34,7 +35,8 @@ pub struct IdSample {
     pub column: Option<String>,
 }
 
-/// How a file relates to the one whose place it took. Each variant holds the digest of that earlier file.
+/// How a file relates to the one whose place it took. Each variant holds the digest of that earlier
+/// file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileSuccession {
     /// A later export of the same table.
@@ -70,7 +72,8 @@ impl FileSuccession {
     }
 }
 
-/// The days for which the files that are there have rows, but none of the ids that the `gone` ones had.
+/// The days for which the files that are there have rows, but none of the ids that the `gone` ones
+/// had.
 pub(super) fn days_with_other_ids(gone: &[FileStamp], present: &[FileStamp]) -> IntervalSet {
     let lost = ids_by_day(gone);
     if lost.is_empty() {

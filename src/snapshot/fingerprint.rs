@@ -52,7 +52,8 @@ impl Fingerprint {
         Ok(hasher.finish())
     }
 
-    /// The part of the data hash that the query's lineage cannot see. A change in it changes every row.
+    /// The part of the data hash that the query's lineage cannot see. A change in it changes every
+    /// row.
     pub fn frame_hash(model: &Model) -> Result<Digest> {
         let mut hasher = Hasher::new("frame");
         hasher
@@ -144,7 +145,8 @@ impl Fingerprint {
         hasher.finish()
     }
 
-    /// Files are parents too: when they change the columns that a model gives, its data has changed.
+    /// Files are parents too: when they change the columns that a model gives, its data has
+    /// changed.
     pub fn with_columns_from_files(upstream: Digest, columns: &[Column]) -> Digest {
         let mut hasher = Hasher::new("files");
         hasher.digest(upstream);

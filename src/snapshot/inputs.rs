@@ -1,12 +1,15 @@
-//! What a version's rows were made from, and which of its finished intervals no longer match that input.
+//! What a version's rows were made from, and which of its finished intervals no longer match that
+//! input.
 //!
 //! Most fields of `Inputs` are marks: sets of finished intervals, of two families.
 //!
-//! - Intervals that lack a change to their input: `late`, `revalued` and `missed`. See `docs/late-data.md`.
+//! - Intervals that lack a change to their input: `late`, `revalued` and `missed`. See
+//!   `docs/late-data.md`.
 //! - Intervals whose input is no longer what it was: `orphaned`, `untraced`, `overwritten`,
 //!   `outdated` and `joined`. See `docs/lost-input.md`.
 //!
-//! `engine::analysis` sets the marks, `apply::irreplaceable` acts on them, and `Inputs::renew` clears them.
+//! `engine::analysis` sets the marks, `apply::irreplaceable` acts on them, and `Inputs::renew`
+//! clears them.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,12 +25,14 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// A digest of the SQL of the last build, if running it on the same inputs is sure to give the same rows.
+    /// A digest of the SQL of the last build, if running it on the same inputs is sure to give the
+    /// same rows.
     pub code: Option<Digest>,
     /// The revision of each table that the last build read, as a digest of its files' checksums.
     pub tables: BTreeMap<ModelName, Digest>,
     pub sources: Vec<SourceRead>,
-    /// Finished intervals that lack a change to their input: a correction, or late rows that were not taken in.
+    /// Finished intervals that lack a change to their input: a correction, or late rows that were
+    /// not taken in.
     pub late: IntervalSet,
     /// The part of `late` whose files have lost no rows: they only have other values, or more rows.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
@@ -37,17 +42,19 @@ pub struct Inputs {
     pub missed: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
-    /// The part of `orphaned` whose lost files are not known by name, so a file that comes back does not clear it.
+    /// The part of `orphaned` whose lost files are not known by name, so a file that comes back
+    /// does not clear it.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub untraced: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub overwritten: IntervalSet,
-    /// Finished intervals that were built before a look-up changed, or whose files are no longer watched. Format 1
-    /// kept no such marks, so any of its intervals may be.
+    /// Finished intervals that were built before a look-up changed, or whose files are no longer
+    /// watched. Format 1 kept no such marks, so any of its intervals may be.
     #[serde(default = "all_time")]
     pub outdated: IntervalSet,
-    /// Finished intervals that were built before a joined source lost rows. They may or may not have read those.
+    /// Finished intervals that were built before a joined source lost rows. They may or may not
+    /// have read those.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub joined: IntervalSet,
     /// All the input rows behind `orphaned`, `overwritten` and `joined` were earlier than this, as
@@ -56,16 +63,20 @@ pub struct Inputs {
     pub lost_until: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
     pub losses: Losses,
-    /// For each parent that is built whole: its source files with their row counts, as of when this table last read it.
+    /// For each parent that is built whole: its source files with their row counts, as of when this
+    /// table last read it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counted: BTreeMap<ModelName, Vec<SourceRead>>,
-    /// The last seen value of each watermark in the query, such as `(SELECT max(day) FROM payments)`.
+    /// The last seen value of each watermark in the query, such as
+    /// `(SELECT max(day) FROM payments)`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watermarks: Vec<Option<Timestamp>>,
-    /// The finished intervals that have taken in a change since the version was made. An earlier version may lack it.
+    /// The finished intervals that have taken in a change since the version was made. An earlier
+    /// version may lack it.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub taken_in: IntervalSet,
-    /// In a merged table that cannot be rebuilt from empty: the stale intervals whose input may have lost keys.
+    /// In a merged table that cannot be rebuilt from empty: the stale intervals whose input may
+    /// have lost keys.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub retracted: IntervalSet,
     /// The parents as they were while those intervals still had the keys.
@@ -79,8 +90,8 @@ pub struct Inputs {
     pub tombstones: Tombstones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<UnreadRows>,
-    /// For a model that stamps its rows with the batch's time, as in `@end_date AS day`: each batch that had more than
-    /// one interval, in order. They must be built again in the same batches.
+    /// For a model that stamps its rows with the batch's time, as in `@end_date AS day`: each batch
+    /// that had more than one interval, in order. They must be built again in the same batches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built_together: Option<Vec<Interval>>,
     /// How far the table was built before a command whose clock was ahead of the real one.
@@ -88,16 +99,19 @@ pub struct Inputs {
     pub ahead_from: Option<Timestamp>,
 }
 
-/// The last operations in which a table that is built whole, or such an ancestor, was built after a loss of input.
+/// The last operations in which a table that is built whole, or such an ancestor, was built after a
+/// loss of input.
 ///
-/// Such a table keeps nothing that its sources lose, so its readers need this to tell lost rows from changed ones.
+/// Such a table keeps nothing that its sources lose, so its readers need this to tell lost rows
+/// from changed ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Losses {
     pub files_gone: Option<OpId>,
     pub overwritten: Option<OpId>,
 }
 
-/// The table that a revert replaced. It is held until `times` are built again, in case their input goes first.
+/// The table that a revert replaced. It is held until `times` are built again, in case their input
+/// goes first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reverted {
     pub table: Revision,
@@ -144,7 +158,8 @@ impl Inputs {
         self.orphaned.union(&self.overwritten)
     }
 
-    /// The irreplaceable intervals, and those that may need rows which a joined source has lost. Only a build can tell.
+    /// The irreplaceable intervals, and those that may need rows which a joined source has lost.
+    /// Only a build can tell.
     pub fn possibly_irreplaceable(&self) -> IntervalSet {
         self.irreplaceable().union(&self.joined)
     }
@@ -159,13 +174,15 @@ impl Inputs {
         self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
     }
 
-    /// Marks `times` as lacking a change that was not taken in, although none of their files has lost rows.
+    /// Marks `times` as lacking a change that was not taken in, although none of their files has
+    /// lost rows.
     pub fn hold_back(&mut self, times: &IntervalSet) {
         self.revalued = self.revalued.union(&times.without(&self.late));
         self.late = self.late.union(times);
     }
 
-    /// Notes that the files behind `times` are back. Returns the intervals with a change that was waiting for them.
+    /// Notes that the files behind `times` are back. Returns the intervals with a change that was
+    /// waiting for them.
     pub fn regain(&mut self, times: &IntervalSet) -> IntervalSet {
         let waiting = times.intersect(&self.orphaned).intersect(&self.late);
         self.late = self.late.without(&waiting.intersect(&self.revalued));
@@ -244,7 +261,8 @@ impl Inputs {
         self.all_sources().any(|source| source.has_lost_a_file)
     }
 
-    /// The end of the rows of the files that have gone. Where a query deduplicates, later intervals are orphaned too.
+    /// The end of the rows of the files that have gone. Where a query deduplicates, later intervals
+    /// are orphaned too.
     pub fn gone_until(&self) -> Option<Timestamp> {
         let end = |times: &IntervalSet| times.span().map(Interval::end);
         // `None` if the times of any one file are unknown.
@@ -259,7 +277,8 @@ impl Inputs {
             .max(self.tombstones.gone_until)
     }
 
-    /// Takes over the tombstones of another table of the same model, which may have read input that is lost.
+    /// Takes over the tombstones of another table of the same model, which may have read input that
+    /// is lost.
     pub fn adopt_tombstones(&mut self, other: &Self) {
         let unknown = other
             .tombstones
@@ -307,7 +326,8 @@ impl Inputs {
         self.narrow_reverted(&IntervalSet::from(Interval::ALL).without(batch));
     }
 
-    /// Holds the table that a revert replaced only for the `pending` times, and lets go of it if none is left.
+    /// Holds the table that a revert replaced only for the `pending` times, and lets go of it if
+    /// none is left.
     pub fn narrow_reverted(&mut self, pending: &IntervalSet) {
         let Some(reverted) = &mut self.reverted else {
             return;

@@ -1,8 +1,9 @@
 //! The manifests of all versions, and what a write to one means for the models that read it.
 //!
-//! A reader that is built whole becomes stale at once. An incremental reader only notes which revision it had read
-//! (`ParentRead::behind`), and its next task works out from the difference which intervals are stale. Planning runs the same
-//! rules on a copy of the ledger, with fills that carry no files.
+//! A reader that is built whole becomes stale at once. An incremental reader only notes which
+//! revision it had read (`ParentRead::behind`), and its next task works out from the difference
+//! which intervals are stale. Planning runs the same rules on a copy of the ledger, with fills that
+//! carry no files.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// What a model reads in one environment: the nearest stored ancestors, and the views between, which have no version.
+/// What a model reads in one environment: the nearest stored ancestors, and the views between,
+/// which have no version.
 pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
 
 /// One built batch.
@@ -112,7 +114,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Makes `reads` the version's parents. Where a parent is now another version, the table falls behind it.
+    /// Makes `reads` the version's parents. Where a parent is now another version, the table falls
+    /// behind it.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
         let cadence = Cadence::of(snapshot);
@@ -163,7 +166,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Whether two versions of a model were built from the same input, so that their rows need not be compared.
+    /// Whether two versions of a model were built from the same input, so that their rows need not
+    /// be compared.
     pub fn are_in_step(&self, old: &VersionId, new: &VersionId) -> bool {
         let mut pending = vec![(old, new)];
         let mut seen = HashSet::new();
@@ -253,7 +257,8 @@ impl Ledger {
         };
         let added = covered.without(&before.built());
         let rewritten = if is_whole {
-            // An ordinary refresh has no stale times, and so changes nothing for the readers that are not due.
+            // An ordinary refresh has no stale times, and so changes nothing for the readers that
+            // are not due.
             before.stale.clone()
         } else {
             filled.intersect(&before.done).union(&fill.thinned)
@@ -297,7 +302,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Marks every version of these models, used or not, so that rows from before a restatement cannot be promoted.
+    /// Marks every version of these models, used or not, so that rows from before a restatement
+    /// cannot be promoted.
     pub fn restate(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
         let mut marks = Vec::new();
         for manifest in self
@@ -314,7 +320,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Makes each incremental reader that is up to date remember the present revision. Call it before the rows change.
+    /// Makes each incremental reader that is up to date remember the present revision. Call it
+    /// before the rows change.
     pub fn note_revision_read(&mut self, version: &VersionId) -> Result<()> {
         let parent = self.get(version)?.clone();
         let mut up_to_date = Vec::new();
@@ -332,8 +339,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Marks as stale the readers that are built whole, if they read the version's rows at the `changed` times, or were
-    /// built while it still lacked the times in `caught_up`.
+    /// Marks as stale the readers that are built whole, if they read the version's rows at the
+    /// `changed` times, or were built while it still lacked the times in `caught_up`.
     pub fn mark_whole_readers(
         &mut self,
         version: &VersionId,
@@ -349,7 +356,8 @@ impl Ledger {
             .readers_of(&parent)
             .filter(|(reader, _)| reader.cadence == Cadence::Whole)
         {
-            // It read all that the parent had, which may have been more than its own schedule asked for.
+            // It read all that the parent had, which may have been more than its own schedule asked
+            // for.
             let rewritten = changed.intersect(&up_to(reader.built_until().max(read.until)));
             let lacked = caught_up.intersect(&up_to(reader.built_until()));
             marks.push((reader.version.clone(), rewritten.union(&lacked)));
@@ -398,7 +406,8 @@ impl Ledger {
     }
 }
 
-/// How `child` last read the model that is now `parent`, under `name` or under the name that it had before.
+/// How `child` last read the model that is now `parent`, under `name` or under the name that it had
+/// before.
 fn earlier_read<'m>(
     child: &'m Manifest,
     name: &ModelName,

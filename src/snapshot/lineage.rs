@@ -1,7 +1,8 @@
 //! Where a model's rows and columns come from.
 //!
-//! A trace's digest is a hash of the computation, with the digests of the parents' columns in place of their names.
-//! So it reaches to the sources, and two equal digests mean equal values, whichever edits lay between them.
+//! A trace's digest is a hash of the computation, with the digests of the parents' columns in place
+//! of their names. So it reaches to the sources, and two equal digests mean equal values, whichever
+//! edits lay between them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,8 +17,8 @@ pub struct Lineage {
     pub rows: Trace,
     /// One for each of the snapshot's columns.
     pub columns: Vec<Trace>,
-    /// What puts the rows into another order than that of their sources. Only a reader that depends on the order
-    /// takes it into its own digests.
+    /// What puts the rows into another order than that of their sources. Only a reader that depends
+    /// on the order takes it into its own digests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Digest>,
     /// Whether all digests are as this release traces them. If not, some are kept from an earlier
@@ -33,8 +34,9 @@ pub struct Trace {
     /// The value differs from build to build, as that of `random()` or `now()` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
-    /// The value rests on an order that the query leaves open, as that of `row_number() OVER ()` does. Rows that
-    /// were built stay right while the inputs are the same, but another build may give others.
+    /// The value rests on an order that the query leaves open, as that of `row_number() OVER ()`
+    /// does. Rows that were built stay right while the inputs are the same, but another build may
+    /// give others.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub arbitrary: bool,
     /// The value is that of an input, or a cast of it.
@@ -76,7 +78,8 @@ impl Lineage {
 }
 
 impl super::Snapshot {
-    /// The digest that readers see. What is volatile is the same only within one build, so it is tied to this content.
+    /// The digest that readers see. What is volatile is the same only within one build, so it is
+    /// tied to this content.
     pub fn exported(&self, trace: &Trace) -> Digest {
         if !trace.volatile && !trace.arbitrary {
             return trace.digest;

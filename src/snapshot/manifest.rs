@@ -32,7 +32,8 @@ impl fmt::Display for VersionId {
     }
 }
 
-/// One revision of a version. A view has one too, with no files: it records the audits that the view passed.
+/// One revision of a version. A view has one too, with no files: it records the audits that the
+/// view passed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub version: VersionId,
@@ -40,7 +41,8 @@ pub struct Manifest {
     /// The renames that the model has been through, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renames: Vec<Rename>,
-    /// The version that this one was cloned from, if only the names of the model or its columns differ.
+    /// The version that this one was cloned from, if only the names of the model or its columns
+    /// differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_as: Option<VersionId>,
     /// Where new files go, relative to the warehouse. A cloned version's older files lie elsewhere.
@@ -60,26 +62,31 @@ pub struct Manifest {
     pub files: Vec<DataFile>,
     /// The finished intervals, including the stale ones.
     pub done: IntervalSet,
-    /// Readable, but to be built again. A table that is built whole keeps here the times whose inputs changed.
+    /// Readable, but to be built again. A table that is built whole keeps here the times whose
+    /// inputs changed.
     pub stale: IntervalSet,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Reason>,
-    /// For a table that is built whole: the times that its time-range ancestors had yet to build when it read them.
+    /// For a table that is built whole: the times that its time-range ancestors had yet to build
+    /// when it read them.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub lacks: IntervalSet,
-    /// Done, but not by this code: kept through a forward-only change, or counted as done with no rows.
+    /// Done, but not by this code: kept through a forward-only change, or counted as done with no
+    /// rows.
     pub inherited: IntervalSet,
     /// With `allow_partials`: how far the rows of the interval after `done` go.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial_until: Option<Timestamp>,
-    /// With `auto_restatement_cron`: the execution time of the first build, or of the last such restatement.
+    /// With `auto_restatement_cron`: the execution time of the first build, or of the last such
+    /// restatement.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restated_at: Option<Timestamp>,
     /// What `op` wrote or marked. A revert needs it to know what it takes back.
     pub changed: IntervalSet,
     /// The digests of the audits that every row has been through.
     pub audits: BTreeSet<Digest>,
-    /// What the rows are made from, through views. Views and external models are listed with no `ParentRead`.
+    /// What the rows are made from, through views. Views and external models are listed with no
+    /// `ParentRead`.
     pub reads: BTreeMap<ModelName, Option<ParentRead>>,
     pub inputs: Inputs,
 }
@@ -90,7 +97,8 @@ pub struct Manifest {
 pub enum Preview {
     /// Prod's rows, and further intervals that prod lacks.
     Filled,
-    /// It has rows that prod would not get by building the same code: restated, or built from another such preview.
+    /// It has rows that prod would not get by building the same code: restated, or built from
+    /// another such preview.
     Diverged,
     /// It shows a forward-only change, which prod will then apply as forward-only too.
     ForwardOnly { effective_from: Option<Timestamp> },
@@ -102,8 +110,8 @@ pub struct ParentRead {
     pub version: VersionId,
     /// How far it had rows, stale ones included.
     pub until: Option<Timestamp>,
-    /// Set once the parent's rows have changed: the revision that the child last read. The child's next task compares
-    /// the two to find its stale intervals, and clears this.
+    /// Set once the parent's rows have changed: the revision that the child last read. The child's
+    /// next task compares the two to find its stale intervals, and clears this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<Revision>,
 }
@@ -181,8 +189,9 @@ impl Manifest {
         self.directory.ends_with(&self.version.0)
     }
 
-    /// Gives the table other columns without rewriting a file. Old values of a column that is gone, or whose new
-    /// type cannot hold them, are hidden for good, so that they do not come back with a later column of that name.
+    /// Gives the table other columns without rewriting a file. Old values of a column that is gone,
+    /// or whose new type cannot hold them, are hidden for good, so that they do not come back with
+    /// a later column of that name.
     pub fn evolve(&mut self, columns: Vec<Column>) {
         if columns == self.columns {
             return;
@@ -314,7 +323,8 @@ impl Manifest {
         }
     }
 
-    /// Each parent that has changed since this table read it: its name, its version now, and the revision last read.
+    /// Each parent that has changed since this table read it: its name, its version now, and the
+    /// revision last read.
     pub fn changed_parents(&self) -> impl Iterator<Item = (&ModelName, &VersionId, &Revision)> {
         let reads = self
             .reads
@@ -390,8 +400,8 @@ fn directory(model: &ModelName, version: Option<&VersionId>) -> String {
     }
 }
 
-/// Only characters that every disk and store takes, so no name can leave the warehouse. Two names may come out
-/// alike, which is harmless: no file name is used twice.
+/// Only characters that every disk and store takes, so no name can leave the warehouse. Two names
+/// may come out alike, which is harmless: no file name is used twice.
 fn directory_name(name: &str) -> String {
     let safe = |ch: char| {
         if ch.is_ascii_alphanumeric() || ch == '-' {

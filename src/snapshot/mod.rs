@@ -1,9 +1,12 @@
-//! What is applied and built: snapshots, versions, environments and operations. Plain data, and what the state stores.
+//! What is applied and built: snapshots, versions, environments and operations. Plain data, and
+//! what the state stores.
 //!
-//! An `Environment` maps each model's name to a `Snapshot`, its definition, and to a version, its rows. A version is
-//! described by a `Manifest`, and the `Ledger` holds all manifests. `StateView` is all of this as of one commit.
+//! An `Environment` maps each model's name to a `Snapshot`, its definition, and to a version, its
+//! rows. A version is described by a `Manifest`, and the `Ledger` holds all manifests. `StateView`
+//! is all of this as of one commit.
 //!
-//! The serde names here are the stored format, and the hashed strings decide what is rebuilt. Neither may change.
+//! The serde names here are the stored format, and the hashed strings decide what is rebuilt.
+//! Neither may change.
 
 mod activity;
 mod cadence;
@@ -62,20 +65,21 @@ use crate::semantic::Semantics;
 pub struct Snapshot {
     pub model: Model,
     pub fingerprint: Fingerprint,
-    /// The parents' part of the fingerprint before the sources were looked at. It finds a snapshot without typing it.
+    /// The parents' part of the fingerprint before the sources were looked at. It finds a snapshot
+    /// without typing it.
     pub parents_without_files: Digest,
     /// The models that the rows are made from.
     pub parents: BTreeSet<ModelName>,
     /// Further models that must be built first, because an audit or a statement reads them.
     pub prerequisites: BTreeSet<ModelName>,
-    /// The positions of the audits that read other models and do not block. They run once everything is built, so
-    /// they may read any model, even one that is built from this.
+    /// The positions of the audits that read other models and do not block. They run once
+    /// everything is built, so they may read any model, even one that is built from this.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub late_audits: BTreeSet<usize>,
     pub columns: Vec<Column>,
     pub lineage: Lineage,
-    /// The files that the query reads, in any of its branches, with the columns that the plan fixed. A path that
-    /// holds the time is here once, at one time.
+    /// The files that the query reads, in any of its branches, with the columns that the plan
+    /// fixed. A path that holds the time is here once, at one time.
     pub sources: Vec<(Source, Vec<Column>)>,
     #[serde(skip)]
     pub ids: Ids,
@@ -121,7 +125,8 @@ impl Snapshot {
         })
     }
 
-    /// Equal for snapshots that have the same code and read the same values, whatever else changed above them.
+    /// Equal for snapshots that have the same code and read the same values, whatever else changed
+    /// above them.
     pub fn content_id(&self) -> Digest {
         *self.ids.content.get_or_init(|| {
             let mut hasher = Hasher::new("content");
@@ -154,7 +159,8 @@ impl Snapshot {
             .map(|(_, columns)| columns.as_slice())
     }
 
-    /// The first release typed a query that varies with the time from one day's files, and let the others differ.
+    /// The first release typed a query that varies with the time from one day's files, and let the
+    /// others differ.
     pub fn has_fixed_sources(&self) -> bool {
         self.lineage.is_current || !self.model.varies_with_time()
     }

@@ -90,7 +90,8 @@ pub struct Operation {
     pub error: Option<String>,
     /// Whether it switched the environment, which is what a revert can take back.
     pub promoted: bool,
-    /// The versions that the environment already served and whose rows or stale marks the promotion changed.
+    /// The versions that the environment already served and whose rows or stale marks the promotion
+    /// changed.
     pub moved: BTreeSet<VersionId>,
     pub totals: Totals,
     /// The id of the process.

@@ -1,7 +1,7 @@
 //! The plain tables of each environment.
 //!
-//! An environment reads prod's until it changes one. From then on it has its own, which the state keeps under the name
-//! that a model would have there: `ops__dev.log`.
+//! An environment reads prod's until it changes one. From then on it has its own, which the state
+//! keeps under the name that a model would have there: `ops__dev.log`.
 
 use std::collections::BTreeMap;
 

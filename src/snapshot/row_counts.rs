@@ -1,4 +1,5 @@
-//! How many rows a source file has for each day. It is all that is known of them once the file is overwritten.
+//! How many rows a source file has for each day. It is all that is known of them once the file is
+//! overwritten.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! What the query API stores: the questions that it was asked, each request, the results, and saved queries.
+//! What the query API stores: the questions that it was asked, each request, the results, and saved
+//! queries.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +86,8 @@ pub struct StatementRecord {
     /// Starts with the time, so that the oldest come first.
     pub id: String,
     pub question: Digest,
-    /// A hash of the fingerprint and of all else that decides the rows. `None` if they cannot be cached.
+    /// A hash of the fingerprint and of all else that decides the rows. `None` if they cannot be
+    /// cached.
     pub truth: Option<Digest>,
     pub strategy: Strategy,
     pub status: Status,

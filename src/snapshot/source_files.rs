@@ -1,5 +1,5 @@
-//! What is remembered of the source files that a table has read: enough to tell later whether a file has changed, and
-//! whether the file that took its place still has its rows.
+//! What is remembered of the source files that a table has read: enough to tell later whether a
+//! file has changed, and whether the file that took its place still has its rows.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +8,14 @@ use super::{FileSuccession, IdSample, KeySet, RowCounts};
 use crate::hash::Digest;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
-/// One source of a model, such as `read_csv('in/*.csv')`, with the files that it had when it was last read.
+/// One source of a model, such as `read_csv('in/*.csv')`, with the files that it had when it was
+/// last read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceRead {
     /// Files or globs.
     pub paths: Vec<String>,
-    /// The batch that they were read for, if the paths hold its time, as `in/@{start_ds}/*.csv` does.
+    /// The batch that they were read for, if the paths hold its time, as `in/@{start_ds}/*.csv`
+    /// does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<Interval>,
     pub files: Vec<FileStamp>,
@@ -23,7 +25,8 @@ pub struct SourceRead {
     /// For a joined source: how often files were replaced by ones that lack some of their keys.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub keys_dropped: u32,
-    /// For a look-up: a file has gone at some time, even if a later export may have taken its place.
+    /// For a look-up: a file has gone at some time, even if a later export may have taken its
+    /// place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_lost_a_file: bool,
 }
@@ -36,7 +39,8 @@ pub struct FileStamp {
     pub modified: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub etag: Option<String>,
-    /// The status change time, which no program can set. Left out while it is too recent to vouch for the content.
+    /// The status change time, which no program can set. Left out while it is too recent to vouch
+    /// for the content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -29,9 +29,11 @@ pub struct InputChange {
     pub why: String,
     /// The intervals that read a row which came, went or changed.
     pub reached: IntervalSet,
-    /// The change may remove a key from a batch. Merging the batch again would leave that key in the table.
+    /// The change may remove a key from a batch. Merging the batch again would leave that key in
+    /// the table.
     pub takes_keys: bool,
-    /// The times for which the input had no rows yet. They are built again even in a model that keeps its history.
+    /// The times for which the input had no rows yet. They are built again even in a model that
+    /// keeps its history.
     pub gap: IntervalSet,
 }
 
@@ -51,7 +53,8 @@ impl Manifest {
         self.add_reason(times, why);
     }
 
-    /// Marks `times` as late because a file was rewritten. Only in `thinned` may the file have fewer rows than before.
+    /// Marks `times` as late because a file was rewritten. Only in `thinned` may the file have
+    /// fewer rows than before.
     pub fn mark_corrected(&mut self, times: &IntervalSet, thinned: &IntervalSet, why: &str) {
         let in_doubt = self
             .inputs
@@ -181,7 +184,8 @@ impl Manifest {
         }
     }
 
-    /// The reasons that apply within `times`. For a table that is built whole, each applies to all of them.
+    /// The reasons that apply within `times`. For a table that is built whole, each applies to all
+    /// of them.
     pub fn reasons_for(&self, times: &IntervalSet) -> Vec<Reason> {
         let mut reasons = Vec::new();
         for reason in &self.reasons {

@@ -1,4 +1,5 @@
-//! What is kept of the rows that a model deduplicates, to know a later version of one whose file has gone.
+//! What is kept of the rows that a model deduplicates, to know a later version of one whose file
+//! has gone.
 
 use std::collections::BTreeMap;
 
@@ -23,12 +24,14 @@ pub struct VersionKeys {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tombstones {
     pub sets: Vec<KeySet>,
-    /// The end of the rows of the files that have gone. It outlasts the marks of a loss, which go with the stored rows.
+    /// The end of the rows of the files that have gone. It outlasts the marks of a loss, which go
+    /// with the stored rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gone_until: Option<Timestamp>,
 }
 
-/// How a source's files are delivered. Once that is known it stays, however many files there are later.
+/// How a source's files are delivered. Once that is known it stays, however many files there are
+/// later.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arrival {
@@ -36,7 +39,8 @@ pub enum Arrival {
     Unknown,
     /// Files of changes. The query deduplicates across them all.
     Drops,
-    /// Whole extracts, one at a time. Each is deduplicated by itself, and the table is their history.
+    /// Whole extracts, one at a time. Each is deduplicated by itself, and the table is their
+    /// history.
     Extracts,
 }
 

@@ -173,7 +173,8 @@ fn read_date(text: &str, order: DateOrder) -> Option<Date> {
             .next()
             .filter(|mark| ['-', '/', '.'].contains(mark))?;
         let is_short = a.len() != 4 && c.len() != 4;
-        // Without a full year, only slashes or padded parts set a date apart from a version number or a code.
+        // Without a full year, only slashes or padded parts set a date apart from a version number
+        // or a code.
         let plausible = !is_short || mark == '/' || [a, b, c].iter().all(|part| part.len() == 2);
         let alike =
             text.len() == a.len() + b.len() + c.len() + 2 && text.matches(mark).count() == 2;

@@ -7,8 +7,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// The bytes as UTF-8. A byte-order mark overrules `encoding`. UTF-8 is passed on unchecked, so that the reader of a
-/// format can name the line at which it is not valid.
+/// The bytes as UTF-8. A byte-order mark overrules `encoding`. UTF-8 is passed on unchecked, so
+/// that the reader of a format can name the line at which it is not valid.
 pub fn decoded(bytes: impl Read, encoding: &'static Encoding) -> impl BufRead {
     let decoder = DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
@@ -19,8 +19,8 @@ pub fn decoded(bytes: impl Read, encoding: &'static Encoding) -> impl BufRead {
     BufReader::with_capacity(BUFFER_BYTES, decoder)
 }
 
-/// The encoding of a file for which the user names none. With no byte-order mark, that is UTF-8 if all of it is valid so,
-/// and otherwise Windows-1252, in which Excel saves CSV.
+/// The encoding of a file for which the user names none. With no byte-order mark, that is UTF-8 if
+/// all of it is valid so, and otherwise Windows-1252, in which Excel saves CSV.
 pub fn default_encoding(mut bytes: impl Read) -> io::Result<&'static Encoding> {
     let mut read_on =
         |chunk: &mut Vec<u8>| bytes.by_ref().take(BUFFER_BYTES as u64).read_to_end(chunk);

@@ -14,7 +14,8 @@ use crate::snapshot::FileStamp;
 use crate::storage::{Address, map_concurrently};
 use crate::time::Timestamp;
 
-/// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
+/// Some file systems keep times to two seconds, so a younger file could change again and keep its
+/// stamp.
 const TOO_RECENT: SignedDuration = SignedDuration::from_secs(2);
 /// A server sees ever new states of its files.
 const MAX_DIGESTS_KEPT: usize = 1 << 20;

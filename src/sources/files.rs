@@ -132,7 +132,8 @@ impl SourceFile {
             .is_some_and(|pinned| pinned.is_replaced(self.bytes))
     }
 
-    /// An export that failed, or has only just begun, leaves a file with nothing in it. That is no table without rows.
+    /// An export that failed, or has only just begun, leaves a file with nothing in it. That is no
+    /// table without rows.
     pub fn require_text(&self, encoding: Option<&'static Encoding>) -> Result<()> {
         let text = self.open_text(encoding.unwrap_or(UTF_8))?;
         let first = text

@@ -84,7 +84,8 @@ impl Sources {
     }
 
     fn objects(&self, pattern: &str) -> Result<Vec<SourceFile>> {
-        // First, because it refuses a URL that holds a password, which the errors below would quote.
+        // First, because it refuses a URL that holds a password, which the errors below would
+        // quote.
         self.stores.address(&self.project, pattern)?;
         let Some(wildcard) = pattern.find(Source::WILDCARDS) else {
             let none = || {
@@ -172,7 +173,8 @@ fn matching_files(
         let path = object.path.as_str();
         let is_known =
             path.is_empty() || path.ends_with("_$folder$") || parents.contains(Path::new(path));
-        // A listing drops the slash that ends the marker of an empty folder, and leaves a name that no object has.
+        // A listing drops the slash that ends the marker of an empty folder, and leaves a name that
+        // no object has.
         Ok::<_, Error>(is_known || !folder.join(path).exists()?)
     };
     let (empty, full): (Vec<&ListedFile>, Vec<&ListedFile>) = objects

@@ -1,7 +1,8 @@
 //! Files outside the warehouse as tables: `read_parquet`, `read_csv`, `read_json` and seeds.
 //!
-//! Types are found from all of a source's values, never from a sample, so a late surprise loses no row. A plan fixes
-//! them: an applied model reads its sources with the planned columns, and a value that does not fit is an error.
+//! Types are found from all of a source's values, never from a sample, so a late surprise loses no
+//! row. A plan fixes them: an applied model reads its sources with the planned columns, and a value
+//! that does not fit is an error.
 
 mod column_errors;
 mod csv;
@@ -125,7 +126,8 @@ pub struct Sources {
     spellings: Mutex<HashMap<(Source, bool), Memo<csv::Spellings>>>,
     /// Whether each folder holds the log of a Delta or Iceberg table.
     logs: Mutex<HashMap<String, Memo<bool>>>,
-    /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
+    /// Shared with forks: it outlasts a command, as each entry says which state of a file it is
+    /// for.
     digests: Arc<FileDigests>,
 }
 
@@ -176,7 +178,8 @@ impl Sources {
             expected: expected.to_vec(),
             is_planned,
         };
-        // Usually the files are as expected, and the pass that found their types need not be repeated.
+        // Usually the files are as expected, and the pass that found their types need not be
+        // repeated.
         for earlier in [Vec::new(), expected.to_vec()] {
             let earlier = TableKey {
                 expected: earlier,
@@ -208,7 +211,8 @@ impl Sources {
         })
     }
 
-    /// The rows in the first `stamp.bytes` of one of the source's files. `None` where those are all that the source has.
+    /// The rows in the first `stamp.bytes` of one of the source's files. `None` where those are all
+    /// that the source has.
     pub fn open_delta(&self, query: SourceQuery, stamp: &FileStamp) -> Result<Option<SourceTable>> {
         let SourceQuery {
             source, expected, ..
@@ -259,7 +263,8 @@ impl Sources {
         }
     }
 
-    /// The command itself may have written a source, by `COPY` or in Python, and what follows is to read that.
+    /// The command itself may have written a source, by `COPY` or in Python, and what follows is to
+    /// read that.
     pub fn expect_replacements(&self) {
         self.queried.lock().clear();
     }
@@ -268,8 +273,9 @@ impl Sources {
         once(&self.listings, paths.to_vec(), || self.find(paths))
     }
 
-    /// Before the first query of the paths, forgets what is known of them if one of their files was replaced.
-    /// A file that has only grown stays as it was listed, so that all batches see the same rows.
+    /// Before the first query of the paths, forgets what is known of them if one of their files was
+    /// replaced. A file that has only grown stays as it was listed, so that all batches see the
+    /// same rows.
     pub fn notice_replacements(&self, paths: &[String]) {
         let mut queried = self.queried.lock();
         if !queried.insert(paths.to_vec()) {

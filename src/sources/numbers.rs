@@ -1,4 +1,5 @@
-//! Numbers as files spell them, and the narrowest type that keeps every whole digit of a column of them.
+//! Numbers as files spell them, and the narrowest type that keeps every whole digit of a column of
+//! them.
 
 use std::borrow::Cow;
 

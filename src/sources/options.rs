@@ -86,7 +86,8 @@ pub struct ReadOptions {
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
     pub is_seed: bool,
-    /// The expected columns are those of a plan. The table has them, with their types, whatever the files hold now.
+    /// The expected columns are those of a plan. The table has them, with their types, whatever the
+    /// files hold now.
     pub is_planned: bool,
 }
 
@@ -229,7 +230,8 @@ impl ReadOptions {
             ])?,
             "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,
             "records" => one_of(&["auto", "true"])?,
-            // These bound DuckDB's sample and buffers. We read every value, and have no such bounds.
+            // These bound DuckDB's sample and buffers. We read every value, and have no such
+            // bounds.
             _ => {
                 text()?;
             }

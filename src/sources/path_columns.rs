@@ -46,7 +46,8 @@ impl SourceRequest<'_> {
             .any(|path| path.column.name.eq_ignore_ascii_case(name))
     }
 
-    /// The Hive partitions, unless the files hold such columns themselves, and the file's name if asked for.
+    /// The Hive partitions, unless the files hold such columns themselves, and the file's name if
+    /// asked for.
     pub fn path_columns(
         &self,
         own: &[Column],

@@ -13,7 +13,8 @@ pub struct SourceRequest<'a> {
     pub options: &'a ReadOptions,
     /// Unquoted names are lower case in this dialect, so plain headers are lowered to match.
     pub fold_names: bool,
-    /// The columns as declared or as applied. They settle what the values leave open, such as an empty column's type.
+    /// The columns as declared or as applied. They settle what the values leave open, such as an
+    /// empty column's type.
     pub expected: &'a [Column],
     /// Where `files` are only some of the source's: how all of them spell their values.
     pub siblings: Option<&'a dyn Fn() -> Result<csv::Spellings>>,

@@ -25,7 +25,8 @@ use crate::model::{Column, Subtype, find_column};
 
 pub const BATCH_ROWS: usize = 8192;
 
-/// Takes one array for each column asked for, and the number of rows. Returns false when it wants no more.
+/// Takes one array for each column asked for, and the number of rows. Returns false when it wants
+/// no more.
 pub type Emit<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<bool>;
 
 pub trait StreamedFile: Debug + Send + Sync {

@@ -1,5 +1,5 @@
-//! Tells the files of a Delta or Iceberg table from plain Parquet files. Only its log says which of them count, so
-//! reading them all would bring back rows that were deleted or replaced.
+//! Tells the files of a Delta or Iceberg table from plain Parquet files. Only its log says which of
+//! them count, so reading them all would bring back rows that were deleted or replaced.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -53,7 +53,8 @@ pub fn logs_among(folder: &str, objects: &[ListedFile]) -> HashSet<String> {
 }
 
 impl Sources {
-    /// `listed` is a folder of a store with all the logs below it, which spares a request for each partition.
+    /// `listed` is a folder of a store with all the logs below it, which spares a request for each
+    /// partition.
     pub fn refuse_table_formats(
         &self,
         pattern: &str,

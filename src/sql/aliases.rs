@@ -1,4 +1,5 @@
-//! In a project's SQL, `id::INT` is a column named `id`, as SQLMesh has it. DuckDB would name it by the whole cast.
+//! In a project's SQL, `id::INT` is a column named `id`, as SQLMesh has it. DuckDB would name it by
+//! the whole cast.
 
 use std::ops::ControlFlow;
 

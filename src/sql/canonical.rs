@@ -1,7 +1,8 @@
-//! The form of SQL that fingerprints see: no layout, no comments, and no case where case means nothing.
+//! The form of SQL that fingerprints see: no layout, no comments, and no case where case means
+//! nothing.
 //!
-//! It is made from tokens, not from a syntax tree, so that a new parser cannot move a stored fingerprint. Operators
-//! are spelled by the tokenizer, and a test pins each.
+//! It is made from tokens, not from a syntax tree, so that a new parser cannot move a stored
+//! fingerprint. Operators are spelled by the tokenizer, and a test pins each.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -35,7 +36,8 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
     kept.collect::<Vec<_>>().join(" ")
 }
 
-/// SQL that reads back as the same tokens, with each macro and each name that is joined from one kept in one piece.
+/// SQL that reads back as the same tokens, with each macro and each name that is joined from one
+/// kept in one piece.
 pub fn written(tokens: &[TokenWithSpan]) -> String {
     let mut sql = String::new();
     for (index, spelled) in spelled_tokens(tokens).into_iter().enumerate() {
@@ -59,7 +61,8 @@ struct SpelledToken {
     continues_name: bool,
 }
 
-/// A word keeps its case in a macro's arguments and in a joined name, as it may end up within quotes.
+/// A word keeps its case in a macro's arguments and in a joined name, as it may end up within
+/// quotes.
 fn spelled_tokens(tokens: &[TokenWithSpan]) -> Vec<SpelledToken> {
     let joined = name_continuations(tokens);
     let mut spelled = Vec::with_capacity(tokens.len());
@@ -91,7 +94,8 @@ fn spelled_tokens(tokens: &[TokenWithSpan]) -> Vec<SpelledToken> {
     spelled
 }
 
-/// For each token, whether it makes one name with the token before it. A last `false` stands for the end.
+/// For each token, whether it makes one name with the token before it. A last `false` stands for
+/// the end.
 fn name_continuations(tokens: &[TokenWithSpan]) -> Vec<bool> {
     let is_text =
         |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));

@@ -1,6 +1,7 @@
 //! SQL as text, tokens and syntax trees. Nothing here knows types or tables.
 //!
-//! Tokens keep their place in the user's file through macro expansion, so every later error can point at it.
+//! Tokens keep their place in the user's file through macro expansion, so every later error can
+//! point at it.
 
 mod aliases;
 mod canonical;

@@ -1,4 +1,5 @@
-//! Values for `$1`, `$name` and `:name`. Each becomes a token of its own, so none is ever read as SQL.
+//! Values for `$1`, `$name` and `:name`. Each becomes a token of its own, so none is ever read as
+//! SQL.
 
 use serde_json::Value;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};

@@ -46,7 +46,8 @@ struct Scopes<'a> {
     queries: Vec<Ctes>,
 }
 
-/// A query's CTEs. The visitor meets them first and in order, and each is visible once it has been left.
+/// A query's CTEs. The visitor meets them first and in order, and each is visible once it has been
+/// left.
 struct Ctes {
     names: Vec<String>,
     visible: usize,

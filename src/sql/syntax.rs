@@ -1,4 +1,5 @@
-//! The rules by which a dialect's text becomes a syntax tree. Each file in `dialect/` gives one value of them.
+//! The rules by which a dialect's text becomes a syntax tree. Each file in `dialect/` gives one
+//! value of them.
 
 use std::any::TypeId;
 
@@ -12,7 +13,8 @@ pub struct Syntax {
     /// The dialect in which Python macros and models are to read and write SQL.
     pub sqlglot_name: &'static str,
 
-    /// `TABLE t`, `TABLESAMPLE`, `EXCLUDE` in a frame, `INT ARRAY` and `trim(BOTH FROM x)`, as in the SQL standard.
+    /// `TABLE t`, `TABLESAMPLE`, `EXCLUDE` in a frame, `INT ARRAY` and `trim(BOTH FROM x)`, as in
+    /// the SQL standard.
     pub standard_clauses: bool,
     /// What the size of a sample counts, where it has no unit.
     pub sample_unit: SampleUnit,
@@ -49,7 +51,8 @@ pub struct Syntax {
 
     /// How `@SAFE_DIV` writes its numerator `?`, so that the quotient has a fraction.
     pub fractional_numerator: &'static str,
-    /// The table `spine`, with a column `moment`, that `@DATE_SPINE` reads. It goes from `?` to `?` by `{step}`.
+    /// The table `spine`, with a column `moment`, that `@DATE_SPINE` reads. It goes from `?` to `?`
+    /// by `{step}`.
     pub date_spine: &'static str,
 }
 
@@ -78,7 +81,8 @@ pub enum SampleUnit {
     Percent,
 }
 
-/// That of the SQL which we generate, whatever the model's dialect is. It takes the most forms of all.
+/// That of the SQL which we generate, whatever the model's dialect is. It takes the most forms of
+/// all.
 pub const OWN_SYNTAX: Syntax = Syntax {
     parser: ParserDialect::DuckDb,
     names: NameCase::Ignored,

@@ -69,7 +69,8 @@ pub fn unplaced(tokens: Tokens) -> Tokens {
         .collect()
 }
 
-/// `text` with spaces in the place of all before `start`, so that the rest keeps its lines and columns.
+/// `text` with spaces in the place of all before `start`, so that the rest keeps its lines and
+/// columns.
 pub(super) fn blank_before(text: &str, start: usize) -> String {
     text[..start].replace(|ch| ch != '\n', " ") + &text[start..]
 }

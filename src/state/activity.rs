@@ -1,5 +1,5 @@
-//! The records of what operations did. Their keys start with the operation, so one operation's are a range, and so are
-//! all that are past retention.
+//! The records of what operations did. Their keys start with the operation, so one operation's are
+//! a range, and so are all that are past retention.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -60,8 +60,8 @@ impl StateReader {
 }
 
 impl Writer {
-    /// Forgets the operations that began before `cutoff`, and reads no later one. The last operation stays whole. Those
-    /// in `needed` lose only their details.
+    /// Forgets the operations that began before `cutoff`, and reads no later one. The last
+    /// operation stays whole. Those in `needed` lose only their details.
     pub fn forget_activity(&self, cutoff: Timestamp, needed: &HashSet<OpId>) -> Result<()> {
         let reader = self.read()?;
         let last = reader.last_operation()?.map(|operation| operation.id);
@@ -82,7 +82,8 @@ impl Writer {
             old.iter()
                 .filter(|operation| !needed.contains(&operation.id))
         };
-        // One earlier promotion stays, so that a revert can tell a past that is gone from none at all.
+        // One earlier promotion stays, so that a revert can tell a past that is gone from none at
+        // all.
         let last_promotions: HashMap<_, _> = unneeded()
             .filter(|operation| {
                 operation.promoted && environments.contains_key(&operation.environment)

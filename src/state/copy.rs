@@ -1,4 +1,5 @@
-//! The copy of the state in its warehouse, from which a lost machine is restored and a CI job is cloned.
+//! The copy of the state in its warehouse, from which a lost machine is restored and a CI job is
+//! cloned.
 //!
 //! It is a few parts, each with the records that changed after the one before. A new part takes in
 //! the newest of those that are not more than twice its size. So a command writes little more than
@@ -112,7 +113,8 @@ impl Ownership {
         self.owner.as_ref().map_or(&[], |owner| &owner.copy)
     }
 
-    /// Visits each record of the copy. Of several with one key, the last counts. If this fails, none may be used.
+    /// Visits each record of the copy. Of several with one key, the last counts. If this fails,
+    /// none may be used.
     pub(super) fn visit_copy(&self, visit: RecordVisitor) -> Result<()> {
         if self.parts().is_empty() {
             return Err(Error::not_found(format!(
@@ -150,7 +152,8 @@ impl CopyPart {
         format!("{COPIES}/{}.records", self.id)
     }
 
-    /// Whoever may read the state may read its copy, and no one else. Not every file system has modes.
+    /// Whoever may read the state may read its copy, and no one else. Not every file system has
+    /// modes.
     fn copy_permissions(&self, state_file: &Path, warehouse: &Warehouse) {
         if let (Address::Local(path), Ok(about)) =
             (warehouse.root.join(&self.path()), state_file.metadata())
@@ -266,7 +269,8 @@ fn read_field(file: &mut impl Read, hasher: &mut blake3::Hasher) -> io::Result<O
 }
 
 impl StateReader {
-    /// Visits the records under `keys`, or all. A damaged one is an error, so that no bad copy replaces a good one.
+    /// Visits the records under `keys`, or all. A damaged one is an error, so that no bad copy
+    /// replaces a good one.
     fn visit(&self, keys: Option<&RecordKeys>, visit: RecordVisitor) -> Result<()> {
         for definition in records::ALL {
             let name = definition.name();

@@ -1,4 +1,5 @@
-//! A writer's fencing token: acquired before its first change, so that every other copy of the state is refused.
+//! A writer's fencing token: acquired before its first change, so that every other copy of the
+//! state is refused.
 //!
 //! The writer ends by updating the state's copy in the warehouse.
 
@@ -16,7 +17,8 @@ pub struct FencingToken {
     ownership: Ownership,
     is_acquired: bool,
     has_changes: bool,
-    /// The records in which the state differs from its copy. `None` if that is unknown, as after a writer was killed.
+    /// The records in which the state differs from its copy. `None` if that is unknown, as after a
+    /// writer was killed.
     changed: Option<RecordKeys>,
 }
 
@@ -46,7 +48,8 @@ impl Writer {
         );
         let changed = transact(&self.database, |transaction| {
             change(transaction)?;
-            // An earlier format differs only in fields that have defaults, so its first change is its migration.
+            // An earlier format differs only in fields that have defaults, so its first change is
+            // its migration.
             put_format(transaction)?;
             put(
                 transaction,
@@ -70,7 +73,8 @@ impl Writer {
         self.acquire_token_as(|_| Ok(()))
     }
 
-    /// `become_owner` comes first, so that a state which fails to become another never owns that one's warehouse.
+    /// `become_owner` comes first, so that a state which fails to become another never owns that
+    /// one's warehouse.
     pub(super) fn acquire_token_as(
         &self,
         become_owner: impl FnOnce(&Transaction) -> Result<()>,
@@ -108,7 +112,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The next copy is a whole one: for a change that `put` and `remove` do not see, or a copy that is damaged.
+    /// The next copy is a whole one: for a change that `put` and `remove` do not see, or a copy
+    /// that is damaged.
     pub fn require_full_copy(&self) {
         self.token.lock().changed = None;
     }
@@ -118,8 +123,8 @@ impl Writer {
         self.token.lock().ownership.confirm()
     }
 
-    /// Makes it safe to remove the files that the state does not name: its copy names none of them afterwards, and no
-    /// query reads one. False if a query may still do so.
+    /// Makes it safe to remove the files that the state does not name: its copy names none of them
+    /// afterwards, and no query reads one. False if a query may still do so.
     pub fn release_files(&self) -> Result<bool> {
         self.acquire_token()?;
         self.update_copy()?;

@@ -14,7 +14,8 @@ use crate::sql::macros::RunnerHandle;
 pub struct Follower {
     path: PathBuf,
     runner: RunnerHandle,
-    /// The open database, with its file's identity, which shows when another file has taken its name.
+    /// The open database, with its file's identity, which shows when another file has taken its
+    /// name.
     open: Mutex<Option<(u64, Arc<ReadOnlyDatabase>)>>,
     lease: Mutex<Weak<Lease>>,
 }

@@ -1,7 +1,7 @@
 //! The past: operations, and environments and versions as an earlier operation left them.
 //!
-//! A record is kept as each operation left it, and the oldest go first. So the latest one at or before an operation is
-//! the right one, and if there is none, that operation is past retention.
+//! A record is kept as each operation left it, and the oldest go first. So the latest one at or
+//! before an operation is the right one, and if there is none, that operation is past retention.
 
 use super::records::{Past, op_key, past_key};
 use super::{StateReader, records};

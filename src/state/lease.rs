@@ -1,7 +1,8 @@
 //! Keeps the janitor from removing files under a query of ours, however short the retention.
 //!
-//! A reader shares a lock on a file. Having forgotten some files, the janitor moves that file aside: later readers
-//! cannot know the forgotten ones, and once it can lock the old file, the earlier readers are gone.
+//! A reader shares a lock on a file. Having forgotten some files, the janitor moves that file
+//! aside: later readers cannot know the forgotten ones, and once it can lock the old file, the
+//! earlier readers are gone.
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
@@ -37,7 +38,8 @@ impl<T> Leased<T> {
         work(self.value)
     }
 
-    /// For a value that is kept for long, and through which no file is read without the writer lock.
+    /// For a value that is kept for long, and through which no file is read without the writer
+    /// lock.
     pub fn release(self) -> T {
         self.value
     }
@@ -63,7 +65,8 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    /// To be taken before the state is read. Where it cannot be, as on a read-only disk, reading goes on without.
+    /// To be taken before the state is read. Where it cannot be, as on a read-only disk, reading
+    /// goes on without.
     pub fn take(state: &Path) -> Self {
         let folder = side_file(state, "readers");
         loop {

@@ -1,6 +1,8 @@
-//! The one writer lock of a state. It is a lock of the operating system, so it ends with its process.
+//! The one writer lock of a state. It is a lock of the operating system, so it ends with its
+//! process.
 //!
-//! Commands that a person waits for queue at a second file. A run looks there between commits, and steps aside.
+//! Commands that a person waits for queue at a second file. A run looks there between commits, and
+//! steps aside.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};

@@ -1,10 +1,15 @@
-//! The state: one redb file that any number of processes read while one, holding the writer lock, changes it.
+//! The state: one redb file that any number of processes read while one, holding the writer lock,
+//! changes it.
 //!
-//! Transactions are short, and the writer lock is never one, so readers neither block a writer nor wait for one.
+//! Transactions are short, and the writer lock is never one, so readers neither block a writer nor
+//! wait for one.
 //!
-//! - `records` lists the tables. `reader` and `writer` are the two ways in, and `lock` is the writer lock.
-//! - `ownership` and `fencing` tie a warehouse to one state, and `copy` keeps a copy of the state there.
-//! - `retention` forgets what has expired, and `lease` keeps its files until running queries have ended.
+//! - `records` lists the tables. `reader` and `writer` are the two ways in, and `lock` is the
+//!   writer lock.
+//! - `ownership` and `fencing` tie a warehouse to one state, and `copy` keeps a copy of the state
+//!   there.
+//! - `retention` forgets what has expired, and `lease` keeps its files until running queries have
+//!   ended.
 //! - `serving` is the query API's log, a redb file of its own.
 
 mod activity;
@@ -50,7 +55,8 @@ use crate::error::{Code, Error, Result};
 pub const FORMAT: u32 = 2;
 const CACHE_BYTES: usize = 32 << 20;
 
-/// A file that goes with the state, and with no other: `state.lock` for `state.redb`, `shop.dev-lock` for `shop.dev`.
+/// A file that goes with the state, and with no other: `state.lock` for `state.redb`,
+/// `shop.dev-lock` for `shop.dev`.
 pub fn side_file(state: &Path, ending: &str) -> PathBuf {
     if state
         .extension()
@@ -80,7 +86,8 @@ fn redb_error(cause: impl Into<redb::Error>) -> Error {
                 std::io::ErrorKind::InvalidData | std::io::ErrorKind::UnexpectedEof
             )
         }
-        // A file of another redb is as good as damaged: the copy in the warehouse is the way out of both.
+        // A file of another redb is as good as damaged: the copy in the warehouse is the way out of
+        // both.
         other => matches!(
             other,
             redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_)

@@ -16,7 +16,8 @@ use crate::storage::{Warehouse, create_folder, create_private, is_url, sync_fold
 /// The owner may replace parts of the copy while they are read.
 const TRIES: usize = 10;
 
-/// A state file that gets its name only when it is whole, so that neither a reader nor a crash meets half of one.
+/// A state file that gets its name only when it is whole, so that neither a reader nor a crash
+/// meets half of one.
 pub struct NewStateFile {
     temporary_path: PathBuf,
     path: PathBuf,

@@ -1,8 +1,9 @@
 //! Ties a warehouse to one state. To any other, the first one's files would be orphans to clean up.
 //!
-//! Before its first change, each writer acquires a fencing token: it notes a random id in the state, and then puts it
-//! into the warehouse's owner file, if that has not changed. A state is the owner if it knows the file's token and has
-//! no fewer commits than the file. That refuses an unrelated state, an old copy, and a twin once the other has written.
+//! Before its first change, each writer acquires a fencing token: it notes a random id in the
+//! state, and then puts it into the warehouse's owner file, if that has not changed. A state is the
+//! owner if it knows the file's token and has no fewer commits than the file. That refuses an
+//! unrelated state, an old copy, and a twin once the other has written.
 
 use std::collections::BTreeSet;
 
@@ -66,7 +67,8 @@ impl Ownership {
         })
     }
 
-    /// For a command that does not hold the writer lock, and so may look between the two steps of acquiring a token.
+    /// For a command that does not hold the writer lock, and so may look between the two steps of
+    /// acquiring a token.
     pub fn read_checked(
         warehouse: &Warehouse,
         state: impl Fn() -> Result<StateReader>,

@@ -20,7 +20,8 @@ use crate::semantic::Semantics;
 use crate::snapshot::{Environment, Manifest, OpId, Operation, Snapshot, StateView, VersionId};
 use crate::sql::macros::RunnerHandle;
 
-/// Sees one commit for as long as it lives, and keeps the janitor from that commit's files meanwhile.
+/// Sees one commit for as long as it lives, and keeps the janitor from that commit's files
+/// meanwhile.
 ///
 /// Before the first plan it sees an empty state.
 #[derive(Default)]
@@ -43,7 +44,8 @@ impl StateReader {
         Ok(Self::open_records(path)?.for_queries(runner, lease))
     }
 
-    /// For records that lead to no data file and hold no Python, and so need neither a lease nor a runner.
+    /// For records that lead to no data file and hold no Python, and so need neither a lease nor a
+    /// runner.
     pub(super) fn open_records(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self::default());
@@ -134,7 +136,8 @@ impl StateReader {
             .flat_map(|env| env.entries.values())
             .map(|entry| entry.snapshot)
             .collect();
-        // A snapshot caches its ids. They are hashed here in parallel, since the planner has one thread.
+        // A snapshot caches its ids. They are hashed here in parallel, since the planner has one
+        // thread.
         let with_ids = |id| -> Result<Arc<Snapshot>> {
             let snapshot = self.snapshot(id)?;
             snapshot.id();

@@ -1,4 +1,5 @@
-//! The tables of the state. Keys are text and values are JSON, but for blobs, so that a later release can add a field.
+//! The tables of the state. Keys are text and values are JSON, but for blobs, so that a later
+//! release can add a field.
 
 use redb::{ReadableTable, TableDefinition, TableHandle};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -16,8 +17,8 @@ const MAX_DEPTH: usize = 120;
 
 pub type RecordTable = TableDefinition<'static, &'static str, &'static [u8]>;
 
-/// `format`; `id`, which tells this state from any other; `commit` and `commits`, the id and the number of the
-/// last; the fencing tokens; `gateway`; and `swept_at`.
+/// `format`; `id`, which tells this state from any other; `commit` and `commits`, the id and the
+/// number of the last; the fencing tokens; `gateway`; and `swept_at`.
 pub const META: RecordTable = TableDefinition::new("meta");
 /// The key in `META` of the fencing tokens that this state has acquired.
 pub const FENCING_TOKENS_KEY: &str = "turns";
@@ -122,7 +123,8 @@ fn checksum_line(json: &[u8]) -> String {
     format!("\n{:08x}", crc32fast::hash(json))
 }
 
-/// A record's JSON, once its checksum is verified. The format's number and the semantic definitions have no checksum.
+/// A record's JSON, once its checksum is verified. The format's number and the semantic definitions
+/// have no checksum.
 fn json_of(bytes: &[u8]) -> Result<&[u8]> {
     match bytes.split_last_chunk::<9>() {
         Some((json, line @ [b'\n', ..])) if checksum_line(json).as_bytes() == line => Ok(json),

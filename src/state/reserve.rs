@@ -1,7 +1,7 @@
 //! Room on the disk that is set aside for the janitor.
 //!
-//! No file may go before the state and its copy have forgotten it, and forgetting is a write. So on a full disk the
-//! janitor first gives up this reserve. Each writer fills it again as it ends.
+//! No file may go before the state and its copy have forgotten it, and forgetting is a write. So on
+//! a full disk the janitor first gives up this reserve. Each writer fills it again as it ends.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -46,7 +46,8 @@ impl Writer {
         })
     }
 
-    /// Moves the chosen environments into history, where they keep their versions until retention ends.
+    /// Moves the chosen environments into history, where they keep their versions until retention
+    /// ends.
     pub fn remove_environments(
         &self,
         wall: Timestamp,
@@ -97,7 +98,8 @@ impl Writer {
             .collect())
     }
 
-    /// Forgets the records that were replaced or last used before `cutoff`, unless something that stays needs them.
+    /// Forgets the records that were replaced or last used before `cutoff`, unless something that
+    /// stays needs them.
     pub fn forget_before(&self, cutoff: Timestamp, wall: Timestamp) -> Result<Pruned> {
         let reader = self.read()?;
         let mut sweep = RecordSweep::new(&reader, cutoff);

@@ -1,4 +1,5 @@
-//! `serve.redb`: the records of the query API. It is a file of its own, so that serving never takes the writer lock.
+//! `serve.redb`: the records of the query API. It is a file of its own, so that serving never takes
+//! the writer lock.
 //!
 //! Notes that arrive while a transaction is being synced share the next one.
 
@@ -84,7 +85,8 @@ pub fn read_serve_log(state: &Path) -> Result<StateReader> {
 }
 
 impl ServeLog {
-    /// With `serving`, this is that environment's one server, so whatever the log has pending for it was cut off.
+    /// With `serving`, this is that environment's one server, so whatever the log has pending for
+    /// it was cut off.
     pub fn open(path: &Path, serving: Option<&EnvName>) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;

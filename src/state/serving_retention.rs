@@ -1,5 +1,5 @@
-//! Keeps `serve.redb` within its bounds. A server may be writing meanwhile, so each transaction is short, and spares
-//! whatever has been used since it was chosen.
+//! Keeps `serve.redb` within its bounds. A server may be writing meanwhile, so each transaction is
+//! short, and spares whatever has been used since it was chosen.
 
 use std::collections::{HashMap, HashSet};
 
@@ -73,7 +73,8 @@ impl ServeLog {
         Ok(kept)
     }
 
-    /// The keys of the statements, questions and answers that perspectives and pending statements need.
+    /// The keys of the statements, questions and answers that perspectives and pending statements
+    /// need.
     fn held_keys(&self) -> Result<HashSet<String>> {
         let reader = self.read()?;
         let saved = reader

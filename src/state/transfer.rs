@@ -302,8 +302,8 @@ impl Writer {
         })
     }
 
-    /// Takes one exported environment in place of that of the same name. A version or a plain table that the state
-    /// has already is kept as it is, since other environments may use it.
+    /// Takes one exported environment in place of that of the same name. A version or a plain table
+    /// that the state has already is kept as it is, since other environments may use it.
     pub fn merge(
         &self,
         export: &StateExport,

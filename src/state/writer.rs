@@ -1,4 +1,5 @@
-//! Changing the state. Every change to rows or environments is one `Commit`, in one durable transaction.
+//! Changing the state. Every change to rows or environments is one `Commit`, in one durable
+//! transaction.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -48,8 +49,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Creates the state if there is none. `ownership` must have been read under the lock, and checked unless the state
-    /// is to take the warehouse over. `warn` is told if the copy cannot be written.
+    /// Creates the state if there is none. `ownership` must have been read under the lock, and
+    /// checked unless the state is to take the warehouse over. `warn` is told if the copy cannot be
+    /// written.
     pub fn open(
         lock: WriterLock,
         ownership: Ownership,
@@ -141,7 +143,8 @@ impl Writer {
     }
 }
 
-/// Stores the next revision, and keeps the one that it replaces. Fails unless `revision` is still the stored one.
+/// Stores the next revision, and keeps the one that it replaces. Fails unless `revision` is still
+/// the stored one.
 fn write_manifest(
     transaction: &Transaction,
     manifest: &Manifest,

@@ -1,4 +1,5 @@
-//! Where a file is, on a disk or in an object store, and what can be done to it in either. The methods block.
+//! Where a file is, on a disk or in an object store, and what can be done to it in either. The
+//! methods block.
 
 use std::fmt;
 use std::fs::File;
@@ -38,7 +39,8 @@ pub struct FileVersion {
     pub(super) tag: object_store::UpdateVersion,
 }
 
-/// A file that is being written. One for an object store gathers in a temporary file, and is sent when it is finished.
+/// A file that is being written. One for an object store gathers in a temporary file, and is sent
+/// when it is finished.
 pub struct NewFile {
     file: File,
     address: Address,
@@ -155,7 +157,8 @@ impl Address {
         }
     }
 
-    /// As `replace`, if the file is still as it was `seen`. If it is not, nothing changes and the answer is `None`.
+    /// As `replace`, if the file is still as it was `seen`. If it is not, nothing changes and the
+    /// answer is `None`.
     pub fn swap(&self, seen: Option<&FileVersion>, content: Bytes) -> Result<Option<FileVersion>> {
         match self {
             Self::Local(path) => local::swap(path, seen, content),
@@ -171,7 +174,8 @@ impl Address {
         }
     }
 
-    /// A URL that lets anyone download the file for a time, where the store and the credentials can make one.
+    /// A URL that lets anyone download the file for a time, where the store and the credentials can
+    /// make one.
     pub fn signed_url(&self, lifetime: Duration) -> Option<String> {
         if let Self::Remote(object) = self {
             object.signed_url(lifetime)

@@ -1,7 +1,7 @@
 //! Checksums that let a reader check each byte that it uses, without reading the rest of the file.
 //!
-//! The manifest has a hash of the whole file. For a large file it also has a seal: a hash of the footer, which holds a
-//! CRC-32 of each block before it.
+//! The manifest has a hash of the whole file. For a large file it also has a seal: a hash of the
+//! footer, which holds a CRC-32 of each block before it.
 
 use std::io::{self, Write};
 
@@ -46,7 +46,8 @@ impl<W> Checksummed<W> {
         self.whole.finalize().into()
     }
 
-    /// Ends the data. Returns the entry that the footer must hold, unless the file is too small for a seal.
+    /// Ends the data. Returns the entry that the footer must hold, unless the file is too small for
+    /// a seal.
     pub fn begin_footer(&mut self) -> Option<KeyValue> {
         if self.bytes() < SEALED_FROM_BYTES {
             return None;

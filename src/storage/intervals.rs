@@ -1,4 +1,5 @@
-//! Parquet's own INTERVAL has no sign and no microseconds, so we store one as a struct of its three parts.
+//! Parquet's own INTERVAL has no sign and no microseconds, so we store one as a struct of its three
+//! parts.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Finding our own files. Only names of the form that we give are ever listed, so that nothing of the user's is
-//! removed, even from a directory that is shared.
+//! Finding our own files. Only names of the form that we give are ever listed, so that nothing of
+//! the user's is removed, even from a directory that is shared.
 
 use super::{ListedFile, Warehouse};
 use crate::error::Result;
@@ -43,7 +43,8 @@ impl Warehouse {
         self.files_in(COPIES, |path| is_ours(path, ".records"))
     }
 
-    /// The pairs of `.json` and `.sql` files in `catalog/` whose `.sql` says that we wrote it, but for those in `kept`.
+    /// The pairs of `.json` and `.sql` files in `catalog/` whose `.sql` says that we wrote it, but
+    /// for those in `kept`.
     pub fn catalog_files(&self, kept: &[String]) -> Result<Vec<String>> {
         let mut found = Vec::new();
         for ListedFile { path, .. } in self.files_in("catalog", |_| true)? {

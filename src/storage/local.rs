@@ -112,7 +112,8 @@ pub fn swap(
     Ok(Some(untagged(content)))
 }
 
-/// The lock lasts until the result is dropped. Only Unix can open a folder, so elsewhere there is none.
+/// The lock lasts until the result is dropped. Only Unix can open a folder, so elsewhere there is
+/// none.
 fn lock_folder(folder: &Path) -> io::Result<Option<File>> {
     if !cfg!(unix) {
         return Ok(None);
@@ -157,8 +158,8 @@ pub fn remove_empty_folders(file: &Path, root: &Path) {
     }
 }
 
-/// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old one or the new.
-/// Errors call it `shown`.
+/// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old
+/// one or the new. Errors call it `shown`.
 pub fn replace_file(
     path: &Path,
     shown: &Path,
@@ -178,7 +179,8 @@ pub fn replace_file(
         .map_err(|failure| failed(failure.error))
 }
 
-/// An empty file that only its owner can open. What is no plain file, such as a pipe, keeps its mode.
+/// An empty file that only its owner can open. What is no plain file, such as a pipe, keeps its
+/// mode.
 pub fn create_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
@@ -188,8 +190,9 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Leaves a file that anyone can read to its owner alone. A mode that was narrowed to a group is a choice, and stays.
-/// Only the owner can do this, and not on every file system, so a failure is passed over.
+/// Leaves a file that anyone can read to its owner alone. A mode that was narrowed to a group is a
+/// choice, and stays. Only the owner can do this, and not on every file system, so a failure is
+/// passed over.
 pub fn keep_from_others(path: &Path) {
     #[cfg(unix)]
     {
@@ -203,8 +206,8 @@ pub fn keep_from_others(path: &Path) {
     }
 }
 
-/// Creates the folder and those above it, durably. All are synced, since one that is already there may have been made
-/// by a thread or a process that did not sync it.
+/// Creates the folder and those above it, durably. All are synced, since one that is already there
+/// may have been made by a thread or a process that did not sync it.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     for above in folder.ancestors().skip(1) {

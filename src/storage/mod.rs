@@ -1,6 +1,8 @@
-//! The warehouse: Parquet files that never change, and the catalog files beside them, on a disk or in an object store.
+//! The warehouse: Parquet files that never change, and the catalog files beside them, on a disk or
+//! in an object store.
 //!
-//! A file is written under a name that is never used again, and means nothing until a manifest names it.
+//! A file is written under a name that is never used again, and means nothing until a manifest
+//! names it.
 
 mod address;
 mod checksums;
@@ -36,7 +38,8 @@ pub use writing::sink::TableSink;
 use crate::error::{Error, Result};
 use crate::snapshot::DataFile;
 
-/// A journalling file system serves concurrent syncs with one write to its log, and a store answers each request slowly.
+/// A journalling file system serves concurrent syncs with one write to its log, and a store answers
+/// each request slowly.
 const IO_THREADS: usize = 16;
 
 #[derive(Clone)]
@@ -56,8 +59,8 @@ impl Warehouse {
         }
     }
 
-    /// Where to read a file that a manifest names. A cloned state names its origin's files by URL. Everything that
-    /// writes or removes starts from `root` instead, and so cannot reach those.
+    /// Where to read a file that a manifest names. A cloned state names its origin's files by URL.
+    /// Everything that writes or removes starts from `root` instead, and so cannot reach those.
     pub fn locate(&self, path: &str) -> Result<Address> {
         if is_url(path) {
             self.stores.address(Path::new(""), path)
@@ -156,7 +159,8 @@ pub fn is_url(path: &str) -> bool {
     path.contains("://")
 }
 
-/// Maps the items on several threads, keeping their order. For work that mostly waits for a disk or a store.
+/// Maps the items on several threads, keeping their order. For work that mostly waits for a disk or
+/// a store.
 pub fn map_concurrently<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,

@@ -10,8 +10,8 @@ use crate::error::Result;
 /// Is given some values, the field that holds them, and the type that they are to have.
 pub type Convert<'a> = &'a dyn Fn(&ArrayRef, &Field, &DataType) -> Result<ArrayRef>;
 
-/// The array with each of its parts converted. `None` unless it and `to` are the same kind of nested type.
-/// A struct's fields are matched by name, and one that it lacks is NULL.
+/// The array with each of its parts converted. `None` unless it and `to` are the same kind of
+/// nested type. A struct's fields are matched by name, and one that it lacks is NULL.
 pub fn convert_parts(
     array: &ArrayRef,
     to: &DataType,

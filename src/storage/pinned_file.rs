@@ -1,4 +1,5 @@
-//! One version of a local file that another program may replace, rewrite or append to while we read it.
+//! One version of a local file that another program may replace, rewrite or append to while we read
+//! it.
 //!
 //! Whatever is read through here is of that version, or the read fails.
 
@@ -29,7 +30,8 @@ pub struct PinnedFile {
     path: PathBuf,
     stamp: Stamp,
     held: Option<Handle>,
-    /// The checksum of each prefix that was read to its end, by its length. They tell an append from a rewrite.
+    /// The checksum of each prefix that was read to its end, by its length. They tell an append
+    /// from a rewrite.
     checksums: Mutex<HashMap<u64, u32>>,
 }
 
@@ -103,7 +105,8 @@ impl PinnedFile {
         format!("{:?}", self.stamp)
     }
 
-    /// Whether the path now holds something else than the first `bytes` of this version, with or without more after.
+    /// Whether the path now holds something else than the first `bytes` of this version, with or
+    /// without more after.
     pub fn is_replaced(&self, bytes: u64) -> bool {
         let Ok(file) = File::open(&self.path) else {
             return false;

@@ -1,4 +1,5 @@
-//! Reads Parquet files by ranges. What comes from a file of ours is checked first, so damage is never taken for rows.
+//! Reads Parquet files by ranges. What comes from a file of ours is checked first, so damage is
+//! never taken for rows.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -36,7 +37,8 @@ pub struct ParquetFile {
     cache: Arc<FooterCache>,
 }
 
-/// A cache of footers. The key is the address, so a file that is not pinned must stay the same while the cache lives.
+/// A cache of footers. The key is the address, so a file that is not pinned must stay the same
+/// while the cache lives.
 #[derive(Default)]
 pub struct FooterCache(Mutex<CachedFooters>);
 
@@ -146,7 +148,8 @@ impl ParquetFile {
         Ok(footer)
     }
 
-    /// Reads more and more of the file's end, until that holds the whole footer. Returns those bytes too.
+    /// Reads more and more of the file's end, until that holds the whole footer. Returns those
+    /// bytes too.
     async fn read_footer<F: Future<Output = Result<Bytes>>>(
         &self,
         read: impl Fn(Range<u64>) -> F,
@@ -184,7 +187,8 @@ impl ParquetFile {
         ))
     }
 
-    /// The label also sets the file's schema apart from the table's. Were they equal, a scan would skip its adapter.
+    /// The label also sets the file's schema apart from the table's. Were they equal, a scan would
+    /// skip its adapter.
     fn labelled(&self, footer: ParquetMetaData) -> ParquetMetaData {
         let file = footer.file_metadata();
         let mut entries = file.key_value_metadata().cloned().unwrap_or_default();
@@ -268,7 +272,8 @@ impl ParquetFile {
         Ok(parts)
     }
 
-    /// `bytes` are whole blocks, from the offset `start` on. A file that is not ours has no checksums.
+    /// `bytes` are whole blocks, from the offset `start` on. A file that is not ours has no
+    /// checksums.
     fn check_blocks(&self, footer: &ParsedFooter, start: u64, bytes: &[u8]) -> Result<()> {
         let mut blocks = ((start / BLOCK_BYTES) as usize..).zip(bytes.chunks(BLOCK_BYTES as usize));
         let is_sound = |(index, block)| footer.blocks.get(index) == Some(&crc32fast::hash(block));

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Timestamp, Unit, civil, instant};
 use crate::error::{Error, Result};
 
-/// A date, an instant, or a time relative to the clock such as `2 weeks ago`. The text is known to parse.
+/// A date, an instant, or a time relative to the clock such as `2 weeks ago`. The text is known to
+/// parse.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeSpec(String);
 

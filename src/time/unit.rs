@@ -1,4 +1,5 @@
-//! The length of a model's intervals, and calendar arithmetic in it. Results saturate at the ends of time.
+//! The length of a model's intervals, and calendar arithmetic in it. Results saturate at the ends
+//! of time.
 
 use std::fmt;
 use std::str::FromStr;

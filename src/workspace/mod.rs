@@ -1,4 +1,5 @@
-//! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
+//! The library's front door: one project with one gateway. It joins the layers, and supplies the
+//! wall clock.
 
 mod deploy;
 mod inspect;

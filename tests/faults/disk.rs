@@ -18,7 +18,8 @@ pub enum Fault {
     /// No call is chosen: files can grow only by as many bytes as have been removed.
     NoRoom,
     Kill,
-    /// A kill, after which the bytes that were not synced are gone, but every file has its latest name.
+    /// A kill, after which the bytes that were not synced are gone, but every file has its latest
+    /// name.
     LoseBytes,
     /// The names that were not synced are gone too.
     LoseAll,

@@ -1,8 +1,9 @@
-//! Each command that writes is struck at each of its writes, syncs and commits. Readers must then get an earlier
-//! commit, and the same command again must end in the rows of one that was left alone.
+//! Each command that writes is struck at each of its writes, syncs and commits. Readers must then
+//! get an earlier commit, and the same command again must end in the rows of one that was left
+//! alone.
 //!
-//! By default a few calls are drawn from `VULCAN_SEED`. `VULCAN_FAULTS=all` takes every one, and `VULCAN_KILLS=n` sets
-//! the number of kills at random times.
+//! By default a few calls are drawn from `VULCAN_SEED`. `VULCAN_FAULTS=all` takes every one, and
+//! `VULCAN_KILLS=n` sets the number of kills at random times.
 
 pub mod disk;
 

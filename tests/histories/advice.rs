@@ -1,4 +1,5 @@
-//! One export is overwritten each night, and its user runs every command that Vulcan advises. No order is lost.
+//! One export is overwritten each night, and its user runs every command that Vulcan advises. No
+//! order is lost.
 
 use super::events::date;
 use super::graph::Random;
@@ -150,7 +151,8 @@ impl Shop {
         self.today += 1;
     }
 
-    /// With `skips_orders`, only some of the earlier days' orders are in it, as in a file of changes.
+    /// With `skips_orders`, only some of the earlier days' orders are in it, as in a file of
+    /// changes.
     fn export(&mut self, skips_orders: bool) {
         let mut csv = "id,placed_at,created_at,spelled,seconds,amount\n".to_owned();
         self.is_whole &= self.first_id == 0 && !skips_orders;

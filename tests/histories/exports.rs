@@ -1,4 +1,5 @@
-//! No order is lost with an export that rolls on or a file that is archived, and none outlives its refund.
+//! No order is lost with an export that rolls on or a file that is archived, and none outlives its
+//! refund.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +40,8 @@ struct Shop {
     project: Project,
     /// By their ids.
     orders: Vec<Order>,
-    /// The input holds the days from this one on, and if it is one file, the unpaid orders of the others.
+    /// The input holds the days from this one on, and if it is one file, the unpaid orders of the
+    /// others.
     first_day: u64,
     /// A forward-only change has kept the days before this one as they are.
     first_open_day: u64,
@@ -238,7 +240,8 @@ impl Shop {
             .map(|(id, _)| id.to_string())
             .collect::<Vec<_>>()
             .join(" ");
-        // Without its time column a table cannot tell a refund in a file, or across a revert, from a loss.
+        // Without its time column a table cannot tell a refund in a file, or across a revert, from
+        // a loss.
         let checked = &READERS[..if self.is_behind_view || self.has_reverted {
             3
         } else {

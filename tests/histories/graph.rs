@@ -1,6 +1,7 @@
 //! Small random projects whose rows do not depend on when, or in which batches, they are built.
 //!
-//! Every model has the columns `id, k, a, b, day`, and perhaps `extra`. An edit changes one choice in one model.
+//! Every model has the columns `id, k, a, b, day`, and perhaps `extra`. An edit changes one choice
+//! in one model.
 
 use std::fmt::Write;
 
@@ -223,7 +224,8 @@ impl Graph {
                 _ if index == 0 && self.restates => "on_late_data restate",
                 _ => "description 'late rows are taken in by default'",
             };
-            // The first holds the rows of the files, and so must ask. The others may have had a kind with history.
+            // The first holds the rows of the files, and so must ask. The others may have had a
+            // kind with history.
             let on_loss = if index == 0 { "error" } else { "allow" };
             let header = format!(
                 "MODEL (name x.m{index}, kind {}, cron '{cron}', enabled {enabled}, audits ({audits}), signals ({signal}), \

@@ -1,5 +1,6 @@
-//! Incremental equals fresh: whatever has happened to a project, its tables are those of one build from nothing.
-//! That build has every file there ever was, so no row may be lost with a file that was archived or overwritten.
+//! Incremental equals fresh: whatever has happened to a project, its tables are those of one build
+//! from nothing. That build has every file there ever was, so no row may be lost with a file that
+//! was archived or overwritten.
 //!
 //! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
 
@@ -290,8 +291,8 @@ impl History {
         self.catch_up();
     }
 
-    /// Dev goes first, and so builds from parents that prod then fills. The signals of the new days come in any order,
-    /// with a run before each.
+    /// Dev goes first, and so builds from parents that prod then fills. The signals of the new days
+    /// come in any order, with a run before each.
     fn run(&mut self) {
         let mut days: Vec<u64> =
             (self.today..(self.today + 1 + self.random.below(2)).min(DAYS)).collect();
@@ -352,7 +353,8 @@ impl History {
             self.catch_up();
         }
         if sources_differ {
-            // Rows from before a correction are back, while other versions have it. A restatement ends that.
+            // Rows from before a correction are back, while other versions have it. A restatement
+            // ends that.
             write(&self.project, &self.local, &self.late, false);
             let restate = "--restate-model x.m0 --allow-destructive-model x.m0";
             let report = self.call(&format!("plan {} --auto-apply {restate}", self.clock()), 0);
@@ -375,7 +377,8 @@ impl History {
         self.check("prod", self.applied.last().unwrap().1.clone());
     }
 
-    /// The disk fails or the power goes, in a plan, a run and the janitor. Each is then simply started again.
+    /// The disk fails or the power goes, in a plan, a run and the janitor. Each is then simply
+    /// started again.
     #[cfg(target_os = "linux")]
     fn suffer_faults(&mut self) {
         use crate::faults::disk::{FAULTS, strike};

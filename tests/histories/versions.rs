@@ -1,5 +1,5 @@
-//! Orders change from day to day, and their files are archived and put back. None ever counts twice or comes back
-//! once it is taken back, and with all the files there each table is right.
+//! Orders change from day to day, and their files are archived and put back. None ever counts twice
+//! or comes back once it is taken back, and with all the files there each table is right.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,7 +76,8 @@ fn no_order_counts_twice_while_its_files_are_away() {
     play_seeds(play);
 }
 
-/// In this history a day is first found to need lost files by the batch that brings a later version of its order.
+/// In this history a day is first found to need lost files by the batch that brings a later version
+/// of its order.
 #[test]
 fn a_version_replaces_one_in_a_day_that_the_same_batch_keeps() {
     play(31);

@@ -1,4 +1,5 @@
-//! Tells a daily copy of look-ups, such as each day's stock, from facts that are only labelled by them.
+//! Tells a daily copy of look-ups, such as each day's stock, from facts that are only labelled by
+//! them.
 //!
 //! The test is to run the query with no facts: only a daily copy still has values.
 
@@ -22,7 +23,8 @@ pub struct CopiedColumns {
 }
 
 impl Work<'_> {
-    /// Marks as irreplaceable the days of a merged daily copy that a replay would fill from today's look-ups.
+    /// Marks as irreplaceable the days of a merged daily copy that a replay would fill from today's
+    /// look-ups.
     pub fn note_outdated_copies(&self, task: &Task, table: &mut Manifest) -> Result<()> {
         let snapshot = &task.snapshot;
         if !table.cadence.replays_merges(&snapshot.model.kind) {
@@ -49,7 +51,8 @@ impl Work<'_> {
             .context
             .engine
             .shortfall(&model, before, Some(after), &copied.columns)?;
-        // Where the rows cannot be placed in time, those of other intervals are lacking in any case.
+        // Where the rows cannot be placed in time, those of other intervals are lacking in any
+        // case.
         let changed = if model.kind.time_column().is_some() {
             found.lacking
         } else {
@@ -87,7 +90,8 @@ impl Work<'_> {
                 is_daily_copy: true,
             };
         }
-        // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
+        // What is only joined to the batch's own rows is a label, unless it is a number, such as
+        // the day's stock.
         copied.retain(|column| column.of.arrow().is_numeric() && conditions.has_time_of_batch());
         CopiedColumns {
             columns: copied,
@@ -95,7 +99,8 @@ impl Work<'_> {
         }
     }
 
-    /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
+    /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a
+    /// daily copy of them has.
     pub fn has_rows_of_look_ups_alone(
         &self,
         snapshot: &Snapshot,
@@ -156,7 +161,8 @@ impl Work<'_> {
     }
 }
 
-/// Whether any of the columns has a value other than NULL. True in doubt, as when the table could not be built.
+/// Whether any of the columns has a value other than NULL. True in doubt, as when the table could
+/// not be built.
 fn has_values(table: &Manifest, columns: &[Column]) -> bool {
     let nulls = |file: &DataFile, column: &Column| {
         file.stats.get(&column.name).map_or(0, |stats| stats.nulls)

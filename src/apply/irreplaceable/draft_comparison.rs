@@ -1,7 +1,8 @@
 //! Finds the intervals in which a plan's draft would lose rows of prod for good.
 //!
-//! Where the draft falls short of the stored rows, that may be what the new code is meant to do. So the applied code is
-//! run on today's input. If that does not give the rows back either, the source has lost them.
+//! Where the draft falls short of the stored rows, that may be what the new code is meant to do. So
+//! the applied code is run on today's input. If that does not give the rows back either, the source
+//! has lost them.
 
 use std::sync::Arc;
 
@@ -33,7 +34,8 @@ struct Mismatch {
 }
 
 impl Work<'_> {
-    /// What the marks on the served table ask of a draft. With no `task`, the model is being removed.
+    /// What the marks on the served table ask of a draft. With no `task`, the model is being
+    /// removed.
     pub(super) fn required_match(
         &self,
         ServedTable {
@@ -71,7 +73,8 @@ impl Work<'_> {
         }
         required.copied = inputs.outdated.clone();
         required.joined = inputs.joined.clone();
-        // Such a model may read input that nothing watches, so any of its intervals may have lost some.
+        // Such a model may read input that nothing watches, so any of its intervals may have lost
+        // some.
         let is_opaque =
             model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
         let changed = if is_opaque {
@@ -131,7 +134,8 @@ impl Work<'_> {
                 .short;
         }
         if snapshot.model.kind.time_column().is_some() {
-            // A lost file may have ruled rows out, as refunds do, and late rows may stand in for lost ones.
+            // A lost file may have ruled rows out, as refunds do, and late rows may stand in for
+            // lost ones.
             let grown = in_draft
                 .differing
                 .intersect(&required.exact)
@@ -159,7 +163,8 @@ impl Work<'_> {
         Ok(lost.union(&self.lost_in_joins(snapshot, table, &suspects, ReadFrom::Served)?))
     }
 
-    /// Where `other` does not match the served rows as required. `copied` are the columns that copy look-ups.
+    /// Where `other` does not match the served rows as required. `copied` are the columns that copy
+    /// look-ups.
     fn mismatch(
         &self,
         served: &ServedTable,
@@ -216,7 +221,8 @@ impl Work<'_> {
         Ok(mismatch)
     }
 
-    /// The rows that the applied code gives for `times` from today's input. A batch that fails gives none.
+    /// The rows that the applied code gives for `times` from today's input. A batch that fails
+    /// gives none.
     fn rebuild_as_applied(
         &self,
         served: &ServedTable,

@@ -1,4 +1,5 @@
-//! Tells whether files that come one at a time are whole extracts, each deduplicated by itself, or files of changes.
+//! Tells whether files that come one at a time are whole extracts, each deduplicated by itself, or
+//! files of changes.
 
 use crate::apply::Work;
 use crate::engine::{Losers, Versions};
@@ -32,11 +33,13 @@ impl Work<'_> {
                 .sample(0)?
                 .total)
         };
-        // The file still has earlier intervals, as an export that rolls on does, so the query has chosen among those.
+        // The file still has earlier intervals, as an export that rolls on does, so the query has
+        // chosen among those.
         if count(&table.done.without(lost).without(&batch.into()))? > 0 {
             return Ok(false);
         }
-        // Over a glob the query would choose one version if all the files were there. Over one file it says nothing.
+        // Over a glob the query would choose one version if all the files were there. Over one file
+        // it says nothing.
         if versions
             .sources
             .iter()

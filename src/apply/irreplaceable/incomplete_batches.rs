@@ -1,7 +1,7 @@
 //! Handles a batch that reads earlier days whose input is lost, as a month-to-date query may.
 //!
-//! Such a batch must not replace a stored partition or sum that was made from those days. Where nothing can be kept, it
-//! is built from the input that is there, with a warning.
+//! Such a batch must not replace a stored partition or sum that was made from those days. Where
+//! nothing can be kept, it is built from the input that is there, with a warning.
 
 use super::explanations::loss_cause;
 use crate::apply::Work;
@@ -44,7 +44,8 @@ impl Work<'_> {
             return Ok(batch);
         }
         let time = column_that_dates_rows(model, table, &conditions, grouping)?;
-        // With nothing to go by, a batch is taken to bring its partitions whole, as a snapshot does.
+        // With nothing to go by, a batch is taken to bring its partitions whole, as a snapshot
+        // does.
         if reads_lost.is_none() && time.is_none() {
             return Ok(batch);
         }
@@ -62,7 +63,8 @@ impl Work<'_> {
         let lacking_rows = short.lacking(&conditions.steady_columns(table))?;
         let lacking = self.write_merge_query(model, &lacking_rows, table, &batch, new_files)?;
         if lacking.iter().all(|file| file.rows == 0) {
-            // A new row may just make up for a lost one, and a new key has no stored row to fall short of.
+            // A new row may just make up for a lost one, and a new key has no stored row to fall
+            // short of.
             if !is_partition && time.is_none() {
                 warn("it may lack rows");
             }
@@ -124,7 +126,8 @@ fn column_that_dates_rows(
 ) -> Result<Option<String>> {
     let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
     if model.kind != Kind::Partition {
-        // A sum by key may have any time, such as that of its last row, so only a period in its key tells.
+        // A sum by key may have any time, such as that of its last row, so only a period in its key
+        // tells.
         let Some(period) = conditions.period_in_key() else {
             return Ok(None);
         };

@@ -1,8 +1,10 @@
-//! Finds the intervals that were joined to rows which a source has lost since, as payments are to earlier orders.
+//! Finds the intervals that were joined to rows which a source has lost since, as payments are to
+//! earlier orders.
 //!
-//! A refund changes an interval too. So the query is run on the input as it was before that, less what has been
-//! lost: only the loss can make that smaller than the stored rows. It may be larger, or have other labels, as payments
-//! have come in. So that counts only where a run with no rows of the source shows that it is the cause.
+//! A refund changes an interval too. So the query is run on the input as it was before that, less
+//! what has been lost: only the loss can make that smaller than the stored rows. It may be larger,
+//! or have other labels, as payments have come in. So that counts only where a run with no rows of
+//! the source shows that it is the cause.
 
 use std::sync::Arc;
 
@@ -34,7 +36,8 @@ impl Suspects {
 /// The intervals whose stored rows all come back without the files that have gone.
 #[derive(Default)]
 pub struct StoredRowsBack {
-    /// Exactly the stored rows come back. The files only seemed to matter, as when a view picks each key's latest row.
+    /// Exactly the stored rows come back. The files only seemed to matter, as when a view picks
+    /// each key's latest row.
     pub unchanged: IntervalSet,
     /// More rows come back, so the files had ruled some out, as refunds do.
     pub with_extra_rows: IntervalSet,
@@ -89,7 +92,8 @@ impl Work<'_> {
         Ok(all)
     }
 
-    /// Runs the query for `times` on the input as it was before this command, less the files that have gone.
+    /// Runs the query for `times` on the input as it was before this command, less the files that
+    /// have gone.
     pub fn rows_back_without_lost_files(
         &self,
         snapshot: &Snapshot,
@@ -128,7 +132,8 @@ impl Work<'_> {
         })
     }
 
-    /// The part of `times` in which late rows may pass for the lost ones, and whose stored rows need those.
+    /// The part of `times` in which late rows may pass for the lost ones, and whose stored rows
+    /// need those.
     pub fn masked_by_late_rows(
         &self,
         snapshot: &Snapshot,
@@ -155,7 +160,8 @@ impl Work<'_> {
 }
 
 impl JoinTrial<'_> {
-    /// The part of `times` that fails one of the four tests under "Joined files" in `docs/lost-input.md`.
+    /// The part of `times` that fails one of the four tests under "Joined files" in
+    /// `docs/lost-input.md`.
     fn lost(
         &self,
         stored: &Sizes,
@@ -262,7 +268,8 @@ impl JoinTrial<'_> {
         )
     }
 
-    /// The parents as the table last read them, or else as the command found them. Those left out are computed again.
+    /// The parents as the table last read them, or else as the command found them. Those left out
+    /// are computed again.
     fn earlier_tables(&self, input: &EarlierInput) -> Result<Vec<Arc<Manifest>>> {
         let state = self.work.context.state;
         let mut tables = Vec::new();

@@ -1,5 +1,5 @@
-//! Finds what a table had read before some of its intervals went stale. A command that fails leaves its marks behind,
-//! so that may be several commands ago.
+//! Finds what a table had read before some of its intervals went stale. A command that fails leaves
+//! its marks behind, so that may be several commands ago.
 
 use std::sync::Arc;
 
@@ -23,8 +23,8 @@ impl Work<'_> {
             .revision(&at_start.as_revision())
     }
 
-    /// Splits `times` by the last revision in which they were not stale. Where none has the same rows, the table as the
-    /// command found it stands in.
+    /// Splits `times` by the last revision in which they were not stale. Where none has the same
+    /// rows, the table as the command found it stands in.
     pub fn last_valid_revisions(
         &self,
         snapshot: &Snapshot,
@@ -87,7 +87,8 @@ impl Work<'_> {
         Ok(times.without(&found.differing()))
     }
 
-    /// The table, marked as behind each parent from the revision that it read. `None` if one is past retention.
+    /// The table, marked as behind each parent from the revision that it read. `None` if one is
+    /// past retention.
     fn with_parents_as_read(&self, mut table: Manifest) -> Result<Option<Manifest>> {
         let state = self.context.writer.read()?;
         for read in table

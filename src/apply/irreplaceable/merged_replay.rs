@@ -1,7 +1,8 @@
 //! Puts back the stored rows of a merged table's lost days, after it has replayed them.
 //!
-//! A replay that lacks some of its input may have put older rows, or parts of sums and partitions, in the place of the
-//! stored ones. Where a time column tells, the later row of each key stays. Otherwise all the stored rows do.
+//! A replay that lacks some of its input may have put older rows, or parts of sums and partitions,
+//! in the place of the stored ones. Where a time column tells, the later row of each key stays.
+//! Otherwise all the stored rows do.
 
 use super::explanations::loss_cause;
 use super::patching::Patched;
@@ -107,7 +108,8 @@ impl Work<'_> {
         replay.restore_all_rows(&conditions, by_time.as_ref(), table, new_files)
     }
 
-    /// The part of `lost` whose stored rows other files give, as when daily files were combined into one for the month.
+    /// The part of `lost` whose stored rows other files give, as when daily files were combined
+    /// into one for the month.
     fn back_in_other_files(
         &self,
         task: &Task,
@@ -146,7 +148,8 @@ impl Work<'_> {
             .without(&inputs.whole_batches(&found.differing())))
     }
 
-    /// Returns the part of `lost` that now has its stored rows with the late ones worked in. `kind` places the rows.
+    /// Returns the part of `lost` that now has its stored rows with the late ones worked in. `kind`
+    /// places the rows.
     fn patch_merged_rows(
         &self,
         task: &Task,
@@ -289,7 +292,8 @@ impl LossyReplay<'_> {
     }
 }
 
-/// SQL for whether the stored row, the merge's `source`, is the later one, or is as late and from a file that has gone.
+/// SQL for whether the stored row, the merge's `source`, is the later one, or is as late and from a
+/// file that has gone.
 fn stored_row_wins(time: &str, orphaned: &IntervalSet) -> String {
     let time = quote_name(time);
     let within = |range: Interval| {

@@ -1,4 +1,5 @@
-//! Makes a merged table that has lost input replay its past, since rebuilding it from empty would drop rows.
+//! Makes a merged table that has lost input replay its past, since rebuilding it from empty would
+//! drop rows.
 
 use super::joined_losses::Suspects;
 use crate::apply::Work;
@@ -12,7 +13,8 @@ use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
-    /// Returns the task, changed to keep the stored rows if it was to start from none and that could lose some.
+    /// Returns the task, changed to keep the stored rows if it was to start from none and that
+    /// could lose some.
     pub fn prevent_rebuild_from_empty(&self, task: Task, table: &mut Manifest) -> Task {
         let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
         let window = self.restated_window(&task);
@@ -32,7 +34,8 @@ impl Work<'_> {
         task.keeping_rows()
     }
 
-    /// Marks as irreplaceable the intervals about to be replayed whose rows need what a joined source has lost.
+    /// Marks as irreplaceable the intervals about to be replayed whose rows need what a joined
+    /// source has lost.
     pub fn note_joined_losses(&self, task: &Task, table: &mut Manifest) -> Result<()> {
         if !table.cadence.replays_merges(&task.snapshot.model.kind) {
             return Ok(());
@@ -45,7 +48,8 @@ impl Work<'_> {
         let suspects = Suspects::all(times);
         let lost = self.lost_in_joins(&task.snapshot, table, &suspects, ReadFrom::Staged)?;
         table.inputs.keep(&lost);
-        // The table can no longer be rebuilt from empty, which may have been the way to drop keys that have left.
+        // The table can no longer be rebuilt from empty, which may have been the way to drop keys
+        // that have left.
         if task.starts_afresh() && !lost.is_empty() {
             table.inputs.retracted = table
                 .inputs
@@ -55,7 +59,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Whether the batch replays only days whose input is lost. It is then no error if its path names no file.
+    /// Whether the batch replays only days whose input is lost. It is then no error if its path
+    /// names no file.
     pub fn replays_only_lost_days(&self, task: &Task, stored: &Manifest, batch: Interval) -> bool {
         stored.cadence.replays_merges(&task.snapshot.model.kind)
             && IntervalSet::from(batch)
@@ -63,7 +68,8 @@ impl Work<'_> {
                 .is_empty()
     }
 
-    /// Cuts a batch into its finished and its new part, if stored rows must be put back between the two.
+    /// Cuts a batch into its finished and its new part, if stored rows must be put back between the
+    /// two.
     pub fn split_at_end_of_replay(
         &self,
         task: &Task,
@@ -80,8 +86,9 @@ impl Work<'_> {
         ])
     }
 
-    /// Copies rows of `from` into new files for `table`: all, or those in `times`, which a kind by time range places.
-    /// A merge adds its batch's files to the table, so it must not be given files that may be there already.
+    /// Copies rows of `from` into new files for `table`: all, or those in `times`, which a kind by
+    /// time range places. A merge adds its batch's files to the table, so it must not be given
+    /// files that may be there already.
     pub fn copy_to_new_files(
         &self,
         from: &Manifest,

@@ -1,4 +1,5 @@
-//! Protects stored rows that cannot be built again, because their input has gone or was overwritten.
+//! Protects stored rows that cannot be built again, because their input has gone or was
+//! overwritten.
 //!
 //! `docs/lost-input.md` has the rules. The marks in `snapshot::Inputs` say which intervals may hold
 //! such rows, and nothing here costs anything while a table has none. For a marked interval, the
@@ -51,7 +52,8 @@ use crate::plan::Task;
 use crate::snapshot::Manifest;
 use crate::time::{Interval, IntervalSet};
 
-/// How closely newly built rows must match the stored ones, in which intervals, for nothing to count as lost.
+/// How closely newly built rows must match the stored ones, in which intervals, for nothing to
+/// count as lost.
 #[derive(Default)]
 struct RequiredMatch {
     /// Row for row.
@@ -83,8 +85,8 @@ impl RequiredMatch {
 }
 
 impl Work<'_> {
-    /// The times that a plan builds again because the user said so. If they lose rows the plan stops, whereas elsewhere
-    /// the rows are kept.
+    /// The times that a plan builds again because the user said so. If they lose rows the plan
+    /// stops, whereas elsewhere the rows are kept.
     fn requested_times(&self, task: &Task) -> IntervalSet {
         if self.plan.is_some() {
             task.redo.clone()
@@ -93,7 +95,8 @@ impl Work<'_> {
         }
     }
 
-    /// The part of a restatement that the user named with `--start` or `--end`, and so means to change.
+    /// The part of a restatement that the user named with `--start` or `--end`, and so means to
+    /// change.
     fn restated_window(&self, task: &Task) -> IntervalSet {
         let windows = self.plan.iter().flat_map(|plan| plan.restated.values());
         let named = windows
@@ -115,7 +118,8 @@ impl Work<'_> {
         )
     }
 
-    /// Whether the user has given up the table's irreplaceable rows, with `--allow-destructive-model`.
+    /// Whether the user has given up the table's irreplaceable rows, with
+    /// `--allow-destructive-model`.
     fn may_drop_rows(&self, table: &Manifest) -> bool {
         self.plan
             .is_some_and(|plan| plan.allow_destructive.contains(&table.model))

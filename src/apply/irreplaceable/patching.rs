@@ -122,7 +122,8 @@ impl Work<'_> {
         times.without(&table.inputs.whole_batches(&reading.collect()))
     }
 
-    /// The input as `saved` had read it. `None` if it is no longer there, or no late rows have come since.
+    /// The input as `saved` had read it. `None` if it is no longer there, or no late rows have come
+    /// since.
     fn before_late_rows(
         &self,
         snapshot: &Snapshot,

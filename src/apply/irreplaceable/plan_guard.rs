@@ -1,4 +1,5 @@
-//! Stops a plan before it drops rows of prod that cannot be built again. A plan of another environment only warns.
+//! Stops a plan before it drops rows of prod that cannot be built again. A plan of another
+//! environment only warns.
 
 use std::collections::HashSet;
 
@@ -47,7 +48,8 @@ impl Work<'_> {
         self.refuse_loss(&served, None, &lost)
     }
 
-    /// Compares what the task has built with what prod serves. `before` is the task's own version before its batches.
+    /// Compares what the task has built with what prod serves. `before` is the task's own version
+    /// before its batches.
     pub(in crate::apply) fn guard_rows(&self, task: &Task, before: &Manifest) -> Result<()> {
         if !self.environment.name.is_prod() {
             return self.warn_of_rows_only_in_prod(task);
@@ -133,7 +135,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not given up.
+    /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not
+    /// given up.
     fn guarded_table(&self, entry: &EnvironmentEntry) -> Result<Option<ServedTable<'_>>> {
         let Some(plan) = self.plan else {
             return Ok(None);
@@ -153,7 +156,8 @@ impl Work<'_> {
         }))
     }
 
-    /// A parent that is built whole still has the rows of files that have changed, but only until its next build.
+    /// A parent that is built whole still has the rows of files that have changed, but only until
+    /// its next build.
     fn note_changed_files_behind_parents(&self, served: &mut ServedTable) {
         let sources = served.table.inputs.counted.values().flatten();
         let Ok(changes) = self.context.engine.changed_files(sources) else {
@@ -169,7 +173,8 @@ impl Work<'_> {
         }
     }
 
-    /// Guards the rows that a revert dropped, and whose input has gone before a run could build them again.
+    /// Guards the rows that a revert dropped, and whose input has gone before a run could build
+    /// them again.
     fn guard_reverted_rows(&self, served: &ServedTable, task: Option<&Task>) -> Result<()> {
         let Some((table, lost)) = self.reverted_table(served.snapshot, &served.table)? else {
             return Ok(());
@@ -177,7 +182,8 @@ impl Work<'_> {
         self.refuse_loss(&ServedTable { table, ..*served }, task, &lost)
     }
 
-    /// A parent that this plan has built whole may lack what its sources have lost since the served one was built.
+    /// A parent that this plan has built whole may lack what its sources have lost since the served
+    /// one was built.
     fn follow_replaced_parents(&self, served: &mut ServedTable) -> Result<()> {
         let state = self.context.state;
         for (name, read) in served.table.reads.clone() {
@@ -211,7 +217,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Fails, or warns if the model's `on_destructive_change` says so. With no `task`, the model is being removed.
+    /// Fails, or warns if the model's `on_destructive_change` says so. With no `task`, the model is
+    /// being removed.
     fn refuse_loss(
         &self,
         served: &ServedTable,
@@ -264,7 +271,8 @@ impl Work<'_> {
     }
 }
 
-/// The intervals that another environment built while all the files that `served` lacks were still there.
+/// The intervals that another environment built while all the files that `served` lacks were still
+/// there.
 fn built_before_loss(served: &Manifest, draft: &Manifest) -> IntervalSet {
     let also_lost: HashSet<_> = draft
         .inputs

@@ -1,4 +1,5 @@
-//! The steps between a batch's query and its merge, which keep the batch from dropping or doubling irreplaceable rows.
+//! The steps between a batch's query and its merge, which keep the batch from dropping or doubling
+//! irreplaceable rows.
 
 use super::time_range::ProtectedIntervals;
 use crate::apply::Work;
@@ -21,7 +22,8 @@ pub struct Protection {
 }
 
 impl Work<'_> {
-    /// Returns the files to work into `table` in place of the `computed` ones. It may also take rows out of `table`.
+    /// Returns the files to work into `table` in place of the `computed` ones. It may also take
+    /// rows out of `table`.
     pub fn protect_stored_rows(
         &self,
         task: &Task,

@@ -1,6 +1,8 @@
-//! Ranks the stored version of a deduplicated row against the version that a batch brings for the same key.
+//! Ranks the stored version of a deduplicated row against the version that a batch brings for the
+//! same key.
 //!
-//! Once a file has gone, the query no longer sees its versions, and may give an older one than the table has.
+//! Once a file has gone, the query no longer sees its versions, and may give an older one than the
+//! table has.
 
 use super::explanations::loss_cause;
 use crate::apply::Work;
@@ -13,8 +15,8 @@ use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
 
 impl<'a> Work<'a> {
-    /// For a model by key: `batch` less the versions that lose to stored ones. It also takes the rows out of `table`
-    /// whose keys are deleted.
+    /// For a model by key: `batch` less the versions that lose to stored ones. It also takes the
+    /// rows out of `table` whose keys are deleted.
     pub fn rank_against_stored(
         &self,
         task: &Task,
@@ -68,7 +70,8 @@ impl<'a> Work<'a> {
         Ok(batch)
     }
 
-    /// `stored`, less the rows that a version in `table` has replaced by right, or that are deleted.
+    /// `stored`, less the rows that a version in `table` has replaced by right, or that are
+    /// deleted.
     pub fn without_replaced_versions(
         &self,
         task: &Task,
@@ -141,8 +144,8 @@ impl<'a> Work<'a> {
         self.without_beaten(ranking, table, &table.files, deletions, new_files)
     }
 
-    /// Warns of the days on which two versions have the same `time`, so that nothing tells which wins. `table` has the
-    /// replayed version, and `kept` the stored one, which stays.
+    /// Warns of the days on which two versions have the same `time`, so that nothing tells which
+    /// wins. `table` has the replayed version, and `kept` the stored one, which stays.
     pub fn report_tied_versions(
         &self,
         task: &Task,
@@ -189,7 +192,8 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// The part of `kept` for which `batch` has just the stored keys, each as it was or in a version that wins.
+    /// The part of `kept` for which `batch` has just the stored keys, each as it was or in a
+    /// version that wins.
     pub fn only_superseded(
         &self,
         task: &Task,

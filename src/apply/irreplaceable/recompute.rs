@@ -10,7 +10,8 @@ use crate::snapshot::{Manifest, Snapshot};
 use crate::time::IntervalSet;
 
 impl Work<'_> {
-    /// A scratch table with the rows that the query gives for `times` now. A batch that fails is not `done` in it.
+    /// A scratch table with the rows that the query gives for `times` now. A batch that fails is
+    /// not `done` in it.
     pub fn recompute(
         &self,
         snapshot: &Snapshot,

@@ -1,4 +1,5 @@
-//! Keeps a replay from counting rows twice when part of their key is looked up, as the region in `(day, region)` is.
+//! Keeps a replay from counting rows twice when part of their key is looked up, as the region in
+//! `(day, region)` is.
 //!
 //! Once the look-up has changed, the replay gives the same rows under a new key, and a merge would
 //! keep the old one too.
@@ -81,8 +82,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// The rows of `lost` stay under their old labels, so this takes out the keys that a replay has put beside them.
-    /// Returns whether there were any.
+    /// The rows of `lost` stay under their old labels, so this takes out the keys that a replay has
+    /// put beside them. Returns whether there were any.
     pub fn drop_new_labels(
         &self,
         task: &Task,

@@ -1,7 +1,7 @@
 //! Takes out of a merged table the keys or partitions that have left its input, as by a refund.
 //!
-//! A merge takes no key out, and the table cannot be rebuilt from empty. So the intervals that keys may have left lose
-//! their rows before they are replayed.
+//! A merge takes no key out, and the table cannot be rebuilt from empty. So the intervals that keys
+//! may have left lose their rows before they are replayed.
 
 use crate::apply::Work;
 use crate::apply::new_files::NewFiles;
@@ -13,7 +13,8 @@ use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 impl Work<'_> {
-    /// Takes out the rows of those intervals in `replayed` that keys may have left, or that are restated.
+    /// Takes out the rows of those intervals in `replayed` that keys may have left, or that are
+    /// restated.
     pub fn clear_retracted(
         &self,
         task: &Task,
@@ -74,7 +75,8 @@ impl Work<'_> {
         self.restore_earlier_rows(task, &short, &before, table, new_files)
     }
 
-    /// Gives each key that has lost its latest row the one that it had before. `before` is the table that still had it.
+    /// Gives each key that has lost its latest row the one that it had before. `before` is the
+    /// table that still had it.
     fn restore_earlier_rows(
         &self,
         task: &Task,
@@ -153,7 +155,8 @@ impl Work<'_> {
         self.write_merge_query(model, &short.unmatched(&[])?, table, &gone, new_files)
     }
 
-    /// The rows that `times` gave from the parents as they were. `None` if that input is no longer there.
+    /// The rows that `times` gave from the parents as they were. `None` if that input is no longer
+    /// there.
     fn rows_from_earlier_parents(
         &self,
         task: &Task,
@@ -184,8 +187,8 @@ impl Work<'_> {
     }
 }
 
-/// Whether the rows of `cleared` can be found by their key alone, because none of them came from lost input. That is
-/// better than by all columns, whose values may have changed with a look-up.
+/// Whether the rows of `cleared` can be found by their key alone, because none of them came from
+/// lost input. That is better than by all columns, whose values may have changed with a look-up.
 fn is_known_by_key(
     conditions: &Conditions,
     kind: &Kind,

@@ -1,4 +1,5 @@
-//! Keeps the rows that runs gathered after a plan which is reverted, where nothing could build them again.
+//! Keeps the rows that runs gathered after a plan which is reverted, where nothing could build them
+//! again.
 //!
 //! Rows that are irreplaceable already are copied at once. For the rest, the replaced table is held
 //! (`Inputs::reverted`) until a run has built them again, and they are taken from there if their
@@ -99,7 +100,8 @@ impl Work<'_> {
         };
         let mut table = Manifest::clone(&table);
         let conditions = self.conditions(&task.snapshot);
-        // In a day that was refunded whole, the replaced table has no rows to lose, but this one has.
+        // In a day that was refunded whole, the replaced table has no rows to lose, but this one
+        // has.
         let mut followed = table.clone();
         self.follow_since(
             &conditions,
@@ -256,7 +258,8 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Notes where a new version has read rows that the served one lacks, in case a revert brings that one back.
+    /// Notes where a new version has read rows that the served one lacks, in case a revert brings
+    /// that one back.
     pub fn note_newer_input(&self, task: &Task, table: &mut Manifest) {
         let model = &task.snapshot.model;
         if let Some(served) = self.served_in_prod(model) {
@@ -268,7 +271,8 @@ impl Work<'_> {
         }
     }
 
-    /// The files of `table`, with the rows that `from` has for `times`. The plans from `since` on are undone.
+    /// The files of `table`, with the rows that `from` has for `times`. The plans from `since` on
+    /// are undone.
     fn copy_rows(
         &self,
         model: &Model,

@@ -1,4 +1,5 @@
-//! Keeps a deduplicated row from counting twice when the file of one version has gone and another version comes.
+//! Keeps a deduplicated row from counting twice when the file of one version has gone and another
+//! version comes.
 
 use super::explanations::{loss_cause, recovery_hint};
 use crate::apply::Work;
@@ -79,7 +80,8 @@ impl<'a> Work<'a> {
             }))
     }
 
-    /// The model's query, with the queries of FULL models in the place of their tables. `None` if a source has no file.
+    /// The model's query, with the queries of FULL models in the place of their tables. `None` if a
+    /// source has no file.
     pub fn query_down_to_sources(&self, task: &Task, batch: Interval) -> Result<Option<Rows<'a>>> {
         self.query_unless_files_are_gone(task, batch, Some(RefreshScope::FullQueries))
     }
@@ -147,7 +149,8 @@ impl<'a> Work<'a> {
             .scan(table, &table.files)?
             .during(&by_time.kind, lost)?;
         found.losers = versions.losers(query, &times, kept)?;
-        // History that a forward-only change has kept would not follow even if its files were there.
+        // History that a forward-only change has kept would not follow even if its files were
+        // there.
         let following = lost.without(&table.inherited);
         let undecided = match &found.losers {
             Some(losers) => {
@@ -227,8 +230,8 @@ impl<'a> Work<'a> {
         Ok(left)
     }
 
-    /// Takes the losing versions out of a merged table that has replayed its lost days and got their stored rows back.
-    /// Returns the irreplaceable intervals that lose one.
+    /// Takes the losing versions out of a merged table that has replayed its lost days and got
+    /// their stored rows back. Returns the irreplaceable intervals that lose one.
     pub fn drop_superseded_in_replay(
         &self,
         task: &Task,
@@ -271,7 +274,8 @@ impl<'a> Work<'a> {
         Ok(found.stored)
     }
 
-    /// Warns of the versions that come for one of the `lost` days, and so stay out although they would win.
+    /// Warns of the versions that come for one of the `lost` days, and so stay out although they
+    /// would win.
     fn report_waiting_versions(
         &self,
         task: &Task,

@@ -1,6 +1,8 @@
-//! Keeps the stored rows of a table by time range wherever a batch would lose some, warns, and goes on.
+//! Keeps the stored rows of a table by time range wherever a batch would lose some, warns, and goes
+//! on.
 //!
-//! This is for the builds that the user did not ask for: for lookback, for late rows, or for a parent's change.
+//! This is for the builds that the user did not ask for: for lookback, for late rows, or for a
+//! parent's change.
 
 use super::RequiredMatch;
 use super::explanations::loss_cause;
@@ -31,7 +33,8 @@ impl ProtectedIntervals {
 }
 
 impl Work<'_> {
-    /// Returns the batch's files, with the stored rows in place of its own wherever it falls short of them.
+    /// Returns the batch's files, with the stored rows in place of its own wherever it falls short
+    /// of them.
     pub(super) fn keep_lost_intervals(
         &self,
         task: &Task,
@@ -119,7 +122,8 @@ impl<'c> BatchComparison<'c> {
             .within(&self.task.snapshot.model.kind, times)
     }
 
-    /// The intervals whose rows the batch would lose, and those in which a change to a look-up may hide such a loss.
+    /// The intervals whose rows the batch would lose, and those in which a change to a look-up may
+    /// hide such a loss.
     fn lost_and_in_doubt(
         &self,
         conditions: &Conditions,
@@ -245,8 +249,9 @@ fn required_of_batch(
     }
 }
 
-/// Once a look-up has dropped keys, a higher price may hide a deleted product, so `lacking` is patched where it can be.
-/// That leaves out the lookback, which is meant to be built from today's look-ups.
+/// Once a look-up has dropped keys, a higher price may hide a deleted product, so `lacking` is
+/// patched where it can be. That leaves out the lookback, which is meant to be built from today's
+/// look-ups.
 fn may_hide_a_loss(model: &Model, table: &Manifest, lacking: &IntervalSet) -> IntervalSet {
     let has_dropped_keys = table
         .inputs

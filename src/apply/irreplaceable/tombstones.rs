@@ -1,4 +1,5 @@
-//! Keeps a deleted key out when the file with its deletion has gone, and an earlier version of it comes.
+//! Keeps a deleted key out when the file with its deletion has gone, and an earlier version of it
+//! comes.
 
 use super::explanations::recovery_hint;
 use crate::apply::Work;
@@ -19,8 +20,9 @@ struct WinningVersions<'e> {
 }
 
 impl<'a> Work<'a> {
-    /// Takes the versions that lose to a tombstone out of `batch`, and records the new deletions. `rebuilt` is the part
-    /// of `interval` that has the query's own rows. Returns the intervals that lost rows, as far as they are known.
+    /// Takes the versions that lose to a tombstone out of `batch`, and records the new deletions.
+    /// `rebuilt` is the part of `interval` that has the query's own rows. Returns the intervals
+    /// that lost rows, as far as they are known.
     pub fn follow_deletions(
         &self,
         task: &Task,
@@ -92,7 +94,8 @@ impl<'a> Work<'a> {
     fn record_tombstones(&self, winners: &Winners, table: &mut Manifest) {
         match winners.with_tombstones(&table.inputs.tombstones.sets) {
             Ok(sets) => table.inputs.tombstones.sets = sets,
-            // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
+            // The fault may lie in a row that no batch reads, and the rows are right for as long as
+            // their files stay.
             Err(error) => {
                 let keys = if winners.all_leave_tombstones {
                     "the versions of its keys"

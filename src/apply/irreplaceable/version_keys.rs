@@ -1,5 +1,5 @@
-//! For a model that deduplicates rows but does not select their key: records the keys that count in each interval, so
-//! that a later version is still noticed once the interval's files have gone.
+//! For a model that deduplicates rows but does not select their key: records the keys that count in
+//! each interval, so that a later version is still noticed once the interval's files have gone.
 
 use super::explanations::{loss_cause, recovery_hint};
 use crate::apply::Work;
@@ -45,7 +45,8 @@ impl Work<'_> {
                 record.failed = record.failed.without(&times);
                 record.recorded = record.recorded.union(&times);
             }
-            // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
+            // The fault may lie in a row that no batch reads, and the rows are right for as long as
+            // their files stay.
             Err(error) => {
                 record.failed = record.failed.union(&times);
                 let name = &table.model;

@@ -1,4 +1,5 @@
-//! Runs checks once an operation has built all that it will, since one may read any model, and records what they find.
+//! Runs checks once an operation has built all that it will, since one may read any model, and
+//! records what they find.
 
 use rayon::prelude::*;
 
@@ -32,7 +33,8 @@ impl ApplyContext<'_> {
         task.has_work() || entry.version != task.version || !has_same_checks
     }
 
-    /// An operation that only checks. Its outcome says whether `inspect` could run, not what it found.
+    /// An operation that only checks. Its outcome says whether `inspect` could run, not what it
+    /// found.
     pub fn check(
         &self,
         environment: &Environment,

@@ -1,4 +1,5 @@
-//! Runs a model's checks and profiles. A check that cannot be measured gets the outcome `error`, and stops nothing.
+//! Runs a model's checks and profiles. A check that cannot be measured gets the outcome `error`,
+//! and stops nothing.
 
 mod checks;
 mod judge;
@@ -154,7 +155,8 @@ impl Inspector<'_> {
         Ok(result)
     }
 
-    /// In one pass over the table. If that fails each gets a pass of its own, so that a fault stays with its check.
+    /// In one pass over the table. If that fails each gets a pass of its own, so that a fault stays
+    /// with its check.
     fn scan(&self, aggregates: impl Iterator<Item = String>) -> AggregateValues {
         let distinct: IndexSet<String> = aggregates.collect();
         let all: Vec<&str> = distinct.iter().map(String::as_str).collect();
@@ -229,7 +231,8 @@ fn check_result(check: &Check, outcome: CheckOutcome, message: String) -> CheckR
     }
 }
 
-/// The values to judge the check by, oldest first. The last value counts only if it was measured on other `rows`.
+/// The values to judge the check by, oldest first. The last value counts only if it was measured on
+/// other `rows`.
 fn earlier_values(check: &Check, trend: Option<Trend>, rows: Digest) -> Vec<f64> {
     let Some(trend) = trend else {
         return Vec::new();

@@ -1,4 +1,5 @@
-//! Resolves the table names in a query to the staged tables, or to others that the caller puts in their place.
+//! Resolves the table names in a query to the staged tables, or to others that the caller puts in
+//! their place.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +22,8 @@ pub struct StagedCatalog<'b, 'a> {
     /// Read in the place of the subject's table.
     pub candidate: Option<Candidate>,
     pub read_from: ReadFrom,
-    /// Runs the queries of some tables that are built whole, in place of reading them, so as to see today's input.
+    /// Runs the queries of some tables that are built whole, in place of reading them, so as to see
+    /// today's input.
     pub refresh: Option<RefreshScope>,
     /// Read in the place of their models' tables.
     pub earlier: Vec<Arc<Manifest>>,

@@ -1,7 +1,7 @@
 //! The tables as an operation sees them, ahead of what the state holds.
 //!
-//! There are two ledgers. `committed` is what the state will hold once the committer has caught up; `staged` has the
-//! drafts as well, and is what queries read. Promotion commits the difference.
+//! There are two ledgers. `committed` is what the state will hold once the committer has caught up;
+//! `staged` has the drafts as well, and is what queries read. Promotion commits the difference.
 
 mod catalog;
 
@@ -41,7 +41,8 @@ struct StagedTables {
     temporary_files: Vec<String>,
     /// Files of drafts, which this operation wrote and has not handed to the committer.
     uncommitted: HashSet<String>,
-    /// Files that this operation wrote into versions that no environment serves. No reader can have them open.
+    /// Files that this operation wrote into versions that no environment serves. No reader can have
+    /// them open.
     private: HashSet<String>,
     /// The versions with rows that only `staged` has, and those that are built from such.
     drafts: HashSet<VersionId>,
@@ -234,7 +235,8 @@ impl<'a> Staging<'a> {
             manifests: tables.committed.take_unsaved(),
             ..run.map(Commit::from).unwrap_or_default()
         };
-        // Sent under the lock, so that commits reach the state in the order in which they were made.
+        // Sent under the lock, so that commits reach the state in the order in which they were
+        // made.
         committer.send(CommitRequest {
             commit,
             sync: added,
@@ -300,7 +302,8 @@ impl<'a> Staging<'a> {
             .transpose()
     }
 
-    /// Replaces or drops a plain table. One that is `temporary`, or was made so, never reaches the state.
+    /// Replaces or drops a plain table. One that is `temporary`, or was made so, never reaches the
+    /// state.
     pub fn put_plain_table(
         &self,
         name: &ModelName,

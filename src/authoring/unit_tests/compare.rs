@@ -1,4 +1,5 @@
-//! Compares the rows that a test expects with those that a query gave, by the types of the query's columns.
+//! Compares the rows that a test expects with those that a query gave, by the types of the query's
+//! columns.
 
 use std::collections::HashMap;
 
@@ -114,7 +115,8 @@ struct AlignedRows<'a> {
 
 impl<'a> AlignedRows<'a> {
     fn new(expected: &Grid, actual: &'a Grid, partial: bool) -> Result<Self> {
-        // Rows may spell a column's name differently, so a column of the result can have several in `expected`.
+        // Rows may spell a column's name differently, so a column of the result can have several in
+        // `expected`.
         let mut sources = vec![Vec::new(); actual.columns.len()];
         for (from, Column { name, .. }) in expected.columns.iter().enumerate() {
             let index = find_column(&actual.columns, name.trim_matches('"')).ok_or_else(|| {
@@ -190,7 +192,8 @@ impl<'a> AlignedRows<'a> {
             .collect()
     }
 
-    /// Takes out and pairs the missing and unexpected rows that agree in half of their columns, the most alike first.
+    /// Takes out and pairs the missing and unexpected rows that agree in half of their columns, the
+    /// most alike first.
     fn pair_alike(
         &self,
         missing: &mut Vec<usize>,

@@ -158,7 +158,8 @@ impl TestData {
                         )?
                         .grid()
                 };
-                // Elsewhere tests run on DuckDB whatever the models' dialect, so their queries may be written for it.
+                // Elsewhere tests run on DuckDB whatever the models' dialect, so their queries may
+                // be written for it.
                 run(dialect).or_else(|error| run(Dialect::DuckDb).map_err(|_| error.unplaced()))
             }
         }
@@ -295,7 +296,8 @@ fn csv_options(settings: &Key) -> Result<BTreeMap<String, Setting>> {
     Ok(options)
 }
 
-/// The type of a column of which only the values are known. With `dates`, text that spells a date is one.
+/// The type of a column of which only the values are known. With `dates`, text that spells a date
+/// is one.
 pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
     let values: Vec<&Value> = values
         .iter()

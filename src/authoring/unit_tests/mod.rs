@@ -1,4 +1,5 @@
-//! Unit tests: a model's query is run on rows that the test gives, and compared with rows that it expects.
+//! Unit tests: a model's query is run on rows that the test gives, and compared with rows that it
+//! expects.
 //!
 //! Nothing here reads the state or a stored table.
 

@@ -54,7 +54,8 @@ impl UnitTest {
 }
 
 impl<'a> TestRun<'a> {
-    /// A time variable that the test leaves out is 1970-01-01, so that no result depends on the day.
+    /// A time variable that the test leaves out is 1970-01-01, so that no result depends on the
+    /// day.
     pub fn new(test: &'a UnitTest, known_columns: &'a KnownColumns<'a>, model: &'a Model) -> Self {
         let vars = &test.vars;
         let epoch = Timestamp::UNIX_EPOCH;
@@ -183,7 +184,8 @@ impl<'a> TestRun<'a> {
         Ok(query)
     }
 
-    /// YAML does not say whether `2026-01-01` is a date or text. Where nothing else does, it is what the query needs.
+    /// YAML does not say whether `2026-01-01` is a date or text. Where nothing else does, it is
+    /// what the query needs.
     pub fn result(&self, query: Option<&Query>) -> Result<Grid> {
         let bind = |dates| self.bind(self.model, query, dates, &[]);
         let rows = bind(true).or_else(|error| bind(false).map_err(|_| error))?;
@@ -318,7 +320,8 @@ impl<'a> TestRun<'a> {
     }
 }
 
-/// The name of a column as a test writes it. Unless it is quoted or has a space, it is folded as SQL would fold it.
+/// The name of a column as a test writes it. Unless it is quoted or has a space, it is folded as
+/// SQL would fold it.
 fn column_name(written: &str, dialect: Dialect) -> String {
     match written
         .strip_prefix('"')

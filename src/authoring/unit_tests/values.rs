@@ -1,4 +1,5 @@
-//! When a value that a test expects equals one that a query gave, by the type of the query's column.
+//! When a value that a test expects equals one that a query gave, by the type of the query's
+//! column.
 
 use serde_json::Value;
 
@@ -8,7 +9,8 @@ use crate::model::{Column, Type, find_column};
 const RELATIVE_TOLERANCE: f64 = 1e-5;
 const ABSOLUTE_TOLERANCE: f64 = 1e-8;
 
-/// The value as the engine spells one of this type. One that the type cannot hold stays as it is, and so differs.
+/// The value as the engine spells one of this type. One that the type cannot hold stays as it is,
+/// and so differs.
 pub fn normalized(value: &Value, of: &Type) -> Value {
     match (value, of) {
         (Value::Array(items), Type::List(item)) => {

@@ -1,7 +1,7 @@
 //! Aggregate functions, on their own or over a window.
 //!
-//! The common ones run as accumulators. The others collect a list for each group, and reduce it with the list
-//! function of the same name.
+//! The common ones run as accumulators. The others collect a list for each group, and reduce it
+//! with the list function of the same name.
 
 use arrow::datatypes::DataType::*;
 use datafusion::functions_aggregate as builtin;
@@ -78,7 +78,8 @@ impl StatementBinder<'_> {
         }
     }
 
-    /// `percentile_cont(0.5) WITHIN GROUP (ORDER BY x DESC)` becomes `percentile_cont(x, 0.5, true)`.
+    /// `percentile_cont(0.5) WITHIN GROUP (ORDER BY x DESC)` becomes `percentile_cont(x, 0.5,
+    /// true)`.
     fn order_into_arguments(&self, name: &str, call: &mut Aggregation) -> Result<()> {
         let is_ordered_set = matches!(
             name,

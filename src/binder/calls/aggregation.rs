@@ -131,7 +131,8 @@ impl Aggregation {
         if self.order.is_empty() {
             return shape.with_expr(values);
         }
-        // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
+        // Collecting the keys beside the values and sorting afterwards is vectorised, unlike
+        // DataFusion's ordered collection.
         let collected = |key: SortExpr| {
             key.with_expr(if self.distinct {
                 values.clone()

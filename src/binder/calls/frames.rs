@@ -211,8 +211,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and DataFusion's frames cannot
-    /// move back.
+    /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and
+    /// DataFusion's frames cannot move back.
     fn has_months(&self, offset: &TypedExpr) -> bool {
         let interval = self
             .cast(offset.clone(), &INTERVAL)

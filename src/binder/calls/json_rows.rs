@@ -70,7 +70,8 @@ impl StatementBinder<'_> {
         }))
     }
 
-    /// `json_to_record` or, if `many`, `json_to_recordset`: the alias gives the columns and their types.
+    /// `json_to_record` or, if `many`, `json_to_recordset`: the alias gives the columns and their
+    /// types.
     pub fn json_records(
         &self,
         json: &TypedExpr,

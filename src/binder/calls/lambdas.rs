@@ -257,8 +257,8 @@ impl StatementBinder<'_> {
         Ok(result.with_expr(lambda.call(vec![value.expr], result.ty.clone())))
     }
 
-    /// Many functions are written in terms of others, and use an argument several times. Nested, they would grow
-    /// exponentially, and a random argument would be drawn anew.
+    /// Many functions are written in terms of others, and use an argument several times. Nested,
+    /// they would grow exponentially, and a random argument would be drawn anew.
     pub fn without_repeats(
         &self,
         args: Vec<TypedExpr>,

@@ -1,4 +1,5 @@
-//! Functions on lists, which PostgreSQL calls arrays. Many are a lambda that the user did not have to write.
+//! Functions on lists, which PostgreSQL calls arrays. Many are a lambda that the user did not have
+//! to write.
 
 use arrow::datatypes::DataType::{self, Boolean, Int32, Int64};
 use datafusion::logical_expr::{Expr, Operator, not};

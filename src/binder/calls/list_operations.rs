@@ -56,7 +56,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// `added` is the lone element among `parts`. If it is a quoted literal, the list decides its type.
+    /// `added` is the lone element among `parts`. If it is a quoted literal, the list decides its
+    /// type.
     pub(super) fn join_lists(
         &self,
         parts: Vec<TypedExpr>,

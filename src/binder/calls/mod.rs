@@ -1,4 +1,5 @@
-//! Function calls: taking one apart, and passing it to the form that the registry gives for its name.
+//! Function calls: taking one apart, and passing it to the form that the registry gives for its
+//! name.
 
 pub mod aggregates;
 mod aggregation;

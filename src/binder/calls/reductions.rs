@@ -1,4 +1,5 @@
-//! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected aggregate.
+//! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected
+//! aggregate.
 
 use std::sync::Arc;
 
@@ -17,7 +18,8 @@ use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::types::*;
 
 impl StatementBinder<'_> {
-    /// `None` if there is no such aggregate for these arguments. A last option that is a boolean says whether the order is descending.
+    /// `None` if there is no such aggregate for these arguments. A last option that is a boolean
+    /// says whether the order is descending.
     pub fn aggregate_list(
         &self,
         name: &str,

@@ -1,4 +1,5 @@
-//! Binds a scalar function whose arguments are bound: by the first form that takes them, or else by the best overload.
+//! Binds a scalar function whose arguments are bound: by the first form that takes them, or else by
+//! the best overload.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -38,7 +39,8 @@ impl StatementBinder<'_> {
         }
     }
 
-    /// Applies the collation of the arguments to a search, and hands it on to a result that is text.
+    /// Applies the collation of the arguments to a search, and hands it on to a result that is
+    /// text.
     fn call_with_collation(&self, name: &str, mut args: Vec<TypedExpr>) -> Result<TypedExpr> {
         let is_flat = args.iter().all(|arg| !arg.ty.is_nested());
         let Some(collation) = collation_among(&args).filter(|_| is_flat) else {
@@ -127,7 +129,8 @@ impl StatementBinder<'_> {
         ))
     }
 
-    /// How far-fetched the casts are that the overload needs. `None` if it cannot take the arguments.
+    /// How far-fetched the casts are that the overload needs. `None` if it cannot take the
+    /// arguments.
     fn cost(&self, overload: &Overload, args: &[TypedExpr]) -> Option<u32> {
         if overload.params.len() != args.len() {
             return None;
@@ -155,7 +158,8 @@ impl StatementBinder<'_> {
         Error::new(Code::UnknownFunction, message).suggest(name, similar)
     }
 
-    /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.
+    /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query
+    /// depends on.
     pub fn unknown(&self, args: Vec<TypedExpr>) -> TypedExpr {
         let args = args.into_iter().map(|arg| arg.expr).collect();
         TypedExpr::new(typed_null(args, DataType::Null), DataType::Null)
@@ -194,7 +198,8 @@ fn no_overload(name: &str, args: &[TypedExpr], overloads: &[(&str, &Overload)]) 
     }
 }
 
-/// Tries a constant format, pattern or zone on a harmless value, so that a fault in it is found before any row is read.
+/// Tries a constant format, pattern or zone on a harmless value, so that a fault in it is found
+/// before any row is read.
 fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
     let takes_pattern = name.contains("regex")
         || matches!(

@@ -81,7 +81,8 @@ impl StatementBinder<'_> {
         }))
     }
 
-    /// Taking rows out of a running statistic loses digits, so a frame that slides is computed afresh.
+    /// Taking rows out of a running statistic loses digits, so a frame that slides is computed
+    /// afresh.
     fn afresh(&self, call: &Aggregation) -> Result<Aggregation> {
         let mut afresh = call.clone();
         if let Some(over) = afresh.over.as_mut().filter(|_| call.slides()) {
@@ -90,7 +91,8 @@ impl StatementBinder<'_> {
         Ok(afresh)
     }
 
-    /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
+    /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give
+    /// NULL where it is 0.
     fn correlation(
         &self,
         name: &str,

@@ -144,7 +144,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
+    /// A constant series of integers that is too long to hold as a list, as a table that makes its
+    /// rows on demand.
     fn long_series(&mut self, name: &str, args: &[TypedExpr]) -> Result<Option<BoundRelation>> {
         let overloads = self
             .functions()
@@ -289,7 +290,8 @@ impl StatementBinder<'_> {
         self.aliased(BoundRelation::new(plan, columns), alias, &[name.to_owned()])
     }
 
-    /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs` read the elements.
+    /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs`
+    /// read the elements.
     pub fn unnest_outputs(
         &mut self,
         mut plan: LogicalPlan,

@@ -124,7 +124,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// A value as the database prints it, which for PostgreSQL's booleans is not their cast to text.
+    /// A value as the database prints it, which for PostgreSQL's booleans is not their cast to
+    /// text.
     pub fn displayed(&self, value: TypedExpr) -> Result<TypedExpr> {
         let shorten = self.rules().output.short_booleans && value.ty == Boolean;
         let text = self.cast(value, &TEXT)?;

@@ -153,7 +153,8 @@ impl StatementBinder<'_> {
         let local = self.at_zone(zone, moment.clone())?;
         let on_the_clock =
             self.at_zone(zone, self.call("time_bucket", vec![width.clone(), local])?)?;
-        // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
+        // Hours and less are counted from an origin in the zone, whatever its clocks have done
+        // since.
         let origin = self.at_zone(zone, self.cast(TypedExpr::text("2000-01-03"), &TIMESTAMP)?)?;
         let from_origin =
             self.overloaded("time_bucket", vec![width.clone(), moment.clone(), origin])?;
@@ -273,7 +274,8 @@ impl StatementBinder<'_> {
         DatePart::named(&name).ok_or_else(|| Error::invalid(format!("unknown date part '{name}'")))
     }
 
-    /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT where it can.
+    /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT
+    /// where it can.
     fn extract(&self, part: DatePart, value: &TypedExpr, exact: bool) -> Result<TypedExpr> {
         let value = match &value.ty {
             _ if value.kind == ValueKind::Untyped

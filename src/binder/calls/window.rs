@@ -25,8 +25,8 @@ use crate::functions::aggregates::frame_lists::reduce_frame;
 use crate::functions::aggregates::frames::{Edge, Exclusion, Reduction};
 use crate::sql::split_exclusion;
 
-/// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
-/// get a copy of its whole frame.
+/// Moves the work on lists that `value` collects over a window into the window function. Otherwise
+/// each row would get a copy of its whole frame.
 pub fn reduced_in_frame(value: TypedExpr) -> Result<TypedExpr> {
     let mut body = value.expr.clone();
     let mut args = IndexSet::new();
@@ -357,7 +357,8 @@ impl StatementBinder<'_> {
         ))))
     }
 
-    /// Computes the window functions in `exprs`, one node for each way of sorting, and makes `exprs` read them.
+    /// Computes the window functions in `exprs`, one node for each way of sorting, and makes
+    /// `exprs` read them.
     pub fn windows(&mut self, input: LogicalPlan, exprs: Vec<&mut Expr>) -> Result<LogicalPlan> {
         let mut calls: IndexMap<Expr, String> = IndexMap::new();
         for expr in exprs.into_iter().filter(|expr| has_window(expr)) {

@@ -64,8 +64,8 @@ impl StatementBinder<'_> {
         place: &str,
     ) -> Result<TypedExpr> {
         let mut results = self.unify(results, CoercionContext::Choice, place)?;
-        // DataFusion copies the tests of a CASE, so one that is unsafe to copy is computed beforehand, with the rest as
-        // its own CASE.
+        // DataFusion copies the tests of a CASE, so one that is unsafe to copy is computed
+        // beforehand, with the rest as its own CASE.
         if let Some(first_unsafe) = tests
             .iter()
             .position(|test| is_unsafe_to_copy(test) && !test.is_volatile())

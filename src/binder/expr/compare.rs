@@ -1,4 +1,5 @@
-//! Comparisons. A literal takes the column's type wherever that changes no answer, so that Parquet statistics apply.
+//! Comparisons. A literal takes the column's type wherever that changes no answer, so that Parquet
+//! statistics apply.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -101,7 +102,8 @@ impl StatementBinder<'_> {
         Ok(value)
     }
 
-    /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
+    /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a
+    /// range.
     fn in_nanoseconds(&self, value: TypedExpr, is_last: bool) -> Result<TypedExpr> {
         let may_have_nanoseconds = match value.expr.as_literal() {
             Some(ScalarValue::TimestampNanosecond(Some(nanos), _)) => Nanos(*nanos).rest() != 0,
@@ -121,8 +123,9 @@ impl StatementBinder<'_> {
         self.overloaded(name, vec![self.cast(value, &TIMESTAMP)?])
     }
 
-    /// Gives `right` the form in which it compares with `left`. Text is in normal form beside a UUID. In PostgreSQL, a
-    /// quoted literal is read with all its digits beside a DECIMAL, and is in normal form beside JSONB.
+    /// Gives `right` the form in which it compares with `left`. Text is in normal form beside a
+    /// UUID. In PostgreSQL, a quoted literal is read with all its digits beside a DECIMAL, and is
+    /// in normal form beside JSONB.
     fn settled_beside(&self, left: &TypedExpr, right: TypedExpr) -> Result<TypedExpr> {
         match left.ty {
             _ if left.kind == ValueKind::Uuid && right.kind == ValueKind::Untyped => {
@@ -148,7 +151,8 @@ impl StatementBinder<'_> {
         self.overloaded("as uuid if it is one", vec![value])
     }
 
-    /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
+    /// The type in which two values compare, and `right` with its type settled if it was a quoted
+    /// literal.
     fn comparable(
         &self,
         left: &TypedExpr,
@@ -169,7 +173,8 @@ impl StatementBinder<'_> {
         Ok((ty, right))
     }
 
-    /// The literal `value` in the type `narrow`, if comparing in that type gives the same answer as in `common`.
+    /// The literal `value` in the type `narrow`, if comparing in that type gives the same answer as
+    /// in `common`.
     fn narrowed(
         &self,
         value: &TypedExpr,

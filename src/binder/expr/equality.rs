@@ -1,5 +1,5 @@
-//! Keys for values that SQL compares otherwise than Arrow does: `1 day` equals `24 hours`, and an ENUM sorts by its
-//! labels' order.
+//! Keys for values that SQL compares otherwise than Arrow does: `1 day` equals `24 hours`, and an
+//! ENUM sorts by its labels' order.
 
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};

@@ -11,7 +11,8 @@ pub fn may_fail(expr: &Expr) -> bool {
     })
 }
 
-/// `CASE TRUE WHEN ...`, which DataFusion does not turn back into AND and OR as it does another CASE of booleans.
+/// `CASE TRUE WHEN ...`, which DataFusion does not turn back into AND and OR as it does another
+/// CASE of booleans.
 pub fn lazy_case(
     branches: impl IntoIterator<Item = (Expr, Expr)>,
     otherwise: Option<Expr>,
@@ -26,7 +27,8 @@ pub fn lazy_case(
     ))
 }
 
-/// Makes AND and OR skip a right side that may fail. Only for a condition where NULL counts as false, as in WHEN.
+/// Makes AND and OR skip a right side that may fail. Only for a condition where NULL counts as
+/// false, as in WHEN.
 #[recursive::recursive]
 pub fn guarded(test: Expr) -> Expr {
     let Expr::BinaryExpr(both) = test else {

@@ -1,9 +1,10 @@
-//! Binds an expression to a `TypedExpr`. `StatementBinder::expr` has an arm for each form, and the longer ones have
-//! files:
+//! Binds an expression to a `TypedExpr`. `StatementBinder::expr` has an arm for each form, and the
+//! longer ones have files:
 //!
-//! - `literal.rs`, `operators.rs`, `arithmetic.rs`, `compare.rs`, `predicates.rs` and `case.rs` bind what they are
-//!   named for.
-//! - `records.rs` makes structs and reads their fields; `subquery.rs` binds scalar subqueries, EXISTS, IN, ANY and ALL.
+//! - `literal.rs`, `operators.rs`, `arithmetic.rs`, `compare.rs`, `predicates.rs` and `case.rs`
+//!   bind what they are named for.
+//! - `records.rs` makes structs and reads their fields; `subquery.rs` binds scalar subqueries,
+//!   EXISTS, IN, ANY and ALL.
 //! - `constants.rs` evaluates what must be known while binding, such as a LIMIT.
 //! - `equality.rs` makes keys for values that SQL compares otherwise than Arrow does.
 //! - `lazy_conditions.rs` keeps a test from failing on rows that an earlier test has ruled out.

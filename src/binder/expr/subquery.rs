@@ -73,8 +73,8 @@ impl StatementBinder<'_> {
         let value = relation.columns[0]
             .value
             .with_expr(Expr::ScalarSubquery(subquery(relation.plan)));
-        // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds
-        // one.
+        // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds
+        // that no row holds one.
         Ok(if is_safe {
             value
         } else {

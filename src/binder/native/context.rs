@@ -1,4 +1,5 @@
-//! What DataFusion's SQL planner asks of us: tables, files, functions and the meaning of type names.
+//! What DataFusion's SQL planner asks of us: tables, files, functions and the meaning of type
+//! names.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -70,7 +71,8 @@ impl VisitorMut for QueryContext<'_> {
         }
     }
 
-    /// DataFusion's table functions take no named arguments, so files are read first and given table names.
+    /// DataFusion's table functions take no named arguments, so files are read first and given
+    /// table names.
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         // DataFusion would pass over it, and give all the rows.
         if let TableFactor::Table {

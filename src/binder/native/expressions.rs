@@ -1,5 +1,5 @@
-//! In the `datafusion` dialect, replaces the operators and functions that would give wrong values with our kernels, and
-//! DataFusion's clock with ours.
+//! In the `datafusion` dialect, replaces the operators and functions that would give wrong values
+//! with our kernels, and DataFusion's clock with ours.
 
 use std::cell::Cell;
 
@@ -129,7 +129,8 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
     })
 }
 
-/// Grouped, MIN and MAX lose NaN and the infinities, and CORR its digits. A reversed DISTINCT list stays reversed.
+/// Grouped, MIN and MAX lose NaN and the infinities, and CORR its digits. A reversed DISTINCT list
+/// stays reversed.
 fn has_wrong_shortcut(call: &AggregateFunction, returns: &DataType) -> bool {
     match call.func.name() {
         "min" | "max" => returns.is_floating(),
@@ -160,7 +161,8 @@ fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
     Ok(expr.map_children(recast)?.data)
 }
 
-/// DataFusion takes these to keep the order of their operand, or to change nothing, and drops or moves them.
+/// DataFusion takes these to keep the order of their operand, or to change nothing, and drops or
+/// moves them.
 fn hidden_from_optimizer(mut expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
     let loses_order = |from: &DataType, to: &DataType| {
         let rounds = decimal_shape(from)

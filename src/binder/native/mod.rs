@@ -1,7 +1,9 @@
-//! The `datafusion` dialect: DataFusion's own planner, with our tables and clock, and arithmetic that cannot wrap.
+//! The `datafusion` dialect: DataFusion's own planner, with our tables and clock, and arithmetic
+//! that cannot wrap.
 //!
-//! `context.rs` answers the planner's questions. Its plan is then corrected where it would give wrong rows:
-//! `expressions.rs` replaces operators and functions, and `subqueries.rs` replaces joins.
+//! `context.rs` answers the planner's questions. Its plan is then corrected where it would give
+//! wrong rows: `expressions.rs` replaces operators and functions, and `subqueries.rs` replaces
+//! joins.
 
 mod context;
 mod expressions;
@@ -111,7 +113,8 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
     })
 }
 
-/// Whether a table that it reads has a TIMESTAMP_NS. Otherwise any nanoseconds are DataFusion's own doing.
+/// Whether a table that it reads has a TIMESTAMP_NS. Otherwise any nanoseconds are DataFusion's own
+/// doing.
 fn has_nanoseconds(plan: &LogicalPlan) -> bool {
     has_node(plan, |node| {
         matches!(node, LogicalPlan::TableScan(scan) if !scan.table_name.table().ends_with("()"))

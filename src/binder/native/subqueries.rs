@@ -1,5 +1,6 @@
-//! In the `datafusion` dialect, subqueries and `EXCEPT ALL` as the other dialects have them. DataFusion's own joins for
-//! them are wrong for NULLs, for counts of no rows and for repeated rows.
+//! In the `datafusion` dialect, subqueries and `EXCEPT ALL` as the other dialects have them.
+//! DataFusion's own joins for them are wrong for NULLs, for counts of no rows and for repeated
+//! rows.
 
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};

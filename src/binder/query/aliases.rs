@@ -1,5 +1,6 @@
-//! The aliases of a select list, which its later items may reuse. An alias is copied into each use, so a chain of them
-//! could double with each item. A costly one is bound as a parameter instead, and computed once for each item.
+//! The aliases of a select list, which its later items may reuse. An alias is copied into each use,
+//! so a chain of them could double with each item. A costly one is bound as a parameter instead,
+//! and computed once for each item.
 
 use std::ops::ControlFlow;
 
@@ -31,7 +32,8 @@ struct Parameter {
 }
 
 impl Aliases {
-    /// The aliases as `item` may use them. A subquery can read only columns, so an item with one gets no parameters.
+    /// The aliases as `item` may use them. A subquery can read only columns, so an item with one
+    /// gets no parameters.
     pub fn seen_by(&self, item: &ast::SelectItem) -> &[NamedExpr] {
         let subquery = |expr: &ast::Expr| match expr {
             ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
@@ -51,7 +53,8 @@ impl Aliases {
         }
     }
 
-    /// Replaces each parameter in `value` with its expression, which is computed once if it is used twice.
+    /// Replaces each parameter in `value` with its expression, which is computed once if it is used
+    /// twice.
     pub fn fill_in(&self, value: &TypedExpr) -> Result<TypedExpr> {
         let mut expr = value.expr.clone();
         for Parameter { name, short, whole } in self.parameters.iter().rev() {
@@ -80,7 +83,8 @@ fn substituted(mut expr: Expr, name: &Expr, value: &Expr) -> Result<Expr> {
 }
 
 impl StatementBinder<'_> {
-    /// Lets later items use `alias`. `short` is its expression before the parameters were filled in.
+    /// Lets later items use `alias`. `short` is its expression before the parameters were filled
+    /// in.
     pub fn add_alias(&self, aliases: &mut Aliases, alias: &NamedExpr, short: Expr) {
         let value = &alias.value;
         let mut shown = alias.clone();

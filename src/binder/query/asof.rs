@@ -1,4 +1,5 @@
-//! DuckDB's ASOF JOIN: each right row holds from its own time until that of the next row with the same keys.
+//! DuckDB's ASOF JOIN: each right row holds from its own time until that of the next row with the
+//! same keys.
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use crate::error::{Error, Result};
 /// The stem of the column that says until when a right row holds.
 pub const UNTIL: &str = "until";
 
-/// The ON of an ASOF JOIN, taken apart. Its one inequality is `probe op time`, with the left side's value first.
+/// The ON of an ASOF JOIN, taken apart. Its one inequality is `probe op time`, with the left side's
+/// value first.
 struct AsOfCondition {
     /// The right side of each equality.
     keys: Vec<Expr>,

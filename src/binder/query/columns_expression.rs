@@ -1,4 +1,5 @@
-//! DuckDB's `COLUMNS(...)`: `max(COLUMNS('price_.*'))` stands for one `max` for each column that matches.
+//! DuckDB's `COLUMNS(...)`: `max(COLUMNS('price_.*'))` stands for one `max` for each column that
+//! matches.
 
 use std::ops::ControlFlow;
 
@@ -36,7 +37,8 @@ pub(super) fn pattern_in(args: &[FunctionArg]) -> Option<String> {
     pattern.clone().into_string()
 }
 
-/// The alias of a column of `COLUMNS(pattern)`, in which `\0` is its name, and `\1` to `\9` are the pattern's groups.
+/// The alias of a column of `COLUMNS(pattern)`, in which `\0` is its name, and `\1` to `\9` are the
+/// pattern's groups.
 pub(super) fn expand_alias(alias: &str, pattern: &Regex, column: &str) -> String {
     let groups = pattern.captures(column);
     let mut name = alias.to_owned();

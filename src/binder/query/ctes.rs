@@ -90,7 +90,8 @@ impl StatementBinder<'_> {
         else {
             return Ok(None);
         };
-        // Binding uses up names and counts reads of CTEs, so a plain UNION must not be bound here and then again.
+        // Binding uses up names and counts reads of CTEs, so a plain UNION must not be bound here
+        // and then again.
         if !self.names_table(
             ast::Query {
                 body: right.clone(),

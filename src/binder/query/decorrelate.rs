@@ -1,7 +1,8 @@
 //! Turns a plan that reads an outer row into one that does not.
 //!
-//! The distinct outer values, the domain, are joined in at the plan's leaves and carried up as extra columns, which
-//! every grouping, window and limit on the way is split by. The result is joined back on those columns.
+//! The distinct outer values, the domain, are joined in at the plan's leaves and carried up as
+//! extra columns, which every grouping, window and limit on the way is split by. The result is
+//! joined back on those columns.
 
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ use crate::binder::scope::BoundRelation;
 use crate::binder::{StatementBinder, unsupported};
 use crate::error::Result;
 
-/// The references to enclosing queries. A subquery that is still inside `plan` reads only `plan` itself.
+/// The references to enclosing queries. A subquery that is still inside `plan` reads only `plan`
+/// itself.
 pub fn outer_references(plan: &LogicalPlan) -> Vec<Expr> {
     let mut found = IndexSet::new();
     _ = plan.apply(|node| {
@@ -57,7 +59,8 @@ struct Domain {
     plan: LogicalPlan,
     /// The outer columns, in the order of the plan's.
     outer: Vec<Column>,
-    /// Whether the plan is the outer rows themselves, and not their distinct values under new names.
+    /// Whether the plan is the outer rows themselves, and not their distinct values under new
+    /// names.
     is_whole: bool,
 }
 
@@ -87,7 +90,8 @@ impl Domain {
         Ok(expr)
     }
 
-    /// If the filter equates each outer column with a value of its own input, those values can stand for the domain.
+    /// If the filter equates each outer column with a value of its own input, those values can
+    /// stand for the domain.
     fn equated(&self, node: &Filter) -> Option<Vec<Expr>> {
         if self.is_whole || self.is_read_by(&node.input) {
             return None;
@@ -141,8 +145,8 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
     }
 }
 
-/// The smallest part of `plan` that has all of its values for `columns`. Leaving out the subqueries that were joined in
-/// before keeps the plan from doubling with each one.
+/// The smallest part of `plan` that has all of its values for `columns`. Leaving out the subqueries
+/// that were joined in before keeps the plan from doubling with each one.
 fn source_of<'p>(plan: &'p Arc<LogicalPlan>, columns: &[Column]) -> &'p Arc<LogicalPlan> {
     let is_left_join = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(node) if node.join_type == JoinType::Left);
     let below = match &**plan {
@@ -167,7 +171,8 @@ fn source_of<'p>(plan: &'p Arc<LogicalPlan>, columns: &[Column]) -> &'p Arc<Logi
     }
 }
 
-/// Whether each input row's results depend on no other row, so that the outer rows need not be distinct.
+/// Whether each input row's results depend on no other row, so that the outer rows need not be
+/// distinct.
 fn is_row_wise(plan: &LogicalPlan, domain: &Domain) -> bool {
     let passes = matches!(
         plan,
@@ -238,7 +243,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// A plan with the columns of `plan` and of the domain: the rows of `plan` for each row of the domain.
+    /// A plan with the columns of `plan` and of the domain: the rows of `plan` for each row of the
+    /// domain.
     #[recursive::recursive]
     fn push_domain(&mut self, plan: &LogicalPlan, domain: &Domain) -> Result<LogicalPlan> {
         if !domain.is_read_by(plan) {
@@ -280,7 +286,8 @@ impl StatementBinder<'_> {
                 )?))
             }
             LogicalPlan::Union(node) => {
-                // A union drops qualifiers, which only a domain of our own making is sure not to have.
+                // A union drops qualifiers, which only a domain of our own making is sure not to
+                // have.
                 let inputs = node
                     .inputs
                     .iter()

@@ -29,7 +29,8 @@ pub fn quoted_path(name: &ast::ObjectName) -> Option<FunctionArg> {
 }
 
 impl StatementBinder<'_> {
-    /// One item of FROM. `beside` sees the items to its left, for an item that may read them; `outer` does not.
+    /// One item of FROM. `beside` sees the items to its left, for an item that may read them;
+    /// `outer` does not.
     pub fn table_factor(
         &mut self,
         factor: &TableFactor,
@@ -218,7 +219,8 @@ impl StatementBinder<'_> {
         )
     }
 
-    /// A table or a file, in our types. One that does not exist is recorded, and stands in with any columns.
+    /// A table or a file, in our types. One that does not exist is recorded, and stands in with any
+    /// columns.
     fn scan(
         &mut self,
         found: Result<TablePlan>,
@@ -265,7 +267,8 @@ impl StatementBinder<'_> {
         self.aliased(relation, alias, table)
     }
 
-    /// Names a relation by its alias, or else `table`. DuckDB numbers the columns whose names repeat.
+    /// Names a relation by its alias, or else `table`. DuckDB numbers the columns whose names
+    /// repeat.
     pub fn aliased(
         &self,
         mut relation: BoundRelation,

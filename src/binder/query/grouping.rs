@@ -41,7 +41,8 @@ impl Default for GroupBy {
 struct GroupKeys {
     /// For each key, the column that holds it in the Aggregate node.
     columns: IndexMap<Expr, Expr>,
-    /// For each key whose equal values can differ in Arrow, what the rows are grouped by in its place.
+    /// For each key whose equal values can differ in Arrow, what the rows are grouped by in its
+    /// place.
     equality_keys: IndexMap<Expr, Expr>,
 }
 
@@ -205,7 +206,8 @@ impl StatementBinder<'_> {
         keys
     }
 
-    /// Replaces the keys and the aggregates in `exprs` with columns. Returns the aggregates, with their columns' names.
+    /// Replaces the keys and the aggregates in `exprs` with columns. Returns the aggregates, with
+    /// their columns' names.
     fn extract_aggregates(
         &self,
         exprs: Vec<&mut Expr>,
@@ -337,7 +339,8 @@ impl StatementBinder<'_> {
     }
 }
 
-/// The keys of GROUP BY ALL: the output columns that read the input's row, and have no aggregate or window function.
+/// The keys of GROUP BY ALL: the output columns that read the input's row, and have no aggregate or
+/// window function.
 fn group_by_all(columns: &[NamedExpr], input: &LogicalPlan) -> Option<GroupBy> {
     let is_from_input = |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column));
     let reads_row = |part: &Expr| match subquery_of(part) {

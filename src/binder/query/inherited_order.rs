@@ -1,7 +1,8 @@
-//! The order that a query takes over from a sorted subquery, as in `SELECT list(x) FROM (SELECT x FROM t ORDER BY y)`.
+//! The order that a query takes over from a sorted subquery, as in `SELECT list(x) FROM (SELECT x
+//! FROM t ORDER BY y)`.
 //!
-//! DuckDB and PostgreSQL keep that order. DataFusion drops an order that nothing asks for, so the sort keys are carried
-//! up as extra columns, by which the reader can ask for it.
+//! DuckDB and PostgreSQL keep that order. DataFusion drops an order that nothing asks for, so the
+//! sort keys are carried up as extra columns, by which the reader can ask for it.
 
 use std::sync::Arc;
 
@@ -25,8 +26,8 @@ impl StatementBinder<'_> {
         }
     }
 
-    /// If `plan` is a sort with only row-by-row work above it, gives the same plan with the sort keys as extra columns,
-    /// and the order in terms of those columns.
+    /// If `plan` is a sort with only row-by-row work above it, gives the same plan with the sort
+    /// keys as extra columns, and the order in terms of those columns.
     pub fn try_expose_order(
         &self,
         plan: &Arc<LogicalPlan>,
@@ -95,8 +96,8 @@ impl StatementBinder<'_> {
         Ok(plan)
     }
 
-    /// Sorts a CTE that draws random values again at its top. A reader that takes over its order copies the nodes above
-    /// its sort, and each copy would draw other values.
+    /// Sorts a CTE that draws random values again at its top. A reader that takes over its order
+    /// copies the nodes above its sort, and each copy would draw other values.
     pub(super) fn with_order_on_top(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if !is_volatile(&plan) {
             return Ok(plan);

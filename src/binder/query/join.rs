@@ -250,7 +250,8 @@ impl StatementBinder<'_> {
         Ok((tests.into_iter().reduce(Expr::and), keys))
     }
 
-    /// The position of a key of USING among the columns in `range`, which are one side's. An unknown name is recorded.
+    /// The position of a key of USING among the columns in `range`, which are one side's. An
+    /// unknown name is recorded.
     fn find_using_column(
         &mut self,
         both: &BoundRelation,
@@ -296,7 +297,8 @@ impl StatementBinder<'_> {
         }
     }
 
-    /// DataFusion plans no subquery inside a join's condition, so each is computed on the side that it reads.
+    /// DataFusion plans no subquery inside a join's condition, so each is computed on the side that
+    /// it reads.
     fn join_on_subquery(
         &mut self,
         left: LogicalPlan,

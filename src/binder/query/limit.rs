@@ -19,7 +19,8 @@ use crate::binder::{StatementBinder, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::sql::PERCENT;
 
-/// The clauses after a query's body: its ORDER BY, not yet bound, and the rows to skip and to fetch.
+/// The clauses after a query's body: its ORDER BY, not yet bound, and the rows to skip and to
+/// fetch.
 #[derive(Default)]
 pub struct OrderAndLimit<'q> {
     pub order_by: Option<&'q OrderByKind>,

@@ -1,12 +1,16 @@
-//! Binds a whole query to a `BoundRelation`. This file takes it apart into its CTEs, its body, and its ORDER BY and
-//! LIMIT.
+//! Binds a whole query to a `BoundRelation`. This file takes it apart into its CTEs, its body, and
+//! its ORDER BY and LIMIT.
 //!
 //! `select.rs` drives one SELECT, and is the place to start. The other files hold:
 //!
-//! - Sources of rows: `ctes`, `from`, `join`, `asof`, `values`, `pivot`, `sampling` and `set_operations`.
-//! - The select list: `star`, `columns_expression`, `aliases` (their reuse) and `naming` (columns without an alias).
-//! - Later clauses: `grouping`, `order` and `limit`; `inherited_order` keeps the order of a sorted subquery.
-//! - Subqueries that DataFusion cannot run: `subquery_joins` makes them joins, with the help of `decorrelate`.
+//! - Sources of rows: `ctes`, `from`, `join`, `asof`, `values`, `pivot`, `sampling` and
+//!   `set_operations`.
+//! - The select list: `star`, `columns_expression`, `aliases` (their reuse) and `naming` (columns
+//!   without an alias).
+//! - Later clauses: `grouping`, `order` and `limit`; `inherited_order` keeps the order of a sorted
+//!   subquery.
+//! - Subqueries that DataFusion cannot run: `subquery_joins` makes them joins, with the help of
+//!   `decorrelate`.
 //! - `sealing`, which keeps a chain of CTEs from doubling the work of planning with each link.
 
 mod aliases;

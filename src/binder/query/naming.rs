@@ -123,7 +123,8 @@ impl StatementBinder<'_> {
         Some(name.to_owned())
     }
 
-    /// DuckDB names a column by its own rendering of the expression. The common forms are rendered alike here.
+    /// DuckDB names a column by its own rendering of the expression. The common forms are rendered
+    /// alike here.
     #[recursive::recursive]
     pub fn duckdb_text(&self, expr: &ast::Expr) -> String {
         use ast::Expr as Sql;

@@ -20,7 +20,8 @@ pub struct SortKey {
 }
 
 impl SortKey {
-    /// A NULL inside a list or a struct is the greatest value, wherever the key's own NULLs go. Arrow puts both alike.
+    /// A NULL inside a list or a struct is the greatest value, wherever the key's own NULLs go.
+    /// Arrow puts both alike.
     fn sorts(self) -> Vec<SortExpr> {
         if !self.value.ty.is_nested() || self.nulls_first != self.ascending {
             return vec![SortExpr::new(
@@ -210,8 +211,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// Computes the output columns and applies DISTINCT, ORDER BY and LIMIT. A key that is not among the columns is
-    /// computed beside them, and dropped at the end.
+    /// Computes the output columns and applies DISTINCT, ORDER BY and LIMIT. A key that is not
+    /// among the columns is computed beside them, and dropped at the end.
     pub fn finish_query(
         &mut self,
         input: LogicalPlan,

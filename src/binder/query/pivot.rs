@@ -109,8 +109,8 @@ fn unused<'v>(
 }
 
 impl StatementBinder<'_> {
-    /// A column for each value and aggregate, grouped by any `grouped_by(...)` among `aggregates`, or else by all that
-    /// the clause does not use.
+    /// A column for each value and aggregate, grouped by any `grouped_by(...)` among `aggregates`,
+    /// or else by all that the clause does not use.
     pub fn pivot(
         &mut self,
         input: &BoundRelation,
@@ -210,7 +210,8 @@ impl StatementBinder<'_> {
         Ok(items)
     }
 
-    /// One item after the ON of a PIVOT statement: `year`, `year IN (2024, 2025)` or `year IN (query)`.
+    /// One item after the ON of a PIVOT statement: `year`, `year IN (2024, 2025)` or
+    /// `year IN (query)`.
     fn written_axis(&mut self, input: &BoundRelation, on: &ast::Expr) -> Result<Axis> {
         let (key, query) = match on {
             ast::Expr::InList {

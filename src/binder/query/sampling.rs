@@ -1,4 +1,5 @@
-//! `USING SAMPLE` and `TABLESAMPLE`. A seed gives the same rows each time, though not those that the databases give.
+//! `USING SAMPLE` and `TABLESAMPLE`. A seed gives the same rows each time, though not those that
+//! the databases give.
 
 use arrow::datatypes::DataType;
 use datafusion::functions_window::row_number::row_number_udwf;
@@ -104,8 +105,8 @@ impl StatementBinder<'_> {
         Ok(BoundRelation { plan, ..relation })
     }
 
-    /// Adds a number from 0 to 1. With a seed it follows from the row's values, so the order of the rows does not
-    /// matter.
+    /// Adds a number from 0 to 1. With a seed it follows from the row's values, so the order of the
+    /// rows does not matter.
     fn with_random_number(
         &mut self,
         plan: LogicalPlan,

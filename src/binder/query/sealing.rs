@@ -1,7 +1,8 @@
 //! Keeps a chain of CTEs that each read the last one twice from doubling at each step.
 //!
-//! The readers of a CTE share its nodes, but whatever walks the plan visits them once for each. So a query that has
-//! come to repeat itself is sealed: it looks like a table, and only lineage and planning look inside.
+//! The readers of a CTE share its nodes, but whatever walks the plan visits them once for each. So
+//! a query that has come to repeat itself is sealed: it looks like a table, and only lineage and
+//! planning look inside.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -33,7 +34,8 @@ impl TableSource for Sealed {
     }
 }
 
-/// What the node stands for, if it is the scan of a sealed plan. It has the same columns, under other names.
+/// What the node stands for, if it is the scan of a sealed plan. It has the same columns, under
+/// other names.
 pub fn unsealed(node: &LogicalPlan) -> Option<&Arc<LogicalPlan>> {
     let LogicalPlan::TableScan(scan) = node else {
         return None;

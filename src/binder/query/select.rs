@@ -1,4 +1,5 @@
-//! One SELECT: its clauses are bound first, and then stacked in the order in which SQL evaluates them.
+//! One SELECT: its clauses are bound first, and then stacked in the order in which SQL evaluates
+//! them.
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
@@ -198,8 +199,9 @@ impl StatementBinder<'_> {
         is_reusable && !is_key
     }
 
-    /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of `clauses`. The
-    /// columns and the keys that stay there are rewritten to read the plan that it returns.
+    /// Plans WHERE, GROUP BY, HAVING, window functions, QUALIFY and UNNEST, which it takes out of
+    /// `clauses`. The columns and the keys that stay there are rewritten to read the plan that it
+    /// returns.
     fn stack_clauses(
         &mut self,
         input: &BoundRelation,
@@ -258,8 +260,8 @@ impl StatementBinder<'_> {
         self.unnest_outputs(plan, results)
     }
 
-    /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by which its subquery
-    /// reads it.
+    /// Takes the waiting aggregates from `start` on that read only `input`, each under the name by
+    /// which its subquery reads it.
     fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
         let reads_input = |(_, call): &mut (String, Expr)| {
             call.column_refs()

@@ -29,7 +29,8 @@ pub fn check_width(left: &BoundRelation, right: &BoundRelation, op: &str) -> Res
     }
 }
 
-/// The inputs of a Union need the same names, as the optimizer may let any one of them stand for it.
+/// The inputs of a Union need the same names, as the optimizer may let any one of them stand for
+/// it.
 pub fn named_like(plan: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan> {
     let renamed = all_columns(&plan)
         .into_iter()
@@ -67,7 +68,8 @@ impl StatementBinder<'_> {
         right: &SetExpr,
         outer: Option<&NameScope>,
     ) -> Result<BoundRelation> {
-        // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower one.
+        // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower
+        // one.
         let mut left = left;
         let mut later = vec![right];
         while let SetExpr::SetOperation {
@@ -177,8 +179,8 @@ impl StatementBinder<'_> {
         ))
     }
 
-    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it. This replaces
-    /// such keys with their positions.
+    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes
+    /// it. This replaces such keys with their positions.
     pub fn keys_by_position(
         &self,
         keys: &OrderByKind,
@@ -199,7 +201,8 @@ impl StatementBinder<'_> {
         keys
     }
 
-    /// The column that a SELECT in `body` writes as `key`. `None` also for a key that names a column of `result`.
+    /// The column that a SELECT in `body` writes as `key`. `None` also for a key that names a
+    /// column of `result`.
     fn position_of_key(
         &self,
         key: &ast::Expr,
@@ -333,8 +336,8 @@ impl StatementBinder<'_> {
         Ok((settled(left)?, settled(right)?))
     }
 
-    /// INTERSECT as a semi join, or EXCEPT as an anti join. With ALL, the n-th copy of a row matches only the n-th copy
-    /// on the other side.
+    /// INTERSECT as a semi join, or EXCEPT as an anti join. With ALL, the n-th copy of a row
+    /// matches only the n-th copy on the other side.
     pub fn matching_rows(
         &mut self,
         mut left: LogicalPlan,

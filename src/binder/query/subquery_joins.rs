@@ -1,4 +1,5 @@
-//! Turns the subqueries of expressions into joins, except for the shapes that DataFusion plans well itself.
+//! Turns the subqueries of expressions into joins, except for the shapes that DataFusion plans well
+//! itself.
 
 use std::sync::Arc;
 
@@ -28,7 +29,8 @@ pub const EXISTS: &str = "exists";
 pub const SUBQUERY: &str = "subquery";
 
 impl StatementBinder<'_> {
-    /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave those less to do.
+    /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave
+    /// those less to do.
     pub fn filter_rows(
         &mut self,
         input: LogicalPlan,
@@ -53,9 +55,9 @@ impl StatementBinder<'_> {
         Ok(plan)
     }
 
-    /// Joins to `input` the subqueries in `exprs` that DataFusion cannot run, and makes `exprs` read those columns.
-    /// `in_projection` says that `exprs` stand in a projection or a filter, the only places where it runs correlated
-    /// ones.
+    /// Joins to `input` the subqueries in `exprs` that DataFusion cannot run, and makes `exprs`
+    /// read those columns. `in_projection` says that `exprs` stand in a projection or a filter, the
+    /// only places where it runs correlated ones.
     pub fn lift_subqueries<'e>(
         &mut self,
         mut input: LogicalPlan,
@@ -225,8 +227,8 @@ fn probes_of(probe: &Expr, rows: &LogicalPlan) -> Vec<Expr> {
     }
 }
 
-/// The correlated tests of a subquery, if they are all in its topmost filters and read only `outer`. DataFusion loses
-/// track of their columns if those filters have subqueries of their own.
+/// The correlated tests of a subquery, if they are all in its topmost filters and read only
+/// `outer`. DataFusion loses track of their columns if those filters have subqueries of their own.
 fn top_correlation<'p>(mut plan: &'p LogicalPlan, outer: &LogicalPlan) -> Option<Vec<&'p Expr>> {
     if !outer_columns(plan)
         .iter()
@@ -257,7 +259,8 @@ fn top_correlation<'p>(mut plan: &'p LogicalPlan, outer: &LogicalPlan) -> Option
     }
 }
 
-/// Whether this is one aggregate of the rows whose keys equal the outer row's, and is NULL when there are none.
+/// Whether this is one aggregate of the rows whose keys equal the outer row's, and is NULL when
+/// there are none.
 fn is_keyed_aggregate(rows: &Subquery, outer: &LogicalPlan) -> bool {
     let LogicalPlan::Projection(top) = &*rows.subquery else {
         return false;
@@ -282,7 +285,8 @@ fn is_keyed_aggregate(rows: &Subquery, outer: &LogicalPlan) -> bool {
         && top_correlation(&node.input, outer).is_some_and(|tests| tests.iter().all(is_key))
 }
 
-/// A whole test of WHERE as DataFusion takes it, if it is an EXISTS or an IN that it can turn into a join.
+/// A whole test of WHERE as DataFusion takes it, if it is an EXISTS or an IN that it can turn into
+/// a join.
 fn as_semi_join(test: &Expr, input: &LogicalPlan) -> Result<Option<Expr>> {
     let (test, negated) = if let Expr::Not(inner) = test {
         (&**inner, true)

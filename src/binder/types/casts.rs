@@ -71,7 +71,8 @@ impl StatementBinder<'_> {
                     ty if ty.is_numeric() => self.call("trunc", vec![value])?,
                     _ => value,
                 };
-                // DuckDB holds numbers that are too large for us, so those must fail and not become NULL.
+                // DuckDB holds numbers that are too large for us, so those must fail and not become
+                // NULL.
                 let is_number = self
                     .convert(whole.clone(), &DataType::Float64, strict)?
                     .expr
@@ -108,7 +109,8 @@ impl StatementBinder<'_> {
         }
     }
 
-    /// Checks, cuts or rounds a converted value as the type's name asks, as for `VARCHAR(3)` or `TIMESTAMP(0)`.
+    /// Checks, cuts or rounds a converted value as the type's name asks, as for `VARCHAR(3)` or
+    /// `TIMESTAMP(0)`.
     fn apply_type_limits(
         &self,
         value: TypedExpr,
@@ -257,7 +259,8 @@ impl StatementBinder<'_> {
         })
     }
 
-    /// The value where it passes the test. Elsewhere an error with the message, or NULL if not `strict`.
+    /// The value where it passes the test. Elsewhere an error with the message, or NULL if not
+    /// `strict`.
     fn checked(
         &self,
         value: TypedExpr,

@@ -92,8 +92,8 @@ impl StatementBinder<'_> {
         Ok(self.coerce(value, &Boolean, place)?.expr)
     }
 
-    /// The cost of casting `value` to `to` implicitly, by which overloads are chosen. `None` if it takes an explicit
-    /// cast.
+    /// The cost of casting `value` to `to` implicitly, by which overloads are chosen. `None` if it
+    /// takes an explicit cast.
     pub fn cast_cost(&self, value: &TypedExpr, to: &DataType) -> Option<u32> {
         match value.kind {
             ValueKind::Untyped if *to != TEXT => Some(match to {
@@ -178,7 +178,8 @@ impl StatementBinder<'_> {
         Ok(ty)
     }
 
-    /// Whether one of these stands for a column whose type is not known, so that no result type can be either.
+    /// Whether one of these stands for a column whose type is not known, so that no result type can
+    /// be either.
     pub fn is_unknown<'v>(&self, values: impl IntoIterator<Item = &'v TypedExpr>) -> bool {
         self.has_unknown_types
             && values
@@ -306,7 +307,8 @@ impl StatementBinder<'_> {
         let mut scale = left_scale.max(right_scale);
         let whole_digits =
             (left_precision as i8 - left_scale).max(right_precision as i8 - right_scale);
-        // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
+        // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an
+        // integer.
         let has_integer = [left, right]
             .iter()
             .any(|ty| ty.is_integer() || **ty == HUGEINT);

@@ -37,7 +37,8 @@ impl ValueKind {
         Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
     }
 
-    /// The kind of a number of type `ty` that is computed from `values`. It is no HUGEINT if one of them is a decimal.
+    /// The kind of a number of type `ty` that is computed from `values`. It is no HUGEINT if one of
+    /// them is a decimal.
     pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v TypedExpr>) -> Self {
         let is_decimal = |value: &TypedExpr| match innermost(&value.ty) {
             &HUGEINT => value.kind == Self::Decimal,
@@ -101,7 +102,8 @@ fn innermost(ty: &DataType) -> &DataType {
     element_of(ty).map_or(ty, innermost)
 }
 
-/// Whether a kind means the same for both types. A struct's kind goes by the positions of its fields.
+/// Whether a kind means the same for both types. A struct's kind goes by the positions of its
+/// fields.
 fn is_alike(one: &DataType, other: &DataType) -> bool {
     match (one, other) {
         (DataType::Struct(one), DataType::Struct(other)) => one

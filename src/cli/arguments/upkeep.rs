@@ -101,7 +101,8 @@ pub enum State {
         #[command(flatten)]
         report: ReportArgs,
     },
-    /// Start from another warehouse's state, reading its files in place and writing only to a local folder
+    /// Start from another warehouse's state, reading its files in place and writing only to a local
+    /// folder
     Clone {
         /// Its path or URL
         #[arg(value_name = "WAREHOUSE_URL")]

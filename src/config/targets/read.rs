@@ -1,5 +1,5 @@
-//! `notification_targets`, `users` and `username` in the config. No row depends on them, so a target that is at fault
-//! is left out with a warning.
+//! `notification_targets`, `users` and `username` in the config. No row depends on them, so a
+//! target that is at fault is left out with a warning.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,7 +64,8 @@ pub fn read_targets(top: &Key) -> Remarked<Vec<Arc<Target>>> {
     }
 }
 
-/// The project's list and each user's, with its owner. With `username`, only that user's list, which has no owner then.
+/// The project's list and each user's, with its owner. With `username`, only that user's list,
+/// which has no owner then.
 fn target_lists<'a>(top: &Key<'a>) -> Remarked<Vec<(Key<'a>, Option<String>)>> {
     let mut remarks = Vec::new();
     let only_user = match top.get("username").text() {

@@ -18,7 +18,8 @@ const IN_SQL: [&str; 7] = [
     "path",
 ];
 
-/// A template may change a value on its way, so the file is compared with what it gives in an empty environment.
+/// A template may change a value on its way, so the file is compared with what it gives in an empty
+/// environment.
 pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     if !text.contains("env_var") {
         return;
@@ -49,7 +50,8 @@ pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     });
 }
 
-/// Calls `differs` with each value that SQL can use and that `without` lacks. `key` is given below such a key.
+/// Calls `differs` with each value that SQL can use and that `without` lacks. `key` is given below
+/// such a key.
 fn visit(value: &Value, without: &Value, key: Option<&str>, differs: &mut dyn FnMut(&str, &str)) {
     match value {
         _ if value == without => {}

@@ -1,7 +1,8 @@
 //! `env_var` in the template of a YAML file.
 //!
-//! Conditions and filters get a variable's real value. If YAML would read that as syntax, a mark is printed in its
-//! place, and the value is put back after parsing. So a password with a quote or a `#` stays one value.
+//! Conditions and filters get a variable's real value. If YAML would read that as syntax, a mark is
+//! printed in its place, and the value is put back after parsing. So a password with a quote or a
+//! `#` stays one value.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -27,14 +28,17 @@ static MASK: LazyLock<Regex> =
 /// What one rendering has taken from the environment.
 #[derive(Default)]
 pub struct UsedVariables {
-    /// The values that YAML would read as syntax, with what filters have made of them. A mark holds a position here.
+    /// The values that YAML would read as syntax, with what filters have made of them. A mark holds
+    /// a position here.
     masked: Vec<String>,
     pub unset: BTreeSet<String>,
-    /// The unset variable that a filter has just made the number 0, which may be compared but not printed.
+    /// The unset variable that a filter has just made the number 0, which may be compared but not
+    /// printed.
     as_zero: Option<String>,
 }
 
-/// `tags` are those of the template. Each filter in them is wrapped, to follow unset and masked values.
+/// `tags` are those of the template. Each filter in them is wrapped, to follow unset and masked
+/// values.
 pub fn add_env_var(
     jinja: &mut Environment<'static>,
     tags: &str,
@@ -125,7 +129,8 @@ impl UsedVariables {
     }
 
     fn take(&mut self, name: &str, value: &str) -> Value {
-        // A plain word or a small number becomes a secret only if `remember_secrets` finds that SQL can use it.
+        // A plain word or a small number becomes a secret only if `remember_secrets` finds that SQL
+        // can use it.
         if secrets::is_distinctive(value.trim()) {
             secrets::remember(value, name);
         }

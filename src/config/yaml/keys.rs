@@ -15,7 +15,8 @@ pub struct Key<'a> {
     path: Vec<String>,
     /// Null if the key is absent.
     pub value: &'a Value,
-    /// Of the key or the item. For one that is absent, that of the nearest above it. 0 for the whole file.
+    /// Of the key or the item. For one that is absent, that of the nearest above it. 0 for the
+    /// whole file.
     line: usize,
     places: Option<&'a ValuePlaces>,
     document: &'a Document,

@@ -8,7 +8,8 @@ use serde::de::{
 
 use crate::error::{Error, Result};
 
-/// The parser stops at 128 levels, but only after a scan whose time grows with the square of the depth.
+/// The parser stops at 128 levels, but only after a scan whose time grows with the square of the
+/// depth.
 const MAX_OPEN_BRACKETS: usize = 1000;
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 const BYTES_PER_VALUE: usize = 64;

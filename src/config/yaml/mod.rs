@@ -1,4 +1,5 @@
-//! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of serde_yaml.
+//! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of
+//! serde_yaml.
 
 mod env_values;
 mod env_var;

@@ -1,4 +1,5 @@
-//! Where each key and item of a YAML document stands. serde_yaml keeps no places, so its grammar is run once more.
+//! Where each key and item of a YAML document stands. serde_yaml keeps no places, so its grammar is
+//! run once more.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -45,8 +46,8 @@ impl ValuePlaces {
     }
 }
 
-/// The line of the first thing that the grammar allows and a document of ours does not: a key that is there twice or is
-/// no scalar, a merge of a scalar, or a second document.
+/// The line of the first thing that the grammar allows and a document of ours does not: a key that
+/// is there twice or is no scalar, a merge of a scalar, or a second document.
 pub fn first_unsupported_line(rendered: &RenderedYaml) -> Option<usize> {
     read(rendered).1
 }

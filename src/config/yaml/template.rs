@@ -1,4 +1,5 @@
-//! Fills in the Jinja of a YAML file, and keeps track of the line that each part of the result comes from.
+//! Fills in the Jinja of a YAML file, and keeps track of the line that each part of the result
+//! comes from.
 
 use std::sync::LazyLock;
 
@@ -91,7 +92,8 @@ pub fn fill(
     })
 }
 
-/// An unset variable is an object, which Jinja can neither find equal to `none` nor join to a text with `+`.
+/// An unset variable is an object, which Jinja can neither find equal to `none` nor join to a text
+/// with `+`.
 fn fit_for_unset(tag: &str) -> String {
     let as_test = |found: &Captures| {
         if &found[1] == "=" {

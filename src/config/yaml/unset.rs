@@ -1,5 +1,6 @@
-//! An environment variable that is not set. In a condition it is false. Printed, it leaves a mark, which is an error
-//! only where the value is used, so that a gateway which is not chosen needs none of its variables.
+//! An environment variable that is not set. In a condition it is false. Printed, it leaves a mark,
+//! which is an error only where the value is used, so that a gateway which is not chosen needs none
+//! of its variables.
 
 use std::fmt;
 use std::sync::Arc;

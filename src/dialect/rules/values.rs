@@ -73,7 +73,8 @@ pub struct NumberRules {
 
 #[derive(Clone, Copy)]
 pub enum Decimals {
-    /// DuckDB's: a result stays within 18 or 38 digits, a long integer is a HUGEINT, and `round` keeps its type.
+    /// DuckDB's: a result stays within 18 or 38 digits, a long integer is a HUGEINT, and `round`
+    /// keeps its type.
     FixedWidth,
     /// PostgreSQL's NUMERIC, as far as 38 digits and one scale for a column allow.
     Numeric,

@@ -1,4 +1,5 @@
-//! Types the sources whose paths depend on the time, from the files of all the intervals that the model has.
+//! Types the sources whose paths depend on the time, from the files of all the intervals that the
+//! model has.
 
 use crate::engine::Engine;
 use crate::error::Result;
@@ -28,8 +29,8 @@ impl Engine {
             .collect())
     }
 
-    /// Each source of a query that varies with the time, as it is named when it first has files, with its columns.
-    /// Empty for any other query.
+    /// Each source of a query that varies with the time, as it is named when it first has files,
+    /// with its columns. Empty for any other query.
     pub fn dated_sources<'c>(
         &self,
         model: &Model,

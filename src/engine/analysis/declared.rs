@@ -1,4 +1,5 @@
-//! What a model's header adds to what its query gives: declared columns, and what its kind makes of them.
+//! What a model's header adds to what its query gives: declared columns, and what its kind makes of
+//! them.
 
 use crate::dialect::NullColumn;
 use crate::engine::ModelDescription;
@@ -54,7 +55,8 @@ fn keep_declared_columns(
     Ok(())
 }
 
-/// Gives a column of bare NULLs the dialect's type for it, and adds each type to its column's digest.
+/// Gives a column of bare NULLs the dialect's type for it, and adds each type to its column's
+/// digest.
 fn settle_stored_types(model: &Model, described: &mut ModelDescription) {
     let bare_null = match model.dialect.rules().types.null_column {
         NullColumn::Integer => Type::Int(32),

@@ -172,7 +172,8 @@ impl Engine {
             .map_err(|error| model.locate(error))
     }
 
-    /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
+    /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it
+    /// touches.
     fn describe_seed(
         &self,
         model: &Model,

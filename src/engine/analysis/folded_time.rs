@@ -1,7 +1,8 @@
 //! Keeps the time visible to lineage in expressions that the binder would fold into a constant.
 //!
-//! `isodow(current_date) // 6` is 0 at most times. So for tracing, such an expression is wrapped in one that has the
-//! same value, is never folded, and holds its text and which of two renderings it is from.
+//! `isodow(current_date) // 6` is 0 at most times. So for tracing, such an expression is wrapped in
+//! one that has the same value, is never folded, and holds its text and which of two renderings it
+//! is from.
 
 use std::ops::ControlFlow;
 

@@ -24,7 +24,8 @@ struct InputFinder<'a> {
 }
 
 impl Engine {
-    /// What building the model for `window` reads. An incremental model's files are left to `Conditions::record`.
+    /// What building the model for `window` reads. An incremental model's files are left to
+    /// `Conditions::record`.
     pub fn inputs(
         &self,
         snapshot: &Snapshot,
@@ -142,7 +143,8 @@ impl<'a> InputFinder<'a> {
     /// Notes a stored table, or goes on into a view.
     fn table(&mut self, name: &ModelName, reader_window: Window) -> Result<()> {
         match self.catalog.resolve(name, None) {
-            // Such as a `depends_on` in another database. If the query needs it, running it says so.
+            // Such as a `depends_on` in another database. If the query needs it, running it says
+            // so.
             Err(_) | Ok(ResolvedTable::Values(_)) => self.is_repeatable = false,
             Ok(ResolvedTable::Stored(table) | ResolvedTable::Within(table, ..)) => {
                 self.inputs

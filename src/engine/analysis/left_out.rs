@@ -1,4 +1,5 @@
-//! Looks for rows that no interval of a model will take, at a small part of the cost of building it.
+//! Looks for rows that no interval of a model will take, at a small part of the cost of building
+//! it.
 
 use std::ops::ControlFlow;
 

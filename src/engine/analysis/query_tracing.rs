@@ -247,7 +247,8 @@ impl QueryTracer<'_> {
         let second = later.trace(&queries[1], windows[1]);
         if is_marked {
             let (Ok(mut marked), Ok(_)) = (self.trace(&queries[0], windows[0]), &second) else {
-                // A mark stands where only a constant can, so it is not known what the time reaches.
+                // A mark stands where only a constant can, so it is not known what the time
+                // reaches.
                 make_all_timed(&mut first.described.lineage, Fingerprint::data_hash(model)?);
                 return Ok(first.described);
             };

@@ -18,7 +18,8 @@ impl QueryTracer<'_> {
     pub fn every_branch(&self) -> Result<ModelDescription> {
         let model = self.model;
         let bind = |window: Window| self.trace(&model.render(window)?, window);
-        // A branch of another time may name what is gone or not there yet. One that is about to be built may not.
+        // A branch of another time may name what is gone or not there yet. One that is about to be
+        // built may not.
         let mut branches: Vec<TracedQuery> = model
             .branch_windows()
             .into_iter()

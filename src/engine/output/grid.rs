@@ -20,7 +20,8 @@ use crate::functions::{cast_array, to_canonical, to_text};
 use crate::model::{Column, Model, Type, find_column};
 use crate::sources::arrow_schema;
 
-/// Lists are arrays, and structs and maps objects. The engine gives every other value as text, so no digit is lost.
+/// Lists are arrays, and structs and maps objects. The engine gives every other value as text, so
+/// no digit is lost.
 #[derive(Clone, Debug, Default)]
 pub struct Grid {
     pub columns: Vec<Column>,

@@ -49,8 +49,8 @@ impl Rows<'_> {
     }
 }
 
-/// A table with a line for each row. If that is wider than the formatter's width, each value gets a line of its own.
-/// Control characters are escaped, so that data cannot steer a terminal.
+/// A table with a line for each row. If that is wider than the formatter's width, each value gets a
+/// line of its own. Control characters are escaped, so that data cannot steer a terminal.
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let header: Vec<String> = self.columns.iter().map(|name| escaped(name)).collect();

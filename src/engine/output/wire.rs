@@ -1,6 +1,7 @@
 //! Values on the Postgres wire, as text and in binary.
 //!
-//! datafusion-postgres has encoders too, but they pass a DECIMAL through a type of 28 digits, and ours have 38.
+//! datafusion-postgres has encoders too, but they pass a DECIMAL through a type of 28 digits, and
+//! ours have 38.
 
 use std::sync::Arc;
 
@@ -102,7 +103,8 @@ pub fn wire_type_name(wire: &WireType) -> Option<String> {
     None
 }
 
-/// The body of a `DataRow` for each row of a stored result. Each column comes with whether it is wanted in binary.
+/// The body of a `DataRow` for each row of a stored result. Each column comes with whether it is
+/// wanted in binary.
 pub fn wire_rows(batch: &RecordBatch, columns: &[(Column, bool)]) -> Result<Vec<BytesMut>> {
     let mut rows = vec![BytesMut::new(); batch.num_rows()];
     for (array, (column, is_binary)) in batch.columns().iter().zip(columns) {

@@ -1,4 +1,5 @@
-//! What the scripts cannot show: the wording and place of errors, the shape of plans, and the `datafusion` dialect.
+//! What the scripts cannot show: the wording and place of errors, the shape of plans, and the
+//! `datafusion` dialect.
 
 use arrow::datatypes::DataType;
 use datafusion::physical_plan::displayable;

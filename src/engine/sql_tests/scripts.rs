@@ -1,7 +1,8 @@
 //! Plays the scripts in `tests/sql`, whose answers came from the real databases.
 //!
-//! A script is statements apart by blank lines. Each is followed by `----` and its rows, or `error:` with words of our
-//! own message where the database fails too. A statement that starts with `name :=` defines a table for those after it.
+//! A script is statements apart by blank lines. Each is followed by `----` and its rows, or
+//! `error:` with words of our own message where the database fails too. A statement that starts
+//! with `name :=` defines a table for those after it.
 
 use std::path::Path;
 

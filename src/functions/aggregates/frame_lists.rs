@@ -1,4 +1,5 @@
-//! A window aggregate that collects its frame as lists and reduces them at once, so that no row carries a list.
+//! A window aggregate that collects its frame as lists and reduces them at once, so that no row
+//! carries a list.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,7 +1,8 @@
-//! Window frames that DataFusion lacks: those with EXCLUDE, and those whose offsets differ from row to row.
+//! Window frames that DataFusion lacks: those with EXCLUDE, and those whose offsets differ from row
+//! to row.
 //!
-//! A frame is up to three runs of rows. An aggregate is merged from the states of blocks, so a row costs the logarithm
-//! of its frame's size.
+//! A frame is up to three runs of rows. An aggregate is merged from the states of blocks, so a row
+//! costs the logarithm of its frame's size.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,7 +23,8 @@ use crate::functions::numbers::floats;
 use crate::functions::query_limits::allow_value;
 
 const BLOCK: usize = 16;
-/// The start's argument, the end's, and the test of which rows count. The sort keys and then the values follow.
+/// The start's argument, the end's, and the test of which rows count. The sort keys and then the
+/// values follow.
 const LEADING_ARGS: usize = 3;
 
 /// What the argument for one end of the frame means.
@@ -129,8 +131,8 @@ impl FrameSpec {
         Ok(runs.collect())
     }
 
-    /// For each row, where its frame starts (`side` 0) or ends (`side` 1). `starts` has the first row of each group of
-    /// peers, and then the number of rows.
+    /// For each row, where its frame starts (`side` 0) or ends (`side` 1). `starts` has the first
+    /// row of each group of peers, and then the number of rows.
     fn edge_rows(
         &self,
         side: usize,

@@ -1,4 +1,5 @@
-//! The list functions of fixed types: sums, moments and distances, such as `list_stddev` and `list_distance`.
+//! The list functions of fixed types: sums, moments and distances, such as `list_stddev` and
+//! `list_distance`.
 
 use datafusion::common::Result;
 
@@ -42,7 +43,8 @@ fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
     }))
 }
 
-/// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least` numbers.
+/// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least`
+/// numbers.
 fn moment(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
     let count = numbers.iter().flatten().count();
     if count < least {

@@ -1,4 +1,5 @@
-//! An aggregate of DataFusion's with only its plain accumulator: no quicker one for groups, and no reversed order.
+//! An aggregate of DataFusion's with only its plain accumulator: no quicker one for groups, and no
+//! reversed order.
 
 use std::sync::Arc;
 

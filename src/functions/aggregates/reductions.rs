@@ -37,7 +37,8 @@ pub fn run_exact_sum(call: &KernelCall) -> Result<ArrayRef> {
     fit(sums.collect::<Result<_>>()?, call.returns)
 }
 
-/// The value a `fraction` of the way through the sorted elements: one of them, or if `continuous`, between two.
+/// The value a `fraction` of the way through the sorted elements: one of them, or if `continuous`,
+/// between two.
 pub fn quantile(
     list: Expr,
     fraction: Expr,
@@ -258,8 +259,8 @@ pub fn run_most_frequent(call: &KernelCall) -> Result<ArrayRef> {
     })
 }
 
-/// A histogram in bins. The arguments are the list, the sorted upper ends of the bins (their values, if `exact`), and
-/// the key under which the rest is counted.
+/// A histogram in bins. The arguments are the list, the sorted upper ends of the bins (their
+/// values, if `exact`), and the key under which the rest is counted.
 pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
     Kernel::Binned { exact }.apply(args, ty)
 }

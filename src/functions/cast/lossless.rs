@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::functions::{cast_array, to_canonical};
 use crate::model::Type;
 
-/// Arithmetic on floats leaves 0.1 + 0.2 a little off 0.3, which is no digit that a decimal would lose.
+/// Arithmetic on floats leaves 0.1 + 0.2 a little off 0.3, which is no digit that a decimal would
+/// lose.
 const FLOAT_NOISE: f64 = 1e-12;
 
 pub fn convert(original: &ArrayRef, to: &Type) -> Result<ArrayRef> {

@@ -1,7 +1,8 @@
 //! CAST and TRY_CAST between all types. `Caster` builds the expression and converts the arrays.
 //!
-//! `conversions.rs` and `parsing.rs` work on arrays; `from_text.rs`, `time_from_text.rs` and `to_text.rs` read and
-//! write single values. `lossless.rs` and `subtypes.rs` are stricter casts for rows that come from outside SQL.
+//! `conversions.rs` and `parsing.rs` work on arrays; `from_text.rs`, `time_from_text.rs` and
+//! `to_text.rs` read and write single values. `lossless.rs` and `subtypes.rs` are stricter casts
+//! for rows that come from outside SQL.
 
 mod conversions;
 pub mod cursor;
@@ -149,8 +150,8 @@ pub fn run_typed_null(call: &KernelCall) -> Result<ArrayRef> {
     Ok(new_null_array(call.returns, call.rows))
 }
 
-/// Whether the name is that of a cast's kernel. The start is checked too, as other kernels' names may hold a user's
-/// words.
+/// Whether the name is that of a cast's kernel. The start is checked too, as other kernels' names
+/// may hold a user's words.
 pub fn is_cast_kernel(name: &str) -> bool {
     name.split_once("_cast_to_")
         .is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
@@ -187,7 +188,8 @@ impl Caster {
             return expr;
         }
         if let (DataType::Null, Ok(null)) = (from, ScalarValue::try_from(to)) {
-            // Arrow cannot cast its NULL type to every other. The column stays an argument, for lineage.
+            // Arrow cannot cast its NULL type to every other. The column stays an argument, for
+            // lineage.
             return match expr {
                 Expr::Literal(..) => Expr::Literal(null, None),
                 _ => typed_null(vec![expr], to.clone()),

@@ -1,4 +1,5 @@
-//! Casts an array of texts to any other type. `from_text.rs` and `time_from_text.rs` read each value.
+//! Casts an array of texts to any other type. `from_text.rs` and `time_from_text.rs` read each
+//! value.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Text that is declared to be a UUID, JSON or an ENUM gets the checks and the normal form that a cast gives it.
+//! Text that is declared to be a UUID, JSON or an ENUM gets the checks and the normal form that a
+//! cast gives it.
 
 use std::sync::Arc;
 

@@ -8,7 +8,8 @@ use crate::functions::time::calendar::{
 use crate::functions::time::zones::{duckdb_zone, time_zone};
 
 impl TextCursor<'_> {
-    /// The number of the month whose name comes next: in full, or with `short` its first three letters.
+    /// The number of the month whose name comes next: in full, or with `short` its first three
+    /// letters.
     pub fn month(&mut self, short: bool) -> Option<i64> {
         Some(
             MONTHS

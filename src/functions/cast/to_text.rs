@@ -155,7 +155,8 @@ impl TextWriter {
         }
     }
 
-    /// The shortest digits that read back the same. PostgreSQL turns to an exponent at `sure_digits`.
+    /// The shortest digits that read back the same. PostgreSQL turns to an exponent at
+    /// `sure_digits`.
     fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(
         &mut self,
         value: T,
@@ -376,8 +377,8 @@ impl TextWriter {
         self.out.push('}');
     }
 
-    /// A value inside another, in quotes where it would not read back without. `special` has the characters that need
-    /// quotes in PostgreSQL.
+    /// A value inside another, in quotes where it would not read back without. `special` has the
+    /// characters that need quotes in PostgreSQL.
     fn member(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype, special: &str) {
         if is_null(array, row) {
             return self.out.push_str("NULL");

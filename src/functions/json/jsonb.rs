@@ -1,4 +1,5 @@
-//! PostgreSQL's JSON operators and functions. JSONB is text in its normal form, so its parts are normal too.
+//! PostgreSQL's JSON operators and functions. JSONB is text in its normal form, so its parts are
+//! normal too.
 
 use datafusion::common::Result;
 

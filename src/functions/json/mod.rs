@@ -1,4 +1,5 @@
-//! JSON, which is kept as text. A document is opened one level at a time, so numbers keep their digits.
+//! JSON, which is kept as text. A document is opened one level at a time, so numbers keep their
+//! digits.
 //!
 //! This file reads and writes documents, and has DuckDB's functions. `jsonb.rs` has PostgreSQL's.
 
@@ -167,7 +168,8 @@ pub fn unquoted(json: &str) -> Result<Option<String>> {
     })
 }
 
-/// `unquoted`, for a cast to a number. A boolean is 1 or 0, and a fraction is a double, whose halves round to even.
+/// `unquoted`, for a cast to a number. A boolean is 1 or 0, and a fraction is a double, whose
+/// halves round to even.
 fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
     Ok(match json.trim() {
         "true" => Some("1".to_owned()),

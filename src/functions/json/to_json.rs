@@ -107,8 +107,8 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
     }
 }
 
-/// An array or an object from lists of JSON values and of keys. `marks` are the opening, the colon, the comma and the
-/// closing, with any spaces.
+/// An array or an object from lists of JSON values and of keys. `marks` are the opening, the colon,
+/// the comma and the closing, with any spaces.
 pub fn assemble(keys: Option<Expr>, values: Expr, marks: [&str; 4]) -> Expr {
     Kernel::AssembleJson {
         marks: marks.map(str::to_owned),

@@ -1,6 +1,7 @@
 //! The one scalar UDF behind all of our functions. It runs a `Kernel`, which is plain data.
 //!
-//! The binder has already chosen the overload and cast the arguments, so a kernel has fixed types and coerces nothing.
+//! The binder has already chosen the overload and cast the arguments, so a kernel has fixed types
+//! and coerces nothing.
 
 mod table;
 
@@ -129,8 +130,8 @@ impl KernelUdf {
         function.inner().downcast_ref()
     }
 
-    /// Literals are computed at once, so that comparisons can see them. A failure is left for run time, as the
-    /// expression may sit in a branch that is never taken.
+    /// Literals are computed at once, so that comparisons can see them. A failure is left for run
+    /// time, as the expression may sit in a branch that is never taken.
     pub fn call(self, args: Vec<Expr>) -> Expr {
         let literals: Option<Vec<_>> = args
             .iter()

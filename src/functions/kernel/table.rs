@@ -1,7 +1,7 @@
 //! Every scalar kernel: its parameters, its name in a plan, and the function that runs it.
 //!
-//! A name stands for one behaviour: whatever else decides the result must be an argument or the return type. Stored
-//! lineage hashes the names, so they never change.
+//! A name stands for one behaviour: whatever else decides the result must be an argument or the
+//! return type. Stored lineage hashes the names, so they never change.
 
 use std::sync::Arc;
 
@@ -40,7 +40,8 @@ pub enum TypedArguments {
     None,
 }
 
-/// Each row is `Variant { parameters }: name => run;`, with `, typed: ...` at its end unless that is `TypedArguments::All`.
+/// Each row is `Variant { parameters }: name => run;`, with `, typed: ...` at its end unless that
+/// is `TypedArguments::All`.
 macro_rules! kernels {
     (|$call:ident, $returns:ident| $(
         $(#[$doc:meta])* $variant:ident $({ $($field:ident: $ty:ty),* })?:

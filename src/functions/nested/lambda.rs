@@ -1,6 +1,7 @@
 //! Running a lambda on the elements of lists.
 //!
-//! Its body is an expression over the columns `$0`, `$1` ...: the parameters, then the values it captures.
+//! Its body is an expression over the columns `$0`, `$1` ...: the parameters, then the values it
+//! captures.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -41,8 +42,8 @@ impl LambdaBody {
         }
     }
 
-    /// A digest that tells this body from every other, for the name of the function that runs it. DataFusion's own text
-    /// for an expression would not do, as it leaves out brackets.
+    /// A digest that tells this body from every other, for the name of the function that runs it.
+    /// DataFusion's own text for an expression would not do, as it leaves out brackets.
     pub fn digest(&self) -> Digest {
         let mut hasher = crate::hash::Hasher::new("body");
         _ = self.expr.apply(|part| {
@@ -61,7 +62,8 @@ impl LambdaBody {
                 children += 1;
                 Ok(TreeNodeRecursion::Continue)
             })?;
-            // Where we have no word, a digest that may move is better than one that two bodies share.
+            // Where we have no word, a digest that may move is better than one that two bodies
+            // share.
             hasher
                 .text(words.unwrap_or_else(|| format!("{part:?}")))
                 .field("children", Some(children));
@@ -197,7 +199,8 @@ impl BoundLambda {
         Self::capturing(params, body, |_| false)
     }
 
-    /// Like `new`, but literals become arguments too, so that the search for a batch's time in a plan can see them.
+    /// Like `new`, but literals become arguments too, so that the search for a batch's time in a
+    /// plan can see them.
     pub fn with_open_literals(params: &[Expr], body: Expr) -> Result<Self> {
         Self::capturing(params, body, |part| {
             part.as_literal()

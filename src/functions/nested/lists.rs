@@ -1,4 +1,5 @@
-//! List functions for any type of element. Each one picks positions, and takes the elements that are there.
+//! List functions for any type of element. Each one picks positions, and takes the elements that
+//! are there.
 
 use std::ops::Range;
 use std::sync::Arc;

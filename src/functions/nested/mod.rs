@@ -1,7 +1,8 @@
-//! Lists, structs and maps. This file has the kernels of structs and maps, and compares nested values.
+//! Lists, structs and maps. This file has the kernels of structs and maps, and compares nested
+//! values.
 //!
-//! `lists.rs` has those of lists, built on `selection.rs`. `lambda.rs` runs lambdas, and `sort_keys.rs` makes keys for
-//! values that do not compare by their bytes.
+//! `lists.rs` has those of lists, built on `selection.rs`. `lambda.rs` runs lambdas, and
+//! `sort_keys.rs` makes keys for values that do not compare by their bytes.
 
 pub mod lambda;
 pub mod lists;

@@ -1,4 +1,5 @@
-//! What the list kernels are built from: reading a list argument, and taking the elements at chosen positions.
+//! What the list kernels are built from: reading a list argument, and taking the elements at chosen
+//! positions.
 
 use std::ops::Range;
 
@@ -64,7 +65,8 @@ impl<'a> ListArgument<'a> {
     }
 }
 
-/// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
+/// A list for each row, from the positions in `values` that `choose` adds. It returns false for a
+/// NULL list.
 pub fn gather(
     values: &ArrayRef,
     rows: usize,

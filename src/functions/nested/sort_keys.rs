@@ -1,4 +1,5 @@
-//! Values that do not compare by their bytes: the labels of an ENUM, collated text, intervals and floats, at any depth.
+//! Values that do not compare by their bytes: the labels of an ENUM, collated text, intervals and
+//! floats, at any depth.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -44,8 +45,8 @@ pub fn run_checked(call: &KernelCall, labels: Arc<[String]>, strict: bool) -> Re
     )
 }
 
-/// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that sort in their own
-/// way.
+/// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that
+/// sort in their own way.
 pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
     // DataFusion equates the two zeros of a float only at the top.
     let within = |part: &Field, subtype| {
@@ -63,7 +64,8 @@ pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
     }
 }
 
-/// A value that compares in Arrow as `value` does in SQL, and its type. That of a label is its position from 0.
+/// A value that compares in Arrow as `value` does in SQL, and its type. That of a label is its
+/// position from 0.
 pub fn sort_key(value: Expr, ty: &DataType, subtype: Subtype) -> (Expr, DataType) {
     let ty = keys(&new_empty_array(ty), &subtype)
         .map_or_else(|_| ty.clone(), |keys| keys.data_type().clone());

@@ -1,4 +1,5 @@
-//! Arithmetic on integers and decimals that fails where it would wrap, and on floats with each dialect's checks.
+//! Arithmetic on integers and decimals that fails where it would wrap, and on floats with each
+//! dialect's checks.
 
 use std::sync::Arc;
 
@@ -120,7 +121,8 @@ impl ArithmeticBatch<'_> {
         }
     }
 
-    /// The processor gives 0 / 0 a negative NaN, which Arrow sorts first, where SQL sorts every NaN last.
+    /// The processor gives 0 / 0 a negative NaN, which Arrow sorts first, where SQL sorts every NaN
+    /// last.
     fn each_float<T: ArrowPrimitiveType<Native: Into<f64>>>(
         &self,
         nan: T::Native,
@@ -182,7 +184,8 @@ impl ArithmeticBatch<'_> {
         }
     }
 
-    /// Runs over all slots without looking at NULLs, and goes back over them only if something failed.
+    /// Runs over all slots without looking at NULLs, and goes back over them only if something
+    /// failed.
     fn each<T: ArrowPrimitiveType>(
         &self,
         op: impl Fn(T::Native, T::Native) -> Option<T::Native>,
@@ -285,8 +288,9 @@ fn wide_ratio(dividend: i256, divisor: i256) -> Option<i128> {
         .to_i128()
 }
 
-/// A quotient in units of 10^-`scale`, from two unscaled values with their scales. It is rounded where PostgreSQL
-/// rounds it, which aims at 16 significant digits, by an estimate in groups of four.
+/// A quotient in units of 10^-`scale`, from two unscaled values with their scales. It is rounded
+/// where PostgreSQL rounds it, which aims at 16 significant digits, by an estimate in groups of
+/// four.
 fn quotient(
     (dividend, dividend_scale): (i128, i8),
     (divisor, divisor_scale): (i128, i8),

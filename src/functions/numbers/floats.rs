@@ -16,7 +16,8 @@ fn reflect(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
-/// A DOUBLE as a BIGINT of the same rank, NaN last. DataFusion's grouped MIN and MAX lose NaN and the infinities.
+/// A DOUBLE as a BIGINT of the same rank, NaN last. DataFusion's grouped MIN and MAX lose NaN and
+/// the infinities.
 pub fn to_rank(value: Expr) -> Expr {
     Kernel::RankOfDouble.apply(vec![value], DataType::Int64)
 }
@@ -45,7 +46,8 @@ pub fn run_from_rank(call: &KernelCall) -> Result<ArrayRef> {
     ))
 }
 
-/// The same values with one zero and one NaN, so that those which are equal in SQL have the same bits.
+/// The same values with one zero and one NaN, so that those which are equal in SQL have the same
+/// bits.
 pub fn normalized(values: &ArrayRef) -> ArrayRef {
     if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
         return Arc::new(
@@ -84,7 +86,8 @@ pub fn run_is_nan(call: &KernelCall) -> Result<ArrayRef> {
     )))
 }
 
-/// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
+/// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors
+/// for good.
 pub fn sliding_sum() -> Arc<AggregateUDF> {
     let accumulator =
         Arc::new(|_: AccumulatorArgs| Ok(Box::new(SlidingSum::default()) as Box<dyn Accumulator>));

@@ -1,5 +1,6 @@
-//! The functions that need more than an overload, because their types follow from their arguments or because they are
-//! written in terms of others. `binder/calls/` has a file for each enum, with an arm for each variant.
+//! The functions that need more than an overload, because their types follow from their arguments
+//! or because they are written in terms of others. `binder/calls/` has a file for each enum, with
+//! an arm for each variant.
 
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::text::printf::TemplateSyntax;

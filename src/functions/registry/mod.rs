@@ -1,4 +1,5 @@
-//! The one map from a dialect and a name to a function. Binding, hints and `docs/functions.md` all come from it.
+//! The one map from a dialect and a name to a function. Binding, hints and `docs/functions.md` all
+//! come from it.
 
 mod forms;
 mod table;
@@ -96,7 +97,8 @@ impl Registry {
         self.get(name).map_or(&[], |function| &function.forms)
     }
 
-    /// The names that users call. Operators are left out, as are names with a space, which only the binder calls.
+    /// The names that users call. Operators are left out, as are names with a space, which only the
+    /// binder calls.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let is_callable = |name: &&str| {
             name.chars()

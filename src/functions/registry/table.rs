@@ -1,7 +1,9 @@
-//! The name of every function, by topic. A function of fixed types needs no line here: its `scalar!` names it.
+//! The name of every function, by topic. A function of fixed types needs no line here: its
+//! `scalar!` names it.
 //!
-//! Names have spaces between them, and braces as in a shell: `json{,b}_each` is `json_each` and `jsonb_each`. Where a
-//! name has several forms, the first that takes the arguments is used, and its overloads come last.
+//! Names have spaces between them, and braces as in a shell: `json{,b}_each` is `json_each` and
+//! `jsonb_each`. Where a name has several forms, the first that takes the arguments is used, and
+//! its overloads come last.
 
 use super::FunctionTopic;
 use super::forms::*;

@@ -130,7 +130,8 @@ fn extract_all<'t>(
     Ok(all)
 }
 
-/// For each match, or only the first without the flag `g`: its groups, or the whole match if it has none.
+/// For each match, or only the first without the flag `g`: its groups, or the whole match if it has
+/// none.
 fn matches<'t>(text: &'t str, pattern: &str, flags: &str) -> Result<Vec<Vec<Option<&'t str>>>> {
     let groups = |found: Captures<'t>| {
         found

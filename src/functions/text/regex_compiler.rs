@@ -1,4 +1,5 @@
-//! Compiles a regular expression in RE2's or PostgreSQL's syntax with the regex crate, and caches it.
+//! Compiles a regular expression in RE2's or PostgreSQL's syntax with the regex crate, and caches
+//! it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -18,7 +19,8 @@ struct CachedRegex {
     compiled: Rc<Regex>,
 }
 
-/// The compiled form of a pattern, from a small cache: nearly every call has the same pattern as the last.
+/// The compiled form of a pattern, from a small cache: nearly every call has the same pattern as
+/// the last.
 pub fn regex(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Rc<Regex>> {
     thread_local!(static CACHE: RefCell<Vec<CachedRegex>> = const { RefCell::new(Vec::new()) });
     CACHE.with_borrow_mut(|cache| {

@@ -1,4 +1,5 @@
-//! Dates, times and intervals as SQL has them: the proleptic Gregorian calendar, in microseconds, with infinities.
+//! Dates, times and intervals as SQL has them: the proleptic Gregorian calendar, in microseconds,
+//! with infinities.
 
 use arrow::datatypes::IntervalMonthDayNano;
 use datafusion::common::{DataFusionError, Result};

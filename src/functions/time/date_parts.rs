@@ -1,4 +1,5 @@
-//! The parts of dates and intervals: taking one out, truncating to one, and counting them between two times.
+//! The parts of dates and intervals: taking one out, truncating to one, and counting them between
+//! two times.
 
 use std::sync::Arc;
 

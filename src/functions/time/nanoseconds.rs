@@ -1,11 +1,13 @@
-//! TIMESTAMP_NS. It is stored, compared and written with all its digits; most functions take it as a TIMESTAMP.
+//! TIMESTAMP_NS. It is stored, compared and written with all its digits; most functions take it as
+//! a TIMESTAMP.
 
 use super::calendar::{MINUTE, SECOND, Timestamp};
 use crate::dialect::Dialect;
 use crate::functions::cast::time_from_text;
 use crate::functions::scalar::{Overload, scalar};
 
-/// Nanoseconds since 1970-01-01, in no zone. Its infinities are the same numbers as those of a `Timestamp`.
+/// Nanoseconds since 1970-01-01, in no zone. Its infinities are the same numbers as those of a
+/// `Timestamp`.
 #[derive(Clone, Copy, Debug)]
 pub struct Nanos(pub i64);
 
@@ -24,7 +26,8 @@ impl Nanos {
     }
 
     pub fn read(text: &str, dialect: Dialect) -> Option<Self> {
-        // The digits past the sixth are read apart, as PostgreSQL would round them into the microseconds.
+        // The digits past the sixth are read apart, as PostgreSQL would round them into the
+        // microseconds.
         let (start, fraction) = text
             .split_once(':')
             .and_then(|_| text.rsplit_once('.'))
@@ -73,7 +76,8 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("nanoseconds to compare", |moment: Timestamp| -> Nanos {
             to_compare(moment)
         }),
-        // The last microsecond of an interval, as in `BETWEEN @start_ts AND @end_ts`, is in it to its end.
+        // The last microsecond of an interval, as in `BETWEEN @start_ts AND @end_ts`, is in it to
+        // its end.
         scalar!("nanoseconds up to", |moment: Timestamp| -> Nanos {
             let ends_second = moment.is_finite() && moment.0.rem_euclid(SECOND) == SECOND - 1;
             Nanos(

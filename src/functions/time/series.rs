@@ -35,7 +35,8 @@ fn numbers(start: i64, end: i64, step: i64, inclusive: bool) -> Result<Vec<i64>>
     )
 }
 
-/// Each step is added to the last element, so a series from January 31 stays on the 29th after February.
+/// Each step is added to the last element, so a series from January 31 stays on the 29th after
+/// February.
 fn moments(
     start: Timestamp,
     end: Timestamp,

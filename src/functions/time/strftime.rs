@@ -127,8 +127,8 @@ pub struct TimeFields {
     pub has_iso_year: bool,
     pub iso_week: Option<i64>,
     pub iso_weekday: Option<i64>,
-    /// The number of the week, and the day on which weeks start, with 0 for Sunday. Week 1 starts on the first such
-    /// day.
+    /// The number of the week, and the day on which weeks start, with 0 for Sunday. Week 1 starts
+    /// on the first such day.
     pub week: Option<(i64, i64)>,
     pub hour: i64,
     pub afternoon: Option<bool>,

@@ -228,7 +228,8 @@ fn unsupported(code: &str) -> DataFusionError {
     ))
 }
 
-/// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
+/// Separators need not match, and a number is as long as its digits run, unless another number
+/// follows at once.
 fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
     let mut fields = TimeFields::default();
     let mut cursor = TextCursor::new(text);

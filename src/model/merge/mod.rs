@@ -76,7 +76,8 @@ struct MergeParts {
 }
 
 impl Merge {
-    /// `None` for a kind that leaves the stored rows alone. `columns` are the table's, and `is_first` says that it begins with this batch.
+    /// `None` for a kind that leaves the stored rows alone. `columns` are the table's, and
+    /// `is_first` says that it begins with this batch.
     pub fn of(
         model: &Model,
         columns: &[Column],
@@ -151,8 +152,8 @@ impl Merge {
     }
 }
 
-/// A row that says by itself that its key is deleted is never added. Otherwise it would be whenever one batch holds both
-/// the key's first row and its deletion, as when the table is built again.
+/// A row that says by itself that its key is deleted is never added. Otherwise it would be whenever
+/// one batch holds both the key's first row and its deletion, as when the table is built again.
 fn is_no_deletion(clauses: &[Matched]) -> String {
     let names = |clause: &Matched, input: MergeInput| {
         let mut words = clause
@@ -281,7 +282,8 @@ impl<'a> MergeSql<'a> {
         self.keyed_rows(&table(input), extras)
     }
 
-    /// The rows with their keys computed, and a mark that an outer join leaves NULL where it finds nothing.
+    /// The rows with their keys computed, and a mark that an outer join leaves NULL where it finds
+    /// nothing.
     fn keyed_rows(&self, rows: &str, extras: &[String]) -> String {
         format!("(SELECT *, {} FROM {rows})", self.key_columns(extras))
     }

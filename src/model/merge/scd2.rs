@@ -1,4 +1,5 @@
-//! The merge of an SCD2 table: it adds a version for each row that has changed, and closes the version before.
+//! The merge of an SCD2 table: it adds a version for each row that has changed, and closes the
+//! version before.
 
 use sqlparser::ast::Query;
 
@@ -9,7 +10,8 @@ use crate::model::generated::user_sql;
 use crate::model::{Bindings, Column, Model, Scd2, Window};
 use crate::sql::quote_name;
 
-/// The queries that give an SCD2 table's current versions their values in columns that were added after them.
+/// The queries that give an SCD2 table's current versions their values in columns that were added
+/// after them.
 pub struct ColumnFill {
     /// The current versions that the batch has unchanged, with its values in those columns.
     pub filled: Query,
@@ -72,7 +74,8 @@ impl ColumnFill {
 }
 
 impl MergeSql<'_> {
-    /// `is_first` says that the table begins with this batch, and `is_past` that later batches are due already.
+    /// `is_first` says that the table begins with this batch, and `is_past` that later batches are
+    /// due already.
     pub(super) fn scd2(&self, scd2: &Scd2, is_first: bool, is_past: bool) -> Result<MergeParts> {
         let from = self.column(&scd2.valid_from)?;
         let to = self.column(&scd2.valid_to)?;
@@ -94,7 +97,8 @@ impl MergeSql<'_> {
         let mut end = "added.vulcan_from".to_owned();
         if scd2.closes_deleted {
             joined += &self.join_by_key(Source, "source", "target", &[]);
-            // Where old snapshots of a table are gone through, a row went when the first one without it was taken.
+            // Where old snapshots of a table are gone through, a row went when the first one
+            // without it was taken.
             let is_old_snapshot = is_past && !by_time && updated_at.is_some();
             let deleted = as_time(
                 scd2,
@@ -168,7 +172,8 @@ impl MergeSql<'_> {
     }
 
     fn version_start(&self, scd2: &Scd2, now: &str, is_first: bool) -> String {
-        // By time, each key's first version reaches back to 1970. By column, only those of the first load do.
+        // By time, each key's first version reaches back to 1970. By column, only those of the
+        // first load do.
         let reaches_back = if scd2.starts_at_change {
             "FALSE".to_owned()
         } else if scd2.compared.is_none() {

@@ -1,7 +1,8 @@
 //! The statements of hooks, and those before and after a model's query.
 //!
-//! They can query, export, and keep plain tables of their own. A change to such a table is expressed as a query for
-//! its new rows, made from the user's own tokens so that errors keep their place.
+//! They can query, export, and keep plain tables of their own. A change to such a table is
+//! expressed as a query for its new rows, made from the user's own tokens so that errors keep their
+//! place.
 
 mod reader;
 
@@ -37,7 +38,8 @@ pub enum Statement {
         columns: Vec<String>,
         query: Box<Query>,
     },
-    /// UPDATE and DELETE: `query` gives the rows that remain. Its last columns are the new values for `updated`.
+    /// UPDATE and DELETE: `query` gives the rows that remain. Its last columns are the new values
+    /// for `updated`.
     Rewrite {
         table: ModelName,
         query: Box<Query>,

@@ -9,14 +9,16 @@ use crate::snapshot::Snapshot;
 use crate::time::{Timestamp, Unit};
 
 impl BackfillPlanner<'_> {
-    /// The model's own `start`, else its parents', else the one that it was applied with, else yesterday.
+    /// The model's own `start`, else its parents', else the one that it was applied with, else
+    /// yesterday.
     pub(super) fn start(
         &self,
         snapshot: &Snapshot,
         inheritance: &mut Inheritance,
     ) -> Result<Timestamp> {
         let model = &snapshot.model;
-        // A start is fixed by its plan, so a slip in `--execution-time` must not put it in the future.
+        // A start is fixed by its plan, so a slip in `--execution-time` must not put it in the
+        // future.
         let now = self.options.now.min(self.options.wall);
         let applied = self.applied_start(model)?;
         let start = match &model.start {
@@ -44,7 +46,8 @@ impl BackfillPlanner<'_> {
         Ok(None)
     }
 
-    /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
+    /// As far as prod has got; for a model that prod has not built, as far as its parents, else to
+    /// the clock.
     pub(super) fn goal(
         &self,
         snapshot: &Snapshot,
@@ -76,7 +79,8 @@ impl BackfillPlanner<'_> {
             until = until.max(due);
         }
 
-        // A restatement's window says what to redo. It is no reason to leave a new version half built.
+        // A restatement's window says what to redo. It is no reason to leave a new version half
+        // built.
         let is_unchanged = assignment
             .old
             .as_ref()

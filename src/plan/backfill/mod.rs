@@ -1,4 +1,5 @@
-//! What a plan builds: how far each model goes, what a restatement redoes, and what must stay a draft or a preview.
+//! What a plan builds: how far each model goes, what a restatement redoes, and what must stay a
+//! draft or a preview.
 
 mod bounds;
 mod restatement;
@@ -91,7 +92,8 @@ pub fn schedule<'a>(
     Ok(planner.finish())
 }
 
-/// The models that are restated or have a table which is not prod's, with all that those are built from.
+/// The models that are restated or have a table which is not prod's, with all that those are built
+/// from.
 fn needed_models<'a>(
     project: &'a Project,
     assigned: &Assigned,
@@ -185,7 +187,8 @@ impl BackfillPlanner<'_> {
         !self.options.env.is_prod() && self.prod_versions.contains(version)
     }
 
-    /// Outside prod, gives the task a preview if it would write to prod's table, or write rows that prod must never get.
+    /// Outside prod, gives the task a preview if it would write to prod's table, or write rows that
+    /// prod must never get.
     fn isolate_from_prod(
         &self,
         task: &mut Task,
@@ -277,7 +280,8 @@ impl BackfillPlanner<'_> {
             .collect())
     }
 
-    /// Each environment may have its own plain tables, so rows that are made from one are no other's.
+    /// Each environment may have its own plain tables, so rows that are made from one are no
+    /// other's.
     fn reads_plain_table(&self, snapshot: &Snapshot) -> bool {
         let is_known = |table: &str| {
             snapshot
@@ -307,7 +311,8 @@ impl BackfillPlanner<'_> {
             .any(|input| is_plain(&input.0))
     }
 
-    /// A table must not lose intervals unnoticed: that is a warning in prod, and an error with `--no-gaps`.
+    /// A table must not lose intervals unnoticed: that is a warning in prod, and an error with
+    /// `--no-gaps`.
     fn check_gaps(&mut self) -> Result<()> {
         let mut gaps = Vec::new();
         for task in self

@@ -1,5 +1,5 @@
-//! The finished intervals that a plan builds again: those that are restated, and those where a forward-only change
-//! takes effect.
+//! The finished intervals that a plan builds again: those that are restated, and those where a
+//! forward-only change takes effect.
 
 use std::collections::BTreeMap;
 
@@ -83,8 +83,9 @@ impl BackfillPlanner<'_> {
         Ok(())
     }
 
-    /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
-    /// has the span as its window, and, outside prod, those that prod's table lacks.
+    /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach:
+    /// those of a query that has the span as its window, and, outside prod, those that prod's table
+    /// lacks.
     fn moved_span(
         &self,
         snapshot: &Snapshot,
@@ -125,7 +126,8 @@ impl BackfillPlanner<'_> {
     ) -> IntervalSet {
         let cadence = Cadence::of(snapshot);
         let mut asked = cadence.downstream(from_above);
-        // Files under a restated view make no commit whose changes could be followed, so the window stands for them.
+        // Files under a restated view make no commit whose changes could be followed, so the window
+        // stands for them.
         let reads_restated_view = self
             .restated
             .keys()
@@ -175,7 +177,8 @@ impl BackfillPlanner<'_> {
         let cadence = Cadence::of(snapshot);
         match cadence {
             Cadence::InOrder { replays: true, .. } => cadence.downstream(&asked.union(from_above)),
-            // An interval that is taken twice would count twice, so the change waits for the next one.
+            // An interval that is taken twice would count twice, so the change waits for the next
+            // one.
             Cadence::InOrder { .. } => IntervalSet::default(),
             _ => cadence.own(&asked).union(&cadence.downstream(from_above)),
         }

@@ -1,4 +1,5 @@
-//! Snapshots that are typed by hand, and a state in memory that plans can be applied to. All days are in January 2026.
+//! Snapshots that are typed by hand, and a state in memory that plans can be applied to. All days
+//! are in January 2026.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

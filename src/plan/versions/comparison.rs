@@ -1,4 +1,5 @@
-//! How a model differs from what is deployed, and how the user and its parents want that change treated.
+//! How a model differs from what is deployed, and how the user and its parents want that change
+//! treated.
 
 use std::sync::Arc;
 
@@ -25,7 +26,8 @@ pub struct ModelComparison<'a> {
     pub causes: Vec<Cause>,
     /// What the user called its direct change.
     pub verdict: Option<Category>,
-    /// The user called its change, or one above it, breaking. It is built again even if its values seem the same.
+    /// The user called its change, or one above it, breaking. It is built again even if its values
+    /// seem the same.
     pub is_forced: bool,
     /// The user called every change that reaches it non-breaking. It keeps its version.
     pub is_excused: bool,
@@ -126,7 +128,8 @@ impl<'a> Assigner<'a> {
         })
     }
 
-    /// What the model goes on from in the environment, which has its former name while a rename is pending.
+    /// What the model goes on from in the environment, which has its former name while a rename is
+    /// pending.
     fn deployed(
         &self,
         environment: Option<&Environment>,

@@ -1,4 +1,5 @@
-//! Makes a version where none can be reused: a forward-only clone of the deployed table, or an empty one.
+//! Makes a version where none can be reused: a forward-only clone of the deployed table, or an
+//! empty one.
 
 use super::comparison::ModelComparison;
 use super::{Assigner, Origin, VersionChoice, unused_version};
@@ -32,7 +33,8 @@ impl Assigner<'_> {
         VersionChoice::new(table, Origin::New)
     }
 
-    /// `None` unless the change is forward-only, and there is history that the new definition can go on from.
+    /// `None` unless the change is forward-only, and there is history that the new definition can
+    /// go on from.
     pub(super) fn forward_only_clone(
         &mut self,
         comparison: &ModelComparison,
@@ -74,7 +76,8 @@ impl Assigner<'_> {
         ))
     }
 
-    /// `None` if the table cannot go on under the new definition. Fails for a change that needs permission.
+    /// `None` if the table cannot go on under the new definition. Fails for a change that needs
+    /// permission.
     fn columns_of_clone(
         &mut self,
         old: &Snapshot,

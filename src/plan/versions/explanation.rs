@@ -1,4 +1,5 @@
-//! What the plan says of a model once it has its version: the category of its change, and the reasons.
+//! What the plan says of a model once it has its version: the category of its change, and the
+//! reasons.
 
 use super::comparison::ModelComparison;
 use super::{Assigner, VersionChoice};
@@ -67,7 +68,8 @@ fn category(
     }
 }
 
-/// A direct change with the same code and the same parents comes from the files that the model reads.
+/// A direct change with the same code and the same parents comes from the files that the model
+/// reads.
 fn changed_sources(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     if old.fingerprint.data != new.fingerprint.data || old.parents != new.parents {
         return Vec::new();

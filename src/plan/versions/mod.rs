@@ -1,8 +1,9 @@
-//! Gives each model a version: one that holds its rows already, a clone for a forward-only change, or a new one.
+//! Gives each model a version: one that holds its rows already, a clone for a forward-only change,
+//! or a new one.
 //!
-//! Models are taken parents first. `Assigner::assign` has the steps for one model, and each has a file:
-//! `comparison` finds what has changed, `reuse` looks for a version that will do, `creation` makes one otherwise,
-//! and `explanation` words the outcome.
+//! Models are taken parents first. `Assigner::assign` has the steps for one model, and each has a
+//! file: `comparison` finds what has changed, `reuse` looks for a version that will do, `creation`
+//! makes one otherwise, and `explanation` words the outcome.
 
 mod comparison;
 mod creation;

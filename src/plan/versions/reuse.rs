@@ -1,7 +1,7 @@
 //! Finds a version that holds a model's rows already.
 //!
-//! Equal data ids mean the same code all the way up. Equal content ids mean the same code on the same input values,
-//! whatever else has changed above.
+//! Equal data ids mean the same code all the way up. Equal content ids mean the same code on the
+//! same input values, whatever else has changed above.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -67,7 +67,8 @@ impl<'a> VersionIndex<'a> {
     }
 }
 
-/// The models that hand a new order on to a reader whose values change. Those may depend on that order.
+/// The models that hand a new order on to a reader whose values change. Those may depend on that
+/// order.
 fn reordered<'a>(
     project: &'a Project,
     state: &StateView,
@@ -118,7 +119,8 @@ impl<'a> Assigner<'a> {
         })
     }
 
-    /// Any version that was built by the same code, or else one that is known to have the same values.
+    /// Any version that was built by the same code, or else one that is known to have the same
+    /// values.
     pub(super) fn equivalent_version(
         &self,
         comparison: &ModelComparison<'a>,
@@ -162,7 +164,8 @@ impl<'a> Assigner<'a> {
         )
     }
 
-    /// What an environment built before a rename was declared has none of the rows that prod will carry over.
+    /// What an environment built before a rename was declared has none of the rows that prod will
+    /// carry over.
     fn usable_old(&self, comparison: &ModelComparison<'a>) -> Option<Deployed<'a>> {
         let old = comparison.old?;
         let new = comparison.new;
@@ -196,7 +199,8 @@ impl<'a> Assigner<'a> {
         Some(table)
     }
 
-    /// The deployed table if the rename changes no value. It needs a clone where the names are the table's own.
+    /// The deployed table if the rename changes no value. It needs a clone where the names are the
+    /// table's own.
     fn under_new_names(&self, deployed: Deployed, new: &Snapshot) -> Option<VersionChoice> {
         let Deployed {
             snapshot: old,

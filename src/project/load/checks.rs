@@ -1,4 +1,5 @@
-//! Reads files of checks, in both layouts: `checks:` by model and dimension, and `kind: dq` with `rules`.
+//! Reads files of checks, in both layouts: `checks:` by model and dimension, and `kind: dq` with
+//! `rules`.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

@@ -194,7 +194,8 @@ impl Definitions {
         }
     }
 
-    /// After an error the rest of the project is still read, so that one command reports every fault.
+    /// After an error the rest of the project is still read, so that one command reports every
+    /// fault.
     fn or_note_error<T>(&mut self, read: Result<Vec<T>>) -> Vec<T> {
         read.unwrap_or_else(|error| {
             self.errors.push(error);

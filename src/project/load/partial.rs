@@ -1,4 +1,5 @@
-//! Definitions for work on part of a project: some models come from the files, and the others from what is deployed.
+//! Definitions for work on part of a project: some models come from the files, and the others from
+//! what is deployed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use crate::semantic::Semantics;
 use crate::snapshot::Snapshot;
 
 impl Definitions {
-    /// Adds the deployed models of the projects that are not being read, so that a plan of one leaves the rest alone.
-    /// Returns the names of those that were there before, if it added any.
+    /// Adds the deployed models of the projects that are not being read, so that a plan of one
+    /// leaves the rest alone. Returns the names of those that were there before, if it added any.
     pub fn keep_other_projects(
         &mut self,
         config: &Config,
@@ -51,7 +52,8 @@ impl Definitions {
         Some(own)
     }
 
-    /// Keeps the local definitions of the selected models, and takes the others as they are deployed.
+    /// Keeps the local definitions of the selected models, and takes the others as they are
+    /// deployed.
     pub fn keep_changes_of(
         &mut self,
         selected: &BTreeSet<ModelName>,
@@ -82,7 +84,8 @@ impl Definitions {
         self.note_secrets();
     }
 
-    /// Keeps one model and what it is built from, so that a fault elsewhere does not stand in its way.
+    /// Keeps one model and what it is built from, so that a fault elsewhere does not stand in its
+    /// way.
     pub fn keep_ancestry_of(&mut self, name: &ModelName) {
         let graph = ModelGraph::new(self);
         let mut kept = BTreeSet::new();

@@ -19,7 +19,8 @@ static NAMES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Definitions {
-    /// Imports the files of `project`. Returns its defaults with the macros and signals among them, and its models.
+    /// Imports the files of `project`. Returns its defaults with the macros and signals among them,
+    /// and its models.
     pub fn read_python(
         &mut self,
         first: &Config,

@@ -1,5 +1,6 @@
-//! Reads semantic models and metrics, in both layouts: maps under `semantic_models:` and `metrics:`, and files of
-//! `kind: semantic` or `kind: metric`. Members may be a map by name or a list in either.
+//! Reads semantic models and metrics, in both layouts: maps under `semantic_models:` and
+//! `metrics:`, and files of `kind: semantic` or `kind: metric`. Members may be a map by name or a
+//! list in either.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

@@ -6,7 +6,8 @@ use crate::secrets;
 use crate::secrets::Secrets;
 
 impl Definitions {
-    /// The environment may have other values by the time that these are run or replaced, so they are stored as secrets.
+    /// The environment may have other values by the time that these are run or replaced, so they
+    /// are stored as secrets.
     pub(super) fn note_secrets(&mut self) {
         if !secrets::are_any_known() {
             return;

@@ -1,4 +1,5 @@
-//! The models that are, to the letter, as an environment has them. Their SQL need not be parsed or hashed again.
+//! The models that are, to the letter, as an environment has them. Their SQL need not be parsed or
+//! hashed again.
 
 use std::collections::HashMap;
 
@@ -55,7 +56,8 @@ impl<'a> Untouched<'a> {
         self.snapshots.get(name).copied()
     }
 
-    /// A snapshot does not say which of its parents are only declared, so one that may have such is left out.
+    /// A snapshot does not say which of its parents are only declared, so one that may have such is
+    /// left out.
     pub fn with_edges(&self, name: &ModelName) -> Option<&'a Snapshot> {
         let declares_none =
             |model: &Model| model.depends_on.is_empty() && model.pre_statements.is_empty();

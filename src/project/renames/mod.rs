@@ -1,6 +1,8 @@
-//! What `renamed_from` and `renamed_columns` mean against what is deployed: which table each model goes on from.
+//! What `renamed_from` and `renamed_columns` mean against what is deployed: which table each model
+//! goes on from.
 //!
-//! A rename is pending in an environment until that has a snapshot which declares it. After that it means nothing.
+//! A rename is pending in an environment until that has a snapshot which declares it. After that it
+//! means nothing.
 
 mod sameness;
 
@@ -202,7 +204,8 @@ impl<'a> RenameContext<'a> {
     }
 }
 
-/// Those of the model's `renamed_columns` that `old` has not been through, spelled as the two snapshots do.
+/// Those of the model's `renamed_columns` that `old` has not been through, spelled as the two
+/// snapshots do.
 fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>> {
     let model = &new.model;
     let mut pending = Vec::new();
@@ -256,7 +259,8 @@ fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>>
     Ok(pending)
 }
 
-/// A name that was never applied is harmless in a new state. Where a model is about to go, it is probably a typo.
+/// A name that was never applied is harmless in a new state. Where a model is about to go, it is
+/// probably a typo.
 fn check_former_names(project: &Project, environments: &[&Environment]) -> Result<Vec<Remark>> {
     let deployed: HashSet<&ModelName> = environments
         .iter()

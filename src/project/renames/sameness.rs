@@ -1,7 +1,9 @@
-//! Proves that a model gives the rows that a deployed one gave, although names have changed in it or above it.
+//! Proves that a model gives the rows that a deployed one gave, although names have changed in it
+//! or above it.
 //!
-//! Stored digests cannot show that, as a model's name is part of them. So either the two texts are equal once the
-//! tables have their new names, or both queries are traced again, over parents that go by their old names.
+//! Stored digests cannot show that, as a model's name is part of them. So either the two texts are
+//! equal once the tables have their new names, or both queries are traced again, over parents that
+//! go by their old names.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -260,7 +262,8 @@ impl<'a> RenameContext<'a> {
         {
             return Ok(Sameness::whole(old, new, found.renamed));
         }
-        // It is built again, which gives the same rows only if they depend on no changed column and no volatile function.
+        // It is built again, which gives the same rows only if they depend on no changed column and
+        // no volatile function.
         let has_same_times = model
             .kind
             .time_column()

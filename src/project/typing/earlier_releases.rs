@@ -1,4 +1,5 @@
-//! Keeps the identities that an earlier release applied, so that a mended digest rebuilds nothing by itself.
+//! Keeps the identities that an earlier release applied, so that a mended digest rebuilds nothing
+//! by itself.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use crate::sql::macros::Value;
 
 type VariableMap = BTreeMap<String, Value>;
 
-/// The first release hashed less of a Python routine. It stays as it was applied until it or its model is edited.
+/// The first release hashed less of a Python routine. It stays as it was applied until it or its
+/// model is edited.
 pub fn keep_applied_routines(definitions: &mut Definitions, state: &StateView, env: &EnvName) {
     let environments = target_first(state, env);
     for model in definitions
@@ -77,7 +79,8 @@ impl<'a> Typing<'a> {
         self.state.snapshot(environment.entries.get(name)?).ok()
     }
 
-    /// The first release missed the parents of some branches. Such a snapshot stays until it or any parent changes.
+    /// The first release missed the parents of some branches. Such a snapshot stays until it or any
+    /// parent changes.
     pub(super) fn applied_with_fewer_parents(
         &self,
         model: &Model,
@@ -102,8 +105,8 @@ impl<'a> Typing<'a> {
         })
     }
 
-    /// Traces the applied query again, by today's rules. Whatever that shows to be unchanged keeps its applied digest,
-    /// and whatever it shows to have changed gets another.
+    /// Traces the applied query again, by today's rules. Whatever that shows to be unchanged keeps
+    /// its applied digest, and whatever it shows to have changed gets another.
     pub(super) fn keep_applied_digests(&self, model: &Model, described: &mut ModelDescription) {
         let applied = self
             .environments
@@ -184,7 +187,8 @@ impl<'a> Typing<'a> {
     }
 }
 
-/// `now` is a digest of the new query, `again` that of the applied query by today's rules, and `stored` the applied one.
+/// `now` is a digest of the new query, `again` that of the applied query by today's rules, and
+/// `stored` the applied one.
 fn kept(now: Digest, again: Digest, stored: Digest) -> Digest {
     if now == again {
         stored

@@ -1,6 +1,7 @@
 //! As much as can be told of each table's columns, in a project that may not be whole.
 //!
-//! Unit tests and the linter work where a plan cannot: with sources that have no files, and beside broken models.
+//! Unit tests and the linter work where a plan cannot: with sources that have no files, and beside
+//! broken models.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -185,7 +186,8 @@ impl<'a> KnownColumns<'a> {
     }
 }
 
-/// From the header, or else from the names and casts of the outermost SELECT, if it names each column once.
+/// From the header, or else from the names and casts of the outermost SELECT, if it names each
+/// column once.
 pub fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
     let typed = |sql: &str| {
         engine

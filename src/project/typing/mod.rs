@@ -1,7 +1,7 @@
 //! Types the whole graph, parents first, and so turns models into snapshots.
 //!
-//! A model whose fingerprint is deployed already takes its types from there. That makes a plan with few changes
-//! quick, and keeps a new release of the engine from rebuilding anything.
+//! A model whose fingerprint is deployed already takes its types from there. That makes a plan with
+//! few changes quick, and keeps a new release of the engine from rebuilding anything.
 
 mod earlier_releases;
 pub mod known_columns;
@@ -33,7 +33,8 @@ use crate::sql::quote_text;
 /// What became of a model.
 enum Typed {
     Snapshot(Arc<Snapshot>, OnceLock<Arc<TableShape>>),
-    /// It has a fault, or a parent has. If the names of its columns can be told, its readers are checked against them.
+    /// It has a fault, or a parent has. If the names of its columns can be told, its readers are
+    /// checked against them.
     Broken(Option<Arc<TableShape>>),
 }
 
@@ -79,7 +80,8 @@ impl Project {
             }
         };
         let stored_tables = typing.plain.lock().clone();
-        // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
+        // Models may read the tables that before_all makes. Its faults are found below, once it can
+        // see the models.
         let _ = typing.check_hook(Hook::BeforeAll);
         let mut snapshots = IndexMap::new();
         for layer in layers {
@@ -160,7 +162,8 @@ impl<'a> Typing<'a> {
         })
     }
 
-    /// Types models whose parents are typed already, in parallel. Adds them to `snapshots`, and returns their errors.
+    /// Types models whose parents are typed already, in parallel. Adds them to `snapshots`, and
+    /// returns their errors.
     fn type_layer(
         &mut self,
         layer: Vec<&ModelName>,
@@ -222,7 +225,8 @@ impl<'a> Typing<'a> {
         (Typed::Broken(shape), error)
     }
 
-    /// Under a broken parent no type is certain, but a name that exists nowhere is wrong all the same.
+    /// Under a broken parent no type is certain, but a name that exists nowhere is wrong all the
+    /// same.
     fn wrong_names(&self, model: &Model) -> Option<Error> {
         let query = match model.render(Window::made_up(0)) {
             Ok(query) => query,

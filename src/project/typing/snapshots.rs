@@ -1,4 +1,5 @@
-//! Makes the snapshot of one model whose parents are typed: the deployed one if nothing changed, else a new one.
+//! Makes the snapshot of one model whose parents are typed: the deployed one if nothing changed,
+//! else a new one.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -90,8 +91,8 @@ impl Typing<'_> {
         }))
     }
 
-    /// Types the model's query. Returns that with the parents' part of its fingerprint.
-    /// `deployed` are the snapshots that have the same code and parents, and were typed from other files.
+    /// Types the model's query. Returns that with the parents' part of its fingerprint. `deployed`
+    /// are the snapshots that have the same code and parents, and were typed from other files.
     fn describe_anew(
         &self,
         model: &Model,
@@ -150,7 +151,8 @@ impl Typing<'_> {
         Ok(informed)
     }
 
-    /// An EMBEDDED model is rendered for its reader's batch, so its branches and dated paths are the reader's too.
+    /// An EMBEDDED model is rendered for its reader's batch, so its branches and dated paths are
+    /// the reader's too.
     fn varying_embedded_parents(&self, model: &Model) -> Vec<Model> {
         let mut varying = BTreeMap::new();
         for name in self.graph.edges[&model.name].parents.keys() {
@@ -202,7 +204,8 @@ impl Typing<'_> {
         }
     }
 
-    /// The model's own columns are guessed, and the guess is put right until the query agrees with it.
+    /// The model's own columns are guessed, and the guess is put right until the query agrees with
+    /// it.
     fn describe_reading_itself(&self, model: &Model) -> Result<ModelDescription> {
         const GUESSES: usize = 5;
         let unknown = || {

@@ -1,4 +1,5 @@
-//! When a source's files are a change to the model that reads them: when a column that it reads or gives is another.
+//! When a source's files are a change to the model that reads them: when a column that it reads or
+//! gives is another.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -36,9 +37,9 @@ impl Typing<'_> {
         })
     }
 
-    /// The sources with the applied types where those still hold every value, as DOUBLE does once the only file with a
-    /// fraction is archived. An edit types text anew while the source is whole, since a bad value may have been mended.
-    /// `None` if that changes nothing.
+    /// The sources with the applied types where those still hold every value, as DOUBLE does once
+    /// the only file with a fraction is archived. An edit types text anew while the source is
+    /// whole, since a bad value may have been mended. `None` if that changes nothing.
     pub(super) fn with_applied_types(
         &self,
         model: &Model,
@@ -107,7 +108,8 @@ impl Typing<'_> {
             .map(|(_, columns)| columns)
     }
 
-    /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
+    /// A new column that only some of the files have is no change, as `*` could not read it. It
+    /// warns of each.
     pub(super) fn only_gains_unreadable_columns(
         &self,
         known: &Snapshot,
@@ -190,7 +192,8 @@ pub fn reads_alike(known: &Snapshot, now: &ModelDescription) -> bool {
         && columns_read(&known.model, &described_by(known)) == columns_read(&known.model, now)
 }
 
-/// The parents' part of the fingerprint. `taken` are those of applied snapshots that read other columns.
+/// The parents' part of the fingerprint. `taken` are those of applied snapshots that read other
+/// columns.
 pub fn parents_hash(
     model: &Model,
     described: &ModelDescription,

@@ -1,4 +1,5 @@
-//! Types what comes with the models: audits, signals, checks, semantic definitions, keys and statements.
+//! Types what comes with the models: audits, signals, checks, semantic definitions, keys and
+//! statements.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use crate::snapshot::Snapshot;
 use crate::sql::{Fragment, bind, parse_query, tokenize};
 
 impl Typing<'_> {
-    /// What can be checked only once every model is typed. `stored_tables` are the plain tables that the state has.
+    /// What can be checked only once every model is typed. `stored_tables` are the plain tables
+    /// that the state has.
     pub(super) fn check_whole_project(
         &self,
         snapshots: &IndexMap<ModelName, Arc<Snapshot>>,
@@ -142,7 +144,8 @@ impl Typing<'_> {
         Error::all(built_in.filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
     }
 
-    /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.
+    /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check
+    /// never blocks.
     fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
         let table = Measured {
             model,
@@ -311,7 +314,8 @@ impl Typing<'_> {
         Error::all(errors)
     }
 
-    /// Types the statement, and notes what it does to the plain tables. `own` is the model that it belongs to.
+    /// Types the statement, and notes what it does to the plain tables. `own` is the model that it
+    /// belongs to.
     fn check_statement(
         &self,
         statement: &Statement,
@@ -332,7 +336,8 @@ impl Typing<'_> {
         }
         let mut query_columns = Vec::new();
         if let Some(query) = statement.query() {
-            // A pre-statement comes before the model is typed, so one that reads the model can only be checked as it runs.
+            // A pre-statement comes before the model is typed, so one that reads the model can only
+            // be checked as it runs.
             if let Some((model, [])) = own
                 && tables_of(query.clone(), dialect)
                     .iter()
@@ -350,7 +355,8 @@ impl Typing<'_> {
             return Ok(());
         };
         let mut plain = self.plain.lock();
-        // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
+        // Whether a plain CREATE finds its table there depends on when it runs, which is not known
+        // here.
         let before = match statement {
             Statement::Create {
                 if_absent: false, ..

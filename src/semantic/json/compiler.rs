@@ -322,8 +322,8 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
         Ok((Sql::joined(&parts, connective), on_measures[0]))
     }
 
-    /// The member that a filter or the order names, with SQL for its value. Where a column and a measure share a
-    /// name, the measure is meant if the query shows it.
+    /// The member that a filter or the order names, with SQL for its value. Where a column and a
+    /// measure share a name, the measure is meant if the query shows it.
     fn subject(&mut self, written: &str) -> Result<(Member<'a>, Sql)> {
         let member = match self.member(written, MEASURE) {
             Ok(measure) if self.shows_measure(&measure) => measure,

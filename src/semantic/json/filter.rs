@@ -108,7 +108,8 @@ impl ValueBinder {
             "equals" | "in" => self.equals_any(subject, of, values)?,
             text_operator => self.matches_any(subject, text_operator, values)?,
         };
-        // A NULL is not equal to a value, and contains nothing; whether it is outside a range is unknown.
+        // A NULL is not equal to a value, and contains nothing; whether it is outside a range is
+        // unknown.
         Ok(holds.map(|holds| match operator {
             "notInDateRange" => format!("(NOT ({holds}))"),
             _ if operator.starts_with("not") => format!("(NOT coalesce({holds}, FALSE))"),

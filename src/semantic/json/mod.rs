@@ -1,4 +1,5 @@
-//! A semantic query in JSON, such as `{"measures": ["orders.total"], "dimensions": ["customers.region"]}`.
+//! A semantic query in JSON, such as `{"measures": ["orders.total"], "dimensions":
+//! ["customers.region"]}`.
 
 mod compiler;
 pub mod filter;

@@ -1,4 +1,5 @@
-//! The time that a query's rolling windows move along, with the buckets and the range that the query gives it.
+//! The time that a query's rolling windows move along, with the buckets and the range that the
+//! query gives it.
 
 use crate::semantic::expression::Sql;
 use crate::semantic::{Period, RollingWindow};
@@ -28,7 +29,8 @@ pub struct Buckets {
     pub periods: Vec<Period>,
 }
 
-/// The times that a query asks for. They select the buckets of a rolling measure, and the rows of any other.
+/// The times that a query asks for. They select the buckets of a rolling measure, and the rows of
+/// any other.
 pub struct AxisRange {
     pub spans: Vec<TimeSpan>,
     /// What else a bucket must pass, as SQL about `BUCKET`.

@@ -1,7 +1,7 @@
 //! The buckets of a rolling measure, in a query that reads a date dimension.
 //!
-//! Keys and conditions on the dimension's columns label and select buckets. Applied to rows, they would split a window
-//! or cut it short, so they are moved into the query that lists the buckets.
+//! Keys and conditions on the dimension's columns label and select buckets. Applied to rows, they
+//! would split a window or cut it short, so they are moved into the query that lists the buckets.
 
 use super::axis::{BUCKET, BUCKET_END, TimeAxis};
 use super::date_dimensions::DateDimension;
@@ -27,8 +27,8 @@ struct DimensionUse {
 }
 
 impl GroupedQuery<'_, '_> {
-    /// For buckets that only a date dimension's columns make, such as fiscal periods. Returns SQL for the dimension's
-    /// day, and a query for the start and the end of each bucket.
+    /// For buckets that only a date dimension's columns make, such as fiscal periods. Returns SQL
+    /// for the dimension's day, and a query for the start and the end of each bucket.
     pub fn calendar_periods(&self, selection: &mut RowSelection) -> Result<Option<(Sql, String)>> {
         if self
             .axis
@@ -144,8 +144,9 @@ impl GroupedQuery<'_, '_> {
         )
     }
 
-    /// Moves the keys and conditions that read a date dimension from the rows of `selection` to its buckets. `starts`
-    /// is the query for the buckets of `time`, and is returned with those keys and conditions.
+    /// Moves the keys and conditions that read a date dimension from the rows of `selection` to its
+    /// buckets. `starts` is the query for the buckets of `time`, and is returned with those keys
+    /// and conditions.
     pub fn describe_buckets(
         &self,
         selection: &mut RowSelection,
@@ -180,7 +181,8 @@ impl GroupedQuery<'_, '_> {
         Ok(())
     }
 
-    /// The date dimensions that the query reads and that may be about the axis's `time`. With no axis, any may be.
+    /// The date dimensions that the query reads and that may be about the axis's `time`. With no
+    /// axis, any may be.
     fn dimensions_of_axis(&self, owner: &str, time: &Sql) -> Vec<DateDimension> {
         let all: Vec<&Sql> = self
             .keys
@@ -193,7 +195,8 @@ impl GroupedQuery<'_, '_> {
         dimensions
     }
 
-    /// The query `starts` with the keys of `used`, and only the buckets that pass. It fails if those differ within a bucket.
+    /// The query `starts` with the keys of `used`, and only the buckets that pass. It fails if
+    /// those differ within a bucket.
     fn described_buckets_query(
         &self,
         dimension: &DateDimension,
@@ -238,7 +241,8 @@ impl GroupedQuery<'_, '_> {
         )
     }
 
-    /// Whether `sql` reads columns of the dimension other than `time`. If it also reads another time, it is about the row.
+    /// Whether `sql` reads columns of the dimension other than `time`. If it also reads another
+    /// time, it is about the row.
     fn reads(&self, dimension: &DateDimension, sql: &Sql, time: &Sql) -> bool {
         let (of_dimension, others): (Vec<_>, Vec<_>) = sql
             .columns
@@ -269,7 +273,8 @@ impl GroupedQuery<'_, '_> {
         }
     }
 
-    /// Takes the keys and conditions that read the dimension out of `selection`. `None` if there are none.
+    /// Takes the keys and conditions that read the dimension out of `selection`. `None` if there
+    /// are none.
     fn take_use(
         &self,
         dimension: &DateDimension,

@@ -1,5 +1,5 @@
-//! Date dimensions: calendar tables, which are joined by a time alone. Their columns, such as a fiscal quarter, are
-//! therefore parts of that time.
+//! Date dimensions: calendar tables, which are joined by a time alone. Their columns, such as a
+//! fiscal quarter, are therefore parts of that time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,8 +18,8 @@ const OTHER_DAYS: [&str; 13] = [
     "next", "ago",
 ];
 
-/// By the two models of a join, the date dimension that it leads to, if any. A query asks about the same joins many
-/// times, and each answer takes parsing the join's condition.
+/// By the two models of a join, the date dimension that it leads to, if any. A query asks about the
+/// same joins many times, and each answer takes parsing the join's condition.
 #[derive(Clone, Default)]
 pub struct DateJoinCache(Arc<Mutex<BTreeMap<(String, String), Option<DateDimension>>>>);
 
@@ -41,7 +41,8 @@ impl DateDimension {
         time.columns.contains(&self.joined) || time.models().any(|model| model == self.model)
     }
 
-    /// As `is_of`, but also true for any time beside a key, since a key does not say which time it stands for.
+    /// As `is_of`, but also true for any time beside a key, since a key does not say which time it
+    /// stands for.
     pub fn may_be_of(&self, time: &Sql) -> bool {
         self.is_of(time)
             || self.is_joined_by_key && time.models().any(|model| model == self.joined.0)
@@ -139,7 +140,8 @@ impl<'a> Layer<'a> {
         Some((model.to_owned(), day.name.clone()))
     }
 
-    /// The date dimensions that `owner` is joined to, and whose columns or whose key one of `read` uses.
+    /// The date dimensions that `owner` is joined to, and whose columns or whose key one of `read`
+    /// uses.
     pub fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension> {
         let columns: Vec<&ColumnRef> = read.iter().flat_map(|sql| &sql.columns).collect();
         let tree = self
@@ -185,7 +187,8 @@ impl GroupedQuery<'_, '_> {
             .collect()
     }
 
-    /// How many joins lie between the rolling measures and `time`, not counting one to a date dimension.
+    /// How many joins lie between the rolling measures and `time`, not counting one to a date
+    /// dimension.
     pub fn distance(&self, time: &Sql) -> usize {
         let trees = self
             .rolling_owners()

@@ -57,7 +57,8 @@ impl NamedTimes {
         known.range = intersection(known.range.take(), new.range);
     }
 
-    /// Sets the axis of `grouping`, which must have all its aggregates. The ranges of the other times become conditions.
+    /// Sets the axis of `grouping`, which must have all its aggregates. The ranges of the other
+    /// times become conditions.
     pub fn choose_axis(mut self, grouping: &mut GroupedQuery) {
         let mut chosen = self
             .nearest(grouping)
@@ -80,7 +81,8 @@ impl NamedTimes {
         grouping.axis = chosen;
     }
 
-    /// The nearest time with buckets, or else with a range. A mere date gives way to a range that is as near.
+    /// The nearest time with buckets, or else with a range. A mere date gives way to a range that
+    /// is as near.
     fn nearest(&self, grouping: &GroupedQuery) -> Option<usize> {
         let distance = |position: &usize| grouping.distance(&self.axes[*position].time);
         let can_move = |position: &usize| !grouping.is_part_of_a_day(&self.axes[*position].time);

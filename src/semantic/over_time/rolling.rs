@@ -64,7 +64,8 @@ impl GroupedQuery<'_, '_> {
         Ok(())
     }
 
-    /// With no time to count a window from, only a running total has a value: that of the rows which pass the conditions.
+    /// With no time to count a window from, only a running total has a value: that of the rows
+    /// which pass the conditions.
     fn without_anchor(&self, window: RollingWindow, selection: &mut RowSelection) -> Result<()> {
         // Each group would get only its own rows.
         let mut columns = self.keys.iter().flat_map(|key| &key.columns);
@@ -129,7 +130,8 @@ impl GroupedQuery<'_, '_> {
             return Err(Error::invalid(format!("WHERE cuts `{name}` into too many ranges for a rolling window"))
                 .hint("compare whole buckets, as GROUP BY has them; to leave out rows, give the measure `filters`"));
         }
-        // A week is put in the month of its start, but a plain measure puts each row in its own: they would not line up.
+        // A week is put in the month of its start, but a plain measure puts each row in its own:
+        // they would not line up.
         if let Some(buckets) = &axis.buckets
             && let Some(other) = buckets
                 .periods

@@ -1,7 +1,9 @@
-//! Measures of a level, such as a balance. They add up over all but time, where one snapshot or the average counts.
+//! Measures of a level, such as a balance. They add up over all but time, where one snapshot or the
+//! average counts.
 //!
-//! A snapshot is all the rows of one period. Which of them is the last is settled before rows are told apart by anything
-//! but time, so a customer who has left does not live on with an old balance, and groups add up to the whole.
+//! A snapshot is all the rows of one period. Which of them is the last is settled before rows are
+//! told apart by anything but time, so a customer who has left does not live on with an old
+//! balance, and groups add up to the whole.
 
 use serde_json::Value;
 
@@ -113,7 +115,8 @@ impl GroupedQuery<'_, '_> {
         })
     }
 
-    /// Whether `sql` reads nothing but the time of the snapshots, or the bucket of a rolling window.
+    /// Whether `sql` reads nothing but the time of the snapshots, or the bucket of a rolling
+    /// window.
     fn is_of_time(&self, stock: &Stock, sql: &Sql) -> bool {
         let is_of_bucket = reads_bucket(sql)
             && sql
@@ -123,7 +126,8 @@ impl GroupedQuery<'_, '_> {
         is_of_bucket || sql.columns.is_subset(&stock.period.columns)
     }
 
-    /// A query for the groups of `selection`, with the aggregates at `values` taken over their snapshots.
+    /// A query for the groups of `selection`, with the aggregates at `values` taken over their
+    /// snapshots.
     pub fn over_snapshots(
         &self,
         stock: &Stock,
@@ -133,7 +137,8 @@ impl GroupedQuery<'_, '_> {
         // The snapshot's period is one more key, after those that are shown.
         let shown_keys = selection.keys.len();
         let period = key_name(shown_keys);
-        // DataFusion's planner names a key after its expression, and another key may be this one but for a cast.
+        // DataFusion's planner names a key after its expression, and another key may be this one
+        // but for a cast.
         selection.keys.push(
             stock
                 .period
@@ -148,7 +153,8 @@ impl GroupedQuery<'_, '_> {
             .collect();
 
         let mut snapshots = self.aggregated(selection, values)?;
-        // A condition on both the time and something else picks the snapshots in which a row passes it.
+        // A condition on both the time and something else picks the snapshots in which a row passes
+        // it.
         if !partly_of_time.is_empty() {
             let all_pass = partly_of_time.join(" AND ");
             let is_picked =
@@ -184,8 +190,8 @@ impl GroupedQuery<'_, '_> {
         ))
     }
 
-    /// Conditions on anything but time become keys, so that a snapshot is seen even if none of its rows passes.
-    /// Returns the names of the new keys that are partly about the time.
+    /// Conditions on anything but time become keys, so that a snapshot is seen even if none of its
+    /// rows passes. Returns the names of the new keys that are partly about the time.
     fn turn_conditions_into_keys(
         &self,
         stock: &Stock,
@@ -212,10 +218,12 @@ impl GroupedQuery<'_, '_> {
         partly_of_time
     }
 
-    /// The columns that three nested queries add, to rank the snapshots among those with the same keys of time.
+    /// The columns that three nested queries add, to rank the snapshots among those with the same
+    /// keys of time.
     ///
-    /// A key that is the same throughout each snapshot, such as a fiscal quarter, is about time too. Only the rows
-    /// can tell, so the first step counts a key's other values in each snapshot, and the second keeps it if none has any.
+    /// A key that is the same throughout each snapshot, such as a fiscal quarter, is about time
+    /// too. Only the rows can tell, so the first step counts a key's other values in each snapshot,
+    /// and the second keeps it if none has any.
     fn ranking_steps(
         &self,
         stock: &Stock,
@@ -258,7 +266,8 @@ impl GroupedQuery<'_, '_> {
         [counts, time_keys, ranks.into()]
     }
 
-    /// The item of a select list that makes one value of the ranked snapshots, for the aggregate at `position`.
+    /// The item of a select list that makes one value of the ranked snapshots, for the aggregate at
+    /// `position`.
     fn stock_column(&self, treatment: Treatment, position: usize) -> String {
         let name = value_name(position);
         let aggregate = &self.aggregates[position];

@@ -1,6 +1,7 @@
 //! A semantic query in SQL, such as `SELECT region, MEASURE(total) FROM orders GROUP BY 1`.
 //!
-//! Each SELECT from semantic models is rewritten to read real tables, and all the SQL around it stays.
+//! Each SELECT from semantic models is rewritten to read real tables, and all the SQL around it
+//! stays.
 
 mod scope;
 
@@ -206,7 +207,8 @@ impl FromScope<'_, '_> {
         .is_err()
     }
 
-    /// For a SELECT with no groups, which reads the joined rows themselves. Returns what stands in FROM.
+    /// For a SELECT with no groups, which reads the joined rows themselves. Returns what stands in
+    /// FROM.
     fn rewrite_ungrouped(
         &self,
         select: &mut Select,
@@ -235,7 +237,8 @@ impl FromScope<'_, '_> {
         self.layer.with_joins(&table, &tree)
     }
 
-    /// For a SELECT with groups, whose expressions are rewritten to read those. Returns what stands in FROM.
+    /// For a SELECT with groups, whose expressions are rewritten to read those. Returns what stands
+    /// in FROM.
     fn rewrite_grouped(
         &self,
         select: &mut Select,

@@ -80,7 +80,8 @@ impl<'l, 'a> FromScope<'l, 'a> {
             .member(&parts.join("."), roles, &self.model_names())
     }
 
-    /// Makes references of the names. `aliases` are those of the select list, which win if `aliases_first`.
+    /// Makes references of the names. `aliases` are those of the select list, which win if
+    /// `aliases_first`.
     pub fn resolve(
         &self,
         node: &mut impl VisitMut,
@@ -122,7 +123,8 @@ impl<'l, 'a> FromScope<'l, 'a> {
         })
     }
 
-    /// Marks each of a segment's conditions by itself, so that those on time can still be told from the others.
+    /// Marks each of a segment's conditions by itself, so that those on time can still be told from
+    /// the others.
     fn segment(&self, test: Expr) -> Expr {
         let has_query_dialect = self.layer.has_one_dialect();
         let wrapped = conjuncts(&test).into_iter().map(|part| {
@@ -141,7 +143,8 @@ impl<'l, 'a> FromScope<'l, 'a> {
         wrapped.reduce(and).unwrap_or(test)
     }
 
-    /// The measure in `MEASURE(total)`. Tools that lack that write `SUM(total)`, which is taken if the measure is a sum.
+    /// The measure in `MEASURE(total)`. Tools that lack that write `SUM(total)`, which is taken if
+    /// the measure is a sum.
     fn called_measure(&self, expr: &Expr) -> Result<Option<Member<'a>>> {
         use MeasureType::{Avg, Count, Max, Min, Sum};
 

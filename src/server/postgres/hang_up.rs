@@ -1,4 +1,5 @@
-//! Notices that a client has gone while its query runs, when the protocol does not read from the socket.
+//! Notices that a client has gone while its query runs, when the protocol does not read from the
+//! socket.
 
 use std::io;
 use std::time::Duration;
@@ -6,7 +7,8 @@ use std::time::Duration;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-/// A script may close its sending side and then read the answers, which works for queries as quick as this.
+/// A script may close its sending side and then read the answers, which works for queries as quick
+/// as this.
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A second handle of the socket, from which nothing is read.
@@ -19,7 +21,8 @@ impl HangUp {
         Ok((TcpStream::from_std(socket)?, Self(second)))
     }
 
-    /// Returns once the client has closed the connection, even behind messages that are not read yet.
+    /// Returns once the client has closed the connection, even behind messages that are not read
+    /// yet.
     pub async fn happened(&self) {
         tokio::time::sleep(GRACE).await;
         while self

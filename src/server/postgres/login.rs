@@ -1,4 +1,5 @@
-//! Who is let in: with a token, whoever proves to know it, under any name. SCRAM keeps it off the wire.
+//! Who is let in: with a token, whoever proves to know it, under any name. SCRAM keeps it off the
+//! wire.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -80,7 +81,8 @@ impl StartupHandler for Connection {
             })?;
             client.session_extensions().insert(permit);
             save_startup_parameters_to_metadata(client, startup);
-            // Options that cannot be honoured are refused while the client still takes that for a failed login.
+            // Options that cannot be honoured are refused while the client still takes that for a
+            // failed login.
             ClientSession::begin(client.metadata())?;
         }
         match (&self.login, message) {

@@ -1,5 +1,5 @@
-//! The Postgres wire, on the protocol of the pgwire crate. Its queries go through the same service as those over
-//! HTTP, and so have the same queue, limits, cache and log.
+//! The Postgres wire, on the protocol of the pgwire crate. Its queries go through the same service
+//! as those over HTTP, and so have the same queue, limits, cache and log.
 
 mod command;
 mod hang_up;
@@ -97,7 +97,8 @@ impl PgWireServerHandlers for Handlers {
 }
 
 impl Connection {
-    /// The protocol would go on after a failed login, so everything that a client can ask for comes through here.
+    /// The protocol would go on after a failed login, so everything that a client can ask for comes
+    /// through here.
     fn with_session<T>(
         &self,
         work: impl FnOnce(&mut ClientSession) -> PgWireResult<T>,

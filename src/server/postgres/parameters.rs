@@ -1,4 +1,5 @@
-//! `$1` and its like. A value is always bound as a text literal, under a cast if the client gave it a type.
+//! `$1` and its like. A value is always bound as a text literal, under a cast if the client gave it
+//! a type.
 
 use pgwire::api::portal::{Format, Portal};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -113,7 +114,8 @@ fn by_use(before: &[TokenWithSpan], catalog: &PgCatalog) -> Option<WireType> {
     Some(if is_list { array } else { one })
 }
 
-/// A text with no type of the client's stays untyped, as in PostgreSQL. `types` is needed only to read binary values.
+/// A text with no type of the client's stays untyped, as in PostgreSQL. `types` is needed only to
+/// read binary values.
 pub fn values<S: Clone>(portal: &Portal<S>, types: &[WireType]) -> Result<Vec<BoundValue>> {
     let has_formats =
         !matches!(&portal.parameter_format, Format::Individual(all) if all.len() != types.len());

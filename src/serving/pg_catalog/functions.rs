@@ -323,7 +323,8 @@ impl PgCatalog<'_> {
         ))
     }
 
-    /// The oids of the tables that their bare name does not find, and 0, so that the list is never empty.
+    /// The oids of the tables that their bare name does not find, and 0, so that the list is never
+    /// empty.
     fn hidden_oids(&self) -> Vec<String> {
         let path = self.search_path();
         let hidden = self.listing().relations.iter().filter(|relation| {
@@ -345,7 +346,8 @@ impl PgCatalog<'_> {
             None => (self.schema_of(&name)?, &*name),
         };
         if schema == CATALOG {
-            // Only tables and their columns have descriptions, so no other part of the catalog is ever looked for.
+            // Only tables and their columns have descriptions, so no other part of the catalog is
+            // ever looked for.
             return Some(if table == "pg_class" { CLASS_OID } else { 0 });
         }
         let mut relations = self.listing().relations.iter();

@@ -1,4 +1,5 @@
-//! An environment as a PostgreSQL client expects to find it: with a search path, and a catalog to look names up in.
+//! An environment as a PostgreSQL client expects to find it: with a search path, and a catalog to
+//! look names up in.
 //!
 //! Every model is a table, whatever its kind, and every semantic model is a view in `public`.
 

@@ -1,5 +1,6 @@
-//! Tools ask about indexes, policies and the like in PostgreSQL's most special SQL. The answer is always no rows, so such a
-//! SELECT is cut down to the names of its columns before the engine sees it.
+//! Tools ask about indexes, policies and the like in PostgreSQL's most special SQL. The answer is
+//! always no rows, so such a SELECT is cut down to the names of its columns before the engine sees
+//! it.
 
 use std::ops::ControlFlow;
 

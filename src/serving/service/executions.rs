@@ -1,7 +1,8 @@
 //! From a submission to its result. Identical statements share one execution of their query.
 //!
-//! Notes are sent to the log under the lock of the executions, so the log has them in their true order.
-//! An execution is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
+//! Notes are sent to the log under the lock of the executions, so the log has them in their true
+//! order. An execution is forgotten only once its end is durable, so an identical query always
+//! finds it or its cache entry.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -67,7 +68,8 @@ impl Submission {
 }
 
 impl Executions {
-    /// Takes a statement off the execution that it waits for, and cancels that if no other waits for it.
+    /// Takes a statement off the execution that it waits for, and cancels that if no other waits
+    /// for it.
     fn withdraw(&mut self, id: &str) -> Option<StatementRecord> {
         let is_waiting =
             |execution: &Execution| execution.statements.iter().any(|waiting| waiting.id == id);
@@ -162,7 +164,8 @@ impl QueryService {
             meta: submission.meta.clone(),
         };
 
-        // A hit needs no lock. After a miss, an identical query may end before the lock is ours, so look again.
+        // A hit needs no lock. After a miss, an identical query may end before the lock is ours, so
+        // look again.
         let mut reusable = cached()?;
         let mut executions = self.executions.lock();
         if reusable.is_none() {

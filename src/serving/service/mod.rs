@@ -1,7 +1,8 @@
 //! The query service behind the API: one environment, followed as other processes change it.
 //!
-//! Every submission looks at the last commit. A cached result counts only if its *inputs digest* is the same: that of the
-//! SQL, the revisions of the tables that it read, the stamps of outside files, and the date if it read that.
+//! Every submission looks at the last commit. A cached result counts only if its *inputs digest* is
+//! the same: that of the SQL, the revisions of the tables that it read, the stamps of outside
+//! files, and the date if it read that.
 
 mod executions;
 mod perspectives;
@@ -286,7 +287,8 @@ impl QueryService {
         Ok(prepared)
     }
 
-    /// A digest of all that decides the rows. `None` if they cannot be cached, as when the query reads the time.
+    /// A digest of all that decides the rows. `None` if they cannot be cached, as when the query
+    /// reads the time.
     fn inputs_digest(
         &self,
         prepared: &PreparedQuery,

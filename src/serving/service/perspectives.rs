@@ -49,7 +49,8 @@ impl QueryService {
             .ok_or_else(|| Error::not_found(format!("there is no perspective `{slug}`")))
     }
 
-    /// Changes the one that is called `existing`, or else makes one. A statement that has not ended is waited for.
+    /// Changes the one that is called `existing`, or else makes one. A statement that has not ended
+    /// is waited for.
     pub fn save_perspective(
         &self,
         existing: Option<&str>,

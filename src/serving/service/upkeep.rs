@@ -1,4 +1,5 @@
-//! What the service does unasked: it refreshes perspectives, and keeps its log and its results within bounds.
+//! What the service does unasked: it refreshes perspectives, and keeps its log and its results
+//! within bounds.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -52,7 +53,8 @@ impl QueryService {
         }
     }
 
-    /// Each is tried once for each state of its data. One that reads the clock is tried when its tables change.
+    /// Each is tried once for each state of its data. One that reads the clock is tried when its
+    /// tables change.
     fn refresh_all(&self, has_moved: bool, tried: &mut HashMap<String, Digest>) -> Result<()> {
         let all = self.perspectives()?;
         let before = std::mem::take(tried);
@@ -86,7 +88,8 @@ impl QueryService {
     }
 }
 
-/// Forgets the requests and results that are past retention. Returns the sizes of the files that it removed.
+/// Forgets the requests and results that are past retention. Returns the sizes of the files that it
+/// removed.
 pub fn sweep_results(
     config: &Config,
     log: &ServeLog,

@@ -1,4 +1,5 @@
-//! The threads that take queries from the queue, write their results to files, and record how they ended.
+//! The threads that take queries from the queue, write their results to files, and record how they
+//! ended.
 
 use std::io::{BufWriter, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};

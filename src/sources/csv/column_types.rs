@@ -183,7 +183,8 @@ impl ColumnEvidence {
                 "dateformat",
                 [first, second].map(|order| order.format_for(value)),
             ),
-            // With semicolons a comma is the decimal mark, and with tabs a point is, unless shown otherwise.
+            // With semicolons a comma is the decimal mark, and with tabs a point is, unless shown
+            // otherwise.
             (_, [_, _]) if value.contains(',') && layout.delimiter == b';' => {
                 return Ok(Spelling {
                     marks: NumberMarks::COMMA,

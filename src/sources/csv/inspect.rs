@@ -1,4 +1,5 @@
-//! The first pass over a CSV file, which finds its header, its columns and what their values say about their types.
+//! The first pass over a CSV file, which finds its header, its columns and what their values say
+//! about their types.
 
 use csv::StringRecord;
 
@@ -65,7 +66,8 @@ impl CsvFile {
         };
         let mut with_first = evidence.clone();
         add_record(&mut with_first, first_line, &first, &csv.layout);
-        // With one column, a blank line is how a NULL is written. A seed is kept in an editor, which leaves some at the end.
+        // With one column, a blank line is how a NULL is written. A seed is kept in an editor,
+        // which leaves some at the end.
         if csv.width == 1 || options.skip_blank_lines == Some(false) {
             let start = if options.header == Some(false) {
                 0
@@ -254,7 +256,8 @@ fn add_record(
     }
 }
 
-/// The first row is a header unless it fits the types of the rows below it. Over text alone, it is one.
+/// The first row is a header unless it fits the types of the rows below it. Over text alone, it is
+/// one.
 fn is_header(
     first: &StringRecord,
     below: &[ColumnEvidence],

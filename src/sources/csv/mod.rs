@@ -1,4 +1,5 @@
-//! CSV files as people save them. One pass over each finds its layout and types; queries then read it again.
+//! CSV files as people save them. One pass over each finds its layout and types; queries then read
+//! it again.
 
 mod column_types;
 mod inspect;
@@ -139,7 +140,8 @@ pub fn open(request: &SourceRequest) -> Result<SourceTable> {
     }
 }
 
-/// DuckDB leaves `4 Mar 2026` as text unless it is told otherwise, and queries that were written for it parse that.
+/// DuckDB leaves `4 Mar 2026` as text unless it is told otherwise, and queries that were written
+/// for it parse that.
 fn expects_dates(request: &SourceRequest, column: &str) -> bool {
     let SourceRequest {
         options, expected, ..
@@ -150,7 +152,8 @@ fn expects_dates(request: &SourceRequest, column: &str) -> bool {
         || find_column(expected, column).is_some_and(|index| expected[index].of.is_temporal())
 }
 
-/// The columns that long rows have added to some file are NULL in the others, as they are in short rows.
+/// The columns that long rows have added to some file are NULL in the others, as they are in short
+/// rows.
 fn pad_with_unnamed_columns(each_file: &mut [Vec<Column>], request: &SourceRequest) {
     let is_unnamed = |name: &str| {
         name.strip_prefix("column")
@@ -176,7 +179,8 @@ fn pad_with_unnamed_columns(each_file: &mut [Vec<Column>], request: &SourceReque
     }
 }
 
-/// Settles a column's spelling by its file's other columns first, then by the same column in the other files.
+/// Settles a column's spelling by its file's other columns first, then by the same column in the
+/// other files.
 fn share_evidence(files: &mut [CsvFile]) -> Spellings {
     for file in files.iter_mut() {
         let all: Vec<ColumnEvidence> = file
@@ -285,7 +289,8 @@ impl CsvLayout {
         (!is_null).then_some(cell)
     }
 
-    /// The value as a column that is not text sees it. There, a seed's `NULL` can mean nothing else.
+    /// The value as a column that is not text sees it. There, a seed's `NULL` can mean nothing
+    /// else.
     fn typed_value<'c>(&self, value: &'c str) -> Option<&'c str> {
         let spells_null = |text: &str| {
             self.options.is_seed && self.options.nulls.is_none() && ["NULL", "null"].contains(&text)

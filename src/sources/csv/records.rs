@@ -1,4 +1,5 @@
-//! Splits a CSV file into records, and finds out how: its encoding, its delimiter and where its table starts.
+//! Splits a CSV file into records, and finds out how: its encoding, its delimiter and where its
+//! table starts.
 
 use std::cell::Cell;
 use std::io::{BufRead, Read};
@@ -140,8 +141,8 @@ impl CsvLayout {
         Ok(layout)
     }
 
-    /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
-    /// but for `blank_rows`.
+    /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones
+    /// are left out, but for `blank_rows`.
     pub fn each_record(
         &self,
         each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>,
@@ -184,7 +185,8 @@ impl CsvLayout {
             .map_err(|cause| self.unreadable(cause.into()))?
         {
             left.set(MAX_RECORD_BYTES);
-            // The reader's own start position is before any blank lines, so count back from the record's end.
+            // The reader's own start position is before any blank lines, so count back from the
+            // record's end.
             let inner_lines = bytes
                 .as_slice()
                 .iter()
@@ -255,7 +257,8 @@ pub fn open_quote(file: &SourceFile, line: u64) -> Error {
     )
 }
 
-/// Makes every line ending `\n`, so that a value with a line break in it is the same from any system.
+/// Makes every line ending `\n`, so that a value with a line break in it is the same from any
+/// system.
 struct UnixLineEndings<R> {
     inner: R,
     after_return: bool,

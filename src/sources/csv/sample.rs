@@ -27,7 +27,8 @@ impl RecordSample {
             records.push((line, record.clone()));
             Ok(records.len() < SAMPLE_RECORDS)
         });
-        // Other errors do not count: a wrong delimiter can leave a quote open, and with the right one the full pass reports it.
+        // Other errors do not count: a wrong delimiter can leave a quote open, and with the right
+        // one the full pass reports it.
         if matches!(read, Err(ReadError::Backslash(_))) && layout.options.escape.is_none() {
             let options = ReadOptions {
                 escape: Some(b'\\'),
@@ -91,7 +92,8 @@ impl RecordSample {
             return Ok(sparse);
         }
 
-        // A title with delimiters in it is as wide as a header. Then only the figures below show which is which.
+        // A title with delimiters in it is as wide as a header. Then only the figures below show
+        // which is which.
         let Some(header) = top().skip(1).position(is_header).map(|index| index + 1) else {
             return Ok(0);
         };

@@ -1,6 +1,7 @@
-//! Drops the spaces around a quoted cell, so that its quotes count as quotes. In a file that has a space after every
-//! delimiter, it drops that one too. As it knows what is quoted, it also marks the empty lines that are rows, and
-//! deals with quotes that do not end their cell, which the reader above would drop.
+//! Drops the spaces around a quoted cell, so that its quotes count as quotes. In a file that has a
+//! space after every delimiter, it drops that one too. As it knows what is quoted, it also marks
+//! the empty lines that are rows, and deals with quotes that do not end their cell, which the
+//! reader above would drop.
 
 use std::io::{Read, Result};
 
@@ -72,7 +73,8 @@ impl<R: Read> CellCleaner<R> {
         }
     }
 
-    /// The position after the quote that closes the one at `opening`, if one opens there and one closes it.
+    /// The position after the quote that closes the one at `opening`, if one opens there and one
+    /// closes it.
     fn after_quoted(&mut self, opening: usize) -> Result<Option<usize>> {
         let quote = self.quote;
         let escape = self.escape;
@@ -117,7 +119,8 @@ impl<R: Read> CellCleaner<R> {
                 self.start = end;
                 return self.pass_through(end);
             }
-            // With words after them, as in `"Dune" by Herbert`, quotes after a space are part of the text.
+            // With words after them, as in `"Dune" by Herbert`, quotes after a space are part of
+            // the text.
             if opening == self.start {
                 let end = self.find(closed, ends_cell)?;
                 return self.pass_misquoted(closed, end);

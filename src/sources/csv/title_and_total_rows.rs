@@ -1,5 +1,5 @@
-//! Rows that a spreadsheet puts around its data: units under the header, totals at the end. They could be data too, so
-//! the user says which.
+//! Rows that a spreadsheet puts around its data: units under the header, totals at the end. They
+//! could be data too, so the user says which.
 
 use csv::StringRecord;
 

@@ -1,4 +1,5 @@
-//! What the values at one place in a source's records have been so far, and the type that holds them.
+//! What the values at one place in a source's records have been so far, and the type that holds
+//! them.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -16,7 +17,8 @@ use crate::sources::{holds, wider};
 const MAX_DEPTH: usize = 64;
 /// With more keys than this an object is a map whatever it holds, and they are no longer kept.
 const MAX_FIELDS: usize = 10_000;
-/// These two are DuckDB's. Objects are maps if they have so many keys, or have less than one in so many of all keys.
+/// These two are DuckDB's. Objects are maps if they have so many keys, or have less than one in so
+/// many of all keys.
 const MANY_KEYS: usize = 200;
 const SPARSE: usize = 10;
 
@@ -142,7 +144,8 @@ impl InferredType {
         matches!(self, Self::List(_) | Self::Object(_) | Self::Map(_))
     }
 
-    /// An object may lack keys, and may gain some. With only new ones, as ids are, nothing would be left of it.
+    /// An object may lack keys, and may gain some. With only new ones, as ids are, nothing would be
+    /// left of it.
     pub fn fits(&self, planned: &Type) -> bool {
         match (self, planned) {
             (_, Type::Text) => true,
@@ -299,7 +302,8 @@ impl InferredObject {
         }
     }
 
-    /// The same for whole records, where many plain values under the same keys each time are a wide table.
+    /// The same for whole records, where many plain values under the same keys each time are a wide
+    /// table.
     pub fn are_keyed_records(&self, applied: &[Column]) -> bool {
         let is_table =
             self.count > 1 && !self.is_sparse() && !self.values().any(InferredType::is_nested);

@@ -1,5 +1,5 @@
-//! JSON files: an array of objects, or objects one after another. Values stay text until their type is known, so a
-//! big number keeps its digits.
+//! JSON files: an array of objects, or objects one after another. Values stay text until their type
+//! is known, so a big number keeps its digits.
 
 mod inferred_type;
 mod read;
@@ -103,7 +103,8 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
         };
         columns.push(Column::new(&name, request.column_type(&name, of)));
     }
-    // JSON leaves out what is null, so a key that was there when the model was planned may simply not occur.
+    // JSON leaves out what is null, so a key that was there when the model was planned may simply
+    // not occur.
     if !options.complete && !is_keyed {
         let from_path = request.path_columns(&columns, &mut faults)?;
         let is_absent = |expected: &&Column| {

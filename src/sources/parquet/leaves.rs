@@ -1,4 +1,5 @@
-//! Reads the values of some of a file's columns, where its footer does not tell which type holds them.
+//! Reads the values of some of a file's columns, where its footer does not tell which type holds
+//! them.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Parquet files that others wrote. Their footers are read once, for the columns, row counts and ranges.
+//! Parquet files that others wrote. Their footers are read once, for the columns, row counts and
+//! ranges.
 
 mod leaves;
 mod nanoseconds;

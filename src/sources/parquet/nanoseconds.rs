@@ -1,5 +1,5 @@
-//! Which timestamps need their nanoseconds. pandas counts all in those, and few have any, so a column is a TIMESTAMP_NS
-//! only if a value would lose digits as a TIMESTAMP.
+//! Which timestamps need their nanoseconds. pandas counts all in those, and few have any, so a
+//! column is a TIMESTAMP_NS only if a value would lose digits as a TIMESTAMP.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -15,8 +15,8 @@ use crate::model::{Column, Subtype, find_column};
 use crate::sources::files::SourceFile;
 use crate::storage::{has_leaf, map_concurrently};
 
-/// For each such column, by its name in lower case, the first file that shows it. One that is `expected` keeps its
-/// type, unless that was only found so far.
+/// For each such column, by its name in lower case, the first file that shows it. One that is
+/// `expected` keeps its type, unless that was only found so far.
 pub fn needed<'a>(
     files: impl Iterator<Item = (&'a SourceFile, &'a Fields)>,
     expected: &[Column],

@@ -102,8 +102,9 @@ pub fn subtype_of(field: &Field) -> Subtype {
     }
 }
 
-/// The type for the values of all, in whichever order they come. A struct has the fields of each. Where exact numbers
-/// meet floats it is DOUBLE, and the scan refuses a value that would lose digits in it.
+/// The type for the values of all, in whichever order they come. A struct has the fields of each.
+/// Where exact numbers meet floats it is DOUBLE, and the scan refuses a value that would lose
+/// digits in it.
 pub fn common(types: &[&Type], may_become_text: bool) -> Option<Type> {
     let known: Vec<&Type> = types
         .iter()
@@ -190,7 +191,8 @@ fn common_scalar(types: &[&Type], may_become_text: bool) -> Option<Type> {
         .then_some(Type::Text)
 }
 
-/// A struct may gain fields or lack some. One that does both may have renamed a field, whose values would be lost.
+/// A struct may gain fields or lack some. One that does both may have renamed a field, whose values
+/// would be lost.
 pub fn holds(planned: &Type, found: &Type, may_become_text: bool) -> bool {
     let inner = |planned: &Type, found: &Type| holds(planned, found, may_become_text);
     match (planned, found) {

@@ -1,5 +1,5 @@
-//! Columns that are declared with more digits than a DECIMAL has. Few of them use those, so their values are read to
-//! find a type that loses none.
+//! Columns that are declared with more digits than a DECIMAL has. Few of them use those, so their
+//! values are read to find a type that loses none.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;

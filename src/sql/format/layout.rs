@@ -1,4 +1,5 @@
-//! Chooses the line breaks: a line for each clause and each column, and more only where a line would be too long.
+//! Chooses the line breaks: a line for each clause and each column, and more only where a line
+//! would be too long.
 
 use super::FormatStyle;
 use super::clauses::{BodyPlace, ends_with, find_clauses, is_query};
@@ -242,7 +243,8 @@ impl Formatter<'_> {
         }
     }
 
-    /// Whether the nodes can stay on this line: they are short, and hold no query and no comment that ends a line.
+    /// Whether the nodes can stay on this line: they are short, and hold no query and no comment
+    /// that ends a line.
     fn fits(&self, nodes: &[LayoutNode]) -> bool {
         let Some(first) = nodes.first().map(LayoutNode::first) else {
             return true;

@@ -1,6 +1,7 @@
 //! Lays out a model's or an audit's file. Only white space and the case of unquoted words change.
 //!
-//! It works on tokens, not on a syntax tree, so macros and statements that we cannot parse come through whole.
+//! It works on tokens, not on a syntax tree, so macros and statements that we cannot parse come
+//! through whole.
 
 mod clauses;
 mod layout;

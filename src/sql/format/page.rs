@@ -1,4 +1,5 @@
-//! The text that is being laid out. It puts each comment where it belongs, whatever lines are asked for.
+//! The text that is being laid out. It puts each comment where it belongs, whatever lines are asked
+//! for.
 
 use super::lexemes::Lexeme;
 

@@ -1,4 +1,5 @@
-//! Taking SQL out of a query: a clause whose condition is false, and the comma beside a macro that gives nothing.
+//! Taking SQL out of a query: a clause whose condition is false, and the comma beside a macro that
+//! gives nothing.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -101,7 +102,8 @@ pub fn switch(
     }))
 }
 
-/// Drops the alias and the comma that a macro with no result leaves behind. Returns how many of `after` go.
+/// Drops the alias and the comma that a macro with no result leaves behind. Returns how many of
+/// `after` go.
 pub fn close_gap(after: &[TokenWithSpan], out: &mut Tokens) -> usize {
     let opens_list = out.last().is_none_or(|last| {
         matches!(last.token, Token::Comma | Token::LParen | Token::LBracket)
@@ -132,7 +134,8 @@ fn starts_clause(tokens: &[TokenWithSpan]) -> bool {
         || MacroCall::at(tokens).is_some_and(|call| is_clause(&call.name))
 }
 
-/// The number of tokens before `ends` holds outside all brackets, or before the query around them ends.
+/// The number of tokens before `ends` holds outside all brackets, or before the query around them
+/// ends.
 fn until(tokens: &[TokenWithSpan], ends: impl Fn(&[TokenWithSpan]) -> bool) -> usize {
     let mut length = 0;
     while let Some(next) = tokens.get(length) {

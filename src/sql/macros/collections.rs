@@ -1,4 +1,5 @@
-//! Lists and dictionaries that a template can add to, as templates written for Python do. MiniJinja's own never change.
+//! Lists and dictionaries that a template can add to, as templates written for Python do.
+//! MiniJinja's own never change.
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
@@ -22,7 +23,8 @@ struct Collection {
     entries: Mutex<IndexMap<Value, Value>>,
 }
 
-/// Passes the value of each variable that the template adds to through `FUNCTION`. Every line stays where it is.
+/// Passes the value of each variable that the template adds to through `FUNCTION`. Every line stays
+/// where it is.
 pub fn with_changeable_variables(template: &str) -> Cow<'_, str> {
     ASSIGNMENT.replace_all(template, |set: &Captures| {
         let is_changed = ["append", "extend", "update"]

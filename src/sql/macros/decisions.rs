@@ -12,7 +12,8 @@ use super::arguments::MacroCall;
 use super::jinja::{Block, pattern};
 use super::{RoutineRole, Value, braced, helpers, jinja, mentioned, reach};
 
-/// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
+/// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a
+/// name.
 static PRINTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
 /// With these, what a template prints can come back as a value.

@@ -310,7 +310,8 @@ impl<'v> Expander<'v> {
         Ok(name)
     }
 
-    /// Fills `@{name}`, and with `unbraced` also `@name`. What is no variable stays, as it may be plain text.
+    /// Fills `@{name}`, and with `unbraced` also `@name`. What is no variable stays, as it may be
+    /// plain text.
     pub fn interpolate(&self, text: &str, unbraced: bool) -> String {
         let mut room = MAX_TOKENS * BYTES_PER_TOKEN;
         let fill = |found: &Captures| {
@@ -401,7 +402,8 @@ fn as_placed(
     }
 }
 
-/// A name such as `total_@year` or `@{year}_usd` at the start of `tokens`, with the number of its tokens.
+/// A name such as `total_@year` or `@{year}_usd` at the start of `tokens`, with the number of its
+/// tokens.
 fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<NamePiece<'_>>, usize)> {
     if !tokens
         .iter()

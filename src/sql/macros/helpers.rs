@@ -168,7 +168,8 @@ impl Expander<'_> {
                 MacroTable::NotYetKnown => {}
             }
         }
-        // Until the columns are known every table is named, so that each becomes a parent and gets typed first.
+        // Until the columns are known every table is named, so that each becomes a parent and gets
+        // typed first.
         if !is_on && shared.is_some() {
             tables.truncate(1);
         }

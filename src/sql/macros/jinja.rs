@@ -1,7 +1,7 @@
 //! `JINJA_QUERY_BEGIN; ... JINJA_END;` and the macros in `macros/*.sql`.
 //!
-//! A block is one token until it is expanded. The tokens that it gives are placed on the lines of the template that
-//! wrote them.
+//! A block is one token until it is expanded. The tokens that it gives are placed on the lines of
+//! the template that wrote them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -187,7 +187,8 @@ pub(super) fn render(
         }
         refused(&cause).at_line(first_line + line - 1)
     })?;
-    // A filter on captured text can see the marks. Then every token is placed at the start of the block.
+    // A filter on captured text can see the marks. Then every token is placed at the start of the
+    // block.
     let marked = render(&with_marks(body, first_line)).unwrap_or_default();
     let places = Places::within(plain, &marked, start);
     match tokenize(&places.text, syntax) {

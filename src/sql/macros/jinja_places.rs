@@ -1,4 +1,5 @@
-//! Finds where in a template each token of its output was written, by rendering it once more with marks.
+//! Finds where in a template each token of its output was written, by rendering it once more with
+//! marks.
 
 use std::sync::LazyLock;
 
@@ -14,7 +15,8 @@ const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
 static BOUNDARY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
 
-/// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
+/// Marks each place at which output can resume. No mark stands next to white space that a tag could
+/// strip.
 pub fn with_marks(template: &str, first_line: usize) -> String {
     let mut marked = String::new();
     let mut from = 0;
@@ -89,7 +91,8 @@ impl Places {
         self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= at)].last()
     }
 
-    /// Tokens that touch still touch afterwards, and no others, since macros and names depend on that.
+    /// Tokens that touch still touch afterwards, and no others, since macros and names depend on
+    /// that.
     pub fn move_to_template(&self, mut tokens: Tokens) -> Tokens {
         let mut previous: Option<(Span, Span)> = None;
         for token in &mut tokens {

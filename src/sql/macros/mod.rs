@@ -1,7 +1,8 @@
 //! Variables, macros and Jinja, expanded token by token.
 //!
-//! A value enters the query as a token, never as text to be read again, so a quote in it stays a quote. As in SQLMesh,
-//! what a macro gives is put in as it is, with no brackets around it, unless it is cast or computed.
+//! A value enters the query as a token, never as text to be read again, so a quote in it stays a
+//! quote. As in SQLMesh, what a macro gives is put in as it is, with no brackets around it, unless
+//! it is cast or computed.
 
 mod arguments;
 mod clauses;
@@ -202,7 +203,8 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
     names
 }
 
-/// Adds what the Jinja and Python macros among `names` mention in their turn, and every name if one is computed.
+/// Adds what the Jinja and Python macros among `names` mention in their turn, and every name if one
+/// is computed.
 pub fn reach(mut names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -> BTreeSet<String> {
     let mut pending: Vec<String> = names.iter().cloned().collect();
     while let Some(name) = pending.pop() {

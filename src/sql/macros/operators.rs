@@ -113,7 +113,8 @@ impl Expander<'_> {
         }
     }
 
-    /// Its body sees the definitions and its own parameters, but not those of the lambdas around the call.
+    /// Its body sees the definitions and its own parameters, but not those of the lambdas around
+    /// the call.
     fn call_defined(&mut self, function: &Lambda, call: &MacroCall) -> Result<Vec<Tokens>> {
         let values = call
             .arguments

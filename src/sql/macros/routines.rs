@@ -1,4 +1,5 @@
-//! Macros that are written in Python. Here they are data, each with a handle to the `MacroRunner` of its project.
+//! Macros that are written in Python. Here they are data, each with a handle to the `MacroRunner`
+//! of its project.
 //!
 //! SQL is rendered in many places that know no project, so the handle travels with the routine.
 
@@ -30,8 +31,8 @@ pub struct Routine {
     pub mentions: BTreeSet<String>,
     /// Whether that code leaves the clock, chance and the environment alone.
     pub is_steady: bool,
-    /// Whether it leaves the clock and chance alone, so that a plan can store what it gives. The first release
-    /// stored none, and what that applied does not say so.
+    /// Whether it leaves the clock and chance alone, so that a plan can store what it gives. The
+    /// first release stored none, and what that applied does not say so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub is_storable: Option<bool>,
     /// What it gave to one model's query when that was planned.
@@ -42,7 +43,8 @@ pub struct Routine {
     runner: RunnerHandle,
 }
 
-/// One call of a macro. It holds wherever the arguments are the same, and the questions get the same answers.
+/// One call of a macro. It holds wherever the arguments are the same, and the questions get the
+/// same answers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expansion {
     pub arguments: MacroArguments,
@@ -114,7 +116,8 @@ pub trait MacroRunner: Send + Sync {
     ) -> Result<MacroOutput>;
 }
 
-/// Leads to a project's `MacroRunner` while that project is open. It is no part of a routine's value, so all are equal.
+/// Leads to a project's `MacroRunner` while that project is open. It is no part of a routine's
+/// value, so all are equal.
 #[derive(Clone, Debug, Default)]
 pub struct RunnerHandle(Option<Weak<dyn MacroRunner>>);
 
@@ -250,7 +253,8 @@ impl Expander<'_> {
             expansion,
             is_from_outside,
         } = runner.expand(routine, arguments, self.syntax, &answer)?;
-        // SQL that depends on the time cannot be stored for every interval, but what is stored shows if it is still so.
+        // SQL that depends on the time cannot be stored for every interval, but what is stored
+        // shows if it is still so.
         for planned in routine.planned.iter().filter(|_| is_from_outside) {
             let again = runner.expand(routine, &planned.arguments, self.syntax, &|question| {
                 planned.answer(question)

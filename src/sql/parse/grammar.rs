@@ -1,4 +1,5 @@
-//! The grammar of DuckDB and PostgreSQL, where sqlparser's differs: precedence, and forms that it lacks.
+//! The grammar of DuckDB and PostgreSQL, where sqlparser's differs: precedence, and forms that it
+//! lacks.
 //!
 //! DuckDB's grammar descends from PostgreSQL's, so the two share their precedence.
 
@@ -18,7 +19,8 @@ type Parsed<T = Expr> = Result<T, ParserError>;
 #[derive(Debug)]
 pub struct Grammar(pub &'static Syntax);
 
-/// Answers sqlparser's questions: those after `always` with yes, and the others by a rule of `Syntax`.
+/// Answers sqlparser's questions: those after `always` with yes, and the others by a rule of
+/// `Syntax`.
 macro_rules! supports {
     (always: $($always:ident),*; $($rule:ident: $($question:ident),*;)*) => {
         $(fn $always(&self) -> bool { true })*
@@ -326,7 +328,8 @@ fn lambda(parser: &mut Parser) -> Parsed {
     Ok(lambda_of(&names, parser.parse_expr()?))
 }
 
-/// Whether something in parentheses and then a comma lie this far ahead. sqlparser would take that for one query.
+/// Whether something in parentheses and then a comma lie this far ahead. sqlparser would take that
+/// for one query.
 fn starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
     let start = parser.index() + ahead;
     let mut depth = 0;

@@ -1,4 +1,5 @@
-//! Bounds on the size and shape of SQL, so that no text can hold up a command or exhaust its memory.
+//! Bounds on the size and shape of SQL, so that no text can hold up a command or exhaust its
+//! memory.
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
@@ -142,8 +143,8 @@ impl Visitor for TreeLimits {
     }
 }
 
-/// The parser tries each form of a call in turn, so a fault inside nested calls doubles its work with each level.
-/// `None` if it had to be stopped.
+/// The parser tries each form of a call in turn, so a fault inside nested calls doubles its work
+/// with each level. `None` if it had to be stopped.
 pub fn with_bounded_tries<T>(tokens: usize, parse: impl FnOnce() -> T) -> Option<T> {
     TRIES_LEFT.set((tokens + FEW_TOKENS).saturating_mul(TRIES_PER_TOKEN));
     let parsed = parse();

@@ -1,4 +1,5 @@
-//! Parses tokens into syntax trees: respells what sqlparser lacks, bounds its work, and words its errors.
+//! Parses tokens into syntax trees: respells what sqlparser lacks, bounds its work, and words its
+//! errors.
 
 mod grammar;
 pub mod limits;

@@ -92,8 +92,8 @@ impl ClauseRespeller {
         Some(count)
     }
 
-    /// Respells the clause that `rest` starts with, if there is one. Returns how many tokens it has taken, as the
-    /// methods for the single clauses do.
+    /// Respells the clause that `rest` starts with, if there is one. Returns how many tokens it has
+    /// taken, as the methods for the single clauses do.
     fn respell(&mut self, rest: TokenSlice) -> Option<usize> {
         let Syntax {
             column_selectors,
@@ -204,7 +204,8 @@ impl ClauseRespeller {
         Some(rest.len() - after.len())
     }
 
-    /// USING SAMPLE is written last, but applies to the rows of FROM, so it becomes the last item there.
+    /// USING SAMPLE is written last, but applies to the rows of FROM, so it becomes the last item
+    /// there.
     fn using_sample(&mut self, rest: TokenSlice) -> Option<usize> {
         let (sample, after) = SampleClause::split(&rest[2..])?;
         let sample = sample.as_call(self.syntax.sample_unit, rest[0].span)?;

@@ -337,7 +337,8 @@ impl Respeller<'_> {
         }
     }
 
-    /// Whether the nearest clause before here, at this depth, is a select list, and a new item of it starts.
+    /// Whether the nearest clause before here, at this depth, is a select list, and a new item of
+    /// it starts.
     fn starts_select_item(&self) -> bool {
         let mut depth = 0;
         let clause = self

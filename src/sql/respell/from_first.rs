@@ -1,4 +1,5 @@
-//! DuckDB's `FROM t WHERE ...`, given the `SELECT *` that the parser needs before any further clause.
+//! DuckDB's `FROM t WHERE ...`, given the `SELECT *` that the parser needs before any further
+//! clause.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 

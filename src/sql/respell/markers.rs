@@ -1,10 +1,13 @@
-//! The names under which respelled clauses travel through the parser, whose syntax tree has no place for them.
+//! The names under which respelled clauses travel through the parser, whose syntax tree has no
+//! place for them.
 
-/// `"#duckdb"('a / b')` is an expression in DuckDB's dialect inside SQL of another. Only the semantic layer writes it.
+/// `"#duckdb"('a / b')` is an expression in DuckDB's dialect inside SQL of another. Only the
+/// semantic layer writes it.
 pub const IN_DUCKDB: &str = "\"#duckdb\"";
 /// `"#percent"(10)` is the count of `LIMIT 10%`.
 pub const PERCENT: &str = "#percent";
-/// `"#sample"(size, unit, method, seed)` is the size of a TABLESAMPLE, or the last item of FROM for USING SAMPLE.
+/// `"#sample"(size, unit, method, seed)` is the size of a TABLESAMPLE, or the last item of FROM for
+/// USING SAMPLE.
 pub const SAMPLE: &str = "#sample";
 /// `"#pivot on"(item)` follows the aggregates for each item after ON.
 pub const PIVOT_ON: &str = "#pivot on";

@@ -62,13 +62,15 @@ fn is_source(tokens: TokenSlice) -> bool {
         .is_some_and(|second| is_any(second, &["select", "from", "with", "values"]))
 }
 
-/// Writes the inside of the clause. The tokens that it adds have the place of the statement's keyword.
+/// Writes the inside of the clause. The tokens that it adds have the place of the statement's
+/// keyword.
 struct ClauseWriter {
     span: Span,
 }
 
 impl ClauseWriter {
-    /// `columns` are those after ON, and `rest` is `USING aggregates GROUP BY keys`, or a part of that.
+    /// `columns` are those after ON, and `rest` is `USING aggregates GROUP BY keys`, or a part of
+    /// that.
     fn pivot(&self, columns: TokenSlice, rest: TokenSlice) -> Result<Tokens> {
         let (using, rest) = until(rest, &["group"]);
         if columns.is_empty() && using.is_empty() {

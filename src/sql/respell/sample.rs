@@ -1,4 +1,5 @@
-//! What follows TABLESAMPLE or USING SAMPLE: `10%`, `50 ROWS (reservoir, 42)` or `bernoulli (10%) REPEATABLE (42)`.
+//! What follows TABLESAMPLE or USING SAMPLE: `10%`, `50 ROWS (reservoir, 42)` or
+//! `bernoulli (10%) REPEATABLE (42)`.
 
 use sqlparser::tokenizer::{Span, Token};
 

@@ -1,7 +1,7 @@
 //! What the Arrow schema that pyarrow and Polars put in a footer adds to Parquet's own types.
 //!
-//! Only meanings are taken from it, never layouts such as dictionaries and list views. It is read from its flatbuffer,
-//! as Arrow's conversion panics on a type that it does not know.
+//! Only meanings are taken from it, never layouts such as dictionaries and list views. It is read
+//! from its flatbuffer, as Arrow's conversion panics on a type that it does not know.
 
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use arrow::ipc;

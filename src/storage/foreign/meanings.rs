@@ -1,4 +1,5 @@
-//! The Arrow types that a file's columns are decoded to, and marks on those whose type does not say what they hold.
+//! The Arrow types that a file's columns are decoded to, and marks on those whose type does not say
+//! what they hold.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -65,8 +66,8 @@ impl ColumnMeaning {
     }
 }
 
-/// The Arrow schema to decode a file to, given its footer as `written` and its `mended` schema. `None` if
-/// the decoder's own choice is right.
+/// The Arrow schema to decode a file to, given its footer as `written` and its `mended` schema.
+/// `None` if the decoder's own choice is right.
 pub fn arrow_schema(
     written: &ParquetMetaData,
     mended: &SchemaDescriptor,

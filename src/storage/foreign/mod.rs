@@ -1,5 +1,5 @@
-//! Footers of Parquet files that others wrote. Each is mended once, as it is read, so that the decoder and the pruning
-//! above it can take it at its word.
+//! Footers of Parquet files that others wrote. Each is mended once, as it is read, so that the
+//! decoder and the pruning above it can take it at its word.
 
 mod arrow_hints;
 mod meanings;
@@ -159,7 +159,8 @@ fn has_sound_statistics(chunk: &ColumnChunkMetaData, order: ColumnOrder) -> bool
     // Pruning takes a missing count for 0.
     let hides_nulls =
         statistics.null_count_opt().is_none() && chunk.column_descr().max_def_level() > 0;
-    // The first form of the bounds compared everything as signed, also the bytes of text and decimals.
+    // The first form of the bounds compared everything as signed, also the bytes of text and
+    // decimals.
     let is_signed_integer = matches!(chunk.column_type(), Physical::INT32 | Physical::INT64)
         && chunk.column_descr().sort_order() == SortOrder::SIGNED;
     let is_misordered = statistics.is_min_max_deprecated()

@@ -1,7 +1,7 @@
 //! Makes a bucket's client from the config and the usual variables.
 //!
-//! With no credentials, `object_store` asks the machine's metadata service, whatever the endpoint. Each provider's
-//! test below follows its builder, so that this happens only by opt-in.
+//! With no credentials, `object_store` asks the machine's metadata service, whatever the endpoint.
+//! Each provider's test below follows its builder, so that this happens only by opt-in.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -150,7 +150,8 @@ fn connect_azure(bucket: &Bucket, name: &str, retry: RetryConfig) -> Result<Stor
     )
 }
 
-/// The options for one provider's builder, from the environment and the config. `K` is its type of key.
+/// The options for one provider's builder, from the environment and the config. `K` is its type of
+/// key.
 struct ProviderOptions<'a, K> {
     bucket: &'a Bucket,
     values: HashMap<K, String>,
@@ -183,7 +184,8 @@ impl<'a, K: FromStr + Eq + Hash> ProviderOptions<'a, K> {
         }
     }
 
-    /// If the config takes one of these `ways` to log in, the environment's others must not win over it.
+    /// If the config takes one of these `ways` to log in, the environment's others must not win
+    /// over it.
     fn keep_configured_login(&mut self, ways: &[&[K]]) {
         let (taken, others): (Vec<&[K]>, Vec<_>) = ways
             .iter()

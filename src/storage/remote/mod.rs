@@ -21,14 +21,15 @@ use super::address::{FileVersion, ListedFile, unless_missing};
 use crate::error::{Code, Error, Result};
 use crate::time::Timestamp;
 
-/// The most that one request carries, so that its time limit suits a file of any size. S3 wants parts of at least 5 MiB.
+/// The most that one request carries, so that its time limit suits a file of any size. S3 wants
+/// parts of at least 5 MiB.
 const PART_BYTES: u64 = 8 << 20;
 const PARTS_AT_ONCE: usize = 4;
 /// Reading over a gap of this size is quicker than a second request.
 const GAP_BYTES: u64 = 1 << 20;
 
-/// After a failure that took this long, requests fail at once for half as long. Each step of cleaning up would
-/// otherwise wait as long again.
+/// After a failure that took this long, requests fail at once for half as long. Each step of
+/// cleaning up would otherwise wait as long again.
 const SLOW_FAILURE: Duration = Duration::from_secs(20);
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
@@ -137,7 +138,8 @@ impl RemoteObject {
             }
             Err(error) => error,
         };
-        // The write may have been taken although its reply was lost. Its repetition is then refused.
+        // The write may have been taken although its reply was lost. Its repetition is then
+        // refused.
         match unless_missing(self.read_small()).map_err(|_| error.clone())? {
             Some(now) if now.content == content => Ok(Some(now)),
             now if now.as_ref().map(|now| &now.content) != seen.map(|seen| &seen.content) => {
@@ -174,7 +176,8 @@ impl RemoteObject {
                 Err(cause) => Err(cause),
             };
             let Err(cause) = completed else { return Ok(()) };
-            // If only the last reply was lost, the object is there, and the upload is unknown to a second try.
+            // If only the last reply was lost, the object is there, and the upload is unknown to a
+            // second try.
             if store
                 .head(&path)
                 .await

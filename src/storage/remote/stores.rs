@@ -32,7 +32,8 @@ pub enum Provider {
 
 #[derive(Default)]
 pub struct StoreSettings {
-    /// From the config, under the names that `object_store` gives them. They win over the variables.
+    /// From the config, under the names that `object_store` gives them. They win over the
+    /// variables.
     pub options: BTreeMap<String, String>,
     pub variables: Arc<BTreeMap<String, String>>,
     /// Whether the machine's metadata service may be asked for credentials.
@@ -123,7 +124,8 @@ impl Bucket {
             .map_err(Error::clone)
     }
 
-    /// A store's error message on one line, and without the secrets that it may repeat from the request.
+    /// A store's error message on one line, and without the secrets that it may repeat from the
+    /// request.
     pub fn without_secrets(&self, message: &str) -> String {
         let is_secret = |name: &str| {
             ["key", "secret", "token"]

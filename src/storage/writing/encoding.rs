@@ -1,5 +1,5 @@
-//! Chooses each column's Parquet encoding from a sample of its values. A dictionary of values that seldom repeat costs
-//! more than all the rest of writing, and saves nothing.
+//! Chooses each column's Parquet encoding from a sample of its values. A dictionary of values that
+//! seldom repeat costs more than all the rest of writing, and saves nothing.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -21,7 +21,8 @@ const INTEGER_DIGITS: u8 = 18;
 /// How often a value must occur on average to be worth a dictionary.
 const NUMBER_REPEATS: usize = 64;
 const TEXT_REPEATS: f64 = 1.1;
-/// With this many runs for each value, every page holds nearly all of them, and its bounds would rule nothing out.
+/// With this many runs for each value, every page holds nearly all of them, and its bounds would
+/// rule nothing out.
 const RUNS_WHEN_MIXED: usize = 16;
 
 /// How the values of a column repeat.

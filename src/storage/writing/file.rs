@@ -143,7 +143,8 @@ impl FileWriter {
     }
 }
 
-/// The least and greatest value of an integer, date or timestamp column, as the footer's statistics give them.
+/// The least and greatest value of an integer, date or timestamp column, as the footer's statistics
+/// give them.
 pub fn footer_range(
     footer: &ParquetMetaData,
     schema: &Schema,

@@ -1,4 +1,5 @@
-//! Writes a table's rows as Parquet files: `sink` divides them among files, and `file` writes each one.
+//! Writes a table's rows as Parquet files: `sink` divides them among files, and `file` writes each
+//! one.
 
 pub mod encoding;
 pub mod file;

@@ -1,8 +1,9 @@
 //! Cuts a stream of rows into files of tens of megabytes.
 //!
-//! A small result becomes one file. A large one is spread over lanes that are encoded side by side: slices of time
-//! where there is a time column, so that replacing an interval later touches few files, and otherwise the query's
-//! partitions. Nothing is sorted, but without slices the files hold the partitions one after the other.
+//! A small result becomes one file. A large one is spread over lanes that are encoded side by side:
+//! slices of time where there is a time column, so that replacing an interval later touches few
+//! files, and otherwise the query's partitions. Nothing is sorted, but without slices the files
+//! hold the partitions one after the other.
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};

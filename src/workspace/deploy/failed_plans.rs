@@ -1,4 +1,5 @@
-//! The batches that a failed plan has left behind. The next plan goes on from them, unless their input was mended.
+//! The batches that a failed plan has left behind. The next plan goes on from them, unless their
+//! input was mended.
 
 use std::collections::HashSet;
 
@@ -10,8 +11,9 @@ use crate::plan::{Plan, Task};
 use crate::snapshot::{Cadence, Manifest, OperationKind, ParentRead, StateView};
 use crate::state::StateReader;
 
-/// Hides from later planning each version of a failed plan that `plan` reuses, if its input has changed by more than
-/// late rows. No environment has served it, so it holds no row that anyone could miss. Returns whether there was one.
+/// Hides from later planning each version of a failed plan that `plan` reuses, if its input has
+/// changed by more than late rows. No environment has served it, so it holds no row that anyone
+/// could miss. Returns whether there was one.
 pub fn forget_outdated(
     plan: &Plan,
     findings: &[Finding],

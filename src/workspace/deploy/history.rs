@@ -42,7 +42,8 @@ impl AsOf {
                 .ok_or_else(|| format!("there is no operation {id}")),
             Self::Time(time) => {
                 let limit = time.as_end(Workspace::wall());
-                // A time that is given to the second, as the history shows it, takes in that second.
+                // A time that is given to the second, as the history shows it, takes in that
+                // second.
                 let is_within = |at: Timestamp| {
                     at <= limit
                         || (limit.subsec_nanosecond() == 0 && at.as_second() == limit.as_second())
@@ -140,7 +141,8 @@ impl Workspace {
         })?;
         let reader = writer.read()?;
         let engine = self.engine(Self::wall());
-        // The files that the old revisions name may have been lost, or at a prompt removed by the janitor.
+        // The files that the old revisions name may have been lost, or at a prompt removed by the
+        // janitor.
         if let Some(missing) = engine
             .warehouse
             .missing(planned.revert.restored_files())?

@@ -68,7 +68,8 @@ impl Workspace {
         Ok((survey.pending, survey.outlooks))
     }
 
-    /// Looks at the sources, asks the signals, and plans a run. `resting` are the models that wait for a retry.
+    /// Looks at the sources, asks the signals, and plans a run. `resting` are the models that wait
+    /// for a retry.
     pub(super) fn survey(
         &self,
         request: &RunRequest,
@@ -141,7 +142,8 @@ impl Workspace {
         })
     }
 
-    /// Resolves the request's selectors and times, and reads what the planner needs of the state's other records.
+    /// Resolves the request's selectors and times, and reads what the planner needs of the state's
+    /// other records.
     fn run_options(
         &self,
         request: &RunRequest,
@@ -204,7 +206,8 @@ impl Workspace {
             .filter_map(|finding| finding.late_data(state, env))
             .collect();
         left.retain(|late| !late.is_taken_in_by(tasks));
-        // With a listing of its own, as a hook or a model may yet write files that a build is to see.
+        // With a listing of its own, as a hook or a model may yet write files that a build is to
+        // see.
         let engine = engine.fork(engine.now, None);
         for task in tasks
             .iter()

@@ -1,4 +1,5 @@
-//! The project that a plan deploys: the files, a selection of them, or what is applied already. With its linter and tests.
+//! The project that a plan deploys: the files, a selection of them, or what is applied already.
+//! With its linter and tests.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -102,7 +103,8 @@ impl Workspace {
         })
     }
 
-    /// A restatement works on what is applied, so that it deploys no edit which happens to lie around.
+    /// A restatement works on what is applied, so that it deploys no edit which happens to lie
+    /// around.
     fn applied_project(&self, local: Option<Definitions>, baseline: &Baseline) -> Result<Project> {
         let state = baseline.state;
         let base = baseline
@@ -212,7 +214,8 @@ impl Workspace {
     }
 }
 
-/// A column with no alias is named after its expression, and a name goes into every file and listing.
+/// A column with no alias is named after its expression, and a name goes into every file and
+/// listing.
 fn secret_in_column_name(snapshot: &Snapshot) -> Option<Error> {
     let is_expression = |name: &&String| name.contains(['(', '\'', '|']);
     let mut names = snapshot

@@ -33,7 +33,8 @@ pub struct PlanRequest {
     pub skip_tests: bool,
     pub test_changed_only: bool,
     pub skip_linter: bool,
-    /// Takes the writer lock before planning, for a plan that is applied unasked. It then cannot go out of date.
+    /// Takes the writer lock before planning, for a plan that is applied unasked. It then cannot go
+    /// out of date.
     pub hold_lock: bool,
 }
 

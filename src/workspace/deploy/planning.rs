@@ -23,11 +23,13 @@ pub struct Planned {
     pub plan: Plan,
     /// What the plan leaves as it is.
     pub late_data: Vec<LateData>,
-    /// Of rows in the sources that the plan does not take in. Finding them reads files, which the planner cannot.
+    /// Of rows in the sources that the plan does not take in. Finding them reads files, which the
+    /// planner cannot.
     left_out: Vec<String>,
     project: Project,
     options: PlanOptions,
-    /// It holds no lease, as a plan may wait at a prompt. Applying reads files only under the writer lock.
+    /// It holds no lease, as a plan may wait at a prompt. Applying reads files only under the
+    /// writer lock.
     state: StateView,
     engine: Engine,
     lock: Option<WriterLock>,
@@ -128,7 +130,8 @@ impl Workspace {
             .map(Arc::as_ref)
     }
 
-    /// Which sources matter is known only from a plan, and what they hold can change it. So it may be made again.
+    /// Which sources matter is known only from a plan, and what they hold can change it. So it may
+    /// be made again.
     fn plan_with_late_data(
         &self,
         project: &Project,
@@ -282,7 +285,8 @@ fn snapshots_of(
     }
 }
 
-/// Looks at the files behind the tables that the plan replaces or goes on with. Outside prod, prod's are left to prod.
+/// Looks at the files behind the tables that the plan replaces or goes on with. Outside prod,
+/// prod's are left to prod.
 fn look_at_sources(
     plan: &Plan,
     state: &StateView,
@@ -324,7 +328,8 @@ fn look_at_sources(
     Ok(findings)
 }
 
-/// Freeing a large project takes a tenth of the time of planning it, and a command that is about to end need not wait.
+/// Freeing a large project takes a tenth of the time of planning it, and a command that is about to
+/// end need not wait.
 fn drop_later(value: impl Send + 'static) {
     rayon::spawn(move || drop(value));
 }

@@ -99,8 +99,8 @@ impl Workspace {
         })
     }
 
-    /// One clock and one listing of each source, for as many operations as it takes: it ends one to let a waiting
-    /// command in, and begins another if its own work may have satisfied a signal.
+    /// One clock and one listing of each source, for as many operations as it takes: it ends one to
+    /// let a waiting command in, and begins another if its own work may have satisfied a signal.
     fn run_operations(&self, request: &RunRequest, pass: &Pass) -> Result<RunOutcome> {
         let env = self.env_or_default(request.env.clone());
         let engine = self.engine(pass.now);

@@ -51,7 +51,8 @@ impl Backoff {
     }
 }
 
-/// When failed work is tried again. Under no name is a failure that belongs to no model, such as a hook's.
+/// When failed work is tried again. Under no name is a failure that belongs to no model, such as a
+/// hook's.
 #[derive(Default)]
 struct Retries(BTreeMap<Option<ModelName>, Retry>);
 
@@ -65,7 +66,8 @@ impl Retries {
             .collect()
     }
 
-    /// Takes in what failed in the pass that `began` then, and forgets what that pass tried with success.
+    /// Takes in what failed in the pass that `began` then, and forgets what that pass tried with
+    /// success.
     fn update(&mut self, began: Instant, failed: Vec<Option<ModelName>>) {
         let mut renewed = Vec::new();
         for name in failed {
@@ -116,7 +118,8 @@ fn failures(outcome: &Result<RunOutcome>) -> Vec<Option<ModelName>> {
     }
 }
 
-/// How long until the clock or a signal may give work. `polls` counts the passes in a row that signals have held back.
+/// How long until the clock or a signal may give work. `polls` counts the passes in a row that
+/// signals have held back.
 fn time_until_work(pending: &PendingWork, polls: u32, now: Timestamp) -> Duration {
     let mut wait = LONGEST_SLEEP;
     if let Some(due) = pending.next_due {
@@ -129,8 +132,9 @@ fn time_until_work(pending: &PendingWork, polls: u32, now: Timestamp) -> Duratio
 }
 
 impl Workspace {
-    /// Tells `each` how every pass went, with the time until failed work is tried again. Returns once `stop` is set,
-    /// which also ends a run after the batches in hand. Only a failure of the first pass to start is returned.
+    /// Tells `each` how every pass went, with the time until failed work is tried again. Returns
+    /// once `stop` is set, which also ends a run after the batches in hand. Only a failure of the
+    /// first pass to start is returned.
     pub fn watch(
         &self,
         request: &RunRequest,
@@ -222,7 +226,8 @@ impl Workspace {
         ))
     }
 
-    /// True if it was cut short because `has_news` held. That is asked only when the state's file has been written.
+    /// True if it was cut short because `has_news` held. That is asked only when the state's file
+    /// has been written.
     fn sleep(&self, length: Duration, stop: &AtomicBool, has_news: impl Fn() -> bool) -> bool {
         let until = Instant::now() + length;
         let mut next_look = Instant::now();

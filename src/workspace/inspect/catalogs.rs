@@ -104,7 +104,8 @@ impl<'a> AppliedCatalog<'a> {
         }
     }
 
-    /// The model that a name means in `env`, or else in the environment that its schema's suffix names.
+    /// The model that a name means in `env`, or else in the environment that its schema's suffix
+    /// names.
     pub fn entry(
         &self,
         name: &ModelName,
@@ -237,7 +238,8 @@ impl Catalog for AppliedCatalog<'_> {
     }
 }
 
-/// The local project. A model whose rows are built is read from its files; any other is computed on the spot.
+/// The local project. A model whose rows are built is read from its files; any other is computed on
+/// the spot.
 pub struct LocalCatalog<'a> {
     pub project: &'a Project,
     pub state: &'a StateView,

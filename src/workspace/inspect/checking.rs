@@ -17,7 +17,8 @@ use crate::time::TimeSpec;
 use crate::workspace::Workspace;
 
 impl Workspace {
-    /// The results of the checks that a plan has applied go on record. Those of the others are only returned.
+    /// The results of the checks that a plan has applied go on record. Those of the others are only
+    /// returned.
     pub fn check(
         &self,
         selectors: &[String],
@@ -114,7 +115,8 @@ impl Workspace {
         Ok(found)
     }
 
-    /// The models with the checks that are chosen. Beside the usual selectors, `MODEL.CHECK` chooses one check.
+    /// The models with the checks that are chosen. Beside the usual selectors, `MODEL.CHECK`
+    /// chooses one check.
     fn chosen_checks<'d>(
         &self,
         definitions: &'d Definitions,

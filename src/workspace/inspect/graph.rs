@@ -12,7 +12,8 @@ use crate::project::Selection;
 use crate::snapshot::{InputColumn, Snapshot, Trace};
 use crate::workspace::Workspace;
 
-/// The layout makes a node of an edge for each rank that it crosses, so longer edges have no say in it.
+/// The layout makes a node of an edge for each rank that it crosses, so longer edges have no say in
+/// it.
 const LONGEST_EDGE_LAID_OUT: usize = 4;
 
 #[derive(Serialize)]

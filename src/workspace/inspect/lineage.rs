@@ -17,14 +17,16 @@ pub struct LineageReport {
     pub downstream: Vec<LineageStep>,
 }
 
-/// One step away from the model or column asked about. Steps are in the order of a walk that goes deep first.
+/// One step away from the model or column asked about. Steps are in the order of a walk that goes
+/// deep first.
 #[derive(Serialize)]
 pub struct LineageStep {
     pub name: String,
     /// The neighbour on the way back.
     pub via: String,
     pub depth: usize,
-    /// The step is between a column and a set of rows that it filters, joins or groups, not a value made from it.
+    /// The step is between a column and a set of rows that it filters, joins or groups, not a value
+    /// made from it.
     pub decides_rows: bool,
 }
 

@@ -44,7 +44,8 @@ pub struct TableLocation {
     pub environment: EnvName,
     pub version: VersionId,
     pub directory: String,
-    /// Only these are live: the directory also holds replaced files, and a cloned version's older files lie elsewhere.
+    /// Only these are live: the directory also holds replaced files, and a cloned version's older
+    /// files lie elsewhere.
     pub files: Vec<String>,
 }
 

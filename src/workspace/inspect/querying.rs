@@ -45,7 +45,8 @@ impl Workspace {
         let rows = catalog
             .reader
             .leased(rows.map_err(|error| text.locate(error))?);
-        // The files are chosen, and a slow reader of the rows should not hold old pages of the state.
+        // The files are chosen, and a slow reader of the rows should not hold old pages of the
+        // state.
         drop(catalog);
         rows.consume(with)
     }

@@ -65,7 +65,8 @@ impl Workspace {
         };
         let sql = hide(&written(&definitions)?);
 
-        // A macro may cut or encode a secret. Whatever comes out otherwise with other secrets was made from them.
+        // A macro may cut or encode a secret. Whatever comes out otherwise with other secrets was
+        // made from them.
         let mut disguised = Definitions::default();
         disguised.models = definitions.models.clone();
         disguised

@@ -40,7 +40,8 @@ impl Workspace {
         with(rows)
     }
 
-    /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
+    /// The SQL that a semantic query means, with its values as literals. It is right whatever rows
+    /// come later.
     pub fn transpile(
         &self,
         ask: &QueryRequest,

@@ -1,4 +1,5 @@
-//! Compares a model in two environments, or two tables: their columns, their sizes, and their rows by key.
+//! Compares a model in two environments, or two tables: their columns, their sizes, and their rows
+//! by key.
 
 use serde::Serialize;
 
@@ -285,7 +286,8 @@ impl TableComparer<'_> {
         let all_same = each_same
             .iter()
             .fold("TRUE".to_owned(), |all, same| format!("{all} AND {same}"));
-        // The conditions for the rows that are equal, different, only in the source and only in the target.
+        // The conditions for the rows that are equal, different, only in the source and only in the
+        // target.
         let classes = [
             format!("{both} AND {all_same}"),
             format!("{both} AND NOT ({all_same})"),
@@ -390,7 +392,8 @@ fn values(side: usize, pairs: &[ColumnPair]) -> Vec<String> {
     pairs.iter().map(|pair| value(side, pair)).collect()
 }
 
-/// The test that both sides agree. Floats are compared to `decimals` places, and unlike types as text.
+/// The test that both sides agree. Floats are compared to `decimals` places, and unlike types as
+/// text.
 fn same(pair: &ColumnPair, decimals: Option<u8>) -> String {
     let [source, target] = pair.each_ref().map(|column| &column.of);
     let are_numbers = source.arrow().is_numeric() && target.arrow().is_numeric();

@@ -108,7 +108,8 @@ impl Workspace {
             .map(Some)
     }
 
-    /// Warns of what the linter only warns of, and fails with the rest, and with the `faults` that no rule covers.
+    /// Warns of what the linter only warns of, and fails with the rest, and with the `faults` that
+    /// no rule covers.
     pub(in crate::workspace) fn require_clean(
         &self,
         linter: &Linter,

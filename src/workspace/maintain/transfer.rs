@@ -66,7 +66,8 @@ impl Workspace {
             .collect())
     }
 
-    /// Makes the state again from its copy in the warehouse. Returns its environments, and where a file that was in the way went.
+    /// Makes the state again from its copy in the warehouse. Returns its environments, and where a
+    /// file that was in the way went.
     pub fn restore_state(&self) -> Result<(Vec<EnvName>, Option<PathBuf>)> {
         let lock = self.lock("state restore")?;
         let path = &self.config.state;
@@ -99,7 +100,8 @@ impl Workspace {
         Ok((self.publish_new_state(&writer)?, aside))
     }
 
-    /// Becomes a copy of the state of the warehouse at `origin`, whose files it reads in place. Returns its environments.
+    /// Becomes a copy of the state of the warehouse at `origin`, whose files it reads in place.
+    /// Returns its environments.
     pub fn clone_state(&mut self, origin: &str) -> Result<Vec<EnvName>> {
         let lock = self.lock("state clone")?;
         let path = &self.config.state;
@@ -132,7 +134,8 @@ impl Workspace {
         }
         let new = NewStateFile::cloned(path, &origin)?;
         self.remove_state_files()?;
-        // The folder comes before the state, which without it would take the configured warehouse for its own.
+        // The folder comes before the state, which without it would take the configured warehouse
+        // for its own.
         let emptied = if folder.exists() {
             std::fs::remove_dir_all(&folder)
         } else {
@@ -159,7 +162,8 @@ impl Workspace {
         Ok(state.environments.keys().cloned().collect())
     }
 
-    /// Drops what has lost its files since the export, and fails if an environment needs any of that.
+    /// Drops what has lost its files since the export, and fails if an environment needs any of
+    /// that.
     fn keep_usable(&self, export: &mut StateExport, is_replacing: bool) -> Result<()> {
         let warehouse = &self.config.warehouse;
         let state = self.reader()?.view()?;

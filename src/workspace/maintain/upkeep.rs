@@ -16,7 +16,8 @@ use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE};
 use crate::workspace::Workspace;
 
 impl Workspace {
-    /// Lets the environment expire now. With `sync` it is removed at once; otherwise by the next janitor.
+    /// Lets the environment expire now. With `sync` it is removed at once; otherwise by the next
+    /// janitor.
     pub fn invalidate(&self, env: &EnvName, sync: bool) -> Result<()> {
         if env.is_prod() {
             return Err(Error::invalid("prod cannot be invalidated")
@@ -111,7 +112,8 @@ impl Workspace {
         })
     }
 
-    /// Removes the state and the files that we wrote. Anything else in the warehouse's directory stays.
+    /// Removes the state and the files that we wrote. Anything else in the warehouse's directory
+    /// stays.
     pub fn destroy(&self) -> Result<Swept> {
         if !self.config.state.exists() {
             return self.holdings();
@@ -120,7 +122,8 @@ impl Workspace {
         let warehouse = &self.config.warehouse;
         let held = self.holdings()?;
         let id = writer.read()?.id()?;
-        // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
+        // The state forgets first, so that an interrupted destroy leaves no manifest without its
+        // files.
         writer.replace_with(&StateExport::empty(id))?;
         writer.update_copy()?;
         let data = warehouse

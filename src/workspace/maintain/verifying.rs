@@ -83,7 +83,8 @@ fn is_forward_only(state: &StateView, manifest: &Manifest) -> bool {
 }
 
 impl Workspace {
-    /// Changes nothing. `given_up` are the models whose damaged files may go although no build brings their rows back.
+    /// Changes nothing. `given_up` are the models whose damaged files may go although no build
+    /// brings their rows back.
     pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
         if !self.config.state.exists() {
             let absent = format!("there is no state at {}", self.config.state.display());

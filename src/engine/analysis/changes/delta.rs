@@ -37,14 +37,16 @@ pub struct DeltaOptions<'a> {
     pub by: &'a [Column],
     /// Further columns in which rows may differ.
     pub compared: &'a [Column],
-    /// Reports the rows that went apart from those that came, which takes memory for each row and not for each value.
+    /// Reports the rows that went apart from those that came, which takes memory for each row and
+    /// not for each value.
     pub tells_removals: bool,
     /// Only the rows that pass this are compared.
     pub filter: Option<Expr>,
 }
 
 impl Delta<'_> {
-    /// The values of `by` at which the sides differ, and in a last column how many more rows the new side has there.
+    /// The values of `by` at which the sides differ, and in a last column how many more rows the
+    /// new side has there.
     pub fn differences(&self, engine: &Engine, comparison: &DeltaOptions) -> Result<RecordBatch> {
         let mut compared = comparison.compared.to_vec();
         compared.retain(|column| {

@@ -127,7 +127,8 @@ impl Conditions<'_> {
 }
 
 impl<'c> FileTrial<'c> {
-    /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing to compare with.
+    /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing
+    /// to compare with.
     pub fn new(
         conditions: &'c Conditions<'c>,
         table: &Manifest,
@@ -207,7 +208,8 @@ impl<'c> FileTrial<'c> {
             .union(&in_doubt)
     }
 
-    /// The part of `reached` whose stored rows do not come back without the files that have gone from `paths`.
+    /// The part of `reached` whose stored rows do not come back without the files that have gone
+    /// from `paths`.
     pub fn reached_by_loss(&mut self, paths: &[String], reached: &IntervalSet) -> IntervalSet {
         let conditions = self.conditions;
         let table = &self.table;

@@ -142,7 +142,8 @@ impl Conditions<'_> {
         });
     }
 
-    /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
+    /// The finished intervals of a table with history that would have read a new row of the parent,
+    /// and never will.
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let new = parent.new;
         let input = ModelInput::Table(parent.new.model.clone());
@@ -186,8 +187,8 @@ impl Conditions<'_> {
         self.impact(&changed, among, true)
     }
 
-    /// Whether this is a table with history that does not follow the parent's changes. A parent with
-    /// no time column overwrites its rows, and such a table is there to keep them.
+    /// Whether this is a table with history that does not follow the parent's changes. A parent
+    /// with no time column overwrites its rows, and such a table is there to keep them.
     fn keeps_history_from(&self, parent: &ModelName) -> bool {
         let model = &self.snapshot.model;
         let follows_changes = self.has_time_column(parent) || model.restates_late_data;
@@ -311,7 +312,8 @@ impl Conditions<'_> {
                 new: within(delta.new, written)?,
             };
         }
-        // A version that is not built as far yet has lost nothing: its rows are compared when they come.
+        // A version that is not built as far yet has lost nothing: its rows are compared when they
+        // come.
         if let Some(built) = new.done.span()
             && old.version != new.version
             && !old.done.without(&new.done).is_empty()
@@ -330,7 +332,8 @@ impl Conditions<'_> {
             return Ok(false);
         };
         let Some(mut deciding) = self.deciding(changed.input, self.last_of(span)) else {
-            // Of Python nothing is known. Rows that only came are taken to bring keys, as they mostly do.
+            // Of Python nothing is known. Rows that only came are taken to bring keys, as they
+            // mostly do.
             return Ok(self.snapshot.model.routine().is_none() || changed.delta.old.is_some());
         };
         if changed.delta.old.is_none() {

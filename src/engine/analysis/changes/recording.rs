@@ -78,7 +78,8 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    /// What a table that is built whole loses if operation `op` builds it from `now`, where it was built from `before`.
+    /// What a table that is built whole loses if operation `op` builds it from `now`, where it was
+    /// built from `before`.
     pub fn losses(&self, before: &Inputs, now: &Inputs, window: Window, op: OpId) -> Losses {
         let mut losses = before.losses;
         for source in &before.sources {

@@ -1,5 +1,6 @@
-//! What a source file that was written over means for finished intervals: a correction, an export that has rolled on,
-//! or an extract of other rows. Its old rows are known only by their counts and a few ids.
+//! What a source file that was written over means for finished intervals: a correction, an export
+//! that has rolled on, or an extract of other rows. Its old rows are known only by their counts and
+//! a few ids.
 
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::lost_input::grouping::RowGrouping;
@@ -16,7 +17,8 @@ pub struct RewrittenFile<'r> {
     pub is_only_file: bool,
     /// The new file is known to have every id of the old one.
     pub has_all_rows: bool,
-    /// Whether the times of its old rows tell just which intervals read them. Otherwise any may have changed.
+    /// Whether the times of its old rows tell just which intervals read them. Otherwise any may
+    /// have changed.
     pub is_placed: bool,
     /// The intervals that read one of the new rows.
     pub reached: IntervalSet,
@@ -36,7 +38,8 @@ impl Conditions<'_> {
             && (self.grouping() == RowGrouping::None || self.gathers_versions())
     }
 
-    /// Marks in `table` what follows from the rewrite. Returns whether there is something to report.
+    /// Marks in `table` what follows from the rewrite. Returns whether there is something to
+    /// report.
     pub fn follow_rewrite(
         &self,
         table: &mut Manifest,
@@ -83,7 +86,8 @@ impl Conditions<'_> {
             return is_news;
         }
 
-        // The next export may no longer have the rows that came, so they cannot wait for a restatement.
+        // The next export may no longer have the rows that came, so they cannot wait for a
+        // restatement.
         let gained = gained.unwrap_or_default();
         let lost = table.inputs.irreplaceable();
         let late_rows = if has_rolled_on {
@@ -143,7 +147,8 @@ impl RewrittenFile<'_> {
         } else {
             None
         };
-        // With no times to go by, an interval for which the source has no row left has lost its rows.
+        // With no times to go by, an interval for which the source has no row left has lost its
+        // rows.
         if !is_placed && is_only_file && old_time.is_none() {
             table.inputs.overwritten = table
                 .inputs

@@ -46,7 +46,8 @@ impl<'a> Conditions<'a> {
         })
     }
 
-    /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
+    /// The sources that are read by the batch's time, each with the one date or timestamp column
+    /// that chooses its rows.
     pub fn timed_sources(&self, table: &Manifest) -> Vec<(ModelInput, Option<&'a Column>)> {
         let readers = table
             .inputs
@@ -78,7 +79,8 @@ impl<'a> Conditions<'a> {
         reached
     }
 
-    /// The part of `done` that reads a file's rows of `time`, or all of it if they cannot be placed.
+    /// The part of `done` that reads a file's rows of `time`, or all of it if they cannot be
+    /// placed.
     pub(super) fn reach_of_file(
         &self,
         reader: Option<&SourceReader>,

@@ -36,7 +36,8 @@ pub struct FileChanges {
     /// The new and changed files with rows whose time is NULL.
     #[serde(skip)]
     pub undated: Vec<String>,
-    /// A warning for each file that has gone with rows which no interval has read yet, and that is not waited for.
+    /// A warning for each file that has gone with rows which no interval has read yet, and that is
+    /// not waited for.
     #[serde(skip)]
     pub unread: Vec<String>,
 }
@@ -68,7 +69,8 @@ impl Engine {
 }
 
 impl<'a> Conditions<'a> {
-    /// Brings the table's record up to the files as they are, and marks what follows from the difference.
+    /// Brings the table's record up to the files as they are, and marks what follows from the
+    /// difference.
     pub fn follow_sources(&self, table: &mut Manifest) -> Result<FileChanges> {
         let mut changes = FileChanges::default();
         self.note_rows_too_old(table);
@@ -247,7 +249,8 @@ impl<'a> Conditions<'a> {
         Ok(())
     }
 
-    /// Which of `done` read a row that the file has gained. It also notes the times of the file's rows.
+    /// Which of `done` read a row that the file has gained. It also notes the times of the file's
+    /// rows.
     pub(super) fn late_rows(
         &self,
         reader: &SourceReader,

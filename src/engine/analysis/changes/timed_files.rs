@@ -21,7 +21,8 @@ struct TimedSource<'s, 'a> {
     /// `None` where the paths hold the batch's time.
     reader: Option<SourceReader<'a>>,
     dating: Option<RowDating<'a>>,
-    /// Whether a file's path gives its rows values, by the option `filename` or a `key=value` folder.
+    /// Whether a file's path gives its rows values, by the option `filename` or a `key=value`
+    /// folder.
     has_path_columns: bool,
     had_one_file: bool,
     /// If a later export under another name has replaced its only file: the times of the rows that
@@ -30,7 +31,8 @@ struct TimedSource<'s, 'a> {
 }
 
 impl<'a> Conditions<'a> {
-    /// Follows a source that the model reads by time: first the files that have gone, then the others.
+    /// Follows a source that the model reads by time: first the files that have gone, then the
+    /// others.
     pub(super) fn follow_timed_files(
         &self,
         table: &mut Manifest,
@@ -263,8 +265,8 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    /// If `file` is one that had gone, frees the intervals that lacked only it. Those that have late
-    /// rows waiting are added to `change`.
+    /// If `file` is one that had gone, frees the intervals that lacked only it. Those that have
+    /// late rows waiting are added to `change`.
     fn follow_returned_file(
         &self,
         table: &mut Manifest,

@@ -1,4 +1,5 @@
-//! Conditions that stand inside an aggregate, as in `sum(CASE WHEN day >= @start_date - 6 THEN amount END)`.
+//! Conditions that stand inside an aggregate, as in `sum(CASE WHEN day >= @start_date - 6 THEN
+//! amount END)`.
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan};

@@ -100,7 +100,8 @@ impl BatchTime {
             .any(|value| self.0.contains(value))
     }
 
-    /// The part of `test` that also holds for every later batch (`Lower`), or for every earlier one (`Upper`).
+    /// The part of `test` that also holds for every later batch (`Lower`), or for every earlier one
+    /// (`Upper`).
     pub fn half(&self, test: &Expr, edge: BoundSide) -> Option<Expr> {
         match test {
             _ if !self.is_in(test) => Some(test.clone()),
@@ -335,8 +336,8 @@ fn half_of(op: Operator, edge: BoundSide) -> Option<Operator> {
     }
 }
 
-/// The last value that `op limit` lets through. Without this, a day's bound would take in the next day.
-/// The literal stays in it, since that is how a condition is known to hold the batch's time.
+/// The last value that `op limit` lets through. Without this, a day's bound would take in the next
+/// day. The literal stays in it, since that is how a condition is known to hold the batch's time.
 fn inclusive(limit: &Expr, op: Operator) -> Expr {
     let step = match limit.get_type(&DFSchema::empty()) {
         Ok(DataType::Date32) => ScalarValue::new_interval_mdn(0, 1, 0),

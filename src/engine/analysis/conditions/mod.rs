@@ -57,7 +57,8 @@ pub struct Conditions<'a> {
     pub models: &'a Models,
     pub snapshot: &'a Snapshot,
     mode: OutlineMode,
-    /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
+    /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in
+    /// Python has not.
     made_up: OnceCell<Option<(LiteralCounts, HashSet<ModelInput>)>>,
     reads_by_interval: RefCell<HashMap<(Timestamp, Timestamp), Rc<BatchReads>>>,
     /// Caches the calendar keys of the parts of the query that make their own rows, such as a
@@ -162,7 +163,8 @@ impl<'a> Conditions<'a> {
         }
     }
 
-    /// The conditions apart from the bounds that move: the clock and each watermark stand at a made-up time.
+    /// The conditions apart from the bounds that move: the clock and each watermark stand at a
+    /// made-up time.
     pub fn held_still(&self) -> Self {
         Self {
             mode: OutlineMode::HeldStill,
@@ -237,7 +239,8 @@ impl<'a> Conditions<'a> {
             .collect()
     }
 
-    /// The date or timestamp among `columns` by which the rows of `input` are chosen, if the conditions read no other.
+    /// The date or timestamp among `columns` by which the rows of `input` are chosen, if the
+    /// conditions read no other.
     pub fn time_column<'c>(
         &self,
         input: &ModelInput,
@@ -252,7 +255,8 @@ impl<'a> Conditions<'a> {
         column.of.is_temporal().then_some(column)
     }
 
-    /// The columns of `input` that decide which keys a merged model gets. `None` if any change may take a key away.
+    /// The columns of `input` that decide which keys a merged model gets. `None` if any change may
+    /// take a key away.
     pub fn deciding(&self, input: &ModelInput, interval: Interval) -> Option<BTreeSet<String>> {
         let model = &self.snapshot.model;
         let outline = self.outline(interval).ok()?;
@@ -437,8 +441,8 @@ impl<'a> Conditions<'a> {
         with_watermarks(outline, &mut |_, _| Some(made_up.now))
     }
 
-    /// Cuts `among` into *segments*: ranges within which the query has one shape, whatever its branches
-    /// on the date.
+    /// Cuts `among` into *segments*: ranges within which the query has one shape, whatever its
+    /// branches on the date.
     fn segments(&self, among: &IntervalSet) -> Vec<Interval> {
         let model = &self.snapshot.model;
         let cut = |range: Interval| {

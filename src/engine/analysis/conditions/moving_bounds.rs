@@ -1,7 +1,9 @@
-//! Bounds on an input's time that move by themselves: with the clock, or with a watermark such as the latest row.
+//! Bounds on an input's time that move by themselves: with the clock, or with a watermark such as
+//! the latest row.
 //!
-//! An upper one, as in `day < current_date - 1`, lets rows of finished intervals through later, like late rows. A lower
-//! one, as in `day >= current_date - 30`, leaves the stored rows as the only copy, like an export that rolls on.
+//! An upper one, as in `day < current_date - 1`, lets rows of finished intervals through later,
+//! like late rows. A lower one, as in `day >= current_date - 30`, leaves the stored rows as the
+//! only copy, like an export that rolls on.
 
 use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::FieldRef;
@@ -123,7 +125,8 @@ struct MovingTest {
 }
 
 impl Models {
-    /// Whether the clock may decide which rows the model reads. A view's time variables are the clock's.
+    /// Whether the clock may decide which rows the model reads. A view's time variables are the
+    /// clock's.
     pub fn follows_clock(&self, snapshot: &Snapshot) -> bool {
         let reads_it = |reader: &&Snapshot| {
             reader.lineage.rows.volatile
@@ -214,7 +217,8 @@ impl Conditions<'_> {
         missed
     }
 
-    /// Whether a model that is built whole has only recent rows, as with `day = @end_date` or `day >= max(day) - 7`.
+    /// Whether a model that is built whole has only recent rows, as with `day = @end_date` or
+    /// `day >= max(day) - 7`.
     pub fn shuts_out_old_rows(&self) -> bool {
         let has_time = self
             .models

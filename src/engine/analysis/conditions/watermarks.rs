@@ -1,4 +1,5 @@
-//! Times that a query reads from a table and may bound its rows by, as in `day <= (SELECT max(day) FROM payments)`.
+//! Times that a query reads from a table and may bound its rows by, as in
+//! `day <= (SELECT max(day) FROM payments)`.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

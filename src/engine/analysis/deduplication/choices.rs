@@ -1,5 +1,5 @@
-//! Finds where a query chooses one version of each row: by a rank, by `DISTINCT ON`, by grouping, or by comparing a
-//! table with itself.
+//! Finds where a query chooses one version of each row: by a rank, by `DISTINCT ON`, by grouping,
+//! or by comparing a table with itself.
 
 use std::collections::HashSet;
 
@@ -33,7 +33,8 @@ pub struct ChoiceRule {
     pub key: Vec<Expr>,
     /// The first wins. It is empty where that is not known, or where the versions are blended.
     pub order: Vec<SortExpr>,
-    /// With no `order`: the latest version decides, though no value of the winners shows which that is.
+    /// With no `order`: the latest version decides, though no value of the winners shows which that
+    /// is.
     pub takes_greatest: bool,
     /// The window function that it goes by.
     pub window: Option<Expr>,
@@ -162,7 +163,8 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             let (rule, test) = conjuncts(&node.predicate).into_iter().find_map(with_rule)?;
             let mut input = node.input.as_ref();
             let mut above = above.through(plan, &columns_of(plan), &node.input);
-            // The other tests of a WHERE are bound below it. They judge the winner, unless its rivals are tested too.
+            // The other tests of a WHERE are bound below it. They judge the winner, unless its
+            // rivals are tested too.
             if let LogicalPlan::Filter(others) = input
                 && !tests_its_rows(&test)
             {

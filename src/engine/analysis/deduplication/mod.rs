@@ -82,7 +82,8 @@ pub struct Losers<'e>(Rows<'e>);
 type KeysByTime = BTreeMap<Timestamp, SortedKeys>;
 
 impl Conditions<'_> {
-    /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
+    /// `None` unless versions that come from files, and lie in different intervals, take each
+    /// other's place.
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
         let columns = self.snapshot.query_columns();
         let outline = self.outline_through_full_models(batch)?;
@@ -218,7 +219,8 @@ impl Conditions<'_> {
     }
 }
 
-/// In each method, `query` is the model's own, with the queries of FULL models in the place of their tables.
+/// In each method, `query` is the model's own, with the queries of FULL models in the place of
+/// their tables.
 impl Versions {
     pub fn has_key(&self) -> bool {
         self.key.is_some()
@@ -443,7 +445,8 @@ impl Versions {
             .collect())
     }
 
-    /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped with.
+    /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped
+    /// with.
     fn holds_at_any_time(&self, test: &Expr, rows: &LogicalPlan) -> bool {
         let is_unsteady = |part: &Expr| {
             is_subquery(part) || matches!(part, Expr::AggregateFunction(_)) || is_time(part, rows)

@@ -87,7 +87,8 @@ impl Conditions<'_> {
 
     fn rankings(&self, batch: Interval) -> Option<Vec<Ranking>> {
         let outline = self.outline_through_full_models(batch)?;
-        // A dimension that is joined to facts may be deduplicated too, but it does not give their time.
+        // A dimension that is joined to facts may be deduplicated too, but it does not give their
+        // time.
         let deciding = match self.snapshot.model.kind.time_column() {
             Some(_) => self.key_columns(),
             None => (0..self.snapshot.query_columns().len()).collect(),
@@ -148,7 +149,8 @@ impl Conditions<'_> {
         (is_whole && self.grouping() != RowGrouping::Sums).then_some(rest)
     }
 
-    /// Whether the model's unique key is made of each part of the versions' key, as a hash of them is.
+    /// Whether the model's unique key is made of each part of the versions' key, as a hash of them
+    /// is.
     fn holds_whole_key(&self, choice: &Choice) -> bool {
         let values = self
             .key_columns()
@@ -214,7 +216,8 @@ impl Conditions<'_> {
         }
 
         let is_live = liveness_test(choice, batch_time);
-        // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
+        // A best score that must pass a mark is no deletion, as an earlier batch may have had a
+        // better one.
         let tests_order = is_live
             .as_ref()
             .zip(first_sort)

@@ -1,4 +1,5 @@
-//! Tells which of two rows of a table is the version that its query would choose, by the table's own columns.
+//! Tells which of two rows of a table is the version that its query would choose, by the table's
+//! own columns.
 
 use std::cmp::Reverse;
 
@@ -24,7 +25,8 @@ const WINS_TIES: &str = "wins ties";
 pub struct Ranking {
     pub columns: Vec<Column>,
     pub key: Vec<usize>,
-    /// The parts of `key` in which the query's versions may differ. Only those that agree in them replace each other.
+    /// The parts of `key` in which the query's versions may differ. Only those that agree in them
+    /// replace each other.
     pub rest: Vec<usize>,
     /// The columns by which the row of a version is found in a batch.
     pub identity: Vec<usize>,
@@ -35,7 +37,8 @@ pub struct Ranking {
     pub batch_time: BatchTime,
     /// Whether the query may leave out the version that it has chosen, as it does a deletion.
     pub has_deletions: bool,
-    /// Whether a version from a later batch can be taken to win, where the table's columns do not tell.
+    /// Whether a version from a later batch can be taken to win, where the table's columns do not
+    /// tell.
     pub later_wins: bool,
     /// It has deletions, and chooses among the batch's rows alone.
     pub is_within_batch: bool,

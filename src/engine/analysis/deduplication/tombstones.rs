@@ -1,6 +1,7 @@
-//! A version that deletes its key leaves no row in the table. Its *tombstone* keeps an earlier version from coming back
-//! once its file has gone: a digest of the key, a time, the branch, and the values that order the versions.
-//! A version whose row does not show its order leaves one too, where nothing else would tell that it wins.
+//! A version that deletes its key leaves no row in the table. Its *tombstone* keeps an earlier
+//! version from coming back once its file has gone: a digest of the key, a time, the branch, and
+//! the values that order the versions. A version whose row does not show its order leaves one too,
+//! where nothing else would tell that it wins.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -316,7 +317,8 @@ impl<'e> Outranked<'_, 'e> {
     /// input. `None` if there are none such.
     pub fn without_corrected(&self, until: Option<Timestamp>) -> Result<Option<Vec<KeySet>>> {
         let corrected = filtered(&self.rows, !is_before(until))?;
-        // Among one batch's rows the deletion of another is not to be seen, so its absence says nothing.
+        // Among one batch's rows the deletion of another is not to be seen, so its absence says
+        // nothing.
         if self.winners.are_of_batch || corrected.is_empty()? {
             return Ok(None);
         }

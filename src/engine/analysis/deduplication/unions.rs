@@ -1,4 +1,5 @@
-//! Each branch of a `UNION` chooses among its own versions, so the same key may stand for another row in the next.
+//! Each branch of a `UNION` chooses among its own versions, so the same key may stand for another
+//! row in the next.
 
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
@@ -10,7 +11,8 @@ use crate::engine::analysis::lost_input::key_sets::hash;
 use crate::engine::analysis::plans::{columns_of, definition, is_in_schema};
 use crate::functions::without_casts;
 
-/// Where a choice stands among those that are found for one column. Without a `UNION` it is the only one.
+/// Where a choice stands among those that are found for one column. Without a `UNION` it is the
+/// only one.
 #[derive(Clone)]
 pub struct UnionBranch {
     pub position: usize,

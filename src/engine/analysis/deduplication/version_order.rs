@@ -115,7 +115,8 @@ impl VersionOrder {
     }
 }
 
-/// `wanted` in the model's columns, if it is made of nothing else, as `coalesce(updated_at, created_at)` may be.
+/// `wanted` in the model's columns, if it is made of nothing else, as
+/// `coalesce(updated_at, created_at)` may be.
 fn computed_from(choice: &Choice, wanted: &Expr, columns: &[Column]) -> Option<Expr> {
     let selected = |part: &Expr| {
         let column = &columns[column_with(choice, part, columns, |_| false)?.0];

@@ -27,7 +27,8 @@ use crate::hash::Digest;
 use crate::snapshot::{InputColumn, Lineage, Trace};
 use crate::{binder, functions};
 
-/// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
+/// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be
+/// traced.
 pub fn trace(
     plan: &LogicalPlan,
     scanned: &HashMap<String, Arc<TableShape>>,

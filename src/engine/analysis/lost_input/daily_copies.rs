@@ -68,7 +68,8 @@ impl Conditions<'_> {
         self.snapshot.lineage.columns.get(self.placing_column()?)
     }
 
-    /// Whether a UNION puts rows of look-ups alone, with the batch's time, beside rows that are chosen by time.
+    /// Whether a UNION puts rows of look-ups alone, with the batch's time, beside rows that are
+    /// chosen by time.
     fn has_branch_of_look_ups(&self, table: &Manifest, time: &Trace) -> bool {
         let window = Window::made_up(0);
         let Ok(outline) = Outline::new(self.engine, self.models, self.snapshot, window) else {

@@ -158,7 +158,8 @@ impl Conditions<'_> {
                     .is_some_and(|content| contents.contains(&content))
         };
         let mut read = SourceListing::compare(self.engine, before, now.files).files;
-        // A file that is neither there nor lost has a new one in its place, which must then be read.
+        // A file that is neither there nor lost has a new one in its place, which must then be
+        // read.
         let has_replacements =
             read.iter().filter(|file| is_known(file)).count() + lost < before.files.len();
         if !has_replacements {

@@ -104,7 +104,8 @@ impl Conditions<'_> {
         }
     }
 
-    /// The source's columns in its widest join, or else the first one that decides which rows the model has.
+    /// The source's columns in its widest join, or else the first one that decides which rows the
+    /// model has.
     fn join_columns(&self, (source, columns): &(Source, Vec<Column>)) -> Vec<Column> {
         let deciding = self.deciding_columns_of(source);
         let candidates: Vec<&Column> = columns

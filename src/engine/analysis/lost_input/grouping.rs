@@ -38,7 +38,8 @@ impl Conditions<'_> {
             .is_some_and(|scans| scans.iter().filter(|scan| *scan == input).count() == 1)
     }
 
-    /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
+    /// The input of each scan, through FULL models too. `None` if whether a row counts may depend
+    /// on other rows.
     pub fn scans_unless_picking(&self) -> Option<Vec<ModelInput>> {
         let outline = self.made_up_outline_through_full_models().ok()?;
         let has_subquery = |node: &LogicalPlan| match node {
@@ -109,7 +110,8 @@ impl Conditions<'_> {
         Some(columns[position].name.clone())
     }
 
-    /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a customer's lifetime total.
+    /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a
+    /// customer's lifetime total.
     pub(super) fn sums_all_days(&self, input: &ModelInput, batch: Interval) -> Option<bool> {
         let outline = |interval| {
             Outline::new(

@@ -1,6 +1,8 @@
-//! The keys of a joined file or of deduplicated rows as numbers, and their stored form: one sorted column of Parquet.
+//! The keys of a joined file or of deduplicated rows as numbers, and their stored form: one sorted
+//! column of Parquet.
 //!
-//! The numbers are compared with those that earlier releases stored, so how they are made must never change.
+//! The numbers are compared with those that earlier releases stored, so how they are made must
+//! never change.
 
 use std::sync::Arc;
 
@@ -60,7 +62,8 @@ impl Engine {
 }
 
 impl SortedKeys {
-    /// The keys in `columns` that hold no NULL. There are none if there are fewer than `least_rows` rows.
+    /// The keys in `columns` that hold no NULL. There are none if there are fewer than `least_rows`
+    /// rows.
     pub fn read(rows: Rows, columns: &[Column], least_rows: usize) -> Result<Self> {
         let mut keys = Vec::new();
         let mut count = 0;

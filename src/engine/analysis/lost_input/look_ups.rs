@@ -83,8 +83,8 @@ impl Conditions<'_> {
         lost
     }
 
-    /// Marks the intervals that may hold rows which the source has lost, and frees those whose files
-    /// are back. Returns the intervals that have become irreplaceable by it.
+    /// Marks the intervals that may hold rows which the source has lost, and frees those whose
+    /// files are back. Returns the intervals that have become irreplaceable by it.
     pub fn follow_look_up(
         &self,
         table: &mut Manifest,
@@ -110,8 +110,8 @@ impl Conditions<'_> {
         }
         let orphaned = self.done_up_to_last_day(table, &gone);
         let dropped = self.done_until(table, dropped_until);
-        // A dimension whose oldest row was updated seems to roll on too. So a table by time range is
-        // not marked yet, and the next build of each interval tries whether it has lost rows.
+        // A dimension whose oldest row was updated seems to roll on too. So a table by time range
+        // is not marked yet, and the next build of each interval tries whether it has lost rows.
         let overwritten = if model.kind.is_merged() {
             dropped.clone()
         } else {
@@ -171,7 +171,8 @@ impl Conditions<'_> {
             .intersect(&table.done)
     }
 
-    /// For a model with no filter on its time: whether it sums or partitions a folder of drops, and not one extract.
+    /// For a model with no filter on its time: whether it sums or partitions a folder of drops, and
+    /// not one extract.
     fn gathers_all_files(&self, before: &SourceRead, gone: &[&FileStamp]) -> bool {
         let kind = &self.snapshot.model.kind;
         let has_lost_some =
@@ -226,7 +227,8 @@ fn has_only_some_left(before: &SourceRead, now: &SourceRead) -> bool {
     0 < left && left < before.files.len()
 }
 
-/// The end of the days that an export has dropped, as it rolled on or was overwritten with the rows of other days.
+/// The end of the days that an export has dropped, as it rolled on or was overwritten with the rows
+/// of other days.
 fn dropped_until(before: &SourceRead, now: &SourceRead) -> Option<Timestamp> {
     let new = files_not_in(&now.files, &before.files);
     let replaced = files_not_in(&before.files, &now.files)

@@ -54,7 +54,8 @@ impl Conditions<'_> {
                 is_exact: true,
             });
         }
-        // No condition reaches the files of deduplicated rows, but one may hold their time to the batch.
+        // No condition reaches the files of deduplicated rows, but one may hold their time to the
+        // batch.
         let versions = self
             .versions(last)
             .filter(|versions| self.lie_in(versions, last) == Some(true));
@@ -109,7 +110,8 @@ impl Conditions<'_> {
         })
     }
 
-    /// Whether all the rows of a partition have one value in `column`, or the model has no partitions.
+    /// Whether all the rows of a partition have one value in `column`, or the model has no
+    /// partitions.
     fn keeps_partitions_whole(&self, column: &Column) -> bool {
         let Snapshot { model, columns, .. } = self.snapshot;
         let positions = || {
@@ -123,7 +125,8 @@ impl Conditions<'_> {
                 .any(|position| columns[*position] == *column)
     }
 
-    /// The model, as one by time range if it is merged and its rows can be placed in their intervals.
+    /// The model, as one by time range if it is merged and its rows can be placed in their
+    /// intervals.
     pub fn by_time(&self, table: &Manifest) -> Model {
         let model = &self.snapshot.model;
         if model.kind.is_merged()
@@ -186,7 +189,8 @@ impl Conditions<'_> {
         trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_named_column)
     }
 
-    /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
+    /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if
+    /// nothing tells.
     pub fn reads_before(
         &self,
         table: &Manifest,

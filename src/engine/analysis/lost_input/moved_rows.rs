@@ -15,7 +15,8 @@ use crate::time::{Timestamp, Unit};
 const MAX_IDS_KEPT: u64 = 10_000_000;
 
 impl<'a> Conditions<'a> {
-    /// Notes the ids of `file`, which has been counted. Returns whether it has every row of the `earlier` one.
+    /// Notes the ids of `file`, which has been counted. Returns whether it has every row of the
+    /// `earlier` one.
     pub fn follow_ids(
         &self,
         reader: &SourceReader<'a>,
@@ -23,7 +24,8 @@ impl<'a> Conditions<'a> {
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
     ) -> bool {
-        // The time is tested only once the rows are deduplicated, or in some other way that reaches no scan.
+        // The time is tested only once the rows are deduplicated, or in some other way that reaches
+        // no scan.
         let has_untested_scan = dating.is_some_and(|dating| !dating.is_exact);
         let model = &self.snapshot.model;
         let follows_corrections =
@@ -44,7 +46,8 @@ impl<'a> Conditions<'a> {
         let (Some(before), Some(now)) = (old.time, file.time) else {
             return false;
         };
-        // Each day's extract has the same ids too. The first rows of a deduplicated export may have later versions.
+        // Each day's extract has the same ids too. The first rows of a deduplicated export may have
+        // later versions.
         let is_whole = if has_untested_scan {
             now.start() < before.end()
         } else {

@@ -122,7 +122,8 @@ impl Conditions<'_> {
                 .any(moves_on)
     }
 
-    /// Whether a version that had lost to one in the `orphaned` intervals may come back on its own day.
+    /// Whether a version that had lost to one in the `orphaned` intervals may come back on its own
+    /// day.
     fn may_revive_versions(&self, orphaned: &IntervalSet) -> bool {
         let Some(span) = orphaned.span() else {
             return false;
@@ -201,7 +202,8 @@ impl Conditions<'_> {
         );
     }
 
-    /// The part of `suspected` from which rows have only gone to other intervals, as after a date was put right.
+    /// The part of `suspected` from which rows have only gone to other intervals, as after a date
+    /// was put right.
     fn only_moved_from(
         &self,
         changed: &InputDelta,
@@ -226,7 +228,8 @@ impl Conditions<'_> {
         // A row is known by its first column, which is most often its id, or else by all.
         let has_id = self.are_unique(old, &columns[..1])?;
         let key = if has_id { &columns[..1] } else { &columns[..] };
-        // The columns that the model reads do not tell a row that has moved from another with the same amount.
+        // The columns that the model reads do not tell a row that has moved from another with the
+        // same amount.
         let mut compared = untimed(changed.columns);
         compared.extend(Vec::from_iter(
             key.iter()
@@ -255,7 +258,8 @@ impl Conditions<'_> {
         self.ranges_with_all_keys_back(changed, old_rows, key, &covered)
     }
 
-    /// The ranges of `among` in which each of the `old_rows` still has its `key` among the new rows.
+    /// The ranges of `among` in which each of the `old_rows` still has its `key` among the new
+    /// rows.
     fn ranges_with_all_keys_back(
         &self,
         changed: &InputDelta,
@@ -322,7 +326,8 @@ impl Conditions<'_> {
         )
     }
 
-    /// The part of `among` that read the times before the parent's first row. `None` if no one column gives its times.
+    /// The part of `among` that read the times before the parent's first row. `None` if no one
+    /// column gives its times.
     fn rolled_off(
         &self,
         changed: &InputDelta,

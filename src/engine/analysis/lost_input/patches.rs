@@ -67,7 +67,8 @@ impl Conditions<'_> {
             return None;
         }
 
-        // A late row that replaces or joins an earlier one may change a row that the look-up now hides.
+        // A late row that replaces or joins an earlier one may change a row that the look-up now
+        // hides.
         let outline = self.made_up_outline().ok()?;
         let is_of_facts = |input: &ModelInput| {
             !self.is_look_up(input, &table.done) && !self.is_plain_calendar(input)

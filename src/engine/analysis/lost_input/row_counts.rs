@@ -1,6 +1,8 @@
-//! Counts the rows of the sources that an incremental model gets through tables which are built whole.
+//! Counts the rows of the sources that an incremental model gets through tables which are built
+//! whole.
 //!
-//! Such a table may filter or group, so its own rows cannot tell a refund from a day that has left an export.
+//! Such a table may filter or group, so its own rows cannot tell a refund from a day that has left
+//! an export.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -334,8 +336,8 @@ impl<'a> Conditions<'a> {
             .any(|model| !model.sources.is_empty())
     }
 
-    /// The model `name` and its ancestors, up to the first incremental ones. These models keep no rows
-    /// whose input has gone, so a loss passes through them.
+    /// The model `name` and its ancestors, up to the first incremental ones. These models keep no
+    /// rows whose input has gone, so a loss passes through them.
     pub fn non_incremental_from(&self, name: &ModelName) -> Vec<&'a Snapshot> {
         let mut found = Vec::new();
         let mut pending = vec![name];

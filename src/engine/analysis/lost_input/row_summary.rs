@@ -1,4 +1,5 @@
-//! One pass over a source file for what is kept of its rows: their times, their counts by day, and a few ids.
+//! One pass over a source file for what is kept of its rows: their times, their counts by day, and
+//! a few ids.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -311,7 +312,8 @@ impl Rows<'_> {
 fn span_of(times: &ArrayRef) -> Option<Interval> {
     let times = arrow::compute::cast(times, &Type::Timestamp.arrow()).ok()?;
     let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
-    // A placeholder such as 9999-12-31 lies past the last timestamp, and must not hide the times of the rows beside it.
+    // A placeholder such as 9999-12-31 lies past the last timestamp, and must not hide the times of
+    // the rows beside it.
     let [least, greatest] = [
         Unit::Day.add(Timestamp::MIN, 2),
         Unit::Day.add(Timestamp::MAX, -2),

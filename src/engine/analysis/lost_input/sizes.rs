@@ -1,4 +1,5 @@
-//! How much a model's rows amount to in each interval: their number, and each column's values and sum of magnitudes.
+//! How much a model's rows amount to in each interval: their number, and each column's values and
+//! sum of magnitudes.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +40,8 @@ impl Sizes {
         other.intervals_where(|times, measure| self.is_less(other, times, measure))
     }
 
-    /// The intervals in which a text is NULL more often, as when a deleted customer's sums make a group of their own.
+    /// The intervals in which a text is NULL more often, as when a deleted customer's sums make a
+    /// group of their own.
     pub fn with_more_nulls_than(&self, other: &Self) -> IntervalSet {
         let has_more = |(times, nulls): &(&Times, &Vec<f64>)| {
             other
@@ -123,7 +125,8 @@ impl Engine {
         })
     }
 
-    /// Only the sums, which do not depend on how the rows are grouped. One of `columns` must be a number.
+    /// Only the sums, which do not depend on how the rows are grouped. One of `columns` must be a
+    /// number.
     pub fn sums(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
         let (rows, time) = with_time(model, rows)?;
         let measures = self.measures(model, &rows, time.as_ref(), magnitudes(columns).collect())?;

@@ -234,7 +234,8 @@ impl SourceBehindParent<'_> {
         let rolled_off = fewer.intersect(&new.up_to_first_day());
         let has_rolled =
             old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
-        // With as many rows in all, they have moved from one day to another, unless the file has rolled on.
+        // With as many rows in all, they have moved from one day to another, unless the file has
+        // rolled on.
         let among = if are_as_many && !has_rolled && !new.replaces(old) {
             shrunk
         } else {

@@ -21,7 +21,8 @@ impl Conditions<'_> {
         let Some(built_end) = built_until else {
             return Vec::new();
         };
-        // In another zone, the next interval's rows may begin before it does. A far later date is a placeholder.
+        // In another zone, the next interval's rows may begin before it does. A far later date is a
+        // placeholder.
         let to_come = Unit::Day.add(built_end, -1)..Unit::Year.add(built_end, 100);
         let is_present = is_among(&now.files);
         let may_be_unread = |old: &&FileStamp| {

@@ -15,8 +15,8 @@ use crate::engine::optimizer::rules::{
 use crate::error::Result;
 use crate::functions::safe_expressions::{apart, normalize, with_equal_zeros, with_hidden_items};
 
-/// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An XOR is likewise
-/// cancelled against another.
+/// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An
+/// XOR is likewise cancelled against another.
 pub fn keep_tests_apart(builder: &mut SessionStateBuilder) -> Result<()> {
     before_logical(
         builder,
@@ -34,8 +34,8 @@ pub fn hide_computed_items(builder: &mut SessionStateBuilder) -> Result<()> {
     Ok(())
 }
 
-/// Lists, sorts, merge joins, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is not 0.0 to them, and
-/// one NaN is not another.
+/// Lists, sorts, merge joins, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is
+/// not 0.0 to them, and one NaN is not another.
 pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
     once_after_analysis(
         builder,
@@ -65,7 +65,8 @@ pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
     Ok(())
 }
 
-/// An aggregate panics on a sort key that is repeated, and one that takes no order takes the keys for arguments.
+/// An aggregate panics on a sort key that is repeated, and one that takes no order takes the keys
+/// for arguments.
 pub fn drop_needless_order(builder: &mut SessionStateBuilder) -> Result<()> {
     before_logical(
         builder,

@@ -55,7 +55,8 @@ impl OptimizerRule for ExceptOverTotals {
     }
 }
 
-/// A physical filter finds its columns below by their names, and takes the first of two that have the same.
+/// A physical filter finds its columns below by their names, and takes the first of two that have
+/// the same.
 pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()> {
     for name in ["FilterPushdown", "FilterPushdown(Post)"] {
         around_each_physical(
@@ -70,7 +71,8 @@ pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()>
     Ok(())
 }
 
-/// A projection that goes below a filter reads the wrong columns there, if the filter has dropped some.
+/// A projection that goes below a filter reads the wrong columns there, if the filter has dropped
+/// some.
 pub fn keep_projections_above(builder: &mut SessionStateBuilder) -> Result<()> {
     let bar_filters = |plan: PhysicalPlan| {
         plan.transform_up(|node| match node.downcast_ref::<FilterExec>() {
@@ -105,8 +107,8 @@ pub fn give_join_filters_a_column(builder: &mut SessionStateBuilder) -> Result<(
     Ok(())
 }
 
-/// A hash join filters one side by the least and the greatest key of the other. Those are found in another order than
-/// they are compared in, for a NaN and for a NULL inside a list.
+/// A hash join filters one side by the least and the greatest key of the other. Those are found in
+/// another order than they are compared in, for a NaN and for a NULL inside a list.
 pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()> {
     around_each_physical(
         builder,
@@ -137,8 +139,9 @@ fn bar_sides(join: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     join.map_children(|side| Ok(Transformed::yes(Opaque::barrier(side))))
 }
 
-/// A join that filters its probe side waits until each of its partitions is read. A partitioned join above it never reads
-/// one for which its own build side is empty, so both would wait for good.
+/// A join that filters its probe side waits until each of its partitions is read. A partitioned
+/// join above it never reads one for which its own build side is empty, so both would wait for
+/// good.
 pub fn keep_joins_from_waiting(builder: &mut SessionStateBuilder) -> Result<()> {
     around_each_physical(
         builder,

@@ -1,5 +1,5 @@
-//! DataFusion answers an aggregate of a whole table from its statistics. From one with a FILTER it goes on down to the
-//! next aggregate, and gives that one's answer in its place.
+//! DataFusion answers an aggregate of a whole table from its statistics. From one with a FILTER it
+//! goes on down to the next aggregate, and gives that one's answer in its place.
 
 use std::sync::Arc;
 

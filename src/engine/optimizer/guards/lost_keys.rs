@@ -1,5 +1,5 @@
-//! DataFusion takes a chain of inner joins apart and builds it again, with only those keys that it can place on two sides.
-//! A key that it might lose is made a condition as well.
+//! DataFusion takes a chain of inner joins apart and builds it again, with only those keys that it
+//! can place on two sides. A key that it might lose is made a condition as well.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionStateBuilder;

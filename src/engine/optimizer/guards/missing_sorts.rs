@@ -1,6 +1,7 @@
 //! Sorts again where DataFusion loses track of an order, and would then refuse its own plan.
 //!
-//! It sorts each branch of a union without the branch's constants, and cannot see that those orders agree.
+//! It sorts each branch of a union without the branch's constants, and cannot see that those orders
+//! agree.
 
 use std::sync::Arc;
 

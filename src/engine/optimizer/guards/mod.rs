@@ -1,7 +1,8 @@
 //! What keeps DataFusion 55 from giving wrong rows.
 //!
-//! Each guard has a query in `tests/guards.rs` that is right with it and wrong without. When a new DataFusion makes that
-//! test fail, the guard can go. The references are issues and pull requests of `apache/datafusion`, or else its source.
+//! Each guard has a query in `tests/guards.rs` that is right with it and wrong without. When a new
+//! DataFusion makes that test fail, the guard can go. The references are issues and pull requests
+//! of `apache/datafusion`, or else its source.
 
 pub mod expressions;
 mod filters;

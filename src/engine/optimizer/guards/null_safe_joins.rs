@@ -1,5 +1,6 @@
-//! A join has one flag for whether its keys match NULL with NULL, and DataFusion pools the keys of several joins under one
-//! of their flags. So while the other rules run, `IS NOT DISTINCT FROM` stays a condition; it becomes a key only last.
+//! A join has one flag for whether its keys match NULL with NULL, and DataFusion pools the keys of
+//! several joins under one of their flags. So while the other rules run, `IS NOT DISTINCT FROM`
+//! stays a condition; it becomes a key only last.
 
 use std::sync::Arc;
 

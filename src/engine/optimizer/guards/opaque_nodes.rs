@@ -1,4 +1,5 @@
-//! Hides from DataFusion's physical optimizers the nodes of which they would believe something untrue.
+//! Hides from DataFusion's physical optimizers the nodes of which they would believe something
+//! untrue.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -84,8 +85,8 @@ fn pin_sort(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     }
 }
 
-/// A nested loop join that runs out of memory runs its left side again, which then panics or lacks rows, and gives an
-/// unmatched row once for each partition. So it fails instead.
+/// A nested loop join that runs out of memory runs its left side again, which then panics or lacks
+/// rows, and gives an unmatched row once for each partition. So it fails instead.
 pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
     after_physical(builder, "SanityCheckPlan", |plan| {
         plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
@@ -101,8 +102,8 @@ pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::
     })
 }
 
-/// A column that is constant below ROLLUP, or on the optional side of an outer join, is taken to be constant after it,
-/// where it is also NULL. Sorts on it are then skipped.
+/// A column that is constant below ROLLUP, or on the optional side of an outer join, is taken to be
+/// constant after it, where it is also NULL. Sorts on it are then skipped.
 pub fn adds_nulls_to_known_values(node: &PhysicalPlan) -> bool {
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         return !aggregate.group_expr().null_expr().is_empty() && knows_values(aggregate.input());
@@ -150,7 +151,8 @@ pub fn is_join_of_sorted_rows(node: &PhysicalPlan) -> bool {
     node.is::<SortMergeJoinExec>() || is_inner && node.children().iter().rev().all(may_be_sorted)
 }
 
-/// A running MIN, MAX or COUNT is taken to be sorted, with its NULLs at the wrong end and whatever its frame.
+/// A running MIN, MAX or COUNT is taken to be sorted, with its NULLs at the wrong end and whatever
+/// its frame.
 pub fn is_running_extreme(node: &PhysicalPlan) -> bool {
     let bounded = node
         .downcast_ref::<BoundedWindowAggExec>()

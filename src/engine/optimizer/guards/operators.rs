@@ -13,7 +13,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, after_physical};
 use crate::error::Result;
 
-/// A streaming window takes a RANGE that ends before the row to be complete, but that of a NULL key is all its peers.
+/// A streaming window takes a RANGE that ends before the row to be complete, but that of a NULL key
+/// is all its peers.
 pub fn read_whole_partitions(builder: &mut SessionStateBuilder) -> Result<()> {
     after_physical(builder, "EnsureRequirements", |plan| {
         plan.transform_up(whole_partitions)
@@ -44,7 +45,8 @@ fn whole_partitions(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     Ok(Transformed::yes(Arc::new(whole)))
 }
 
-/// A sort that keeps its first rows only compares the NULLs inside lists and structs in another way than it sorts them.
+/// A sort that keeps its first rows only compares the NULLs inside lists and structs in another way
+/// than it sorts them.
 pub fn sort_nested_values_whole(builder: &mut SessionStateBuilder) -> Result<()> {
     after_physical(builder, "PushdownSort", |plan| {
         plan.transform_up(limit_after_sort)

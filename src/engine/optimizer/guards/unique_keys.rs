@@ -1,5 +1,5 @@
-//! DataFusion takes a column that was unique anywhere below a GROUP BY or an UNNEST to be unique still. It then drops keys
-//! from ORDER BY and GROUP BY, and removes joins and DISTINCT.
+//! DataFusion takes a column that was unique anywhere below a GROUP BY or an UNNEST to be unique
+//! still. It then drops keys from ORDER BY and GROUP BY, and removes joins and DISTINCT.
 
 use std::sync::Arc;
 

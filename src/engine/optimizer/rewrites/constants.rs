@@ -1,4 +1,5 @@
-//! Keeps a list that is the same for all rows as one value. Joined to the rows, it would be copied for each.
+//! Keeps a list that is the same for all rows as one value. Joined to the rows, it would be copied
+//! for each.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -68,8 +69,8 @@ fn is_one_row_of_lists(plan: &LogicalPlan) -> bool {
         && plan.all_out_ref_exprs().is_empty()
 }
 
-/// The optimizer puts a constant that is used twice into a projection. This puts it back where it is used, and counts
-/// the copies of one that must become a column.
+/// The optimizer puts a constant that is used twice into a projection. This puts it back where it
+/// is used, and counts the copies of one that must become a column.
 pub fn keep_out_of_columns(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let filled_in = plan.transform_up_with_subqueries(|node| {
         let (LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_)) =

@@ -1,5 +1,6 @@
-//! Keeps planning linear. A filter or a sort that moves down through projections gets their expressions in place of its
-//! columns, so it grows exponentially over a chain of CTEs that each use the column twice. A fence stops it.
+//! Keeps planning linear. A filter or a sort that moves down through projections gets their
+//! expressions in place of its columns, so it grows exponentially over a chain of CTEs that each
+//! use the column twice. A fence stops it.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};

@@ -1,5 +1,5 @@
-//! Keeps rows in the order of their input through scans, filters, projections and UNION ALL, as the databases do.
-//! `row_number() OVER ()` and a LIMIT without ORDER BY depend on it.
+//! Keeps rows in the order of their input through scans, filters, projections and UNION ALL, as the
+//! databases do. `row_number() OVER ()` and a LIMIT without ORDER BY depend on it.
 //!
 //! A plan is *in order* if its partitions, one after the other, give the rows in that order.
 
@@ -35,7 +35,8 @@ pub fn chain_unions(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     })
 }
 
-/// For an optimized plan of several partitions: puts in order its result, and the input of each window and limit.
+/// For an optimized plan of several partitions: puts in order its result, and the input of each
+/// window and limit.
 pub fn restore(plan: PhysicalPlan) -> Result<PhysicalPlan> {
     let reordered =
         |node: PhysicalPlan| Ok(in_order(&node)?.map_or(Transformed::no(node), Transformed::yes));

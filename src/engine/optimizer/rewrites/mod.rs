@@ -42,7 +42,8 @@ pub async fn physical_plan(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let (plan, shared) = shared::extract(plan)?;
     let plan = optimize(plan, state, halt)?;
-    // A shared part is narrowed to what its readers want, so they are optimized before it and planned after it.
+    // A shared part is narrowed to what its readers want, so they are optimized before it and
+    // planned after it.
     let mut parts = Vec::new();
     for table in shared.iter().rev() {
         if let Some(part) = table.narrowed()? {

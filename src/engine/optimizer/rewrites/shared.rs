@@ -1,7 +1,9 @@
-//! Finds the parts of a plan that it reads more than once, such as a CTE or a view, so that each is computed once.
+//! Finds the parts of a plan that it reads more than once, such as a CTE or a view, so that each is
+//! computed once.
 //!
-//! The binder puts the same `Arc` in each place. A part that only scans, filters and projects is left in its places:
-//! it gives the same rows each time, and each reader prunes files by its own filter.
+//! The binder puts the same `Arc` in each place. A part that only scans, filters and projects is
+//! left in its places: it gives the same rows each time, and each reader prunes files by its own
+//! filter.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
@@ -24,7 +26,8 @@ use parking_lot::Mutex;
 use super::shared_rows::{SharedExec, SharedRows};
 use crate::binder::{has_more_terms, unsealed};
 
-/// The filters of readers pass from each shared part to those that it reads, and would double on the way.
+/// The filters of readers pass from each shared part to those that it reads, and would double on
+/// the way.
 const MOST_FILTER_TERMS: usize = 200;
 /// DataFusion's analyzer goes through a subquery twice for each one around it.
 const MOST_NESTING: usize = 4;
@@ -64,7 +67,8 @@ struct PartProperties {
     computes: bool,
     /// How deep its subqueries are nested, down to the parts that are planned apart.
     nesting: usize,
-    /// The columns of outer queries and the work tables of recursions, where it does not define them itself.
+    /// The columns of outer queries and the work tables of recursions, where it does not define
+    /// them itself.
     outer_columns: BTreeSet<Column>,
     work_tables: BTreeSet<String>,
 }

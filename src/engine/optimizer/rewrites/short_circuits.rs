@@ -1,7 +1,8 @@
 //! Lets one test protect the next, as in `d <> 0 AND n / d > 1`.
 //!
-//! DataFusion evaluates both sides of AND and OR on every row. Where the right side calls a function, which may fail,
-//! it is left out for the rows that the left side decides. This comes late, after the parts have been pushed down.
+//! DataFusion evaluates both sides of AND and OR on every row. Where the right side calls a
+//! function, which may fail, it is left out for the rows that the left side decides. This comes
+//! late, after the parts have been pushed down.
 
 use std::sync::Arc;
 
@@ -47,7 +48,8 @@ fn in_filtered_arguments(mut call: Expr) -> Result<Transformed<Expr>> {
     Ok(Transformed::new_transformed(call, changed))
 }
 
-/// The keys of an outer join are computed for every row of their side, before the other tests of ON.
+/// The keys of an outer join are computed for every row of their side, before the other tests of
+/// ON.
 fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::Join(join)

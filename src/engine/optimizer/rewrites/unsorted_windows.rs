@@ -1,5 +1,6 @@
-//! A window with PARTITION BY and no ORDER BY sees each partition's rows in the order of the input, as in
-//! `row_number() OVER (PARTITION BY id) = 1`. DataFusion's sort is not stable, so the rows are numbered first.
+//! A window with PARTITION BY and no ORDER BY sees each partition's rows in the order of the input,
+//! as in `row_number() OVER (PARTITION BY id) = 1`. DataFusion's sort is not stable, so the rows
+//! are numbered first.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Fails a query before an operator copies a long value into more rows than memory holds. The pool sees a batch only
-//! once it is made.
+//! Fails a query before an operator copies a long value into more rows than memory holds. The pool
+//! sees a batch only once it is made.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
-//! COUNT(DISTINCT) of integers by group. It gathers pairs and sorts them now and then, which takes a third of the
-//! memory of a hash set and reads it in order. Its state is that of DataFusion's own function.
+//! COUNT(DISTINCT) of integers by group. It gathers pairs and sorts them now and then, which takes
+//! a third of the memory of a hash set and reads it in order. Its state is that of DataFusion's own
+//! function.
 
 use std::sync::Arc;
 
@@ -108,7 +109,8 @@ struct Pairs {
     group_count: usize,
     groups: Vec<u32>,
     values: Vec<i64>,
-    /// Keeps out most repetitions, so that a few values in many rows are not sorted again and again.
+    /// Keeps out most repetitions, so that a few values in many rows are not sorted again and
+    /// again.
     recent: Vec<Option<(u32, i64)>>,
     sort_at: usize,
 }

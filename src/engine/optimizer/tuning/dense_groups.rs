@@ -1,5 +1,6 @@
-//! The first stage of a GROUP BY on one integer or date with a narrow range, which finds each row's group in an array.
-//! A hash table of as many groups is ten times the size, and misses the processor's cache on every row.
+//! The first stage of a GROUP BY on one integer or date with a narrow range, which finds each row's
+//! group in an array. A hash table of as many groups is ten times the size, and misses the
+//! processor's cache on every row.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Rules that make large queries quicker, going by the tables' statistics. Wrong statistics cost time, never rows.
+//! Rules that make large queries quicker, going by the tables' statistics. Wrong statistics cost
+//! time, never rows.
 
 mod count_distinct;
 mod dense_groups;
@@ -49,7 +50,8 @@ fn statistics(plan: &PhysicalPlan) -> Option<Arc<Statistics>> {
         .ok()
 }
 
-/// One thread builds the whole hash table, if that is less work than each would have in shuffling the larger side.
+/// One thread builds the whole hash table, if that is less work than each would have in shuffling
+/// the larger side.
 fn share_small_side(node: &PhysicalPlan, partitions: usize) -> Option<PhysicalPlan> {
     let join = node
         .downcast_ref::<HashJoinExec>()

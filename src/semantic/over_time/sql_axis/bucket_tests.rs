@@ -1,7 +1,7 @@
 //! Conditions on a time that are no plain range, such as `month(sold) = 2`.
 //!
-//! Such a condition either selects the buckets of a rolling measure, or filters rows by their place in the day, week or
-//! month. Any other could cut a window short.
+//! Such a condition either selects the buckets of a rolling measure, or filters rows by their place
+//! in the day, week or month. Any other could cut a window short.
 
 use sqlparser::ast::BinaryOperator::{
     And, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, NotEq, Or, Plus,
@@ -17,7 +17,8 @@ use crate::semantic::over_time::axis::{BUCKET, MICROSECOND};
 use crate::semantic::{Layer, Period};
 
 impl Layer<'_> {
-    /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a bucket, as a month does.
+    /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a
+    /// bucket, as a month does.
     pub fn as_test_of_parts(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let mut rest = test.clone();
         // Blanks out each such part. The test reads nothing else if it is then a constant.
@@ -39,7 +40,8 @@ impl Layer<'_> {
         self.at_either_end(test, time, bucket)
     }
 
-    /// `test` as SQL about `BUCKET`, if it compares a constant with what only grows or only falls with `time`, as an age does.
+    /// `test` as SQL about `BUCKET`, if it compares a constant with what only grows or only falls
+    /// with `time`, as an age does.
     pub fn as_monotonic_test(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let between = |subject: &Expr, low: &Expr, high: &Expr| {
             let [above, below] = [(GtEq, low), (LtEq, high)].map(|(op, edge)| {
@@ -211,7 +213,8 @@ impl Layer<'_> {
         cut
     }
 
-    /// For a test with no AND or OR. One that reads several columns is about the row, as `sold > joined` is.
+    /// For a test with no AND or OR. One that reads several columns is about the row, as
+    /// `sold > joined` is.
     fn time_cut_by(&self, test: &Expr) -> Option<ColumnRef> {
         let column = self.only_column(test)?;
         if !self.holds_times(&column) {

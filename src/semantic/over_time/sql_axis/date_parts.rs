@@ -1,4 +1,5 @@
-//! Recognizes the parts of a date in SQL, such as `month(t)`, `extract(year FROM t)` and `strftime(t, '%Y-%m')`.
+//! Recognizes the parts of a date in SQL, such as `month(t)`, `extract(year FROM t)` and
+//! `strftime(t, '%Y-%m')`.
 
 use sqlparser::ast::Expr;
 
@@ -18,7 +19,8 @@ pub enum DateField {
     Hour,
     Minute,
     Second,
-    /// A part such as the decade. It stays the same for that long, but is not used to tell such periods apart.
+    /// A part such as the decade. It stays the same for that long, but is not used to tell such
+    /// periods apart.
     Other(Grain),
 }
 
@@ -43,7 +45,8 @@ impl DateField {
     }
 }
 
-/// The finest period that `fields` single out, given the `known` ones: a year and a month do, a month alone does not.
+/// The finest period that `fields` single out, given the `known` ones: a year and a month do, a
+/// month alone does not.
 pub fn singled_out(fields: &[DateField], mut known: Vec<Grain>) -> Option<Grain> {
     const STEPS: [(Grain, DateField, Grain); 11] = [
         (Grain::Year, DateField::Quarter, Grain::Quarter),
@@ -106,7 +109,8 @@ pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<DateField>)> {
     Some((time, fields))
 }
 
-/// The name of the part and the time, in `extract(name FROM time)`, `date_part('name', time)` or `name(time)`.
+/// The name of the part and the time, in `extract(name FROM time)`, `date_part('name', time)` or
+/// `name(time)`.
 pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
     if let Expr::Extract {
         field, expr: time, ..

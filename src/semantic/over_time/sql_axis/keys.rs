@@ -1,4 +1,5 @@
-//! Finds the buckets that the keys of GROUP BY make of one time, as `year(sold), month(sold)` make months.
+//! Finds the buckets that the keys of GROUP BY make of one time, as `year(sold), month(sold)` make
+//! months.
 
 use sqlparser::ast::{DataType, Expr};
 
@@ -26,7 +27,8 @@ impl Layer<'_> {
             if !self.is_about_time(&self.row_sql(key)?, &whole) {
                 continue;
             }
-            // A key that changes within a bucket says nothing of it. A rolling measure refuses those.
+            // A key that changes within a bucket says nothing of it. A rolling measure refuses
+            // those.
             let Some(periods) = self.lasting_periods(key, time, &whole) else {
                 continue;
             };
@@ -55,8 +57,8 @@ impl Layer<'_> {
             .time
     }
 
-    /// The finest period that the keys single out, and SQL about `TIME` for its start. Only whole keys count, since a
-    /// formula may give two periods one value.
+    /// The finest period that the keys single out, and SQL about `TIME` for its start. Only whole
+    /// keys count, since a formula may give two periods one value.
     fn finest_period(&self, keys: &[(&Expr, usize)], time: &Expr) -> Option<(Period, String)> {
         let mut found: Vec<(Period, String)> = Vec::new();
         let mut fields: Vec<DateField> = Vec::new();
@@ -91,7 +93,8 @@ impl Layer<'_> {
         found.into_iter().min_by_key(|(period, _)| period.seconds())
     }
 
-    /// How long each use of `time` in `key` stays the same. `None` if one may change at any instant.
+    /// How long each use of `time` in `key` stays the same. `None` if one may change at any
+    /// instant.
     fn lasting_periods(&self, key: &Expr, time: &Expr, whole: &Sql) -> Option<Vec<Period>> {
         let mut rest = key.clone();
         let mut periods = Vec::new();
@@ -116,7 +119,8 @@ impl Layer<'_> {
             .then_some(periods)
     }
 
-    /// Whether `key` reads `time` and no other. One that does, such as the days from order to delivery, is about the row.
+    /// Whether `key` reads `time` and no other. One that does, such as the days from order to
+    /// delivery, is about the row.
     pub fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
         !key.columns.is_disjoint(&time.columns)
             && !key

@@ -1,4 +1,5 @@
-//! Finds in a SELECT what a JSON query says outright: the time axis, its buckets, and its date range.
+//! Finds in a SELECT what a JSON query says outright: the time axis, its buckets, and its date
+//! range.
 
 mod bucket_tests;
 mod date_parts;
@@ -35,7 +36,8 @@ impl RangeBuilder {
         }
     }
 
-    /// Takes in a condition, which is known as the `times` that pass it, as a test of buckets, or as both.
+    /// Takes in a condition, which is known as the `times` that pass it, as a test of buckets, or
+    /// as both.
     fn narrow(&mut self, condition: Sql, times: Option<TimeSet>, bucket_test: Option<String>) {
         self.conditions.push(condition);
         // Each gap doubles the spans, so gaps are left to the buckets where those can tell.
@@ -73,8 +75,8 @@ impl RangeBuilder {
 }
 
 impl GroupedQuery<'_, '_> {
-    /// Chooses the axis, and sorts the conditions of WHERE into its range and conditions on rows. The aggregates must
-    /// be known. `keys` are those of GROUP BY, each with its position.
+    /// Chooses the axis, and sorts the conditions of WHERE into its range and conditions on rows.
+    /// The aggregates must be known. `keys` are those of GROUP BY, each with its position.
     pub fn add_time_and_conditions(
         &mut self,
         keys: &[(&Expr, usize)],
@@ -122,7 +124,8 @@ impl GroupedQuery<'_, '_> {
         Ok(())
     }
 
-    /// `test` as SQL about a bucket, if it can be put so. `is_range` says that it is also known as a range.
+    /// `test` as SQL about a bucket, if it can be put so. `is_range` says that it is also known as
+    /// a range.
     fn bucket_test(
         &self,
         test: &Expr,
@@ -163,8 +166,8 @@ impl GroupedQuery<'_, '_> {
         })
     }
 
-    /// The time that the keys cut into buckets. The nearest wins. Among equals, a rounded time comes first, then a
-    /// plain date, then a time that is grouped by its parts.
+    /// The time that the keys cut into buckets. The nearest wins. Among equals, a rounded time
+    /// comes first, then a plain date, then a time that is grouped by its parts.
     fn bucketed_time<'e>(
         &self,
         keys: &[(&'e Expr, usize)],
@@ -184,7 +187,8 @@ impl GroupedQuery<'_, '_> {
                 rounded.push(time);
                 continue;
             }
-            // Beside a range of orders, the day or the year in which a customer joined is about the customer.
+            // Beside a range of orders, the day or the year in which a customer joined is about the
+            // customer.
             if !ranged.contains(&time)
                 && nearest_range.is_some_and(|range| self.distance_of(time) > range)
             {

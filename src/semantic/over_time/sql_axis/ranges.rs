@@ -1,4 +1,5 @@
-//! Reads a condition such as `sold >= '2026-02-01'` or `year(sold) IN (2025, 2026)` as ranges of time.
+//! Reads a condition such as `sold >= '2026-02-01'` or `year(sold) IN (2025, 2026)` as ranges of
+//! time.
 
 use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
 use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
@@ -125,7 +126,8 @@ impl Layer<'_> {
         })
     }
 
-    /// The values of `time` that pass `test`, if that compares it with constants and with nothing else.
+    /// The values of `time` that pass `test`, if that compares it with constants and with nothing
+    /// else.
     pub fn times_passing(&self, test: &Expr, time: &Expr) -> Option<TimeSet> {
         Some(match test {
             // A row with no time is in no window, so a test is never NULL where it matters.
@@ -249,7 +251,8 @@ impl Layer<'_> {
         if rounded.time == time {
             return Some(thresholds);
         }
-        // The buckets may be of the same column in another zone. The thresholds are then shifted as it is.
+        // The buckets may be of the same column in another zone. The thresholds are then shifted as
+        // it is.
         let of = of?;
         if !of.is_temporal()
             || self.row_sql(time).ok()?.columns != self.row_sql(rounded.time).ok()?.columns

@@ -1,4 +1,5 @@
-//! Recognizes a time that is rounded down, as in `date_trunc('month', sold)` or `CAST(sold AS DATE)`.
+//! Recognizes a time that is rounded down, as in `date_trunc('month', sold)` or
+//! `CAST(sold AS DATE)`.
 
 use sqlparser::ast::{DataType, Expr};
 
@@ -17,7 +18,8 @@ pub struct Rounded<'e> {
 }
 
 impl Rounded<'_> {
-    /// Inside one more cast or call, which rounds to `period` if there is one. The coarser rounding counts.
+    /// Inside one more cast or call, which rounds to `period` if there is one. The coarser rounding
+    /// counts.
     fn wrapped(self, period: Option<Period>, wrap: impl Fn(&str) -> String) -> Self {
         let period = match (self.period, period) {
             (Some(inner), Some(outer)) if inner.seconds() > outer.seconds() => Some(inner),

@@ -1,8 +1,10 @@
-//! Turns a scan's expressions, which speak of the table's columns, into ones on the columns of one file.
+//! Turns a scan's expressions, which speak of the table's columns, into ones on the columns of one
+//! file.
 //!
-//! DataFusion prunes row groups and pages by a bare column or its cast, and cannot see through a function. So a column
-//! whose statistics do not bound the values that we give is read through one. That is so for all floats: their bounds
-//! leave NaN out, and their Bloom filters tell 0.0 from -0.0.
+//! DataFusion prunes row groups and pages by a bare column or its cast, and cannot see through a
+//! function. So a column whose statistics do not bound the values that we give is read through one.
+//! That is so for all floats: their bounds leave NaN out, and their Bloom filters tell 0.0 from
+//! -0.0.
 
 use std::sync::{Arc, LazyLock};
 

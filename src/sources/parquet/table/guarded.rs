@@ -1,4 +1,5 @@
-//! DataFusion's Parquet source, for files that may be damaged: whatever stops the decoder is an error that names the file.
+//! DataFusion's Parquet source, for files that may be damaged: whatever stops the decoder is an
+//! error that names the file.
 
 use std::fmt;
 use std::sync::Arc;
@@ -220,7 +221,8 @@ fn guarded<T>(file: &ParquetFile, decode: impl FnOnce() -> Result<T>) -> Result<
     })
 }
 
-/// A scan also computes the query's expressions and waits for the store, whose errors are not the file's.
+/// A scan also computes the query's expressions and waits for the store, whose errors are not the
+/// file's.
 fn decoder_fault(error: &DataFusionError) -> Option<String> {
     match error.find_root() {
         DataFusionError::ParquetError(cause) => match cause.as_ref() {

@@ -1,4 +1,5 @@
-//! A table over Parquet files that we already know, ours or a source's, so that planning lists no directory and reads no footer.
+//! A table over Parquet files that we already know, ours or a source's, so that planning lists no
+//! directory and reads no footer.
 
 mod adapter;
 pub mod digits;
@@ -93,7 +94,8 @@ impl ParquetTable {
         self
     }
 
-    /// The file at a position in `files`. The scan knows it by that position alone, and sorts the files by it as text.
+    /// The file at a position in `files`. The scan knows it by that position alone, and sorts the
+    /// files by it as text.
     pub fn listed(position: usize, bytes: u64) -> PartitionedFile {
         PartitionedFile::new(format!("{position:010}"), bytes)
     }

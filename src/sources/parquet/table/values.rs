@@ -1,4 +1,5 @@
-//! Gives the values of a file's column the table's type. A number that this would change is an error.
+//! Gives the values of a file's column the table's type. A number that this would change is an
+//! error.
 
 use std::sync::Arc;
 
@@ -141,7 +142,8 @@ fn micros(count: i64, unit: TimeUnit) -> Result<i64> {
     micros.ok_or_else(|| Error::invalid("a timestamp is out of range"))
 }
 
-/// Arrow tells NaNs apart by their bits, and sorts those with a sign first. NumPy's 0 / 0 is one of those.
+/// Arrow tells NaNs apart by their bits, and sorts those with a sign first. NumPy's 0 / 0 is one of
+/// those.
 fn with_one_nan<T: ArrowPrimitiveType>(
     array: ArrayRef,
     nan: T::Native,

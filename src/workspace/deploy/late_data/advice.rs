@@ -4,8 +4,8 @@ use crate::name::EnvName;
 use crate::snapshot::{Cadence, Environment, Manifest, StateView};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond, show};
 
-/// The command for the first stretch of `pending` whose restatement loses no row and changes no forward-only history,
-/// in the model or below it.
+/// The command for the first stretch of `pending` whose restatement loses no row and changes no
+/// forward-only history, in the model or below it.
 pub fn restatement(
     table: &Manifest,
     pending: &IntervalSet,
@@ -61,7 +61,8 @@ fn unsafe_to_restate(table: &Manifest) -> IntervalSet {
     let kept = table.inputs.irreplaceable().union(&table.inherited);
     match table.cadence {
         Cadence::Whole => IntervalSet::default(),
-        // A merged table is restated from the window's start on, and only overwritten input lets that through.
+        // A merged table is restated from the window's start on, and only overwritten input lets
+        // that through.
         Cadence::InOrder { replays: true, .. } if !table.inputs.irreplaceable().is_empty() => {
             let blocking = table.inputs.orphaned.union(&table.inherited);
             let blocked_until = blocking.span().map_or(Timestamp::MIN, Interval::end);

@@ -64,7 +64,8 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
         &Models::new(snapshots.values(), state, env),
         engine,
     ) {
-        // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
+        // Only this is taken over: the rest of what was found stays to be found, and acted on, by a
+        // run.
         let mut table = Manifest::clone(state.ledger.get(&after.version)?);
         table.inputs.orphaned = after.inputs.orphaned;
         table.inputs.overwritten = after.inputs.overwritten;
@@ -74,7 +75,8 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
     note_losses_to_come(state, &snapshots, env, engine)
 }
 
-/// A table that is built whole loses the rows of a file that has gone at its next build, before any reader gets its turn.
+/// A table that is built whole loses the rows of a file that has gone at its next build, before any
+/// reader gets its turn.
 fn note_losses_to_come(
     state: &mut StateView,
     snapshots: &BTreeMap<ModelName, Arc<Snapshot>>,
@@ -140,13 +142,15 @@ impl Finding {
             || self.after.inputs.doubtful() != self.before.inputs.doubtful())
     }
 
-    /// Whether the version's code may now give other rows than it has, and nothing would build them.
+    /// Whether the version's code may now give other rows than it has, and nothing would build
+    /// them.
     pub fn casts_doubt_on(&self, version: &VersionId) -> bool {
         self.after.version == *version
             && self.after.inputs.doubtful() != self.before.inputs.doubtful()
     }
 
-    /// A source that cannot be read is left as it was recorded, and looked at again by the next command.
+    /// A source that cannot be read is left as it was recorded, and looked at again by the next
+    /// command.
     pub fn fault(&self) -> Option<(&ModelName, Error)> {
         let model = &self.before.model;
         let error = self.changes.as_ref().err()?;

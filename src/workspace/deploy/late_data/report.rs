@@ -125,7 +125,8 @@ impl LateData {
         }
     }
 
-    /// Whether it is a correction that the tasks take in anyway, as with `lookback` or a restatement.
+    /// Whether it is a correction that the tasks take in anyway, as with `lookback` or a
+    /// restatement.
     pub fn is_taken_in_by(&self, tasks: &[Task]) -> bool {
         let is_own = |task: &&Task| *task.snapshot.name() == self.model && task.computes_rows();
         let covers = |task: &Task| self.intervals.without(&task.intervals).is_empty();

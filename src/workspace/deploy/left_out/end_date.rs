@@ -1,4 +1,5 @@
-//! Warns of a timestamp that is compared with `@end_date`, which is midnight and so cuts off most of the last day.
+//! Warns of a timestamp that is compared with `@end_date`, which is midnight and so cuts off most
+//! of the last day.
 
 use std::sync::Arc;
 

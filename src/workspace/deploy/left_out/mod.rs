@@ -1,5 +1,5 @@
-//! Warns of rows that a plan leaves out although the user may expect them. Whatever cannot be looked at cheaply, or at
-//! all, gives no warning.
+//! Warns of rows that a plan leaves out although the user may expect them. Whatever cannot be
+//! looked at cheaply, or at all, gives no warning.
 
 mod end_date;
 
@@ -201,7 +201,8 @@ impl<'a> Search<'a> {
             .collect()
     }
 
-    /// By the column that the time comes from, which rules most models out. `None` if there is no such column.
+    /// By the column that the time comes from, which rules most models out. `None` if there is no
+    /// such column.
     fn suspected(&self, task: &'a Task) -> Option<LeftOut> {
         let snapshot = &*task.snapshot;
         let start = first_interval_start(task);
@@ -232,7 +233,8 @@ impl<'a> Search<'a> {
             .ok()?
     }
 
-    /// A kind with no time column takes its interval by the only time that decides its rows, if there is one.
+    /// A kind with no time column takes its interval by the only time that decides its rows, if
+    /// there is one.
     fn in_filter(&self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
         let is_time = |input: &&InputColumn| {
             self.column(snapshot, input)

@@ -1,4 +1,5 @@
-//! Carries conditions into subqueries: by the outer row, and by the value that is compared with theirs.
+//! Carries conditions into subqueries: by the outer row, and by the value that is compared with
+//! theirs.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
@@ -38,7 +39,8 @@ impl Pushdown<'_> {
         }
     }
 
-    /// What `day IN (SELECT ...)` in `plan` asks of the subquery's rows, where `facts` hold of the day.
+    /// What `day IN (SELECT ...)` in `plan` asks of the subquery's rows, where `facts` hold of the
+    /// day.
     fn compared_with(
         &self,
         call: &Expr,

@@ -1,5 +1,5 @@
-//! Which columns stand for a time: dates and timestamps, the keys of calendars, what is computed from those alone, and
-//! whatever has the name of one.
+//! Which columns stand for a time: dates and timestamps, the keys of calendars, what is computed
+//! from those alone, and whatever has the name of one.
 
 use std::collections::{HashMap, HashSet};
 

@@ -21,7 +21,8 @@ const WITHIN_FRAME: [&str; 7] = [
 ];
 
 impl Pushdown<'_> {
-    /// A condition on the partition passes. So does an upper bound, where rows only look back along it.
+    /// A condition on the partition passes. So does an upper bound, where rows only look back along
+    /// it.
     pub(super) fn window(&self, window: &Window, wanted: &RowFilter) -> RowFilter {
         let values = [&columns_of(&window.input)[..], &window.window_expr].concat();
         let asked = wanted.through(&window.schema, &values);
