@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use rayon::prelude::*;
 use sqlparser::ast::{Expr, Query, SelectItem, Spanned};
 use sqlparser::tokenizer::{Span, Token};
 

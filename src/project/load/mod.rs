@@ -17,7 +17,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rayon::prelude::*;
 
 use self::externals::External;
 use crate::config::{Config, Remarked, files_in, has_extension, read_text};

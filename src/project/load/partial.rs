@@ -4,8 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::Definitions;
 use crate::config::Config;
 use crate::model::{Kind, Model};

@@ -1,7 +1,5 @@
 //! Finds the YAML files that say more about the models: checks, semantic models and metrics.
 
-use rayon::prelude::*;
-
 use super::checks::ModelChecks;
 use super::{Definitions, checks, semantics};
 use crate::config::{Config, files_in, has_extension, read_text, relative};

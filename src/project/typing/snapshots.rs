@@ -5,8 +5,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::known_columns::written_columns;
 use super::{Typing, add_declared, described_by, sources};
 use crate::engine::ModelDescription;

@@ -18,7 +18,6 @@ use super::column_errors::{ColumnErrors, type_mismatch};
 use super::dates::{DateOrder, ParsedTime, starts_with_year};
 use super::files::SourceFile;
 use super::options::ReadOptions;
-use super::stream::StreamedFile;
 use super::{SourceKind, SourceRequest, SourceTable, stream};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
