@@ -107,12 +107,16 @@ fn dependencies_stay_in_their_modules_and_planning_stays_pure() {
 /// A test for one dialect would give each new dialect the other branch in silence.
 #[test]
 fn code_asks_for_a_rule_and_never_for_the_dialect() {
-    let test =
-        Regex::new(r"[=!]= (\w+::)*Dialect::|Dialect::\w+ (==|!=|=>|\|)|matches!\([\w.]*dialect,")
-            .unwrap();
+    let forms = [
+        r"[=!]= (\w+::)*Dialect::",
+        r"Dialect::\w+ (==|!=|=>|\|)",
+        r"(?m)^ *\(.*Dialect::\w+[,)].* =>",
+        r"matches!\([\w.]*dialect,",
+    ];
+    let test = Regex::new(&forms.join("|")).unwrap();
     for (path, text) in sources() {
         if !path.starts_with("engine/sql_tests/") {
-            let text = text.replace("ParserDialect", "");
+            let text = text.replace("ParserDialect", "").replace("WireDialect", "");
             assert_eq!(test.find(&text).map(|found| found.as_str()), None, "{path}");
         }
     }

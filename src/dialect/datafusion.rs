@@ -25,10 +25,13 @@ pub static RULES: Rules = Rules {
     output: OUTPUT,
     runs_in_duckdb: false,
     test_fractions_are_decimals: false,
+    semantic_sql_on_wire: WireDialect::Own,
     generated: GeneratedSql {
         regex_test: "regexp_like",
         series_in_select: "unnest(generate_series({bounds}))",
         failure: Failure::FailingCast,
+        buckets: BucketFunction::DateBin,
+        local_time: ZoneConversion::ToLocalTime,
     },
 };
 

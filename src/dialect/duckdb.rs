@@ -21,10 +21,13 @@ pub static RULES: Rules = Rules {
     output: OUTPUT,
     runs_in_duckdb: true,
     test_fractions_are_decimals: false,
+    semantic_sql_on_wire: WireDialect::Postgres,
     generated: GeneratedSql {
         regex_test: "regexp_matches",
         series_in_select: "unnest(generate_series({bounds}))",
         failure: Failure::ErrorFunction,
+        buckets: BucketFunction::TimeBucket,
+        local_time: ZoneConversion::TimezoneFunction,
     },
 };
 

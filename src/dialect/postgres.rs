@@ -21,10 +21,13 @@ pub static RULES: Rules = Rules {
     output: OUTPUT,
     runs_in_duckdb: false,
     test_fractions_are_decimals: true,
+    semantic_sql_on_wire: WireDialect::Postgres,
     generated: GeneratedSql {
         regex_test: "regexp_like",
         series_in_select: "generate_series({bounds})",
         failure: Failure::DuckDbErrorFunction,
+        buckets: BucketFunction::DateBinWithoutMonths,
+        local_time: ZoneConversion::TimezoneFunction,
     },
 };
 

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::Dialect;
+use crate::dialect::{BucketFunction, Dialect, ZoneConversion};
 use crate::error::{Error, Result};
 use crate::sql::quote_text;
 use crate::time::Timestamp;
@@ -157,17 +157,20 @@ impl Period {
             Grain::Year => Some(self.count * 12),
             _ => None,
         };
-        match (dialect, months) {
+        match (dialect.rules().generated.buckets, months) {
             _ if self.count == 1 => format!("date_trunc('{}', {time})", self.grain.name()),
-            (Dialect::DuckDb, _) => format!("time_bucket({}, {time}, {ORIGIN})", self.interval()),
-            // PostgreSQL's date_bin takes no months.
-            (Dialect::Postgres, Some(months)) => {
+            (BucketFunction::TimeBucket, _) => {
+                format!("time_bucket({}, {time}, {ORIGIN})", self.interval())
+            }
+            (BucketFunction::DateBinWithoutMonths, Some(months)) => {
                 let since = format!(
                     "(date_part('year', {time}) - 2001) * 12 + date_part('month', {time}) - 1"
                 );
                 format!("({ORIGIN} + floor(({since}) / {months}) * {months} * INTERVAL '1 month')")
             }
-            _ => format!("date_bin({}, {time}, {ORIGIN})", self.interval()),
+            (BucketFunction::DateBin | BucketFunction::DateBinWithoutMonths, _) => {
+                format!("date_bin({}, {time}, {ORIGIN})", self.interval())
+            }
         }
     }
 }
@@ -253,20 +256,17 @@ impl Calendar {
 
     /// SQL that converts `time`, a TIMESTAMP in UTC, to this zone.
     pub fn local(&self, time: &str, dialect: Dialect) -> String {
-        match (
-            self.zone
-                .iana_name()
-                .filter(|name| *name != "UTC")
-                .map(quote_text),
-            dialect,
-        ) {
-            (None, _) => time.to_owned(),
-            (Some(zone), Dialect::DataFusion) => {
-                format!(
-                    "CAST(to_local_time(({time} AT TIME ZONE 'UTC') AT TIME ZONE {zone}) AS TIMESTAMP)"
-                )
+        let Some(zone) = self.zone.iana_name().filter(|name| *name != "UTC") else {
+            return time.to_owned();
+        };
+        let zone = quote_text(zone);
+        match dialect.rules().generated.local_time {
+            ZoneConversion::ToLocalTime => format!(
+                "CAST(to_local_time(({time} AT TIME ZONE 'UTC') AT TIME ZONE {zone}) AS TIMESTAMP)"
+            ),
+            ZoneConversion::TimezoneFunction => {
+                format!("timezone({zone}, CAST({time} AS TIMESTAMPTZ))")
             }
-            (Some(zone), _) => format!("timezone({zone}, CAST({time} AS TIMESTAMPTZ))"),
         }
     }
 

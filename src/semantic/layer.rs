@@ -93,7 +93,8 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// Makes `sql` from a definition keep its meaning inside a query, whose dialect may differ.
+    /// Makes `sql` from a definition keep its meaning inside a query. The two differ only where the
+    /// definitions are in DuckDB's dialect (see `WireDialect`).
     pub(super) fn in_definition_dialect(&self, sql: &str) -> String {
         if self.has_one_dialect() {
             sql.to_owned()

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::pg_catalog::PgCatalog;
 use crate::binder::ClockDependence;
-use crate::dialect::{Dialect, Planner};
+use crate::dialect::{Dialect, WireDialect};
 use crate::engine::{Catalog, Engine, QueryDependencies, ResolvedTable, Rows};
 use crate::error::{Error, Result};
 use crate::functions::registry::is_aggregate;
@@ -188,11 +188,9 @@ impl ServedEnvironment {
             });
         }
         let sql = with_values(&sql, &parameters, Dialect::Postgres.syntax())?;
-        // DataFusion's own planner cannot share a query with another dialect.
-        Ok(if self.dialect().rules().planner == Planner::DataFusion {
-            QueryRequest::SemanticSql(sql)
-        } else {
-            QueryRequest::PostgresSemanticSql(sql)
+        Ok(match self.dialect().rules().semantic_sql_on_wire {
+            WireDialect::Postgres => QueryRequest::PostgresSemanticSql(sql),
+            WireDialect::Own => QueryRequest::SemanticSql(sql),
         })
     }
 

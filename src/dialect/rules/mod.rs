@@ -34,6 +34,7 @@ pub struct Rules {
     pub runs_in_duckdb: bool,
     /// Whether `1.5` in a unit test's input is a DECIMAL, where the column's type is not given.
     pub test_fractions_are_decimals: bool,
+    pub semantic_sql_on_wire: WireDialect,
     pub generated: GeneratedSql,
 }
 
@@ -61,6 +62,34 @@ pub struct GeneratedSql {
     /// An item of a select list that gives a row for each time of the series `{bounds}`.
     pub series_in_select: &'static str,
     pub failure: Failure,
+    pub buckets: BucketFunction,
+    pub local_time: ZoneConversion,
+}
+
+/// What puts a time into a bucket of several units, such as 15 minutes.
+#[derive(Clone, Copy)]
+pub enum BucketFunction {
+    TimeBucket,
+    DateBin,
+    /// Buckets of months are computed from the year and the month.
+    DateBinWithoutMonths,
+}
+
+/// What turns a TIMESTAMP in UTC into the local time of a zone.
+#[derive(Clone, Copy)]
+pub enum ZoneConversion {
+    TimezoneFunction,
+    ToLocalTime,
+}
+
+/// The dialect in which a Postgres client's semantic SQL is read.
+#[derive(Clone, Copy)]
+pub enum WireDialect {
+    /// PostgreSQL's. Only definitions in that dialect, or in DuckDB's inside `sql::IN_DUCKDB`, keep
+    /// their meaning in such a query.
+    Postgres,
+    /// That of the definitions.
+    Own,
 }
 
 /// How an expression fails its query with a message.
