@@ -8,6 +8,7 @@ use regex::Regex;
 use sqlparser::tokenizer::Token;
 
 use super::rendering::Renderer;
+use super::source::EXTENSIONS;
 use super::{Bindings, Kind, Model, Source, Window};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
@@ -94,11 +95,13 @@ impl Model {
 
     /// False only if the query reads no file, whichever branch it takes.
     pub fn may_read_files(&self) -> bool {
-        const SIGNS: [&str; 8] = [
-            "read_", "parquet", ".pq", ".csv", ".tsv", ".txt", "json", ".gz",
-        ];
         let written = self.written_text().to_lowercase();
-        SIGNS.iter().any(|sign| written.contains(sign))
+        let has_extension = |(extension, _): &(&str, _)| written.contains(&format!(".{extension}"));
+        // A macro may put the extension together from parts.
+        let has_sign = ["read_", "parquet", "json", ".gz"]
+            .iter()
+            .any(|sign| written.contains(sign));
+        has_sign || EXTENSIONS.iter().any(has_extension)
     }
 
     /// The sources that the query reads in this window. Empty if it cannot be rendered.

@@ -97,10 +97,17 @@ impl Kind {
     /// Whether a batch is worked into all the rows before it, rather than taking the place of its
     /// own interval.
     pub fn is_merged(&self) -> bool {
-        matches!(
-            self,
-            Self::UniqueKey { .. } | Self::Partition | Self::Unmanaged | Self::Scd2(_)
-        )
+        match self {
+            Self::UniqueKey { .. } | Self::Partition | Self::Unmanaged | Self::Scd2(_) => true,
+            Self::Full
+            | Self::View
+            | Self::MaterializedView
+            | Self::Embedded
+            | Self::External
+            | Self::Audit
+            | Self::Seed { .. }
+            | Self::TimeRange { .. } => false,
+        }
     }
 
     /// Whether its rows record what the sources once held, so that no rebuild could bring them

@@ -33,20 +33,28 @@ const FUNCTIONS: [(&str, FileFormat); 8] = [
     ("read_ndjson_auto", FileFormat::Json),
 ];
 
+pub(super) const EXTENSIONS: [(&str, FileFormat); 8] = [
+    ("parquet", FileFormat::Parquet),
+    ("pq", FileFormat::Parquet),
+    ("csv", FileFormat::Csv),
+    ("tsv", FileFormat::Csv),
+    ("txt", FileFormat::Csv),
+    ("json", FileFormat::Json),
+    ("jsonl", FileFormat::Json),
+    ("ndjson", FileFormat::Json),
+];
+
 impl FileFormat {
+    /// By the extension. A bare extension, as `format: csv` has it, will do too.
     pub fn of_path(path: &str) -> Option<Self> {
         let lower = path.to_lowercase();
-        match lower
+        let extension = lower
             .trim_end_matches(".gz")
             .trim_end_matches(".zst")
             .rsplit('.')
-            .next()?
-        {
-            "parquet" | "pq" => Some(Self::Parquet),
-            "csv" | "tsv" | "txt" => Some(Self::Csv),
-            "json" | "jsonl" | "ndjson" => Some(Self::Json),
-            _ => None,
-        }
+            .next()?;
+        let (_, format) = EXTENSIONS.iter().find(|(known, _)| *known == extension)?;
+        Some(*format)
     }
 
     pub fn function(self) -> &'static str {

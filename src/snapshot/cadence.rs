@@ -52,7 +52,13 @@ impl Cadence {
                 unit,
                 replays: false,
             },
-            _ => Self::Whole,
+            Kind::Full
+            | Kind::View
+            | Kind::MaterializedView
+            | Kind::Embedded
+            | Kind::External
+            | Kind::Audit
+            | Kind::Seed { .. } => Self::Whole,
         }
     }
 

@@ -234,7 +234,13 @@ fn hash_kind(hasher: &mut Hasher, model: &Model) {
                 .text(scd2.closes_deleted.to_string())
                 .text(scd2.starts_at_change.to_string());
         }
-        _ => {}
+        Kind::Full
+        | Kind::View
+        | Kind::MaterializedView
+        | Kind::Embedded
+        | Kind::External
+        | Kind::Audit
+        | Kind::Unmanaged => {}
     }
     if model.kind.is_incremental() {
         hasher.text(model.unit.name());

@@ -114,7 +114,15 @@ impl Merge {
                     window.interval.end() < model.due_until(window.now)?,
                 )?,
             ),
-            _ => return Ok(None),
+            Kind::Full
+            | Kind::View
+            | Kind::MaterializedView
+            | Kind::Embedded
+            | Kind::External
+            | Kind::Audit
+            | Kind::Seed { .. }
+            | Kind::TimeRange { .. }
+            | Kind::Unmanaged => return Ok(None),
         };
         let bindings = Bindings::of(model, window);
         let query = |sql: String| bindings.generated_query(&sql, model.dialect);
