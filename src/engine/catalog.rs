@@ -151,10 +151,7 @@ impl Engine {
         window: Window,
         catalog: &dyn Catalog,
     ) -> Result<Rows<'e>> {
-        let expansion = ViewExpansion {
-            is_incremental: snapshot.model.kind.is_incremental(),
-            ..ViewExpansion::new(self, catalog)
-        };
+        let expansion = ViewExpansion::for_model(self, catalog, &snapshot.model);
         let plan = expansion.compute(snapshot, window, None)?;
         Ok(Rows::named_by_schema(
             self,
@@ -171,10 +168,7 @@ impl Engine {
         window: Window,
         catalog: &dyn Catalog,
     ) -> Result<Rows<'e>> {
-        let expansion = ViewExpansion {
-            is_incremental: snapshot.model.kind.is_incremental(),
-            ..ViewExpansion::new(self, catalog)
-        };
+        let expansion = ViewExpansion::for_model(self, catalog, &snapshot.model);
         let plan = expansion.compute_unbatched(snapshot, window, None)?;
         Ok(Rows::named_by_schema(
             self,
@@ -194,6 +188,13 @@ impl<'a> ViewExpansion<'a> {
             depth: Cell::new(0),
             is_incremental: false,
             reading: None,
+        }
+    }
+
+    fn for_model(engine: &'a Engine, catalog: &'a dyn Catalog, model: &Model) -> Self {
+        Self {
+            is_incremental: model.kind.is_incremental(),
+            ..Self::new(engine, catalog)
         }
     }
 

@@ -1,5 +1,11 @@
 //! What users define: models, their kinds and properties, audits and checks. They are read from
 //! text, and give the SQL of their queries, merges, audits and checks.
+//!
+//! - `definition` has `Model`, `kind` its kinds, and `types` its columns.
+//! - `file` reads a model's file: `header` splits its `MODEL (...)`, which `properties` and
+//!   `kind_options` then read.
+//! - `render` gives the query for a window of time. `branches` and `segments` tell where it changes.
+//! - `merge`, `built_in_audits` and `check_sql` write our own SQL, which `generated` parses.
 
 mod audit;
 mod audit_file;

@@ -1,6 +1,13 @@
 //! Decides what to do. Pure: a typed project and a view of the state go in, and a value comes out.
 //!
 //! Showing a plan and applying it read the same tasks, so the preview cannot drift from the work.
+//!
+//! - `versions` gives each model a version, and `change` words what that means. `diff`, `schema`,
+//!   `semantics` and `settings` compare the rest.
+//! - `backfill` makes a plan's tasks and `run` a run's, both on a `schedule`. `revert` needs none.
+//! - A `task` is one model's work. Its `aim` finds the intervals, once the parents are built.
+//! - `basis` is what the plan was made from, and must still hold when it is applied.
+//! - `analysis` has the questions that planning asks about a query.
 
 mod aim;
 mod analysis;

@@ -9,7 +9,7 @@ use crate::engine::{Engine, Limits};
 use crate::name::EnvName;
 use crate::snapshot::StateView;
 
-/// Each model with its `id`, `data_id` and `content_id`.
+/// Each model with its `id`, `code_id` and `content_id`.
 const IDS: &str = "
 large_orders 4d9c47af25b03d8d7da0e78334902200 a0b52856f827642f836dc3ac40d0ea1b 4589d95e46106815b83705d2377780d6
 p.by_column d62a75d1b75a01495a0da47e12146392 1ca195857279a02c2a722fe0d4dfa748 89ba6f5ecdde26ebe5c1e264d2ee5028
@@ -66,7 +66,7 @@ fn stored_ids_never_move() {
         ids += &format!(
             "{name} {} {} {}\n",
             snapshot.id(),
-            snapshot.data_id(),
+            snapshot.code_id(),
             snapshot.content_id()
         );
     }

@@ -79,7 +79,7 @@ impl ServedEnvironment {
                 manifest.files_digest()
             } else {
                 Hasher::new("view")
-                    .digest(snapshot.data_id())
+                    .digest(snapshot.code_id())
                     .text(entry.start.to_string())
                     .finish()
             };

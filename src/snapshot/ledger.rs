@@ -106,7 +106,7 @@ impl Ledger {
 
     /// Records that the version's rows are those of `snapshot`, so that later plans find them.
     pub fn adopt(&mut self, version: &VersionId, snapshot: &Snapshot) -> Result<()> {
-        let ids = [snapshot.data_id(), snapshot.content_id()];
+        let ids = [snapshot.code_id(), snapshot.content_id()];
         let held = &self.get(version)?.holds;
         if !ids.iter().all(|id| held.contains(id)) {
             self.edit(version)?.holds.extend(ids);

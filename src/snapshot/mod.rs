@@ -107,14 +107,14 @@ impl Snapshot {
     pub fn id(&self) -> Digest {
         *self.ids.snapshot.get_or_init(|| {
             Hasher::new("snapshot")
-                .digest(self.data_id())
+                .digest(self.code_id())
                 .digest(self.fingerprint.metadata)
                 .finish()
         })
     }
 
     /// Equal for snapshots that have the same code all the way up.
-    pub fn data_id(&self) -> Digest {
+    pub fn code_id(&self) -> Digest {
         let Fingerprint { data, parents, .. } = self.fingerprint;
         *self.ids.data.get_or_init(|| {
             Hasher::new("data")

@@ -2,6 +2,9 @@
 //!
 //! Tokens keep their place in the user's file through macro expansion, so every later error can
 //! point at it.
+//!
+//! Text goes through `tokens`, `macros`, `respell` (for syntax that the parser lacks) and `parse`,
+//! each by the rules of a `syntax`. `canonical` writes tokens for hashing, and `format` for people.
 
 mod aliases;
 mod canonical;

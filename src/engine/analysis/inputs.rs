@@ -49,7 +49,7 @@ impl Engine {
             }
         }
         let code = (finder.is_repeatable && !model.has_statements())
-            .then(|| finder.code.digest(snapshot.data_id()).finish());
+            .then(|| finder.code.digest(snapshot.code_id()).finish());
         Ok(Inputs {
             code,
             ..finder.inputs

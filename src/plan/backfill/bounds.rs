@@ -84,7 +84,7 @@ impl BackfillPlanner<'_> {
         let is_unchanged = assignment
             .old
             .as_ref()
-            .is_some_and(|old| old.data_id() == snapshot.data_id());
+            .is_some_and(|old| old.code_id() == snapshot.code_id());
         let (mut from, end) = if is_restating && !is_unchanged {
             (None, None)
         } else {

@@ -43,7 +43,7 @@ pub fn snapshot(name: &str, query: &str, parent: Option<&Arc<Snapshot>>) -> Arc<
         digest: Hasher::new("rows").text(query).digest(above).finish(),
         ..Trace::default()
     };
-    let parents = Fingerprint::upstream_hash(parent.iter().map(|parent| parent.data_id()));
+    let parents = Fingerprint::upstream_hash(parent.iter().map(|parent| parent.code_id()));
     let data = Fingerprint::data_hash(&model).unwrap();
     let metadata = Fingerprint::metadata_hash(&model).unwrap();
     Arc::new(Snapshot {

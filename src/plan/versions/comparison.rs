@@ -28,9 +28,9 @@ pub struct ModelComparison<'a> {
     pub verdict: Option<Category>,
     /// The user called its change, or one above it, breaking. It is built again even if its values
     /// seem the same.
-    pub is_forced: bool,
+    pub is_declared_breaking: bool,
     /// The user called every change that reaches it non-breaking. It keeps its version.
-    pub is_excused: bool,
+    pub is_declared_non_breaking: bool,
     /// A change keeps the rows that are built.
     pub is_forward_only: bool,
     /// A parent keeps rows that earlier code built.
@@ -48,10 +48,10 @@ pub struct Cause {
 
 impl ModelComparison<'_> {
     /// The user's verdict, as the model's children take it over.
-    pub fn overruled(&self) -> Option<Category> {
-        if self.is_forced {
+    pub fn declared_category(&self) -> Option<Category> {
+        if self.is_declared_breaking {
             Some(Category::Breaking)
-        } else if self.is_excused {
+        } else if self.is_declared_non_breaking {
             Some(Category::NonBreaking)
         } else {
             self.verdict
@@ -98,8 +98,9 @@ impl<'a> Assigner<'a> {
             None
         };
         let breaking = Some(Category::Breaking);
-        let is_forced = verdict == breaking || parents().any(|parent| parent.overruled == breaking);
-        let is_excused = comes_only_from(|cause| cause.is_called_non_breaking)
+        let is_declared_breaking =
+            verdict == breaking || parents().any(|parent| parent.declared_category == breaking);
+        let is_declared_non_breaking = comes_only_from(|cause| cause.is_called_non_breaking)
             && old.is_some_and(|old| old.snapshot.columns == new.columns);
 
         let forward_only_is_demanded = self.options.forward_only
@@ -107,7 +108,7 @@ impl<'a> Assigner<'a> {
             || verdict == Some(Category::ForwardOnly);
         let is_forward_only = forward_only_is_demanded
             || new.model.forward_only
-            || self.index.previews.contains_key(&new.data_id())
+            || self.index.previews.contains_key(&new.code_id())
             || comes_only_from(|cause| cause.is_forward_only);
         let is_below_old_rows = parents().any(|parent| parent.keeps_old_rows);
         let must_keep_old_rows =
@@ -120,8 +121,8 @@ impl<'a> Assigner<'a> {
             kind,
             causes,
             verdict,
-            is_forced,
-            is_excused,
+            is_declared_breaking,
+            is_declared_non_breaking,
             is_forward_only,
             is_below_old_rows,
             must_keep_old_rows,
@@ -173,7 +174,7 @@ impl<'a> Assigner<'a> {
                 causes.push(Cause {
                     reasons,
                     is_forward_only: matches!(parent.change, Some((_, Category::ForwardOnly))),
-                    is_called_non_breaking: parent.overruled == Some(Category::NonBreaking),
+                    is_called_non_breaking: parent.declared_category == Some(Category::NonBreaking),
                 });
             }
         }

@@ -59,7 +59,7 @@ impl Assigner<'_> {
                 return None;
             }
         };
-        let previewed_from = self.index.previews.get(&new.data_id()).copied().flatten();
+        let previewed_from = self.index.previews.get(&new.code_id()).copied().flatten();
         let effective_from = self.options.effective_from.or(previewed_from);
         let mut clone = source.clone_as(
             unused_version(self.state, new, "forward"),

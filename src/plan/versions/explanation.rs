@@ -90,13 +90,13 @@ fn changed_parents(comparison: &ModelComparison) -> Vec<String> {
 
 fn indirect_reasons(comparison: &ModelComparison, choice: &VersionChoice) -> Vec<String> {
     let keeps_rows = comparison.keeps_rows_with(choice);
-    let reason = if keeps_rows && comparison.is_excused {
+    let reason = if keeps_rows && comparison.is_declared_non_breaking {
         "the change above it was called non-breaking"
     } else if keeps_rows {
         "reads nothing that changed"
     } else if !comparison.causes.is_empty() {
         return changed_parents(comparison);
-    } else if comparison.is_forced {
+    } else if comparison.is_declared_breaking {
         "a change above it was called breaking"
     } else {
         "it cannot be shown to be unaffected"

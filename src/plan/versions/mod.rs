@@ -36,8 +36,8 @@ pub struct Assignment {
     pub reasons: Vec<String>,
     pub manifest: Arc<Manifest>,
     pub origin: Origin,
-    /// The user called its change, or one above it, breaking or non-breaking against the analysis.
-    overruled: Option<Category>,
+    /// What the user called its change, or one above it: breaking or non-breaking.
+    declared_category: Option<Category>,
     /// Its history, or that of a table above it, is being kept through a change.
     keeps_old_rows: bool,
 }
@@ -130,7 +130,7 @@ impl<'a> Assigner<'a> {
             old: comparison.old.map(|old| old.snapshot.clone()),
             change: explanation.change,
             reasons: explanation.reasons,
-            overruled: comparison.overruled(),
+            declared_category: comparison.declared_category(),
             keeps_old_rows: choice.origin.is_forward_only() || rebuilt_from_old_rows,
             manifest: choice.manifest,
             origin: choice.origin,

@@ -101,13 +101,13 @@ impl<'a> Assigner<'a> {
             .into_iter()
             .chain(comparison.prod);
         let unchanged =
-            deployed.find(|deployed| deployed.snapshot.data_id() == comparison.new.data_id())?;
+            deployed.find(|deployed| deployed.snapshot.code_id() == comparison.new.code_id())?;
         Some(unchanged.table)
     }
 
     /// The deployed rows, if only names have changed.
     pub(super) fn renamed_version(&self, comparison: &ModelComparison) -> Option<VersionChoice> {
-        if comparison.is_forced {
+        if comparison.is_declared_breaking {
             return None;
         }
         let mut deployed = comparison.old.into_iter().chain(comparison.prod);
@@ -126,14 +126,14 @@ impl<'a> Assigner<'a> {
         comparison: &ModelComparison<'a>,
     ) -> Option<&'a Arc<Manifest>> {
         let new = comparison.new;
-        if let Some(table) = self.holder_of(new.data_id(), comparison) {
+        if let Some(table) = self.holder_of(new.code_id(), comparison) {
             return Some(table);
         }
-        if comparison.is_forced {
+        if comparison.is_declared_breaking {
             return None;
         }
         let old = self.usable_old(comparison);
-        if comparison.is_excused
+        if comparison.is_declared_non_breaking
             && let Some(old) = old
         {
             return Some(old.table);

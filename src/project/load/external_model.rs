@@ -34,7 +34,8 @@ pub struct ExternalFiles {
 }
 
 impl ExternalFiles {
-    /// Only DuckDB's grammar has the `{...}` that some options need.
+    /// DuckDB's where an option has a `{...}`, which DataFusion's grammar lacks. The dialect is
+    /// hashed, so this must stay as it is.
     pub fn dialect(&self, default: Dialect) -> Dialect {
         if self.query().contains(" = {") {
             Dialect::DuckDb

@@ -93,7 +93,7 @@ impl<'a> Typing<'a> {
             let is_unchanged =
                 |name: &ModelName| match (self.typed.get(name), self.applied_in(environment, name))
                 {
-                    (Some(Typed::Snapshot(now, _)), Some(then)) => now.data_id() == then.data_id(),
+                    (Some(Typed::Snapshot(now, _)), Some(then)) => now.code_id() == then.code_id(),
                     _ => false,
                 };
             let stays = !applied.lineage.is_current

@@ -30,7 +30,7 @@ impl Typing<'_> {
                 .parents
                 .keys()
                 .filter_map(|name| self.snapshot_of(name))
-                .map(|parent| parent.data_id()),
+                .map(|parent| parent.code_id()),
         );
         self.check_depends_on(model)?;
         model.check_dated_paths()?;
