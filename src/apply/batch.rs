@@ -67,35 +67,44 @@ impl Work<'_> {
             ..table.clone()
         });
 
-        // A merge changes rows of any time, so its audits see them all.
-        let time_column = model.kind.time_column();
-        let audited = if time_column.is_some() {
-            batch.clone()
-        } else {
-            whole.clone()
-        };
-        catalog.candidate = Some(Candidate {
-            table: whole.clone(),
-            batch: audited,
-        });
-        self.audit(
-            task,
-            0..model.audits.len(),
-            window,
-            catalog.candidate.clone(),
-        )?;
+        catalog.candidate = Some(self.audit_batch(task, window, &whole, &batch)?);
         self.run_model_statements(model, &model.post_statements, window, stage, &catalog)?;
 
         table.files = if task.is_whole() {
             whole.files.clone()
         } else {
-            new_files.compact(&whole, time_column).map_err(failed)?
+            new_files
+                .compact(&whole, model.kind.time_column())
+                .map_err(failed)?
         };
         self.update_marks(task, table, &protection);
         Ok(BuiltBatch {
             rows: batch.rows(),
             thinned: protection.thinned,
         })
+    }
+
+    /// Runs the model's audits. Returns the table as they saw it.
+    fn audit_batch(
+        &self,
+        task: &Task,
+        window: Window,
+        whole: &Arc<Manifest>,
+        batch: &Arc<Manifest>,
+    ) -> Result<Candidate> {
+        let model = &task.snapshot.model;
+        // A merge changes rows of any time, so its audits see them all.
+        let audited = if model.kind.time_column().is_some() {
+            batch
+        } else {
+            whole
+        };
+        let candidate = Candidate {
+            table: whole.clone(),
+            batch: audited.clone(),
+        };
+        self.audit(task, 0..model.audits.len(), window, Some(candidate.clone()))?;
+        Ok(candidate)
     }
 
     /// Runs the model's query for one batch, and writes the rows to new files.

@@ -229,24 +229,32 @@ impl Work<'_> {
                 target: &files,
                 added: &[],
             };
-            let has_repeated_keys = match Merge::of(model, &table.columns, window, false)?
-                .and_then(|merge| merge.repeated_keys)
-            {
-                Some(query) => {
-                    engine
-                        .query(&query, model.dialect, &catalog)?
-                        .sample(1)?
-                        .total
-                        > 0
-                }
-                None => false,
-            };
-            if !has_repeated_keys {
+            if !self.has_repeated_keys(model, window, &catalog)? {
                 files = self.fill_columns(model, window, &catalog, new_files)?;
             } else if model.unit.count(interval) > 1 {
                 pending.extend(single_intervals(interval, model.unit));
             }
         }
+        self.warn_of_unfilled_columns(model, table, &files);
+        Ok(files)
+    }
+
+    /// Whether the catalog's source has several rows for one key.
+    fn has_repeated_keys(
+        &self,
+        model: &Model,
+        window: Window,
+        catalog: &MergeCatalog,
+    ) -> Result<bool> {
+        let merge = Merge::of(model, &catalog.table.columns, window, false)?;
+        let Some(query) = merge.and_then(|merge| merge.repeated_keys) else {
+            return Ok(false);
+        };
+        let repeated = self.context.engine.query(&query, model.dialect, catalog)?;
+        Ok(repeated.sample(1)?.total > 0)
+    }
+
+    fn warn_of_unfilled_columns(&self, model: &Model, table: &Manifest, files: &[DataFile]) {
         let unfilled = files
             .iter()
             .flat_map(|file| unfilled_columns(model, table, file));
@@ -259,7 +267,6 @@ impl Work<'_> {
             );
             self.warn(text);
         }
-        Ok(files)
     }
 }
 

@@ -30,26 +30,8 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::Pause(args) => running::set_paused(workspace, args, true),
         Command::Resume(args) => running::set_paused(workspace, args, false),
         Command::Revert(args) => deploy::revert(workspace, args),
-        Command::Fetchdf(args) => workspace.query(
-            &args.sql,
-            args.env,
-            args.as_of.as_ref(),
-            args.execution_time.as_ref(),
-            |rows| {
-                if args.explain {
-                    print(&rows.explain()?)
-                } else {
-                    print_rows(&rows, args.format, TABLE_ROWS)
-                }
-            },
-        ),
-        Command::Evaluate(args) => workspace.evaluate(&args.model, &args.window.into(), |rows| {
-            match (args.limit, args.format) {
-                (None, RowFormat::Table) => first_rows(rows),
-                (None, format) => print_rows(&rows, format, TABLE_ROWS),
-                (Some(limit), format) => print_rows(&rows.limit(limit)?, format, limit),
-            }
-        }),
+        Command::Fetchdf(args) => fetchdf(workspace, args),
+        Command::Evaluate(args) => evaluate(workspace, args),
         Command::Query(args) => serving::query(workspace, args),
         Command::Transpile(args) => serving::transpile(workspace, args),
         Command::Render(args) => render(workspace, args),
@@ -76,26 +58,38 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::Info(args) => show(json, &workspace.info(!args.skip_connection)?, |info| {
             views::info(info, args.verbose, !args.skip_connection)
         }),
-        Command::Invalidate(arguments::InvalidateArgs {
-            environment, sync, ..
-        }) => {
-            workspace.invalidate(&environment, sync)?;
-            let fate = if sync {
-                "and removed"
-            } else {
-                "and goes with the next run or janitor"
-            };
-            show(
-                json,
-                &json!({"environment": environment, "removed": sync}),
-                |_| format!("`{environment}` is invalidated, {fate}."),
-            )
-        }
+        Command::Invalidate(args) => invalidate(workspace, args, json),
         Command::Janitor(args) => show(json, &workspace.janitor(args.ignore_ttl)?, |swept| {
             format!("Removed {}.", views::describe_swept(swept))
         }),
         Command::Destroy(args) => destroy(workspace, args),
     }
+}
+
+fn fetchdf(workspace: &Workspace, args: arguments::FetchArgs) -> Result<()> {
+    workspace.query(
+        &args.sql,
+        args.env,
+        args.as_of.as_ref(),
+        args.execution_time.as_ref(),
+        |rows| {
+            if args.explain {
+                print(&rows.explain()?)
+            } else {
+                print_rows(&rows, args.format, TABLE_ROWS)
+            }
+        },
+    )
+}
+
+fn evaluate(workspace: &Workspace, args: arguments::EvaluateArgs) -> Result<()> {
+    workspace.evaluate(&args.model, &args.window.into(), |rows| {
+        match (args.limit, args.format) {
+            (None, RowFormat::Table) => first_rows(rows),
+            (None, format) => print_rows(&rows, format, TABLE_ROWS),
+            (Some(limit), format) => print_rows(&rows.limit(limit)?, format, limit),
+        }
+    })
 }
 
 pub fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<()> {
@@ -249,6 +243,23 @@ fn diff(workspace: &Workspace, args: arguments::DiffArgs) -> Result<()> {
         args.report.is_json(),
         &plan_view::changes_json(&plan, detail),
         |_| plan_view::changes(&plan, detail),
+    )
+}
+
+fn invalidate(workspace: &Workspace, args: arguments::InvalidateArgs, json: bool) -> Result<()> {
+    let arguments::InvalidateArgs {
+        environment, sync, ..
+    } = args;
+    workspace.invalidate(&environment, sync)?;
+    let fate = if sync {
+        "and removed"
+    } else {
+        "and goes with the next run or janitor"
+    };
+    show(
+        json,
+        &json!({"environment": environment, "removed": sync}),
+        |_| format!("`{environment}` is invalidated, {fate}."),
     )
 }
 

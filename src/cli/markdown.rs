@@ -29,6 +29,29 @@ pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
         blocks.push("No changes.".to_owned());
         return joined(blocks, true);
     }
+    blocks.extend(change_tables(plan, detail.every_model));
+    let builds = plan
+        .backfills()
+        .map(|task| vec![code(task.snapshot.name()), build_summary(plan, task)]);
+    blocks.push(
+        table(&["To build", "Intervals"], builds, detail.every_model)
+            .unwrap_or("Nothing needs building.".to_owned()),
+    );
+    blocks.extend(
+        warnings
+            .iter()
+            .map(|warning| format!("**Warning:**\n\n{}", fenced("", warning))),
+    );
+
+    if detail.diffs {
+        blocks.extend(folded_diffs(plan));
+    }
+    joined(blocks, detail.every_model)
+}
+
+/// The changes to models, to semantic definitions and to settings, each as a table.
+fn change_tables(plan: &Plan, every_row: bool) -> Vec<String> {
+    let mut blocks = Vec::new();
     let changes = plan.changes.iter().map(|change| {
         let is_judged = matches!(change.change, ChangeKind::Direct | ChangeKind::Indirect);
         let category = if is_judged {
@@ -46,7 +69,7 @@ pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
     blocks.extend(table(
         &["Model", "Change", "Category", "Why"],
         changes,
-        detail.every_model,
+        every_row,
     ));
     let semantics = plan.semantic_changes.iter().map(|change| {
         vec![
@@ -58,7 +81,7 @@ pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
     blocks.extend(table(
         &["Definition", "Kind", "Change"],
         semantics,
-        detail.every_model,
+        every_row,
     ));
     let settings = plan.setting_changes.iter().map(|setting| {
         [
@@ -69,24 +92,11 @@ pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
         .map(|text| text.map(code).unwrap_or_default())
         .into()
     });
-    blocks.extend(table(
-        &["Setting", "From", "To"],
-        settings,
-        detail.every_model,
-    ));
-    let builds = plan
-        .backfills()
-        .map(|task| vec![code(task.snapshot.name()), build_summary(plan, task)]);
-    blocks.push(
-        table(&["To build", "Intervals"], builds, detail.every_model)
-            .unwrap_or("Nothing needs building.".to_owned()),
-    );
-    blocks.extend(
-        warnings
-            .iter()
-            .map(|warning| format!("**Warning:**\n\n{}", fenced("", warning))),
-    );
+    blocks.extend(table(&["Setting", "From", "To"], settings, every_row));
+    blocks
+}
 
+fn folded_diffs(plan: &Plan) -> Vec<String> {
     let of_models = plan
         .changes
         .iter()
@@ -103,8 +113,7 @@ pub fn plan(plan: &Plan, warnings: &[String], detail: PlanDetail) -> String {
             fenced("diff", diff.as_ref()?)
         ))
     };
-    blocks.extend(diffs.filter(|_| detail.diffs).filter_map(folded));
-    joined(blocks, detail.every_model)
+    diffs.filter_map(folded).collect()
 }
 
 /// How applying a plan went.
@@ -138,19 +147,7 @@ fn table_diff(diff: &TableDiff) -> Vec<String> {
         code(&diff.source),
         code(&diff.target)
     )];
-    let columns = diff
-        .added_columns
-        .iter()
-        .chain(&diff.removed_columns)
-        .chain(&diff.changed_columns)
-        .map(|change| {
-            let of = |side: &Option<String>| side.as_ref().map_or("absent".to_owned(), code);
-            vec![code(&change.name), of(&change.source), of(&change.target)]
-        });
-    blocks.push(
-        table(&["Column", "Source", "Target"], columns, false)
-            .unwrap_or("The columns are the same.".to_owned()),
-    );
+    blocks.push(column_changes(diff));
     let sizes = format!(
         "{} in the source, {} in the target",
         count(diff.source_rows, "row"),
@@ -192,20 +189,38 @@ fn table_diff(diff: &TableDiff) -> Vec<String> {
         ("Only in the source", &rows.only_in_source_sample),
         ("Only in the target", &rows.only_in_target_sample),
     ];
-    let folded = |(title, sample): (&str, &Sample)| {
-        let cells = |row: &Vec<Option<String>>| {
-            row.iter()
-                .map(|cell| cell.as_ref().map_or("NULL".to_owned(), code))
-                .collect()
-        };
-        let names: Vec<String> = sample.columns.iter().map(code).collect();
-        Some(format!(
-            "<details><summary>{title}</summary>\n\n{}\n\n</details>",
-            table(&names, sample.rows.iter().map(cells), false)?
-        ))
-    };
-    blocks.extend(samples.into_iter().filter_map(folded));
+    for (title, sample) in samples {
+        blocks.extend(folded_sample(title, sample));
+    }
     blocks
+}
+
+fn column_changes(diff: &TableDiff) -> String {
+    let columns = diff
+        .added_columns
+        .iter()
+        .chain(&diff.removed_columns)
+        .chain(&diff.changed_columns)
+        .map(|change| {
+            let of = |side: &Option<String>| side.as_ref().map_or("absent".to_owned(), code);
+            vec![code(&change.name), of(&change.source), of(&change.target)]
+        });
+    table(&["Column", "Source", "Target"], columns, false)
+        .unwrap_or("The columns are the same.".to_owned())
+}
+
+/// `None` if the sample has no rows.
+fn folded_sample(title: &str, sample: &Sample) -> Option<String> {
+    let cells = |row: &Vec<Option<String>>| {
+        row.iter()
+            .map(|cell| cell.as_ref().map_or("NULL".to_owned(), code))
+            .collect()
+    };
+    let names: Vec<String> = sample.columns.iter().map(code).collect();
+    let rows = table(&names, sample.rows.iter().map(cells), false)?;
+    Some(format!(
+        "<details><summary>{title}</summary>\n\n{rows}\n\n</details>"
+    ))
 }
 
 /// `None` if there are no rows.

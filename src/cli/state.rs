@@ -1,5 +1,7 @@
 //! The commands that move or check the state: `state` and `verify`.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::arguments::{State, VerifyArgs};
@@ -7,21 +9,22 @@ use super::terminal::{GREEN, RED, confirm, paint, say, show};
 use super::views::{Tree, count, words};
 use crate::error::{Error, Result};
 use crate::name::EnvName;
+use crate::state::StateExport;
 use crate::workspace::{Verified, Workspace};
+
+/// What a `state` command has done, as in "Exported 2 environments to state.json."
+struct Transfer {
+    verb: &'static str,
+    environments: Vec<EnvName>,
+    /// The rest of the sentence.
+    place: String,
+    /// The key and the value that the JSON has beside the environments.
+    detail: (&'static str, serde_json::Value),
+}
 
 pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
     let json = command.report().is_json();
-    let tell = |environments: Vec<EnvName>,
-                (key, value): (&str, serde_json::Value),
-                [verb, rest]: [&str; 2]| {
-        let count = count(environments.len() as u64, "environment");
-        show(
-            json,
-            &json!({key: value, "environments": environments}),
-            |_| format!("{verb} {count} {rest}."),
-        )
-    };
-    match command {
+    let transfer = match command {
         State::Export {
             output_file: file,
             environment,
@@ -29,36 +32,15 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
             no_confirm,
             ..
         } => {
-            let export = if local {
+            let exported = if local {
                 workspace.export_local()?
             } else {
                 workspace.export_state(&environment)?
             };
-            if file.exists()
-                && !no_confirm
-                && !confirm(
-                    &format!("Overwrite {}?", file.display()),
-                    true,
-                    "--no-confirm",
-                )?
-            {
+            if !no_confirm && !confirm_overwrite(&file)? {
                 return Ok(());
             }
-            let text =
-                serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
-            let written = crate::storage::create_private(&file)
-                .and_then(|mut new| std::io::Write::write_all(&mut new, &text));
-            written.map_err(|cause| Error::io("write", &file, cause))?;
-            let names = export
-                .environments
-                .into_iter()
-                .map(|environment| environment.name)
-                .collect();
-            tell(
-                names,
-                ("file", json!(file)),
-                ["Exported", &format!("to {}", file.display())],
-            )
+            write_export(exported, &file)?
         }
         State::Import {
             input_file: file,
@@ -66,47 +48,94 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
             no_confirm,
             ..
         } => {
-            let question = if replace {
-                "Replace the whole state?"
-            } else {
-                "Replace the environments that the file has too?"
-            };
             std::fs::metadata(&file).map_err(|cause| Error::io("read", &file, cause))?;
-            if !no_confirm
-                && !workspace.environments()?.is_empty()
-                && !confirm(question, true, "--no-confirm")?
-            {
+            if !no_confirm && !confirm_import(workspace, replace)? {
                 return Ok(());
             }
-            tell(
-                workspace.import_state(&file, replace)?,
-                ("file", json!(file)),
-                ["Imported", &format!("from {}", file.display())],
-            )
+            import(workspace, &file, replace)?
         }
-        State::Restore { .. } => {
-            let (environments, aside) = workspace.restore_state()?;
-            let kept = aside
-                .iter()
-                .map(|aside| format!(". The state that was here is kept as {}", aside.display()));
-            let rest = format!(
-                "from {}{}",
-                workspace.config.warehouse.root,
-                kept.collect::<String>()
-            );
-            tell(
-                environments,
-                ("moved_aside", json!(aside)),
-                ["Restored", &rest],
-            )
-        }
-        State::Clone { warehouse, .. } => {
-            let environments = workspace.clone_state(&warehouse)?;
-            let own = workspace.config.warehouse.root.to_string();
-            let rest = format!("from {warehouse}, which is only read. New files go to {own}");
-            tell(environments, ("warehouse", json!(own)), ["Cloned", &rest])
-        }
+        State::Restore { .. } => restore(workspace)?,
+        State::Clone { warehouse, .. } => clone(workspace, &warehouse)?,
+    };
+    let Transfer {
+        verb,
+        environments,
+        place,
+        detail: (key, value),
+    } = transfer;
+    let count = count(environments.len() as u64, "environment");
+    let document = json!({key: value, "environments": environments});
+    show(json, &document, |_| format!("{verb} {count} {place}."))
+}
+
+/// Asks only if the file exists.
+fn confirm_overwrite(file: &Path) -> Result<bool> {
+    if !file.exists() {
+        return Ok(true);
     }
+    let question = format!("Overwrite {}?", file.display());
+    confirm(&question, true, "--no-confirm")
+}
+
+/// Asks only if the state has environments.
+fn confirm_import(workspace: &Workspace, replace: bool) -> Result<bool> {
+    if workspace.environments()?.is_empty() {
+        return Ok(true);
+    }
+    let question = if replace {
+        "Replace the whole state?"
+    } else {
+        "Replace the environments that the file has too?"
+    };
+    confirm(question, true, "--no-confirm")
+}
+
+fn write_export(export: StateExport, file: &Path) -> Result<Transfer> {
+    let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
+    crate::storage::create_private(file)
+        .and_then(|mut new| std::io::Write::write_all(&mut new, &text))
+        .map_err(|cause| Error::io("write", file, cause))?;
+    let environments = export.environments.into_iter();
+    Ok(Transfer {
+        verb: "Exported",
+        environments: environments.map(|environment| environment.name).collect(),
+        place: format!("to {}", file.display()),
+        detail: ("file", json!(file)),
+    })
+}
+
+fn import(workspace: &Workspace, file: &Path, replace: bool) -> Result<Transfer> {
+    Ok(Transfer {
+        verb: "Imported",
+        environments: workspace.import_state(file, replace)?,
+        place: format!("from {}", file.display()),
+        detail: ("file", json!(file)),
+    })
+}
+
+fn restore(workspace: &Workspace) -> Result<Transfer> {
+    let (environments, aside) = workspace.restore_state()?;
+    let mut place = format!("from {}", workspace.config.warehouse.root);
+    if let Some(aside) = &aside {
+        place += &format!(". The state that was here is kept as {}", aside.display());
+    }
+    Ok(Transfer {
+        verb: "Restored",
+        environments,
+        place,
+        detail: ("moved_aside", json!(aside)),
+    })
+}
+
+fn clone(workspace: &mut Workspace, origin: &str) -> Result<Transfer> {
+    let environments = workspace.clone_state(origin)?;
+    let own = workspace.config.warehouse.root.to_string();
+    Ok(Transfer {
+        verb: "Cloned",
+        environments,
+        place: format!("from {origin}, which is only read. New files go to {own}"),
+        detail: ("warehouse", json!(own)),
+    })
 }
 
 /// Returns the exit status.

@@ -309,32 +309,11 @@ pub fn lineage(report: &LineageReport) -> String {
 }
 
 pub fn table_diff(diff: &TableDiff) -> String {
-    let changes = diff
-        .added_columns
-        .iter()
-        .chain(&diff.removed_columns)
-        .chain(&diff.changed_columns);
-    let columns = changes.map(|change| match (&change.source, &change.target) {
-        (Some(from), Some(to)) => format!("changed {} from {from} to {to}", change.name),
-        (Some(of), None) => paint(RED, format_args!("removed {} ({of})", change.name)),
-        (None, of) => paint(
-            GREEN,
-            format_args!(
-                "added {} ({})",
-                change.name,
-                of.as_deref().unwrap_or_default()
-            ),
-        ),
-    });
     let mut sections = vec![paint(
         BOLD,
         format_args!("{} (source) and {} (target)", diff.source, diff.target),
     )];
-    sections.push(
-        Tree::new("Schema".to_owned(), columns.map(Tree::leaf).collect())
-            .unless_empty()
-            .unwrap_or("Schema: the same".to_owned()),
-    );
+    sections.push(schema_changes(diff));
     let sizes = format!(
         "Rows: {} in the source, {} in the target",
         diff.source_rows, diff.target_rows
@@ -379,6 +358,29 @@ pub fn table_diff(diff: &TableDiff) -> String {
         samples.map(|(title, sample)| format!("{title}:\n{}", sample.to_string().trim_end())),
     );
     sections.join("\n\n")
+}
+
+fn schema_changes(diff: &TableDiff) -> String {
+    let changes = diff
+        .added_columns
+        .iter()
+        .chain(&diff.removed_columns)
+        .chain(&diff.changed_columns);
+    let columns = changes.map(|change| match (&change.source, &change.target) {
+        (Some(from), Some(to)) => format!("changed {} from {from} to {to}", change.name),
+        (Some(of), None) => paint(RED, format_args!("removed {} ({of})", change.name)),
+        (None, of) => paint(
+            GREEN,
+            format_args!(
+                "added {} ({})",
+                change.name,
+                of.as_deref().unwrap_or_default()
+            ),
+        ),
+    });
+    Tree::new("Schema".to_owned(), columns.map(Tree::leaf).collect())
+        .unless_empty()
+        .unwrap_or("Schema: the same".to_owned())
 }
 
 /// Rounded down, so that 100% means all.

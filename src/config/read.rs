@@ -175,20 +175,10 @@ impl Config {
             settings,
             retention: read_retention(top)?,
             audience: read_audience(top, &root)?.pass_on(&mut remarks),
-            state_schema: gateway
-                .get("state_schema")
-                .text()?
-                .unwrap_or("vulcan".to_owned())
-                .to_lowercase(),
-            environment_ttl: top
-                .get("environment_ttl")
-                .read(parse_duration)?
-                .unwrap_or(WEEK),
+            state_schema: read_state_schema(&gateway)?,
+            environment_ttl: read_ttl(top, "environment_ttl", WEEK)?,
             pinned_environments: top.get("pinned_environments").read_each(str::parse)?,
-            default_environment: top
-                .get("default_target_environment")
-                .read(str::parse)?
-                .unwrap_or_else(EnvName::prod),
+            default_environment: read_default_environment(top)?,
             ignore_patterns,
             plan: read_plan_defaults(&top.get("plan"))?,
             python: Python::new(
@@ -227,15 +217,23 @@ fn read_settings(top: &Key, defaults: &Defaults) -> Result<AppliedSettings> {
 
 fn read_retention(top: &Key) -> Result<Retention> {
     Ok(Retention {
-        snapshots: top
-            .get("snapshot_ttl")
-            .read(parse_duration)?
-            .unwrap_or(WEEK),
-        activity: top
-            .get("activity_ttl")
-            .read(parse_duration)?
-            .unwrap_or(ACTIVITY_TTL),
+        snapshots: read_ttl(top, "snapshot_ttl", WEEK)?,
+        activity: read_ttl(top, "activity_ttl", ACTIVITY_TTL)?,
     })
+}
+
+fn read_ttl(top: &Key, name: &str, default: SignedDuration) -> Result<SignedDuration> {
+    Ok(top.get(name).read(parse_duration)?.unwrap_or(default))
+}
+
+fn read_state_schema(gateway: &Key) -> Result<String> {
+    let name = gateway.get("state_schema").text()?;
+    Ok(name.unwrap_or("vulcan".to_owned()).to_lowercase())
+}
+
+fn read_default_environment(top: &Key) -> Result<EnvName> {
+    let name = top.get("default_target_environment").read(str::parse)?;
+    Ok(name.unwrap_or_else(EnvName::prod))
 }
 
 fn read_audience(top: &Key, root: &Path) -> Result<Remarked<Audience>> {

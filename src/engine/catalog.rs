@@ -317,6 +317,46 @@ impl<'a> ViewExpansion<'a> {
     }
 }
 
+impl CatalogTables<'_> {
+    /// The table, if its rows depend on the model that reads it: it is that model, or EMBEDDED.
+    fn table_for_reader(&self, resolved: &ResolvedTable) -> Result<Option<TablePlan>> {
+        let Some((reader, window)) = self.model else {
+            return Ok(None);
+        };
+        let expansion = self.expansion;
+        let engine = expansion.engine;
+        let (plan, columns) = match resolved {
+            ResolvedTable::Stored(itself) if itself.model == *reader.name() => {
+                // Later rows are there only when it builds an interval again, and must make no
+                // difference then.
+                let earlier =
+                    Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
+                let rows = engine
+                    .scan(itself, &itself.files)?
+                    .within(&reader.model.kind, earlier)?;
+                (expansion.take(rows), &itself.columns)
+            }
+            ResolvedTable::Computed { snapshot, .. } if snapshot.name() == reader.name() => {
+                let empty = Manifest::empty(
+                    Digest::default().into(),
+                    snapshot.name().clone(),
+                    snapshot.columns.clone(),
+                    true,
+                );
+                (expansion.take(engine.scan(&empty, &[])?), &snapshot.columns)
+            }
+            ResolvedTable::Computed {
+                snapshot, scope, ..
+            } if snapshot.model.kind == Kind::Embedded => {
+                let plan = expansion.compute(snapshot, window, scope.as_ref())?;
+                (plan, &snapshot.columns)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(TablePlan::new(plan, columns)))
+    }
+}
+
 impl TableResolver for CatalogTables<'_> {
     fn may_seal(&self) -> bool {
         !self.expansion.is_incremental
@@ -330,62 +370,27 @@ impl TableResolver for CatalogTables<'_> {
         }
         let engine = expansion.engine;
         let table = |rows: Rows, columns: &[Column]| TablePlan::new(expansion.take(rows), columns);
+        let resolved = expansion.catalog.resolve(&key.0, self.scope)?;
         // What depends on the reader is not shared with other readers.
-        let found = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
-            (ResolvedTable::Stored(itself), Some((reader, window)))
-                if itself.model == *reader.name() =>
-            {
-                // Later rows are there only when it builds an interval again, and must make no
-                // difference then.
-                let earlier =
-                    Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
-                return Ok(table(
-                    engine
-                        .scan(&itself, &itself.files)?
-                        .within(&reader.model.kind, earlier)?,
-                    &itself.columns,
-                ));
-            }
-            (ResolvedTable::Computed { snapshot, .. }, Some((reader, _)))
-                if snapshot.name() == reader.name() =>
-            {
-                let empty = Manifest::empty(
-                    Digest::default().into(),
-                    snapshot.name().clone(),
-                    snapshot.columns.clone(),
-                    true,
-                );
-                return Ok(table(engine.scan(&empty, &[])?, &snapshot.columns));
-            }
-            (
-                ResolvedTable::Computed {
-                    snapshot, scope, ..
-                },
-                Some((_, window)),
-            ) if snapshot.model.kind == Kind::Embedded => {
-                return Ok(TablePlan::new(
-                    expansion.compute(&snapshot, window, scope.as_ref())?,
-                    &snapshot.columns,
-                ));
-            }
-            (ResolvedTable::Stored(stored), _) => {
+        if let Some(table) = self.table_for_reader(&resolved)? {
+            return Ok(table);
+        }
+        let found = match resolved {
+            ResolvedTable::Stored(stored) => {
                 table(engine.scan(&stored, &stored.files)?, &stored.columns)
             }
-            (ResolvedTable::Values(grid), _) => {
+            ResolvedTable::Values(grid) => {
                 table(engine.rows_of(key.0.table(), &grid)?, &grid.columns)
             }
-            (ResolvedTable::Within(stored, kind, times), _) => table(
+            ResolvedTable::Within(stored, kind, times) => table(
                 engine.scan(&stored, &stored.files)?.within(&kind, times)?,
                 &stored.columns,
             ),
-            (
-                ResolvedTable::Computed {
-                    snapshot,
-                    window,
-                    scope,
-                },
-                _,
-            ) => TablePlan::new(
+            ResolvedTable::Computed {
+                snapshot,
+                window,
+                scope,
+            } => TablePlan::new(
                 expansion.compute_unbatched(&snapshot, window, scope.as_ref())?,
                 &snapshot.columns,
             ),

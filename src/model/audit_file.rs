@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::built_in_audits::BuiltIn;
 use super::file::{expand_header, read_header};
-use super::header::{HeaderValue, block, properties};
+use super::header::{HeaderValue, Property, block, properties};
 use super::{Audit, Defaults, Kind, Model};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -171,22 +171,7 @@ impl AuditDefinition {
     ) -> Result<Self> {
         let (inside, rest) = block(header, "AUDIT")?;
         let here = HeaderValue(&header[..1]).span();
-        // Its `@DEF` statements are kept in front of the query.
-        let mut query: Vec<TokenWithSpan> = Vec::new();
-        for statement in Some(rest)
-            .filter(|rest| !rest.is_empty())
-            .into_iter()
-            .chain(following)
-        {
-            query.extend_from_slice(if starts_with_word(statement, "audit") {
-                &[]
-            } else {
-                statement
-            });
-            if !macros::is_call(statement, "def") {
-                break;
-            }
-        }
+        let query = query_tokens(rest, following);
         if query.is_empty() {
             return Err(Error::invalid("this audit has no query").at(here));
         }
@@ -201,39 +186,7 @@ impl AuditDefinition {
             defaults: BTreeMap::new(),
         };
         for property in properties(inside)? {
-            match property.name.as_str() {
-                "name" => audit.name = property.value.text()?.to_lowercase(),
-                "dialect" => audit.dialect = property.value.parse()?,
-                "blocking" => audit.blocking = property.value.flag()?,
-                "skip" => audit.skip = property.value.flag()?,
-                "defaults" => {
-                    let defaults = properties(property.value.inside())?.into_iter();
-                    audit.defaults = defaults
-                        .map(|default| (default.name, written(default.value.0)))
-                        .collect();
-                }
-                "standalone" => {
-                    audit.standalone = property
-                        .value
-                        .flag()?
-                        .then(|| file.part(&header[..header.len() - rest.len()]))
-                }
-                "description" | "owner" | "tags" | "formatting" | "stamp" | "project" => {}
-                "cron" | "cron_tz" | "interval_unit" | "start" | "end" | "depends_on" => {}
-                _ => {
-                    return Err(property.unknown(
-                        "an audit",
-                        &[
-                            "name",
-                            "dialect",
-                            "blocking",
-                            "skip",
-                            "defaults",
-                            "standalone",
-                        ],
-                    ));
-                }
-            }
+            audit.apply(&property, file, &header[..header.len() - rest.len()])?;
         }
         let says_blocking = properties(inside)?
             .into_iter()
@@ -247,6 +200,44 @@ impl AuditDefinition {
         } else {
             Ok(audit)
         }
+    }
+
+    /// `header` is the `AUDIT (...)` in `file` that has the property.
+    fn apply(
+        &mut self,
+        property: &Property,
+        file: &Fragment,
+        header: &[TokenWithSpan],
+    ) -> Result<()> {
+        match property.name.as_str() {
+            "name" => self.name = property.value.text()?.to_lowercase(),
+            "dialect" => self.dialect = property.value.parse()?,
+            "blocking" => self.blocking = property.value.flag()?,
+            "skip" => self.skip = property.value.flag()?,
+            "defaults" => {
+                let defaults = properties(property.value.inside())?.into_iter();
+                self.defaults = defaults
+                    .map(|default| (default.name, written(default.value.0)))
+                    .collect();
+            }
+            "standalone" => self.standalone = property.value.flag()?.then(|| file.part(header)),
+            "description" | "owner" | "tags" | "formatting" | "stamp" | "project" => {}
+            "cron" | "cron_tz" | "interval_unit" | "start" | "end" | "depends_on" => {}
+            _ => {
+                return Err(property.unknown(
+                    "an audit",
+                    &[
+                        "name",
+                        "dialect",
+                        "blocking",
+                        "skip",
+                        "defaults",
+                        "standalone",
+                    ],
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// For a standalone audit, whose model has the failing rows as its own.
@@ -264,6 +255,25 @@ impl AuditDefinition {
             line,
         }
     }
+}
+
+/// An audit's query, with its `@DEF` statements in front. It starts with `rest`, which is what
+/// follows the header without a semicolon. It is cut short where the next audit starts.
+fn query_tokens<'t>(
+    rest: &'t [TokenWithSpan],
+    following: &mut impl Iterator<Item = &'t [TokenWithSpan]>,
+) -> Vec<TokenWithSpan> {
+    let mut query = Vec::new();
+    let first = (!rest.is_empty()).then_some(rest);
+    for statement in first.into_iter().chain(following) {
+        if !starts_with_word(statement, "audit") {
+            query.extend_from_slice(statement);
+        }
+        if !macros::is_call(statement, "def") {
+            break;
+        }
+    }
+    query
 }
 
 /// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that

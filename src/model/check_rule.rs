@@ -197,25 +197,10 @@ fn metric(name: &str, arguments: &str) -> Result<CheckMetric> {
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ");
-    let unquoted = |text: &str| match text
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    {
-        Some(quoted) => quoted.replace("\"\"", "\""),
-        None => text.to_owned(),
-    };
-    let arguments: Vec<String> = ARGUMENT
-        .find_iter(arguments.trim())
-        .map(|one| unquoted(one.as_str().trim()))
-        .collect();
+    let arguments = split_arguments(arguments);
     let percent = name.ends_with("_percent");
     let column = arguments.first().cloned().unwrap_or_default();
-    let known = || {
-        OTHER_METRICS
-            .into_iter()
-            .chain(AGGREGATES.map(|(name, _)| name))
-            .chain(["failed rows"])
-    };
+
     Ok(match (name.as_str(), &arguments[..]) {
         ("row_count", []) => CheckMetric::RowCount,
         ("count", [all]) if all == "*" => CheckMetric::RowCount,
@@ -240,38 +225,58 @@ fn metric(name: &str, arguments: &str) -> Result<CheckMetric> {
             column,
             fraction: 0.5,
         },
-        ("percentile", [_, rank]) => {
-            let rank = rank
-                .parse()
-                .ok()
-                .filter(|rank| (0.0..=100.0).contains(rank));
-            let rank: f64 =
-                rank.ok_or_else(|| Error::invalid("a percentile is given as 95 or as 0.95"))?;
-            CheckMetric::Percentile {
-                column,
-                fraction: if rank < 1.0 { rank } else { rank / 100.0 },
-            }
-        }
+        ("percentile", [_, rank]) => CheckMetric::Percentile {
+            column,
+            fraction: percentile_fraction(rank)?,
+        },
         (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => CheckMetric::Aggregate {
             function: name,
             column,
         },
-        _ if known().any(|known| known == name) => {
-            let usage = match name.as_str() {
-                "row_count" | "failed rows" => "",
-                "percentile" => "(column, 95)",
-                _ => "(column)",
-            };
-            return Err(Error::invalid(format!(
-                "`{name}` is written as {name}{usage}"
-            )));
-        }
-        _ => {
-            return Err(
-                Error::invalid(format!("there is no metric `{name}`")).suggest(&name, known())
-            );
-        }
+        _ => return Err(metric_error(&name)),
     })
+}
+
+/// The arguments between the commas, without their quotes.
+fn split_arguments(arguments: &str) -> Vec<String> {
+    let unquoted = |text: &str| match text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => text.to_owned(),
+    };
+    ARGUMENT
+        .find_iter(arguments.trim())
+        .map(|one| unquoted(one.as_str().trim()))
+        .collect()
+}
+
+fn percentile_fraction(rank: &str) -> Result<f64> {
+    match rank.parse::<f64>() {
+        Ok(rank) if (0.0..1.0).contains(&rank) => Ok(rank),
+        Ok(rank) if (1.0..=100.0).contains(&rank) => Ok(rank / 100.0),
+        _ => Err(Error::invalid("a percentile is given as 95 or as 0.95")),
+    }
+}
+
+/// For a metric that is unknown, or has the wrong arguments.
+fn metric_error(name: &str) -> Error {
+    let known = || {
+        OTHER_METRICS
+            .into_iter()
+            .chain(AGGREGATES.map(|(name, _)| name))
+            .chain(["failed rows"])
+    };
+    if !known().any(|known| known == name) {
+        return Error::invalid(format!("there is no metric `{name}`")).suggest(name, known());
+    }
+    let usage = match name {
+        "row_count" | "failed rows" => "",
+        "percentile" => "(column, 95)",
+        _ => "(column)",
+    };
+    Error::invalid(format!("`{name}` is written as {name}{usage}"))
 }
 
 fn seconds(text: &str) -> Option<f64> {

@@ -40,101 +40,81 @@ impl Measured<'_> {
             .iter()
             .map(|sql| self.condition(sql))
             .collect::<Result<Vec<_>>>()?;
-        let all_of = |more: Option<&String>| {
-            filters
-                .iter()
-                .chain(more)
-                .cloned()
-                .reduce(|all, next| all + " AND " + &next)
-        };
-        let filtered = |aggregate: &str, more: Option<&String>| match all_of(more) {
-            Some(condition) => format!("{aggregate} FILTER (WHERE {condition})"),
-            None => aggregate.to_owned(),
-        };
-        let rows = |more: Option<&String>| {
-            format!(
-                "SELECT * FROM {} WHERE {}",
-                self.table(),
-                all_of(more).unwrap_or("TRUE".to_owned())
-            )
-        };
-        let counted = |condition: Option<&String>| -> Result<_> {
-            Ok((
-                Some(filtered("count(*)", condition)),
-                Some(self.parse(&rows(condition))?),
-            ))
+        let aggregated = |sql: &str| (Some(filtered(sql, &filters)), None);
+        let counted = |condition: Option<String>| -> Result<_> {
+            let all: Vec<String> = filters.iter().cloned().chain(condition).collect();
+            let offenders = self.parse(&self.rows_where(&all))?;
+            Ok((Some(filtered("count(*)", &all)), Some(offenders)))
         };
         let (aggregate, offenders) = match &check.metric {
-            CheckMetric::RowCount => (Some(filtered("count(*)", None)), None),
+            CheckMetric::RowCount => aggregated("count(*)"),
             CheckMetric::Missing {
                 column, missing, ..
-            } => counted(Some(&self.is_missing(column, missing)?))?,
+            } => counted(Some(self.is_missing(column, missing)?))?,
             CheckMetric::Invalid {
                 column,
                 missing,
                 valid,
                 ..
-            } => {
-                let valid = valid
-                    .iter()
-                    .map(|criterion| self.meets(column, criterion))
-                    .collect::<Result<Vec<_>>>()?;
-                counted(Some(&format!(
-                    "NOT {} AND NOT ({})",
-                    self.is_missing(column, missing)?,
-                    valid.join(" AND ")
-                )))?
-            }
+            } => counted(Some(self.is_invalid(column, missing, valid)?))?,
             CheckMetric::Duplicates { columns, .. } => {
                 (None, Some(self.repeated(columns, &filters)?))
             }
-            CheckMetric::Aggregate { function, column } => (
-                Some(filtered(&self.aggregate(function, column)?, None)),
-                None,
-            ),
+            CheckMetric::Aggregate { function, column } => {
+                aggregated(&self.aggregate(function, column)?)
+            }
             CheckMetric::Percentile { column, fraction } => {
                 let value = format!("CAST({} AS DOUBLE PRECISION)", self.number(column)?);
-                (
-                    Some(filtered(
-                        &format!("percentile_cont({fraction:?}) WITHIN GROUP (ORDER BY {value})"),
-                        None,
-                    )),
-                    None,
-                )
+                aggregated(&format!(
+                    "percentile_cont({fraction:?}) WITHIN GROUP (ORDER BY {value})"
+                ))
             }
-            CheckMetric::Freshness { column } => {
-                let time = self.typed(column, "a date or a timestamp", Type::is_temporal)?;
-                let latest = filtered(&format!("max({time})"), None);
-                (
-                    Some(format!("date_part('epoch', CAST({latest} AS TIMESTAMP))")),
-                    None,
-                )
-            }
+            CheckMetric::Freshness { column } => (Some(self.latest_epoch(column, &filters)?), None),
             CheckMetric::FailedRows { query: None } => counted(None)?,
             CheckMetric::FailedRows { query: Some(sql) } => {
-                let mut query = Bindings::of(self.model, self.window)
-                    .query(&Check::fragment(sql), self.model.dialect)?;
-                if !filters.is_empty() {
-                    let own = NameIndex::new([&self.model.name]);
-                    if let ControlFlow::Break(error) = query.visit(&mut FilterModelRows {
-                        of: self,
-                        own,
-                        rows: rows(None),
-                    }) {
-                        return Err(error);
-                    }
-                }
-                (None, Some(query))
+                (None, Some(self.fail_query(sql, &filters)?))
             }
         };
+        let is_percent = check.metric.is_percent();
         Ok(CheckSql {
             aggregate,
             offenders,
-            out_of: check
-                .metric
-                .is_percent()
-                .then(|| filtered("count(*)", None)),
+            out_of: is_percent.then(|| filtered("count(*)", &filters)),
         })
+    }
+
+    fn rows_where(&self, conditions: &[String]) -> String {
+        let condition = if conditions.is_empty() {
+            "TRUE".to_owned()
+        } else {
+            conditions.join(" AND ")
+        };
+        format!("SELECT * FROM {} WHERE {condition}", self.table())
+    }
+
+    /// The aggregate for the column's latest time, in seconds since 1970.
+    fn latest_epoch(&self, column: &str, filters: &[String]) -> Result<String> {
+        let time = self.typed(column, "a date or a timestamp", Type::is_temporal)?;
+        let latest = filtered(&format!("max({time})"), filters);
+        Ok(format!("date_part('epoch', CAST({latest} AS TIMESTAMP))"))
+    }
+
+    /// A `fail query`, which sees only those of the model's rows that pass the filters.
+    fn fail_query(&self, sql: &str, filters: &[String]) -> Result<Query> {
+        let mut query = Bindings::of(self.model, self.window)
+            .query(&Check::fragment(sql), self.model.dialect)?;
+        if filters.is_empty() {
+            return Ok(query);
+        }
+        let mut filter = FilterModelRows {
+            of: self,
+            own: NameIndex::new([&self.model.name]),
+            rows: self.rows_where(filters),
+        };
+        match query.visit(&mut filter) {
+            ControlFlow::Break(error) => Err(error),
+            ControlFlow::Continue(()) => Ok(query),
+        }
     }
 
     /// One row, with a column for each aggregate.
@@ -251,6 +231,23 @@ impl Measured<'_> {
         ))
     }
 
+    fn is_invalid(
+        &self,
+        column: &str,
+        missing: &[Criterion],
+        valid: &[Criterion],
+    ) -> Result<String> {
+        let valid = valid
+            .iter()
+            .map(|criterion| self.meets(column, criterion))
+            .collect::<Result<Vec<_>>>()?;
+        let is_missing = self.is_missing(column, missing)?;
+        Ok(format!(
+            "NOT {is_missing} AND NOT ({})",
+            valid.join(" AND ")
+        ))
+    }
+
     fn meets(&self, column: &str, criterion: &Criterion) -> Result<String> {
         let name = self.name(column)?;
         let of = &self.column(column)?.of;
@@ -302,6 +299,14 @@ impl Measured<'_> {
             Criterion::Not(inner) => format!("NOT ({})", self.meets(column, inner)?),
         })
     }
+}
+
+/// The aggregate over the rows that meet all the conditions.
+fn filtered(aggregate: &str, conditions: &[String]) -> String {
+    if conditions.is_empty() {
+        return aggregate.to_owned();
+    }
+    format!("{aggregate} FILTER (WHERE {})", conditions.join(" AND "))
 }
 
 pub fn is_number(of: &Type) -> bool {

@@ -167,21 +167,7 @@ fn page(
     options: &ResultOptions,
     format: ResultFormat,
 ) -> Reply<String> {
-    let position = |name: &str| {
-        // A member's full name will do too.
-        let spellings = [
-            name.to_owned(),
-            name.replace('.', "_"),
-            name.rsplit('.').next().unwrap_or(name).to_owned(),
-        ];
-        spellings
-            .iter()
-            .find_map(|name| find_column(&answer.columns, name.trim()))
-            .ok_or_else(|| {
-                Error::invalid(format!("the result has no column `{name}`"))
-                    .suggest(name, answer.columns.iter().map(|column| &column.name))
-            })
-    };
+    let position = |name: &str| column_position(answer, name);
     let columns = match options.columns.as_deref().filter(|names| !names.is_empty()) {
         Some(names) => Error::gather(names.split(',').map(position))?,
         None => (0..answer.columns.len()).collect(),
@@ -222,16 +208,38 @@ fn page(
         ),
     ];
     // The rows are text already, so that no number goes through a float.
-    if format == ResultFormat::Json {
-        let fields: String = fields
-            .iter()
-            .map(|(name, value)| format!("\"{name}\": {value}, "))
-            .collect();
-        return Ok(format!(
-            "{{{fields}\"rows\": [\n{}\n]}}\n",
-            rows.join(",\n")
-        ));
-    }
+    Ok(if format == ResultFormat::Json {
+        json_page(&fields, &rows)
+    } else {
+        yaml_page(&fields, &rows)
+    })
+}
+
+fn column_position(answer: &QueryResult, name: &str) -> Result<usize, Error> {
+    // A member's full name will do too.
+    let spellings = [
+        name.to_owned(),
+        name.replace('.', "_"),
+        name.rsplit('.').next().unwrap_or(name).to_owned(),
+    ];
+    spellings
+        .iter()
+        .find_map(|name| find_column(&answer.columns, name.trim()))
+        .ok_or_else(|| {
+            Error::invalid(format!("the result has no column `{name}`"))
+                .suggest(name, answer.columns.iter().map(|column| &column.name))
+        })
+}
+
+fn json_page(fields: &[(&str, Value)], rows: &[String]) -> String {
+    let fields: String = fields
+        .iter()
+        .map(|(name, value)| format!("\"{name}\": {value}, "))
+        .collect();
+    format!("{{{fields}\"rows\": [\n{}\n]}}\n", rows.join(",\n"))
+}
+
+fn yaml_page(fields: &[(&str, Value)], rows: &[String]) -> String {
     let fields: String = fields
         .iter()
         .map(|(name, value)| format!("{name}: {value}\n"))
@@ -248,10 +256,10 @@ fn page(
         }
         _ => ch.into(),
     };
-    Ok(format!("{fields}rows:{rows}\n")
+    format!("{fields}rows:{rows}\n")
         .chars()
         .map(escaped)
-        .collect())
+        .collect()
 }
 
 fn format(named: Option<&str>, headers: &HeaderMap) -> Reply<ResultFormat> {

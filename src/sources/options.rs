@@ -125,102 +125,46 @@ impl ReadOptions {
         setting: &Setting,
         parse_column: &dyn Fn(&str, &str) -> Result<Column>,
     ) -> Result<()> {
-        let text = || match setting {
-            Setting::Text(text) => Ok(text.clone()),
-            _ => Err(Error::invalid("expected a single value")),
-        };
-        let flag = || match text()?.to_lowercase().as_str() {
-            "true" | "1" => Ok(true),
-            "false" | "0" => Ok(false),
-            other => Err(Error::invalid(format!(
-                "expected true or false, found `{other}`"
-            ))),
-        };
-        let list = || {
-            if let Setting::List(items) = setting {
-                Ok(items.clone())
-            } else {
-                text().map(|only| vec![only])
-            }
-        };
-        let byte = || match text()?.replace("\\t", "\t").as_bytes() {
-            [] => Ok(None),
-            [byte] => Ok(Some(*byte)),
-            _ => Err(Error::invalid("expected one ASCII character")),
-        };
-        let typed = || match setting {
-            Setting::Pairs(pairs) => pairs
-                .iter()
-                .map(|(name, of)| parse_column(name, of))
-                .collect(),
-            _ => Err(Error::invalid(
-                "expected names with types, as in {'id': 'BIGINT'}",
-            )),
-        };
-        let one_of = |allowed: &[&str]| match text()?.to_lowercase() {
-            given if allowed.contains(&given.as_str()) => Ok(()),
-            given => Err(Error::invalid(format!("`{given}` is not supported"))
-                .hint(format!("use {}", allowed.join(", ")))),
-        };
+        let value = OptionValue(setting);
         match name {
-            "union_by_name" => self.union_by_name = flag()?,
-            "filename" => {
-                // True names the column `filename`, and a text is its name.
-                self.filename = match flag() {
-                    Ok(is_on) => is_on.then(|| "filename".to_owned()),
-                    Err(_) => Some(text()?),
-                }
-            }
-            "hive_partitioning" => self.hive_partitioning = Some(flag()?),
+            "union_by_name" => self.union_by_name = value.flag()?,
+            "filename" => self.filename = value.filename_column()?,
+            "hive_partitioning" => self.hive_partitioning = Some(value.flag()?),
             "columns" => {
-                let columns: Vec<Column> = typed()?;
+                let columns = value.typed_columns(parse_column)?;
                 self.names = columns.iter().map(|column| column.name.clone()).collect();
                 self.types.extend(columns);
                 self.complete = true;
             }
             "types" | "dtypes" | "column_types" | "hive_types" => {
-                self.types.extend::<Vec<Column>>(typed()?)
+                self.types.extend(value.typed_columns(parse_column)?)
             }
-            "names" | "column_names" => self.names = list()?,
-            "all_varchar" => self.all_varchar = flag()?,
-            "normalize_names" => self.normalize_names = flag()?,
-            "ignore_errors" => self.ignore_errors = flag()?,
-            "encoding" => {
-                let label = text()?
-                    .to_lowercase()
-                    .replace("latin-1", "latin1")
-                    .replace("-sig", "")
-                    .replace('_', "-");
-                let known = Encoding::for_label(label.as_bytes());
-                self.encoding =
-                    Some(known.ok_or_else(|| {
-                        Error::invalid(format!("`{label}` is not a known encoding"))
-                    })?);
+            "names" | "column_names" => self.names = value.list()?,
+            "all_varchar" => self.all_varchar = value.flag()?,
+            "normalize_names" => self.normalize_names = value.flag()?,
+            "ignore_errors" => self.ignore_errors = value.flag()?,
+            "encoding" => self.encoding = Some(value.encoding()?),
+            "dateformat" => self.date_format = Some(value.text()?),
+            "timestampformat" => self.timestamp_format = Some(value.text()?),
+            "header" => self.header = Some(value.flag()?),
+            "delim" | "sep" | "delimiter" => self.delimiter = value.byte()?,
+            "quote" => self.quote = Some(value.byte()?),
+            "escape" => self.escape = value.byte()?,
+            "comment" => self.comment = value.byte()?,
+            "skip" => self.skip = Some(value.line_count()?),
+            "nullstr" => self.nulls = Some(value.list()?),
+            "decimal_separator" => {
+                value.one_of(&[".", ","])?;
+                self.decimal = value.text()?.chars().next();
             }
-            "dateformat" => self.date_format = Some(text()?),
-            "timestampformat" => self.timestamp_format = Some(text()?),
-            "header" => self.header = Some(flag()?),
-            "delim" | "sep" | "delimiter" => self.delimiter = byte()?,
-            "quote" => self.quote = Some(byte()?),
-            "escape" => self.escape = byte()?,
-            "comment" => self.comment = byte()?,
-            "skip" => {
-                self.skip = Some(
-                    text()?
-                        .parse()
-                        .map_err(|_| Error::invalid("expected a number of lines"))?,
-                )
-            }
-            "nullstr" => self.nulls = Some(list()?),
-            "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
-            "thousands" => self.thousands = text()?.chars().next(),
-            "skipinitialspace" => self.skip_initial_space = flag()?,
-            "skip_blank_lines" => self.skip_blank_lines = Some(flag()?),
-            "null_padding" => self.null_padding = flag()?,
-            "units_row" => self.units_row = Some(flag()?),
-            "totals_row" => self.totals_row = Some(flag()?),
+            "thousands" => self.thousands = value.text()?.chars().next(),
+            "skipinitialspace" => self.skip_initial_space = value.flag()?,
+            "skip_blank_lines" => self.skip_blank_lines = Some(value.flag()?),
+            "null_padding" => self.null_padding = value.flag()?,
+            "units_row" => self.units_row = Some(value.flag()?),
+            "totals_row" => self.totals_row = Some(value.flag()?),
             // The readers tell these from the content, so any of the values is honoured.
-            "compression" => one_of(&[
+            "compression" => value.one_of(&[
                 "auto",
                 "auto_detect",
                 "gzip",
@@ -228,12 +172,14 @@ impl ReadOptions {
                 "none",
                 "uncompressed",
             ])?,
-            "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,
-            "records" => one_of(&["auto", "true"])?,
+            "format" => {
+                value.one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?
+            }
+            "records" => value.one_of(&["auto", "true"])?,
             // These bound DuckDB's sample and buffers. We read every value, and have no such
             // bounds.
             _ => {
-                text()?;
+                value.text()?;
             }
         }
         Ok(())
@@ -250,5 +196,92 @@ impl ReadOptions {
             other => other,
         };
         format!("add csv_settings ({name} = {value}) to the seed's kind")
+    }
+}
+
+/// The value of one option, to be read as what that option takes.
+struct OptionValue<'s>(&'s Setting);
+
+impl OptionValue<'_> {
+    fn text(&self) -> Result<String> {
+        match self.0 {
+            Setting::Text(text) => Ok(text.clone()),
+            _ => Err(Error::invalid("expected a single value")),
+        }
+    }
+
+    fn flag(&self) -> Result<bool> {
+        match self.text()?.to_lowercase().as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            other => Err(Error::invalid(format!(
+                "expected true or false, found `{other}`"
+            ))),
+        }
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        match self.0 {
+            Setting::List(items) => Ok(items.clone()),
+            _ => Ok(vec![self.text()?]),
+        }
+    }
+
+    /// `None` for the empty text.
+    fn byte(&self) -> Result<Option<u8>> {
+        match self.text()?.replace("\\t", "\t").as_bytes() {
+            [] => Ok(None),
+            [byte] => Ok(Some(*byte)),
+            _ => Err(Error::invalid("expected one ASCII character")),
+        }
+    }
+
+    fn line_count(&self) -> Result<u64> {
+        self.text()?
+            .parse()
+            .map_err(|_| Error::invalid("expected a number of lines"))
+    }
+
+    fn typed_columns(
+        &self,
+        parse_column: &dyn Fn(&str, &str) -> Result<Column>,
+    ) -> Result<Vec<Column>> {
+        let Setting::Pairs(pairs) = self.0 else {
+            return Err(Error::invalid(
+                "expected names with types, as in {'id': 'BIGINT'}",
+            ));
+        };
+        pairs
+            .iter()
+            .map(|(name, of)| parse_column(name, of))
+            .collect()
+    }
+
+    fn one_of(&self, allowed: &[&str]) -> Result<()> {
+        let given = self.text()?.to_lowercase();
+        if allowed.contains(&given.as_str()) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("`{given}` is not supported"))
+            .hint(format!("use {}", allowed.join(", "))))
+    }
+
+    /// True names the column `filename`, and a text is its name.
+    fn filename_column(&self) -> Result<Option<String>> {
+        Ok(match self.flag() {
+            Ok(is_on) => is_on.then(|| "filename".to_owned()),
+            Err(_) => Some(self.text()?),
+        })
+    }
+
+    fn encoding(&self) -> Result<&'static Encoding> {
+        let label = self
+            .text()?
+            .to_lowercase()
+            .replace("latin-1", "latin1")
+            .replace("-sig", "")
+            .replace('_', "-");
+        Encoding::for_label(label.as_bytes())
+            .ok_or_else(|| Error::invalid(format!("`{label}` is not a known encoding")))
     }
 }

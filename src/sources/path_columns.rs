@@ -71,61 +71,69 @@ impl SourceRequest<'_> {
         let mut columns = Vec::new();
         let is_partitioned = stray.is_none() && self.options.hive_partitioning != Some(false);
         let used = if is_partitioned { first } else { &[] };
-        for (index, (key, _)) in used
-            .iter()
-            .enumerate()
-            .filter(|(_, (key, _))| find_column(own, key).is_none())
-        {
-            let mut texts: StringArray = partitions
-                .iter()
-                .map(|file| partition_value(file[index].1))
-                .collect();
-            let types: Vec<Type> = texts
-                .iter()
-                .map(|text| text.map_or(Type::Unknown, type_of))
-                .collect();
-            let mut known = types.iter().filter(|of| **of != Type::Unknown);
-            let first = known.next().unwrap_or(&Type::Date);
-            let found = if known.all(|of| of == first) {
-                first.clone()
-            } else {
-                Type::Text
-            };
-            let name = self.column_names([*key].into_iter()).concat();
-            let column = Column::new(&name, self.column_type(&name, found));
-            if let Some(planned) = self.planned(&name)
-                && let Some(file) = types.iter().position(|of| !holds(&planned.of, of))
-            {
-                let error =
-                    type_mismatch(format_args!("'{}' in the path", texts.value(file)), planned);
-                faults.add(&name, self.files[file].error_at(0, error));
-                texts = StringArray::new_null(self.files.len());
+        for (index, (key, _)) in used.iter().enumerate() {
+            if find_column(own, key).is_none() {
+                let texts = partitions.iter().map(|file| partition_value(file[index].1));
+                columns.push(self.partition_column(key, texts.collect(), faults)?);
             }
-            columns.push(PathColumn {
-                values: cast_array(
-                    &(Arc::new(texts) as ArrayRef),
-                    &column.of.arrow(),
-                    Dialect::DuckDb,
-                )?,
-                column,
-            });
         }
         if let Some(name) = &self.options.filename {
-            if find_column(own, name).is_some() {
-                return Err(
-                    Error::invalid(format!("the files have a column `{name}` already"))
-                        .hint("write filename = 'another_name'"),
-                );
-            }
-            let labels = arrow::array::StringViewArray::from_iter_values(
-                self.files.iter().map(|file| &file.label),
-            );
-            columns.push(PathColumn {
-                column: Column::new(name, Type::Text),
-                values: Arc::new(labels),
-            });
+            columns.push(self.filename_column(name, own)?);
         }
         Ok(columns)
+    }
+
+    /// `texts` has the value of the partition `key` for each file.
+    fn partition_column(
+        &self,
+        key: &str,
+        mut texts: StringArray,
+        faults: &mut ColumnErrors,
+    ) -> Result<PathColumn> {
+        let types: Vec<Type> = texts
+            .iter()
+            .map(|text| text.map_or(Type::Unknown, type_of))
+            .collect();
+        let mut known = types.iter().filter(|of| **of != Type::Unknown);
+        let first = known.next().unwrap_or(&Type::Date);
+        let found = if known.all(|of| of == first) {
+            first.clone()
+        } else {
+            Type::Text
+        };
+        let name = self.column_names([key].into_iter()).concat();
+        let column = Column::new(&name, self.column_type(&name, found));
+        if let Some(planned) = self.planned(&name)
+            && let Some(file) = types.iter().position(|of| !holds(&planned.of, of))
+        {
+            let error = type_mismatch(format_args!("'{}' in the path", texts.value(file)), planned);
+            faults.add(&name, self.files[file].error_at(0, error));
+            texts = StringArray::new_null(self.files.len());
+        }
+        Ok(PathColumn {
+            values: cast_array(
+                &(Arc::new(texts) as ArrayRef),
+                &column.of.arrow(),
+                Dialect::DuckDb,
+            )?,
+            column,
+        })
+    }
+
+    fn filename_column(&self, name: &str, own: &[Column]) -> Result<PathColumn> {
+        if find_column(own, name).is_some() {
+            return Err(
+                Error::invalid(format!("the files have a column `{name}` already"))
+                    .hint("write filename = 'another_name'"),
+            );
+        }
+        let labels = arrow::array::StringViewArray::from_iter_values(
+            self.files.iter().map(|file| &file.label),
+        );
+        Ok(PathColumn {
+            column: Column::new(name, Type::Text),
+            values: Arc::new(labels),
+        })
     }
 }
 

@@ -28,6 +28,8 @@ struct LossyReplay<'r> {
     is_daily_copy: bool,
     /// The replay gave some keys of the lost days under new labels.
     has_new_labels: bool,
+    /// Some of the lost days lack only the rows that they were joined to.
+    lacks_joined_rows: bool,
 }
 
 impl Work<'_> {
@@ -82,7 +84,7 @@ impl Work<'_> {
             .without(&stored.inputs.orphaned)
             .is_empty();
         let stored = self.without_replaced_versions(task, stored, replayed, table, new_files)?;
-        let mut replay = LossyReplay {
+        let replay = LossyReplay {
             work: self,
             task,
             stored,
@@ -90,22 +92,10 @@ impl Work<'_> {
             lost,
             is_daily_copy,
             has_new_labels,
+            lacks_joined_rows,
         };
-        if let Kind::UniqueKey { key, .. } = &task.snapshot.model.kind
-            && conditions.grouping() != RowGrouping::Sums
-            && !has_new_labels
-            && !lacks_joined_rows
-            && !is_daily_copy
-        {
-            replay.lost = replay.lost.intersect(&replay.stored.inputs.orphaned);
-            if let Some(time) = &time {
-                return replay.restore_later_rows(&conditions, key, &time.column, table, new_files);
-            }
-            if replay.lost.is_empty() {
-                return Ok(());
-            }
-        }
-        replay.restore_all_rows(&conditions, by_time.as_ref(), table, new_files)
+        let time_column = time.as_ref().map(|time| time.column.as_str());
+        replay.restore(&conditions, time_column, by_time.as_ref(), table, new_files)
     }
 
     /// The part of `lost` whose stored rows other files give, as when daily files were combined
@@ -180,6 +170,32 @@ impl Work<'_> {
 }
 
 impl LossyReplay<'_> {
+    /// Restores the later row of each key where that can be told, and otherwise all stored rows.
+    fn restore(
+        mut self,
+        conditions: &Conditions,
+        time_column: Option<&str>,
+        by_time: Option<&Kind>,
+        table: &mut Manifest,
+        new_files: &mut NewFiles,
+    ) -> Result<()> {
+        if let Kind::UniqueKey { key, .. } = &self.task.snapshot.model.kind
+            && conditions.grouping() != RowGrouping::Sums
+            && !self.has_new_labels
+            && !self.lacks_joined_rows
+            && !self.is_daily_copy
+        {
+            self.lost = self.lost.intersect(&self.stored.inputs.orphaned);
+            if let Some(time_column) = time_column {
+                return self.restore_later_rows(conditions, key, time_column, table, new_files);
+            }
+            if self.lost.is_empty() {
+                return Ok(());
+            }
+        }
+        self.restore_all_rows(conditions, by_time, table, new_files)
+    }
+
     /// Merges the stored rows back in, each only where it wins over the replayed row of its key.
     fn restore_later_rows(
         &self,

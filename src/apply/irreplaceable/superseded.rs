@@ -179,24 +179,19 @@ impl<'a> Work<'a> {
             table.inputs.versions.arrival = Arrival::Drops;
         }
         if undecided.is_empty() || model.keeps_finished_intervals() || following.is_empty() {
-            if !found.stored.is_empty() {
-                let text = format!(
-                    "{} replaces rows of {} by their versions of other days",
-                    model.name, found.stored
-                );
-                self.notice(text);
-            }
+            self.notice_replaced_rows(model, &found.stored);
             return Ok(found);
         }
-        let cause = loss_cause(table, lost);
-        let message = format!(
-            "a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}"
-        );
-        Err(Error::invalid(message).hint(format!(
-            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to keep \
-             both versions",
-            recovery_hint(table)
-        )))
+        Err(counted_twice_error(table, &undecided, lost))
+    }
+
+    fn notice_replaced_rows(&self, model: &Model, times: &IntervalSet) {
+        if !times.is_empty() {
+            let name = &model.name;
+            self.notice(format!(
+                "{name} replaces rows of {times} by their versions of other days"
+            ));
+        }
     }
 
     /// `files` less the versions that lose in `times`.
@@ -302,4 +297,17 @@ impl<'a> Work<'a> {
         table.inputs.hold_back(&waiting);
         Ok(())
     }
+}
+
+/// The `undecided` intervals have a row of which `lost` keeps another version.
+fn counted_twice_error(table: &Manifest, undecided: &IntervalSet, lost: &IntervalSet) -> Error {
+    let cause = loss_cause(table, lost);
+    let message = format!(
+        "a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}"
+    );
+    Error::invalid(message).hint(format!(
+            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to keep \
+             both versions",
+            recovery_hint(table)
+        ))
 }

@@ -315,35 +315,14 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
     } else if all(&Value::is_boolean) {
         Type::Boolean
     } else if all(&Value::is_i64) {
-        Type::Int(
-            if all(&|value| {
-                value
-                    .as_i64()
-                    .is_some_and(|whole| i32::try_from(whole).is_ok())
-            }) {
-                32
-            } else {
-                64
-            },
-        )
+        let fits_32_bits = |value: &Value| {
+            value
+                .as_i64()
+                .is_some_and(|whole| i32::try_from(whole).is_ok())
+        };
+        Type::Int(if all(&fits_32_bits) { 32 } else { 64 })
     } else if all(&Value::is_number) {
-        // In PostgreSQL such a literal is NUMERIC, and `round(x, 2)` takes nothing else.
-        let texts: Vec<String> = values.iter().map(ToString::to_string).collect();
-        let scale = texts
-            .iter()
-            .filter_map(|text| text.split_once('.'))
-            .map(|(_, digits)| digits.len())
-            .max();
-        let is_short = texts
-            .iter()
-            .all(|text| text.len() <= 12 && !text.contains('e'));
-        match scale {
-            None if is_short || all(&|value| !value.is_f64()) => Type::Decimal(38, 0),
-            Some(scale) if is_short && dialect.rules().test_fractions_are_decimals => {
-                Type::Decimal(12 + scale as u8, scale as i8)
-            }
-            _ => Type::Double,
-        }
+        decimal_or_double(&values, dialect)
     } else if dates && all(&is_time) {
         if all(&|value| value.as_str().is_some_and(|text| !text.contains(':'))) {
             Type::Date
@@ -358,21 +337,47 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
             .collect();
         Type::List(Box::new(type_of(&items, dialect, dates)))
     } else if all(&|value| value.as_object().is_some_and(|fields| !fields.is_empty())) {
-        let mut fields: IndexMap<&String, Vec<&Value>> = IndexMap::new();
-        for (name, value) in values
-            .iter()
-            .filter_map(|value| value.as_object())
-            .flatten()
-        {
-            fields.entry(name).or_default().push(value);
-        }
-        Type::Struct(
-            fields
-                .iter()
-                .map(|(name, values)| Column::new(*name, type_of(values, dialect, dates)))
-                .collect(),
-        )
+        struct_type(&values, dialect, dates)
     } else {
         Type::Text
     }
+}
+
+/// The type of numbers that are not all BIGINTs.
+fn decimal_or_double(values: &[&Value], dialect: Dialect) -> Type {
+    // In PostgreSQL such a literal is NUMERIC, and `round(x, 2)` takes nothing else.
+    let texts: Vec<String> = values.iter().map(ToString::to_string).collect();
+    let scale = texts
+        .iter()
+        .filter_map(|text| text.split_once('.'))
+        .map(|(_, digits)| digits.len())
+        .max();
+    let is_short = texts
+        .iter()
+        .all(|text| text.len() <= 12 && !text.contains('e'));
+    match scale {
+        None if is_short || values.iter().all(|value| !value.is_f64()) => Type::Decimal(38, 0),
+        Some(scale) if is_short && dialect.rules().test_fractions_are_decimals => {
+            Type::Decimal(12 + scale as u8, scale as i8)
+        }
+        _ => Type::Double,
+    }
+}
+
+/// A struct with each field that one of the objects has.
+fn struct_type(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
+    let mut fields: IndexMap<&String, Vec<&Value>> = IndexMap::new();
+    for (name, value) in values
+        .iter()
+        .filter_map(|value| value.as_object())
+        .flatten()
+    {
+        fields.entry(name).or_default().push(value);
+    }
+    Type::Struct(
+        fields
+            .iter()
+            .map(|(name, values)| Column::new(*name, type_of(values, dialect, dates)))
+            .collect(),
+    )
 }

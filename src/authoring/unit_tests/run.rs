@@ -251,20 +251,7 @@ impl<'a> TestRun<'a> {
         let mut columns = self.known_columns.columns(name).unwrap_or_default();
         let is_typed =
             !columns.is_empty() && columns.iter().all(|column| column.of != Type::Unknown);
-        let new = |name: &str, of| Column::new(column_name(name, dialect), of);
-        for (name, sql) in &data.columns {
-            let of = engine
-                .parse_type(sql, dialect)
-                .or_else(|_| engine.parse_type(sql, Default::default()));
-            let column = new(
-                name,
-                of.map_err(|error| error.context(format_args!("column `{name}`")))?,
-            );
-            match find_column(&columns, &column.name) {
-                Some(index) => columns[index].of = column.of,
-                None => columns.push(column),
-            }
-        }
+        self.apply_declared_types(data, &mut columns)?;
         let typed: Vec<Column> = columns
             .iter()
             .filter(|column| column.of != Type::Unknown)
@@ -283,7 +270,8 @@ impl<'a> TestRun<'a> {
                     .suggest(&column.name, columns.iter().map(|column| &column.name)));
                 }
                 None => {
-                    columns.push(new(&column.name, Type::Unknown));
+                    let name = column_name(&column.name, dialect);
+                    columns.push(Column::new(name, Type::Unknown));
                     for row in rows.iter_mut() {
                         row.push(Json::Null);
                     }
@@ -301,22 +289,39 @@ impl<'a> TestRun<'a> {
                 row[index] = given[from].clone();
             }
         }
-        for (index, column) in columns
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, column)| column.of == Type::Unknown)
-        {
-            column.of = type_of(
-                &rows.iter().map(|row| &row[index]).collect::<Vec<_>>(),
-                dialect,
-                dates,
-            );
-        }
+        infer_unknown_types(&mut columns, &rows, dialect, dates);
         if columns.is_empty() {
             return Err(Error::invalid("the table's columns are not known")
                 .hint("give them under `columns`"));
         }
         Ok(Grid { columns, rows })
+    }
+
+    /// Gives `columns` the types that the test declares, and adds the columns that it lacks.
+    fn apply_declared_types(&self, data: &TestData, columns: &mut Vec<Column>) -> Result<()> {
+        let engine = self.known_columns.engine;
+        let dialect = self.model.dialect;
+        for (name, sql) in &data.columns {
+            let of = engine
+                .parse_type(sql, dialect)
+                .or_else(|_| engine.parse_type(sql, Default::default()))
+                .map_err(|error| error.context(format_args!("column `{name}`")))?;
+            let column = Column::new(column_name(name, dialect), of);
+            match find_column(columns, &column.name) {
+                Some(index) => columns[index].of = column.of,
+                None => columns.push(column),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn infer_unknown_types(columns: &mut [Column], rows: &[Vec<Json>], dialect: Dialect, dates: bool) {
+    for (index, column) in columns.iter_mut().enumerate() {
+        if column.of == Type::Unknown {
+            let values: Vec<&Json> = rows.iter().map(|row| &row[index]).collect();
+            column.of = type_of(&values, dialect, dates);
+        }
     }
 }
 

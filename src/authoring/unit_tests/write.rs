@@ -62,20 +62,7 @@ pub fn compose_test(
         yaml_text(&name),
         yaml_text(model.name.as_str())
     );
-    let mut vars: Vec<String> = new
-        .vars
-        .iter()
-        .map(|(name, value)| format!("{}: {}", yaml_text(name), var(value)))
-        .collect();
-    let sets_clock = |name: &str| {
-        name == "execution_time" || Bindings::is_time_variable(name) && name.starts_with("exec")
-    };
-    if reads_clock(model) && !new.vars.iter().any(|(name, _)| sets_clock(name)) {
-        vars.push(format!(
-            "execution_time: \"{}\"",
-            known_columns.engine.now.strftime("%Y-%m-%d %H:%M:%S")
-        ));
-    }
+    let vars = var_lines(known_columns, model, new);
     if !vars.is_empty() {
         text += &format!("  vars:\n    {}\n", vars.join("\n    "));
     }
@@ -108,9 +95,49 @@ pub fn compose_test(
     }
     text += &rows("query", &result, 4);
 
+    let is_unsteady = read(text.clone())?.run(known_columns).failure(0).is_some();
+    let remarks = warnings(model, &result, is_unsteady, &path, &file);
+    Ok(Remarked {
+        value: ComposedTest {
+            name,
+            file,
+            path,
+            text,
+        },
+        remarks,
+    })
+}
+
+/// The entries under `vars`. The clock is frozen if the model reads it.
+fn var_lines(known_columns: &KnownColumns, model: &Model, new: &NewTest) -> Vec<String> {
+    let mut vars: Vec<String> = new
+        .vars
+        .iter()
+        .map(|(name, value)| format!("{}: {}", yaml_text(name), var(value)))
+        .collect();
+    let sets_clock = |name: &str| {
+        name == "execution_time" || Bindings::is_time_variable(name) && name.starts_with("exec")
+    };
+    if reads_clock(model) && !new.vars.iter().any(|(name, _)| sets_clock(name)) {
+        vars.push(format!(
+            "execution_time: \"{}\"",
+            known_columns.engine.now.strftime("%Y-%m-%d %H:%M:%S")
+        ));
+    }
+    vars
+}
+
+/// `is_unsteady` says that the new test has failed when it was run again.
+fn warnings(
+    model: &Model,
+    result: &Grid,
+    is_unsteady: bool,
+    path: &Path,
+    file: &str,
+) -> Vec<Remark> {
     let mut remarks = Vec::new();
     let mut warn = |warning: String| remarks.push(Remark::Warning(warning));
-    if read(text.clone())?.run(known_columns).failure(0).is_some() {
+    if is_unsteady {
         warn(format!(
             "{} gives other rows each time, so the test fails; leave columns out with `partial`",
             model.name
@@ -122,20 +149,12 @@ pub fn compose_test(
                 .to_owned(),
         );
     }
-    if !is_test_file(&path) {
+    if !is_test_file(path) {
         warn(format!(
             "{file} runs only when it is named, as its name does not start with `test`"
         ));
     }
-    Ok(Remarked {
-        value: ComposedTest {
-            name,
-            file,
-            path,
-            text,
-        },
-        remarks,
-    })
+    remarks
 }
 
 /// `written` is relative to `tests/`, and may lack its extension.

@@ -45,22 +45,8 @@ pub fn known_options(check: &Check) -> Vec<&'static str> {
 }
 
 pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
-    let known = known_options(check);
     let attributes = options.get("attributes");
-    let is_kept = |key: &Key| {
-        known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes"
-    };
-    for key in attributes
-        .fields()?
-        .into_iter()
-        .chain(options.fields()?.into_iter().filter(is_kept))
-    {
-        let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
-        if key.is_given() {
-            check.options.insert(key.name().to_lowercase(), text);
-        }
-    }
-    check.options.remove("name");
+    keep_as_written(check, options)?;
 
     check.name = options
         .get("name")
@@ -88,6 +74,32 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
         .read(|text| whole_number(text, MAX_SAMPLES))?
         .unwrap_or(check.samples);
 
+    read_metric_options(check, options)
+}
+
+/// Keeps the options and the attributes as text.
+fn keep_as_written(check: &mut Check, options: &Key) -> Result<()> {
+    let known = known_options(check);
+    let attributes = options.get("attributes");
+    let is_kept = |key: &Key| {
+        known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes"
+    };
+    for key in attributes
+        .fields()?
+        .into_iter()
+        .chain(options.fields()?.into_iter().filter(is_kept))
+    {
+        let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
+        if key.is_given() {
+            check.options.insert(key.name().to_lowercase(), text);
+        }
+    }
+    check.options.remove("name");
+    Ok(())
+}
+
+/// Reads the options that only some metrics have.
+fn read_metric_options(check: &mut Check, options: &Key) -> Result<()> {
     match &mut check.metric {
         CheckMetric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
         CheckMetric::Invalid { missing, valid, .. } => {

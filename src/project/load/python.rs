@@ -8,8 +8,9 @@ use regex::Regex;
 use crate::config::{Config, files_in, has_extension, read_text, relative};
 use crate::error::{Error, Result};
 use crate::model::{Defaults, ReadModels, read_python_model};
+use crate::name::ModelName;
 use crate::project::Definitions;
-use crate::python::{Discovered, FoundModel};
+use crate::python::{Discovered, FoundModel, PythonError};
 use crate::sql::Fragment;
 use crate::sql::macros::{Routine, Value};
 
@@ -26,32 +27,11 @@ impl Definitions {
         first: &Config,
         project: &Config,
     ) -> Result<(Defaults, Vec<FoundModel>)> {
-        let mut files = Vec::new();
         let mut root = relative(project, &project.root);
         if !root.is_empty() {
             root = format!("{}/", root.trim_end_matches('/'));
         }
-        for folder in ["macros", "signals", "models"] {
-            for path in files_in(project, folder)?
-                .iter()
-                .filter(|path| has_extension(path, &["py"]))
-            {
-                let file = read_text(project, path)?;
-                if file
-                    .text
-                    .lines()
-                    .map(str::trim)
-                    .any(|line| !line.is_empty() && !line.starts_with('#'))
-                {
-                    files.push(
-                        file.file
-                            .strip_prefix(&root)
-                            .unwrap_or(&file.file)
-                            .to_owned(),
-                    );
-                }
-            }
-        }
+        let files = python_files(project, &root)?;
         if files.is_empty() {
             return Ok((project.defaults.clone(), Vec::new()));
         }
@@ -66,14 +46,7 @@ impl Definitions {
             .discover(&root, &files, project.defaults.dialect())?;
         self.settings.requirements.extend(requirements);
         for fault in faults {
-            let text = fault
-                .entry
-                .as_ref()
-                .and_then(|file| read_text(first, &first.root.join(file)).ok());
-            let names = text.iter().flat_map(|file| NAMES.captures_iter(&file.text));
-            self.unreadable
-                .extend(names.filter_map(|found| found[1].parse::<crate::name::ModelName>().ok()));
-            self.errors.push(fault.into());
+            self.note_import_fault(first, fault);
         }
         let mut defined: BTreeMap<String, Arc<Routine>> = BTreeMap::new();
         for found in macros {
@@ -96,6 +69,37 @@ impl Definitions {
         );
         Ok((defaults, models))
     }
+
+    /// Records the error, and the models that the file would have defined.
+    fn note_import_fault(&mut self, first: &Config, fault: PythonError) {
+        if let Some(file) = &fault.entry
+            && let Ok(file) = read_text(first, &first.root.join(file))
+        {
+            let names = NAMES.captures_iter(&file.text);
+            self.unreadable
+                .extend(names.filter_map(|found| found[1].parse::<ModelName>().ok()));
+        }
+        self.errors.push(fault.into());
+    }
+}
+
+/// The Python files that have any code, each relative to `root`.
+fn python_files(project: &Config, root: &str) -> Result<Vec<String>> {
+    let is_code = |line: &str| !line.is_empty() && !line.starts_with('#');
+    let mut files = Vec::new();
+    for folder in ["macros", "signals", "models"] {
+        for path in &files_in(project, folder)? {
+            if !has_extension(path, &["py"]) {
+                continue;
+            }
+            let file = read_text(project, path)?;
+            if file.text.lines().map(str::trim).any(is_code) {
+                let name = file.file.strip_prefix(root).unwrap_or(&file.file);
+                files.push(name.to_owned());
+            }
+        }
+    }
+    Ok(files)
 }
 
 pub fn read_model(

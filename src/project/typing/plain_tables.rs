@@ -4,6 +4,7 @@ use crate::dialect::Dialect;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Alteration, Column, Contents, DeclaredColumn, Statement, Type, find_column};
+use crate::name::ModelName;
 
 /// The columns that the statement's table has afterwards, or `None` if there is no such table then.
 /// `before` are those that it has now, and `query_columns` those of the statement's query.
@@ -22,12 +23,6 @@ pub fn columns_after(
         before
             .map(<[Column]>::to_vec)
             .ok_or_else(|| Error::not_found(format!("there is no table `{table}`")))
-    };
-    let position = |columns: &[Column], name: &str| {
-        find_column(columns, name).ok_or_else(|| {
-            Error::not_found(format!("{table} has no column `{name}`"))
-                .suggest(name, columns.iter().map(|column| &column.name))
-        })
     };
     Ok(Some(match statement {
         Statement::Create {
@@ -51,48 +46,12 @@ pub fn columns_after(
             .collect(),
         Statement::Insert { columns: named, .. } => {
             let columns = existing()?;
-            for name in named.iter() {
-                position(&columns, name)?;
-            }
-            let wanted = if named.is_empty() {
-                columns.len()
-            } else {
-                named.len()
-            };
-            if query_columns.len() != wanted {
-                return Err(Error::invalid(format!(
-                    "the INSERT gives {} values for {wanted} columns of {table}",
-                    query_columns.len()
-                )));
-            }
+            check_insert(table, &columns, named, query_columns)?;
             columns
         }
         Statement::Alter { change, .. } => {
             let mut columns = existing()?;
-            match change {
-                Alteration::AddColumn { column, if_absent }
-                    if find_column(&columns, &column.name).is_some() =>
-                {
-                    if !if_absent {
-                        return Err(Error::invalid(format!(
-                            "{table} has a column `{}` already",
-                            column.name
-                        ))
-                        .hint("write ADD COLUMN IF NOT EXISTS"));
-                    }
-                }
-                Alteration::AddColumn { column, .. } => columns.push(typed(column)?),
-                Alteration::DropColumn {
-                    name,
-                    if_exists: true,
-                } if find_column(&columns, name).is_none() => {}
-                Alteration::DropColumn { .. } if columns.len() == 1 => {
-                    return Err(Error::invalid(format!("{table} has only one column")));
-                }
-                Alteration::DropColumn { name, .. } => {
-                    columns.remove(position(&columns, name)?);
-                }
-            }
+            alter(table, &mut columns, change, typed)?;
             columns
         }
         Statement::Drop {
@@ -104,4 +63,69 @@ pub fn columns_after(
         }
         _ => existing()?,
     }))
+}
+
+/// `named` are the columns that the INSERT lists, if it lists any.
+fn check_insert(
+    table: &ModelName,
+    columns: &[Column],
+    named: &[String],
+    query_columns: &[Column],
+) -> Result<()> {
+    for name in named {
+        position(table, columns, name)?;
+    }
+    let wanted = if named.is_empty() {
+        columns.len()
+    } else {
+        named.len()
+    };
+    if query_columns.len() != wanted {
+        return Err(Error::invalid(format!(
+            "the INSERT gives {} values for {wanted} columns of {table}",
+            query_columns.len()
+        )));
+    }
+    Ok(())
+}
+
+fn alter(
+    table: &ModelName,
+    columns: &mut Vec<Column>,
+    change: &Alteration,
+    typed: impl Fn(&DeclaredColumn) -> Result<Column>,
+) -> Result<()> {
+    match change {
+        Alteration::AddColumn { column, if_absent }
+            if find_column(columns, &column.name).is_some() =>
+        {
+            if !if_absent {
+                return Err(Error::invalid(format!(
+                    "{table} has a column `{}` already",
+                    column.name
+                ))
+                .hint("write ADD COLUMN IF NOT EXISTS"));
+            }
+        }
+        Alteration::AddColumn { column, .. } => columns.push(typed(column)?),
+        Alteration::DropColumn {
+            name,
+            if_exists: true,
+        } if find_column(columns, name).is_none() => {}
+        Alteration::DropColumn { .. } if columns.len() == 1 => {
+            return Err(Error::invalid(format!("{table} has only one column")));
+        }
+        Alteration::DropColumn { name, .. } => {
+            let index = position(table, columns, name)?;
+            columns.remove(index);
+        }
+    }
+    Ok(())
+}
+
+fn position(table: &ModelName, columns: &[Column], name: &str) -> Result<usize> {
+    find_column(columns, name).ok_or_else(|| {
+        Error::not_found(format!("{table} has no column `{name}`"))
+            .suggest(name, columns.iter().map(|column| &column.name))
+    })
 }

@@ -18,20 +18,8 @@ impl Typing<'_> {
     pub(super) fn snapshot(&self, model: &Model) -> Result<Arc<Snapshot>> {
         let edges = &self.graph.edges[&model.name];
         let model = &*self.with_graph_facts(model)?;
-        let (data, metadata) = match self.untouched.get(&model.name) {
-            Some(applied) => (applied.fingerprint.data, applied.fingerprint.metadata),
-            None => (
-                Fingerprint::data_hash(model)?,
-                Fingerprint::metadata_hash(model)?,
-            ),
-        };
-        let upstream = Fingerprint::upstream_hash(
-            edges
-                .parents
-                .keys()
-                .filter_map(|name| self.snapshot_of(name))
-                .map(|parent| parent.code_id()),
-        );
+        let (data, metadata) = self.data_and_metadata_hashes(model)?;
+        let upstream = self.upstream_hash(model);
         self.check_depends_on(model)?;
         model.check_dated_paths()?;
         self.check_own_statements(model, &model.pre_statements, Some(&[]))?;
@@ -40,15 +28,13 @@ impl Typing<'_> {
             return Ok(applied);
         }
 
-        let deployed = self
-            .deployed
-            .get(&(&model.name, data))
+        let deployed = self.deployed.get(&(&model.name, data));
+        let deployed: Vec<&Arc<Snapshot>> = deployed
             .into_iter()
-            .flatten();
-        let deployed = deployed
+            .flatten()
             .copied()
-            .filter(|known| known.parents_without_files == upstream);
-        let deployed: Vec<&Arc<Snapshot>> = deployed.collect();
+            .filter(|known| known.parents_without_files == upstream)
+            .collect();
         let (described, parents) = match deployed.iter().find(|known| self.has_same_sources(known))
         {
             Some(known) => {
@@ -87,6 +73,23 @@ impl Typing<'_> {
             sources,
             ids: Default::default(),
         }))
+    }
+
+    /// A model that is untouched keeps the hashes that were applied.
+    fn data_and_metadata_hashes(&self, model: &Model) -> Result<(Digest, Digest)> {
+        Ok(match self.untouched.get(&model.name) {
+            Some(applied) => (applied.fingerprint.data, applied.fingerprint.metadata),
+            None => (
+                Fingerprint::data_hash(model)?,
+                Fingerprint::metadata_hash(model)?,
+            ),
+        })
+    }
+
+    fn upstream_hash(&self, model: &Model) -> Digest {
+        let names = self.graph.edges[&model.name].parents.keys();
+        let parents = names.filter_map(|name| self.snapshot_of(name));
+        Fingerprint::upstream_hash(parents.map(|parent| parent.data_id()))
     }
 
     /// Types the model's query. Returns that with the parents' part of its fingerprint. `deployed`

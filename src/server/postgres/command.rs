@@ -56,16 +56,7 @@ pub fn parse(sql: &str) -> PgWireResult<Vec<ClientCommand>> {
 }
 
 fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientCommand>> {
-    let text = |token: &TokenWithSpan| match &token.token {
-        Token::SingleQuotedString(text) => text.clone(),
-        Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
-        other => spell(other),
-    };
-    let words: Vec<String> = tokens
-        .iter()
-        .filter(|token| token.token != Token::Comma)
-        .map(text)
-        .collect();
+    let words = words_of(tokens);
     let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
     let is_local = words.starts_with(&["set", "local"]);
     if is_local || words.starts_with(&["set", "session"]) {
@@ -80,22 +71,15 @@ fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientComman
             is_local,
         }
     };
-    let checked = |modes: &[&str], command| {
-        if modes.contains(&"serializable") || modes.contains(&"repeatable") {
-            Err(sql_error(
-                "0A000",
-                "the only isolation level is READ COMMITTED: each query sees the last commit",
-            ))
-        } else {
-            Ok(command)
-        }
-    };
+
     Ok(Some(match &words[..] {
         ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => {
-            checked(modes, ClientCommand::Begin)?
+            check_isolation_level(modes)?;
+            ClientCommand::Begin
         }
         ["set", "transaction" | "characteristics", modes @ ..] => {
-            checked(modes, ClientCommand::NoOp("SET"))?
+            check_isolation_level(modes)?;
+            ClientCommand::NoOp("SET")
         }
         ["commit" | "end", ..] => ClientCommand::End("COMMIT"),
         ["rollback", rest @ ..] if rest.contains(&"to") => ClientCommand::NoOp("ROLLBACK"),
@@ -122,14 +106,34 @@ fn session_command(tokens: &[TokenWithSpan]) -> PgWireResult<Option<ClientComman
         ["show", name] => ClientCommand::Show(name.to_lowercase()),
         ["deallocate", .., name] => ClientCommand::Deallocate((*name).to_owned()),
         ["declare" | "fetch" | "copy" | "prepare" | "explain", ..] => {
-            return Err(sql_error(
-                "0A000",
-                format!(
-                    "{} is not supported: send the query itself",
-                    words[0].to_uppercase()
-                ),
-            ));
+            let verb = words[0].to_uppercase();
+            let message = format!("{verb} is not supported: send the query itself");
+            return Err(sql_error("0A000", message));
         }
         _ => return Ok(None),
     }))
+}
+
+/// The tokens as text, without quotes and commas.
+fn words_of(tokens: &[TokenWithSpan]) -> Vec<String> {
+    let text = |token: &TokenWithSpan| match &token.token {
+        Token::SingleQuotedString(text) => text.clone(),
+        Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
+        other => spell(other),
+    };
+    tokens
+        .iter()
+        .filter(|token| token.token != Token::Comma)
+        .map(text)
+        .collect()
+}
+
+fn check_isolation_level(modes: &[&str]) -> PgWireResult<()> {
+    if modes.contains(&"serializable") || modes.contains(&"repeatable") {
+        return Err(sql_error(
+            "0A000",
+            "the only isolation level is READ COMMITTED: each query sees the last commit",
+        ));
+    }
+    Ok(())
 }

@@ -253,43 +253,20 @@ impl PgCatalog<'_> {
                     "pg_table_size" | "pg_relation_size" | "pg_total_relation_size",
                     Some(table),
                     1,
-                ) => {
-                    let oid = self
-                        .oid_of_table(table)
-                        .ok_or_else(|| missing(Code::UnknownTable, "table", table))?;
-                    looked_up(
-                        "pg_class",
-                        &format!("relpages * {PAGE_BYTES}"),
-                        &oid.to_string(),
-                    )
-                }
+                ) => table_size(&self.require_table(table)?.to_string()),
                 ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", _, 1) => {
-                    looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), "$1")
+                    table_size("$1")
                 }
-                ("pg_database_size", ..) => self
-                    .listing()
-                    .relations
-                    .iter()
-                    .map(|table| table.bytes)
-                    .sum::<u64>()
-                    .to_string(),
+                ("pg_database_size", ..) => self.database_size().to_string(),
                 ("pg_size_pretty", _, 1) => {
                     "CASE WHEN $1 < 10485760 THEN $1 / 1024 || ' kB' ELSE $1 / 1048576 || ' MB' END"
                         .to_owned()
                 }
-                ("format_type", _, 2) => format!(
-                    "CASE WHEN $1 = {} AND $2 >= 4 THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
-                    WireType::NUMERIC.oid(),
-                    type_name()
-                ),
+                ("format_type", _, 2) => type_name_with_modifier(),
                 ("to_regclass", Some(table), 1) => oid(self.oid_of_table(table)),
                 ("to_regtype", Some(name), 1) => oid(oid_of_type(name)),
                 // As in PostgreSQL, a name gives an oid, and an oid shows as its name.
-                ("regclass", Some(table), 1) => {
-                    oid(Some(self.oid_of_table(table).ok_or_else(|| {
-                        missing(Code::UnknownTable, "table", table)
-                    })?))
-                }
+                ("regclass", Some(table), 1) => self.require_table(table)?.to_string(),
                 ("regtype", Some(name), 1) => oid(Some(
                     oid_of_type(name).ok_or_else(|| missing(Code::NotFound, "type", name))?,
                 )),
@@ -302,15 +279,7 @@ impl PgCatalog<'_> {
                 ("regclass" | "to_regclass", _, 1)
                     if name == "to_regclass" || is_computed_text(&arguments[0]) =>
                 {
-                    let arm = |table: &super::PgRelation| {
-                        format!(
-                            "WHEN {} THEN {} ",
-                            quote_text(&format!("{}.{}", table.schema, table.name)),
-                            table.oid
-                        )
-                    };
-                    let arms: String = self.listing().relations.iter().map(arm).collect();
-                    format!("CASE replace($1, '\"', '') {arms}WHEN NULL THEN 0 END")
+                    self.oid_of_computed_name()
                 }
                 ("regclass", _, 1) => looked_up("pg_class", "relname", "$1"),
                 ("regnamespace", _, 1) => looked_up("pg_namespace", "nspname", "$1"),
@@ -321,6 +290,29 @@ impl PgCatalog<'_> {
                 _ => return Ok(None),
             },
         ))
+    }
+
+    /// SQL for the oid of the table that the text `$1` names.
+    fn oid_of_computed_name(&self) -> String {
+        let arm = |table: &super::PgRelation| {
+            format!(
+                "WHEN {} THEN {} ",
+                quote_text(&format!("{}.{}", table.schema, table.name)),
+                table.oid
+            )
+        };
+        let arms: String = self.listing().relations.iter().map(arm).collect();
+        format!("CASE replace($1, '\"', '') {arms}WHEN NULL THEN 0 END")
+    }
+
+    fn database_size(&self) -> u64 {
+        let relations = self.listing().relations.iter();
+        relations.map(|table| table.bytes).sum()
+    }
+
+    fn require_table(&self, name: &str) -> Result<i32> {
+        self.oid_of_table(name)
+            .ok_or_else(|| missing(Code::UnknownTable, "table", name))
     }
 
     /// The oids of the tables that their bare name does not find, and 0, so that the list is never
@@ -377,6 +369,19 @@ fn type_name() -> String {
         )
     };
     format!("CASE $1 {}END", WIRE_TYPES.map(arm).concat())
+}
+
+/// SQL for the name of the type `$1`, with the precision and scale that `$2` gives a NUMERIC.
+fn type_name_with_modifier() -> String {
+    format!(
+        "CASE WHEN $1 = {} AND $2 >= 4 THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
+        WireType::NUMERIC.oid(),
+        type_name()
+    )
+}
+
+fn table_size(oid: &str) -> String {
+    looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), oid)
 }
 
 /// Its names are odd, so that they cannot capture one in an argument.

@@ -65,6 +65,27 @@ impl Submission {
         self.ttl_minutes
             .map(|minutes| SignedDuration::from_mins(minutes.into()))
     }
+
+    /// The record of a statement that has just been accepted.
+    fn new_statement(
+        &self,
+        prepared: &PreparedQuery,
+        truth: Option<Digest>,
+        now: Timestamp,
+    ) -> Result<StatementRecord> {
+        Ok(StatementRecord {
+            id: StatementRecord::new_id(now)?,
+            question: prepared.id,
+            truth,
+            strategy: Strategy::FromCache,
+            status: Status::Accepted,
+            submitted_at: now,
+            course: ExecutionProgress::default(),
+            primary: None,
+            ttl_minutes: self.ttl_minutes,
+            meta: self.meta.clone(),
+        })
+    }
 }
 
 impl Executions {
@@ -139,30 +160,12 @@ impl QueryService {
         let now = self.now();
         let prepared = self.prepare(&served, ask, now)?;
         let truth = self.inputs_digest(&prepared, &served, now);
-        let ttl = submission.ttl();
+
         let is_usable = |course: &ExecutionProgress| self.can_reuse(course, &submission, now);
         let cached = || -> Result<Option<ExecutionProgress>> {
-            let entry = self
-                .log
-                .read()?
-                .cache_entry(&self.env, prepared.question.fingerprint)?;
-            let entry = entry.filter(|entry| {
-                Some(entry.truth) == truth && entry.expires_at.is_none_or(|end| now < end)
-            });
-            Ok(entry.map(|entry| entry.course).filter(is_usable))
+            Ok(self.cached(&prepared, truth, now)?.filter(is_usable))
         };
-        let mut statement = StatementRecord {
-            id: StatementRecord::new_id(now)?,
-            question: prepared.id,
-            truth,
-            strategy: Strategy::FromCache,
-            status: Status::Accepted,
-            submitted_at: now,
-            course: ExecutionProgress::default(),
-            primary: None,
-            ttl_minutes: submission.ttl_minutes,
-            meta: submission.meta.clone(),
-        };
+        let mut statement = submission.new_statement(&prepared, truth, now)?;
 
         // A hit needs no lock. After a miss, an identical query may end before the lock is ours, so
         // look again.
@@ -183,14 +186,13 @@ impl QueryService {
                     Some(truth) if ended.is_none() => truth,
                     _ => Hasher::new("alone").text(&statement.id).finish(),
                 };
-                let primary = statement.id.clone();
                 let job = Job {
-                    primary,
+                    primary: statement.id.clone(),
                     prepared: prepared.clone(),
                     served,
                     now,
                     truth,
-                    ttl,
+                    ttl: submission.ttl(),
                     cancel: CancellationToken::new(),
                 };
                 self.enqueue(&mut executions, key, job, &mut statement)?;
@@ -210,6 +212,21 @@ impl QueryService {
             answer: None,
         };
         Ok((details, prepared.columns.clone()))
+    }
+
+    /// The execution in the query's cache entry, if that has the same inputs and has not expired.
+    fn cached(
+        &self,
+        prepared: &PreparedQuery,
+        truth: Option<Digest>,
+        now: Timestamp,
+    ) -> Result<Option<ExecutionProgress>> {
+        let fingerprint = prepared.question.fingerprint;
+        let entry = self.log.read()?.cache_entry(&self.env, fingerprint)?;
+        let entry = entry.filter(|entry| {
+            Some(entry.truth) == truth && entry.expires_at.is_none_or(|end| now < end)
+        });
+        Ok(entry.map(|entry| entry.course))
     }
 
     /// Whether the result or the failure of an earlier execution may answer the submission.

@@ -241,6 +241,24 @@ impl QueryService {
                 .or_insert_with(|| has_no_rows(sql))
         };
         let query = served.compile(ask, now, &noted)?;
+        let size = text.len() + query.sql.len();
+        let is_relative = query.is_relative;
+        let prepared = Arc::new(self.bind(served, ask, query, premises.into_inner(), now)?);
+        if !is_relative {
+            self.prepared.lock().insert(key, prepared.clone(), size);
+        }
+        Ok(prepared)
+    }
+
+    /// Binds the compiled query, which shows that it is valid and what it reads.
+    fn bind(
+        &self,
+        served: &ServedEnvironment,
+        ask: &QueryRequest,
+        query: Compiled,
+        premises: BTreeMap<String, bool>,
+        now: Timestamp,
+    ) -> Result<PreparedQuery> {
         let engine = self.engine.fork(now, None);
         let bound = served.rows(&engine, &query, ask);
         let (rows, reading, models) = bound.map_err(|error| {
@@ -257,12 +275,9 @@ impl QueryService {
             .map(|(column, name)| Column { name, ..column })
             .collect();
         let Compiled {
-            sql,
-            parameters,
-            is_relative,
+            sql, parameters, ..
         } = query;
         let fingerprint = fingerprint(served, ask, &sql, &parameters)?;
-        let size = text.len() + sql.len();
         let environment = self.env.clone();
         let depends_on = models.into_iter().collect();
         let question = ResolvedQuery {
@@ -273,18 +288,13 @@ impl QueryService {
             fingerprint,
             depends_on,
         };
-        let premises = premises.into_inner();
-        let prepared = Arc::new(PreparedQuery {
+        Ok(PreparedQuery {
             id: question.id(),
             question: question.into(),
             reading,
             columns,
             premises,
-        });
-        if !is_relative {
-            self.prepared.lock().insert(key, prepared.clone(), size);
-        }
-        Ok(prepared)
+        })
     }
 
     /// A digest of all that decides the rows. `None` if they cannot be cached, as when the query

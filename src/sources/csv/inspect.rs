@@ -90,6 +90,19 @@ impl CsvFile {
             return Err(file.error_at(first_line, Error::invalid(message)).into());
         }
         let header = csv.has_header.then_some(&first);
+        let evidence = if csv.has_header { evidence } else { with_first };
+        csv.name_columns(header, evidence, request, options);
+        Ok(csv)
+    }
+
+    /// Sets `columns`, under the names that the options give, or else the header.
+    fn name_columns(
+        &mut self,
+        header: Option<&StringRecord>,
+        evidence: Vec<ColumnEvidence>,
+        request: &SourceRequest,
+        options: &ReadOptions,
+    ) {
         let written = |index: usize| {
             options
                 .names
@@ -97,21 +110,19 @@ impl CsvFile {
                 .map(String::as_str)
                 .or_else(|| header?.get(index))
         };
-        let names = request.column_names((0..csv.width).map(|index| written(index).unwrap_or("")));
-        let evidence = if csv.has_header { evidence } else { with_first };
+        let names = request.column_names((0..self.width).map(|index| written(index).unwrap_or("")));
         for (position, (name, evidence)) in names.into_iter().zip(evidence).enumerate() {
             // A spreadsheet saves the unused cells beside its table too.
             let is_unused =
                 !evidence.seen && written(position).is_some_and(|name| name.trim().is_empty());
             if !is_unused {
-                csv.columns.push(CsvColumn {
+                self.columns.push(CsvColumn {
                     position,
                     name,
                     evidence,
                 });
             }
         }
-        Ok(csv)
     }
 
     /// Reads every record, and sets `width` and `special_rows`. `None` if there is no record.

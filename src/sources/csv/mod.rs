@@ -88,22 +88,7 @@ pub fn open(request: &SourceRequest) -> Result<SourceTable> {
         &mut faults,
     );
     for column in &mut columns {
-        // A big integer in one file and a fraction in another must not meet in a DOUBLE.
-        let digits = files
-            .iter()
-            .filter_map(|file| file.column(&column.name)?.evidence.digits())
-            .reduce(DigitCounts::merge);
-        let mut found = digits
-            .filter(|_| column.of == Type::Double)
-            .map_or(column.of.clone(), DigitCounts::narrowest);
-        let names_months = |file: &CsvFile| {
-            file.column(&column.name)
-                .is_some_and(|column| column.evidence.names_months)
-        };
-        if files.iter().any(names_months) && !expects_dates(request, &column.name) {
-            found = Type::Text;
-        }
-        column.of = request.column_type(&column.name, found);
+        column.of = type_across_files(column, &files, request);
     }
     if columns.is_empty() {
         columns = if request.options.complete {
@@ -125,19 +110,40 @@ pub fn open(request: &SourceRequest) -> Result<SourceTable> {
         files.into_iter().map(|file| Box::new(file) as _).collect(),
         faults,
     )?;
-    match request
-        .options
-        .types
+    check_typed_columns(&table.columns, request)?;
+    Ok(table)
+}
+
+/// The type of a column, which has the type in which those of the single files meet.
+fn type_across_files(column: &Column, files: &[CsvFile], request: &SourceRequest) -> Type {
+    // A big integer in one file and a fraction in another must not meet in a DOUBLE.
+    let digits = files
         .iter()
-        .find(|typed| find_column(&table.columns, &typed.name).is_none())
-    {
-        Some(stray) => Err(Error::not_found(format!(
-            "a type is given for `{}`, but the file has no such column",
-            stray.name
-        ))
-        .suggest(&stray.name, table.columns.iter().map(|column| &column.name))),
-        None => Ok(table),
+        .filter_map(|file| file.column(&column.name)?.evidence.digits())
+        .reduce(DigitCounts::merge);
+    let mut found = digits
+        .filter(|_| column.of == Type::Double)
+        .map_or(column.of.clone(), DigitCounts::narrowest);
+    let names_months = |file: &CsvFile| {
+        file.column(&column.name)
+            .is_some_and(|column| column.evidence.names_months)
+    };
+    if files.iter().any(names_months) && !expects_dates(request, &column.name) {
+        found = Type::Text;
     }
+    request.column_type(&column.name, found)
+}
+
+/// Fails if the options give a type for a column that is not there.
+fn check_typed_columns(columns: &[Column], request: &SourceRequest) -> Result<()> {
+    for Column { name, .. } in &request.options.types {
+        if find_column(columns, name).is_none() {
+            let message = format!("a type is given for `{name}`, but the file has no such column");
+            let known = columns.iter().map(|column| &column.name);
+            return Err(Error::not_found(message).suggest(name, known));
+        }
+    }
+    Ok(())
 }
 
 /// DuckDB leaves `4 Mar 2026` as text unless it is told otherwise, and queries that were written

@@ -163,38 +163,20 @@ impl CsvLayout {
                 break;
             }
         }
-        let quote = self.quote();
         let text = CellCleaner::new(skipped, self);
         let left = Cell::new(MAX_RECORD_BYTES);
         let text = LimitedRead {
             inner: text,
             left: &left,
         };
-        let mut reader = ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(self.delimiter)
-            .quoting(quote.is_some())
-            .quote(quote.unwrap_or(b'"'))
-            .escape(self.escape())
-            .comment(self.options.comment)
-            .from_reader(text.chain(&b"\n"[..]));
+        let mut reader = self.reader_builder().from_reader(text.chain(&b"\n"[..]));
         let mut bytes = ByteRecord::new();
         while reader
             .read_byte_record(&mut bytes)
             .map_err(|cause| self.unreadable(cause.into()))?
         {
             left.set(MAX_RECORD_BYTES);
-            // The reader's own start position is before any blank lines, so count back from the
-            // record's end.
-            let inner_lines = bytes
-                .as_slice()
-                .iter()
-                .filter(|byte| **byte == b'\n')
-                .count() as u64;
-            let line = (self.skip + reader.position().line())
-                .saturating_sub(inner_lines + 1)
-                .max(1);
+            let line = self.first_line(&bytes, reader.position().line());
             if bytes.as_slice().ends_with(BACKSLASH_MARK.as_bytes()) {
                 return Err(ReadError::Backslash(line));
             }
@@ -216,6 +198,30 @@ impl CsvLayout {
             bytes = record.into_byte_record();
         }
         Ok(())
+    }
+
+    fn reader_builder(&self) -> ReaderBuilder {
+        let quote = self.quote();
+        let mut builder = ReaderBuilder::new();
+        builder
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(self.delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'))
+            .escape(self.escape())
+            .comment(self.options.comment);
+        builder
+    }
+
+    /// The line of the file on which a record starts, from the reader's line after it. The reader's
+    /// own start position is before any blank lines, so this counts back from the record's end.
+    fn first_line(&self, record: &ByteRecord, line_after: u64) -> u64 {
+        let bytes = record.as_slice().iter();
+        let inner_lines = bytes.filter(|byte| **byte == b'\n').count() as u64;
+        (self.skip + line_after)
+            .saturating_sub(inner_lines + 1)
+            .max(1)
     }
 
     pub fn quote(&self) -> Option<u8> {

@@ -71,8 +71,6 @@ impl RecordSample {
                 && filled(record) == used
                 && record.iter().filter(|cell| is_label(cell)).count() == used
         };
-        let starts_row =
-            |record: &StringRecord| record.get(0).is_some_and(|cell| !cell.trim().is_empty());
         let is_sparse = |record: &StringRecord| {
             if layout.options.null_padding {
                 // Then the header itself may be shorter than the rows.
@@ -92,11 +90,23 @@ impl RecordSample {
             return Ok(sparse);
         }
 
-        // A title with delimiters in it is as wide as a header. Then only the figures below show
-        // which is which.
-        let Some(header) = top().skip(1).position(is_header).map(|index| index + 1) else {
-            return Ok(0);
-        };
+        match top().skip(1).position(is_header) {
+            Some(index) => self.header_after_wide_title(index + 1, used, layout),
+            None => Ok(0),
+        }
+    }
+
+    /// `header` if that record is the header, and else 0. `used` is the most cells that a record
+    /// fills.
+    ///
+    /// A title with delimiters in it is as wide as a header. Then only the figures below show which
+    /// is which.
+    fn header_after_wide_title(
+        &self,
+        header: usize,
+        used: usize,
+        layout: &CsvLayout,
+    ) -> Result<usize> {
         let (above, [(line, labels), below @ ..]) = self.records.split_at(header) else {
             return Ok(0);
         };
@@ -145,6 +155,10 @@ impl RecordSample {
 
 fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+fn starts_row(record: &StringRecord) -> bool {
+    record.get(0).is_some_and(|cell| !cell.trim().is_empty())
 }
 
 /// A number or a date, in any spelling.

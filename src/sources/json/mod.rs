@@ -71,23 +71,7 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
         files.push(json);
     }
     let is_keyed = were_keyed(&all, request) || (!options.is_planned && are_keyed(&all, request));
-    let found = match &all {
-        InferredType::Nothing => Vec::new(),
-        _ if is_keyed => {
-            let map = applied_map(request)
-                .cloned()
-                .unwrap_or(Type::Map(Type::Text.into(), Type::Unknown.into()));
-            vec![Column::new(WHOLE_RECORD, all.narrowest(Some(&map))?)]
-        }
-        InferredType::Object(records) => records.columns(request.expected)?,
-        _ => {
-            let error =
-                Error::invalid("the records are now keyed by ids, and were planned as columns");
-            return Err(
-                request.files[0].error_at(0, error.hint("take the change in with `vulcan plan`"))
-            );
-        }
-    };
+    let found = found_columns(&all, is_keyed, request)?;
     let mut columns: Vec<Column> = options
         .names
         .iter()
@@ -105,21 +89,7 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
     // JSON leaves out what is null, so a key that was there when the model was planned may simply
     // not occur.
     if !options.complete && !is_keyed {
-        let from_path = request.path_columns(&columns, &mut faults)?;
-        let is_absent = |expected: &&Column| {
-            find_column(&columns, &expected.name).is_none()
-                && from_path
-                    .iter()
-                    .all(|path| path.column.name != expected.name)
-        };
-        columns.extend(
-            request
-                .expected
-                .iter()
-                .filter(is_absent)
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        columns.extend(absent_columns(&columns, request, &mut faults)?);
     }
     if columns.is_empty() {
         return Err(Error::invalid(format!(
@@ -133,6 +103,47 @@ fn open(request: &SourceRequest) -> Result<SourceTable> {
         .map(|json| Box::new(JsonFile { is_keyed, ..json }) as _)
         .collect();
     stream::table(request, columns, files, faults)
+}
+
+/// The columns of the records of all files.
+fn found_columns(
+    all: &InferredType,
+    is_keyed: bool,
+    request: &SourceRequest,
+) -> Result<Vec<Column>> {
+    Ok(match all {
+        InferredType::Nothing => Vec::new(),
+        _ if is_keyed => {
+            let map = applied_map(request)
+                .cloned()
+                .unwrap_or(Type::Map(Type::Text.into(), Type::Unknown.into()));
+            vec![Column::new(WHOLE_RECORD, all.narrowest(Some(&map))?)]
+        }
+        InferredType::Object(records) => records.columns(request.expected)?,
+        _ => {
+            let error =
+                Error::invalid("the records are now keyed by ids, and were planned as columns");
+            return Err(
+                request.files[0].error_at(0, error.hint("take the change in with `vulcan plan`"))
+            );
+        }
+    })
+}
+
+/// The expected columns that neither the records nor the paths give.
+fn absent_columns(
+    columns: &[Column],
+    request: &SourceRequest,
+    faults: &mut ColumnErrors,
+) -> Result<Vec<Column>> {
+    let from_path = request.path_columns(columns, faults)?;
+    let is_absent = |expected: &&Column| {
+        find_column(columns, &expected.name).is_none()
+            && from_path
+                .iter()
+                .all(|path| path.column.name != expected.name)
+    };
+    Ok(request.expected.iter().filter(is_absent).cloned().collect())
 }
 
 fn applied_map<'r>(request: &'r SourceRequest) -> Option<&'r Type> {

@@ -52,7 +52,6 @@ impl JsonFile {
         of: &Type,
         subtype: &Subtype,
     ) -> Result<ArrayRef> {
-        let nulls = || Some(values.iter().map(Option::is_some).collect::<NullBuffer>());
         let opening = if matches!(of, Type::List(_)) {
             '['
         } else {
@@ -66,105 +65,112 @@ impl JsonFile {
             (Type::List(_) | Type::Struct(_) | Type::Map(..), Some(stray)) => {
                 Err(Error::invalid(format!("cannot convert {stray} to {of}")))
             }
-            (Type::List(item), None) => {
-                let lists: Vec<Vec<&RawValue>> = values
-                    .iter()
-                    .map(|list| list.map(items).unwrap_or_default())
-                    .collect();
-                let flat: Vec<_> = lists.iter().flatten().copied().map(unless_null).collect();
-                let field = Arc::new(Field::new_list_field(item.arrow(), true));
-                let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
-                Ok(Arc::new(ListArray::try_new(
-                    field,
-                    offsets,
-                    self.array(&flat, item, subtype)?,
-                    nulls(),
-                )?))
-            }
-            (Type::Map(key, value), None) => {
-                let objects: Vec<Object> = values
-                    .iter()
-                    .map(|object| object.map(fields).unwrap_or_default())
-                    .collect();
-                let keys: ArrayRef = Arc::new(
-                    objects
-                        .iter()
-                        .flat_map(Object::keys)
-                        .map(Some)
-                        .collect::<StringArray>(),
-                );
-                let flat: Vec<_> = objects
-                    .iter()
-                    .flat_map(Object::values)
-                    .copied()
-                    .map(unless_null)
-                    .collect();
-                let parts = vec![
-                    cast_array(&keys, &key.arrow(), Dialect::DuckDb)?,
-                    self.array(&flat, value, subtype.field(1))?,
-                ];
-                let not_a_map = || Error::bug("a map has no entries");
-                let DataType::Map(entry, _) = of.arrow() else {
-                    return Err(not_a_map());
-                };
-                let DataType::Struct(pair) = entry.data_type() else {
-                    return Err(not_a_map());
-                };
-                let entries = StructArray::try_new(pair.clone(), parts, None)?;
-                let offsets = OffsetBuffer::from_lengths(objects.iter().map(Object::len));
-                Ok(Arc::new(MapArray::try_new(
-                    entry,
-                    offsets,
-                    entries,
-                    nulls(),
-                    false,
-                )?))
-            }
-            (Type::Text, _) if *subtype == Subtype::Json => {
-                let compact = |value: &Option<&RawValue>| {
-                    value
-                        .map(|value| JsonStyle::Compact.write(value.get()))
-                        .transpose()
-                };
-                Ok(Arc::new(
-                    values
-                        .iter()
-                        .map(compact)
-                        .collect::<Result<StringViewArray, _>>()?,
-                ))
-            }
-            (Type::Struct(columns), None) => {
-                let with_subtype = |(index, column): (usize, &Column)| Column {
-                    subtype: subtype.field(index).clone(),
-                    ..column.clone()
-                };
-                let columns: Vec<Column> = columns.iter().enumerate().map(with_subtype).collect();
-                let objects: Vec<Object> = values
-                    .iter()
-                    .map(|object| object.map(fields).unwrap_or_default())
-                    .collect();
-                Ok(Arc::new(StructArray::try_new(
-                    columns.iter().map(Column::field).collect(),
-                    self.arrays(&objects, &columns)?,
-                    nulls(),
-                )?))
-            }
-            _ => {
-                let is_time = matches!(of, Type::Date | Type::Timestamp | Type::TimestampTz);
-                let text = |value: &RawValue| {
-                    let text = serde_json::from_str(value.get())
-                        .unwrap_or_else(|_| value.get().to_owned());
-                    let moment = moment(&text, &self.options).filter(|_| is_time);
-                    let instant = moment
-                        .and_then(|moment| jiff::Timestamp::from_microsecond(moment.micros).ok());
-                    instant.map_or(text, |instant| {
-                        instant.strftime("%Y-%m-%d %H:%M:%S%.f").to_string()
-                    })
-                };
-                let texts: StringArray = values.iter().map(|value| value.map(text)).collect();
-                cast_array(&(Arc::new(texts) as ArrayRef), &of.arrow(), Dialect::DuckDb)
-            }
+            (Type::List(item), None) => self.list_array(values, item, subtype),
+            (Type::Map(key, value), None) => self.map_array(values, of, [key, value], subtype),
+            (Type::Text, _) if *subtype == Subtype::Json => json_array(values),
+            (Type::Struct(columns), None) => self.struct_array(values, columns, subtype),
+            _ => self.scalar_array(values, of),
         }
+    }
+
+    fn list_array(
+        &self,
+        values: &[Option<&RawValue>],
+        item: &Type,
+        subtype: &Subtype,
+    ) -> Result<ArrayRef> {
+        let lists: Vec<Vec<&RawValue>> = values
+            .iter()
+            .map(|list| list.map(items).unwrap_or_default())
+            .collect();
+        let flat: Vec<_> = lists.iter().flatten().copied().map(unless_null).collect();
+        let field = Arc::new(Field::new_list_field(item.arrow(), true));
+        let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            offsets,
+            self.array(&flat, item, subtype)?,
+            Some(nulls(values)),
+        )?))
+    }
+
+    /// `of` is the type of a map from `key` to `value`.
+    fn map_array(
+        &self,
+        values: &[Option<&RawValue>],
+        of: &Type,
+        [key, value]: [&Type; 2],
+        subtype: &Subtype,
+    ) -> Result<ArrayRef> {
+        let objects = objects(values);
+        let keys: ArrayRef = Arc::new(
+            objects
+                .iter()
+                .flat_map(Object::keys)
+                .map(Some)
+                .collect::<StringArray>(),
+        );
+        let flat: Vec<_> = objects
+            .iter()
+            .flat_map(Object::values)
+            .copied()
+            .map(unless_null)
+            .collect();
+        let parts = vec![
+            cast_array(&keys, &key.arrow(), Dialect::DuckDb)?,
+            self.array(&flat, value, subtype.field(1))?,
+        ];
+        let not_a_map = || Error::bug("a map has no entries");
+        let DataType::Map(entry, _) = of.arrow() else {
+            return Err(not_a_map());
+        };
+        let DataType::Struct(pair) = entry.data_type() else {
+            return Err(not_a_map());
+        };
+        let entries = StructArray::try_new(pair.clone(), parts, None)?;
+        let offsets = OffsetBuffer::from_lengths(objects.iter().map(Object::len));
+        Ok(Arc::new(MapArray::try_new(
+            entry,
+            offsets,
+            entries,
+            Some(nulls(values)),
+            false,
+        )?))
+    }
+
+    fn struct_array(
+        &self,
+        values: &[Option<&RawValue>],
+        columns: &[Column],
+        subtype: &Subtype,
+    ) -> Result<ArrayRef> {
+        let with_subtype = |(index, column): (usize, &Column)| Column {
+            subtype: subtype.field(index).clone(),
+            ..column.clone()
+        };
+        let columns: Vec<Column> = columns.iter().enumerate().map(with_subtype).collect();
+        let objects = objects(values);
+        Ok(Arc::new(StructArray::try_new(
+            columns.iter().map(Column::field).collect(),
+            self.arrays(&objects, &columns)?,
+            Some(nulls(values)),
+        )?))
+    }
+
+    /// Each value is cast from its text.
+    fn scalar_array(&self, values: &[Option<&RawValue>], of: &Type) -> Result<ArrayRef> {
+        let is_time = matches!(of, Type::Date | Type::Timestamp | Type::TimestampTz);
+        let text = |value: &RawValue| {
+            let text = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
+            let moment = moment(&text, &self.options).filter(|_| is_time);
+            let instant =
+                moment.and_then(|moment| jiff::Timestamp::from_microsecond(moment.micros).ok());
+            instant.map_or(text, |instant| {
+                instant.strftime("%Y-%m-%d %H:%M:%S%.f").to_string()
+            })
+        };
+        let texts: StringArray = values.iter().map(|value| value.map(text)).collect();
+        cast_array(&(Arc::new(texts) as ArrayRef), &of.arrow(), Dialect::DuckDb)
     }
 
     fn arrays(&self, objects: &[Object], columns: &[Column]) -> Result<Vec<ArrayRef>> {
@@ -178,4 +184,31 @@ impl JsonFile {
         };
         columns.iter().map(array).collect()
     }
+}
+
+/// Each value as compact JSON text.
+fn json_array(values: &[Option<&RawValue>]) -> Result<ArrayRef> {
+    let compact = |value: &Option<&RawValue>| {
+        value
+            .map(|value| JsonStyle::Compact.write(value.get()))
+            .transpose()
+    };
+    Ok(Arc::new(
+        values
+            .iter()
+            .map(compact)
+            .collect::<Result<StringViewArray, _>>()?,
+    ))
+}
+
+/// A NULL has no fields.
+fn objects<'j>(values: &[Option<&'j RawValue>]) -> Vec<Object<'j>> {
+    values
+        .iter()
+        .map(|object| object.map(fields).unwrap_or_default())
+        .collect()
+}
+
+fn nulls(values: &[Option<&RawValue>]) -> NullBuffer {
+    values.iter().map(Option::is_some).collect()
 }

@@ -119,16 +119,8 @@ impl Workspace {
         let waiting = still_waiting(&outlooks);
         let has_work = tasks.iter().any(Task::has_work);
         let pending = PendingWork {
-            reason: if has_work {
-                None
-            } else {
-                Some(idle_reason(&options, &outlooks, &waiting))
-            },
-            next_due: outlooks
-                .iter()
-                .filter_map(|outlook| outlook.next_due)
-                .chain(signals.delayed_until.get())
-                .min(),
+            reason: (!has_work).then(|| idle_reason(&options, &outlooks, &waiting)),
+            next_due: next_due(&outlooks, signals.delayed_until.get()),
             waiting,
             late_data: self.late_data_left_by_run(&tasks, &findings, &state, &env, engine)?,
             awaits_outside: signals.awaits_outside.get(),
@@ -248,6 +240,12 @@ fn look_at_sources(
     }
     late_data::remember_stamps(state, engine);
     Ok(late_data::find(&tables, models, engine))
+}
+
+/// The earliest time at which a model is due, or a signal's delay ends.
+fn next_due(outlooks: &[Outlook], delayed_until: Option<Timestamp>) -> Option<Timestamp> {
+    let due = outlooks.iter().filter_map(|outlook| outlook.next_due);
+    due.chain(delayed_until).min()
 }
 
 /// The outlooks without what this run builds.

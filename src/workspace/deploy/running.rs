@@ -1,6 +1,7 @@
 //! Running: one pass over what is due.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::late_data::{self, LateData};
@@ -65,6 +66,13 @@ impl RunProgress {
             Some(earlier) => earlier.followed_by(latest),
             None => latest,
         });
+    }
+
+    /// Notes the plan or revert that the environment is at. Returns whether the run stops because
+    /// that has changed.
+    fn follow_update(&mut self, applied_by: OpId) -> bool {
+        let earlier = self.applied_by.replace(applied_by);
+        self.request.stop_on_env_update && earlier.is_some_and(|op| op != applied_by)
     }
 }
 
@@ -136,14 +144,12 @@ impl Workspace {
         let Survey {
             state,
             tasks,
-            mut pending,
+            pending,
             awaits_query,
             ..
         } = self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
         let environment = state.environment(env)?;
-        let was_applied_by = progress.applied_by.replace(environment.op);
-        let stopped_by_update = progress.request.stop_on_env_update
-            && was_applied_by.is_some_and(|op| op != environment.op);
+        let stopped_by_update = progress.follow_update(environment.op);
 
         let is_first = progress.report.is_none();
         let corrections = late_data::new_corrections(&pending.late_data);
@@ -154,12 +160,7 @@ impl Workspace {
         let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
 
         let has_yielded = AtomicBool::new(false);
-        let must_stop = || {
-            if !has_yielded.load(Ordering::Relaxed) && WriterLock::is_wanted(path) {
-                has_yielded.store(true, Ordering::Relaxed);
-            }
-            has_yielded.load(Ordering::Relaxed) || pass.stop.load(Ordering::Relaxed)
-        };
+        let must_stop = || yields_lock(&has_yielded, path) || pass.stop.load(Ordering::Relaxed);
         let context = ApplyContext {
             must_stop: &must_stop,
             late_data: &corrections,
@@ -185,22 +186,32 @@ impl Workspace {
                 return Ok(None);
             }
         }
-        let report = progress.report.take();
-        if report.is_some() && !progress.request.skip_janitor && !stopped_by_update {
-            self.tidy_after_run(&context);
-        }
-        if report
-            .as_ref()
-            .is_some_and(|report| report.outcome != Outcome::NothingToDo)
-        {
-            pending.reason = None;
-        }
-        Ok(Some(RunOutcome {
-            report,
+        let outcome = RunOutcome {
+            report: progress.report.take(),
             pending,
             applied_by: environment.op,
             stopped_by_update,
-        }))
+        };
+        Ok(Some(self.finish_run(outcome, &progress.request, &context)))
+    }
+
+    /// Cleans up after a run that is on record. One that did something has no reason to be idle.
+    fn finish_run(
+        &self,
+        mut outcome: RunOutcome,
+        request: &RunRequest,
+        context: &ApplyContext,
+    ) -> RunOutcome {
+        let Some(report) = &outcome.report else {
+            return outcome;
+        };
+        if !request.skip_janitor && !outcome.stopped_by_update {
+            self.tidy_after_run(context);
+        }
+        if report.outcome != Outcome::NothingToDo {
+            outcome.pending.reason = None;
+        }
+        outcome
     }
 
     fn tidy_after_run(&self, context: &ApplyContext) {
@@ -210,6 +221,14 @@ impl Workspace {
             ))]);
         }
     }
+}
+
+/// Whether another command waits for the writer lock, or has done so during this operation.
+fn yields_lock(has_yielded: &AtomicBool, state: &Path) -> bool {
+    if !has_yielded.load(Ordering::Relaxed) && WriterLock::is_wanted(state) {
+        has_yielded.store(true, Ordering::Relaxed);
+    }
+    has_yielded.load(Ordering::Relaxed)
 }
 
 fn clock_ahead(now: Timestamp) -> Option<Remark> {

@@ -155,16 +155,14 @@ impl Workspace {
             let orders = self.orders(request);
             let began = Instant::now();
             let resting = retries.resting_at(began);
-            let outcome = self.pass(
-                request,
-                &Pass {
-                    now: clock(),
-                    resting: &resting,
-                    stop,
-                    records_idle: false,
-                    applied_by,
-                },
-            );
+            let pass = Pass {
+                now: clock(),
+                resting: &resting,
+                stop,
+                records_idle: false,
+                applied_by,
+            };
+            let outcome = self.pass(request, &pass);
             self.config.python.stop_idle_workers();
             retries.update(began, failures(&outcome));
             let retry_in = retries.next_in();
@@ -173,41 +171,19 @@ impl Workspace {
             match &outcome {
                 Err(error) if applied_by.is_none() => return Err(error.clone()),
                 Err(_) => {}
-                Ok(RunOutcome {
-                    report,
-                    pending,
-                    applied_by: op,
-                    ..
-                }) => {
-                    applied_by = Some(*op);
-                    let late_data: Vec<Remark> =
-                        pending.late_data.iter().map(|late| late.remark()).collect();
-                    // A pass that is recorded has shown its own.
-                    if report.is_none() {
-                        self.remark(
-                            late_data
-                                .iter()
-                                .filter(|remark| !shown_late_data.contains(*remark))
-                                .cloned(),
-                        );
-                    }
-                    shown_late_data = late_data;
-                    polls = if pending.awaits_outside && report.is_none() {
-                        polls + 1
-                    } else {
-                        0
-                    };
+                Ok(outcome) => {
+                    let pending = &outcome.pending;
+                    applied_by = Some(outcome.applied_by);
+                    shown_late_data = self.show_new_late_data(outcome, &shown_late_data);
+                    let is_held_back = pending.awaits_outside && outcome.report.is_none();
+                    polls = if is_held_back { polls + 1 } else { 0 };
                     if !retries.concern_whole_run() {
                         sleep = sleep.min(time_until_work(pending, polls, clock()));
                     }
                 }
             }
-            if each(
-                outcome.as_ref(),
-                if has_failed(&outcome) { retry_in } else { None },
-            )
-            .is_break()
-            {
+            let retry_in = if has_failed(&outcome) { retry_in } else { None };
+            if each(outcome.as_ref(), retry_in).is_break() {
                 break;
             }
             if self.sleep(sleep, stop, || self.orders(request) != orders) {
@@ -215,6 +191,18 @@ impl Workspace {
             }
         }
         Ok(())
+    }
+
+    /// Shows the remarks on late data that are not among `shown`. Returns all that hold now.
+    fn show_new_late_data(&self, outcome: &RunOutcome, shown: &[Remark]) -> Vec<Remark> {
+        let late_data = outcome.pending.late_data.iter();
+        let remarks: Vec<Remark> = late_data.map(|late| late.remark()).collect();
+        // A pass that is recorded has shown its own.
+        if outcome.report.is_none() {
+            let new = remarks.iter().filter(|remark| !shown.contains(remark));
+            self.remark(new.cloned());
+        }
+        remarks
     }
 
     fn orders(&self, request: &RunRequest) -> Orders {

@@ -12,7 +12,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::{Check, Measured, Model, Window};
 use crate::name::{EnvName, ModelName};
 use crate::project::{Definitions, Selection};
-use crate::snapshot::Inspection;
+use crate::snapshot::{Inspection, Snapshot};
 use crate::time::TimeSpec;
 use crate::workspace::Workspace;
 
@@ -39,38 +39,11 @@ impl Workspace {
         let environment = state.environment(&env)?;
         let snapshots = state.snapshots_of(environment)?;
 
-        let (present, absent): (Vec<&Model>, Vec<&Model>) = chosen
+        require_present(&chosen, &snapshots, &env)?;
+        let (applied, edited): (Vec<&Model>, Vec<&Model>) = chosen
             .iter()
             .map(Cow::as_ref)
-            .partition(|model| snapshots.contains_key(&model.name));
-        let (applied, edited): (Vec<&Model>, Vec<&Model>) =
-            present.into_iter().partition(|model| {
-                let known = &snapshots[&model.name].model;
-                model
-                    .checks
-                    .iter()
-                    .all(|check| known.checks.iter().any(|other| other.is_same(check)))
-                    && model
-                        .profiles
-                        .iter()
-                        .all(|column| known.profiles.contains(column))
-            });
-        let names = |models: &[&Model]| {
-            models
-                .iter()
-                .map(|model| model.name.as_str())
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        if !absent.is_empty() {
-            let error = Error::not_found(format!(
-                "there are no rows to check in `{env}` for {}",
-                names(&absent)
-            ));
-            return Err(error.hint(
-                "apply the project with `vulcan plan`, or choose other models with --select",
-            ));
-        }
+            .partition(|model| has_only_applied_checks(model, &snapshots[&model.name].model));
         if !edited.is_empty() {
             self.remark([Remark::Notice(format!(
                 "not recorded, since no plan has applied them: the checks of {}",
@@ -182,4 +155,37 @@ impl Workspace {
         }
         Ok(chosen)
     }
+}
+
+/// Fails if the environment lacks one of the `chosen` models.
+fn require_present(
+    chosen: &[Cow<Model>],
+    snapshots: &BTreeMap<ModelName, Arc<Snapshot>>,
+    env: &EnvName,
+) -> Result<()> {
+    let absent: Vec<&Model> = chosen
+        .iter()
+        .map(Cow::as_ref)
+        .filter(|model| !snapshots.contains_key(&model.name))
+        .collect();
+    if absent.is_empty() {
+        return Ok(());
+    }
+    let error = Error::not_found(format!(
+        "there are no rows to check in `{env}` for {}",
+        names(&absent)
+    ));
+    Err(error.hint("apply the project with `vulcan plan`, or choose other models with --select"))
+}
+
+/// Whether `applied` has each check and each profile of `model`.
+fn has_only_applied_checks(model: &Model, applied: &Model) -> bool {
+    let has_check = |check: &Check| applied.checks.iter().any(|other| other.is_same(check));
+    let has_profile = |column: &String| applied.profiles.contains(column);
+    model.checks.iter().all(has_check) && model.profiles.iter().all(has_profile)
+}
+
+fn names(models: &[&Model]) -> String {
+    let names: Vec<&str> = models.iter().map(|model| model.name.as_str()).collect();
+    names.join(", ")
 }

@@ -45,6 +45,9 @@ struct NodeColumn {
     inputs: Vec<(usize, usize)>,
 }
 
+/// The position and the columns of each node, by its name.
+type Places<'a> = HashMap<&'a str, (usize, &'a [Column])>;
+
 impl Workspace {
     /// Of the project's files.
     pub fn graph(&self, selectors: &[String]) -> Result<Graph> {
@@ -81,77 +84,68 @@ impl Graph {
                 .iter()
                 .map(|(name, columns)| (name.as_str(), *columns)),
         );
-        let places: HashMap<&str, (usize, &[Column])> = all
+        let places: Places = all
             .enumerate()
             .map(|(position, (name, columns))| (name, (position, columns)))
             .collect();
-        let place = |InputColumn(table, column): &InputColumn| {
-            let (node, columns) = places.get(table.as_str())?;
-            Some((*node, columns.iter().position(|own| own.name == *column)?))
-        };
-        let model = |(own, snapshot): (usize, &&Snapshot)| {
-            let inputs = |trace: Option<&Trace>| {
-                trace
-                    .into_iter()
-                    .flat_map(|trace| &trace.inputs)
-                    .filter_map(place)
-                    .filter(|(node, _)| *node != own)
-                    .collect()
-            };
-            let read = snapshot
-                .sources
-                .iter()
-                .map(|(source, _)| source.to_string());
-            let read = read.chain(snapshot.parents.iter().map(ToString::to_string));
-            let columns = snapshot.columns.iter().enumerate();
-            GraphNode {
-                name: snapshot.name().to_string(),
-                kind: snapshot
-                    .model
-                    .kind
-                    .to_string()
-                    .split([' ', '('])
-                    .next()
-                    .unwrap_or_default()
-                    .to_owned(),
-                description: snapshot
-                    .model
-                    .labels
-                    .get("description")
-                    .map(|text| crate::secrets::hide(text)),
-                tags: snapshot.model.tags.clone(),
-                parents: read
-                    .filter_map(|name| Some(places.get(name.as_str())?.0))
-                    .filter(|node| *node != own)
-                    .collect(),
-                columns: columns
-                    .map(|(at, column)| {
-                        NodeColumn::new(column, inputs(snapshot.lineage.columns.get(at)))
-                    })
-                    .collect(),
-                row_inputs: inputs(Some(&snapshot.lineage.rows)),
-                ..GraphNode::default()
-            }
-        };
-        let file = |(name, columns): (&String, &&[Column])| GraphNode {
-            name: crate::secrets::hide_all(name),
-            kind: "FILE".to_owned(),
-            columns: columns
-                .iter()
-                .map(|column| NodeColumn::new(column, Vec::new()))
-                .collect(),
-            ..GraphNode::default()
-        };
-        let mut nodes: Vec<GraphNode> = snapshots
-            .iter()
-            .enumerate()
-            .map(model)
-            .chain(files.iter().map(file))
-            .collect();
+        let mut nodes = Vec::new();
+        for (position, snapshot) in snapshots.iter().enumerate() {
+            nodes.push(GraphNode::model(snapshot, position, &places));
+        }
+        for (name, columns) in &files {
+            nodes.push(GraphNode::file(name, columns));
+        }
         lay_out(&mut nodes);
         Self {
             project: project.to_owned(),
             nodes,
+        }
+    }
+}
+
+impl GraphNode {
+    /// `position` is the node's own. What it reads of itself is left out.
+    fn model(snapshot: &Snapshot, position: usize, places: &Places) -> Self {
+        let place = |InputColumn(table, column): &InputColumn| {
+            let (node, columns) = places.get(table.as_str())?;
+            Some((*node, columns.iter().position(|own| own.name == *column)?))
+        };
+        let inputs = |trace: &Trace| -> Vec<(usize, usize)> {
+            let all = trace.inputs.iter().filter_map(place);
+            all.filter(|(node, _)| *node != position).collect()
+        };
+        let column = |(at, column): (usize, &Column)| {
+            let trace = snapshot.lineage.columns.get(at);
+            NodeColumn::new(column, trace.map(inputs).unwrap_or_default())
+        };
+        let sources = snapshot.sources.iter();
+        let parents = sources
+            .map(|(source, _)| source.to_string())
+            .chain(snapshot.parents.iter().map(ToString::to_string))
+            .filter_map(|name| Some(places.get(name.as_str())?.0))
+            .filter(|node| *node != position);
+        let model = &snapshot.model;
+        let kind = model.kind.to_string();
+        let description = model.labels.get("description");
+        Self {
+            name: snapshot.name().to_string(),
+            kind: kind.split([' ', '(']).next().unwrap_or_default().to_owned(),
+            description: description.map(|text| crate::secrets::hide(text)),
+            tags: model.tags.clone(),
+            parents: parents.collect(),
+            columns: snapshot.columns.iter().enumerate().map(column).collect(),
+            row_inputs: inputs(&snapshot.lineage.rows),
+            ..Self::default()
+        }
+    }
+
+    fn file(name: &str, columns: &[Column]) -> Self {
+        let column = |column: &Column| NodeColumn::new(column, Vec::new());
+        Self {
+            name: crate::secrets::hide_all(name),
+            kind: "FILE".to_owned(),
+            columns: columns.iter().map(column).collect(),
+            ..Self::default()
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datafusion::common::Column;
-use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, Join, JoinType, LogicalPlan, Window};
 
 use crate::engine::analysis::plans::{
     aggregate_values, columns_of, contains, has_grouping_sets, is_subquery, origin, substitute,
@@ -70,36 +70,46 @@ fn visit(
             below(&aggregate.input, &aggregate_values(aggregate), &deciding)
         }
         LogicalPlan::Window(window) => {
-            let read = columns_in(&deciding);
-            let added = plan.schema().columns();
-            let mut functions = added[window.input.schema().fields().len()..]
-                .iter()
-                .zip(&window.window_expr);
-            functions.all(|(column, function)| {
-                !read.contains(column) || ranks_within_key(function, &keys, &window.input)
-            }) && below(&window.input, &[], &deciding)
+            keeps_every_key(window, &keys, &deciding) && below(&window.input, &[], &deciding)
         }
-        LogicalPlan::Join(join) => {
-            let reads_right = columns_in(&deciding)
-                .iter()
-                .any(|column| join.right.schema().has_column(column));
-            match join.join_type {
-                JoinType::Left if !reads_right => below(&join.left, &[], &deciding),
-                JoinType::Inner | JoinType::LeftSemi => {
-                    deciding.extend(
-                        join.on
-                            .iter()
-                            .flat_map(|(left, right)| [left.clone(), right.clone()]),
-                    );
-                    deciding.extend(join.filter.clone());
-                    below(&join.left, &[], &deciding) && below(&join.right, &[], &deciding)
-                }
-                _ => false,
+        LogicalPlan::Join(join) => match join.join_type {
+            JoinType::Left if !reads_from(&join.right, &deciding) => {
+                below(&join.left, &[], &deciding)
             }
-        }
+            JoinType::Inner | JoinType::LeftSemi => {
+                deciding.extend(join_conditions(join));
+                below(&join.left, &[], &deciding) && below(&join.right, &[], &deciding)
+            }
+            _ => false,
+        },
         LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => true,
         _ => false,
     }
+}
+
+fn reads_from(input: &LogicalPlan, exprs: &[Expr]) -> bool {
+    columns_in(exprs)
+        .iter()
+        .any(|column| input.schema().has_column(column))
+}
+
+/// Both sides of each of the join's equalities, and its filter.
+fn join_conditions(join: &Join) -> impl Iterator<Item = Expr> {
+    let sides = join.on.iter().flat_map(|(left, right)| [left, right]);
+    sides.chain(&join.filter).cloned()
+}
+
+/// Whether each of the window's functions that `deciding` reads only ranks the rows of a key.
+fn keeps_every_key(window: &Window, keys: &[Expr], deciding: &[Expr]) -> bool {
+    let read = columns_in(deciding);
+    let columns = window.schema.columns();
+    let added = &columns[window.input.schema().fields().len()..];
+    added
+        .iter()
+        .zip(&window.window_expr)
+        .all(|(column, function)| {
+            !read.contains(column) || ranks_within_key(function, keys, &window.input)
+        })
 }
 
 /// Whether `function` ranks the rows of each key. Keeping the first rows of each key keeps every

@@ -62,27 +62,20 @@ impl Conditions<'_> {
         let gained = old.fewer_than(new).map(|times| reach_of_all(reach, &times));
         table.resume_restatement(gained.as_ref().unwrap_or(&reached), &why, model);
         let fewer = new.fewer_than(old);
-        let lost_times = times_with_lost_rows(
-            old,
-            new,
+        rewrite.mark_lost_rows(
+            table,
+            reach,
             fewer.clone().unwrap_or_default(),
             model.restates_late_data,
         );
-        table.inputs.lose(lost_times.span());
-        table.inputs.overwritten = table
-            .inputs
-            .overwritten
-            .union(&reach_of_all(reach, &lost_times));
         if model.restates_late_data {
-            table.take_in(
-                &InputChange {
-                    why,
-                    reached,
-                    takes_keys: model.kind.is_merged(),
-                    ..InputChange::default()
-                },
-                model,
-            );
+            let change = InputChange {
+                why,
+                reached,
+                takes_keys: model.kind.is_merged(),
+                ..InputChange::default()
+            };
+            table.take_in(&change, model);
             return is_news;
         }
 
@@ -95,15 +88,7 @@ impl Conditions<'_> {
         } else {
             IntervalSet::default()
         };
-        // A merge loses no row, so it takes them for the days whose earlier rows are gone too.
-        let mut beside_lost = if new.replaces(old) {
-            rewrite.reached.intersect(&lost)
-        } else {
-            gained.intersect(&lost)
-        };
-        if !beside_lost.is_empty() && !self.merges_row_by_row() {
-            beside_lost = IntervalSet::default();
-        }
+        let beside_lost = self.merged_beside_lost(&rewrite, &gained, &lost);
         let fewer = match fewer {
             _ if rewrite.has_all_rows => IntervalSet::default(),
             Some(times) if is_placed => reach_of_all(reach, &times),
@@ -113,20 +98,50 @@ impl Conditions<'_> {
             .without(&late_rows.without(&fewer))
             .without(&beside_lost);
         table.mark_corrected(&corrected, &fewer, &why);
-        let why = format!("late rows in {}", new.path);
-        table.take_in(
-            &InputChange {
-                why,
-                reached: late_rows.union(&beside_lost),
-                ..InputChange::default()
-            },
-            model,
-        );
+        let change = InputChange {
+            why: format!("late rows in {}", new.path),
+            reached: late_rows.union(&beside_lost),
+            ..InputChange::default()
+        };
+        table.take_in(&change, model);
         is_news
+    }
+
+    /// The part of `lost` that takes the file's new rows. A merge loses no row, so it takes them
+    /// for the days whose earlier rows are gone too.
+    fn merged_beside_lost(
+        &self,
+        rewrite: &RewrittenFile,
+        gained: &IntervalSet,
+        lost: &IntervalSet,
+    ) -> IntervalSet {
+        let beside_lost = if rewrite.new.replaces(rewrite.old) {
+            rewrite.reached.intersect(lost)
+        } else {
+            gained.intersect(lost)
+        };
+        if !beside_lost.is_empty() && !self.merges_row_by_row() {
+            return IntervalSet::default();
+        }
+        beside_lost
     }
 }
 
 impl RewrittenFile<'_> {
+    /// Marks as overwritten the intervals that read the part of `fewer` which is a loss.
+    fn mark_lost_rows(
+        &self,
+        table: &mut Manifest,
+        reach: ReachOfTimes,
+        fewer: IntervalSet,
+        restates: bool,
+    ) {
+        let lost_times = times_with_lost_rows(self.old, self.new, fewer, restates);
+        table.inputs.lose(lost_times.span());
+        let reached = reach_of_all(reach, &lost_times);
+        table.inputs.overwritten = table.inputs.overwritten.union(&reached);
+    }
+
     /// Marks as overwritten the intervals whose days the file no longer covers. Returns the
     /// intervals that the rewrite still reaches, and whether the loss is reported.
     fn mark_dropped_days(

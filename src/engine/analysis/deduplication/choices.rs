@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use datafusion::common::Column;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr,
+    Distinct, DistinctOn, Expr, Filter, LogicalPlan, LogicalPlanBuilder, SortExpr,
 };
 
 use super::grouped_choices::by_grouping;
@@ -128,27 +128,7 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
                 rule.with_lasting_order(&node.input),
             )
         }
-        LogicalPlan::Distinct(Distinct::On(node)) => {
-            let key = node.on_expr.clone();
-            let order = node.sort_expr.clone();
-            let whole = DistinctOn::try_new(
-                key.clone(),
-                columns_of(&node.input),
-                order.clone(),
-                node.input.clone(),
-            );
-            return Some(Choice {
-                winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
-                input: LogicalPlan::clone(&node.input),
-                rule: ChoiceRule {
-                    key,
-                    order: order.unwrap_or_default(),
-                    ..ChoiceRule::default()
-                }
-                .with_lasting_order(&node.input),
-                above: above.through(plan, &node.select_expr, &node.input),
-            });
-        }
+        LogicalPlan::Distinct(Distinct::On(node)) => return distinct_on_choice(plan, node, above),
         LogicalPlan::Aggregate(node) if !has_grouping_sets(node) => {
             let (winners, rule) = by_grouping(node, above)?;
             return Some(Choice {
@@ -158,28 +138,7 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
                 above: above.clone(),
             });
         }
-        LogicalPlan::Filter(node) => {
-            let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
-            let (rule, test) = conjuncts(&node.predicate).into_iter().find_map(with_rule)?;
-            let mut input = node.input.as_ref();
-            let mut above = above.through(plan, &columns_of(plan), &node.input);
-            // The other tests of a WHERE are bound below it. They judge the winner, unless its
-            // rivals are tested too.
-            if let LogicalPlan::Filter(others) = input
-                && !tests_its_rows(&test)
-            {
-                (input, above) = (
-                    &others.input,
-                    above.through(input, &columns_of(input), &others.input),
-                );
-            }
-            return Some(Choice {
-                winners: filtered(input, [test])?,
-                input: input.clone(),
-                rule,
-                above,
-            });
-        }
+        LogicalPlan::Filter(node) => return filter_choice(plan, node, above),
         LogicalPlan::Join(node) => {
             let (rule, tests) = by_join(plan, node, &above.tests)?;
             (filtered(plan, tests)?, plan, rule)
@@ -191,6 +150,52 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
         input: input.clone(),
         rule,
         above: above.clone(),
+    })
+}
+
+fn distinct_on_choice(plan: &LogicalPlan, node: &DistinctOn, above: &Above) -> Option<Choice> {
+    let key = node.on_expr.clone();
+    let order = node.sort_expr.clone();
+    let whole = DistinctOn::try_new(
+        key.clone(),
+        columns_of(&node.input),
+        order.clone(),
+        node.input.clone(),
+    );
+    Some(Choice {
+        winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
+        input: LogicalPlan::clone(&node.input),
+        rule: ChoiceRule {
+            key,
+            order: order.unwrap_or_default(),
+            ..ChoiceRule::default()
+        }
+        .with_lasting_order(&node.input),
+        above: above.through(plan, &node.select_expr, &node.input),
+    })
+}
+
+/// The choice of a `WHERE` that compares each row with the others in a subquery.
+fn filter_choice(plan: &LogicalPlan, node: &Filter, above: &Above) -> Option<Choice> {
+    let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
+    let (rule, test) = conjuncts(&node.predicate).into_iter().find_map(with_rule)?;
+    let mut input = node.input.as_ref();
+    let mut above = above.through(plan, &columns_of(plan), &node.input);
+    // The other tests of a WHERE are bound below it. They judge the winner, unless its rivals
+    // are tested too.
+    if let LogicalPlan::Filter(others) = input
+        && !tests_its_rows(&test)
+    {
+        (input, above) = (
+            &others.input,
+            above.through(input, &columns_of(input), &others.input),
+        );
+    }
+    Some(Choice {
+        winners: filtered(input, [test])?,
+        input: input.clone(),
+        rule,
+        above,
     })
 }
 

@@ -47,45 +47,47 @@ pub fn by_grouping(node: &Aggregate, above: &Above) -> Option<(LogicalPlan, Choi
             .filter(|(result, call)| is_tested(result) && !is_time(call, &node.input))
             .map(|(_, call)| call);
         let takes_greatest = latest_decides(&Vec::from_iter(tested), &orders);
-        return Some((
-            LogicalPlan::Aggregate(node.clone()),
-            ChoiceRule {
-                key,
-                takes_greatest,
-                ..ChoiceRule::default()
-            },
-        ));
+        let rule = ChoiceRule {
+            key,
+            takes_greatest,
+            ..ChoiceRule::default()
+        };
+        return Some((LogicalPlan::Aggregate(node.clone()), rule));
     };
     let mut extremes =
         functions.filter(|(_, call)| extreme_of(call).as_ref().map(plain) == Some(plain(order)));
+    let (winners, sorted_by) = match extremes.next() {
+        Some((result, _)) => (with_aggregate(node, None)?, result.clone()),
+        // `arg_max` alone does not give the value that it goes by.
+        None => (
+            with_aggregate(node, Some(first_in(order).alias(ORDER)))?,
+            named(ORDER),
+        ),
+    };
+    let order = vec![sorted_by.sort(order.asc, false)];
+    let rule = ChoiceRule {
+        key,
+        order,
+        ..ChoiceRule::default()
+    };
+    Some((winners, rule))
+}
+
+/// The same grouping, with `added` after its aggregates.
+fn with_aggregate(node: &Aggregate, added: Option<Expr>) -> Option<LogicalPlan> {
     let mut aggregates = node.aggr_expr.clone();
-    let selected = extremes.next().map(|(result, _)| result.clone());
-    // `arg_max` alone does not give the value that it goes by.
-    if selected.is_none() {
-        aggregates.push(
-            if order.asc {
-                min(order.expr.clone())
-            } else {
-                max(order.expr.clone())
-            }
-            .alias(ORDER),
-        );
+    aggregates.extend(added);
+    let grouping = Aggregate::try_new(node.input.clone(), node.group_expr.clone(), aggregates);
+    grouping.ok().map(LogicalPlan::Aggregate)
+}
+
+/// The aggregate for the value that comes first in `order`.
+fn first_in(order: &SortExpr) -> Expr {
+    if order.asc {
+        min(order.expr.clone())
+    } else {
+        max(order.expr.clone())
     }
-    let winners =
-        Aggregate::try_new(node.input.clone(), node.group_expr.clone(), aggregates).ok()?;
-    let order = vec![
-        selected
-            .unwrap_or_else(|| named(ORDER))
-            .sort(order.asc, false),
-    ];
-    Some((
-        LogicalPlan::Aggregate(winners),
-        ChoiceRule {
-            key,
-            order,
-            ..ChoiceRule::default()
-        },
-    ))
 }
 
 /// Whether the latest version decides if a group counts: all the `tested` aggregates take its

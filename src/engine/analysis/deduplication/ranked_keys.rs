@@ -177,11 +177,8 @@ impl Conditions<'_> {
         choice: &Choice,
         branch: UnionBranch,
     ) -> Option<Ranking> {
-        let RankedQuery {
-            outline,
-            batch_time,
-            ..
-        } = query;
+        let outline = &query.outline;
+        let batch_time = &query.batch_time;
         let columns = self.snapshot.query_columns();
         let is_within_batch = self.chooses_within_batch(query, choice)?;
         let is_timed = is_within_batch || !tests_of_batch(choice, batch_time).is_empty();
@@ -193,17 +190,12 @@ impl Conditions<'_> {
         let selected = selected_key(choice, columns);
         let shares_keys = (choice.above.is_in_union && branch.label.is_none())
             || (selected.is_none() && !self.holds_whole_key(choice));
-        let mut key = match selected {
+        let key = match selected {
             Some(selected) => selected,
             None if is_by_unique_key => self.key_columns(),
             None => return None,
         };
-        key.extend(Vec::from_iter(rest.iter().filter(|at| !key.contains(at))));
-        if let Some((label, _)) = &branch.label
-            && !key.contains(label)
-        {
-            key.push(*label);
-        }
+        let key = widened_key(key, &rest, &branch);
 
         let mut order = VersionOrder::new(outline, choice, columns);
         let mut identity = key.clone();
@@ -222,11 +214,7 @@ impl Conditions<'_> {
             .as_ref()
             .zip(first_sort)
             .is_some_and(|(test, sort)| contains(test, |part| *part == sort.expr));
-        let has_glob = outline
-            .scans_below(&choice.winners)
-            .into_iter()
-            .flatten()
-            .any(is_glob);
+        let has_glob = reads_glob(outline, choice);
         Some(Ranking {
             all_leave_tombstones: has_glob
                 && !is_timed
@@ -265,6 +253,22 @@ impl Conditions<'_> {
         !self.is_daily_copy(&batch.into())
             && (self.placing_column().is_some() || self.versions(batch).is_some())
     }
+}
+
+/// `key` with the `rest` of the unique key, and with the column that tells the branch.
+fn widened_key(mut key: Vec<usize>, rest: &[usize], branch: &UnionBranch) -> Vec<usize> {
+    key.extend(Vec::from_iter(rest.iter().filter(|at| !key.contains(at))));
+    if let Some((label, _)) = &branch.label
+        && !key.contains(label)
+    {
+        key.push(*label);
+    }
+    key
+}
+
+fn reads_glob(outline: &Outline, choice: &Choice) -> bool {
+    let scans = outline.scans_below(&choice.winners);
+    scans.into_iter().flatten().any(is_glob)
 }
 
 fn is_glob(input: &ModelInput) -> bool {

@@ -94,6 +94,44 @@ pub struct Outranked<'w, 'e> {
     rows: Rows<'e>,
 }
 
+impl WinnerSpec<'_> {
+    /// The order of versions that the query does not sort. It is empty if nothing implies one.
+    fn implied_order(&self, is_live: &Expr, time: Option<&Expr>) -> Option<Vec<SortExpr>> {
+        if self.are_of_batch {
+            let edge = when(is_live.clone(), timestamp_literal(self.batch.start()))
+                .otherwise(timestamp_literal(self.batch.end()))
+                .ok()?;
+            return Some(vec![edge.sort(false, false)]);
+        }
+        let Choice { winners, rule, .. } = self.choice;
+        if rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_)) {
+            return Some(vec![
+                time?.clone().sort(false, false),
+                is_live.clone().sort(true, false),
+            ]);
+        }
+        Some(Vec::new())
+    }
+
+    /// What a tombstone records: the digest of its key, its time, its branch and its order.
+    fn tombstone_values(&self, time: Option<Expr>, order: &[SortExpr]) -> Option<Vec<Expr>> {
+        let choice = self.choice;
+        let key = &choice.rule.key;
+        let key_digest = digest(key.clone(), &choice.winners).ok()?;
+        let time = time.unwrap_or(timestamp_literal(self.batch.start()));
+        let mut values = vec![
+            key_digest.alias(format!("digest of {}", names_in(key, choice))),
+            time.alias(TIME),
+            lit(self.branch.id).alias(BRANCH),
+        ];
+        for (at, sort) in order.iter().enumerate() {
+            let name = format!("order {at} by {}", names_in([&sort.expr], choice));
+            values.push(sort.expr.clone().alias(name));
+        }
+        Some(values)
+    }
+}
+
 impl<'e> Winners<'e> {
     /// `None` if nothing orders the versions.
     pub(super) fn new(query: &Rows<'e>, spec: &WinnerSpec) -> Option<Self> {
@@ -103,8 +141,8 @@ impl<'e> Winners<'e> {
             batch_time,
             columns,
             identity,
-            batch,
             are_of_batch,
+            ..
         } = *spec;
         let Choice {
             winners,
@@ -117,37 +155,14 @@ impl<'e> Winners<'e> {
         let mut order = Vec::from_iter(rule.sorts().cloned());
         let has_order = !order.is_empty();
         let time = time_of_version(choice, batch_time, &of_batch);
-        if !has_order && are_of_batch {
-            let edge = when(is_live.clone(), timestamp_literal(batch.start()))
-                .otherwise(timestamp_literal(batch.end()))
-                .ok()?;
-            order.push(edge.sort(false, false));
-        } else if !has_order
-            && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_)))
-        {
-            order.extend([
-                time.clone()?.sort(false, false),
-                is_live.clone().sort(true, false),
-            ]);
+        if !has_order {
+            order = spec.implied_order(&is_live, time.as_ref())?;
         }
         if rule.key.is_empty() || order.is_empty() {
             return None;
         }
 
-        let key = digest(rule.key.clone(), winners)
-            .ok()?
-            .alias(format!("digest of {}", names_in(&rule.key, choice)));
-        let sorted = |(at, sort): (usize, &SortExpr)| {
-            sort.expr
-                .clone()
-                .alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
-        };
-        let mut values = vec![
-            key,
-            time.unwrap_or(timestamp_literal(batch.start())).alias(TIME),
-            lit(branch.id).alias(BRANCH),
-        ];
-        values.extend(order.iter().enumerate().map(sorted));
+        let mut values = spec.tombstone_values(time, &order)?;
         let recorded_count = values.len();
         values.extend([
             is_live.alias(IS_LIVE),

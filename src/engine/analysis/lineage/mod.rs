@@ -18,7 +18,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Unnest};
+use datafusion::logical_expr::{
+    Aggregate, Distinct, DistinctOn, EmptyRelation, Expr, Join, JoinType, Limit, LogicalPlan, Sort,
+    Unnest, Window,
+};
 
 use self::trace_builder::TraceBuilder;
 use crate::binder::unsealed;
@@ -230,60 +233,9 @@ impl<'a> Tracer<'a> {
                     .join(join)
                     .filter(|joined| joined.columns.len() == plan.schema().fields().len());
             }
-            LogicalPlan::EmptyRelation(empty) => {
-                let column = |field: &arrow::datatypes::FieldRef| {
-                    Some(
-                        TraceBuilder::new("null")
-                            .text(functions::data_type(field.data_type())?)
-                            .finish(),
-                    )
-                };
-                (
-                    TraceBuilder::new("empty")
-                        .text(empty.produce_one_row)
-                        .finish(),
-                    empty
-                        .schema
-                        .fields()
-                        .iter()
-                        .map(column)
-                        .collect::<Option<_>>()?,
-                )
-            }
-            LogicalPlan::Values(values) => {
-                let scope = Scope {
-                    schema: Arc::new(DFSchema::empty()),
-                    columns: Vec::new(),
-                    order: None,
-                };
-                let cells = values
-                    .values
-                    .iter()
-                    .map(|row| self.exprs(row, &scope))
-                    .collect::<Option<Vec<_>>>()?;
-                (
-                    TraceBuilder::new("values").text(cells.len()).finish(),
-                    stacked(&cells, plan)?,
-                )
-            }
-            LogicalPlan::Union(union) => {
-                let inputs = union
-                    .inputs
-                    .iter()
-                    .map(|input| self.plan(input))
-                    .collect::<Option<Vec<_>>>()?;
-                order = binder::combined_order(
-                    &inputs.iter().map(|input| input.order).collect::<Vec<_>>(),
-                );
-                let (rows, columns): (Vec<_>, Vec<_>) = inputs
-                    .into_iter()
-                    .map(|input| (input.rows, input.columns))
-                    .unzip();
-                (
-                    TraceBuilder::new("union").extend(&rows).finish(),
-                    stacked(&columns, plan)?,
-                )
-            }
+            LogicalPlan::EmptyRelation(empty) => empty_relation(empty)?,
+            LogicalPlan::Values(values) => self.values(plan, &values.values)?,
+            LogicalPlan::Union(union) => return self.union(plan, &union.inputs),
             _ => match plan.inputs()[..] {
                 [input] => {
                     let (rows, scope) = self.input(input)?;
@@ -296,6 +248,37 @@ impl<'a> Tracer<'a> {
         (columns.len() == plan.schema().fields().len()).then(|| Lineage {
             order,
             ..Lineage::new(rows, columns)
+        })
+    }
+
+    fn values(&mut self, plan: &LogicalPlan, rows: &[Vec<Expr>]) -> Option<(Trace, Vec<Trace>)> {
+        let scope = Scope {
+            schema: Arc::new(DFSchema::empty()),
+            columns: Vec::new(),
+            order: None,
+        };
+        let cells = rows
+            .iter()
+            .map(|row| self.exprs(row, &scope))
+            .collect::<Option<Vec<_>>>()?;
+        let rows = TraceBuilder::new("values").text(cells.len()).finish();
+        Some((rows, stacked(&cells, plan)?))
+    }
+
+    fn union(&mut self, plan: &LogicalPlan, inputs: &[Arc<LogicalPlan>]) -> Option<Lineage> {
+        let inputs = inputs
+            .iter()
+            .map(|input| self.plan(input))
+            .collect::<Option<Vec<_>>>()?;
+        let orders: Vec<_> = inputs.iter().map(|input| input.order).collect();
+        let (rows, columns): (Vec<_>, Vec<_>) = inputs
+            .into_iter()
+            .map(|input| (input.rows, input.columns))
+            .unzip();
+        let rows = TraceBuilder::new("union").extend(&rows).finish();
+        Some(Lineage {
+            order: binder::combined_order(&orders),
+            ..Lineage::new(rows, stacked(&columns, plan)?)
         })
     }
 
@@ -315,47 +298,10 @@ impl<'a> Tracer<'a> {
                     .finish(),
                 scope.columns,
             ),
-            LogicalPlan::Window(window) => {
-                let over_rows = |value: &Trace| {
-                    TraceBuilder::new("window")
-                        .digest_of(&rows)
-                        .add(value)
-                        .finish()
-                };
-                let added: Vec<Trace> = self
-                    .exprs(&window.window_expr, &scope)?
-                    .iter()
-                    .map(over_rows)
-                    .collect();
-                (rows, [scope.columns, added].concat())
-            }
+            LogicalPlan::Window(window) => self.window(window, rows, scope)?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, &rows, &scope)?,
-            // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
-            LogicalPlan::Sort(sort) => {
-                let keys = self.sorts(&sort.expr, &scope)?;
-                let kept = sort
-                    .fetch
-                    .map_or("all".to_owned(), |count| count.to_string());
-                (
-                    TraceBuilder::new("sort")
-                        .add(&rows)
-                        .extend(&keys)
-                        .text(kept)
-                        .finish(),
-                    scope.columns,
-                )
-            }
-            LogicalPlan::Limit(limit) => {
-                let mut kept = TraceBuilder::new("limit");
-                kept.add(&rows)
-                    .text(limit.skip.is_some())
-                    .in_order(scope.order);
-                for bound in limit.skip.iter().chain(&limit.fetch) {
-                    kept.add(&self.expr(bound, &scope)?);
-                }
-                // Among ties, or with no order at all, another build may keep other rows.
-                (kept.volatile(true).finish(), scope.columns)
-            }
+            LogicalPlan::Sort(sort) => (self.sorted_rows(sort, &rows, &scope)?, scope.columns),
+            LogicalPlan::Limit(limit) => (self.limited_rows(limit, &rows, &scope)?, scope.columns),
             LogicalPlan::Distinct(Distinct::All(_)) => (
                 TraceBuilder::new("distinct")
                     .add(&rows)
@@ -363,17 +309,7 @@ impl<'a> Tracer<'a> {
                     .finish(),
                 scope.columns,
             ),
-            LogicalPlan::Distinct(Distinct::On(on)) => {
-                let keys = self.exprs(&on.on_expr, &scope)?;
-                let order = self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?;
-                let mut kept = TraceBuilder::new("distinct on");
-                kept.arbitrary = order.is_empty();
-                kept.add(&rows)
-                    .extend(&keys)
-                    .extend(&order)
-                    .in_order(scope.order);
-                (kept.finish(), self.exprs(&on.select_expr, &scope)?)
-            }
+            LogicalPlan::Distinct(Distinct::On(on)) => self.distinct_on(on, &rows, &scope)?,
             LogicalPlan::Unnest(unnest)
                 if unnest.struct_type_columns.is_empty()
                     && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
@@ -382,6 +318,65 @@ impl<'a> Tracer<'a> {
             }
             _ => return None,
         })
+    }
+
+    fn window(
+        &mut self,
+        window: &Window,
+        rows: Trace,
+        scope: Scope,
+    ) -> Option<(Trace, Vec<Trace>)> {
+        let over_rows = |value: &Trace| {
+            TraceBuilder::new("window")
+                .digest_of(&rows)
+                .add(value)
+                .finish()
+        };
+        let added: Vec<Trace> = self
+            .exprs(&window.window_expr, &scope)?
+            .iter()
+            .map(over_rows)
+            .collect();
+        Some((rows, [scope.columns, added].concat()))
+    }
+
+    /// Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
+    fn sorted_rows(&mut self, sort: &Sort, rows: &Trace, scope: &Scope) -> Option<Trace> {
+        let keys = self.sorts(&sort.expr, scope)?;
+        let kept = sort
+            .fetch
+            .map_or("all".to_owned(), |count| count.to_string());
+        let mut sorted = TraceBuilder::new("sort");
+        Some(sorted.add(rows).extend(&keys).text(kept).finish())
+    }
+
+    fn limited_rows(&mut self, limit: &Limit, rows: &Trace, scope: &Scope) -> Option<Trace> {
+        let mut kept = TraceBuilder::new("limit");
+        kept.add(rows)
+            .text(limit.skip.is_some())
+            .in_order(scope.order);
+        for bound in limit.skip.iter().chain(&limit.fetch) {
+            kept.add(&self.expr(bound, scope)?);
+        }
+        // Among ties, or with no order at all, another build may keep other rows.
+        Some(kept.volatile(true).finish())
+    }
+
+    fn distinct_on(
+        &mut self,
+        on: &DistinctOn,
+        rows: &Trace,
+        scope: &Scope,
+    ) -> Option<(Trace, Vec<Trace>)> {
+        let keys = self.exprs(&on.on_expr, scope)?;
+        let order = self.sorts(on.sort_expr.as_deref().unwrap_or_default(), scope)?;
+        let mut kept = TraceBuilder::new("distinct on");
+        kept.arbitrary = order.is_empty();
+        kept.add(rows)
+            .extend(&keys)
+            .extend(&order)
+            .in_order(scope.order);
+        Some((kept.finish(), self.exprs(&on.select_expr, scope)?))
     }
 
     fn aggregate(
@@ -465,6 +460,18 @@ impl<'a> Tracer<'a> {
         self.outer.pop();
         traced
     }
+}
+
+fn empty_relation(empty: &EmptyRelation) -> Option<(Trace, Vec<Trace>)> {
+    let rows = TraceBuilder::new("empty")
+        .text(empty.produce_one_row)
+        .finish();
+    let mut columns = Vec::new();
+    for field in empty.schema.fields().iter() {
+        let data_type = functions::data_type(field.data_type())?;
+        columns.push(TraceBuilder::new("null").text(data_type).finish());
+    }
+    Some((rows, columns))
 }
 
 /// The columns of a `UNION` or of `VALUES`, each made from the same position in all the `parts`.

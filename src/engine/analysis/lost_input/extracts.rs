@@ -31,30 +31,8 @@ impl Conditions<'_> {
         let engine = self.engine;
         let earlier = before.map_or(&[][..], |before| &before.files);
         now.keys_dropped = before.map_or(0, |before| before.keys_dropped);
-        let known: HashMap<_, _> = earlier
-            .iter()
-            .filter_map(|file| file.content.zip(file.key_set.as_ref()))
-            .collect();
-        for file in &mut now.files {
-            file.key_set = file
-                .content
-                .and_then(|content| known.get(&content).copied().cloned());
-        }
-        let accounted: HashSet<_> = now
-            .files
-            .iter()
-            .chain(&now.gone)
-            .filter_map(|file| file.content)
-            .collect();
-        let is_replaced = |file: &&FileStamp| {
-            file.content
-                .is_some_and(|content| !accounted.contains(&content))
-        };
-        let replaced: Vec<&KeySet> = files_not_in(earlier, &now.files)
-            .into_iter()
-            .filter(is_replaced)
-            .flat_map(|file| &file.key_set)
-            .collect();
+        reuse_key_sets(earlier, &mut now.files);
+        let replaced = replaced_key_sets(earlier, now);
         let unread: Vec<_> = now
             .files
             .iter_mut()
@@ -173,6 +151,38 @@ impl Conditions<'_> {
         }
         found
     }
+}
+
+/// Gives each of `files` the keys of the earlier file with the same content, if there is one.
+fn reuse_key_sets(earlier: &[FileStamp], files: &mut [FileStamp]) {
+    let known: HashMap<_, _> = earlier
+        .iter()
+        .filter_map(|file| file.content.zip(file.key_set.as_ref()))
+        .collect();
+    for file in files {
+        file.key_set = file
+            .content
+            .and_then(|content| known.get(&content).copied().cloned());
+    }
+}
+
+/// The keys of the `earlier` files whose content `now` has neither among its files nor as gone.
+fn replaced_key_sets<'f>(earlier: &'f [FileStamp], now: &SourceRead) -> Vec<&'f KeySet> {
+    let accounted: HashSet<_> = now
+        .files
+        .iter()
+        .chain(&now.gone)
+        .filter_map(|file| file.content)
+        .collect();
+    let is_replaced = |file: &&FileStamp| {
+        file.content
+            .is_some_and(|content| !accounted.contains(&content))
+    };
+    files_not_in(earlier, &now.files)
+        .into_iter()
+        .filter(is_replaced)
+        .flat_map(|file| &file.key_set)
+        .collect()
 }
 
 /// For each side of each join, the names of the columns that must equal the other side's.

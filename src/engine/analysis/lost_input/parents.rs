@@ -74,13 +74,7 @@ impl Conditions<'_> {
         }
         overwritten = overwritten.union(&frozen);
         if model.restates_late_data {
-            let delta = Delta {
-                old: None,
-                new: Some(self.engine.scan(new, &new.files)?),
-            };
-            let has_rows = self
-                .impact(&InputDelta { delta, ..*changed }, &overwritten, false)?
-                .reached;
+            let has_rows = self.intervals_with_rows(changed, new, &overwritten)?;
             overwritten = overwritten.without(&has_rows.without(&left_behind));
         }
         let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
@@ -107,6 +101,21 @@ impl Conditions<'_> {
             all.without(&added.without(&impact.gaining_nothing).without(&frozen))
         };
         Ok(KeptIntervals { all, unbuilt })
+    }
+
+    /// The part of `among` that reads a row of the parent's table `new`.
+    fn intervals_with_rows(
+        &self,
+        changed: &InputDelta,
+        new: &Manifest,
+        among: &IntervalSet,
+    ) -> Result<IntervalSet> {
+        let delta = Delta {
+            old: None,
+            new: Some(self.engine.scan(new, &new.files)?),
+        };
+        let all_rows = InputDelta { delta, ..*changed };
+        Ok(self.impact(&all_rows, among, false)?.reached)
     }
 
     /// Whether the parent, or a model above it, has dropped rows by the clock or by a watermark.

@@ -51,6 +51,18 @@ pub enum TimeRelation {
     Unrelated,
 }
 
+impl TimeOrigin<'_> {
+    /// The planned source and its columns, with `paths` in the place of its own.
+    fn planned_at(&self, paths: &[String]) -> (Source, Vec<Column>) {
+        let (source, columns) = self.planned;
+        let source = Source {
+            paths: paths.to_vec(),
+            ..source.clone()
+        };
+        (source, columns.clone())
+    }
+}
+
 impl RowCounter<'_> {
     pub fn relation(&self) -> TimeRelation {
         match self {
@@ -158,26 +170,9 @@ impl<'a> Conditions<'a> {
         let count = |file: &mut FileStamp| -> Result<()> {
             let old = known.get(file.path.as_str()).copied().or(only_file);
             match counter {
-                RowCounter::Column(TimeOrigin {
-                    planned: (planned, columns),
-                    dialect,
-                    column,
-                    ..
-                }) => {
-                    let planned = (
-                        Source {
-                            paths: paths.clone(),
-                            ..planned.clone()
-                        },
-                        columns.clone(),
-                    );
-                    engine.summarize_rows(
-                        &engine.file_rows(&planned, file, *dialect)?,
-                        column,
-                        unit,
-                        file,
-                        old,
-                    )?;
+                RowCounter::Column(origin) => {
+                    let rows = engine.file_rows(&origin.planned_at(paths), file, origin.dialect)?;
+                    engine.summarize_rows(&rows, origin.column, unit, file, old)?;
                 }
                 RowCounter::Dates(dating) => dating.count(file, old),
             }
