@@ -185,7 +185,8 @@ impl Publisher<'_> {
                 entry.sql = None;
                 left_out.insert(name);
                 views += &format!(
-                    "-- {name} is left out: DuckDB could give other values for it, cannot read what it reads, or would be told a secret.\n"
+                    "-- {name} is left out: DuckDB could give other values for it, cannot read \
+                     what it reads, or would be told a secret.\n"
                 );
             }
             models.insert(name, entry);
@@ -349,7 +350,8 @@ fn select_list(table: &Manifest, in_file: &[Column], stored_as: &StoredAs) -> St
             None => format!("CAST(NULL AS {}) AS {name}", column.of),
             Some(_) if column.of == Type::Interval => {
                 format!(
-                    "to_months({source}.months) + to_days({source}.days) + to_microseconds({source}.micros) AS {name}"
+                    "to_months({source}.months) + to_days({source}.days) + \
+                     to_microseconds({source}.micros) AS {name}"
                 )
             }
             Some(stored) if stored == column && source == name => name,

@@ -81,7 +81,8 @@ impl ApplyContext<'_> {
         if !unheld.is_empty() {
             if !self.writer.release_files()? {
                 tracing::debug!(files = unheld.len(), "files stay for a running query");
-                let notice = "some files stay until the next clean-up, as a query that is running may read them";
+                let notice = "some files stay until the next clean-up, as a query that is running \
+                    may read them";
                 (self.events)(Event::Remark(Remark::Notice(notice.to_owned())));
                 return Ok(swept);
             }

@@ -263,7 +263,8 @@ impl Work<'_> {
             let name = &model.name;
             let columns = Vec::from_iter(unfilled).join(", ");
             let text = format!(
-                "{name} has NULL in {columns} for the keys that its input no longer has, until they come again"
+                "{name} has NULL in {columns} for the keys that its input no longer has, until \
+                 they come again"
             );
             self.warn(text);
         }
@@ -338,7 +339,8 @@ fn repeated_key_hint(kind: &Kind) -> &'static str {
             "versions of one key are ordered by their time, so each needs a time of its own"
         }
         _ => {
-            "keep one with QUALIFY ROW_NUMBER() OVER (PARTITION BY key ORDER BY ...) = 1, or set `batch_size 1` if each interval has one"
+            "keep one with QUALIFY ROW_NUMBER() OVER (PARTITION BY key ORDER BY ...) = 1, or set \
+             `batch_size 1` if each interval has one"
         }
     }
 }

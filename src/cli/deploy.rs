@@ -147,11 +147,12 @@ fn plan_outcome(env: &EnvName, report: &OperationReport) -> String {
             views::built(report)
         ),
         (true, Some(_)) => format!(
-            "`{env}` was switched over, but is not finalized. The next plan runs the remaining statements again."
+            "`{env}` was switched over, but is not finalized. The next plan runs the remaining \
+             statements again."
         ),
         (false, _) => format!(
-            "The plan failed, and `{env}` is unchanged. The next plan reuses the batches that passed, \
-             unless their source is mended.{}",
+            "The plan failed, and `{env}` is unchanged. The next plan reuses the batches that \
+             passed, unless their source is mended.{}",
             views::failures(report)
         ),
     }
@@ -199,7 +200,8 @@ fn categorize(planned: &mut Planned, may_ask: bool) -> Result<()> {
             change.diff.as_deref().unwrap_or_default()
         ));
         say(
-            "[1] breaking: build it and everything downstream again\n[2] non-breaking: build only it again\n[3] forward-only: keep the rows that are built",
+            "[1] breaking: build it and everything downstream again\n[2] non-breaking: build only \
+             it again\n[3] forward-only: keep the rows that are built",
         );
         let verdict = loop {
             match ask(&format!(
@@ -251,7 +253,8 @@ pub fn revert(workspace: &Workspace, args: arguments::RevertArgs) -> Result<()> 
     let report = agreed.and_then(|agreed| agreed.then(|| workspace.revert(planned)).transpose());
     finish(json, document, report, |report| match report.error {
         None => format!(
-            "{} `{env}`. Another `vulcan revert` undoes this; `vulcan plan` applies the files again.",
+            "{} `{env}`. Another `vulcan revert` undoes this; `vulcan plan` applies the files \
+             again.",
             paint(GREEN, "Reverted")
         ),
         Some(_) => format!("The revert failed, and `{env}` is unchanged."),

@@ -5,8 +5,8 @@ use clap::builder::StyledStr;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, ValueHint};
 
-const SELECTORS: &str = "A SELECTOR is a name or a pattern, such as 'shop.*' or 'tag:daily'. A + before it adds the ancestors, \
-    and one after it the descendants.\n\n";
+const SELECTORS: &str = "A SELECTOR is a name or a pattern, such as 'shop.*' or 'tag:daily'. A + \
+    before it adds the ancestors, and one after it the descendants.\n\n";
 
 /// Each follows `vulcan`, and stands under the command that it starts with.
 const EXAMPLES: &str = r#"

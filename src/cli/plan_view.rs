@@ -17,7 +17,16 @@ pub struct PlanDetail {
 }
 
 pub fn json(plan: &Plan, warnings: &[String], detail: PlanDetail) -> Value {
-    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole(), "reasons": task.reasons});
+    let backfill = |task: &Task| {
+        json!({
+            "model": task.snapshot.name(),
+            "intervals": task.all_intervals(),
+            "preview": task.preview,
+            "batches": task.batch_count(),
+            "whole": task.is_whole(),
+            "reasons": task.reasons,
+        })
+    };
     let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
     let marked = plan
         .tasks
@@ -27,7 +36,12 @@ pub fn json(plan: &Plan, warnings: &[String], detail: PlanDetail) -> Value {
     document["backfill"] = plan.backfills().map(backfill).collect();
     let in_doubt = plan.tasks.iter().filter(|task| !task.may_redo.is_empty());
     document["may_backfill"] = in_doubt
-        .map(|task| json!({"model": task.snapshot.name(), "intervals": (!task.is_whole()).then_some(&task.may_redo)}))
+        .map(|task| {
+            json!({
+                "model": task.snapshot.name(),
+                "intervals": (!task.is_whole()).then_some(&task.may_redo),
+            })
+        })
         .collect();
     document["marked_done"] = marked
         .map(|task| json!({"model": task.snapshot.name(), "intervals": task.intervals}))
@@ -50,12 +64,12 @@ pub fn changes_json(plan: &Plan, detail: PlanDetail) -> Value {
         ..change.clone()
     });
     json!({
-    "environment": plan.environment.name,
+        "environment": plan.environment.name,
         "new": plan.is_new,
         "unfinalized": plan.was_unfinalized,
         "changes": changes.collect::<Vec<_>>(),
         "settings": plan.setting_changes,
-    "semantics": semantics.collect::<Vec<_>>(),
+        "semantics": semantics.collect::<Vec<_>>(),
     })
 }
 
@@ -72,7 +86,8 @@ pub fn changes(plan: &Plan, detail: PlanDetail) -> String {
     let mut sections = vec![paint(BOLD, title)];
     if plan.was_unfinalized {
         sections.push(format!(
-            "`{env}` is not finalized: its last plan was promoted, but the statements after that did not finish."
+            "`{env}` is not finalized: its last plan was promoted, but the statements after that \
+             did not finish."
         ));
     }
     let groups = plan

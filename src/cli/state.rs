@@ -156,20 +156,31 @@ pub fn verify(workspace: &Workspace, args: VerifyArgs) -> Result<u8> {
 fn findings(verified: &Verified) -> String {
     let tables = verified.damaged.iter().map(|damage| {
         let serving: Vec<&str> = damage.environments.iter().map(EnvName::as_str).collect();
-        let serving =
-            if serving.is_empty() { "in no environment".to_owned() } else { format!("in {}", serving.join(", ")) };
+        let serving = if serving.is_empty() {
+            "in no environment".to_owned()
+        } else {
+            format!("in {}", serving.join(", "))
+        };
         let fate = match &damage.intervals {
-            Some(intervals) if intervals.is_empty() => "the rows of these files are given up".to_owned(),
+            Some(intervals) if intervals.is_empty() => {
+                "the rows of these files are given up".to_owned()
+            }
             Some(intervals) if verified.repaired => format!("{intervals} now counts as missing"),
             Some(intervals) => format!("{intervals} must be built again"),
             None => format!(
-                "no build can bring these rows back; put the files back from a backup, or give them up with \
-                 --repair --allow-destructive-model {}",
+                "no build can bring these rows back; put the files back from a backup, or give \
+                 them up with --repair --allow-destructive-model {}",
                 damage.model
             ),
         };
-        let files = damage.files.iter().map(|file| Tree::leaf(format!("{}: {}", file.path, words(&file.fault))));
-        Tree::new(format!("{} ({serving}): {fate}", damage.model), files.collect())
+        let files = damage
+            .files
+            .iter()
+            .map(|file| Tree::leaf(format!("{}: {}", file.path, words(&file.fault))));
+        Tree::new(
+            format!("{} ({serving}): {fate}", damage.model),
+            files.collect(),
+        )
     });
     let copy = verified.state_copy.iter().map(|fault| {
         Tree::leaf(format!(
@@ -198,7 +209,8 @@ fn findings(verified: &Verified) -> String {
         verified.repaired,
     ) {
         (true, true) => {
-            " `vulcan run` builds what is missing in each environment; until then, queries lack those rows."
+            " `vulcan run` builds what is missing in each environment; until then, queries lack \
+             those rows."
         }
         (true, false) => " Put the files back, or have --repair count those intervals as missing.",
         (false, false) if verified.state_copy.is_some() => " --repair copies the state again.",

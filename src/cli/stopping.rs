@@ -29,7 +29,8 @@ pub fn explain_ctrl_c() -> Result<()> {
     let listen = move || {
         if runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
             say(
-                "\nStopped. Readers see the last commit, and the same command goes on from what is built.",
+                "\nStopped. Readers see the last commit, and the same command goes on from what is \
+                 built.",
             );
             std::process::exit(EXIT_ON_CTRL_C)
         }

@@ -249,7 +249,8 @@ fn render_as(level: Level, problem: &Problem) -> String {
             .map(|line| format!("\n    {line}")),
     );
     if problem.code.kind() == ErrorKind::Bug {
-        text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is affected.";
+        text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is \
+                 affected.";
     }
     text
 }

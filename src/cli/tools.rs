@@ -81,42 +81,21 @@ pub fn test(workspace: &Workspace, args: TestArgs) -> Result<()> {
     let document =
         json!({"passed": passed, "failed": failed, "skipped": skipped, "tests": results});
     show(args.report.is_json(), &document, |_| {
-        let line = |result: &TestResult| {
-            let status = match result.status {
-                TestStatus::Passed => paint(GREEN, "passed "),
-                TestStatus::Failed => paint(RED, "failed "),
-                TestStatus::Skipped => paint(YELLOW, "skipped"),
-            };
-            format!("{status} {}::{}\n", result.file, result.name)
-        };
-        let failures = results.iter().filter_map(|result| {
-            result.failure(if args.verbose > 0 {
-                usize::MAX
-            } else {
-                DIFF_ROWS
-            })
-        });
-        let failures = failures.flat_map(|error| {
-            error
-                .problems()
-                .iter()
-                .map(|problem| render(problem) + "\n\n")
-                .collect::<Vec<_>>()
-        });
-        let listed = results
-            .iter()
-            .filter(|result| args.verbose > 0 || result.status == TestStatus::Failed)
-            .map(line);
         let skipped = if skipped > 0 {
             format!(", {skipped} skipped")
         } else {
             String::new()
         };
         let total = match results.len() {
-            0 => "There are no tests. They go into tests/test_*.yaml; `vulcan create_test` writes one.".to_owned(),
-            all => format!("{}: {passed} passed, {failed} failed{skipped}.", count(all as u64, "test")),
+            0 => "There are no tests. They go into tests/test_*.yaml; \
+                  `vulcan create_test` writes one."
+                .to_owned(),
+            all => format!(
+                "{}: {passed} passed, {failed} failed{skipped}.",
+                count(all as u64, "test")
+            ),
         };
-        failures.chain(listed).chain([total]).collect()
+        test_lines(&results, args.verbose > 0) + &total
     })?;
     if failed == 0 {
         Ok(())
@@ -126,6 +105,33 @@ pub fn test(workspace: &Workspace, args: TestArgs) -> Result<()> {
                 .hint("mend the model or the expected rows; `vulcan test -k NAME` runs one test"),
         )
     }
+}
+
+/// Each failure in full, and then a line for each test that failed, or with `verbose` for all.
+fn test_lines(results: &[TestResult], verbose: bool) -> String {
+    let line = |result: &TestResult| {
+        let status = match result.status {
+            TestStatus::Passed => paint(GREEN, "passed "),
+            TestStatus::Failed => paint(RED, "failed "),
+            TestStatus::Skipped => paint(YELLOW, "skipped"),
+        };
+        format!("{status} {}::{}\n", result.file, result.name)
+    };
+    let failures = results
+        .iter()
+        .filter_map(|result| result.failure(if verbose { usize::MAX } else { DIFF_ROWS }));
+    let failures = failures.flat_map(|error| {
+        error
+            .problems()
+            .iter()
+            .map(|problem| render(problem) + "\n\n")
+            .collect::<Vec<_>>()
+    });
+    let listed = results
+        .iter()
+        .filter(|result| verbose || result.status == TestStatus::Failed)
+        .map(line);
+    failures.chain(listed).collect()
 }
 
 pub fn create_test(workspace: &Workspace, args: CreateTestArgs) -> Result<()> {
@@ -158,10 +164,13 @@ pub fn create_test(workspace: &Workspace, args: CreateTestArgs) -> Result<()> {
         include_ctes,
         overwrite,
     };
-    let (name, file) = workspace.create_test(&model, &queries, &new).map_err(|error| {
-        let hint = "give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'";
-        error.rehint(Code::MissingTestInput, hint)
-    })?;
+    let (name, file) = workspace
+        .create_test(&model, &queries, &new)
+        .map_err(|error| {
+            let hint = "give each table that the model reads, as in: \
+                --query TABLE 'SELECT * FROM TABLE LIMIT 5'";
+            error.rehint(Code::MissingTestInput, hint)
+        })?;
     show(
         report.is_json(),
         &json!({"name": name, "file": file}),

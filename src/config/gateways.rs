@@ -90,7 +90,8 @@ pub fn embedded_connections<'a>(
         let verb = if foreign.len() == 1 { "is" } else { "are" };
         let foreign = foreign.join(" and ");
         remarks.push(Remark::Notice(format!(
-            "{foreign} {verb} not contacted: the project runs on the embedded engine, with its state in redb"
+            "{foreign} {verb} not contacted: the project runs on the embedded engine, with its \
+             state in redb"
         )));
     }
     Ok(Remarked {

@@ -61,8 +61,8 @@ pub fn home(
             };
             if !has_own_folder && root.join(ROOT_STATE).exists() && !gateways.iter().any(is_owner) {
                 remarks.push(Remark::Warning(format!(
-                    "the state in {ROOT_HOME}/ is that of the gateway `{owner}`, which the config no longer has; \
-                     if `{name}` is its new name, give it `state_of: {owner}`"
+                    "the state in {ROOT_HOME}/ is that of the gateway `{owner}`, which the config \
+                     no longer has; if `{name}` is its new name, give it `state_of: {owner}`"
                 )));
             }
             own?
@@ -131,7 +131,8 @@ impl Config {
                     "the state in {place} belongs to the gateway `{owner}`, not `{own}`"
                 ));
                 Err(error.hint(format!(
-                    "give `{own}` a state and a warehouse of its own, or `state_of: {owner}` if it is meant to use these"
+                    "give `{own}` a state and a warehouse of its own, or `state_of: {owner}` if it \
+                     is meant to use these"
                 )))
             }
             _ => Ok(()),

@@ -72,10 +72,11 @@ const HONOURED: [&str; 27] = [
 ];
 /// Keys of Vulcan and SQLMesh that change no row here.
 const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars \
-    physical_schema_mapping physical_schema_override environment_suffix_target environment_catalog_mapping \
-    physical_table_naming_convention virtual_environment_mode infer_python_dependencies log_limit \
-    cache_dir loader loader_kwargs ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
-    pgq analytics openlineage heimdall disable_anonymized_analytics feature_flags";
+    physical_schema_mapping physical_schema_override environment_suffix_target \
+    environment_catalog_mapping physical_table_naming_convention virtual_environment_mode \
+    infer_python_dependencies log_limit cache_dir loader loader_kwargs ui migration run janitor \
+    cicd_bot dbt object_store transpiler graphql state pgq analytics openlineage heimdall \
+    disable_anonymized_analytics feature_flags";
 
 const GATEWAY_KEYS: [&str; 5] = [
     "connection",

@@ -83,11 +83,15 @@ impl Engine {
         let is_passed = |name: &&String| !name.contains(':') && model.variables.contains_key(*name);
         let declared_type =
             |column: &DeclaredColumn| (column.name.to_lowercase(), column.of.to_lowercase());
+        let times: BTreeMap<_, _> = times
+            .into_iter()
+            .map(|(name, at)| (name, python_timestamp(at)))
+            .collect();
         let request = json!({
             "do": "model",
             "routine": routine,
             "dialect": model.dialect.syntax().sqlglot_name,
-            "times": times.into_iter().map(|(name, at)| (name, python_timestamp(at))).collect::<BTreeMap<_, _>>(),
+            "times": times,
             "columns": model.columns.iter().map(declared_type).collect::<BTreeMap<_, _>>(),
             "variables": model.variables.keys().filter(is_passed).collect::<Vec<_>>(),
         });

@@ -130,10 +130,15 @@ impl AuditCall {
             let known = definitions
                 .map(|defined| defined.name.as_str())
                 .chain(BuiltIn::names().map(|name| name as &str));
-            return Err(Error::not_found(format!("there is no audit named `{name}`"))
-                .at(span)
-                .suggest(&name, known)
-                .hint("define it in audits/, as AUDIT (name ...); followed by a query for the rows that fail"));
+            return Err(
+                Error::not_found(format!("there is no audit named `{name}`"))
+                    .at(span)
+                    .suggest(&name, known)
+                    .hint(
+                        "define it in audits/, as AUDIT (name ...); followed by a query for the \
+                         rows that fail",
+                    ),
+            );
         };
         built_in.check(&arguments).map_err(|error| error.at(span))?;
         let blocking = blocking.unwrap_or(base == name);

@@ -18,9 +18,10 @@ use crate::time::{Interval, Timestamp, Unit};
 
 /// A year, a date or a time, as SQL, Jinja or Python's `date(2025, 7, 1)` spell it.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b((?:19|20)\d\d)(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b",
-    )
+    pattern(concat!(
+        r"\b((?:19|20)\d\d)",
+        r"(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b"
+    ))
 });
 static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+(\.\w+)+"));
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)--[^\n]*|/\*.*?\*/|\{#.*?#\}"));
@@ -81,10 +82,12 @@ impl Model {
             return Ok(());
         }
         let error = format!(
-            "{} is {}, which has no batches, so the @start_* in its path would name only the files of its `start`",
+            "{} is {}, which has no batches, so the @start_* in its path would name only the files \
+             of its `start`",
             self.name, self.kind
         );
-        let hint = "use a glob for all the files, @end_ds for the latest, or the kind EMBEDDED for those of a reader's batch";
+        let hint = "use a glob for all the files, @end_ds for the latest, or the kind EMBEDDED for \
+            those of a reader's batch";
         Err(self.definition.locate(Error::invalid(error).hint(hint)))
     }
 

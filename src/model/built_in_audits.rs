@@ -35,16 +35,33 @@ const fn audit(name: &'static str, parameters: &'static str, sql: &'static str) 
 const RANGE: &str = "column min_v=NULL|max_v=NULL inclusive=TRUE";
 /// What the queries below share.
 const DEFINITIONS: &str = "
-    @DEF(beyond, x -> @IF(@inclusive, (x < (@min_v) OR x > (@max_v)), (x <= (@min_v) OR x >= (@max_v))));
+    @DEF(beyond, x -> @IF(@inclusive, (x < (@min_v) OR x > (@max_v)), \
+      (x <= (@min_v) OR x >= (@max_v))));
     @DEF(outside, x -> (@beyond(x) OR is_not_a_number(x)));
     @DEF(some_of, tests -> (@REDUCE(@EACH(tests, test -> (test)), (a, b) -> a OR b)));
     @DEF(first_given, (a, b) -> @IF((a) IS NULL, b, a));";
 
 const ALL: [BuiltIn; 29] = [
-    audit("forall", "criteria", "SELECT * FROM audited WHERE @some_of([@EACH(@criteria, c -> NOT (c))])"),
-    audit("number_of_rows", "threshold", "SELECT COUNT(*) AS \"rows\" FROM audited HAVING COUNT(*) <= (@threshold)"),
-    audit("not_null", "columns", "SELECT * FROM audited WHERE @some_of([@EACH(@columns, c -> (c) IS NULL)])"),
-    audit("at_least_one", "column", "SELECT COUNT(*) AS \"rows\" FROM audited HAVING COUNT(*) > 0 AND COUNT(@column) = 0"),
+    audit(
+        "forall",
+        "criteria",
+        "SELECT * FROM audited WHERE @some_of([@EACH(@criteria, c -> NOT (c))])",
+    ),
+    audit(
+        "number_of_rows",
+        "threshold",
+        "SELECT COUNT(*) AS \"rows\" FROM audited HAVING COUNT(*) <= (@threshold)",
+    ),
+    audit(
+        "not_null",
+        "columns",
+        "SELECT * FROM audited WHERE @some_of([@EACH(@columns, c -> (c) IS NULL)])",
+    ),
+    audit(
+        "at_least_one",
+        "column",
+        "SELECT COUNT(*) AS \"rows\" FROM audited HAVING COUNT(*) > 0 AND COUNT(@column) = 0",
+    ),
     audit(
         "not_null_proportion",
         "column threshold",
@@ -54,7 +71,8 @@ const ALL: [BuiltIn; 29] = [
     audit(
         "not_constant",
         "column",
-        "SELECT COUNT(DISTINCT @column) AS distinct_values FROM audited HAVING COUNT(DISTINCT @column) < 2",
+        "SELECT COUNT(DISTINCT @column) AS distinct_values FROM audited \
+         HAVING COUNT(DISTINCT @column) < 2",
     ),
     audit(
         "unique_values",
@@ -67,30 +85,58 @@ const ALL: [BuiltIn; 29] = [
     audit(
         "unique_combination_of_columns",
         "columns",
-        "SELECT @EACH(@columns, c -> c), COUNT(*) AS \"rows\" FROM audited GROUP BY @EACH(@columns, c -> c) HAVING COUNT(*) > 1",
+        "SELECT @EACH(@columns, c -> c), COUNT(*) AS \"rows\" FROM audited \
+         GROUP BY @EACH(@columns, c -> c) HAVING COUNT(*) > 1",
     ),
-    audit("accepted_values", "column is_in", "SELECT * FROM audited
-         WHERE (@column) IS NOT NULL AND ((@column) IN (@EACH(@is_in, v -> v))) IS NOT TRUE"),
-    audit("not_accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) IN (@EACH(@is_in, v -> v))"),
+    audit(
+        "accepted_values",
+        "column is_in",
+        "SELECT * FROM audited
+         WHERE (@column) IS NOT NULL AND ((@column) IN (@EACH(@is_in, v -> v))) IS NOT TRUE",
+    ),
+    audit(
+        "not_accepted_values",
+        "column is_in",
+        "SELECT * FROM audited WHERE (@column) IN (@EACH(@is_in, v -> v))",
+    ),
     audit(
         "sequential_values",
         "column interval=1",
-        "SELECT * FROM (SELECT LAG(@column) OVER (ORDER BY @column) AS previous, @column AS \"value\" FROM audited) AS steps
+        "SELECT * FROM (SELECT LAG(@column) OVER (ORDER BY @column) AS previous, \
+           @column AS \"value\" FROM audited) AS steps
          WHERE \"value\" <> previous + (@interval)",
     ),
-    audit("accepted_range", RANGE, "SELECT * FROM audited WHERE @outside((@column))"),
+    audit(
+        "accepted_range",
+        RANGE,
+        "SELECT * FROM audited WHERE @outside((@column))",
+    ),
     audit(
         "mutually_exclusive_ranges",
         "lower_bound_column upper_bound_column partition_clause=''",
         "SELECT * FROM (
-           SELECT @lower_bound_column AS lower_bound, @upper_bound_column AS upper_bound, LEAD(@lower_bound_column)
-             OVER (@SQL(@partition_clause) ORDER BY @lower_bound_column, @upper_bound_column) AS next_lower_bound
+           SELECT @lower_bound_column AS lower_bound, @upper_bound_column AS upper_bound, \
+             LEAD(@lower_bound_column)
+             OVER (@SQL(@partition_clause) ORDER BY @lower_bound_column, @upper_bound_column) \
+               AS next_lower_bound
            FROM audited) AS ranges
          WHERE (lower_bound <= upper_bound) IS NOT TRUE OR upper_bound > next_lower_bound",
     ),
-    audit("not_empty_string", "column", "SELECT * FROM audited WHERE (@column) = ''"),
-    audit("string_length_equal", "column v", "SELECT * FROM audited WHERE LENGTH(@column) <> (@v)"),
-    audit("string_length_between", RANGE, "SELECT * FROM audited WHERE @outside(LENGTH(@column))"),
+    audit(
+        "not_empty_string",
+        "column",
+        "SELECT * FROM audited WHERE (@column) = ''",
+    ),
+    audit(
+        "string_length_equal",
+        "column v",
+        "SELECT * FROM audited WHERE LENGTH(@column) <> (@v)",
+    ),
+    audit(
+        "string_length_between",
+        RANGE,
+        "SELECT * FROM audited WHERE @outside(LENGTH(@column))",
+    ),
     audit(
         "valid_uuid",
         "column",
@@ -100,14 +146,20 @@ const ALL: [BuiltIn; 29] = [
     audit(
         "valid_email",
         "column",
-        r"SELECT * FROM audited WHERE NOT MATCHES(@column, '^[a-zA-Z0-9_.+-]+@[a-zA-Z0-9-]+\.[a-zA-Z0-9.-]+$')",
+        "SELECT * FROM audited WHERE NOT MATCHES(@column, \
+         '^[a-zA-Z0-9_.+-]+@[a-zA-Z0-9-]+\\.[a-zA-Z0-9.-]+$')",
     ),
-    audit("valid_url", "column", r"SELECT * FROM audited WHERE NOT MATCHES(@column, '^(https?|ftp)://[^\s/$.?#].[^\s]*$')"),
+    audit(
+        "valid_url",
+        "column",
+        "SELECT * FROM audited WHERE NOT MATCHES(@column, '^(https?|ftp)://[^\\s/$.?#].[^\\s]*$')",
+    ),
     audit(
         "valid_http_method",
         "column",
         "SELECT * FROM audited
-         WHERE (@column) NOT IN ('CONNECT', 'DELETE', 'GET', 'HEAD', 'OPTIONS', 'PATCH', 'POST', 'PUT', 'TRACE')",
+         WHERE (@column) NOT IN \
+           ('CONNECT', 'DELETE', 'GET', 'HEAD', 'OPTIONS', 'PATCH', 'POST', 'PUT', 'TRACE')",
     ),
     audit(
         "match_regex_pattern_list",
@@ -129,8 +181,16 @@ const ALL: [BuiltIn; 29] = [
         "column patterns",
         "SELECT * FROM audited WHERE @some_of([@EACH(@patterns, p -> (@column) LIKE p)])",
     ),
-    audit("mean_in_range", RANGE, "SELECT AVG(@column) AS mean FROM audited HAVING @outside(AVG(@column))"),
-    audit("stddev_in_range", RANGE, "SELECT STDDEV(@column) AS deviation FROM audited HAVING @outside(STDDEV(@column))"),
+    audit(
+        "mean_in_range",
+        RANGE,
+        "SELECT AVG(@column) AS mean FROM audited HAVING @outside(AVG(@column))",
+    ),
+    audit(
+        "stddev_in_range",
+        RANGE,
+        "SELECT STDDEV(@column) AS deviation FROM audited HAVING @outside(STDDEV(@column))",
+    ),
     audit(
         "z_score",
         "column threshold",
@@ -143,13 +203,18 @@ const ALL: [BuiltIn; 29] = [
     audit(
         "kl_divergence",
         "column=NULL|source_column=NULL target_column threshold",
-        "SELECT SUM((p - q) * LN(NULLIF(p, 0) / NULLIF(q, 0))) AS divergence, COUNT(*) - COUNT(NULLIF(p * q, 0)) AS unshared_values
+        "SELECT SUM((p - q) * LN(NULLIF(p, 0) / NULLIF(q, 0))) AS divergence, \
+           COUNT(*) - COUNT(NULLIF(p * q, 0)) AS unshared_values
          FROM (
-           SELECT SUM(in_first) / NULLIF(SUM(SUM(in_first)) OVER (), 0) AS p, SUM(1 - in_first) / NULLIF(SUM(SUM(1 - in_first)) OVER (), 0) AS q
-           FROM (SELECT @first_given(@column, @source_column) AS observed, CAST(1 AS DOUBLE PRECISION) AS in_first FROM audited
-                 UNION ALL SELECT @target_column, CAST(0 AS DOUBLE PRECISION) FROM audited) AS both_columns
+           SELECT SUM(in_first) / NULLIF(SUM(SUM(in_first)) OVER (), 0) AS p, \
+             SUM(1 - in_first) / NULLIF(SUM(SUM(1 - in_first)) OVER (), 0) AS q
+           FROM (SELECT @first_given(@column, @source_column) AS observed, \
+             CAST(1 AS DOUBLE PRECISION) AS in_first FROM audited
+                 UNION ALL SELECT @target_column, CAST(0 AS DOUBLE PRECISION) FROM audited) \
+                   AS both_columns
            WHERE observed IS NOT NULL GROUP BY observed) AS shares
-         HAVING SUM((p - q) * LN(NULLIF(p, 0) / NULLIF(q, 0))) > (@threshold) OR COUNT(*) > COUNT(NULLIF(p * q, 0))",
+         HAVING SUM((p - q) * LN(NULLIF(p, 0) / NULLIF(q, 0))) > (@threshold) \
+           OR COUNT(*) > COUNT(NULLIF(p * q, 0))",
     ),
     // With `column_a` and `column_b` it asks by default that the columns depend on each other, as
     // SQLMesh does.
@@ -158,14 +223,16 @@ const ALL: [BuiltIn; 29] = [
         "column=NULL|column_a=NULL target_column=NULL|column_b=NULL critical_value dependent=NULL",
         "SELECT * FROM (
            SELECT SUM(n) * (SUM(n * n / (n_a * n_b)) - 1) AS chi_square
-           FROM (SELECT n, SUM(n) OVER (PARTITION BY one_value) AS n_a, SUM(n) OVER (PARTITION BY other_value) AS n_b
+           FROM (SELECT n, SUM(n) OVER (PARTITION BY one_value) AS n_a, \
+             SUM(n) OVER (PARTITION BY other_value) AS n_b
                  FROM (SELECT one_value, other_value, CAST(COUNT(*) AS DOUBLE PRECISION) AS n
                        FROM (SELECT @first_given(@column, @column_a) AS one_value,
                                     @first_given(@target_column, @column_b) AS other_value
                              FROM audited) AS pairs
                        WHERE one_value IS NOT NULL AND other_value IS NOT NULL
                        GROUP BY one_value, other_value) AS cells) AS margins) AS statistic
-         WHERE (chi_square > (@critical_value)) <> @IF(COALESCE(@dependent, (@column_a) IS NOT NULL), TRUE, FALSE)",
+         WHERE (chi_square > (@critical_value)) \
+           <> @IF(COALESCE(@dependent, (@column_a) IS NOT NULL), TRUE, FALSE)",
     ),
 ];
 

@@ -30,7 +30,8 @@ fn pattern(text: &str) -> Regex {
 static RULE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?isx)^ (?: (?<change>change\s+for\s+) | (?<anomaly>anomaly\s+detection\s+for\s+) )?
-        (?<metric>failed\s+rows|\w+) \s* (?: \( (?<arguments>(?:"[^"]*"|[^()"])*) \) )? (?<threshold>.*) $"#,
+        (?<metric>failed\s+rows|\w+) \s* (?: \( (?<arguments>(?:"[^"]*"|[^()"])*) \) )?
+        (?<threshold>.*) $"#,
     )
 });
 static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:"[^"]*"|[^,"])+"#));

@@ -147,8 +147,8 @@ impl Measured<'_> {
         let table = self.table();
         let kept = kept.join(" AND ");
         self.parse(&format!(
-            "SELECT {key}, count(*) AS \"(rows)\" FROM {table} WHERE {kept} GROUP BY {key} HAVING count(*) > 1 \
-             ORDER BY \"(rows)\" DESC, {key}"
+            "SELECT {key}, count(*) AS \"(rows)\" FROM {table} WHERE {kept} GROUP BY {key} \
+             HAVING count(*) > 1 ORDER BY \"(rows)\" DESC, {key}"
         ))
     }
 

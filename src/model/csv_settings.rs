@@ -25,7 +25,8 @@ const NAMES: [(&str, &str); 14] = [
 ];
 /// The reader finds these out, or already behaves so.
 const IMPLIED: [&str; 2] = ["doublequote", "lineterminator"];
-const PANDAS_NULLS: &str = "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,<NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
+const PANDAS_NULLS: &str = "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,\
+    <NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
 
 pub fn csv_settings(value: HeaderValue) -> Result<BTreeMap<String, Setting>> {
     let mut options = BTreeMap::new();

@@ -91,7 +91,10 @@ impl Kind {
 
     /// Whether a batch's row takes the place of the stored one with its key, whatever the two hold.
     pub fn replaces_by_key(&self) -> bool {
-        matches!(self, Self::UniqueKey { when_matched, merge_filter: None, .. } if when_matched.is_empty())
+        matches!(
+            self,
+            Self::UniqueKey { when_matched, merge_filter: None, .. } if when_matched.is_empty()
+        )
     }
 
     /// Whether a batch is worked into all the rows before it, rather than taking the place of its

@@ -76,7 +76,10 @@ impl<'t> KindOptions<'t> {
             }
             "SCD_TYPE_2_BY_COLUMN" => {
                 let columns = self.need("columns", "[name, price]")?;
-                let is_all = matches!(columns.inside(), [only] if only.token == Token::Mul || only.token.to_string() == "'*'");
+                let is_all = matches!(
+                    columns.inside(),
+                    [only] if only.token == Token::Mul || only.token.to_string() == "'*'"
+                );
                 let compared = if is_all {
                     Vec::new()
                 } else {
@@ -176,8 +179,11 @@ fn when_matched(value: HeaderValue) -> Result<Vec<Matched>> {
 
 fn matched(clause: &[TokenWithSpan]) -> Result<Matched> {
     let malformed = || {
-        Error::invalid("expected WHEN MATCHED [AND condition] THEN UPDATE SET target.column = value, or THEN DELETE")
-            .at(HeaderValue(clause).span())
+        Error::invalid(
+            "expected WHEN MATCHED [AND condition] THEN UPDATE SET target.column = value, or THEN \
+             DELETE",
+        )
+        .at(HeaderValue(clause).span())
     };
     let starts_action = |at: &usize| {
         ["then update", "then delete", "then do nothing"]

@@ -218,7 +218,8 @@ mod tests {
     /// The times at which the first quarter of 2026 is cut.
     fn cuts(unit: &str, query: &str) -> Vec<String> {
         let text = format!(
-            "MODEL (name s.m, kind INCREMENTAL_BY_TIME_RANGE (time_column t), interval_unit {unit});\n{query}"
+            "MODEL (name s.m, kind INCREMENTAL_BY_TIME_RANGE (time_column t), \
+             interval_unit {unit});\n{query}"
         );
         let defaults = Defaults::new(Default::default()).unwrap();
         let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[])
@@ -240,8 +241,10 @@ mod tests {
     fn a_time_that_is_only_a_value_cuts_nothing() {
         for query in [
             "SELECT t FROM read_csv('a.csv') WHERE t BETWEEN @start_ts AND @end_ts",
-            "@DEF(since, @start_ts); SELECT @IF(1 = 1, t) FROM a WHERE t >= @since AND n < @end_millis",
-            "JINJA_QUERY_BEGIN; {% set last = end_dt %} SELECT t FROM a WHERE t <= '{{ last }}' JINJA_END;",
+            "@DEF(since, @start_ts); SELECT @IF(1 = 1, t) FROM a \
+             WHERE t >= @since AND n < @end_millis",
+            "JINJA_QUERY_BEGIN; {% set last = end_dt %} SELECT t FROM a WHERE t <= '{{ last }}' \
+             JINJA_END;",
         ] {
             assert_eq!(cuts("five_minute", query), [""; 0], "{query}");
         }
@@ -253,12 +256,14 @@ mod tests {
             cuts("day", "SELECT @IF(@start_ds >= '2026-02-10', 1, 2) AS t"),
             ["02-10 00:00"]
         );
-        let part_of_a_day = "SELECT @IF(@start_ts >= '2026-02-10 10:05' AND @start_ts < '2026-02-10 11:00', 1, 2) AS t";
+        let part_of_a_day = "SELECT @IF(@start_ts >= '2026-02-10 10:05' \
+            AND @start_ts < '2026-02-10 11:00', 1, 2) AS t";
         assert_eq!(
             cuts("five_minute", part_of_a_day),
             ["02-10 10:05", "02-10 11:00"]
         );
-        let monthly = "JINJA_QUERY_BEGIN; FROM read_csv('in/{{ start_date.strftime('%Y-%m') }}.csv') JINJA_END;";
+        let monthly = "JINJA_QUERY_BEGIN; \
+            FROM read_csv('in/{{ start_date.strftime('%Y-%m') }}.csv') JINJA_END;";
         assert_eq!(cuts("five_minute", monthly), ["02-01 00:00", "03-01 00:00"]);
         assert_eq!(
             cuts("hour", "FROM read_csv('in/' || @start_ds || '.csv')").len(),

@@ -34,7 +34,8 @@ impl<'a> ShortBatch<'a> {
     pub fn relabelled(&self, part: &Self) -> Result<Query> {
         let [whole, part] = [self, part].map(|batch| batch.row(&[]));
         self.rows_where(&format!(
-            "max(vulcan_new) OVER (PARTITION BY {whole}) = 0 AND max(vulcan_new) OVER (PARTITION BY {part}) = 1"
+            "max(vulcan_new) OVER (PARTITION BY {whole}) = 0 \
+             AND max(vulcan_new) OVER (PARTITION BY {part}) = 1"
         ))
     }
 
@@ -44,7 +45,8 @@ impl<'a> ShortBatch<'a> {
         let row = self.row(compared);
         self.rows_where(&format!(
             "vulcan_new = 0 AND max(vulcan_new) OVER (PARTITION BY {}) = 1 \
-             AND row_number() OVER (PARTITION BY {row}, vulcan_new) > sum(vulcan_new) OVER (PARTITION BY {row})",
+             AND row_number() OVER (PARTITION BY {row}, vulcan_new) \
+             > sum(vulcan_new) OVER (PARTITION BY {row})",
             self.key().collect::<Vec<_>>().join(", ")
         ))
     }
@@ -93,7 +95,8 @@ impl<'a> ShortBatch<'a> {
             .join(", ");
         let sql = format!(
             "SELECT {names} FROM (SELECT {names}, {condition} AS vulcan_chosen FROM (\
-             SELECT {names}, 0 AS vulcan_new FROM {} WHERE {} UNION ALL SELECT {names}, 1 AS vulcan_new FROM {}\
+             SELECT {names}, 0 AS vulcan_new FROM {} WHERE {} \
+             UNION ALL SELECT {names}, 1 AS vulcan_new FROM {}\
              ) AS vulcan_both) AS vulcan_rows WHERE vulcan_chosen",
             table(Target),
             self.at_risk,

@@ -116,10 +116,18 @@ impl Payload {
             }
             Self::Teams => {
                 // A TextRun is the one element of a card that is not read as Markdown.
-                let line = |text| json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]});
+                let line = |text| {
+                    json!({
+                        "type": "RichTextBlock",
+                        "inlines": [{"type": "TextRun", "text": text}],
+                    })
+                };
                 let body: Value = message.text().lines().map(line).collect();
                 let card = json!({"type": "AdaptiveCard", "version": "1.2", "body": body});
-                let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "content": card});
+                let attachment = json!({
+                    "contentType": "application/vnd.microsoft.card.adaptive",
+                    "content": card,
+                });
                 json!({"type": "message", "attachments": [attachment]})
             }
         })

@@ -344,6 +344,7 @@ fn refuse(model: &Model, lost: &IntervalSet) -> Result<()> {
     let error =
         format!("the revert would drop rows of {name} from {lost} that cannot be built again");
     Err(Error::invalid(error).hint(format!(
-        "undo the edit and plan it with --forward-only instead; to drop them, pass `--allow-destructive-model {name}`"
+        "undo the edit and plan it with --forward-only instead; to drop them, pass \
+         `--allow-destructive-model {name}`"
     )))
 }

@@ -290,7 +290,13 @@ impl<'a> Schedule<'a> {
     pub fn push(&mut self, task: Task) {
         let name = task.snapshot.name().clone();
         if task.has_work() {
-            tracing::debug!(model = %name, build = task.build.name(), intervals = %task.all_intervals(), draft = task.draft, "planned a task");
+            tracing::debug!(
+                model = %name,
+                build = task.build.name(),
+                intervals = %task.all_intervals(),
+                draft = task.draft,
+                "planned a task"
+            );
         } else {
             tracing::debug!(model = %name, "nothing to build");
         }

@@ -126,7 +126,8 @@ fn judge(
     match policy {
         OnChange::Error => {
             let hint = format!(
-                "if that is meant, pass `--allow-{sort}-model {name}`, or set `on_{sort}_change` on the model"
+                "if that is meant, pass `--allow-{sort}-model {name}`, or set `on_{sort}_change` \
+                 on the model"
             );
             Err(model.definition.locate(Error::invalid(message).hint(hint)))
         }

@@ -18,9 +18,9 @@ use crate::snapshot::Fingerprint;
 use crate::sql::{Fragment, tokenize};
 use crate::time::{Cron, TimeFormat, TimeSpec, Timestamp, parse_duration};
 
-const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - / % = < > ! & | ^ ~ : \\ $ \n é 𝄞 ß İ \0 \
-    0 -1 0.5 1e400 9223372036854775807 -9223372036854775808 99999999999999999999 4294967296 NULL null true [] {} '' \
-    9999-12-31 0000-01-01 -9999 years ago";
+const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - / % = < > ! & | ^ \
+    ~ : \\ $ \n é 𝄞 ß İ \0 0 -1 0.5 1e400 9223372036854775807 -9223372036854775808 \
+    99999999999999999999 4294967296 NULL null true [] {} '' 9999-12-31 0000-01-01 -9999 years ago";
 
 /// Each target is tried on its corpus as it is, where what was once found is kept, and then on
 /// mutations.

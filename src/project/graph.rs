@@ -134,7 +134,8 @@ impl ModelGraph {
                 .is_some_and(|edges| edges.prerequisites.contains(*read))
         });
         let hint = if by_audit {
-            "a blocking audit or a statement cannot read a model that is built from its own; one that does not block can"
+            "a blocking audit or a statement cannot read a model that is built from its own; one \
+             that does not block can"
         } else {
             "each reads the next; remove one of those references"
         };

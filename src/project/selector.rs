@@ -175,7 +175,12 @@ impl<'a> Selection<'a> {
             }
             Some(("git", branch)) => {
                 let changed = changed_files(self.root, branch)?;
-                let seed_changed = |model: &Model| matches!(&model.kind, Kind::Seed { path, .. } if changed.contains(path));
+                let seed_changed = |model: &Model| {
+                    matches!(
+                        &model.kind,
+                        Kind::Seed { path, .. } if changed.contains(path)
+                    )
+                };
                 Ok(self.matching(|_, model| {
                     changed.contains(&model.definition.file) || seed_changed(model)
                 }))

@@ -117,7 +117,12 @@ fn marking_exports_of_prod<'f>(
     let file = |path: &str| normalized(&Path::new("/").join(path));
     for (statement, _) in &mut statements {
         if let Statement::Export { path, is_prods, .. } = statement {
-            let is_same = |(other, _): &PlacedStatement| matches!(other, Statement::Export { path: other, .. } if file(other) == file(path));
+            let is_same = |(other, _): &PlacedStatement| {
+                matches!(
+                    other,
+                    Statement::Export { path: other, .. } if file(other) == file(path)
+                )
+            };
             *is_prods = in_prod.as_ref().map_or(true, |all| all.iter().any(is_same));
         }
     }

@@ -119,7 +119,12 @@ impl MacroRunner for Python {
                 is_from_outside: false,
             });
         }
-        let request = json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
+        let request = json!({
+            "do": "macro",
+            "routine": routine,
+            "arguments": arguments,
+            "dialect": syntax.sqlglot_name,
+        });
         let mut asked = Vec::new();
         let mut recording = |question: &PythonRequest, _: super::RowSink| {
             let reply = answer(question);

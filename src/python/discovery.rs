@@ -81,7 +81,12 @@ impl Python {
         files: &[String],
         dialect: Dialect,
     ) -> Result<Discovered> {
-        let request = json!({"do": "discover", "root": root, "files": files, "dialect": dialect.syntax().sqlglot_name});
+        let request = json!({
+            "do": "discover",
+            "root": root,
+            "files": files,
+            "dialect": dialect.syntax().sqlglot_name,
+        });
         let key = AnswerCache::key(&request);
         let began = SystemTime::now();
         let interpreter = self

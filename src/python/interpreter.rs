@@ -47,9 +47,15 @@ impl PythonSetup {
             .into_iter()
             .flatten()
             .chain(variable("CONDA_PREFIX").map(String::as_str));
-        folders.find_map(|folder| inside(folder.as_ref())).or_else(|| on_path("python3")).ok_or_else(|| {
-            Error::not_found("the project has Python code, and there is no `python3` to run it")
-                .hint("install Python 3.9 or later, or name it in config.yaml: `python: {interpreter: PATH}`")
-        })
+        folders
+            .find_map(|folder| inside(folder.as_ref()))
+            .or_else(|| on_path("python3"))
+            .ok_or_else(|| {
+                Error::not_found("the project has Python code, and there is no `python3` to run it")
+                    .hint(
+                        "install Python 3.9 or later, or name it in config.yaml: \
+                         `python: {interpreter: PATH}`",
+                    )
+            })
     }
 }

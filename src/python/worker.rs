@@ -22,14 +22,16 @@ const ARROW: u8 = b'A';
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 macro_rules! modules {
-    ($($name:literal)*) => { [$(($name, include_str!(concat!("vulcan_worker/", $name, ".py")))),*] };
+    ($($name:literal)*) => {
+        [$(($name, include_str!(concat!("vulcan_worker/", $name, ".py")))),*]
+    };
 }
 
 /// Each module after those that it imports.
 pub static PACKAGE: LazyLock<String> = LazyLock::new(|| {
     let modules = modules!(
-        "channel" "dates" "values" "frames" "contexts" "api" "importer" "sources" "analysis" "header" "faults"
-        "io_audit" "discover" "calls" "config_py" "serve"
+        "channel" "dates" "values" "frames" "contexts" "api" "importer" "sources" "analysis"
+        "header" "faults" "io_audit" "discover" "calls" "config_py" "serve"
     );
     serde_json::json!(modules).to_string()
 });

@@ -165,19 +165,36 @@ impl OperationLog {
 }
 
 /// List the plans and runs, newest first
-#[utoipa::path(get, path = "/api/v1/activity/timeline", params(ActivityFilter), responses((status = 200, body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/activity/timeline",
+    params(ActivityFilter),
+    responses((status = 200, body = Object))
+)]
 pub async fn timeline(State(app): Shared, Params(selection): Params<ActivityFilter>) -> Reply {
     blocking(app, move |app| {
         let history = OperationLog::read(app)?;
         let (page, pagination, total) = history.select(&selection)?;
-        let events = page.into_iter().map(|operation| history.event(operation)).collect::<Result<Value>>()?;
-        Ok(Json(json!({"events": events, "total": total, "pagination": pagination, "_links": {"self": link("activity/timeline")}})))
+        let events = page
+            .into_iter()
+            .map(|operation| history.event(operation))
+            .collect::<Result<Value>>()?;
+        Ok(Json(json!({
+            "events": events,
+            "total": total,
+            "pagination": pagination,
+            "_links": {"self": link("activity/timeline")},
+        })))
     })
     .await
 }
 
 /// Describe a plan
-#[utoipa::path(get, path = "/api/v1/activity/timeline/plans/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/activity/timeline/plans/{id}",
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody))
+)]
 pub async fn plan(app: Shared, id: Path<String>) -> Reply {
     let missing = Error::not_found(format!("operation {} is no plan", id.0));
     run(app, id).await.and_then(|detail| {
@@ -190,7 +207,11 @@ pub async fn plan(app: Shared, id: Path<String>) -> Reply {
 }
 
 /// Describe a run, or what a plan built
-#[utoipa::path(get, path = "/api/v1/activity/timeline/runs/{id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/activity/timeline/runs/{id}",
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody))
+)]
 pub async fn run(State(app): Shared, Path(id): Path<String>) -> Reply {
     blocking(app, move |app| {
         Ok(Json(OperationLog::read(app).and_then(|history| {
@@ -201,18 +222,35 @@ pub async fn run(State(app): Shared, Path(id): Path<String>) -> Reply {
 }
 
 /// List the runs that had work for a model
-#[utoipa::path(get, path = "/api/v1/activity/timeline/models/{model}/runs", params(ActivityFilter), responses((status = 200, body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/activity/timeline/models/{model}/runs",
+    params(ActivityFilter),
+    responses((status = 200, body = Object))
+)]
 pub async fn model_runs(
     State(app): Shared,
     Path(model): Path<String>,
     Params(selection): Params<ActivityFilter>,
 ) -> Reply {
     blocking(app, move |app| {
-let history = OperationLog::read(app)?;
-let selection = ActivityFilter { model_name: Some(model), ..selection };
+        let history = OperationLog::read(app)?;
+        let selection = ActivityFilter {
+            model_name: Some(model),
+            ..selection
+        };
         let (page, pagination, total) = history.select(&selection)?;
-        let runs = page.into_iter().map(|run| history.detail(run, |model| selection.takes_model(model))).collect::<Result<Value>>()?;
-        Ok(Json(json!({"model_name": selection.model_name, "environment": app.service.env, "runs": runs, "total": total, "pagination": pagination})))
+        let runs = page
+            .into_iter()
+            .map(|run| history.detail(run, |model| selection.takes_model(model)))
+            .collect::<Result<Value>>()?;
+        Ok(Json(json!({
+            "model_name": selection.model_name,
+            "environment": app.service.env,
+            "runs": runs,
+            "total": total,
+            "pagination": pagination,
+        })))
     })
     .await
 }
@@ -253,10 +291,12 @@ fn model(run: &ModelRun, operation: &Operation) -> Value {
     let start = run.started_at.as_millisecond();
     let millis = (run.seconds * 1000.0) as i64;
     let is_cut_off = run.outcome == ModelOutcome::Running && operation.outcome != Outcome::Running;
-    let intervals = run
-        .intervals
-        .iter()
-        .map(|span| json!({"start_ts": span.start().as_millisecond(), "end_ts": span.end().as_millisecond()}));
+    let intervals = run.intervals.iter().map(|span| {
+        json!({
+            "start_ts": span.start().as_millisecond(),
+            "end_ts": span.end().as_millisecond(),
+        })
+    });
     json!({
         "name": run.model,
         "fqn": run.model,

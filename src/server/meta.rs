@@ -18,16 +18,28 @@ pub async fn describe(State(app): Shared) -> Reply {
         let served = app.service.served()?;
         let config = &app.service.config;
         let settings = &served.environment.settings;
-        let mut product = json!({"name": config.audience.project, "environment": served.environment.name});
+        let mut product = json!({
+            "name": config.audience.project,
+            "environment": served.environment.name,
+        });
         for (name, text) in &settings.properties {
             let text = &hide(text);
-            let nested = serde_json::from_str(text).ok().filter(|value: &Value| value.is_array() || value.is_object());
+            let nested = serde_json::from_str(text)
+                .ok()
+                .filter(|value: &Value| value.is_array() || value.is_object());
             product[name] = nested.unwrap_or_else(|| text.as_str().into());
         }
-        product["gateway"] =
-            json!({"name": config.gateway, "connection_type": "datafusion", "dialect": settings.dialect});
+        product["gateway"] = json!({
+            "name": config.gateway,
+            "connection_type": "datafusion",
+            "dialect": settings.dialect,
+        });
         let snapshots = || served.snapshots.values();
-        let metrics = served.semantics.metrics.iter().map(|(name, each)| metric(&served, name, each));
+        let metrics = served
+            .semantics
+            .metrics
+            .iter()
+            .map(|(name, each)| metric(&served, name, each));
         Ok(Json(json!({
             "product": product,
             "models": snapshots().flat_map(|snapshot| models(&served, snapshot)).collect::<Value>(),
@@ -45,6 +57,10 @@ fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
     let columns = snapshot.columns.iter().map(
         |column| json!({"name": column.name, "dtype": column.of.to_string(), "is_column": true}),
     );
+    let parents = snapshot
+        .parents
+        .iter()
+        .map(|parent| json!({"model_name": parent}));
     let plain = json!({
         "name": model.name,
         "fqn": model.name,
@@ -53,7 +69,7 @@ fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
         "dialect": model.dialect,
         "cron": model.cron.expression,
         "interval_unit": model.unit.name(),
-        "depends_on": snapshot.parents.iter().map(|parent| json!({"model_name": parent})).collect::<Value>(),
+        "depends_on": parents.collect::<Value>(),
         "fields": columns.collect::<Value>(),
         "grains": model.grain,
         "description": model.labels.get("description").map(|text| hide(text)),
@@ -71,12 +87,21 @@ fn models(served: &ServedEnvironment, snapshot: &Snapshot) -> Vec<Value> {
         .filter(|(_, semantic)| semantic.model == model.name);
     let wrapped = wrappers.map(|(alias, semantic)| {
         let join = |(other, join): (&String, &crate::semantic::Join)| {
-            json!({"model_name": other, "relationship": join.relationship, "expression": join.expression})
+            json!({
+                "model_name": other,
+                "relationship": join.relationship,
+                "expression": join.expression,
+            })
         };
         let mut entry = described(plain.clone(), &semantic.about);
-entry["has_semantic"] = true.into();
-entry["alias"] = alias.as_str().into();
-        entry["fields"] = served.layer().members(alias).into_iter().map(|member| field(snapshot, member)).collect();
+        entry["has_semantic"] = true.into();
+        entry["alias"] = alias.as_str().into();
+        entry["fields"] = served
+            .layer()
+            .members(alias)
+            .into_iter()
+            .map(|member| field(snapshot, member))
+            .collect();
         entry["joins"] = semantic.joins.iter().map(join).collect();
         entry
     });

@@ -30,7 +30,12 @@ pub struct Refresh {
 }
 
 /// List the perspectives
-#[utoipa::path(get, path = "/api/v1/perspectives", params(ListOptions), responses((status = 200, body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/perspectives",
+    params(ListOptions),
+    responses((status = 200, body = Object))
+)]
 pub async fn list(State(app): Shared, Params(listing): Params<ListOptions>) -> Reply {
     blocking(app, move |app| {
         let mut all = app.service.perspectives()?;
@@ -47,8 +52,16 @@ pub async fn list(State(app): Shared, Params(listing): Params<ListOptions>) -> R
 }
 
 /// Save a statement's query
-#[utoipa::path(post, path = "/api/v1/perspectives", request_body = PerspectiveEdit,
-    responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 409, body = ErrorBody)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/perspectives",
+    request_body = PerspectiveEdit,
+    responses(
+        (status = 201, body = Object),
+        (status = 400, body = ErrorBody),
+        (status = 409, body = ErrorBody)
+    )
+)]
 pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
     blocking(app, move |app| {
         Ok((
@@ -63,8 +76,12 @@ pub async fn create(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<
 }
 
 /// Describe a perspective; HEAD tells whether its slug is taken
-#[utoipa::path(get, path = "/api/v1/perspectives/{slug}", params(Refresh),
-    responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/perspectives/{slug}",
+    params(Refresh),
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody))
+)]
 pub async fn show(
     State(app): Shared,
     Path(slug): Path<String>,
@@ -77,8 +94,16 @@ pub async fn show(
 }
 
 /// Change a perspective
-#[utoipa::path(put, path = "/api/v1/perspectives/{slug}", request_body = PerspectiveEdit,
-    responses((status = 201, body = Object), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    put,
+    path = "/api/v1/perspectives/{slug}",
+    request_body = PerspectiveEdit,
+    responses(
+        (status = 201, body = Object),
+        (status = 400, body = ErrorBody),
+        (status = 404, body = ErrorBody)
+    )
+)]
 pub async fn change(
     State(app): Shared,
     Path(slug): Path<String>,
@@ -98,7 +123,11 @@ pub async fn change(
 }
 
 /// Remove a perspective
-#[utoipa::path(delete, path = "/api/v1/perspectives/{slug}", responses((status = 204), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/perspectives/{slug}",
+    responses((status = 204), (status = 404, body = ErrorBody))
+)]
 pub async fn remove(State(app): Shared, Path(slug): Path<String>) -> Reply<StatusCode> {
     blocking(app, move |app| {
         app.service.remove_perspective(&slug)?;
@@ -108,8 +137,17 @@ pub async fn remove(State(app): Shared, Path(slug): Path<String>) -> Reply<Statu
 }
 
 /// Fetch a perspective's result, as that of a statement
-#[utoipa::path(get, path = "/api/v1/perspectives/{slug}/result", params(Refresh, ResultOptions),
-    responses((status = 200), (status = 307), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/perspectives/{slug}/result",
+    params(Refresh, ResultOptions),
+    responses(
+        (status = 200),
+        (status = 307),
+        (status = 400, body = ErrorBody),
+        (status = 404, body = ErrorBody)
+    )
+)]
 pub async fn result(
     State(app): Shared,
     Path(slug): Path<String>,

@@ -16,7 +16,11 @@ pub async fn live() -> Json<Value> {
 }
 
 /// Whether the environment can be read
-#[utoipa::path(get, path = "/readyz", responses((status = 200, body = Object), (status = 503, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/readyz",
+    responses((status = 200, body = Object), (status = 503, body = ErrorBody))
+)]
 pub async fn ready(State(app): Shared) -> Reply {
     blocking(app, |app| {
         Ok(app

@@ -25,7 +25,12 @@ pub struct CheckFilter {
 }
 
 /// List the applied checks that have run, each with its last result
-#[utoipa::path(get, path = "/api/v1/quality/checks", params(ActivityFilter, CheckFilter), responses((status = 200, body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/quality/checks",
+    params(ActivityFilter, CheckFilter),
+    responses((status = 200, body = Object))
+)]
 pub async fn checks(
     State(app): Shared,
     Params(selection): Params<ActivityFilter>,
@@ -33,62 +38,115 @@ pub async fn checks(
 ) -> Reply {
     blocking(app, move |app| {
         let history = OperationLog::read(app)?;
-        let latest = latest(&history, &history.operations, app.service.served()?.as_ref())?;
-        let results = latest.iter().filter(|found| selection.takes_model(&found.model));
-        let mut checks: Vec<Value> =
-            results.flat_map(|found| found.checks.iter().map(move |check| with_runs(&[(found, check)]))).collect();
-        for (key, wanted) in [("column_name", filter.column_name), ("dimension", filter.dimension)] {
-            checks.retain(|check| wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || check[key] == **wanted));
+        let latest = latest(
+            &history,
+            &history.operations,
+            app.service.served()?.as_ref(),
+        )?;
+        let results = latest
+            .iter()
+            .filter(|found| selection.takes_model(&found.model));
+        let mut checks: Vec<Value> = results
+            .flat_map(|found| {
+                found
+                    .checks
+                    .iter()
+                    .map(move |check| with_runs(&[(found, check)]))
+            })
+            .collect();
+        for (key, wanted) in [
+            ("column_name", filter.column_name),
+            ("dimension", filter.dimension),
+        ] {
+            checks.retain(|check| {
+                wanted
+                    .as_ref()
+                    .is_none_or(|wanted| wanted.is_empty() || check[key] == **wanted)
+            });
         }
-        Ok(Json(json!({"total": checks.len(), "checks": checks, "_links": {"self": link("quality/checks")}})))
+        Ok(Json(json!({
+            "total": checks.len(),
+            "checks": checks,
+            "_links": {"self": link("quality/checks")},
+        })))
     })
     .await
 }
 
 /// List a check's results, newest first
-#[utoipa::path(get, path = "/api/v1/quality/checks/{identity}", params(ActivityFilter), responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/quality/checks/{identity}",
+    params(ActivityFilter),
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody))
+)]
 pub async fn check(
     State(app): Shared,
     Path(wanted): Path<String>,
     Params(selection): Params<ActivityFilter>,
 ) -> Reply {
     blocking(app, move |app| {
-let history = OperationLog::read(app)?;
-let mut all = Vec::new();
-        for operation in history.operations.iter().filter(|operation| selection.takes_time(operation.started_at)) {
+        let history = OperationLog::read(app)?;
+        let mut all = Vec::new();
+        for operation in history
+            .operations
+            .iter()
+            .filter(|operation| selection.takes_time(operation.started_at))
+        {
             for mut found in history.reader.inspections(Some(operation.id))? {
-                found.checks.retain(|check| identity(&found.model, check) == wanted);
+                found
+                    .checks
+                    .retain(|check| identity(&found.model, check) == wanted);
                 if let Some(check) = found.checks.pop() {
-all.push((found, check));
-}
+                    all.push((found, check));
+                }
             }
             if all.len() >= selection.limit.unwrap_or(100) {
                 break;
             }
         }
         if all.is_empty() {
-            return Err(Error::not_found(format!("there is no result of a check `{wanted}`")).into());
+            return Err(
+                Error::not_found(format!("there is no result of a check `{wanted}`")).into(),
+            );
         }
-        let links = json!({"self": link(format!("quality/checks/{wanted}")), "checks": link("quality/checks")});
-        Ok(Json(json!({"check": with_runs(&all.iter().map(|(found, check)| (found, check)).collect::<Vec<_>>()), "_links": links})))
+        let links = json!({
+            "self": link(format!("quality/checks/{wanted}")),
+            "checks": link("quality/checks"),
+        });
+        let runs: Vec<_> = all.iter().map(|(found, check)| (found, check)).collect();
+        Ok(Json(json!({"check": with_runs(&runs), "_links": links})))
     })
     .await
 }
 
 /// Count the last results as of a run, or of `latest`
-#[utoipa::path(get, path = "/api/v1/quality/snapshot/{run_id}", responses((status = 200, body = Object), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/quality/snapshot/{run_id}",
+    responses((status = 200, body = Object), (status = 404, body = ErrorBody))
+)]
 pub async fn snapshot(State(app): Shared, Path(id): Path<String>) -> Reply {
     blocking(app, move |app| {
         let history = OperationLog::read(app)?;
         let run = match history.operations.first() {
-Some(latest) if id == "latest" => latest,
-_ => history.find(&id)?,
-};
-        let (later, until) = history.operations.split_at(history.operations.partition_point(|other| other.id > run.id));
+            Some(latest) if id == "latest" => latest,
+            _ => history.find(&id)?,
+        };
+        let (later, until) = history.operations.split_at(
+            history
+                .operations
+                .partition_point(|other| other.id > run.id),
+        );
         let latest = latest(&history, until, app.service.served()?.as_ref())?;
         let of_model = |found: &Inspection| {
             let counts = by_dimension(std::slice::from_ref(found));
-            (found.model.to_string(), json!({"run_id": found.op.to_string(), "start_ts": found.at.as_millisecond(), "quality_by_dimension": counts}))
+            let summary = json!({
+                "run_id": found.op.to_string(),
+                "start_ts": found.at.as_millisecond(),
+                "quality_by_dimension": counts,
+            });
+            (found.model.to_string(), summary)
         };
         Ok(Json(json!({
             "run_id": run.id.to_string(),
@@ -101,7 +159,10 @@ _ => history.find(&id)?,
             "models_total": latest.len(),
             "prev_run_id": until.get(1).map(|earlier| earlier.id.to_string()),
             "next_run_id": later.last().map(|next| next.id.to_string()),
-            "_links": {"self": link(format!("quality/snapshot/{}", run.id)), "run": run_link(run.id)},
+            "_links": {
+                "self": link(format!("quality/snapshot/{}", run.id)),
+                "run": run_link(run.id),
+            },
         })))
     })
     .await
@@ -164,7 +225,15 @@ pub fn by_dimension(all: &[Inspection]) -> Value {
         });
         let total = outcomes.len();
         let rate = 100.0 * pass as f64 / outcomes.len() as f64;
-        json!({"pass": pass, "warn": warn, "fail": fail, "error": error, "not_evaluated": 0, "total": total, "pass_rate": rate})
+        json!({
+            "pass": pass,
+            "warn": warn,
+            "fail": fail,
+            "error": error,
+            "not_evaluated": 0,
+            "total": total,
+            "pass_rate": rate,
+        })
     };
     groups
         .into_iter()
@@ -179,11 +248,14 @@ pub fn result(found: &Inspection, check: &CheckResult) -> Value {
             .find(['(', '<', '>', '=', '!'])
             .unwrap_or(check.rule.len()),
     );
+    let column = rest
+        .strip_prefix('(')
+        .and_then(|rest| rest.split([')', ',']).next());
     json!({
         "check_identity": identity(&found.model, check),
         "check_name": check.name,
         "check_type": kind.trim(),
-        "column_name": rest.strip_prefix('(').and_then(|rest| rest.split([')', ',']).next()).map(str::trim),
+        "column_name": column.map(str::trim),
         "dimension": check.dimension,
         "definition": check.rule,
         "model_name": found.model,

@@ -66,13 +66,19 @@ pub struct SignedUrl {
 }
 
 /// Fetch a statement's result
-#[utoipa::path(get, path = "/api/v1/query/statement/{id}/result", params(ResultOptions), responses(
-    (status = 200, description = "CSV, or JSON or YAML with cols, types, rows and row_count"),
-    (status = 307, description = "The URL of the Parquet file"),
-    (status = 400, description = "It has not succeeded", body = ErrorBody),
-    (status = 404, body = ErrorBody),
-    (status = 406, body = ErrorBody),
-    (status = 410, description = "It is past retention", body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/query/statement/{id}/result",
+    params(ResultOptions),
+    responses(
+        (status = 200, description = "CSV, or JSON or YAML with cols, types, rows and row_count"),
+        (status = 307, description = "The URL of the Parquet file"),
+        (status = 400, description = "It has not succeeded", body = ErrorBody),
+        (status = 404, body = ErrorBody),
+        (status = 406, body = ErrorBody),
+        (status = 410, description = "It is past retention", body = ErrorBody)
+    )
+)]
 pub async fn of_statement(
     State(app): Shared,
     Path(id): Path<String>,
@@ -84,8 +90,15 @@ pub async fn of_statement(
 }
 
 /// Download a Parquet file by the URL that a result gave
-#[utoipa::path(get, path = "/api/v1/results/{file}", params(SignedUrl),
-    responses((status = 200, content_type = "application/vnd.apache.parquet"), (status = 403, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/results/{file}",
+    params(SignedUrl),
+    responses(
+        (status = 200, content_type = "application/vnd.apache.parquet"),
+        (status = 403, body = ErrorBody)
+    )
+)]
 pub async fn download(
     State(app): Shared,
     Path(file): Path<String>,

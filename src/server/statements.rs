@@ -83,8 +83,17 @@ pub struct StatementView {
 }
 
 /// Submit a semantic query in JSON
-#[utoipa::path(post, path = "/api/v1/query/semantic/rest", params(SubmitOptions), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/query/semantic/rest",
+    params(SubmitOptions),
+    request_body = Request,
+    responses(
+        (status = 202, body = StatementView),
+        (status = 400, body = ErrorBody),
+        (status = 503, body = ErrorBody)
+    )
+)]
 pub async fn submit_semantic(
     State(app): Shared,
     Params(options): Params<SubmitOptions>,
@@ -105,8 +114,17 @@ pub async fn submit_semantic(
 }
 
 /// Submit a query in SQL with MEASURE()
-#[utoipa::path(post, path = "/api/v1/query/semantic/sql", params(SubmitOptions), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/query/semantic/sql",
+    params(SubmitOptions),
+    request_body = Request,
+    responses(
+        (status = 202, body = StatementView),
+        (status = 400, body = ErrorBody),
+        (status = 503, body = ErrorBody)
+    )
+)]
 pub async fn submit_semantic_sql(
     State(app): Shared,
     Params(options): Params<SubmitOptions>,
@@ -127,8 +145,17 @@ pub async fn submit_semantic_sql(
 }
 
 /// Submit a query in plain SQL
-#[utoipa::path(post, path = "/api/v1/query/statement", params(SubmitOptions), request_body = Request,
-    responses((status = 202, body = StatementView), (status = 400, body = ErrorBody), (status = 503, body = ErrorBody)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/query/statement",
+    params(SubmitOptions),
+    request_body = Request,
+    responses(
+        (status = 202, body = StatementView),
+        (status = 400, body = ErrorBody),
+        (status = 503, body = ErrorBody)
+    )
+)]
 pub async fn submit_sql(
     State(app): Shared,
     Params(options): Params<SubmitOptions>,
@@ -154,15 +181,25 @@ pub async fn submit_sql(
 }
 
 /// See how a statement stands
-#[utoipa::path(get, path = "/api/v1/query/statement/{id}",
-    responses((status = 200, body = StatementView), (status = 404, body = ErrorBody)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/query/statement/{id}",
+    responses((status = 200, body = StatementView), (status = 404, body = ErrorBody))
+)]
 pub async fn poll(State(app): Shared, Path(id): Path<String>) -> Reply<Json<StatementView>> {
     blocking(app, move |app| Ok(Json(app.service.details(&id)?.into()))).await
 }
 
 /// Cancel a statement, and its work unless others wait for that too
-#[utoipa::path(delete, path = "/api/v1/query/statement/{id}",
-    responses((status = 200, body = StatementView), (status = 404, body = ErrorBody), (status = 409, body = ErrorBody)))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/query/statement/{id}",
+    responses(
+        (status = 200, body = StatementView),
+        (status = 404, body = ErrorBody),
+        (status = 409, body = ErrorBody)
+    )
+)]
 pub async fn cancel(State(app): Shared, Path(id): Path<String>) -> Reply<Json<StatementView>> {
     blocking(app, move |app| Ok(Json(app.service.cancel(&id)?.into()))).await
 }
@@ -266,7 +303,11 @@ impl From<StatementDetails> for StatementView {
             sql: question.sql.clone(),
             params: question.parameters.clone(),
             query_type: question.kind(),
-            depends_on: question.depends_on.iter().map(ToString::to_string).collect(),
+            depends_on: question
+                .depends_on
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             submitted_at: at.to_string(),
             started_at: started.map(|at| at.to_string()),
             completed_at: ended.map(|at| at.to_string()),
@@ -281,8 +322,12 @@ impl From<StatementDetails> for StatementView {
             rest_query: question.rest_query().cloned(),
             semantic_query: question.semantic_sql().cloned(),
             primary: statement.primary.map(|id| json!({"request_id": id})),
-            cache: cached_at
-                .map(|cached| json!({"cached_at": cached, "age_seconds": cached.duration_until(at).as_secs().max(0)})),
+            cache: cached_at.map(|cached| {
+                json!({
+                    "cached_at": cached,
+                    "age_seconds": cached.duration_until(at).as_secs().max(0),
+                })
+            }),
             _links: links,
         }
     }

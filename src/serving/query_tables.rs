@@ -10,7 +10,7 @@ use super::state_tables::{BIGINT, BOOLEAN, TEXT, grid};
 use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::snapshot::serving::{CacheEntry, QueryResult, Strategy};
+use crate::snapshot::serving::{CacheEntry, QueryResult, StatementRecord, Strategy};
 use crate::state::{Leased, StateReader};
 use crate::time::Timestamp;
 
@@ -38,6 +38,7 @@ fn requests(log: &StateReader, _: &StateReader) -> Result<Grid> {
     let all = statements
         .iter()
         .filter_map(|statement| Some((statement, questions.get(&statement.question.to_string())?)));
+    let is_cached = |statement: &StatementRecord| statement.strategy == Strategy::FromCache;
     grid!((statement, question) in all;
         request_id: TEXT = statement.id,
         environment: TEXT = question.environment,
@@ -53,9 +54,11 @@ fn requests(log: &StateReader, _: &StateReader) -> Result<Grid> {
         ttl: BIGINT = statement.ttl_minutes,
         meta: TEXT = statement.meta,
         submitted_ts: BIGINT = millis(statement.submitted_at),
-        execution_start_ts: BIGINT = millis(statement.course.started_at.filter(|_| statement.strategy != Strategy::FromCache)),
-        execution_end_ts: BIGINT = millis(statement.course.ended_at.filter(|_| statement.strategy != Strategy::FromCache)),
-        cached_at_ts: BIGINT = millis(statement.course.ended_at.filter(|_| statement.strategy == Strategy::FromCache)),
+        execution_start_ts: BIGINT =
+            millis(statement.course.started_at.filter(|_| !is_cached(statement))),
+        execution_end_ts: BIGINT =
+            millis(statement.course.ended_at.filter(|_| !is_cached(statement))),
+        cached_at_ts: BIGINT = millis(statement.course.ended_at.filter(|_| is_cached(statement))),
         error_message: TEXT = statement.course.error,
     )
 }

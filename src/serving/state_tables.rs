@@ -33,7 +33,10 @@ pub const STATE_TABLES: [(&str, TableBuilder); 8] = [
 
 /// A row for each item, with each column's name, type and value side by side.
 macro_rules! grid {
-    ($item:pat in $items:expr; $($name:ident: $of:ident $(($($none:tt)*))? = $value:expr),+ $(,)?) => {
+    (
+        $item:pat in $items:expr;
+        $($name:ident: $of:ident $(($($none:tt)*))? = $value:expr),+ $(,)?
+    ) => {
         Ok(Grid {
             columns: vec![$(Column::new(stringify!($name), $of $(($($none)*))?)),+],
             rows: $items.map(|$item| vec![$(json!($value)),+]).collect(),
@@ -188,7 +191,8 @@ fn check_results(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
     let results = all
         .iter()
         .flat_map(|found| found.checks.iter().map(move |check| (found, check)));
-    grid!((found, CheckResult { name, rule, dimension, outcome, value, message, samples }) in results;
+    grid!((found, CheckResult { name, rule, dimension, outcome, value, message, samples })
+        in results;
         run_id: BIGINT = found.op,
         environment: TEXT = found.environment,
         model: TEXT = found.model,
@@ -218,7 +222,10 @@ fn check_profiles(reader: &StateReader, _: &RunningOperation) -> Result<Grid> {
         Value::String(_) => "text",
         _ => "json",
     };
-    grid!((Inspection { op, environment, model, at, .. }, (index, Statistic { column, name, value })) in figures;
+    grid!((
+        Inspection { op, environment, model, at, .. },
+        (index, Statistic { column, name, value }),
+    ) in figures;
         id: TEXT = format!("{op}/{model}/{index}"),
         run_id: BIGINT = op,
         environment: TEXT = environment,

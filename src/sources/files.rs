@@ -147,7 +147,8 @@ impl SourceFile {
         if first.is_some() || Path::new(&self.label).ends_with("_SUCCESS") {
             return Ok(());
         }
-        let hint = "it may still be being written. A table with no rows is a header in CSV, and [] in JSON";
+        let hint = "it may still be being written. A table with no rows is a header in CSV, and [] \
+            in JSON";
         Err(self.error_at(0, Error::invalid("the file is empty").hint(hint)))
     }
 

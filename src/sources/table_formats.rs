@@ -30,10 +30,14 @@ impl TableFormat {
             Self::Iceberg => "an Iceberg",
         };
         Error::invalid(format!(
-            "`{pattern}` names files of {name} table, `{}`, whose log alone says which rows are still in it",
+            "`{pattern}` names files of {name} table, `{}`, whose log alone says which rows are \
+             still in it",
             table.trim_end_matches('/')
         ))
-        .hint("export the table to plain Parquet files, or list its current files by name, without a glob")
+        .hint(
+            "export the table to plain Parquet files, or list its current files by name, without a \
+             glob",
+        )
     }
 }
 

@@ -126,9 +126,13 @@ impl Ownership {
     }
 
     fn foreign_error(&self) -> Error {
-        Error::conflict(format!("the warehouse {} belongs to another state", self.warehouse.root)).hint(format!(
-            "`vulcan state restore` moves that state here, `vulcan state clone {}` works on a copy of it, \
-             and another `warehouse` starts afresh",
+        Error::conflict(format!(
+            "the warehouse {} belongs to another state",
+            self.warehouse.root
+        ))
+        .hint(format!(
+            "`vulcan state restore` moves that state here, `vulcan state clone {}` works on a copy \
+             of it, and another `warehouse` starts afresh",
             self.warehouse.root
         ))
     }

@@ -115,8 +115,14 @@ impl Cron {
     }
 
     fn refused(&self, cause: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("`{}` is not a usable cron expression: {cause}", self.expression))
-            .hint("write five fields, as in '0 6 * * *', or @hourly, @daily, @weekly, @monthly or @yearly")
+        Error::invalid(format!(
+            "`{}` is not a usable cron expression: {cause}",
+            self.expression
+        ))
+        .hint(
+            "write five fields, as in '0 6 * * *', or @hourly, @daily, @weekly, @monthly or \
+             @yearly",
+        )
     }
 }
 

@@ -288,23 +288,31 @@ mod tests {
             let held = hours(&set);
             let day_of = |n: i64| n.div_euclid(24) * 24..n.div_euclid(24) * 24 + 24;
             let touched: BTreeSet<i64> = held.iter().flat_map(|n| day_of(*n)).collect();
-            let whole: BTreeSet<i64> = held.iter().copied().filter(|n| day_of(*n).all(|m| held.contains(&m))).collect();
+            let is_in_whole_day = |n: &i64| day_of(*n).all(|m| held.contains(&m));
+            let whole: BTreeSet<i64> = held.iter().copied().filter(is_in_whole_day).collect();
             prop_assert_eq!(hours(&set.widen(Unit::Day)), touched);
             prop_assert_eq!(hours(&set.narrow(Unit::Day)), whole);
         }
 
         #[test]
-        fn batches_cover_the_set_once_and_in_order(set in sets(), size in prop::option::of(1..30u32)) {
+        fn batches_cover_the_set_once_and_in_order(
+            set in sets(),
+            size in prop::option::of(1..30u32),
+        ) {
             let batches: Vec<Interval> = set.batches(Unit::Hour, size).collect();
             prop_assert!(batches.windows(2).all(|pair| pair[0].end <= pair[1].start));
-            prop_assert!(batches.iter().all(|batch| size.is_none_or(|size| Unit::Hour.count(*batch) <= size.into())));
+            let fits = |batch: &Interval| {
+                size.is_none_or(|size| Unit::Hour.count(*batch) <= u64::from(size))
+            };
+            prop_assert!(batches.iter().all(fits));
             prop_assert_eq!(batches.len() as u64, set.batch_count(Unit::Hour, size));
             prop_assert_eq!(IntervalSet::from(batches), set);
         }
 
         #[test]
         fn a_set_survives_being_stored(set in sets()) {
-            prop_assert_eq!(serde_json::from_str::<IntervalSet>(&serde_json::to_string(&set).unwrap()).unwrap(), set);
+            let stored = serde_json::to_string(&set).unwrap();
+            prop_assert_eq!(serde_json::from_str::<IntervalSet>(&stored).unwrap(), set);
         }
     }
 }

@@ -159,7 +159,8 @@ mod tests {
             prop_assert!(start <= at && at < unit.add(start, 1));
             prop_assert_eq!(unit.ceil(start), start);
             prop_assert_eq!(unit.add(unit.add(start, count), -count), start);
-            prop_assert_eq!(unit.count(Interval::new(start, unit.add(start, count)).unwrap()), count as u64);
+            let span = Interval::new(start, unit.add(start, count)).unwrap();
+            prop_assert_eq!(unit.count(span), count as u64);
         }
     }
 

@@ -59,10 +59,12 @@ impl Work<'_> {
         let time = versions.by_time.kind.time_column().unwrap_or_default();
         let hint = if versions.has_key() {
             format!(
-                "give the model `grain ({key})` to keep one version of each row, or `grain ({key}, {time})` to keep them all"
+                "give the model `grain ({key})` to keep one version of each row, or \
+                 `grain ({key}, {time})` to keep them all"
             )
         } else {
-            "read the rows from a model by their key to keep one version of each, or set `on_late_data warn` to keep them all"
+            "read the rows from a model by their key to keep one version of each, or set \
+             `on_late_data warn` to keep them all"
                 .to_owned()
         };
         let message = format!(

@@ -111,8 +111,8 @@ impl Work<'_> {
         let cause = loss_cause(table, &table.inputs.irreplaceable());
         let times = IntervalSet::from(batch);
         self.warn_of_late_data(format!(
-            "{name} reads for {times} earlier days whose input is lost ({cause}), so {result}; to keep such days, gather \
-             the files in a model by time range, and read that"
+            "{name} reads for {times} earlier days whose input is lost ({cause}), so {result}; to \
+             keep such days, gather the files in a model by time range, and read that"
         ));
     }
 }

@@ -129,7 +129,8 @@ impl Work<'_> {
             let cause = loss_cause(served, &lost);
             let back = recovery_hint(served);
             self.warn(format!(
-                "{name} may lack rows of {lost} that only prod has kept: {cause}; to build them, {back}"
+                "{name} may lack rows of {lost} that only prod has kept: {cause}; to build them, \
+                 {back}"
             ));
         }
         Ok(())
@@ -254,7 +255,8 @@ impl Work<'_> {
                 &format!("{back}, or restate only other intervals with --start and --end")
             }
             Some(_) => {
-                "pass --forward-only to keep those rows and apply the change from now on, after which finished intervals take no late rows"
+                "pass --forward-only to keep those rows and apply the change from now on, after \
+                 which finished intervals take no late rows"
             }
         };
         let model = task.map_or(old, |task| &task.snapshot.model);

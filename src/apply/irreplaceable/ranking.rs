@@ -61,8 +61,9 @@ impl<'a> Work<'a> {
                 table.files = left;
             } else if left != table.files {
                 self.warn_of_late_data(format!(
-                    "{} keeps keys that are deleted, as their rows may be those of another branch or group; gather \
-                     each source in a model by the whole key that deduplicates it, and read those in a view",
+                    "{} keeps keys that are deleted, as their rows may be those of another branch \
+                     or group; gather each source in a model by the whole key that deduplicates \
+                     it, and read those in a view",
                     table.model
                 ));
             }

@@ -64,8 +64,9 @@ impl Work<'_> {
             .is_empty()
         {
             self.warn_of_late_data(format!(
-                "{} cannot tell which of its rows came from {times}, so a key whose look-up has changed stays beside \
-                 the new one; make the column by which it chooses its rows part of the key",
+                "{} cannot tell which of its rows came from {times}, so a key whose look-up has \
+                 changed stays beside the new one; make the column by which it chooses its rows \
+                 part of the key",
                 model.name
             ));
             return Ok(());

@@ -134,7 +134,8 @@ impl Work<'_> {
             "; select the column by which it chooses its rows"
         };
         self.warn_of_late_data(format!(
-            "{} cannot tell which of its rows came from {cleared}, so a key that has left there stays{advice}",
+            "{} cannot tell which of its rows came from {cleared}, so a key that has left there \
+             stays{advice}",
             model.name
         ));
     }

@@ -306,8 +306,8 @@ fn counted_twice_error(table: &Manifest, undecided: &IntervalSet, lost: &Interva
         "a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}"
     );
     Error::invalid(message).hint(format!(
-            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to keep \
-             both versions",
-            recovery_hint(table)
-        ))
+        "{}; gather the rows in a model by their key before you archive them, or set \
+         `on_late_data warn` to keep both versions",
+        recovery_hint(table)
+    ))
 }

@@ -216,7 +216,8 @@ impl<'a> Work<'a> {
             "a row of {times} would count, though a version whose input has gone rules it out"
         );
         Err(Error::invalid(message).hint(format!(
-            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to count it",
+            "{}; gather the rows in a model by their key before you archive them, or set \
+             `on_late_data warn` to count it",
             recovery_hint(table)
         )))
     }
@@ -229,12 +230,14 @@ impl<'a> Work<'a> {
         };
         if winners.has_order {
             let text = format!(
-                "{name} leaves out earlier versions of keys that were {fate} in input which has gone"
+                "{name} leaves out earlier versions of keys that were {fate} in input which has \
+                 gone"
             );
             return self.notice(text);
         }
         self.warn_of_late_data(format!(
-            "{name} leaves out late rows of keys that were {fate} in input which has gone, as nothing tells which came first"
+            "{name} leaves out late rows of keys that were {fate} in input which has gone, as \
+             nothing tells which came first"
         ));
     }
 }

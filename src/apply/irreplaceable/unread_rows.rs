@@ -62,13 +62,14 @@ impl Work<'_> {
             let recovery = if table.inputs.counted.is_empty() {
                 "deliver them again"
             } else {
-                "deliver them again and build the FULL model that reads them with `vulcan run --force`"
+                "deliver them again and build the FULL model that reads them with \
+                 `vulcan run --force`"
             };
             let message =
                 format!("the rows that {path} had for {interval} went before that was due");
             return Err(Error::invalid(message).hint(format!(
-                "{recovery}, and from now on keep rows until their interval is built; to go on without them, pass \
-                 `--run --allow-destructive-model {}` to a plan",
+                "{recovery}, and from now on keep rows until their interval is built; to go on \
+                 without them, pass `--run --allow-destructive-model {}` to a plan",
                 table.model
             )));
         }

@@ -50,7 +50,10 @@ impl Work<'_> {
             Err(error) => {
                 record.failed = record.failed.union(&times);
                 let name = &table.model;
-                self.warn(format!("{name} needs its files to stay, as the keys of its rows cannot be noted: {error}"));
+                self.warn(format!(
+                    "{name} needs its files to stay, as the keys of its rows cannot be noted: \
+                     {error}"
+                ));
             }
         }
     }
@@ -72,7 +75,8 @@ impl Work<'_> {
             let name = task.snapshot.name();
             let cause = loss_cause(table, &unknown);
             let text = format!(
-                "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are not known: {cause}"
+                "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are \
+                 not known: {cause}"
             );
             if !unknown.intersect(&record.failed).is_empty()
                 && !task.snapshot.model.keeps_finished_intervals()

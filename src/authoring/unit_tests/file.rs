@@ -146,7 +146,8 @@ fn read_test(config: &Config, test: &Key) -> Remarked<Result<UnitTest>> {
         let without_effect = ["schema", "gateway"];
         remarks.extend(test.unknown_fields(&[&honoured[..], &without_effect].concat())?);
         if !test.paths_among(&without_effect)?.is_empty() {
-            let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
+            let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, \
+                on the embedded engine";
             remarks.push(Remark::Notice(notice.to_owned()));
         }
         let lacks =

@@ -49,7 +49,11 @@ pub struct PlanArgs {
     #[arg(long, value_name = "SELECTOR", help_heading = "What to build")]
     pub backfill_model: Vec<String>,
     /// Build nothing; the intervals stay missing
-    #[arg(long, conflicts_with_all = ["empty_backfill", "backfill_model", "run"], help_heading = "What to build")]
+    #[arg(
+        long,
+        conflicts_with_all = ["empty_backfill", "backfill_model", "run"],
+        help_heading = "What to build"
+    )]
     pub skip_backfill: bool,
     /// Build nothing, and count the intervals as done
     #[arg(long, help_heading = "What to build")]
@@ -132,7 +136,13 @@ pub struct TableDiffArgs {
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
     /// The decimal places to which floats are compared
-    #[arg(short, long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u8).range(..=15))]
+    #[arg(
+        short,
+        long,
+        value_name = "N",
+        default_value = "3",
+        value_parser = clap::value_parser!(u8).range(..=15)
+    )]
     pub decimals: u8,
     /// Go on even if the key does not identify the rows
     #[arg(long)]

@@ -39,7 +39,13 @@ pub struct CreateTestArgs {
     #[arg(short, long, num_args = 2, value_names = ["TABLE", "SQL"])]
     pub query: Vec<String>,
     /// A variable, such as start or end
-    #[arg(short, long, num_args = 2, value_names = ["NAME", "VALUE"], allow_negative_numbers = true)]
+    #[arg(
+        short,
+        long,
+        num_args = 2,
+        value_names = ["NAME", "VALUE"],
+        allow_negative_numbers = true
+    )]
     pub var: Vec<String>,
     /// The file, relative to tests/ [default: from the test's name]
     #[arg(short, long, value_name = "FILE")]

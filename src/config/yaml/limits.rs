@@ -63,7 +63,9 @@ impl<'de> DeserializeSeed<'de> for Budget<'_> {
 }
 
 macro_rules! pass_over {
-    ($($visit:ident($($of:ty)?)),*) => { $(fn $visit<E>(self, $(_: $of)?) -> Result<(), E> { Ok(()) })* };
+    ($($visit:ident($($of:ty)?)),*) => {
+        $(fn $visit<E>(self, $(_: $of)?) -> Result<(), E> { Ok(()) })*
+    };
 }
 
 impl<'de> Visitor<'de> for Budget<'_> {

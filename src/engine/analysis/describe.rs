@@ -157,13 +157,17 @@ impl Engine {
         declared.retain(|column| find_column(&added, &column.name).is_none());
         let described = match seed {
             Some(bytes) if declared.is_empty() => self.describe_seed(model, bytes, &declared),
-            Some(bytes) => self.describe_seed(model, bytes.clone(), &declared).map_err(|error| {
-                let placed =
-                    self.misfit_in_seed(model, bytes, &declared).filter(|_| error.code() == Code::CannotConvert);
-                placed
-                    .unwrap_or(error)
-                    .hint("correct the value, or if it means NULL, list it: csv_settings (na_values = ('NA', '-'))")
-            }),
+            Some(bytes) => self
+                .describe_seed(model, bytes.clone(), &declared)
+                .map_err(|error| {
+                    let placed = self
+                        .misfit_in_seed(model, bytes, &declared)
+                        .filter(|_| error.code() == Code::CannotConvert);
+                    placed.unwrap_or(error).hint(
+                        "correct the value, or if it means NULL, list it: \
+                         csv_settings (na_values = ('NA', '-'))",
+                    )
+                }),
             None if model.routine().is_some() => describe_python(model, shapes, &declared),
             None => self.describe_query(model, shapes, &declared, sources),
         };

@@ -14,9 +14,9 @@ use sqlparser::ast::{
 use crate::binder::reads_files;
 use crate::functions::registry::is_aggregate;
 
-const CLOCKS: &str = "now today age current_date current_time current_timestamp current_localtime localtime \
-    current_localtimestamp localtimestamp get_current_time get_current_timestamp transaction_timestamp \
-    statement_timestamp clock_timestamp";
+const CLOCKS: &str = "now today age current_date current_time current_timestamp current_localtime \
+    localtime current_localtimestamp localtimestamp get_current_time get_current_timestamp \
+    transaction_timestamp statement_timestamp clock_timestamp";
 
 /// Wraps the constants that depend on the time. `queries` are one query at two times. Returns
 /// whether it wrapped any.
@@ -148,7 +148,10 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
     type Break = ();
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
-        self.is_in_source = matches!(table, TableFactor::Table { name, .. } if reads_files(&name.to_string().to_lowercase()));
+        self.is_in_source = matches!(
+            table,
+            TableFactor::Table { name, .. } if reads_files(&name.to_string().to_lowercase())
+        );
         self.is_in_call = matches!(
             table,
             TableFactor::Table { args: Some(_), .. } | TableFactor::Function { .. }

@@ -239,7 +239,10 @@ fn column_with_time_of_day(value: &Expr, node: &LogicalPlan) -> Option<String> {
         schemas.find_map(|schema| Type::of(&expr.get_type(schema.as_ref()).ok()?).ok())
     };
     let cuts_time = |expr: &Expr| {
-        let is_rounding = matches!(expr, Expr::ScalarFunction(call) if ROUNDING.iter().any(|part| call.name().contains(part)));
+        let is_rounding = matches!(
+            expr,
+            Expr::ScalarFunction(call) if ROUNDING.iter().any(|part| call.name().contains(part))
+        );
         let is_rounding = is_rounding && !WITHIN_A_DAY.iter().any(|unit| is_about(expr, unit));
         Ok(is_rounding || type_of(expr) == Some(Type::Date))
     };

@@ -26,14 +26,16 @@ type PhysicalRules = Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>;
 const GUARD: &str = "guard";
 
 /// The rules that only make a plan quicker.
-const OPTIONAL_LOGICAL: &str = "optimize_unions unions_to_filter eliminate_join eliminate_duplicated_expr \
-    eliminate_filter eliminate_cross_join eliminate_limit propagate_empty_relation filter_null_join_keys \
-    eliminate_outer_join push_down_limit push_down_filter single_distinct_aggregation_to_group_by \
-    eliminate_group_by_constant common_sub_expression_eliminate extract_leaf_expressions push_down_leaf_projections \
+const OPTIONAL_LOGICAL: &str = "optimize_unions unions_to_filter eliminate_join \
+    eliminate_duplicated_expr eliminate_filter eliminate_cross_join eliminate_limit \
+    propagate_empty_relation filter_null_join_keys eliminate_outer_join push_down_limit \
+    push_down_filter single_distinct_aggregation_to_group_by eliminate_group_by_constant \
+    common_sub_expression_eliminate extract_leaf_expressions push_down_leaf_projections \
     optimize_projections";
-const OPTIONAL_PHYSICAL: &str = "aggregate_statistics LimitedDistinctAggregation FilterPushdown WindowTopN \
-    CombinePartialFinalAggregate OptimizeAggregateOrder ProjectionPushdown LimitAggregation LimitPushPastWindows \
-    LimitPushdown TopKRepartition PushdownSort FilterPushdown(Post)";
+const OPTIONAL_PHYSICAL: &str = "aggregate_statistics LimitedDistinctAggregation FilterPushdown \
+    WindowTopN CombinePartialFinalAggregate OptimizeAggregateOrder ProjectionPushdown \
+    LimitAggregation LimitPushPastWindows LimitPushdown TopKRepartition PushdownSort \
+    FilterPushdown(Post)";
 
 pub fn logical(builder: &mut SessionStateBuilder) -> &mut LogicalRules {
     &mut builder.optimizer().get_or_insert_default().rules
@@ -86,10 +88,10 @@ pub fn first_physical(
     first_physical_with_options(builder, move |plan, _| rewrite(plan));
 }
 
-pub fn first_physical_with_options(
-    builder: &mut SessionStateBuilder,
-    rewrite: impl Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
-) {
+pub fn first_physical_with_options<F>(builder: &mut SessionStateBuilder, rewrite: F)
+where
+    F: Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
+{
     physical(builder).insert(0, named_physical(GUARD, rewrite));
 }
 
@@ -142,10 +144,13 @@ fn physical_rule(
 }
 
 /// A physical rule that calls `rewrite` on the whole plan.
-pub fn named_physical(
+pub fn named_physical<F>(
     name: &'static str,
-    rewrite: impl Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
-) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
+    rewrite: F,
+) -> Arc<dyn PhysicalOptimizerRule + Send + Sync>
+where
+    F: Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
+{
     Arc::new(PhysicalRule {
         name,
         rewrite: Box::new(rewrite),

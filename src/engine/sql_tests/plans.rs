@@ -11,7 +11,8 @@ use crate::functions::types::TIMESTAMP;
 
 async fn shop(dialect: Dialect) -> Database {
     let mut database = Database::new(DuckDb);
-    let orders = "SELECT 1 AS id, 10000000000 AS big, 9.50::DECIMAL(15,2) AS amount, DATE '2024-01-01' AS day, 'fifty' AS note";
+    let orders = "SELECT 1 AS id, 10000000000 AS big, 9.50::DECIMAL(15,2) AS amount, \
+        DATE '2024-01-01' AS day, 'fifty' AS note";
     database.define("orders", orders).await;
     database.tables.insert("broken".to_owned(), {
         let fields =
@@ -40,7 +41,8 @@ async fn physical_plan(database: &Database, sql: &str) -> String {
 
 #[tokio::test]
 async fn all_wrong_names_are_reported_at_once() {
-    let sql = "SELECT amout + 1, o.zzz,\n  x.id FROM orders AS o WHERE year(dya) > 0 AND id IN (SELECT any_name FROM nosuch)";
+    let sql = "SELECT amout + 1, o.zzz,\n  x.id FROM orders AS o WHERE year(dya) > 0 AND id IN \
+        (SELECT any_name FROM nosuch)";
     assert_eq!(
         shop(DuckDb).await.bind(sql).err().unwrap().to_string(),
         "unknown column `amout` (query:1:8); did you mean `amount`?\n\
@@ -76,7 +78,8 @@ async fn faults_are_found_without_running_and_have_a_place() {
         ("id::BIT", "the type BIT is not supported (query:1:8)"),
         (
             "stats(id)",
-            "the function `stats(INTEGER)` is unknown or not supported in the duckdb dialect (query:1:8)",
+            "the function `stats(INTEGER)` is unknown or not supported in the duckdb dialect \
+             (query:1:8)",
         ),
         (
             "strftime(day, '%Y-%Q')",
@@ -150,10 +153,11 @@ async fn sums_never_wrap() {
 
 #[tokio::test]
 async fn columns_of_unknown_type_fit_anywhere() {
-    let sql = "SELECT a + 1, year(a - 1), upper(b), round(sum(a) / 2, 1), a.x[1], a || 'x', coalesce(b, 'x') > 1, \
-        lag(a) OVER (ORDER BY b), CASE WHEN a THEN b END::DATE, a IN (1, 2), unnest(b), b ->> 'k', median(a), \
-        date_trunc('day', a) + INTERVAL '1 day' FROM broken JOIN orders ON a = id, unnest(b) AS u(n) WHERE b LIKE 'x%' \
-        AND a BETWEEN day AND day GROUP BY a, b ORDER BY 1";
+    let sql = "SELECT a + 1, year(a - 1), upper(b), round(sum(a) / 2, 1), a.x[1], a || 'x', \
+        coalesce(b, 'x') > 1, lag(a) OVER (ORDER BY b), CASE WHEN a THEN b END::DATE, a IN (1, 2), \
+        unnest(b), b ->> 'k', median(a), date_trunc('day', a) + INTERVAL '1 day' FROM broken JOIN \
+        orders ON a = id, unnest(b) AS u(n) WHERE b LIKE 'x%' AND a BETWEEN day AND day GROUP BY \
+        a, b ORDER BY 1";
     for dialect in [DuckDb, Postgres] {
         let bound = shop(dialect).await.bind(sql).unwrap();
         assert_eq!(bound.plan.schema().field(0).data_type(), &DataType::Null);
@@ -162,8 +166,9 @@ async fn columns_of_unknown_type_fit_anywhere() {
 
 #[tokio::test]
 async fn filters_compare_bare_columns_so_that_files_can_be_skipped() {
-    let sql = "SELECT id FROM orders WHERE day < DATE '2024-01-01' + INTERVAL '1 year' AND day > TIMESTAMP '2020-01-01 \
-        10:00:00' AND amount >= 0.06 - 0.01 AND big <> 5 AND length(note) > 1";
+    let sql = "SELECT id FROM orders WHERE day < DATE '2024-01-01' + INTERVAL '1 year' \
+        AND day > TIMESTAMP '2020-01-01 10:00:00' AND amount >= 0.06 - 0.01 AND big <> 5 \
+        AND length(note) > 1";
     for dialect in [DuckDb, Postgres] {
         let plan = physical_plan(&shop(dialect).await, sql).await;
         assert!(
@@ -225,14 +230,14 @@ async fn the_clock_is_the_one_supplied() {
 #[tokio::test]
 async fn the_datafusion_dialect_is_the_engines_own_in_microseconds() {
     let database = shop(DataFusion).await;
-    let sql = "SELECT 7 / 2 AS half, sum(amount * 2) AS twice, count(*) AS n FROM orders, generate_series(1, 2) GROUP \
-        BY -id -- names";
+    let sql = "SELECT 7 / 2 AS half, sum(amount * 2) AS twice, count(*) AS n FROM orders, \
+        generate_series(1, 2) GROUP BY -id -- names";
     assert_eq!(
         database.answer(sql).await.unwrap(),
         ["half | twice | n", "3 | 38.00 | 2"]
     );
-    let sql = "SELECT TIMESTAMP '9999-12-31 23:59:59', day < TIMESTAMP '9999-01-01', DATE '9999-12-31' > TIMESTAMP \
-        '2024-01-01' FROM orders";
+    let sql = "SELECT TIMESTAMP '9999-12-31 23:59:59', day < TIMESTAMP '9999-01-01', \
+        DATE '9999-12-31' > TIMESTAMP '2024-01-01' FROM orders";
     assert_eq!(
         database.answer(sql).await.unwrap(),
         ["9999-12-31 23:59:59 | true | true"]
@@ -259,9 +264,9 @@ async fn the_datafusion_dialect_is_the_engines_own_in_microseconds() {
 
 #[tokio::test]
 async fn a_random_value_is_drawn_once_for_each_use() {
-    let sql = "SELECT count(*) FILTER (WHERE coalesce(nullif(floor(random() * 2), 1), 7) NOT IN (0, 7)), count(*) \
-        FILTER (WHERE CASE floor(random() * 2) WHEN 0 THEN 1 WHEN 1 THEN 1 END IS NULL), count(DISTINCT uuid()) FROM \
-        range(500)";
+    let sql = "SELECT count(*) FILTER (WHERE coalesce(nullif(floor(random() * 2), 1), 7) NOT IN \
+        (0, 7)), count(*) FILTER (WHERE CASE floor(random() * 2) WHEN 0 THEN 1 WHEN 1 THEN 1 END \
+        IS NULL), count(DISTINCT uuid()) FROM range(500)";
     assert_eq!(
         Database::new(DuckDb).answer(sql).await.unwrap(),
         ["0 | 0 | 500"]

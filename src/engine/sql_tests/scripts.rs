@@ -69,9 +69,12 @@ pub async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
                         .zip(&expected)
                         .all(|(found, expected)| same_line(found, expected, dialect))
             }
-            Err(error) => {
-                matches!(expected[..], [line] if line.strip_prefix("error: ").is_some_and(|words| !words.is_empty() && error.to_string().contains(words)))
-            }
+            Err(error) => match expected[..] {
+                [line] => line
+                    .strip_prefix("error: ")
+                    .is_some_and(|words| !words.is_empty() && error.to_string().contains(words)),
+                _ => false,
+            },
         };
         if !agrees {
             let found = answer.map_or_else(

@@ -184,8 +184,8 @@ impl MergeSql<'_> {
         let epoch = as_time(scd2, "'1970-01-01 00:00:00'");
         // No version starts before the one before it did, or before its key was deleted.
         format!(
-            "CASE WHEN {reaches_back} AND ROW_NUMBER() {} = 1 THEN {epoch} \
-             ELSE GREATEST(COALESCE(source.vulcan_at, {now}), past.vulcan_from, past.vulcan_to) END",
+            "CASE WHEN {reaches_back} AND ROW_NUMBER() {} = 1 THEN {epoch} ELSE \
+             GREATEST(COALESCE(source.vulcan_at, {now}), past.vulcan_from, past.vulcan_to) END",
             self.in_time_order("source")
         )
     }

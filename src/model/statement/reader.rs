@@ -443,7 +443,8 @@ impl<'t> StatementReader<'t> {
     fn unsupported(&self) -> Error {
         let start = canonical(&self.rest[..self.rest.len().min(2)]).to_uppercase();
         Error::invalid(format!("a statement with `{start}` is not supported")).hint(
-            "a statement can be a query, COPY ... TO, or CREATE, INSERT, UPDATE, DELETE, ALTER or DROP on a table of its own",
+            "a statement can be a query, COPY ... TO, or CREATE, INSERT, UPDATE, DELETE, ALTER or \
+             DROP on a table of its own",
         )
     }
 }

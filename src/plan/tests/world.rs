@@ -31,7 +31,8 @@ pub fn days(start: u8, end: u8) -> IntervalSet {
 /// A daily model with the one column `day`. Any edit to its query, or above it, changes its rows.
 pub fn snapshot(name: &str, query: &str, parent: Option<&Arc<Snapshot>>) -> Arc<Snapshot> {
     let text = format!(
-        "MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), start '2026-01-01'); {query}"
+        "MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), \
+         start '2026-01-01'); {query}"
     );
     let defaults = Defaults::new(Default::default()).unwrap();
     let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[])

@@ -100,7 +100,8 @@ impl Assigner<'_> {
             return Ok(Some(evolution.columns));
         }
         if !table.files.is_empty() {
-            let what = "changes the kind, the key, the time column or the interval unit, so the history is built again";
+            let what = "changes the kind, the key, the time column or the interval unit, so the \
+                history is built again";
             self.warnings.extend(schema::judge_destructive(
                 &new.model,
                 &[what.to_owned()],

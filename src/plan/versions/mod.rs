@@ -122,7 +122,13 @@ impl<'a> Assigner<'a> {
         self.guard_history(&comparison, &choice);
         self.warn_of_lost_forward_only_rows(&comparison, &choice);
         let explanation = self.explain(&comparison, &choice);
-        tracing::debug!(model = %new.name(), change = ?explanation.change, origin = ?choice.origin, version = %choice.manifest.version, "chose a version");
+        tracing::debug!(
+            model = %new.name(),
+            change = ?explanation.change,
+            origin = ?choice.origin,
+            version = %choice.manifest.version,
+            "chose a version"
+        );
 
         let rebuilt_from_old_rows =
             comparison.is_below_old_rows && !comparison.keeps_rows_with(&choice);
@@ -182,7 +188,8 @@ impl<'a> Assigner<'a> {
             && !old.table.inherited.is_empty()
         {
             self.warnings.push(format!(
-                "{} has kept {} through an earlier change; this plan computes those intervals with the code as it is now",
+                "{} has kept {} through an earlier change; this plan computes those intervals with \
+                 the code as it is now",
                 model.name, old.table.inherited
             ));
         }

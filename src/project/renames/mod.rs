@@ -196,7 +196,8 @@ impl<'a> RenameContext<'a> {
             Some(staying) if staying.model.kind.is_stored() || !old.model.kind.is_stored() => {
                 refuse(
                     "that is still a model".to_owned(),
-                    "remove it, or make it a view of the new one; its name is free for another table after this plan",
+                    "remove it, or make it a view of the new one; its name is free for another \
+                     table after this plan",
                 )
             }
             _ => Ok(Some(old)),

@@ -211,7 +211,11 @@ impl<'a> Typing<'a> {
         let error = if self.graph.waits_for(&model.name).all(is_sound) {
             match self.snapshot(model) {
                 Ok(snapshot) => {
-                    tracing::debug!(snapshot = %snapshot.id(), columns = snapshot.columns.len(), "typed");
+                    tracing::debug!(
+                        snapshot = %snapshot.id(),
+                        columns = snapshot.columns.len(),
+                        "typed"
+                    );
                     let faults = self.check_attachments(&snapshot).err();
                     return (Typed::Snapshot(snapshot, OnceLock::new()), faults);
                 }

@@ -55,17 +55,27 @@ async fn operation(State(app): Shared, Path(id): Path<String>) -> Reply {
 
 async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
     blocking(app, move |app| {
-let served = app.service.served()?;
-let history = OperationLog::read(app)?;
-        let name = NameIndex::new(served.snapshots.keys()).require(&name.parse()?)?.clone();
-let snapshot = &served.snapshots[&name];
-let manifest = &served.manifests[&name];
-let model = &snapshot.model;
-let columns = &snapshot.columns;
+        let served = app.service.served()?;
+        let history = OperationLog::read(app)?;
+        let name = NameIndex::new(served.snapshots.keys())
+            .require(&name.parse()?)?
+            .clone();
+        let snapshot = &served.snapshots[&name];
+        let manifest = &served.manifests[&name];
+        let model = &snapshot.model;
+        let columns = &snapshot.columns;
         let column = |(column, description): (&Column, _)| {
-            json!({"name": column.name, "type": column.of.to_string(), "description": description})
+            json!({
+                "name": column.name,
+                "type": column.of.to_string(),
+                "description": description,
+            })
         };
-        let children = served.snapshots.values().filter(|other| other.parents.contains(&name));
+        let described = columns.iter().zip(model.column_descriptions(columns));
+        let children = served
+            .snapshots
+            .values()
+            .filter(|other| other.parents.contains(&name));
         Ok(Json(json!({
             "name": name,
             "kind": model.kind.to_string(),
@@ -77,7 +87,7 @@ let columns = &snapshot.columns;
             "audits": model.audits.iter().map(|audit| audit.name.as_str()).collect::<Value>(),
             "parents": snapshot.parents,
             "children": children.map(|child| child.name().as_str()).collect::<Value>(),
-            "columns": columns.iter().zip(model.column_descriptions(columns)).map(column).collect::<Value>(),
+            "columns": described.map(column).collect::<Value>(),
             "file": model.definition.file,
             "sql": hide(&model.definition.text),
             "rows": rows(snapshot, manifest),
@@ -141,12 +151,16 @@ fn versions(
         let users = current
             .iter()
             .filter(|other| other.entries.get(name) == Some(entry));
+        let row_count = snapshot
+            .as_ref()
+            .zip(manifest)
+            .and_then(|(snapshot, manifest)| rows(snapshot, &manifest));
         Some(json!({
             "op": environment.op,
             "applied_at": environment.updated_at,
             "version": entry.version,
             "environments": users.map(|other| other.name.as_str()).collect::<Value>(),
-            "rows": snapshot.as_ref().zip(manifest).and_then(|(snapshot, manifest)| rows(snapshot, &manifest)),
+            "rows": row_count,
             "sql": snapshot.as_ref().map(|snapshot| hide(&snapshot.model.definition.text)),
         }))
     };

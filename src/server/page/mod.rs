@@ -28,7 +28,8 @@ const PAGE_SCRIPTS: &str = concat!(
     include_str!("app.js"),
 );
 /// The browser itself refuses any outside request. Plotly writes styles into the page.
-const POLICY: &str = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; \
+    base-uri 'none'; form-action 'none'";
 /// The "basic" bundle of Plotly.js 3.0.1, as its makers publish it. Its licence lies beside it.
 const PLOTLY: &str = include_str!("plotly/plotly-basic.min.js");
 
@@ -68,10 +69,10 @@ pub fn graph_file(graph: &Graph) -> String {
     let data = serde_json::json!(graph).to_string().replace('<', "\\u003c");
     let script = script(include_str!("file.js"));
     let digest = BASE64_STANDARD.encode(Sha256::digest(&script));
+    let policy = format!("{POLICY}; script-src 'sha256-{digest}'");
+    let meta = format!(r#"<meta http-equiv="Content-Security-Policy" content="{policy}">"#);
     shell(
-        &format!(
-            r#"<meta http-equiv="Content-Security-Policy" content="{POLICY}; script-src 'sha256-{digest}'"><style>{STYLE}</style>"#
-        ),
+        &format!("{meta}<style>{STYLE}</style>"),
         &format!(
             r#"<script type="application/json" id="graph">{data}</script><script>{script}</script>"#
         ),

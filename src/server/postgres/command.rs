@@ -10,8 +10,10 @@ use crate::sql::{Fragment, spell, split};
 
 const MAX_STATEMENTS: usize = 1000;
 /// Answers asyncpg's walk through nested types, of which there are only arrays here.
-const ARRAY_TYPES: &str = "SELECT oid, 'pg_catalog' AS ns, typname AS name, 'b'::bytea AS kind, NULL AS basetype,
-    typelem AS elemtype, NULL AS elemtype_name, ','::bytea AS elemdelim, NULL AS range_subtype, NULL AS attrtypoids
+const ARRAY_TYPES: &str = "SELECT oid, 'pg_catalog' AS ns, typname AS name, 'b'::bytea AS kind, \
+    NULL AS basetype,
+    typelem AS elemtype, NULL AS elemtype_name, ','::bytea AS elemdelim, NULL AS range_subtype, \
+      NULL AS attrtypoids
     FROM pg_catalog.pg_type WHERE oid = ANY($1::oid[])";
 
 #[derive(Clone, Debug)]

@@ -94,9 +94,12 @@ impl Connection {
         };
         let (mut waiting, id, columns) = self.blocking(submit).await?;
         let ended = self.blocking(move |app| app.service.wait_for(&id));
+        let time_limit = time_limit.unwrap_or(std::time::Duration::MAX);
         let details = tokio::select! {
-            details = tokio::time::timeout(time_limit.unwrap_or(std::time::Duration::MAX), ended) => details,
-            () = self.hang_up.happened() => return Err(fatal("08006", "the client has closed the connection")),
+            details = tokio::time::timeout(time_limit, ended) => details,
+            () = self.hang_up.happened() => {
+                return Err(fatal("08006", "the client has closed the connection"));
+            }
         };
         let details = details
             .map_err(|_| sql_error("57014", "the query took longer than `statement_timeout`"))??;

@@ -11,8 +11,8 @@ use crate::snapshot::serving::Client;
 use crate::time::parse_duration;
 
 /// Drivers set these, and they can change no result here.
-const WITHOUT_EFFECT: &str = "application_name extra_float_digits client_min_messages jit lock_timeout work_mem \
-    idle_in_transaction_session_timeout default_transaction_read_only";
+const WITHOUT_EFFECT: &str = "application_name extra_float_digits client_min_messages jit \
+    lock_timeout work_mem idle_in_transaction_session_timeout default_transaction_read_only";
 
 type SettingValues = HashMap<String, Vec<String>>;
 

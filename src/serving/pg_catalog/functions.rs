@@ -15,12 +15,18 @@ use crate::error::{Code, Error, Result};
 use crate::sql::{Tokens, parse_expression, quote_text, tokenize, word};
 
 /// Each describes something that is not here.
-const NULL_TEXT: &str = "pg_get_expr pg_get_constraintdef pg_get_indexdef pg_get_partkeydef pg_get_ruledef \
-    pg_get_triggerdef pg_get_serial_sequence shobj_description pg_tablespace_location";
+const NULL_TEXT: &str = "pg_get_expr pg_get_constraintdef pg_get_indexdef pg_get_partkeydef \
+    pg_get_ruledef pg_get_triggerdef pg_get_serial_sequence shobj_description \
+    pg_tablespace_location";
 
 /// Drops each `pg_catalog.`, and the default collation, neither of which changes a meaning here.
 pub fn without_qualifiers(tokens: Tokens) -> Tokens {
-    let is = |token: &Token, name: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
+    let is = |token: &Token, name: &str| {
+        matches!(
+            token,
+            Token::Word(word) if word.value.eq_ignore_ascii_case(name)
+        )
+    };
     let mut kept = Tokens::new();
     for token in tokens {
         kept.push(token);
@@ -374,7 +380,8 @@ fn type_name() -> String {
 /// SQL for the name of the type `$1`, with the precision and scale that `$2` gives a NUMERIC.
 fn type_name_with_modifier() -> String {
     format!(
-        "CASE WHEN $1 = {} AND $2 >= 4 THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
+        "CASE WHEN $1 = {} AND $2 >= 4 \
+         THEN 'numeric(' || ($2 - 4) / 65536 || ',' || ($2 - 4) % 65536 || ')' ELSE {} END",
         WireType::NUMERIC.oid(),
         type_name()
     )
@@ -386,14 +393,16 @@ fn table_size(oid: &str) -> String {
 
 /// Its names are odd, so that they cannot capture one in an argument.
 fn looked_up(table: &str, value: &str, oid: &str) -> String {
+    let rows = format!("(SELECT oid, {value} FROM {CATALOG}.{table})");
     format!(
-        r##"(SELECT max("#value") FROM (SELECT oid, {value} FROM {CATALOG}.{table}) AS "#" ("#oid", "#value") WHERE "#oid" = {oid})"##
+        r##"(SELECT max("#value") FROM {rows} AS "#" ("#oid", "#value") WHERE "#oid" = {oid})"##
     )
 }
 
 fn description(position: &str) -> String {
+    let columns = r##"("#oid", "#class", "#position", "#text")"##;
     format!(
-        r##"(SELECT max("#text") FROM {CATALOG}.pg_description AS "#" ("#oid", "#class", "#position", "#text")
+        r##"(SELECT max("#text") FROM {CATALOG}.pg_description AS "#" {columns}
             WHERE "#oid" = $1 AND "#position" = {position})"##
     )
 }

@@ -96,7 +96,10 @@ impl VisitorMut for AggregateFinder {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        let is_one = matches!(expr, Expr::Function(call) if is_aggregate(&call.name.to_string().to_lowercase()));
+        let is_one = matches!(
+            expr,
+            Expr::Function(call) if is_aggregate(&call.name.to_string().to_lowercase())
+        );
         if is_one && self.subqueries == 0 {
             ControlFlow::Break(())
         } else {
@@ -124,7 +127,10 @@ fn is_empty(table: &TableFactor) -> bool {
         TableFactor::Table {
             name, args: None, ..
         } => {
-            matches!(&name_parts(name, DIALECT.syntax())[..], [schema, table] if schema == CATALOG && tables::is_empty(table))
+            matches!(
+                &name_parts(name, DIALECT.syntax())[..],
+                [schema, table] if schema == CATALOG && tables::is_empty(table)
+            )
         }
         TableFactor::NestedJoin {
             table_with_joins, ..

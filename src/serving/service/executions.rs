@@ -198,7 +198,11 @@ impl QueryService {
                 self.enqueue(&mut executions, key, job, &mut statement)?;
             }
         }
-        tracing::debug!(query = %prepared.question.fingerprint, strategy = ?statement.strategy, "submitted");
+        tracing::debug!(
+            query = %prepared.question.fingerprint,
+            strategy = ?statement.strategy,
+            "submitted"
+        );
         executions.counts.submitted[statement.strategy as usize] += 1;
         let receipt = self.log.send(vec![
             ServeLogChange::Asked(prepared.id, prepared.question.clone()),

@@ -381,7 +381,8 @@ fn fingerprint(
 
 /// The words of a clause, which cannot end up in a name.
 fn is_keyword(word: &str) -> bool {
-    let clauses = "select from where group by order having limit offset as join on and or with union all desc asc";
+    let clauses = "select from where group by order having limit offset as join on and or with \
+        union all desc asc";
     clauses
         .split(' ')
         .any(|keyword| keyword.eq_ignore_ascii_case(word))

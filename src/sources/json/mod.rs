@@ -156,7 +156,12 @@ fn applied_map<'r>(request: &'r SourceRequest) -> Option<&'r Type> {
 
 /// Whether the records were applied as maps, and not as objects that have such a column.
 fn were_keyed(records: &InferredType, request: &SourceRequest) -> bool {
-    let is_a_key = |column: &Column| matches!(records, InferredType::Object(records) if records.get(&column.name).is_some());
+    let is_a_key = |column: &Column| {
+        matches!(
+            records,
+            InferredType::Object(records) if records.get(&column.name).is_some()
+        )
+    };
     records.is_nested() && applied_map(request).is_some() && !request.expected.iter().any(is_a_key)
 }
 

@@ -220,9 +220,11 @@ impl<'a, K: FromStr + Eq + Hash> ProviderOptions<'a, K> {
         if has_keys || self.is_on(anonymous) || self.bucket.settings.instance_credentials {
             return Ok(!self.is_on(anonymous));
         }
-        Err(Error::invalid(format!("there are no credentials for {}", self.bucket.url)).hint(format!(
-            "set {usual}; or in the connection, give `storage` keys, `storage: {{skip_signature: true}}` for a \
-             public bucket, or `credentials: instance` for the machine's own role"
+        let message = format!("there are no credentials for {}", self.bucket.url);
+        Err(Error::invalid(message).hint(format!(
+            "set {usual}; or in the connection, give `storage` keys, \
+             `storage: {{skip_signature: true}}` for a public bucket, or `credentials: instance` \
+             for the machine's own role"
         )))
     }
 

@@ -236,7 +236,8 @@ fn clock_ahead(now: Timestamp) -> Option<Remark> {
         return None;
     }
     Some(Remark::Warning(format!(
-        "the execution time {} is in the future; a run at an earlier time builds the intervals since then again",
+        "the execution time {} is in the future; a run at an earlier time builds the intervals \
+         since then again",
         show(now)
     )))
 }

@@ -109,7 +109,8 @@ impl Workspace {
         }
         if in_prod && manifest.preview.is_some() {
             return Err(Error::invalid(format!(
-                "{model} is a preview in `{env}`; its table in prod is made when the change is applied there"
+                "{model} is a preview in `{env}`; its table in prod is made when the change is \
+                 applied there"
             ))
             .hint("leave out --prod for the preview's table"));
         }

@@ -249,7 +249,8 @@ impl TableComparer<'_> {
         let alias = ALIASES[side];
         let repeated = self
             .rows(&format!(
-                "SELECT {columns}, COUNT(*) AS \"rows\" FROM {rows} AS {alias} GROUP BY {columns} HAVING COUNT(*) > 1"
+                "SELECT {columns}, COUNT(*) AS \"rows\" FROM {rows} AS {alias} GROUP BY {columns} \
+                 HAVING COUNT(*) > 1"
             ))?
             .sample(3)?;
         if repeated.total == 0 {

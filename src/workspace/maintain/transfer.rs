@@ -44,8 +44,13 @@ impl Workspace {
                 .filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state))
             {
                 Some(owner) if !replace && owner.commits > export.commits => {
-                    return Err(Error::conflict("the export is older than the state that last wrote to the warehouse")
-                        .hint("`vulcan state restore` brings that one back; --replace goes back to the export"));
+                    return Err(Error::conflict(
+                        "the export is older than the state that last wrote to the warehouse",
+                    )
+                    .hint(
+                        "`vulcan state restore` brings that one back; --replace goes back to the \
+                         export",
+                    ));
                 }
                 Some(_) => {}
                 None => return Err(refusal),

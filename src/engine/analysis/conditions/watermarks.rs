@@ -33,9 +33,10 @@ pub struct Watermark {
 impl Watermark {
     pub fn reads(&self, input: &ModelInput, inputs: &HashMap<String, ModelInput>) -> bool {
         let is_scan = |node: &LogicalPlan| {
-            Ok(
-                matches!(node, LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input)),
-            )
+            Ok(matches!(
+                node,
+                LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input)
+            ))
         };
         self.query.exists(is_scan).unwrap_or(false)
     }

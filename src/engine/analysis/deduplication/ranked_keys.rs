@@ -272,7 +272,10 @@ fn reads_glob(outline: &Outline, choice: &Choice) -> bool {
 }
 
 fn is_glob(input: &ModelInput) -> bool {
-    matches!(input, ModelInput::Files(paths) if paths.iter().any(|path| path.contains(Source::WILDCARDS)))
+    matches!(
+        input,
+        ModelInput::Files(paths) if paths.iter().any(|path| path.contains(Source::WILDCARDS))
+    )
 }
 
 /// The positions of the columns that come from the choice, and can be compared for equality.

@@ -140,7 +140,12 @@ fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
         }
         _ => false,
     };
-    let has_blend = |node: &LogicalPlan| matches!(node, LogicalPlan::Window(node) if node.window_expr.iter().any(blends));
+    let has_blend = |node: &LogicalPlan| {
+        matches!(
+            node,
+            LogicalPlan::Window(node) if node.window_expr.iter().any(blends)
+        )
+    };
     let within = outline.scans_below(&choice.winners);
     let everywhere = outline
         .scans_below(&outline.plan)

@@ -130,11 +130,16 @@ impl Conditions<'_> {
         let takes_all = |sum: &LogicalPlan| {
             let mut found = false;
             sum.apply(|node| {
-                found |=
-                    matches!(node, LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input));
+                if let LogicalPlan::TableScan(scan) = node {
+                    found |= inputs.get(scan.table_name.table()) == Some(input);
+                }
                 let chooses = !matches!(node, LogicalPlan::Projection(_))
                     && node.expressions().iter().any(|expr| time.is_in(expr));
-                Ok(if chooses { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+                Ok(if chooses {
+                    TreeNodeRecursion::Jump
+                } else {
+                    TreeNodeRecursion::Continue
+                })
             })?;
             Ok(found)
         };

@@ -64,12 +64,15 @@ pub fn require_exact(values: &ArrayRef, to: &DataType) -> Result<()> {
         return Ok(());
     }
     let texts = cast(values, &Utf8View)?;
-    match texts.as_string_view().iter().flatten().find(|text| !Numeral::new(text).fits(to)) {
-        None => Ok(()),
-        Some(text) => Err(Error::invalid(format!("{text} would lose digits as a {}", type_name(to))).hint(
-            "if the files differ in this type, read them apart and cast; if the source has changed, run `vulcan plan`",
-        )),
-    }
+    let mut texts = texts.as_string_view().iter().flatten();
+    let Some(text) = texts.find(|text| !Numeral::new(text).fits(to)) else {
+        return Ok(());
+    };
+    let message = format!("{text} would lose digits as a {}", type_name(to));
+    Err(Error::invalid(message).hint(
+        "if the files differ in this type, read them apart and cast; if the source has changed, \
+         run `vulcan plan`",
+    ))
 }
 
 fn has_long_numbers(decimals: &ArrayRef) -> bool {

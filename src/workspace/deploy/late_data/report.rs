@@ -165,7 +165,8 @@ impl std::fmt::Display for LateData {
             let command = command.unwrap_or_default();
             return write!(
                 f,
-                "{what} since {model} was built; it is built again when it is due, or now by `{command}`"
+                "{what} since {model} was built; it is built again when it is due, or now by \
+                 `{command}`"
             );
         }
         let what = [&what, &self.why].into_iter().find(|what| !what.is_empty());
@@ -202,7 +203,8 @@ impl std::fmt::Display for LateData {
             None if pending.without(&self.orphaned).is_empty() => {
                 write!(
                     f,
-                    "; if rows were removed or moved to other days on purpose, restate those intervals with --start and --end"
+                    "; if rows were removed or moved to other days on purpose, restate those \
+                     intervals with --start and --end"
                 )
             }
             None => write!(

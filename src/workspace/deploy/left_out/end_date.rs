@@ -62,8 +62,9 @@ impl<'a> Search<'a> {
         };
         let column = columns.into_iter().find(|name| !holds_midnights(name))?;
         Some(format!(
-            "{} compares the timestamp `{column}` with @{variable}, which is midnight, so the later rows of each \
-             batch's last day are left out; compare it with @end_ts or @end_dt, or cast it to DATE",
+            "{} compares the timestamp `{column}` with @{variable}, which is midnight, so the \
+             later rows of each batch's last day are left out; compare it with @end_ts or @end_dt, \
+             or cast it to DATE",
             model.name
         ))
     }

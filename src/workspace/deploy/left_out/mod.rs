@@ -88,7 +88,8 @@ pub fn warnings(
 
 fn early_warning(start: Timestamp, tasks: &[&Task]) -> String {
     format!(
-        "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` to take them in",
+        "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` \
+         to take them in",
         listed(tasks),
         show(start)
     )
@@ -116,7 +117,8 @@ fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
     let tasks: Vec<&Task> = plan.tasks.iter().filter(is_cut).collect();
     let earliest = tasks.iter().map(|task| first_interval_start(task)).min()?;
     Some(format!(
-        "--start {} is before the `start` of {}, so nothing before {} is built there; set an earlier `start` for that",
+        "--start {} is before the `start` of {}, so nothing before {} is built there; set an \
+         earlier `start` for that",
         show(asked),
         listed(&tasks),
         show(earliest)

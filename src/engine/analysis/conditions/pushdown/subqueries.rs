@@ -144,6 +144,9 @@ pub fn search_for_null(projection: &Projection) -> Option<Expr> {
     else {
         return None;
     };
-    let is_of_time = matches!(&filter.predicate, Expr::IsNull(value) if !time_typed_columns(value, filter.input.schema()).is_empty());
+    let is_of_time = matches!(
+        &filter.predicate,
+        Expr::IsNull(value) if !time_typed_columns(value, filter.input.schema()).is_empty()
+    );
     (stem_of(&found.name) == EXISTS && is_of_time).then(|| filter.predicate.clone())
 }

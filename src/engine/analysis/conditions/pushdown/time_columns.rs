@@ -16,7 +16,8 @@ use crate::engine::analysis::plans::{
 };
 use crate::functions::without_casts;
 
-const TIME_WORDS: &str = "cal calendar date day ds dt fy holiday hour month mth period qtr quarter week wk year ym ymd yr yyyymm yyyymmdd";
+const TIME_WORDS: &str = "cal calendar date day ds dt fy holiday hour month mth period qtr quarter \
+    week wk year ym ymd yr yyyymm yyyymmdd";
 const KEY_WORDS: [&str; 3] = ["id", "key", "sk"];
 
 /// A number or text that stands for a time, such as a calendar's `date_key`.
