@@ -5,7 +5,9 @@
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{NullEquality, NullHandling, ScalarValue};
-use datafusion::logical_expr::expr::{NullTreatment, SetQuantifier};
+use datafusion::logical_expr::expr::{
+    AggregateFunction, Like, NullTreatment, SetQuantifier, WindowFunction,
+};
 use datafusion::logical_expr::{
     Expr, GroupingSet, Join, JoinType, Operator, SortExpr, WindowFrame, WindowFrameBound,
     WindowFrameUnits,
@@ -22,55 +24,16 @@ pub fn node(expr: &Expr) -> Option<String> {
     Some(match expr {
         Expr::Literal(value, _) => format!("literal {}", literal(value)?),
         Expr::BinaryExpr(binary) => format!("operator {}", operator(binary.op)?),
-        Expr::Like(like) | Expr::SimilarTo(like) => {
-            let name = if matches!(expr, Expr::Like(_)) {
-                "like"
-            } else {
-                "similar"
-            };
-            format!(
-                "{name} {} {} {}",
-                like.negated,
-                like.case_insensitive,
-                String::from_iter(like.escape_char)
-            )
-        }
+        Expr::Like(like) => pattern_match("like", like),
+        Expr::SimilarTo(like) => pattern_match("similar", like),
         Expr::Between(between) => format!("between {}", between.negated),
         Expr::InList(list) => format!("in list {}", list.negated),
         Expr::Case(case) => format!("case {} {}", case.expr.is_some(), case.else_expr.is_some()),
         Expr::Cast(cast) => format!("cast {}", data_type(cast.field.data_type())?),
         Expr::TryCast(cast) => format!("try cast {}", data_type(cast.field.data_type())?),
         Expr::ScalarFunction(call) => format!("function {}", call.name()),
-        Expr::AggregateFunction(call) => {
-            let params = &call.params;
-            let shape = call_shape(
-                params.args.len(),
-                params.distinct,
-                params.filter.is_some(),
-                params.null_treatment,
-            );
-            format!(
-                "aggregate {shape} {} {}",
-                directions(&params.order_by),
-                call.func.name()
-            )
-        }
-        Expr::WindowFunction(call) => {
-            let params = &call.params;
-            let shape = call_shape(
-                params.args.len(),
-                params.distinct,
-                params.filter.is_some(),
-                params.null_treatment,
-            );
-            let order = directions(&params.order_by);
-            let frame = frame(&params.window_frame)?;
-            format!(
-                "window {shape} {} {order} {frame} {}",
-                params.partition_by.len(),
-                call.fun.name()
-            )
-        }
+        Expr::AggregateFunction(call) => aggregate_call(call),
+        Expr::WindowFunction(call) => window_call(call)?,
         Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),
         Expr::GroupingSet(GroupingSet::Cube(_)) => "cube".to_owned(),
         Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
@@ -100,6 +63,43 @@ pub fn node(expr: &Expr) -> Option<String> {
         Expr::IsNotUnknown(_) => "is not unknown".to_owned(),
         _ => return None,
     })
+}
+
+fn pattern_match(name: &str, like: &Like) -> String {
+    let escape = String::from_iter(like.escape_char);
+    format!("{name} {} {} {escape}", like.negated, like.case_insensitive)
+}
+
+fn aggregate_call(call: &AggregateFunction) -> String {
+    let params = &call.params;
+    let shape = call_shape(
+        params.args.len(),
+        params.distinct,
+        params.filter.is_some(),
+        params.null_treatment,
+    );
+    format!(
+        "aggregate {shape} {} {}",
+        directions(&params.order_by),
+        call.func.name()
+    )
+}
+
+fn window_call(call: &WindowFunction) -> Option<String> {
+    let params = &call.params;
+    let shape = call_shape(
+        params.args.len(),
+        params.distinct,
+        params.filter.is_some(),
+        params.null_treatment,
+    );
+    let order = directions(&params.order_by);
+    let frame = frame(&params.window_frame)?;
+    Some(format!(
+        "window {shape} {} {order} {frame} {}",
+        params.partition_by.len(),
+        call.fun.name()
+    ))
 }
 
 /// Layouts of the same values are one type, but unlike in `Type`, units, zones and widths count.

@@ -3,9 +3,11 @@
 //! The common ones run as accumulators. The others collect a list for each group, and reduce it
 //! with the list function of the same name.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType::*;
 use datafusion::functions_aggregate as builtin;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 
 use super::aggregation::Aggregation;
 use super::window::reduced_in_frame;
@@ -118,6 +120,9 @@ impl StatementBinder<'_> {
         args: &[TypedExpr],
         call: &Aggregation,
     ) -> Result<Option<TypedExpr>> {
+        if let Some(value) = self.value_of_one_row(name, args, call)? {
+            return Ok(Some(value));
+        }
         let same = |function, value: &TypedExpr| {
             value.with_expr(call.emit(function, vec![value.expr.clone()]))
         };
@@ -129,24 +134,17 @@ impl StatementBinder<'_> {
             }
             .count(value),
             ("count_if" | "countif", [test]) => {
-                let ones = self.cast(
-                    TypedExpr::boolean(self.condition(test.clone(), name)?),
-                    &Int32,
-                )?;
-                self.sum(&ones, call)?
+                let test = TypedExpr::boolean(self.condition(test.clone(), name)?);
+                self.sum(&self.cast(test, &Int32)?, call)?
             }
             ("sum", [value]) if value.ty == Boolean && self.rules().numbers.sums_booleans => {
                 self.sum(&self.cast(value.clone(), &Int32)?, call)?
             }
             ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
             ("avg" | "mean", [value]) if value.ty.is_numeric() => self.average(value, call)?,
-            ("min" | "max", [value]) if needs_sort_key(value) || value.ty.is_nested() => self
-                .extreme(
-                    value,
-                    value,
-                    name == "min",
-                    &call.only_where(value.expr.clone().is_not_null()),
-                )?,
+            ("min" | "max", [value]) if needs_sort_key(value) || value.ty.is_nested() => {
+                self.extreme(value, value, name == "min", &only_non_null(call, value))?
+            }
             ("min" | "max", [value]) if value.ty.is_floating() => {
                 self.extreme_float(value, name == "min", call)?
             }
@@ -155,14 +153,7 @@ impl StatementBinder<'_> {
             ("bool_and" | "every" | "bool_or", [test]) => {
                 let test =
                     self.coerce(test.clone(), &Boolean, &format!("the argument of {name}"))?;
-                same(
-                    if name == "bool_or" {
-                        builtin::min_max::max_udaf()
-                    } else {
-                        builtin::min_max::min_udaf()
-                    },
-                    &test,
-                )
+                same(min_or_max(name != "bool_or"), &test)
             }
             ("bit_and", [value]) if value.ty.is_integer() && !call.slides() => {
                 same(builtin::bit_and_or_xor::bit_and_udaf(), value)
@@ -173,51 +164,47 @@ impl StatementBinder<'_> {
             ("bit_xor", [value]) if value.ty.is_integer() && !call.slides() && !call.distinct => {
                 same(builtin::bit_and_or_xor::bit_xor_udaf(), value)
             }
+            ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
+                let keys = args.iter().map(|arg| arg.expr.clone()).collect();
+                let bits = call.emit(builtin::grouping::grouping_udaf(), keys);
+                self.cast(TypedExpr::new(bits, Int32), &self.count_type())?
+            }
+            _ => return self.statistic(name, args, call),
+        }))
+    }
+
+    /// The aggregates that choose a row and give its value, such as `first` and `arg_min`.
+    fn value_of_one_row(
+        &self,
+        name: &str,
+        args: &[TypedExpr],
+        call: &Aggregation,
+    ) -> Result<Option<TypedExpr>> {
+        let least = name.contains("min");
+        Ok(Some(match (name, args) {
             ("first" | "arbitrary" | "last", [value]) => self.pick(value, name == "last", call)?,
             ("any_value", [_])
                 if call.over.is_some() && call.order.is_empty() && call.filter.is_none() =>
             {
-                self.window_function(
-                    "first_value",
-                    Aggregation {
-                        ignore_nulls: true,
-                        distinct: false,
-                        ..call.clone()
-                    },
-                )?
-            }
-            ("any_value", [value]) => self.pick(
-                value,
-                false,
-                &call.only_where(value.expr.clone().is_not_null()),
-            )?,
-            (
-                "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by" | "arg_min_null"
-                | "arg_max_null",
-                [value, key],
-            ) => {
-                let call = call.only_where(key.expr.clone().is_not_null());
-                let call = if name.ends_with("null") {
-                    call
-                } else {
-                    call.only_where(value.expr.clone().is_not_null())
+                let call = Aggregation {
+                    ignore_nulls: true,
+                    distinct: false,
+                    ..call.clone()
                 };
-                self.extreme(value, key, name.contains("min"), &call)?
+                self.window_function("first_value", call)?
+            }
+            ("any_value", [value]) => self.pick(value, false, &only_non_null(call, value))?,
+            ("arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by", [value, key]) => {
+                let call = only_non_null(&only_non_null(call, key), value);
+                self.extreme(value, key, least, &call)?
+            }
+            ("arg_min_null" | "arg_max_null", [value, key]) => {
+                self.extreme(value, key, least, &only_non_null(call, key))?
             }
             ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key]) => {
-                self.extreme(value, key, name.contains("min"), call)?
+                self.extreme(value, key, least, call)?
             }
-            ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
-                let bits = TypedExpr::new(
-                    call.emit(
-                        builtin::grouping::grouping_udaf(),
-                        args.iter().map(|arg| arg.expr.clone()).collect(),
-                    ),
-                    Int32,
-                );
-                self.cast(bits, &self.count_type())?
-            }
-            _ => return self.statistic(name, args, call),
+            _ => return Ok(None),
         }))
     }
 
@@ -340,17 +327,12 @@ impl StatementBinder<'_> {
         call: &Aggregation,
     ) -> Result<TypedExpr> {
         let rank = floats::to_rank(self.cast(value.clone(), &Float64)?.expr);
-        let function = if least {
-            builtin::min_max::min_udaf()
-        } else {
-            builtin::min_max::max_udaf()
-        };
-        let best = floats::from_rank(call.emit(function, vec![rank]));
+        let best = floats::from_rank(call.emit(min_or_max(least), vec![rank]));
         self.cast(TypedExpr::new(best, Float64), &value.ty)
     }
 
     fn collected(&self, name: &str, args: &[TypedExpr], call: &Aggregation) -> Result<TypedExpr> {
-        let present = |value: &TypedExpr| call.only_where(value.expr.clone().is_not_null());
+        let present = |value| only_non_null(call, value);
         match (name, args) {
             ("list" | "array_agg", [value]) => Ok(call.collect(value)),
             (
@@ -358,69 +340,31 @@ impl StatementBinder<'_> {
                 [value, .., count],
             ) if args.len() == if name.len() == 3 { 2 } else { 3 } => {
                 let key = &args[args.len() - 2];
-                let order = vec![SortKey {
-                    value: key.clone(),
-                    ascending: name.contains("min"),
-                    nulls_first: false,
-                }];
-                let ranked = Aggregation {
-                    order,
-                    ..present(value).only_where(key.expr.clone().is_not_null())
-                }
-                .collect(value);
-                self.call(
-                    "array_slice",
-                    vec![ranked, TypedExpr::literal(1_i64), count.clone()],
-                )
+                let call = only_non_null(&present(value), key);
+                self.top_values(name, value, key, count, call)
             }
             ("string_agg" | "group_concat" | "listagg", [value, separator @ ..])
                 if separator.len() <= 1 =>
             {
-                let separator = separator
-                    .first()
-                    .cloned()
-                    .unwrap_or_else(|| TypedExpr::text(","));
-                self.constant(&separator, &format!("the separator of {name}"))?;
-                let separator = if self.rules().text.null_separator_is_empty {
-                    self.call("coalesce", vec![separator, TypedExpr::text("")])?
-                } else {
-                    separator
-                };
+                let separator = self.aggregate_separator(name, separator.first())?;
                 self.join_texts(present(value).collect(value), separator, TypedExpr::null())
             }
             ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key, count]) => {
-                let order = vec![SortKey {
-                    value: key.clone(),
-                    ascending: name.contains("min"),
-                    nulls_first: false,
-                }];
-                let ranked = Aggregation {
-                    order,
-                    ..call.clone()
-                }
-                .collect(value);
-                self.call(
-                    "array_slice",
-                    vec![ranked, TypedExpr::literal(1_i64), count.clone()],
-                )
+                self.top_values(name, value, key, count, call.clone())
             }
             ("json_group_structure", [json]) => Ok(self
                 .overloaded("json structure of all", vec![present(json).collect(json)])?
                 .with_kind(ValueKind::Json)),
-            ("geomean" | "geometric_mean", [value]) => self.call(
-                "exp",
-                vec![self.average(&self.call("ln", vec![value.clone()])?, call)?],
-            ),
+            ("geomean" | "geometric_mean", [value]) => {
+                let logarithm = self.call("ln", vec![value.clone()])?;
+                self.call("exp", vec![self.average(&logarithm, call)?])
+            }
             ("weighted_avg" | "wavg", [value, weight]) => {
-                let total = self.sum(
-                    &self.arithmetic(Arithmetic::Multiply, value.clone(), weight.clone())?,
-                    call,
-                )?;
-                self.arithmetic(
-                    Arithmetic::Divide,
-                    total,
-                    self.sum(weight, &present(value))?,
-                )
+                let product =
+                    self.arithmetic(Arithmetic::Multiply, value.clone(), weight.clone())?;
+                let total = self.sum(&product, call)?;
+                let weights = self.sum(weight, &present(value))?;
+                self.arithmetic(Arithmetic::Divide, total, weights)
             }
             (
                 "json_agg" | "jsonb_agg" | "json_group_array" | "json_object_agg"
@@ -436,5 +380,48 @@ impl StatementBinder<'_> {
             }
             _ => Err(wrong_arguments(name, args)),
         }
+    }
+
+    /// A list of the values in the `count` rows with the least or the greatest keys.
+    fn top_values(
+        &self,
+        name: &str,
+        value: &TypedExpr,
+        key: &TypedExpr,
+        count: &TypedExpr,
+        call: Aggregation,
+    ) -> Result<TypedExpr> {
+        let order = vec![SortKey {
+            value: key.clone(),
+            ascending: name.contains("min"),
+            nulls_first: false,
+        }];
+        let ranked = Aggregation { order, ..call }.collect(value);
+        let args = vec![ranked, TypedExpr::literal(1_i64), count.clone()];
+        self.call("array_slice", args)
+    }
+
+    /// The separator of `string_agg`, which must be a constant.
+    fn aggregate_separator(&self, name: &str, written: Option<&TypedExpr>) -> Result<TypedExpr> {
+        let separator = written.cloned().unwrap_or_else(|| TypedExpr::text(","));
+        self.constant(&separator, &format!("the separator of {name}"))?;
+        if self.rules().text.null_separator_is_empty {
+            self.call("coalesce", vec![separator, TypedExpr::text("")])
+        } else {
+            Ok(separator)
+        }
+    }
+}
+
+/// `call` over only the rows in which `value` is not NULL.
+fn only_non_null(call: &Aggregation, value: &TypedExpr) -> Aggregation {
+    call.only_where(value.expr.clone().is_not_null())
+}
+
+fn min_or_max(least: bool) -> Arc<AggregateUDF> {
+    if least {
+        builtin::min_max::min_udaf()
+    } else {
+        builtin::min_max::max_udaf()
     }
 }

@@ -101,7 +101,7 @@ impl StatementBinder<'_> {
         scope: &NameScope,
     ) -> Result<Over> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
-        let (mut units, start, end) = match frame {
+        let (units, start, end) = match frame {
             Some(frame) => (
                 frame.units.into(),
                 &frame.start_bound,
@@ -109,67 +109,24 @@ impl StatementBinder<'_> {
             ),
             None => (WindowFrameUnits::Range, &Preceding(None), &CurrentRow),
         };
-        let rank = |bound: &ast::WindowFrameBound| {
-            [matches!(bound, CurrentRow), matches!(bound, Following(_))]
-                .iter()
-                .position(|is| *is)
-        };
-        if *start == Following(None) || *end == Preceding(None) || rank(start) > rank(end) {
-            return Err(Error::invalid("the window frame starts after its end"));
-        }
-        let measured = [start, end]
+        check_bound_order(start, end)?;
+        let has_offset = [start, end]
             .iter()
             .any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
-        let mut distance = DataType::UInt64;
+        let is_whole_partition = units != WindowFrameUnits::Rows && order.is_empty() && !has_offset;
+        if is_whole_partition && exclusion == Exclusion::NoOthers {
+            return Ok(Over {
+                partition_by,
+                order_by: Vec::new(),
+                first_key: None,
+                frame: WindowFrame::new(None),
+                irregular: None,
+            });
+        }
         let has_times = order
             .first()
             .is_some_and(|key| matches!(key.value.ty, DataType::Timestamp(..)));
-        match (units, &mut order[..]) {
-            (WindowFrameUnits::Rows, _) | (WindowFrameUnits::Groups, [_, ..]) => {}
-            (_, []) if !measured && exclusion == Exclusion::NoOthers => {
-                return Ok(Over {
-                    partition_by,
-                    order_by: Vec::new(),
-                    first_key: None,
-                    frame: WindowFrame::new(None),
-                    irregular: None,
-                });
-            }
-            (_, []) if !measured => {}
-            (WindowFrameUnits::Range, [key]) if measured => {
-                distance = match &key.value.ty {
-                    DataType::Date32 | DataType::Timestamp(..) => INTERVAL,
-                    ty if ty.is_integer() => DataType::Int64,
-                    ty if ty.is_numeric() => ty.clone(),
-                    ty => {
-                        return Err(unsupported(format!(
-                            "a RANGE with an offset over {}",
-                            type_name(ty)
-                        )));
-                    }
-                };
-                let ty = match &key.value.ty {
-                    DataType::Date32 => TIMESTAMP,
-                    ty @ DataType::Timestamp(..) => ty.clone(),
-                    _ => distance.clone(),
-                };
-                key.value = self.cast(key.value.clone(), &ty)?;
-            }
-            // Without offsets GROUPS means the same, and DataFusion can do it for keys of any type.
-            (WindowFrameUnits::Range, [first, ..]) if !measured => {
-                let ty = &first.value.ty;
-                if !ty.is_numeric()
-                    && !matches!(ty, &TEXT | DataType::Date32 | DataType::Timestamp(..))
-                {
-                    units = WindowFrameUnits::Groups;
-                }
-            }
-            _ => {
-                return Err(Error::invalid(format!(
-                    "a {units} frame with an offset needs one ORDER BY key"
-                )));
-            }
-        }
+        let (units, distance) = self.frame_units(units, &mut order, has_offset)?;
         let bounds = [
             self.bound(start, &distance, scope)?,
             self.bound(end, &distance, scope)?,
@@ -181,26 +138,12 @@ impl StatementBinder<'_> {
             _ => false,
         };
         let (frame, irregular) = if exclusion == Exclusion::NoOthers && !bounds.iter().any(varies) {
-            let [start, end] = bounds;
-            let unbounded = ScalarValue::try_from(&distance)?;
-            let start = self.constant_bound(
-                start,
-                WindowFrameBound::Preceding(unbounded.clone()),
-                &distance,
-            )?;
-            let end =
-                self.constant_bound(end, WindowFrameBound::Following(unbounded), &distance)?;
-            (WindowFrame::new_bounds(units, start, end), None)
+            (self.constant_frame(units, bounds, &distance)?, None)
         } else {
             let [start, end] =
                 bounds.map(|bound| self.edge(bound, units, order.first(), &distance));
-            (
-                WindowFrame::new(None),
-                Some(Irregular {
-                    edges: [start?, end?],
-                    exclusion,
-                }),
-            )
+            let edges = [start?, end?];
+            (WindowFrame::new(None), Some(Irregular { edges, exclusion }))
         };
         Ok(Over {
             partition_by,
@@ -211,13 +154,64 @@ impl StatementBinder<'_> {
         })
     }
 
+    /// The units to compute the frame in, and the type of its offsets. For a RANGE with an offset,
+    /// this casts the key to a type that the offset can be added to.
+    fn frame_units(
+        &self,
+        units: WindowFrameUnits,
+        order: &mut [SortKey],
+        has_offset: bool,
+    ) -> Result<(WindowFrameUnits, DataType)> {
+        use WindowFrameUnits::{Groups, Range, Rows};
+        match (units, order) {
+            (Rows, _) | (Groups, [_, ..]) => Ok((units, DataType::UInt64)),
+            (_, []) if !has_offset => Ok((units, DataType::UInt64)),
+            (Range, [key]) if has_offset => {
+                let distance = range_offset_type(&key.value.ty)?;
+                let ty = match &key.value.ty {
+                    DataType::Date32 => TIMESTAMP,
+                    ty @ DataType::Timestamp(..) => ty.clone(),
+                    _ => distance.clone(),
+                };
+                key.value = self.cast(key.value.clone(), &ty)?;
+                Ok((Range, distance))
+            }
+            // Without offsets GROUPS means the same, and DataFusion can do it for keys of any type.
+            (Range, [first, ..]) if !has_offset => {
+                let ty = &first.value.ty;
+                let takes_range = ty.is_numeric()
+                    || matches!(ty, &TEXT | DataType::Date32 | DataType::Timestamp(..));
+                Ok((if takes_range { Range } else { Groups }, DataType::UInt64))
+            }
+            _ => Err(Error::invalid(format!(
+                "a {units} frame with an offset needs one ORDER BY key"
+            ))),
+        }
+    }
+
+    fn constant_frame(
+        &self,
+        units: WindowFrameUnits,
+        [start, end]: [Bound; 2],
+        distance: &DataType,
+    ) -> Result<WindowFrame> {
+        use WindowFrameBound::{Following, Preceding};
+        let unbounded = ScalarValue::try_from(distance)?;
+        let start = self.constant_bound(start, Preceding(unbounded.clone()), distance)?;
+        let end = self.constant_bound(end, Following(unbounded), distance)?;
+        Ok(WindowFrame::new_bounds(units, start, end))
+    }
+
     /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and
     /// DataFusion's frames cannot move back.
     fn has_months(&self, offset: &TypedExpr) -> bool {
         let interval = self
             .cast(offset.clone(), &INTERVAL)
             .and_then(|offset| self.constant(&offset, "an offset"));
-        matches!(interval, Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.months != 0)
+        match interval {
+            Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) => interval.months != 0,
+            _ => false,
+        }
     }
 
     fn bound(
@@ -352,5 +346,30 @@ impl StatementBinder<'_> {
                 .expr,
             )),
         }
+    }
+}
+
+fn check_bound_order(start: &ast::WindowFrameBound, end: &ast::WindowFrameBound) -> Result<()> {
+    use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
+    let rank = |bound: &ast::WindowFrameBound| match bound {
+        Preceding(_) => 0,
+        CurrentRow => 1,
+        Following(_) => 2,
+    };
+    if *start == Following(None) || *end == Preceding(None) || rank(start) > rank(end) {
+        return Err(Error::invalid("the window frame starts after its end"));
+    }
+    Ok(())
+}
+
+fn range_offset_type(key: &DataType) -> Result<DataType> {
+    match key {
+        DataType::Date32 | DataType::Timestamp(..) => Ok(INTERVAL),
+        ty if ty.is_integer() => Ok(DataType::Int64),
+        ty if ty.is_numeric() => Ok(ty.clone()),
+        ty => Err(unsupported(format!(
+            "a RANGE with an offset over {}",
+            type_name(ty)
+        ))),
     }
 }

@@ -37,15 +37,8 @@ impl StatementBinder<'_> {
                 if args.iter().any(needs_sort_key) =>
             {
                 let list = self.call("list_value", args.to_vec())?;
-                return self.aggregate_list(
-                    if function == GeneralFn::Greatest {
-                        "max"
-                    } else {
-                        "min"
-                    },
-                    list,
-                    &[],
-                );
+                let is_greatest = function == GeneralFn::Greatest;
+                return self.aggregate_list(if is_greatest { "max" } else { "min" }, list, &[]);
             }
             (GeneralFn::Greatest, [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
             (GeneralFn::Least, [_, ..]) => self.among(builtin::core::least(), name, args)?,
@@ -53,66 +46,30 @@ impl StatementBinder<'_> {
                 let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
                 self.choose(vec![same], vec![TypedExpr::null(), value.clone()], name)?
             }
-            (GeneralFn::If, [test, results @ ..]) if results.len() == 2 => self.choose(
-                vec![self.condition(test.clone(), "the test of if")?],
-                results.to_vec(),
-                name,
-            )?,
+            (GeneralFn::If, [test, results @ ..]) if results.len() == 2 => {
+                let test = self.condition(test.clone(), "the test of if")?;
+                self.choose(vec![test], results.to_vec(), name)?
+            }
             (GeneralFn::CountNulls | GeneralFn::CountNonNulls, [_, ..]) => {
                 self.count_arguments(args, function == GeneralFn::CountNulls)?
             }
             (GeneralFn::TypeOf, [value]) => {
                 self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?
             }
-            (GeneralFn::Hash, [_, ..]) => {
-                let hashed = args
-                    .iter()
-                    .map(|arg| self.as_hashed(arg.clone()))
-                    .collect::<Result<_>>()?;
-                TypedExpr::new(hashing::hash(exprs_of(hashed)), UInt64)
-            }
+            (GeneralFn::Hash, [_, ..]) => self.hash_arguments(args)?,
             (GeneralFn::IsNan, [value]) => TypedExpr::boolean(floats::is_nan(value.expr.clone())),
             (GeneralFn::ConstantOrNull, [value, others @ ..]) if !others.is_empty() => {
-                let all_present = others
-                    .iter()
-                    .map(|other| other.expr.clone().is_not_null())
-                    .reduce(Expr::and);
-                self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
+                self.constant_or_null(name, value, others)?
             }
             (GeneralFn::CastToType, [value, model]) => self.cast(value.clone(), &model.ty)?,
-            (GeneralFn::IsOtherBin, [bin]) => match self.other_bin(&bin.ty) {
-                Ok(other) => TypedExpr::boolean(self.compare(bin.clone(), Operator::Eq, other)?),
-                Err(_) => self.choose(
-                    vec![bin.expr.clone().is_not_null()],
-                    vec![TypedExpr::literal(false)],
-                    name,
-                )?,
-            },
-            (
-                GeneralFn::EnumCode,
-                [
-                    value @ TypedExpr {
-                        kind: ValueKind::Enum(_),
-                        ..
-                    },
-                ],
-            ) => sortable(value.clone()),
-            (
-                GeneralFn::EnumFirst | GeneralFn::EnumLast | GeneralFn::EnumRange,
-                [
-                    TypedExpr {
-                        kind: ValueKind::Enum(labels),
-                        ..
-                    },
-                ],
-            ) => {
-                let labels =
-                    self.call("list_value", labels.iter().map(TypedExpr::text).collect())?;
-                match function {
-                    GeneralFn::EnumFirst => self.call("list_first", vec![labels])?,
-                    GeneralFn::EnumLast => self.call("list_last", vec![labels])?,
-                    _ => labels,
-                }
+            (GeneralFn::IsOtherBin, [bin]) => self.is_other_bin(name, bin)?,
+            (GeneralFn::EnumCode, [value]) if matches!(value.kind, ValueKind::Enum(_)) => {
+                sortable(value.clone())
+            }
+            (GeneralFn::EnumFirst | GeneralFn::EnumLast | GeneralFn::EnumRange, [value])
+                if let ValueKind::Enum(labels) = &value.kind =>
+            {
+                self.enum_labels(function, labels)?
             }
             (GeneralFn::PgTypeOf, [value]) => self.about(value, pg_typeof(value))?,
             (GeneralFn::Try, [value]) => self.attempt(value)?,
@@ -120,14 +77,45 @@ impl StatementBinder<'_> {
             (GeneralFn::Random, []) => {
                 TypedExpr::new(builtin::math::random().call(Vec::new()), Float64)
             }
-            (GeneralFn::Uuid, []) => self
-                .cast(
-                    TypedExpr::new(builtin::string::uuid().call(Vec::new()), Utf8),
-                    &TEXT,
-                )?
-                .with_kind(ValueKind::Uuid),
+            (GeneralFn::Uuid, []) => {
+                let uuid = TypedExpr::new(builtin::string::uuid().call(Vec::new()), Utf8);
+                self.cast(uuid, &TEXT)?.with_kind(ValueKind::Uuid)
+            }
             _ => return Ok(None),
         }))
+    }
+
+    /// `value`, unless one of `others` is NULL.
+    fn constant_or_null(
+        &self,
+        name: &str,
+        value: &TypedExpr,
+        others: &[TypedExpr],
+    ) -> Result<TypedExpr> {
+        let all_present = others
+            .iter()
+            .map(|other| other.expr.clone().is_not_null())
+            .reduce(Expr::and);
+        self.choose(Vec::from_iter(all_present), vec![value.clone()], name)
+    }
+
+    fn is_other_bin(&self, name: &str, bin: &TypedExpr) -> Result<TypedExpr> {
+        let Ok(other) = self.other_bin(&bin.ty) else {
+            let is_known = bin.expr.clone().is_not_null();
+            return self.choose(vec![is_known], vec![TypedExpr::literal(false)], name);
+        };
+        self.compare(bin.clone(), Operator::Eq, other)
+            .map(TypedExpr::boolean)
+    }
+
+    /// The first label of an ENUM, its last, or all of them.
+    fn enum_labels(&self, function: GeneralFn, labels: &[String]) -> Result<TypedExpr> {
+        let labels = self.call("list_value", labels.iter().map(TypedExpr::text).collect())?;
+        match function {
+            GeneralFn::EnumFirst => self.call("list_first", vec![labels]),
+            GeneralFn::EnumLast => self.call("list_last", vec![labels]),
+            _ => Ok(labels),
+        }
     }
 
     /// How many are NULL, or how many are not.
@@ -153,6 +141,14 @@ impl StatementBinder<'_> {
             Kernel::Raise.apply(vec![self.cast(message, &TEXT)?.expr], Null),
             Null,
         ))
+    }
+
+    fn hash_arguments(&self, args: &[TypedExpr]) -> Result<TypedExpr> {
+        let hashed = args
+            .iter()
+            .map(|arg| self.as_hashed(arg.clone()))
+            .collect::<Result<_>>()?;
+        Ok(TypedExpr::new(hashing::hash(exprs_of(hashed)), UInt64))
     }
 
     fn as_hashed(&self, value: TypedExpr) -> Result<TypedExpr> {

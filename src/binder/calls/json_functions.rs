@@ -31,12 +31,7 @@ impl StatementBinder<'_> {
                 .with_kind(ValueKind::Json),
             (JsonFn::ExtractText, [_, _]) => self.json_as_text(self.call("->", args.to_vec())?)?,
             (JsonFn::Value, [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
-            (JsonFn::Exists, [json, path])
-                if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) =>
-            {
-                let part = self.call("->", args.to_vec())?;
-                self.unless_null(json, TypedExpr::boolean(part.expr.is_not_null()), name)?
-            }
+            (JsonFn::Exists, [json, path]) => self.json_exists(name, json, path)?,
             (JsonFn::AtPath, [_, _]) => match self.call("->", args.to_vec())? {
                 part if part.ty == TEXT => self.call(name, vec![part])?,
                 parts => self.map_list(parts, |part, _| self.call(name, vec![part]))?,
@@ -45,14 +40,6 @@ impl StatementBinder<'_> {
                 let merged = self.call(name, vec![first.clone(), second.clone()])?;
                 self.call(name, [&[merged], rest].concat())?
             }
-            (JsonFn::Exists, [json, path]) if element_of(&path.ty).is_some() => self
-                .map_list(path.clone(), |path, _| {
-                    self.call(name, vec![json.clone(), path])
-                })?,
-            (JsonFn::Exists, [_, _]) => self
-                .map_list(self.call("->", args.to_vec())?, |_, _| {
-                    Ok(TypedExpr::literal(true))
-                })?,
             (JsonFn::GivesJson, _) => self
                 .overloaded(name, args.to_vec())?
                 .with_kind(ValueKind::Json),
@@ -61,36 +48,16 @@ impl StatementBinder<'_> {
                 self.build_json_object(name, args, ["{", ":", ",", "}"])?
             }
             (JsonFn::Transform { strict }, [json, structure]) => {
-                let (ty, kind) =
-                    self.json_structure(&self.constant_text(structure, "the structure")?)?;
-                let json = self.coerce(json.clone(), &TEXT, "the JSON")?;
-                self.cast_from_json(json, &ty, &kind, strict)?
+                self.json_transform(json, structure, strict)?
             }
-            (JsonFn::Part, [json, _]) => {
-                let kind = if json.kind == ValueKind::Jsonb {
-                    ValueKind::Jsonb
-                } else {
-                    ValueKind::Json
-                };
-                self.overloaded(name, args.to_vec())?.with_kind(kind)
-            }
+            (JsonFn::Part, [json, _]) => self.json_part(name, json, args)?,
             // `->>` is the text of `->`, and `#>>` that of `#>`.
             (JsonFn::PartText, [_, _]) => {
                 self.json_as_text(self.call(&name[..2], args.to_vec())?)?
             }
-            (JsonFn::PartAtKeys | JsonFn::PartTextAtKeys, [json, path @ ..]) => {
-                let args = vec![
-                    self.json_argument(name, json)?,
-                    self.call("list_value", path.to_vec())?,
-                ];
-                self.call(
-                    if function == JsonFn::PartAtKeys {
-                        "#>"
-                    } else {
-                        "#>>"
-                    },
-                    args,
-                )?
+            (JsonFn::PartAtKeys, [json, keys @ ..]) => self.json_at_keys(name, "#>", json, keys)?,
+            (JsonFn::PartTextAtKeys, [json, keys @ ..]) => {
+                self.json_at_keys(name, "#>>", json, keys)?
             }
             (JsonFn::KeepsType, [json, rest @ ..]) => {
                 let json = self.json_argument(name, json)?;
@@ -119,6 +86,55 @@ impl StatementBinder<'_> {
             "json_extract"
         };
         self.overloaded(kernel, vec![json.clone(), path.clone()])
+    }
+
+    /// A list of paths, or a path with a wildcard, gives a list of answers.
+    fn json_exists(&self, name: &str, json: &TypedExpr, path: &TypedExpr) -> Result<TypedExpr> {
+        if element_of(&path.ty).is_some() {
+            return self.map_list(path.clone(), |path, _| {
+                self.call(name, vec![json.clone(), path])
+            });
+        }
+        let found = self.call("->", vec![json.clone(), path.clone()])?;
+        if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) {
+            self.unless_null(json, TypedExpr::boolean(found.expr.is_not_null()), name)
+        } else {
+            self.map_list(found, |_, _| Ok(TypedExpr::literal(true)))
+        }
+    }
+
+    fn json_transform(
+        &self,
+        json: &TypedExpr,
+        structure: &TypedExpr,
+        strict: bool,
+    ) -> Result<TypedExpr> {
+        let (ty, kind) = self.json_structure(&self.constant_text(structure, "the structure")?)?;
+        let json = self.coerce(json.clone(), &TEXT, "the JSON")?;
+        self.cast_from_json(json, &ty, &kind, strict)
+    }
+
+    /// A part of JSONB is JSONB, and any other is JSON.
+    fn json_part(&self, name: &str, json: &TypedExpr, args: &[TypedExpr]) -> Result<TypedExpr> {
+        let kind = if json.kind == ValueKind::Jsonb {
+            ValueKind::Jsonb
+        } else {
+            ValueKind::Json
+        };
+        Ok(self.overloaded(name, args.to_vec())?.with_kind(kind))
+    }
+
+    /// `json_extract_path(json, 'a', 'b')` is `json #> ARRAY['a', 'b']`.
+    fn json_at_keys(
+        &self,
+        name: &str,
+        operator: &str,
+        json: &TypedExpr,
+        keys: &[TypedExpr],
+    ) -> Result<TypedExpr> {
+        let json = self.json_argument(name, json)?;
+        let path = self.call("list_value", keys.to_vec())?;
+        self.call(operator, vec![json, path])
     }
 
     /// The first argument of a PostgreSQL function, as the JSON or JSONB that its name asks for.

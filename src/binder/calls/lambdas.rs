@@ -82,28 +82,7 @@ impl StatementBinder<'_> {
         if self.is_unknown(args) {
             return Ok(self.unknown(args.to_vec()));
         }
-        let (function, mut list) = match (self.functions().forms(name), args) {
-            (&[Form::Lambda(function)], [list]) => (function, list.clone()),
-            ([Form::Lambda(LambdaFn::Reduce)], [list, initial]) => {
-                let both = list
-                    .expr
-                    .clone()
-                    .is_not_null()
-                    .and(initial.expr.clone().is_not_null());
-                let with_initial =
-                    self.call("list_prepend", vec![initial.clone(), list.clone()])?;
-                (
-                    LambdaFn::Reduce,
-                    self.choose(vec![both], vec![with_initial], name)?,
-                )
-            }
-            _ => {
-                return Err(unsupported(format!(
-                    "{name} with a lambda and {} other arguments",
-                    args.len()
-                )));
-            }
-        };
+        let (function, mut list) = self.lambda_function_and_list(name, args)?;
         if list.ty.is_null() {
             list = self.cast(list, &list_of(DataType::Null))?;
         }
@@ -143,6 +122,29 @@ impl StatementBinder<'_> {
                 ))
             }
             LambdaFn::Transform => self.transformed(list, &params, body),
+        }
+    }
+
+    /// The function, and the list that it runs over. An initial value becomes the first element.
+    fn lambda_function_and_list(
+        &self,
+        name: &str,
+        args: &[TypedExpr],
+    ) -> Result<(LambdaFn, TypedExpr)> {
+        match (self.functions().forms(name), args) {
+            (&[Form::Lambda(function)], [list]) => Ok((function, list.clone())),
+            ([Form::Lambda(LambdaFn::Reduce)], [list, initial]) => {
+                let has_list = list.expr.clone().is_not_null();
+                let has_both = has_list.and(initial.expr.clone().is_not_null());
+                let with_initial =
+                    self.call("list_prepend", vec![initial.clone(), list.clone()])?;
+                let list = self.choose(vec![has_both], vec![with_initial], name)?;
+                Ok((LambdaFn::Reduce, list))
+            }
+            _ => Err(unsupported(format!(
+                "{name} with a lambda and {} other arguments",
+                args.len()
+            ))),
         }
     }
 

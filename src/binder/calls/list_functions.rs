@@ -81,6 +81,7 @@ impl StatementBinder<'_> {
         }))
     }
 
+    /// A function whose first argument is `list`; `args` are the others.
     fn function_of_list(
         &self,
         name: &str,
@@ -88,19 +89,34 @@ impl StatementBinder<'_> {
         list: &TypedExpr,
         args: &[TypedExpr],
     ) -> Result<Option<TypedExpr>> {
-        let rules = &self.rules().lists;
-        let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
-        let position = |value: &TypedExpr| {
-            self.coerce(value.clone(), &Int64, "a position in a list")
-                .map(|value| value.expr)
-        };
-        let expr = list.expr.clone();
-        let ty = list.ty.clone();
-        let same = |left: TypedExpr, right: &TypedExpr| {
-            self.compare(left, Operator::IsNotDistinctFrom, right.clone())
-        };
+        use ListFn::*;
+        match function {
+            Length | Cardinality | UpperBound | LowerBound => {
+                self.measure_list(name, function, list, args)
+            }
+            Extract | Slice | PopBack | PopFront | Trim | Where | Select => {
+                self.part_of_list(name, function, list, args)
+            }
+            Position | Contains | Positions | Remove | Replace => {
+                self.search_list(name, function, list, args)
+            }
+            CountDistinct | ToString | AggregateByName | Entropy | Aggregate => {
+                self.summarize_list(name, function, list, args)
+            }
+            _ => self.reshape_list(name, function, list, args),
+        }
+    }
+
+    fn measure_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
+        let is_nested = element_of(&list.ty).and_then(element_of).is_some();
         Ok(Some(match (function, args) {
-            (ListFn::Cardinality, []) if element_of(&element).is_some() => {
+            (ListFn::Cardinality, []) if is_nested => {
                 self.call(name, vec![self.call("flatten", vec![list.clone()])?])?
             }
             (ListFn::Length | ListFn::Cardinality, []) => self.list_length(list)?,
@@ -115,72 +131,81 @@ impl StatementBinder<'_> {
                 let first_row = self.element_at(list.clone(), TypedExpr::literal(1))?;
                 self.call(name, vec![first_row, TypedExpr::literal(1)])?
             }
-            (ListFn::Extract, [index]) => TypedExpr {
-                expr: lists::element(
-                    expr,
-                    position(index)?,
-                    element.clone(),
-                    rules.negative_positions_wrap,
-                ),
-                ty: element,
-                kind: list.kind.clone(),
-            },
+            _ => return Ok(None),
+        }))
+    }
+
+    /// An element, a slice or a selection.
+    fn part_of_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
+        let wraps = self.rules().lists.negative_positions_wrap;
+        let expr = list.expr.clone();
+        let position = |value: &TypedExpr| {
+            self.coerce(value.clone(), &Int64, "a position in a list")
+                .map(|value| value.expr)
+        };
+        let slice = |first: i32, last| {
+            self.call(
+                "list_slice",
+                vec![list.clone(), TypedExpr::literal(first), last],
+            )
+        };
+        Ok(Some(match (function, args) {
+            (ListFn::Extract, [index]) => {
+                let ty = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
+                let expr = lists::element(expr, position(index)?, ty.clone(), wraps);
+                let kind = list.kind.clone();
+                TypedExpr { expr, ty, kind }
+            }
             (ListFn::Slice, [first, last, step @ ..]) if step.len() <= 1 => {
                 let step = step.first().cloned().unwrap_or(TypedExpr::literal(1));
-                list.with_expr(lists::slice(
-                    vec![expr, position(first)?, position(last)?, position(&step)?],
-                    ty,
-                    rules.negative_positions_wrap,
-                ))
+                let args = vec![expr, position(first)?, position(last)?, position(&step)?];
+                list.with_expr(lists::slice(args, list.ty.clone(), wraps))
             }
-            (ListFn::PopBack, []) => self.call(
-                "list_slice",
-                vec![list.clone(), TypedExpr::literal(1), TypedExpr::literal(-2)],
-            )?,
-            (ListFn::PopFront, []) => self.call(
-                "list_slice",
-                vec![list.clone(), TypedExpr::literal(2), TypedExpr::literal(-1)],
-            )?,
+            (ListFn::PopBack, []) => slice(1, TypedExpr::literal(-2))?,
+            (ListFn::PopFront, []) => slice(2, TypedExpr::literal(-1))?,
             (ListFn::Trim, [count]) => {
                 let kept = self.call("subtract", vec![self.list_length(list)?, count.clone()])?;
-                self.call(
-                    "list_slice",
-                    vec![list.clone(), TypedExpr::literal(1), kept],
-                )?
+                slice(1, kept)?
             }
-            (ListFn::PushFront, [value]) => {
-                self.call("list_prepend", vec![value.clone(), list.clone()])?
+            (ListFn::Where, [mask]) => {
+                let mask = self.coerce(mask.clone(), &list_of(Boolean), "the mask")?;
+                list.with_expr(lists::keep_where(expr, mask.expr, list.ty.clone()))
             }
-            (ListFn::Reverse, []) => list.with_expr(lists::reverse(expr, ty)),
-            (ListFn::Distinct, []) => list.with_expr(lists::distinct(expr, ty)),
-            (ListFn::CountDistinct, []) => {
-                TypedExpr::new(lists::length(lists::distinct(expr, ty)), Int64)
-            }
-            (ListFn::Flatten, []) if element_of(&element).is_some() => {
-                TypedExpr::new(lists::flatten(expr, element.clone()), element)
-                    .with_kind(list.kind.clone())
-            }
-            (ListFn::Where, [mask]) => list.with_expr(lists::keep_where(
-                expr,
-                self.coerce(mask.clone(), &list_of(Boolean), "the mask")?
-                    .expr,
-                ty,
-            )),
             (ListFn::Select, [positions]) => {
                 let selected = self.map_list(positions.clone(), |index, _| {
                     self.element_at(list.clone(), index)
                 })?;
                 self.unless_null(list, selected, name)?
             }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Finds, removes or replaces the elements that equal a value.
+    fn search_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
+        let same = |left: TypedExpr, right: &TypedExpr| {
+            self.compare(left, Operator::IsNotDistinctFrom, right.clone())
+        };
+        Ok(Some(match (function, args) {
             (ListFn::Position, [value]) => self.position_in_list(name, list, value)?,
             (ListFn::Contains, [value]) => {
                 let position = self.call("list_position", vec![list.clone(), value.clone()])?;
-                let are_known = expr.is_not_null().and(value.expr.clone().is_not_null());
-                self.choose(
-                    vec![are_known],
-                    vec![TypedExpr::boolean(position.expr.is_not_null())],
-                    name,
-                )?
+                let has_list = list.expr.clone().is_not_null();
+                let are_known = has_list.and(value.expr.clone().is_not_null());
+                let is_found = TypedExpr::boolean(position.expr.is_not_null());
+                self.choose(vec![are_known], vec![is_found], name)?
             }
             (ListFn::Positions, [value]) => {
                 let positions =
@@ -194,12 +219,71 @@ impl StatementBinder<'_> {
                 Ok(TypedExpr::boolean(not(same(element, value)?)))
             })?,
             (ListFn::Replace, [old, new]) => self.map_list(list.clone(), |element, _| {
-                self.choose(
-                    vec![same(element.clone(), old)?],
-                    vec![new.clone(), element],
-                    name,
-                )
+                let is_old = same(element.clone(), old)?;
+                self.choose(vec![is_old], vec![new.clone(), element], name)
             })?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Makes one value of all the elements.
+    fn summarize_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
+        Ok(Some(match (function, args) {
+            (ListFn::CountDistinct, []) => {
+                let distinct = lists::distinct(list.expr.clone(), list.ty.clone());
+                TypedExpr::new(lists::length(distinct), Int64)
+            }
+            (ListFn::ToString, [separator, null @ ..]) if null.len() <= 1 => {
+                let is_comma = separator.ty.is_null() && self.rules().lists.null_separator_is_comma;
+                let separator = if is_comma {
+                    TypedExpr::text(",")
+                } else {
+                    separator.clone()
+                };
+                let null = null.first().cloned().unwrap_or_else(TypedExpr::null);
+                self.join_texts(list.clone(), separator, null)?
+            }
+            (ListFn::AggregateByName, [aggregate, options @ ..]) => {
+                self.aggregate_by_name(name, list, aggregate, options)?
+            }
+            (ListFn::Entropy, []) => {
+                let entropy = TypedExpr::new(entropy(list.expr.clone()), DataType::Float64);
+                self.unless_null(list, entropy, name)?
+            }
+            (ListFn::Aggregate, _) => {
+                return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args);
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Gives the list another order, length or depth.
+    fn reshape_list(
+        &self,
+        name: &str,
+        function: ListFn,
+        list: &TypedExpr,
+        args: &[TypedExpr],
+    ) -> Result<Option<TypedExpr>> {
+        let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
+        let expr = list.expr.clone();
+        let ty = list.ty.clone();
+        Ok(Some(match (function, args) {
+            (ListFn::PushFront, [value]) => {
+                self.call("list_prepend", vec![value.clone(), list.clone()])?
+            }
+            (ListFn::Reverse, []) => list.with_expr(lists::reverse(expr, ty)),
+            (ListFn::Distinct, []) => list.with_expr(lists::distinct(expr, ty)),
+            (ListFn::Flatten, []) if element_of(&element).is_some() => {
+                TypedExpr::new(lists::flatten(expr, element.clone()), element)
+                    .with_kind(list.kind.clone())
+            }
             (ListFn::Resize, [size, fill @ ..]) if fill.len() <= 1 => {
                 self.resized_list(name, list, size, fill)?
             }
@@ -207,34 +291,11 @@ impl StatementBinder<'_> {
             (ListFn::Sort | ListFn::ReverseSort | ListFn::GradeUp, _) => {
                 self.sort_list(function, list, args)?
             }
-            (ListFn::ToString, [separator, null @ ..]) if null.len() <= 1 => {
-                let separator = if separator.ty.is_null() && rules.null_separator_is_comma {
-                    TypedExpr::text(",")
-                } else {
-                    separator.clone()
-                };
-                self.join_texts(
-                    list.clone(),
-                    separator,
-                    null.first().cloned().unwrap_or_else(TypedExpr::null),
-                )?
-            }
             (ListFn::Repeat, [count]) => {
-                let copies = self
-                    .map_list(self.overloaded("range", vec![count.clone()])?, |_, _| {
-                        Ok(list.clone())
-                    })?;
+                let range = self.overloaded("range", vec![count.clone()])?;
+                let copies = self.map_list(range, |_, _| Ok(list.clone()))?;
                 let repeated = list.with_expr(lists::flatten(copies.expr, ty));
                 self.choose(vec![expr.is_not_null()], vec![repeated], name)?
-            }
-            (ListFn::AggregateByName, [aggregate, options @ ..]) => {
-                self.aggregate_by_name(name, list, aggregate, options)?
-            }
-            (ListFn::Entropy, []) => {
-                self.unless_null(list, TypedExpr::new(entropy(expr), DataType::Float64), name)?
-            }
-            (ListFn::Aggregate, _) => {
-                return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args);
             }
             _ => return Ok(None),
         }))

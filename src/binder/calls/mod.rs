@@ -67,6 +67,17 @@ pub fn wrong_arguments(name: &str, args: &[TypedExpr]) -> Error {
     }
 }
 
+/// Whether the call is written as only that of an aggregate or a window function can be.
+fn has_aggregate_clauses(function: &ast::Function, arguments: &Arguments) -> bool {
+    function.over.is_some()
+        || function.filter.is_some()
+        || !function.within_group.is_empty()
+        || arguments.star
+        || arguments.distinct
+        || arguments.ignore_nulls
+        || !arguments.order_by.is_empty()
+}
+
 impl StatementBinder<'_> {
     /// `receiver` is what stands before the dot in a chained call.
     pub fn function(
@@ -85,20 +96,8 @@ impl StatementBinder<'_> {
             return Err(unsupported("this function name"));
         };
         let name = name.value.to_lowercase();
-        if !matches!(qualifier, [schema] if ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()))
-            && !qualifier.is_empty()
-        {
-            let value = if self.dialect.syntax().method_calls {
-                self.try_name(qualifier, scope)?
-            } else {
-                None
-            };
-            receiver = Some(value.ok_or_else(|| {
-                Error::new(
-                    Code::UnknownFunction,
-                    format!("unknown function `{}`", function.name),
-                )
-            })?);
+        if let Some(value) = self.method_receiver(function, qualifier, scope)? {
+            receiver = Some(value);
         }
         refuse(&[(
             function.parameters != FunctionArguments::None,
@@ -119,15 +118,7 @@ impl StatementBinder<'_> {
             let call = self.aggregation(function, &arguments, receiver, scope)?;
             return self.aggregate_or_window(&name, call);
         }
-        let aggregates = function.over.is_some()
-            || function.filter.is_some()
-            || !function.within_group.is_empty();
-        if aggregates
-            || arguments.star
-            || arguments.distinct
-            || arguments.ignore_nulls
-            || !arguments.order_by.is_empty()
-        {
+        if has_aggregate_clauses(function, &arguments) {
             return Err(Error::invalid(format!(
                 "`{name}` is not a known aggregate or window function"
             )));
@@ -151,6 +142,30 @@ impl StatementBinder<'_> {
             Some(value) => Ok(value),
             None => self.call(&name, args),
         }
+    }
+
+    /// The value of `x` in `x.f()`. `None` if the function's name is bare, or in a built-in schema.
+    fn method_receiver(
+        &mut self,
+        function: &ast::Function,
+        qualifier: &[ast::Ident],
+        scope: &NameScope,
+    ) -> Result<Option<TypedExpr>> {
+        let is_plain_call = match qualifier {
+            [] => true,
+            [schema] => ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()),
+            _ => false,
+        };
+        if is_plain_call {
+            return Ok(None);
+        }
+        if self.dialect.syntax().method_calls
+            && let Some(value) = self.try_name(qualifier, scope)?
+        {
+            return Ok(Some(value));
+        }
+        let message = format!("unknown function `{}`", function.name);
+        Err(Error::new(Code::UnknownFunction, message))
     }
 
     fn aggregate_or_window(&mut self, name: &str, call: Aggregation) -> Result<TypedExpr> {

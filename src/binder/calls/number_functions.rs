@@ -28,17 +28,7 @@ impl StatementBinder<'_> {
             (NumberFn::Operator(op), [left, right]) => {
                 self.arithmetic(op, left.clone(), right.clone())?
             }
-            (NumberFn::Div, [left, right]) => {
-                let left = self.numeric(left.clone())?;
-                let right = self.numeric(right.clone())?;
-                let remainder =
-                    self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?;
-                let multiple = self.arithmetic(Arithmetic::Subtract, left, remainder)?;
-                self.cast(
-                    self.arithmetic(Arithmetic::Divide, multiple, right)?,
-                    &HUGEINT,
-                )?
-            }
+            (NumberFn::Div, [left, right]) => self.whole_quotient(left, right)?,
             (NumberFn::Factorial, [_]) => {
                 self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?
             }
@@ -89,6 +79,16 @@ impl StatementBinder<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// `div`: the quotient of two NUMERICs, without its fraction.
+    fn whole_quotient(&self, left: &TypedExpr, right: &TypedExpr) -> Result<TypedExpr> {
+        let left = self.numeric(left.clone())?;
+        let right = self.numeric(right.clone())?;
+        let remainder = self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?;
+        let multiple = self.arithmetic(Arithmetic::Subtract, left, remainder)?;
+        let quotient = self.arithmetic(Arithmetic::Divide, multiple, right)?;
+        self.cast(quotient, &HUGEINT)
     }
 
     fn round(

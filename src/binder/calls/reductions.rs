@@ -26,124 +26,129 @@ impl StatementBinder<'_> {
         list: TypedExpr,
         options: &[TypedExpr],
     ) -> Result<Option<TypedExpr>> {
-        let element = TypedExpr {
-            expr: Expr::default(),
-            ty: element_of(&list.ty).cloned().unwrap_or(Null),
-            kind: list.kind.clone(),
-        };
-        let present = || {
-            self.filter_list(list.clone(), |element, _| {
-                Ok(TypedExpr::boolean(element.expr.is_not_null()))
-            })
-        };
-        let at =
-            |list: TypedExpr, position: i64| self.element_at(list, TypedExpr::literal(position));
+        let element = element_stand_in(&list);
         let (options, descending) = match options {
             [rest @ .., last] if last.ty == Boolean => {
                 (rest, Some(*last == TypedExpr::literal(true)))
             }
             _ => (options, None),
         };
-        let is_ordered = descending.is_some();
-        let descending = descending == Some(true);
-        let ordered = element.ty.is_numeric() || element.ty.is_temporal();
         Ok(Some(match (name, options) {
-            ("count", []) => self.call("len", vec![present()?])?,
+            ("count", []) => self.call("len", vec![self.non_null_elements(list)?])?,
             ("approx_count_distinct", []) => self.call("list_unique", vec![list])?,
-            ("list" | "array_agg", []) => self.choose(
-                vec![self.call("len", vec![list.clone()])?.expr.gt(lit(0_i64))],
-                vec![list],
-                name,
-            )?,
-            ("fsum" | "sumkahan" | "kahan_sum" | "favg", [])
-                if element.ty.is_numeric() || element.ty.is_null() =>
-            {
-                self.overloaded(
-                    if name == "favg" {
-                        "list_favg"
-                    } else {
-                        "list_fsum"
-                    },
-                    vec![list],
-                )?
+            ("list" | "array_agg", []) => {
+                let has_elements = self.call("len", vec![list.clone()])?.expr.gt(lit(0_i64));
+                self.choose(vec![has_elements], vec![list], name)?
             }
-            ("approx_top_k", [count]) => list.with_expr(reductions::most_frequent(
-                list.expr.clone(),
-                self.cast(count.clone(), &Int64)?.expr,
-                list.ty.clone(),
-            )),
+            ("sum" | "avg" | "mean" | "fsum" | "sumkahan" | "kahan_sum" | "favg", []) => {
+                return self.list_sum_or_mean(name, list, &element);
+            }
+            ("approx_top_k", [count]) => {
+                let count = self.cast(count.clone(), &Int64)?.expr;
+                list.with_expr(reductions::most_frequent(
+                    list.expr.clone(),
+                    count,
+                    list.ty.clone(),
+                ))
+            }
+            ("histogram", []) => self.list_histogram(list, element)?,
             ("histogram" | "histogram_exact", [bins]) => {
                 self.histogram_in_bins(list, &element.ty, bins, name == "histogram_exact")?
             }
-            ("first" | "arbitrary", []) => at(list, 1)?,
-            ("last", []) => at(list, -1)?,
+            ("first" | "arbitrary", []) => self.element_at(list, TypedExpr::literal(1_i64))?,
+            ("last", []) => self.element_at(list, TypedExpr::literal(-1_i64))?,
             ("any_value", []) => {
                 element.with_expr(lists::first_present(list.expr, element.ty.clone()))
             }
-            ("min" | "max", []) if needs_sort_key(&element) => at(
-                self.call(
-                    if name == "min" {
-                        "list_sort"
-                    } else {
-                        "list_reverse_sort"
-                    },
-                    vec![list],
-                )?,
-                1,
-            )?,
+            ("string_agg", [] | [_]) => self.list_string_agg(list, options.first())?,
+            ("mode", []) => {
+                let tie = self.mode_tie(descending);
+                element.with_expr(reductions::mode(list.expr, element.ty.clone(), tie))
+            }
+            ("entropy", []) => TypedExpr::new(reductions::entropy(list.expr), Float64),
+            ("bit_and" | "bit_or" | "bit_xor", [])
+                if element.ty.is_integer() || element.ty.is_null() =>
+            {
+                let bits = self.overloaded(&format!("list_{name}"), vec![list])?;
+                let ty = if element.ty.is_null() {
+                    Int32
+                } else {
+                    element.ty
+                };
+                self.cast(bits, &ty)?
+            }
+            (
+                "product" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp"
+                | "stddev_pop" | "sem" | "skewness" | "kurtosis" | "kurtosis_pop",
+                [],
+            ) => return Ok(self.overloaded(&format!("list_{name}"), vec![list]).ok()),
+            _ => return self.order_statistic(name, list, options, descending == Some(true)),
+        }))
+    }
+
+    /// `None` if elements of this type have no such sum or mean.
+    fn list_sum_or_mean(
+        &self,
+        name: &str,
+        list: TypedExpr,
+        element: &TypedExpr,
+    ) -> Result<Option<TypedExpr>> {
+        let is_number = element.ty.is_numeric() || element.ty.is_null();
+        let is_moment = matches!(element.ty, Date32 | Timestamp(..));
+        Ok(Some(match name {
+            "fsum" | "sumkahan" | "kahan_sum" if is_number => {
+                self.overloaded("list_fsum", vec![list])?
+            }
+            "favg" if is_number => self.overloaded("list_favg", vec![list])?,
+            "sum" if element.ty == INTERVAL || element.ty.is_floating() => {
+                self.overloaded("list_sum", vec![list])?
+            }
+            "sum" if is_number => {
+                let ty = Decimal128(38, decimal_shape(&element.ty).map_or(0, |(_, scale)| scale));
+                let kind = ValueKind::of_number(&ty, [element]);
+                let decimals = self.cast(list, &list_of(ty.clone()))?;
+                let expr = reductions::exact_sum(decimals.expr, ty.clone());
+                TypedExpr { expr, ty, kind }
+            }
+            "avg" | "mean" if element.ty == INTERVAL => self.overloaded("list_avg", vec![list])?,
+            "avg" | "mean" if is_number => {
+                let total = self.call("list_sum", vec![list.clone()])?;
+                let count = self.call("list_count", vec![list])?;
+                self.arithmetic(Arithmetic::Divide, total, count)?
+            }
+            "avg" | "mean" if is_moment && self.rules().times.averages_moments => {
+                self.mean_of_moments(list, &element.ty)?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The aggregates that rank the elements: extremes, quantiles and the median deviation.
+    fn order_statistic(
+        &self,
+        name: &str,
+        list: TypedExpr,
+        options: &[TypedExpr],
+        descending: bool,
+    ) -> Result<Option<TypedExpr>> {
+        let element = element_stand_in(&list);
+        let can_interpolate = element.ty.is_numeric() || element.ty.is_temporal();
+        let first = |sorted| self.element_at(sorted, TypedExpr::literal(1_i64));
+        Ok(Some(match (name, options) {
+            ("min", []) if needs_sort_key(&element) => first(self.call("list_sort", vec![list])?)?,
+            ("max", []) if needs_sort_key(&element) => {
+                first(self.call("list_reverse_sort", vec![list])?)?
+            }
             ("min" | "bool_and", []) => {
                 self.quantile(list, &TypedExpr::literal(0.0), false, false)?
             }
             ("max" | "bool_or", []) => {
                 self.quantile(list, &TypedExpr::literal(1.0), false, false)?
             }
-            ("sum" | "avg" | "mean", []) if element.ty == INTERVAL => self.overloaded(
-                if name == "sum" {
-                    "list_sum"
-                } else {
-                    "list_avg"
-                },
-                vec![list],
-            )?,
-            ("sum", []) if element.ty.is_floating() => self.overloaded("list_sum", vec![list])?,
-            ("sum", []) if element.ty.is_numeric() || element.ty.is_null() => {
-                let ty = Decimal128(38, decimal_shape(&element.ty).map_or(0, |(_, scale)| scale));
-                let kind = ValueKind::of_number(&ty, [&element]);
-                TypedExpr {
-                    expr: reductions::exact_sum(
-                        self.cast(list, &list_of(ty.clone()))?.expr,
-                        ty.clone(),
-                    ),
-                    ty,
-                    kind,
-                }
+            ("median", []) => {
+                self.quantile(list, &TypedExpr::literal(0.5), can_interpolate, false)?
             }
-            ("avg" | "mean", []) if element.ty.is_numeric() || element.ty.is_null() => self
-                .arithmetic(
-                    Arithmetic::Divide,
-                    self.call("list_sum", vec![list.clone()])?,
-                    self.call("list_count", vec![list])?,
-                )?,
-            ("avg" | "mean", [])
-                if matches!(element.ty, Date32 | Timestamp(..))
-                    && self.rules().times.averages_moments =>
-            {
-                self.mean_of_moments(list, &element.ty)?
-            }
-            ("string_agg", [] | [_]) => {
-                let any = at(present()?, 1)?.expr.is_not_null();
-                let joined = self.join_texts(
-                    list,
-                    options
-                        .first()
-                        .cloned()
-                        .unwrap_or_else(|| TypedExpr::text(",")),
-                    TypedExpr::null(),
-                )?;
-                self.choose(vec![any], vec![joined], name)?
-            }
-            ("median", []) => self.quantile(list, &TypedExpr::literal(0.5), ordered, false)?,
-            ("quantile_cont" | "percentile_cont", [fraction]) if ordered => {
+            ("quantile_cont" | "percentile_cont", [fraction]) if can_interpolate => {
                 self.quantile(list, fraction, true, descending)?
             }
             ("quantile" | "approx_quantile" | "quantile_disc" | "percentile_disc", [fraction]) => {
@@ -161,47 +166,43 @@ impl StatementBinder<'_> {
                 })?;
                 self.call("list_median", vec![distances])?
             }
-            ("mode", []) => {
-                let tie = if self.rules().numbers.mode_takes_first_seen && !is_ordered {
-                    Tie::First
-                } else if descending {
-                    Tie::Greatest
-                } else {
-                    Tie::Least
-                };
-                element.with_expr(reductions::mode(list.expr, element.ty.clone(), tie))
-            }
-            ("histogram", [])
-                if let (ValueKind::Enum(labels), &TEXT) = (&element.kind, &element.ty) =>
-            {
-                self.histogram_of_labels(list, labels)?
-            }
-            ("histogram", []) => {
-                let ty = map_of(element.ty, UInt64);
-                TypedExpr::new(reductions::histogram(list.expr, ty.clone()), ty)
-            }
-            ("entropy", []) => TypedExpr::new(reductions::entropy(list.expr), Float64),
-            ("bit_and" | "bit_or" | "bit_xor", [])
-                if element.ty.is_integer() || element.ty.is_null() =>
-            {
-                self.cast(
-                    self.overloaded(&format!("list_{name}"), vec![list])?,
-                    if element.ty.is_null() {
-                        &Int32
-                    } else {
-                        &element.ty
-                    },
-                )?
-            }
-            (
-                "product" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp"
-                | "stddev_pop" | "sem" | "skewness" | "kurtosis" | "kurtosis_pop",
-                [],
-            ) => {
-                return Ok(self.overloaded(&format!("list_{name}"), vec![list]).ok());
-            }
             _ => return Ok(None),
         }))
+    }
+
+    fn non_null_elements(&self, list: TypedExpr) -> Result<TypedExpr> {
+        self.filter_list(list, |element, _| {
+            Ok(TypedExpr::boolean(element.expr.is_not_null()))
+        })
+    }
+
+    /// NULL if all the elements are.
+    fn list_string_agg(&self, list: TypedExpr, separator: Option<&TypedExpr>) -> Result<TypedExpr> {
+        let present = self.non_null_elements(list.clone())?;
+        let first = self.element_at(present, TypedExpr::literal(1_i64))?;
+        let separator = separator.cloned().unwrap_or_else(|| TypedExpr::text(","));
+        let joined = self.join_texts(list, separator, TypedExpr::null())?;
+        self.choose(vec![first.expr.is_not_null()], vec![joined], "string_agg")
+    }
+
+    /// Which of equally frequent values is the mode. `descending` is `None` if no order is given.
+    fn mode_tie(&self, descending: Option<bool>) -> Tie {
+        match descending {
+            None if self.rules().numbers.mode_takes_first_seen => Tie::First,
+            Some(true) => Tie::Greatest,
+            _ => Tie::Least,
+        }
+    }
+
+    fn list_histogram(&self, list: TypedExpr, element: TypedExpr) -> Result<TypedExpr> {
+        if let (ValueKind::Enum(labels), &TEXT) = (&element.kind, &element.ty) {
+            return self.histogram_of_labels(list, labels);
+        }
+        let ty = map_of(element.ty, UInt64);
+        Ok(TypedExpr::new(
+            reductions::histogram(list.expr, ty.clone()),
+            ty,
+        ))
     }
 
     fn as_microseconds(&self, moments: TypedExpr) -> Result<TypedExpr> {
@@ -323,5 +324,14 @@ impl StatementBinder<'_> {
             ty,
             kind: list.kind.clone(),
         })
+    }
+}
+
+/// The type and kind of the elements of `list`, with a placeholder for the expression.
+fn element_stand_in(list: &TypedExpr) -> TypedExpr {
+    TypedExpr {
+        expr: Expr::default(),
+        ty: element_of(&list.ty).cloned().unwrap_or(Null),
+        kind: list.kind.clone(),
     }
 }

@@ -226,19 +226,9 @@ impl StatementBinder<'_> {
             self.rows_function(name)
             && let (Some(alias), [json]) = (alias, &args[..])
         {
-            let mut columns = self.json_records(json, function == RowsFn::JsonRecords, alias)?;
-            let plan = self.unnest_outputs(
-                nothing.plan,
-                columns
-                    .iter_mut()
-                    .map(|column| &mut column.value.expr)
-                    .collect(),
-            )?;
-            return self.aliased(
-                BoundRelation::new(plan, columns),
-                None,
-                &[self.dialect.syntax().spell(&alias.name)],
-            );
+            let columns = self.json_records(json, function == RowsFn::JsonRecords, alias)?;
+            let relation = self.unnested_relation(nothing.plan, columns)?;
+            return self.aliased(relation, None, &[self.dialect.syntax().spell(&alias.name)]);
         }
         let streamed = if ordinality {
             None
@@ -260,34 +250,40 @@ impl StatementBinder<'_> {
             }
         }
         if let Some(series) = streamed {
-            return self.aliased(
-                BoundRelation { columns, ..series },
-                alias,
-                &[name.to_owned()],
-            );
+            let relation = BoundRelation { columns, ..series };
+            return self.aliased(relation, alias, &[name.to_owned()]);
         }
         if ordinality {
-            let lengths = columns
-                .iter()
-                .map(|column| self.call("len", vec![column.value.clone()]))
-                .collect::<Result<_>>()?;
-            let numbers = self.one_to(self.call("greatest", lengths)?)?;
-            columns.push(NamedExpr::new(
-                "ordinality",
-                numbers.with_kind(ValueKind::Plain),
-            ));
+            columns.push(self.ordinality_column(&columns)?);
         }
         for column in &mut columns {
             column.value = each_element(column.value.clone())?;
         }
-        let plan = self.unnest_outputs(
-            nothing.plan,
-            columns
-                .iter_mut()
-                .map(|column| &mut column.value.expr)
-                .collect(),
-        )?;
-        self.aliased(BoundRelation::new(plan, columns), alias, &[name.to_owned()])
+        let relation = self.unnested_relation(nothing.plan, columns)?;
+        self.aliased(relation, alias, &[name.to_owned()])
+    }
+
+    /// The list that numbers the rows for WITH ORDINALITY, as long as the longest of `lists`.
+    fn ordinality_column(&self, lists: &[NamedExpr]) -> Result<NamedExpr> {
+        let lengths = lists
+            .iter()
+            .map(|list| self.call("len", vec![list.value.clone()]))
+            .collect::<Result<_>>()?;
+        let numbers = self.one_to(self.call("greatest", lengths)?)?;
+        Ok(NamedExpr::new(
+            "ordinality",
+            numbers.with_kind(ValueKind::Plain),
+        ))
+    }
+
+    fn unnested_relation(
+        &mut self,
+        input: LogicalPlan,
+        mut columns: Vec<NamedExpr>,
+    ) -> Result<BoundRelation> {
+        let exprs = columns.iter_mut().map(|column| &mut column.value.expr);
+        let plan = self.unnest_outputs(input, exprs.collect())?;
+        Ok(BoundRelation::new(plan, columns))
     }
 
     /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs`

@@ -21,9 +21,9 @@ use crate::functions::types::{
 };
 
 /// The parts that a function takes where the part differs from row to row.
-const PARTS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
-    weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
-    timezone_hour timezone_minute";
+const PARTS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter \
+    week weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium \
+    era epoch julian timezone_hour timezone_minute";
 
 impl StatementBinder<'_> {
     /// `None` unless `name` reads the clock.
@@ -88,13 +88,7 @@ impl StatementBinder<'_> {
             }
             (TimeFn::Trunc, [part, value]) => self.date_trunc(name, part, value)?,
             (TimeFn::TruncInZone, [part, value, zone]) => {
-                let instant = self.coerce(
-                    value.clone(),
-                    &timestamptz(),
-                    "the value given to date_trunc",
-                )?;
-                let start = self.call(name, vec![part.clone(), self.at_zone(zone, instant)?])?;
-                self.at_zone(zone, start)?
+                self.trunc_in_zone(name, part, value, zone)?
             }
             (TimeFn::CrossedParts | TimeFn::WholeParts, [part, start, end]) => {
                 let start = self.end_of_difference(name, start)?.expr;
@@ -118,11 +112,8 @@ impl StatementBinder<'_> {
                 let Some(unit) = interval_unit(name.trim_start_matches("to_")) else {
                     return Ok(None);
                 };
-                let ty = if function == TimeFn::FractionalUnits {
-                    Float64
-                } else {
-                    Int64
-                };
+                let is_fractional = function == TimeFn::FractionalUnits;
+                let ty = if is_fractional { Float64 } else { Int64 };
                 let count = self.coerce(count.clone(), &ty, &format!("the argument of {name}"))?;
                 self.overloaded("*", vec![interval_literal(unit)?, count])?
             }
@@ -185,6 +176,20 @@ impl StatementBinder<'_> {
             self.part(part, name)?
                 .truncate(value.expr.clone(), value.ty.clone(), self.dialect)?;
         Ok(value.with_expr(start))
+    }
+
+    /// Truncates an instant by the calendar of `zone`.
+    fn trunc_in_zone(
+        &self,
+        name: &str,
+        part: &TypedExpr,
+        value: &TypedExpr,
+        zone: &TypedExpr,
+    ) -> Result<TypedExpr> {
+        let what = "the value given to date_trunc";
+        let instant = self.coerce(value.clone(), &timestamptz(), what)?;
+        let start = self.call(name, vec![part.clone(), self.at_zone(zone, instant)?])?;
+        self.at_zone(zone, start)
     }
 
     /// As a TIMESTAMP. A time of day is put on one fixed date.

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, Window, WindowFrame, WindowFunctionDefinition, lit,
+    Expr, LogicalPlan, Window, WindowFrame, WindowFunctionDefinition, WindowUDF, lit,
 };
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
@@ -185,39 +185,24 @@ impl StatementBinder<'_> {
         } else if let Some(value) = self.value_in_frame(name, &call, &mut over)? {
             return Ok(value);
         }
-        let nulls = call.ignore_nulls.then_some(NullTreatment::IgnoreNulls);
-        let emit = |function: Arc<_>, args| {
-            over.call(
-                WindowFunctionDefinition::WindowUDF(function),
-                args,
-                |params| params.null_treatment = nulls,
-            )
-        };
+        self.built_in_window(name, &call, &over)
+    }
+
+    /// A call of one of DataFusion's window functions, or of `lag` or `lead`.
+    fn built_in_window(&self, name: &str, call: &Aggregation, over: &Over) -> Result<TypedExpr> {
+        let emit = |function, args| built_in_call(over, function, args, call.ignore_nulls);
         let counted = |function, args| {
-            self.cast(
-                TypedExpr::new(emit(function, args), DataType::UInt64),
-                &DataType::Int64,
-            )
+            let count = TypedExpr::new(emit(function, args), DataType::UInt64);
+            self.cast(count, &DataType::Int64)
         };
-        let positive = |value: &TypedExpr| {
-            let count =
-                self.constant_integer(value.clone(), &format!("the number given to {name}"))?;
-            count.filter(|count| *count > 0).map(lit).ok_or_else(|| {
-                Error::invalid(format!("the number given to {name} must be positive"))
-            })
-        };
+        let fraction = |function| TypedExpr::new(emit(function, Vec::new()), DataType::Float64);
+        let positive = |value| self.positive_argument(name, value);
         match (name, &call.args[..]) {
             ("row_number", []) => counted(row_number::row_number_udwf(), Vec::new()),
             ("rank", []) => counted(rank::rank_udwf(), Vec::new()),
             ("dense_rank" | "rank_dense", []) => counted(rank::dense_rank_udwf(), Vec::new()),
-            ("percent_rank", []) => Ok(TypedExpr::new(
-                emit(rank::percent_rank_udwf(), Vec::new()),
-                DataType::Float64,
-            )),
-            ("cume_dist", []) => Ok(TypedExpr::new(
-                emit(cume_dist::cume_dist_udwf(), Vec::new()),
-                DataType::Float64,
-            )),
+            ("percent_rank", []) => Ok(fraction(rank::percent_rank_udwf())),
+            ("cume_dist", []) => Ok(fraction(cume_dist::cume_dist_udwf())),
             ("ntile", [count]) if count.ty.is_null() => {
                 self.cast(TypedExpr::null(), &DataType::Int64)
             }
@@ -225,92 +210,118 @@ impl StatementBinder<'_> {
                 let tile = counted(ntile::ntile_udwf(), vec![positive(count)?])?;
                 self.cast(tile, &self.count_type())
             }
-            ("first_value" | "first", [value]) => Ok(value.with_expr(emit(
-                nth_value::first_value_udwf(),
-                vec![value.expr.clone()],
-            ))),
-            ("last_value" | "last", [value]) => {
-                Ok(value.with_expr(emit(nth_value::last_value_udwf(), vec![value.expr.clone()])))
+            ("first_value" | "first", [value]) => {
+                let args = vec![value.expr.clone()];
+                Ok(value.with_expr(emit(nth_value::first_value_udwf(), args)))
             }
-            ("nth_value", [value, position]) => Ok(value.with_expr(emit(
-                nth_value::nth_value_udwf(),
-                vec![value.expr.clone(), positive(position)?],
-            ))),
+            ("last_value" | "last", [value]) => {
+                let args = vec![value.expr.clone()];
+                Ok(value.with_expr(emit(nth_value::last_value_udwf(), args)))
+            }
+            ("nth_value", [value, position]) => {
+                let args = vec![value.expr.clone(), positive(position)?];
+                Ok(value.with_expr(emit(nth_value::nth_value_udwf(), args)))
+            }
             ("lag" | "lead", [value, offset, default @ ..])
                 if default.len() <= 1 && self.is_variable(offset) =>
             {
-                refuse(&[(
-                    call.ignore_nulls,
-                    &format!("IGNORE NULLS in {name} with an offset that is no constant"),
-                )])?;
-                let offset = self.cast(offset.clone(), &DataType::Int64)?;
-                let steps = (
-                    Edge::Rows,
-                    if name == "lag" {
-                        self.negate(offset.clone())?
-                    } else {
-                        offset.clone()
-                    }
-                    .expr,
-                );
-                let frame = Irregular {
-                    edges: [steps.clone(), steps],
-                    exclusion: Exclusion::NoOthers,
-                };
-                let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
-                let Some(default) = default.first() else {
-                    return Ok(value.with_expr(shifted(value.expr.clone())));
-                };
-                let is_outside = shifted(lit(true)).is_null().and(offset.expr.is_not_null());
-                self.choose(
-                    vec![is_outside],
-                    vec![
-                        default.clone(),
-                        value.with_expr(shifted(value.expr.clone())),
-                    ],
-                    name,
-                )
+                let what = format!("IGNORE NULLS in {name} with an offset that is no constant");
+                refuse(&[(call.ignore_nulls, &what)])?;
+                self.shift_by_variable(name, over, value, offset, default.first())
             }
             ("lag" | "lead", [value, options @ ..]) if options.len() <= 2 => {
-                let offset = options.first().map_or(Ok(Some(1)), |offset| {
-                    self.constant_integer(offset.clone(), &format!("the offset of {name}"))
-                })?;
-                let Some(offset) =
-                    offset.map(|offset| offset.clamp(-i64::from(i32::MAX), i32::MAX.into()))
-                else {
-                    return self.cast(TypedExpr::null(), &value.ty);
-                };
-                if offset == 0 {
-                    return Ok(value.clone());
-                }
-                let function = if (name == "lag") == (offset >= 0) {
-                    lead_lag::lag_udwf
-                } else {
-                    lead_lag::lead_udwf
-                };
-                let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
-                let Some(default) = options.get(1) else {
-                    return Ok(value.with_expr(shifted(value.expr.clone())));
-                };
-                let ty = if self.rules().coercion.lag_default_widens || value.ty.is_null() {
-                    self.common_type(&[value, default], CoercionContext::Choice, name)?
-                } else {
-                    value.ty.clone()
-                };
-                let value = self.cast(value.clone(), &ty)?;
-                let default = self.cast(default.clone(), &ty)?;
-                let marker = if call.ignore_nulls {
-                    value.expr.clone()
-                } else {
-                    lit(true)
-                };
-                Ok(value.with_expr(case(
-                    [(shifted(marker).is_null(), default.expr)],
-                    Some(shifted(value.expr.clone())),
-                )))
+                self.shift_by_constant(name, over, value, options, call.ignore_nulls)
             }
             (_, args) => Err(wrong_arguments(name, args)),
         }
+    }
+
+    fn positive_argument(&self, name: &str, value: &TypedExpr) -> Result<Expr> {
+        let what = format!("the number given to {name}");
+        match self.constant_integer(value.clone(), &what)? {
+            Some(count) if count > 0 => Ok(lit(count)),
+            _ => Err(Error::invalid(format!("{what} must be positive"))),
+        }
+    }
+
+    /// `lag` or `lead` by an offset that differs between rows: a frame of one row.
+    fn shift_by_variable(
+        &self,
+        name: &str,
+        over: &Over,
+        value: &TypedExpr,
+        offset: &TypedExpr,
+        default: Option<&TypedExpr>,
+    ) -> Result<TypedExpr> {
+        let offset = self.cast(offset.clone(), &DataType::Int64)?;
+        let steps = if name == "lag" {
+            self.negate(offset.clone())?
+        } else {
+            offset.clone()
+        };
+        let edge = (Edge::Rows, steps.expr);
+        let frame = Irregular {
+            edges: [edge.clone(), edge],
+            exclusion: Exclusion::NoOthers,
+        };
+        let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
+        let Some(default) = default else {
+            return Ok(value.with_expr(shifted(value.expr.clone())));
+        };
+        let is_outside = shifted(lit(true)).is_null().and(offset.expr.is_not_null());
+        let inside = value.with_expr(shifted(value.expr.clone()));
+        self.choose(vec![is_outside], vec![default.clone(), inside], name)
+    }
+
+    /// `lag` or `lead`. `options` are the offset and the default, as far as they are given.
+    fn shift_by_constant(
+        &self,
+        name: &str,
+        over: &Over,
+        value: &TypedExpr,
+        options: &[TypedExpr],
+        ignore_nulls: bool,
+    ) -> Result<TypedExpr> {
+        let offset = match options.first() {
+            Some(offset) => {
+                self.constant_integer(offset.clone(), &format!("the offset of {name}"))?
+            }
+            None => Some(1),
+        };
+        let Some(offset) = offset else {
+            return self.cast(TypedExpr::null(), &value.ty);
+        };
+        let offset = offset.clamp(-i64::from(i32::MAX), i32::MAX.into());
+        if offset == 0 {
+            return Ok(value.clone());
+        }
+        let function = if (name == "lag") == (offset >= 0) {
+            lead_lag::lag_udwf
+        } else {
+            lead_lag::lead_udwf
+        };
+        let shifted = |value: Expr| {
+            let args = vec![value, lit(offset.abs())];
+            built_in_call(over, function(), args, ignore_nulls)
+        };
+        let Some(default) = options.get(1) else {
+            return Ok(value.with_expr(shifted(value.expr.clone())));
+        };
+        let ty = if self.rules().coercion.lag_default_widens || value.ty.is_null() {
+            self.common_type(&[value, default], CoercionContext::Choice, name)?
+        } else {
+            value.ty.clone()
+        };
+        let value = self.cast(value.clone(), &ty)?;
+        let default = self.cast(default.clone(), &ty)?;
+        let marker = if ignore_nulls {
+            value.expr.clone()
+        } else {
+            lit(true)
+        };
+        let is_outside = shifted(marker).is_null();
+        let inside = shifted(value.expr.clone());
+        Ok(value.with_expr(case([(is_outside, default.expr)], Some(inside))))
     }
 
     /// `first_value`, `last_value` or `nth_value`, where DataFusion's cannot do it.
@@ -395,4 +406,15 @@ impl StatementBinder<'_> {
         }
         Ok(plan)
     }
+}
+
+fn built_in_call(
+    over: &Over,
+    function: Arc<WindowUDF>,
+    args: Vec<Expr>,
+    ignore_nulls: bool,
+) -> Expr {
+    let function = WindowFunctionDefinition::WindowUDF(function);
+    let nulls = ignore_nulls.then_some(NullTreatment::IgnoreNulls);
+    over.call(function, args, |params| params.null_treatment = nulls)
 }

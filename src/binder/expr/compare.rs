@@ -36,19 +36,25 @@ impl StatementBinder<'_> {
         {
             return self.compare(right, swapped, left);
         }
+        self.compare_in_common_type(left, op, right)
+    }
+
+    fn compare_in_common_type(
+        &self,
+        left: TypedExpr,
+        op: Operator,
+        right: TypedExpr,
+    ) -> Result<Expr> {
         let is_ordering = matches!(
             op,
             Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq
         );
-        let (ty, right) = self.comparable(
-            &left,
-            right,
-            if is_ordering {
-                CoercionContext::Ordering
-            } else {
-                CoercionContext::Equality
-            },
-        )?;
+        let context = if is_ordering {
+            CoercionContext::Ordering
+        } else {
+            CoercionContext::Equality
+        };
+        let (ty, right) = self.comparable(&left, right, context)?;
         if matches!(ty, DataType::Timestamp(..))
             && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS)
         {
@@ -70,11 +76,8 @@ impl StatementBinder<'_> {
             } else {
                 Operator::Gt
             };
-            return Ok(binary_expr(
-                left.expr,
-                op,
-                self.cast(right, &DataType::Date32)?.expr,
-            ));
+            let day = self.cast(right, &DataType::Date32)?;
+            return Ok(binary_expr(left.expr, op, day.expr));
         }
         let ty = if ty.is_null() { DataType::Int32 } else { ty };
         let kind = if is_ordering || ty.is_nested() {

@@ -174,11 +174,8 @@ impl StatementBinder<'_> {
                 format: None,
             } => {
                 let value = self.expr(expr, scope)?;
-                self.explicit_cast(
-                    value,
-                    data_type,
-                    matches!(kind, CastKind::Cast | CastKind::DoubleColon),
-                )
+                let strict = matches!(kind, CastKind::Cast | CastKind::DoubleColon);
+                self.explicit_cast(value, data_type, strict)
             }
             Sql::Case {
                 operand,
@@ -194,35 +191,48 @@ impl StatementBinder<'_> {
             Sql::Subquery(query) => self.scalar_subquery(query, scope),
             Sql::Array(array) => self.call_on("list_value", &array.elem, scope),
             Sql::Tuple(items) => Ok(row(self.unpacked(items, scope)?)),
-            Sql::Dictionary(fields) if !fields.is_empty() => {
-                let values = self.exprs(fields.iter().map(|field| &*field.value), scope)?;
-                self.pack(
-                    None,
-                    fields
-                        .iter()
-                        .map(|field| field.key.value.clone())
-                        .zip(values)
-                        .collect(),
-                    false,
-                )
-            }
-            Sql::Map(map) => {
-                let keys = self.call_on(
-                    "list_value",
-                    map.entries.iter().map(|entry| &*entry.key),
-                    scope,
-                )?;
-                let values = self.call_on(
-                    "list_value",
-                    map.entries.iter().map(|entry| &*entry.value),
-                    scope,
-                )?;
-                self.call("map", vec![keys, values])
-            }
+            Sql::Dictionary(fields) if !fields.is_empty() => self.struct_literal(fields, scope),
+            Sql::Map(map) => self.map_literal(map, scope),
             Sql::Collate { expr, collation } => {
                 let value = self.expr(expr, scope)?;
                 self.collate(value, collation)
             }
+            Sql::Extract { .. }
+            | Sql::AtTimeZone { .. }
+            | Sql::Ceil { .. }
+            | Sql::Floor { .. }
+            | Sql::Position { .. }
+            | Sql::Substring { .. }
+            | Sql::Overlay { .. }
+            | Sql::Trim { .. } => self.keyword_call(expr, scope),
+            _ => self.boolean_expr(expr, scope),
+        }
+    }
+
+    /// `{'a': 1}`
+    fn struct_literal(
+        &mut self,
+        fields: &[ast::DictionaryField],
+        scope: &NameScope,
+    ) -> Result<TypedExpr> {
+        let values = self.exprs(fields.iter().map(|field| &*field.value), scope)?;
+        let names = fields.iter().map(|field| field.key.value.clone());
+        self.pack(None, names.zip(values).collect(), false)
+    }
+
+    /// `MAP {'a': 1}`
+    fn map_literal(&mut self, map: &ast::Map, scope: &NameScope) -> Result<TypedExpr> {
+        let keys = map.entries.iter().map(|entry| &*entry.key);
+        let keys = self.call_on("list_value", keys, scope)?;
+        let values = map.entries.iter().map(|entry| &*entry.value);
+        let values = self.call_on("list_value", values, scope)?;
+        self.call("map", vec![keys, values])
+    }
+
+    /// The functions with a grammar of their own, such as `SUBSTRING(x FROM 2 FOR 3)`.
+    fn keyword_call(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<TypedExpr> {
+        use ast::Expr as Sql;
+        match expr {
             Sql::Extract { field, expr, .. } => {
                 let part = TypedExpr::text(field.to_string().trim_matches(['\'', '"']));
                 let value = self.expr(expr, scope)?;
@@ -249,42 +259,31 @@ impl StatementBinder<'_> {
             } => {
                 let first = Sql::value(ast::Value::Number("1".into(), false));
                 let args = [&**expr, substring_from.as_deref().unwrap_or(&first)];
-                self.call_on(
-                    "substring",
-                    args.into_iter().chain(substring_for.as_deref()),
-                    scope,
-                )
+                let args = args.into_iter().chain(substring_for.as_deref());
+                self.call_on("substring", args, scope)
             }
             Sql::Overlay {
                 expr,
                 overlay_what,
                 overlay_from,
                 overlay_for,
-            } => self.call_on(
-                "overlay",
-                [&**expr, overlay_what, overlay_from]
-                    .into_iter()
-                    .chain(overlay_for.as_deref()),
-                scope,
-            ),
+            } => {
+                let args = [&**expr, overlay_what, overlay_from];
+                let args = args.into_iter().chain(overlay_for.as_deref());
+                self.call_on("overlay", args, scope)
+            }
             Sql::Trim {
                 trim_where,
                 trim_what,
                 expr,
                 trim_characters,
             } => {
-                let name = match trim_where {
-                    Some(TrimWhereField::Leading) => "ltrim",
-                    Some(TrimWhereField::Trailing) => "rtrim",
-                    Some(TrimWhereField::Both) | None => "trim",
-                };
-                let characters = trim_what
-                    .as_deref()
-                    .into_iter()
+                let args = std::iter::once(&**expr)
+                    .chain(trim_what.as_deref())
                     .chain(trim_characters.iter().flatten());
-                self.call_on(name, std::iter::once(&**expr).chain(characters), scope)
+                self.call_on(trim_function(trim_where.as_ref()), args, scope)
             }
-            _ => self.boolean_expr(expr, scope),
+            other => Err(unsupported_expr(other)),
         }
     }
 
@@ -385,4 +384,16 @@ impl StatementBinder<'_> {
         }
         Ok(value)
     }
+}
+
+fn trim_function(side: Option<&TrimWhereField>) -> &'static str {
+    match side {
+        Some(TrimWhereField::Leading) => "ltrim",
+        Some(TrimWhereField::Trailing) => "rtrim",
+        Some(TrimWhereField::Both) | None => "trim",
+    }
+}
+
+fn unsupported_expr(expr: &ast::Expr) -> Error {
+    unsupported(format!("the expression `{expr}`"))
 }

@@ -56,17 +56,8 @@ impl StatementBinder<'_> {
         }
         let negated = |test: TypedExpr| Ok(TypedExpr::boolean(not(self.condition(test, "NOT")?)));
         let function = match op {
-            And => {
-                return Ok(TypedExpr::boolean(
-                    self.condition(left, "AND")?
-                        .and(self.condition(right, "AND")?),
-                ));
-            }
-            Or => {
-                return Ok(TypedExpr::boolean(
-                    self.condition(left, "OR")?.or(self.condition(right, "OR")?),
-                ));
-            }
+            And => return self.connect(left, "AND", Expr::and, right),
+            Or => return self.connect(left, "OR", Expr::or, right),
             Plus => return self.arithmetic(Arithmetic::Add, left, right),
             Minus => return self.arithmetic(Arithmetic::Subtract, left, right),
             Multiply => return self.arithmetic(Arithmetic::Multiply, left, right),
@@ -76,17 +67,7 @@ impl StatementBinder<'_> {
             BitwiseAnd => return self.bitwise(left, Operator::BitwiseAnd, right),
             BitwiseOr => return self.bitwise(left, Operator::BitwiseOr, right),
             PGBitwiseXor => return self.bitwise(left, Operator::BitwiseXor, right),
-            PGBitwiseShiftLeft | PGBitwiseShiftRight => {
-                if left.ty == HUGEINT {
-                    return self.on_hugeints(op.to_string(), left, right);
-                }
-                let ty = if left.ty.is_null() {
-                    DataType::Int32
-                } else {
-                    left.ty.clone()
-                };
-                return self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty);
-            }
+            PGBitwiseShiftLeft | PGBitwiseShiftRight => return self.shift_bits(left, op, right),
             StringConcat => return self.concatenate(left, right),
             PGLikeMatch | PGILikeMatch => {
                 return self
@@ -118,6 +99,37 @@ impl StatementBinder<'_> {
             _ => return Err(unsupported(format!("the operator {op}"))),
         };
         self.call(function, vec![left, right])
+    }
+
+    /// AND or OR.
+    fn connect(
+        &self,
+        left: TypedExpr,
+        word: &str,
+        join: fn(Expr, Expr) -> Expr,
+        right: TypedExpr,
+    ) -> Result<TypedExpr> {
+        let left = self.condition(left, word)?;
+        let right = self.condition(right, word)?;
+        Ok(TypedExpr::boolean(join(left, right)))
+    }
+
+    /// `<<` or `>>`. The result has the type of `left`.
+    fn shift_bits(
+        &self,
+        left: TypedExpr,
+        op: &BinaryOperator,
+        right: TypedExpr,
+    ) -> Result<TypedExpr> {
+        if left.ty == HUGEINT {
+            return self.on_hugeints(op.to_string(), left, right);
+        }
+        let ty = if left.ty.is_null() {
+            DataType::Int32
+        } else {
+            left.ty.clone()
+        };
+        self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty)
     }
 
     pub fn unary(

@@ -4,8 +4,9 @@ use datafusion::logical_expr::{Expr, Operator, not};
 use sqlparser::ast;
 
 use super::records::row_fields;
+use super::unsupported_expr;
+use crate::binder::StatementBinder;
 use crate::binder::scope::{NameScope, TypedExpr};
-use crate::binder::{StatementBinder, unsupported};
 use crate::error::{Error, Result};
 
 impl StatementBinder<'_> {
@@ -33,6 +34,32 @@ impl StatementBinder<'_> {
             Sql::IsNotDistinctFrom(left, right) => {
                 self.comparison_of(left, Operator::IsNotDistinctFrom, right, scope)?
             }
+            Sql::Between { .. }
+            | Sql::InList { .. }
+            | Sql::InSubquery { .. }
+            | Sql::Exists { .. }
+            | Sql::AnyOp { .. }
+            | Sql::AllOp { .. } => self.membership_test(expr, scope)?,
+            Sql::Like { .. } | Sql::ILike { .. } | Sql::SimilarTo { .. } => {
+                self.pattern_test(expr, scope)?
+            }
+            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => {
+                return Err(Error::invalid("`*` is not allowed here"));
+            }
+            Sql::Lambda(_) => {
+                return Err(Error::invalid(
+                    "a lambda is allowed only in a list function that takes one",
+                ));
+            }
+            other => return Err(unsupported_expr(other)),
+        };
+        Ok(TypedExpr::boolean(test))
+    }
+
+    /// BETWEEN, IN, EXISTS, ANY and ALL.
+    fn membership_test(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<Expr> {
+        use ast::Expr as Sql;
+        Ok(match expr {
             Sql::Between {
                 expr,
                 negated,
@@ -59,10 +86,8 @@ impl StatementBinder<'_> {
                 negated,
             } => {
                 let value = self.expr(expr, scope)?;
-                negated_if(
-                    *negated,
-                    self.any_row(value, Operator::Eq, subquery, scope)?,
-                )
+                let test = self.any_row(value, Operator::Eq, subquery, scope)?;
+                negated_if(*negated, test)
             }
             Sql::Exists { subquery, negated } => {
                 negated_if(*negated, self.exists(subquery, scope)?)
@@ -78,6 +103,14 @@ impl StatementBinder<'_> {
                 compare_op,
                 right,
             } => self.quantified(left, compare_op, right, true, scope)?,
+            other => return Err(unsupported_expr(other)),
+        })
+    }
+
+    /// LIKE, ILIKE and SIMILAR TO.
+    fn pattern_test(&mut self, expr: &ast::Expr, scope: &NameScope) -> Result<Expr> {
+        use ast::Expr as Sql;
+        Ok(match expr {
             Sql::Like {
                 negated,
                 any: false,
@@ -98,10 +131,8 @@ impl StatementBinder<'_> {
                     .as_ref()
                     .map(|escape| self.literal(&escape.value))
                     .transpose()?;
-                negated_if(
-                    *negated,
-                    self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?,
-                )
+                let ignores_case = matches!(expr, Sql::ILike { .. });
+                negated_if(*negated, self.like(value, pattern, escape, ignores_case)?)
             }
             Sql::SimilarTo {
                 negated,
@@ -110,26 +141,14 @@ impl StatementBinder<'_> {
                 escape_char,
             } => {
                 let mut args = self.exprs([&**expr, pattern], scope)?;
-                args.extend(
-                    escape_char
-                        .as_ref()
-                        .map(|escape| self.literal(&escape.value))
-                        .transpose()?,
-                );
+                if let Some(escape) = escape_char {
+                    args.push(self.literal(&escape.value)?);
+                }
                 let test = self.call("similar to", args)?;
                 negated_if(*negated, self.condition(test, "SIMILAR TO")?)
             }
-            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => {
-                return Err(Error::invalid("`*` is not allowed here"));
-            }
-            Sql::Lambda(_) => {
-                return Err(Error::invalid(
-                    "a lambda is allowed only in a list function that takes one",
-                ));
-            }
-            other => return Err(unsupported(format!("the expression `{other}`"))),
-        };
-        Ok(TypedExpr::boolean(test))
+            other => return Err(unsupported_expr(other)),
+        })
     }
 
     fn comparison_of(

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result as DfResult, ScalarValue, plan_datafusion_err};
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::expr::{AggregateFunction, BinaryExpr, ScalarFunction};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -45,12 +45,7 @@ pub fn harden(plan: LogicalPlan, hardening: &Hardening) -> DfResult<LogicalPlan>
 }
 
 fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult<Expr> {
-    let Hardening {
-        binder,
-        reads_clock,
-        keeps_nanoseconds,
-    } = *hardening;
-    let expr = if keeps_nanoseconds {
+    let expr = if hardening.keeps_nanoseconds {
         expr
     } else {
         compared_in_microseconds(expr, schema)?
@@ -75,21 +70,7 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
         Expr::BinaryExpr(binary)
             if is_exact_number && binary.left.get_type(schema)?.is_numeric() =>
         {
-            match binary.op {
-                Operator::Plus => {
-                    Arithmetic::Add.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
-                }
-                Operator::Minus => {
-                    Arithmetic::Subtract.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
-                }
-                Operator::Multiply => {
-                    Arithmetic::Multiply.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
-                }
-                Operator::Modulo if !ty.is_integer() => {
-                    Arithmetic::Remainder.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
-                }
-                _ => Expr::BinaryExpr(binary),
-            }
+            checked_arithmetic(binary, ty)
         }
         Expr::Negative(value) if is_exact_number => negate(*value, ty, false),
         Expr::AggregateFunction(mut call) if is_exact_number && call.func.name() == "sum" => {
@@ -113,20 +94,35 @@ fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult
             Expr::WindowFunction(call)
         }
         Expr::ScalarFunction(call) if call.args.is_empty() => {
-            match StatementBinder::new(binder).clock(call.name()) {
-                Some(now) => {
-                    reads_clock.set(true);
-                    let now = now
-                        .expr
-                        .as_literal()
-                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;
-                    Expr::Literal(now.cast_to(&ty)?, None)
-                }
-                None => Expr::ScalarFunction(call),
-            }
+            with_fixed_clock(call, &ty, hardening)?
         }
         other => other,
     })
+}
+
+/// Arithmetic on exact numbers, by our kernels, which fail on overflow.
+fn checked_arithmetic(binary: BinaryExpr, ty: DataType) -> Expr {
+    let op = match binary.op {
+        Operator::Plus => Arithmetic::Add,
+        Operator::Minus => Arithmetic::Subtract,
+        Operator::Multiply => Arithmetic::Multiply,
+        Operator::Modulo if !ty.is_integer() => Arithmetic::Remainder,
+        _ => return Expr::BinaryExpr(binary),
+    };
+    op.expr(*binary.left, *binary.right, ty, Dialect::DataFusion)
+}
+
+/// Turns a call that reads the clock into a literal, and leaves any other as it is.
+fn with_fixed_clock(call: ScalarFunction, ty: &DataType, hardening: &Hardening) -> DfResult<Expr> {
+    let Some(now) = StatementBinder::new(hardening.binder).clock(call.name()) else {
+        return Ok(Expr::ScalarFunction(call));
+    };
+    hardening.reads_clock.set(true);
+    let now = now
+        .expr
+        .as_literal()
+        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?;
+    Ok(Expr::Literal(now.cast_to(ty)?, None))
 }
 
 /// Grouped, MIN and MAX lose NaN and the infinities, and CORR its digits. A reversed DISTINCT list

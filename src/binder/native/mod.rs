@@ -15,12 +15,13 @@ use std::ops::ControlFlow;
 
 use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::ContextProvider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use sqlparser::ast::{self, VisitMut};
+use sqlparser::tokenizer::Span;
 
 use self::context::QueryContext;
 use self::expressions::{Hardening, harden};
@@ -46,18 +47,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
     let options = ParserOptions::from(&context.options().sql_parser).with_collect_spans(true);
     let planned = SqlToRel::new_with_options(&context, options)
         .sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
-    let with_place = |error: DataFusionError| {
-        let span = error
-            .diagnostic()
-            .and_then(|diagnostic| diagnostic.span)
-            .map_or(start, super::sql_span);
-        // The planner also asks for the names of CTEs, and passes over that failure.
-        let is_about_table = error.find_root().message().starts_with("table '");
-        match context.table_error.take() {
-            Some(table_error) if is_about_table => table_error.at(span),
-            _ => Error::from(error).at(span),
-        }
-    };
+    let with_place = |error| placed_error(error, &context, start);
     let plan = planned.map_err(with_place)?;
     super::size_limit::check_plan(&plan).map_err(|error| error.at(start))?;
     let names = plan
@@ -68,18 +58,14 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
         .collect();
     let reads_clock = Cell::new(false);
     let keeps_nanoseconds = has_nanoseconds(&plan);
+    let hardening = Hardening {
+        binder,
+        reads_clock: &reads_clock,
+        keeps_nanoseconds,
+    };
     let plan = TypeCoercion::new()
         .analyze(plan, context.options())
-        .and_then(|plan| {
-            harden(
-                plan,
-                &Hardening {
-                    binder,
-                    reads_clock: &reads_clock,
-                    keeps_nanoseconds,
-                },
-            )
-        })
+        .and_then(|plan| harden(plan, &hardening))
         .map_err(with_place)?;
 
     let mut statement = StatementBinder::new(binder);
@@ -87,20 +73,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
         .replace_subqueries(plan)
         .map_err(|error| error.at(start))?;
     let plan = share_ctes(plan, &context.ctes)?;
-    let columns = all_columns(&plan)
-        .into_iter()
-        .zip(plan.schema().fields())
-        .map(|(column, field)| {
-            let ty = canonical(field.data_type());
-            let ty = if keeps_nanoseconds {
-                ty
-            } else {
-                in_microseconds(&ty)
-            };
-            crate::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
-                .alias(statement.fresh_name(field.name()))
-        });
-    let columns = columns.collect();
+    let columns = canonical_columns(&plan, &statement, keeps_nanoseconds);
     Ok(BoundQuery {
         subtypes: Vec::new(),
         plan: project(plan, columns)?,
@@ -111,6 +84,38 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<BoundQuery> {
             super::ClockDependence::Unread
         },
     })
+}
+
+/// The planner's error as ours, at its own place or else at `start`.
+fn placed_error(error: DataFusionError, context: &QueryContext, start: Span) -> Error {
+    let span = error
+        .diagnostic()
+        .and_then(|diagnostic| diagnostic.span)
+        .map_or(start, super::sql_span);
+    // The planner also asks for the names of CTEs, and passes over that failure.
+    let is_about_table = error.find_root().message().starts_with("table '");
+    match context.table_error.take() {
+        Some(table_error) if is_about_table => table_error.at(span),
+        _ => Error::from(error).at(span),
+    }
+}
+
+/// The columns of `plan`, cast to our canonical types, each under a name of its own.
+fn canonical_columns(
+    plan: &LogicalPlan,
+    statement: &StatementBinder,
+    keeps_nanoseconds: bool,
+) -> Vec<Expr> {
+    let mut columns = Vec::new();
+    for (column, field) in all_columns(plan).into_iter().zip(plan.schema().fields()) {
+        let mut ty = canonical(field.data_type());
+        if !keeps_nanoseconds {
+            ty = in_microseconds(&ty);
+        }
+        let column = crate::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion);
+        columns.push(column.alias(statement.fresh_name(field.name())));
+    }
+    columns
 }
 
 /// Whether a table that it reads has a TIMESTAMP_NS. Otherwise any nanoseconds are DataFusion's own

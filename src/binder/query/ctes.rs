@@ -92,13 +92,11 @@ impl StatementBinder<'_> {
         };
         // Binding uses up names and counts reads of CTEs, so a plain UNION must not be bound here
         // and then again.
-        if !self.names_table(
-            ast::Query {
-                body: right.clone(),
-                ..*cte.query.clone()
-            },
-            name,
-        ) {
+        let second_half = ast::Query {
+            body: right.clone(),
+            ..*cte.query.clone()
+        };
+        if !self.names_table(second_half, name) {
             return Ok(None);
         }
         let first = self.body(left, outer)?;
@@ -112,7 +110,7 @@ impl StatementBinder<'_> {
         ));
         let next = self.body(right, outer);
         let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
-        let mut next = next?;
+        let next = next?;
         if reads == 0 {
             return Ok(None);
         }
@@ -124,31 +122,29 @@ impl StatementBinder<'_> {
                 "WITH, ORDER BY or LIMIT in a recursive CTE",
             ),
         ])?;
-        check_width(&first, &next, "UNION")?;
-        let mut exprs = Vec::new();
-        for ((column, start), field) in next
-            .columns
-            .drain(..)
-            .zip(&first.columns)
-            .zip(first.plan.schema().fields())
-        {
-            exprs.push(
-                self.cast(column.value, &start.value.ty)?
-                    .expr
-                    .alias(field.name()),
-            );
-        }
         let distinct = *set_quantifier != SetQuantifier::All;
-        let recursion = RecursiveQuery::try_new(
-            table,
-            Arc::new(first.plan),
-            Arc::new(project(next.plan, exprs)?),
-            distinct,
-        )?;
-        Ok(Some(BoundRelation::new(
-            LogicalPlan::RecursiveQuery(recursion),
-            first.columns,
-        )))
+        self.recursive_union(table, first, next, distinct).map(Some)
+    }
+
+    /// The rows of `first`, and then those of `next`, which reads the previous ones as `table`.
+    fn recursive_union(
+        &self,
+        table: String,
+        first: BoundRelation,
+        next: BoundRelation,
+        distinct: bool,
+    ) -> Result<BoundRelation> {
+        check_width(&first, &next, "UNION")?;
+        let targets = first.columns.iter().zip(first.plan.schema().fields());
+        let mut exprs = Vec::new();
+        for (column, (target, field)) in next.columns.into_iter().zip(targets) {
+            let value = self.cast(column.value, &target.value.ty)?;
+            exprs.push(value.expr.alias(field.name()));
+        }
+        let step = Arc::new(project(next.plan, exprs)?);
+        let recursion = RecursiveQuery::try_new(table, Arc::new(first.plan), step, distinct)?;
+        let plan = LogicalPlan::RecursiveQuery(recursion);
+        Ok(BoundRelation::new(plan, first.columns))
     }
 
     fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {

@@ -38,35 +38,9 @@ impl StatementBinder<'_> {
         outer: Option<&NameScope>,
     ) -> Result<BoundRelation> {
         match factor {
-            TableFactor::Table {
-                name,
-                alias,
-                args,
-                with_hints,
-                version,
-                with_ordinality,
-                partitions,
-                json_path,
-                sample,
-                index_hints,
-            } => {
-                let modified = !with_hints.is_empty()
-                    || version.is_some()
-                    || !partitions.is_empty()
-                    || json_path.is_some()
-                    || !index_hints.is_empty();
-                let at_name = |error: Error| error.at(name.span());
-                refuse(&[(modified, "a hint or a version after a table")]).map_err(at_name)?;
-                let relation = match args {
-                    Some(args) => {
-                        self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside)
-                    }
-                    None => self.table(name, alias.as_ref()),
-                };
-                let relation = relation.map_err(at_name)?;
-                self.table_sample(relation, sample.as_ref())
-                    .map_err(at_name)
-            }
+            TableFactor::Table { name, .. } => self
+                .named_table(factor, beside)
+                .map_err(|error| error.at(name.span())),
             TableFactor::Function {
                 name,
                 args,
@@ -101,14 +75,72 @@ impl StatementBinder<'_> {
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias,
-            } => {
-                let mut relation = self.bind_from(std::slice::from_ref(table_with_joins), outer)?;
-                if alias.is_none() {
-                    return Ok(relation);
-                }
-                relation.columns.retain(|column| !column.hidden);
-                self.aliased(relation, alias.as_ref(), &[])
+            } => self.nested_join(table_with_joins, alias.as_ref(), outer),
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
+                self.pivoted_table(factor, beside, outer)
             }
+            other => Err(unsupported_in_from(other)),
+        }
+    }
+
+    /// A table, or a call of a table function, with its sample.
+    fn named_table(
+        &mut self,
+        factor: &TableFactor,
+        beside: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
+        let TableFactor::Table {
+            name,
+            alias,
+            args,
+            with_hints,
+            version,
+            with_ordinality,
+            partitions,
+            json_path,
+            sample,
+            index_hints,
+        } = factor
+        else {
+            return Err(unsupported_in_from(factor));
+        };
+        let modified = !with_hints.is_empty()
+            || version.is_some()
+            || !partitions.is_empty()
+            || json_path.is_some()
+            || !index_hints.is_empty();
+        refuse(&[(modified, "a hint or a version after a table")])?;
+        let alias = alias.as_ref();
+        let relation = match args {
+            Some(args) => self.table_call(name, &args.args, *with_ordinality, alias, beside)?,
+            None => self.table(name, alias)?,
+        };
+        self.table_sample(relation, sample.as_ref())
+    }
+
+    /// Joins in parentheses.
+    fn nested_join(
+        &mut self,
+        joins: &ast::TableWithJoins,
+        alias: Option<&TableAlias>,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
+        let mut relation = self.bind_from(std::slice::from_ref(joins), outer)?;
+        if alias.is_none() {
+            return Ok(relation);
+        }
+        relation.columns.retain(|column| !column.hidden);
+        self.aliased(relation, alias, &[])
+    }
+
+    /// An item of FROM with PIVOT or UNPIVOT after it.
+    fn pivoted_table(
+        &mut self,
+        factor: &TableFactor,
+        beside: Option<&NameScope>,
+        outer: Option<&NameScope>,
+    ) -> Result<BoundRelation> {
+        match factor {
             TableFactor::Pivot {
                 table,
                 aggregate_functions,
@@ -138,7 +170,7 @@ impl StatementBinder<'_> {
                     .map_err(|error| error.at(name.span))?;
                 self.aliased(relation, alias.as_ref(), &[])
             }
-            other => Err(unsupported(format!("`{other}` in FROM")).at(other.span())),
+            other => Err(unsupported_in_from(other)),
         }
     }
 
@@ -296,4 +328,8 @@ impl StatementBinder<'_> {
         }
         Ok(relation)
     }
+}
+
+fn unsupported_in_from(factor: &TableFactor) -> Error {
+    unsupported(format!("`{factor}` in FROM")).at(factor.span())
 }

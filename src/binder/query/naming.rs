@@ -43,84 +43,49 @@ impl StatementBinder<'_> {
 
     fn postgres_name(&self, expr: &ast::Expr) -> Option<String> {
         use ast::Expr as Sql;
-        let name = match expr {
-            Sql::Identifier(name) => return Some(self.dialect.syntax().spell(name)),
-            Sql::CompoundIdentifier(parts) => {
-                return parts.last().map(|name| self.dialect.syntax().spell(name));
-            }
+        let spell = |name: &ast::Ident| self.dialect.syntax().spell(name);
+        match expr {
+            Sql::Identifier(name) => Some(spell(name)),
+            Sql::CompoundIdentifier(parts) => parts.last().map(spell),
             Sql::CompoundFieldAccess { root, access_chain } => {
-                let field = access_chain.iter().rev().find_map(|step| {
-                    if let AccessExpr::Dot(field) = step {
-                        Some(field)
-                    } else {
-                        None
-                    }
+                let field = access_chain.iter().rev().find_map(|step| match step {
+                    AccessExpr::Dot(field) => Some(field),
+                    AccessExpr::Subscript(_) => None,
                 });
-                return self.postgres_name(field.unwrap_or(root));
+                self.postgres_name(field.unwrap_or(root))
             }
-            Sql::Function(function) => return self.spell_all(&function.name).pop(),
-            Sql::Nested(inner) | Sql::Collate { expr: inner, .. } => {
-                return self.postgres_name(inner);
-            }
+            Sql::Function(function) => self.spell_all(&function.name).pop(),
+            Sql::Nested(inner) | Sql::Collate { expr: inner, .. } => self.postgres_name(inner),
             Sql::Cast {
                 expr, data_type, ..
-            } => {
-                // The name of these forms gives way to the type's, unless it is that of a column.
-                let has_weak_name = matches!(
-                    **expr,
-                    Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_)
-                );
-                return match self.postgres_name(expr) {
-                    Some(name) if !has_weak_name || name_of_column(expr) == Some(&name) => {
-                        Some(name)
-                    }
-                    _ => Some(cast_column_name(data_type)),
-                };
-            }
-            Sql::TypedString(typed) => return Some(cast_column_name(&typed.data_type)),
-            Sql::Subquery(query) => {
-                return match query.body.as_select()?.projection.first()? {
-                    ast::SelectItem::ExprWithAlias { alias, .. } => {
-                        Some(self.dialect.syntax().spell(alias))
-                    }
-                    ast::SelectItem::UnnamedExpr(expr) => self.postgres_name(expr),
-                    _ => None,
-                };
-            }
+            } => Some(self.postgres_cast_name(expr, data_type)),
+            Sql::TypedString(typed) => Some(cast_column_name(&typed.data_type)),
+            Sql::Subquery(query) => match query.body.as_select()?.projection.first()? {
+                ast::SelectItem::ExprWithAlias { alias, .. } => Some(spell(alias)),
+                ast::SelectItem::UnnamedExpr(expr) => self.postgres_name(expr),
+                _ => None,
+            },
             Sql::Case { else_result, .. } => match else_result.as_deref() {
                 Some(
                     result @ (Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::Function(_)),
-                ) => {
-                    return self.postgres_name(result);
-                }
-                _ => "case",
+                ) => self.postgres_name(result),
+                _ => Some("case".to_owned()),
             },
-            Sql::Trim {
-                trim_where: Some(ast::TrimWhereField::Leading),
-                ..
-            } => "ltrim",
-            Sql::Trim {
-                trim_where: Some(ast::TrimWhereField::Trailing),
-                ..
-            } => "rtrim",
-            Sql::Trim { .. } => "btrim",
-            Sql::Substring {
-                shorthand: true, ..
-            } => "substr",
-            Sql::Substring { .. } => "substring",
-            Sql::Extract { .. } => "extract",
-            Sql::Position { .. } => "position",
-            Sql::Overlay { .. } => "overlay",
-            Sql::Ceil { .. } => "ceil",
-            Sql::Floor { .. } => "floor",
-            Sql::AtTimeZone { .. } => "timezone",
-            Sql::Exists { negated: false, .. } => "exists",
-            Sql::Interval(_) => "interval",
-            Sql::Array(_) => "array",
-            Sql::Tuple(_) => "row",
-            _ => return None,
-        };
-        Some(name.to_owned())
+            _ => postgres_keyword_name(expr).map(str::to_owned),
+        }
+    }
+
+    fn postgres_cast_name(&self, value: &ast::Expr, ty: &ast::DataType) -> String {
+        use ast::Expr as Sql;
+        // The name of these forms gives way to the type's, unless it is that of a column.
+        let has_weak_name = matches!(
+            value,
+            Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_)
+        );
+        match self.postgres_name(value) {
+            Some(name) if !has_weak_name || name_of_column(value) == Some(&name) => name,
+            _ => cast_column_name(ty),
+        }
     }
 
     /// DuckDB names a column by its own rendering of the expression. The common forms are rendered
@@ -197,6 +162,37 @@ fn name_of_column(expr: &ast::Expr) -> Option<&String> {
         ast::Expr::CompoundIdentifier(parts) => parts.last().map(|name| &name.value),
         _ => None,
     }
+}
+
+/// PostgreSQL's name for the column of a form with a grammar of its own.
+fn postgres_keyword_name(expr: &ast::Expr) -> Option<&'static str> {
+    use ast::Expr as Sql;
+    Some(match expr {
+        Sql::Trim {
+            trim_where: Some(ast::TrimWhereField::Leading),
+            ..
+        } => "ltrim",
+        Sql::Trim {
+            trim_where: Some(ast::TrimWhereField::Trailing),
+            ..
+        } => "rtrim",
+        Sql::Trim { .. } => "btrim",
+        Sql::Substring {
+            shorthand: true, ..
+        } => "substr",
+        Sql::Substring { .. } => "substring",
+        Sql::Extract { .. } => "extract",
+        Sql::Position { .. } => "position",
+        Sql::Overlay { .. } => "overlay",
+        Sql::Ceil { .. } => "ceil",
+        Sql::Floor { .. } => "floor",
+        Sql::AtTimeZone { .. } => "timezone",
+        Sql::Exists { negated: false, .. } => "exists",
+        Sql::Interval(_) => "interval",
+        Sql::Array(_) => "array",
+        Sql::Tuple(_) => "row",
+        _ => return None,
+    })
 }
 
 fn cast_column_name(ty: &ast::DataType) -> String {

@@ -251,7 +251,8 @@ impl StatementBinder<'_> {
                 .rows_now(&limit(found.plan, 0, Some(MOST_COLUMNS as i64 + 1)))
         else {
             return Err(unsupported(
-                "a PIVOT without a list of values in a model, whose columns cannot depend on its data,",
+                "a PIVOT without a list of values in a model, whose columns cannot depend on its \
+                 data,",
             )
             .hint("list them: ON year IN (2024, 2025)"));
         };
@@ -348,34 +349,9 @@ impl StatementBinder<'_> {
         let mut labels = Vec::new();
         let mut stacked = Vec::new();
         for ExprWithAlias { expr, alias } in sources {
-            let mut columns = Vec::new();
-            for part in tuple_items(expr) {
-                let name = match part {
-                    ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => None,
-                    _ => only_column_in(&part),
-                };
-                columns.extend(self.output_columns(&part, name, &scope)?);
-            }
-            if !columns.len().is_multiple_of(targets.len()) {
-                return Err(Error::invalid(format!(
-                    "each item of this UNPIVOT needs {} columns",
-                    targets.len()
-                )));
-            }
-            let joined = |row: &[NamedExpr]| {
-                row.iter()
-                    .map(|column| &*column.name)
-                    .collect::<Vec<_>>()
-                    .join("_")
-            };
-            let label = |row| {
-                TypedExpr::text(
-                    alias
-                        .as_ref()
-                        .map_or_else(|| joined(row), |alias| alias.value.clone()),
-                )
-            };
-            labels.extend(columns.chunks(targets.len()).map(label));
+            let columns = self.unpivot_item(expr, targets.len(), &scope)?;
+            let rows = columns.chunks(targets.len());
+            labels.extend(rows.map(|row| unpivot_label(row, alias.as_ref())));
             stacked.extend(columns);
         }
         let mut columns = unused(input, stacked.iter().map(|source| &source.value));
@@ -389,34 +365,45 @@ impl StatementBinder<'_> {
                 .skip(position)
                 .step_by(targets.len())
                 .map(|source| source.value.clone());
-            let values = self.unify(
-                values.collect(),
-                CoercionContext::Choice,
-                "the value column of UNPIVOT",
-            )?;
+            let what = "the value column of UNPIVOT";
+            let values = self.unify(values.collect(), CoercionContext::Choice, what)?;
             let values = each_element(self.call("list_value", values)?)?;
             added.push(NamedExpr::new(self.column_name(target, &scope), values));
         }
-        let mut plan = self.unnest_outputs(
-            input.plan.clone(),
-            added
-                .iter_mut()
-                .map(|column| &mut column.value.expr)
-                .collect(),
-        )?;
+        let exprs = added.iter_mut().map(|column| &mut column.value.expr);
+        let mut plan = self.unnest_outputs(input.plan.clone(), exprs.collect())?;
         if !keeps_nulls {
-            plan = filter(
-                plan,
-                added[1..]
-                    .iter()
-                    .map(|column| column.value.expr.clone().is_not_null()),
-            )?;
+            let values = added[1..].iter().map(|column| column.value.expr.clone());
+            plan = filter(plan, values.map(Expr::is_not_null))?;
         }
         columns.extend(added);
         Ok(BoundRelation {
             has_unknown_columns: input.has_unknown_columns,
             ..self.output(plan, columns)?
         })
+    }
+
+    /// The columns that one item after IN stands for. Each `width` of them make a row.
+    fn unpivot_item(
+        &mut self,
+        item: &ast::Expr,
+        width: usize,
+        scope: &NameScope,
+    ) -> Result<Vec<NamedExpr>> {
+        let mut columns = Vec::new();
+        for part in tuple_items(item) {
+            let name = match part {
+                ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => None,
+                _ => only_column_in(&part),
+            };
+            columns.extend(self.output_columns(&part, name, scope)?);
+        }
+        if !columns.len().is_multiple_of(width) {
+            return Err(Error::invalid(format!(
+                "each item of this UNPIVOT needs {width} columns"
+            )));
+        }
+        Ok(columns)
     }
 }
 
@@ -426,6 +413,15 @@ fn tuple_items(expr: &ast::Expr) -> Vec<ast::Expr> {
         ast::Expr::Nested(only) => vec![(**only).clone()],
         only => vec![only.clone()],
     }
+}
+
+/// What the name column of UNPIVOT holds for a row: its alias, or else the names of its columns.
+fn unpivot_label(row: &[NamedExpr], alias: Option<&ast::Ident>) -> TypedExpr {
+    if let Some(alias) = alias {
+        return TypedExpr::text(alias.value.clone());
+    }
+    let names: Vec<&str> = row.iter().map(|column| &*column.name).collect();
+    TypedExpr::text(names.join("_"))
 }
 
 /// Adds `test` to the FILTER of each aggregate in `aggregate`.

@@ -114,55 +114,16 @@ impl StatementBinder<'_> {
             ..before_grouping
         };
 
-        let condition = self.clause(
-            select.selection.as_ref(),
-            &before_grouping,
-            "WHERE",
-            Allowed::RowValues,
-        )?;
-        if !self
-            .take_outer_aggregates(earlier_aggregates, &input.plan)
-            .is_empty()
-        {
-            return Err(Error::invalid("an aggregate is not allowed in WHERE"));
-        }
-        let grouping = self.grouping(
-            &select.group_by,
-            &columns,
-            &NameScope {
-                aliases: &aliases,
-                ..scope
-            },
-        )?;
-        let overrides =
-            |alias: &&NamedExpr| self.overrides_column_in_having(alias, input, grouping.as_ref());
-        let having_aliases: Vec<NamedExpr> = reusable.iter().filter(overrides).cloned().collect();
-        let in_having = NameScope {
-            overriding_aliases: &having_aliases,
-            ..after_grouping
+        let condition = self.where_clause(select, &before_grouping, earlier_aggregates)?;
+        let in_group_by = NameScope {
+            aliases: &aliases,
+            ..scope
         };
-        let having = self.clause(
-            select.having.as_ref(),
-            &in_having,
-            "HAVING",
-            Allowed::Aggregates,
-        )?;
-        let qualify = self.clause(
-            select.qualify.as_ref(),
-            &after_grouping,
-            "QUALIFY",
-            Allowed::AggregatesAndWindows,
-        )?;
+        let grouping = self.grouping(&select.group_by, &columns, &in_group_by)?;
+        let having = self.having_clause(select, &after_grouping, grouping.as_ref())?;
+        let qualify = self.qualify_clause(select, &after_grouping)?;
         let order = self.sort_keys(order_and_limit, &columns, &after_grouping)?;
-        let distinct_on = match &select.distinct {
-            Some(Distinct::On(keys)) => {
-                let keys = keys
-                    .iter()
-                    .map(|key| self.key_values(key, &columns, &after_grouping, "DISTINCT ON"));
-                Some(keys.collect::<Result<Vec<_>>>()?.concat())
-            }
-            _ => None,
-        };
+        let distinct_on = self.distinct_on_keys(select, &columns, &after_grouping)?;
         subquery_aggregates.extend(self.take_outer_aggregates(earlier_aggregates, &input.plan));
         Ok(SelectClauses {
             columns,
@@ -175,6 +136,60 @@ impl StatementBinder<'_> {
             distinct_on,
             subquery_aggregates,
         })
+    }
+
+    /// `earlier_aggregates` is the number of outer aggregates that waited before this SELECT.
+    fn where_clause(
+        &mut self,
+        select: &ast::Select,
+        scope: &NameScope,
+        earlier_aggregates: usize,
+    ) -> Result<Option<Expr>> {
+        let written = select.selection.as_ref();
+        let condition = self.clause(written, scope, "WHERE", Allowed::RowValues)?;
+        let aggregates = self.take_outer_aggregates(earlier_aggregates, &scope.input.plan);
+        if !aggregates.is_empty() {
+            return Err(Error::invalid("an aggregate is not allowed in WHERE"));
+        }
+        Ok(condition)
+    }
+
+    fn having_clause(
+        &mut self,
+        select: &ast::Select,
+        scope: &NameScope,
+        grouping: Option<&GroupBy>,
+    ) -> Result<Option<Expr>> {
+        let overrides =
+            |alias: &&NamedExpr| self.overrides_column_in_having(alias, scope.input, grouping);
+        let overriding: Vec<NamedExpr> = scope.aliases.iter().filter(overrides).cloned().collect();
+        let scope = NameScope {
+            overriding_aliases: &overriding,
+            ..*scope
+        };
+        let written = select.having.as_ref();
+        self.clause(written, &scope, "HAVING", Allowed::Aggregates)
+    }
+
+    fn qualify_clause(&mut self, select: &ast::Select, scope: &NameScope) -> Result<Option<Expr>> {
+        let written = select.qualify.as_ref();
+        self.clause(written, scope, "QUALIFY", Allowed::AggregatesAndWindows)
+    }
+
+    fn distinct_on_keys(
+        &mut self,
+        select: &ast::Select,
+        columns: &[NamedExpr],
+        scope: &NameScope,
+    ) -> Result<Option<Vec<TypedExpr>>> {
+        let Some(Distinct::On(keys)) = &select.distinct else {
+            return Ok(None);
+        };
+        let mut values = Vec::new();
+        for key in keys {
+            values.extend(self.key_values(key, columns, scope, "DISTINCT ON")?);
+        }
+        Ok(Some(values))
     }
 
     /// In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.

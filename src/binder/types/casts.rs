@@ -130,22 +130,14 @@ impl StatementBinder<'_> {
             {
                 let has_length =
                     |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr));
-                self.checked(
-                    value,
-                    has_length,
-                    format!("cannot convert a list of another length to {ty}"),
-                    strict,
-                )
+                let message = format!("cannot convert a list of another length to {ty}");
+                self.checked(value, has_length, message, strict)
             }
             Sql::UHugeInt | Sql::UInt128 => {
                 let is_not_negative =
                     |number| self.compare(number, Operator::GtEq, TypedExpr::literal(0));
-                self.checked(
-                    value,
-                    is_not_negative,
-                    format!("cannot convert a negative number to {ty}"),
-                    strict,
-                )
+                let message = format!("cannot convert a negative number to {ty}");
+                self.checked(value, is_not_negative, message, strict)
             }
             Sql::Uuid => Ok(self
                 .overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?
@@ -158,15 +150,12 @@ impl StatementBinder<'_> {
             }
             // The padding of CHAR(n) is ignored by nearly everything, so it is not kept.
             Sql::Char(length) | Sql::Character(length) if rules.text_lengths_cut => {
-                let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length {
-                    *length
-                } else {
-                    1
+                let length = match length {
+                    Some(CharacterLength::IntegerLength { length, .. }) => *length,
+                    _ => 1,
                 };
-                self.overloaded(
-                    "rtrim",
-                    vec![self.overloaded("left", vec![value, size(length)])?],
-                )
+                let cut = self.overloaded("left", vec![value, size(length)])?;
+                self.overloaded("rtrim", vec![cut])
             }
             Sql::Timestamp(Some(digits @ ..6), _) | Sql::Time(Some(digits @ ..6), _) => {
                 let digits = if rules.exact_second_digits || *digits == 0 {

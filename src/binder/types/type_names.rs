@@ -29,16 +29,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Float(_) | Sql::Float4 | Sql::Real => DataType::Float32,
         Sql::Double(_) | Sql::DoublePrecision | Sql::Float8 => DataType::Float64,
         Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => {
-            match (*size, rules.bare_decimal) {
-                (ExactNumberInfo::None, BareDecimal::Fixed(precision, scale)) => {
-                    DataType::Decimal128(precision, scale)
-                }
-                (ExactNumberInfo::None, BareDecimal::AnyScale) => NUMERIC,
-                (ExactNumberInfo::Precision(precision), _) => decimal(precision, 0)?,
-                (ExactNumberInfo::PrecisionAndScale(precision, scale), _) => {
-                    decimal(precision, scale)?
-                }
-            }
+            decimal_type(*size, rules.bare_decimal)?
         }
         Sql::Text
         | Sql::String(_)
@@ -65,42 +56,49 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
             ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
         ) => list_of(resolve(element, dialect)?),
         Sql::Map(key, value) => map_of(resolve(key, dialect)?, resolve(value, dialect)?),
-        Sql::Struct(fields, _) if !fields.is_empty() => {
-            let field = |(index, field): (usize, &ast::StructField)| {
-                let name = field.field_name.as_ref().map_or_else(
-                    || positional_name(index),
-                    |name| dialect.syntax().spell(name),
-                );
-                Ok((name, resolve(&field.field_type, dialect)?))
-            };
-            struct_of(
-                fields
-                    .iter()
-                    .enumerate()
-                    .map(field)
-                    .collect::<Result<Vec<_>>>()?,
-            )
-        }
-        Sql::Custom(name, modifiers) if modifiers.is_empty() => {
-            match name.to_string().to_lowercase().as_str() {
-                "int1" => DataType::Int8,
-                "short" | "smallserial" => DataType::Int16,
-                "serial" => DataType::Int32,
-                "long" | "bigserial" => DataType::Int64,
-                "uinteger" => DataType::UInt32,
-                "bignum" | "varint" => HUGEINT,
-                "logical" => DataType::Boolean,
-                "bpchar" | "name" => TEXT,
-                "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
-                "timestamp_ns" => TIMESTAMP_NS,
-                _ => {
-                    return Err(
-                        unsupported(format!("the type {name}")).at(ast::Spanned::span(name))
-                    );
-                }
-            }
-        }
+        Sql::Struct(fields, _) if !fields.is_empty() => struct_type(fields, dialect)?,
+        Sql::Custom(name, modifiers) if modifiers.is_empty() => custom_type(name)?,
         _ => return Err(unsupported(format!("the type {ty}"))),
+    })
+}
+
+fn decimal_type(size: ExactNumberInfo, bare: BareDecimal) -> Result<DataType> {
+    match size {
+        ExactNumberInfo::None => Ok(match bare {
+            BareDecimal::Fixed(precision, scale) => DataType::Decimal128(precision, scale),
+            BareDecimal::AnyScale => NUMERIC,
+        }),
+        ExactNumberInfo::Precision(precision) => decimal(precision, 0),
+        ExactNumberInfo::PrecisionAndScale(precision, scale) => decimal(precision, scale),
+    }
+}
+
+fn struct_type(fields: &[ast::StructField], dialect: Dialect) -> Result<DataType> {
+    let mut resolved = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let name = match &field.field_name {
+            Some(name) => dialect.syntax().spell(name),
+            None => positional_name(index),
+        };
+        resolved.push((name, resolve(&field.field_type, dialect)?));
+    }
+    Ok(struct_of(resolved))
+}
+
+/// A type whose name the parser does not know.
+fn custom_type(name: &ast::ObjectName) -> Result<DataType> {
+    Ok(match name.to_string().to_lowercase().as_str() {
+        "int1" => DataType::Int8,
+        "short" | "smallserial" => DataType::Int16,
+        "serial" => DataType::Int32,
+        "long" | "bigserial" => DataType::Int64,
+        "uinteger" => DataType::UInt32,
+        "bignum" | "varint" => HUGEINT,
+        "logical" => DataType::Boolean,
+        "bpchar" | "name" => TEXT,
+        "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
+        "timestamp_ns" => TIMESTAMP_NS,
+        _ => return Err(unsupported(format!("the type {name}")).at(ast::Spanned::span(name))),
     })
 }
 
@@ -117,8 +115,10 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> ValueKind {
             ValueKind::Decimal
         }
         Sql::Enum(members, _) => {
-            let label = |(ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _)): &ast::EnumMember| {
-                label.clone()
+            let label = |member: &ast::EnumMember| match member {
+                ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _) => {
+                    label.clone()
+                }
             };
             ValueKind::Enum(members.iter().map(label).collect())
         }

@@ -32,20 +32,31 @@ impl Caster {
                 array.as_primitive::<Decimal128Type>(),
                 |value| value != 0,
             )),
-            (Float64, Float32) => Arc::new(
-                array
-                    .as_primitive::<Float64Type>()
-                    .unary_opt::<_, Float32Type>(|value| {
-                        let narrow = value as f32;
-                        let overflowed = value.is_finite() && !narrow.is_finite();
-                        if overflowed { None } else { Some(narrow) }
-                    }),
-            ),
+            (Float64, Float32) => Arc::new(doubles_to_floats(array.as_primitive())),
             (Boolean, Decimal128(..)) => self.convert(&arrow_cast(array, &Int8, true)?, to)?,
             (from, _) if from.is_integer() && to.is_integer() => arrow_cast(array, to, true)?,
             (from, _) if from.is_numeric() && decimal_shape(to).is_some() => {
                 self.to_exact(array, to)?
             }
+            (from, _)
+                if from.is_temporal()
+                    && let Some(times) = self.between_times(array, to)? =>
+            {
+                times
+            }
+            (List(_), List(field)) => self.list_to_list(array.as_list(), field)?,
+            (Struct(_), Struct(fields)) => self.struct_to_struct(array.as_struct(), fields, to)?,
+            (Struct(_), Map(..)) => self.struct_to_map(array.as_struct(), to)?,
+            (Map(..), Map(entry, _)) => self.map_to_map(array.as_map(), entry, to)?,
+            (from, _) if can_cast(from, to, Dialect::DuckDb) => arrow_cast(array, to, true)?,
+            (from, _) => return Err(no_cast(from, to)),
+        })
+    }
+
+    /// Between dates, times, timestamps and intervals. `None` for the pairs that are left to Arrow.
+    fn between_times(self, array: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>> {
+        use DataType::*;
+        Ok(Some(match (array.data_type(), to) {
             (&TIMESTAMP_NS, _) if to.is_temporal() => {
                 let nanos = array.as_primitive::<TimestampNanosecondType>();
                 let rounded =
@@ -97,22 +108,19 @@ impl Caster {
                         .unary::<_, Time64MicrosecondType>(time),
                 )
             }
-            (List(_), List(field)) => {
-                let lists = compact(array.as_list())?;
-                let values = self.array(lists.values(), field.data_type())?;
-                Arc::new(ListArray::try_new(
-                    field.clone(),
-                    lists.offsets().clone(),
-                    values,
-                    lists.nulls().cloned(),
-                )?)
-            }
-            (Struct(_), Struct(fields)) => self.struct_to_struct(array.as_struct(), fields, to)?,
-            (Struct(_), Map(..)) => self.struct_to_map(array.as_struct(), to)?,
-            (Map(..), Map(entry, _)) => self.map_to_map(array.as_map(), entry, to)?,
-            (from, _) if can_cast(from, to, Dialect::DuckDb) => arrow_cast(array, to, true)?,
-            (from, _) => return Err(no_cast(from, to)),
-        })
+            _ => return Ok(None),
+        }))
+    }
+
+    fn list_to_list(self, lists: &ListArray, field: &FieldRef) -> Result<ArrayRef> {
+        let lists = compact(lists)?;
+        let values = self.array(lists.values(), field.data_type())?;
+        Ok(Arc::new(ListArray::try_new(
+            field.clone(),
+            lists.offsets().clone(),
+            values,
+            lists.nulls().cloned(),
+        )?))
     }
 
     fn struct_to_struct(
@@ -239,5 +247,14 @@ fn decimals_to_doubles(decimals: &Decimal128Array) -> Float64Array {
         Ok(small) if small.unsigned_abs() < 1 << 53 => small as f64 / unit,
         // Parsing rounds once, where converting and then dividing would round twice.
         _ => format!("{value}e-{scale}").parse().unwrap_or(f64::NAN),
+    })
+}
+
+/// A number that is too large becomes NULL, not infinity.
+fn doubles_to_floats(doubles: &Float64Array) -> Float32Array {
+    doubles.unary_opt(|value| {
+        let narrow = value as f32;
+        let overflowed = value.is_finite() && !narrow.is_finite();
+        if overflowed { None } else { Some(narrow) }
     })
 }

@@ -1,6 +1,6 @@
 //! SQL values as JSON.
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, StructArray};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
@@ -49,27 +49,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
                     .collect::<Vec<_>>(),
             )
         }
-        DataType::Struct(fields) => {
-            let name = |name: &String| {
-                if !is_row(fields) {
-                    name.clone()
-                } else if rules.row_fields_are_numbered {
-                    name.replace('#', "f")
-                } else {
-                    String::new()
-                }
-            };
-            let mut members = Vec::with_capacity(fields.len());
-            for (index, (field, column)) in
-                fields.iter().zip(array.as_struct().columns()).enumerate()
-            {
-                members.push((
-                    name(field.name()),
-                    write(column, row, subtype.field(index), dialect),
-                ));
-            }
-            JsonStyle::Compact.object(members)
-        }
+        DataType::Struct(_) => write_struct(array.as_struct(), row, subtype, dialect),
         DataType::Map(..) => {
             let maps = array.as_map();
             let entries =
@@ -105,6 +85,25 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
         },
         _ => quote(&plain()),
     }
+}
+
+fn write_struct(structs: &StructArray, row: usize, subtype: &Subtype, dialect: Dialect) -> String {
+    let fields = structs.fields();
+    let name = |name: &String| {
+        if !is_row(fields) {
+            name.clone()
+        } else if dialect.rules().json.row_fields_are_numbered {
+            name.replace('#', "f")
+        } else {
+            String::new()
+        }
+    };
+    let mut members = Vec::with_capacity(fields.len());
+    for (index, (field, column)) in fields.iter().zip(structs.columns()).enumerate() {
+        let value = write(column, row, subtype.field(index), dialect);
+        members.push((name(field.name()), value));
+    }
+    JsonStyle::Compact.object(members)
 }
 
 /// An array or an object from lists of JSON values and of keys. `marks` are the opening, the colon,

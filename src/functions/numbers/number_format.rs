@@ -1,5 +1,7 @@
 //! PostgreSQL's templates for numbers: `to_char` and `to_number`.
 
+use std::ops::Range;
+
 use datafusion::common::Result;
 
 use crate::functions::cast::cursor::TextCursor;
@@ -29,6 +31,27 @@ struct NumberTemplate<'f> {
     compact: bool,
     /// Whether an `S` before the digits moves up to the first one shown.
     leading_sign: bool,
+}
+
+impl NumberTemplate<'_> {
+    /// What stands for a digit or a sign that is not shown.
+    fn blank(&self) -> &'static str {
+        if self.compact { "" } else { " " }
+    }
+
+    /// The sign before the first digit shown. It is empty if the template has a place for a sign.
+    fn floating_sign(&self, is_negative: bool) -> &'static str {
+        let is_sign = |piece: &NumberPiece| matches!(piece, NumberPiece::Sign(..));
+        if self.pieces.iter().any(is_sign) {
+            return "";
+        }
+        match is_negative {
+            true if self.pieces.contains(&NumberPiece::Brackets) => "<",
+            true => "-",
+            false if self.leading_sign => "+",
+            false => self.blank(),
+        }
+    }
 }
 
 fn parse(format: &str) -> Result<NumberTemplate<'_>> {
@@ -107,12 +130,28 @@ fn forced_digits(pieces: &[NumberPiece]) -> Vec<bool> {
         .collect()
 }
 
+/// Which of `digits` are shown: all but leading zeros and, if `compact`, trailing ones. `whole` and
+/// `fraction` say which places show even a zero.
+fn shown_digits(digits: &[u8], whole: &[bool], fraction: &[bool], compact: bool) -> Range<usize> {
+    let shows = |index: &usize| {
+        digits[*index] != b'0' || *whole.iter().chain(fraction).nth(*index).unwrap_or(&false)
+    };
+    let point = whole.len();
+    let width = point + fraction.len();
+    let end = if compact {
+        (point..width).rfind(shows).map_or(point, |last| last + 1)
+    } else {
+        width
+    };
+    let start = (0..point)
+        .find(shows)
+        .unwrap_or(point.saturating_sub(usize::from(end == point)));
+    start..end
+}
+
 fn to_char(number: &str, format: &str) -> Result<String> {
-    let NumberTemplate {
-        pieces,
-        compact,
-        leading_sign,
-    } = parse(format)?;
+    let template = parse(format)?;
+    let pieces = &template.pieces;
     let point = pieces
         .iter()
         .position(|piece| *piece == NumberPiece::Point)
@@ -130,51 +169,24 @@ fn to_char(number: &str, format: &str) -> Result<String> {
     if digits.len() > width {
         digits = vec![b'#'; width];
     }
-    let shows = |index: &usize| {
-        digits[*index] != b'0' || *whole.iter().chain(&fraction).nth(*index).unwrap_or(&false)
-    };
-    let end = if compact {
-        (whole.len()..width)
-            .rfind(shows)
-            .map_or(whole.len(), |last| last + 1)
-    } else {
-        width
-    };
-    let start = (0..whole.len())
-        .find(shows)
-        .unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
+    let shown = shown_digits(&digits, &whole, &fraction, template.compact);
 
-    let blank = if compact { "" } else { " " };
-    let brackets = pieces.contains(&NumberPiece::Brackets);
-    // The sign goes before the first digit that is shown, unless the template has a place for it.
-    let mut sign = Some(match value < 0 {
-        _ if pieces
-            .iter()
-            .any(|piece| matches!(piece, NumberPiece::Sign(..))) =>
-        {
-            ""
-        }
-        true if brackets => "<",
-        true => "-",
-        false if leading_sign => "+",
-        false => blank,
-    });
+    let blank = template.blank();
+    let mut sign = Some(template.floating_sign(value < 0));
     let mut out = String::new();
     let mut index = 0;
-    for piece in pieces {
+    for &piece in pieces {
         match piece {
             NumberPiece::Digit { .. } | NumberPiece::Group
-                if index < start || piece == NumberPiece::Group && sign.is_some() =>
+                if index < shown.start || piece == NumberPiece::Group && sign.is_some() =>
             {
                 out.push_str(blank)
             }
-            NumberPiece::Digit { .. } if index >= end => {}
-            NumberPiece::Digit { .. } => out.extend(
-                sign.take()
-                    .unwrap_or_default()
-                    .chars()
-                    .chain([char::from(digits[index])]),
-            ),
+            NumberPiece::Digit { .. } if index >= shown.end => {}
+            NumberPiece::Digit { .. } => {
+                out.push_str(sign.take().unwrap_or_default());
+                out.push(char::from(digits[index]));
+            }
             NumberPiece::Point => out.extend([sign.take().unwrap_or_default(), "."]),
             NumberPiece::Group => out.push(','),
             NumberPiece::Sign(_, negative) if value < 0 => out.push_str(negative),

@@ -324,6 +324,18 @@ fn bucket(width: SqlInterval, moment: Timestamp, origin: Option<Timestamp>) -> R
     }
 }
 
+fn shifted(width: SqlInterval, moment: Timestamp, offset: SqlInterval) -> Result<Timestamp> {
+    bucket(width, moment.plus(offset.times(-1)?)?, None)?.plus(offset)
+}
+
+fn bin(width: SqlInterval, moment: Timestamp, origin: Timestamp) -> Result<Timestamp> {
+    if width.months != 0 {
+        Err(failure("date_bin cannot step by months"))
+    } else {
+        bucket(width, moment, Some(origin))
+    }
+}
+
 fn round_seconds(micros: i64, digits: i64) -> i64 {
     let unit = 10_i64.pow(6 - digits.clamp(0, 6) as u32);
     match micros.checked_add(unit / 2) {
@@ -333,16 +345,6 @@ fn round_seconds(micros: i64, digits: i64) -> i64 {
 }
 
 fn conversions() -> Vec<Overload> {
-    fn shifted(width: SqlInterval, moment: Timestamp, offset: SqlInterval) -> Result<Timestamp> {
-        bucket(width, moment.plus(offset.times(-1)?)?, None)?.plus(offset)
-    }
-    fn bin(width: SqlInterval, moment: Timestamp, origin: Timestamp) -> Result<Timestamp> {
-        if width.months != 0 {
-            Err(failure("date_bin cannot step by months"))
-        } else {
-            bucket(width, moment, Some(origin))
-        }
-    }
     vec![
         scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp {
             moment.0.to_local(&duckdb_zone(zone)?)

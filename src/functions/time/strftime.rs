@@ -201,11 +201,8 @@ impl TimeFields {
                     self.year = self.year.or(Some(cursor.number(4)?));
                 }
                 FormatPiece::Code('y', _) => {
-                    self.year = Some(
-                        cursor
-                            .number(2)
-                            .map(|year| year + if year < 69 { 2000 } else { 1900 })?,
-                    )
+                    let year = cursor.number(2)?;
+                    self.year = Some(year + if year < 69 { 2000 } else { 1900 });
                 }
                 FormatPiece::Code('m', _) => self.month = Some(cursor.number(2)?),
                 FormatPiece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
@@ -219,10 +216,8 @@ impl TimeFields {
                 }
                 FormatPiece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
                 FormatPiece::Code(code @ ('U' | 'W'), _) => {
-                    self.week = Some((
-                        cursor.number(2).filter(|week| *week <= 53)?,
-                        i64::from(code == 'W'),
-                    ));
+                    let week = cursor.number(2).filter(|week| *week <= 53)?;
+                    self.week = Some((week, i64::from(code == 'W')));
                 }
                 FormatPiece::Code('w', _) => {
                     self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1)
@@ -238,38 +233,11 @@ impl TimeFields {
                 FormatPiece::Code('p', _) => return None,
                 FormatPiece::Code('M', _) => self.minute = cursor.number(2)?,
                 FormatPiece::Code('S', _) => self.micros += cursor.number(2)? * SECOND,
-                FormatPiece::Code(code @ ('f' | 'g' | 'n'), _) => {
-                    let digits = cursor.digits(match code {
-                        'g' => 3,
-                        'f' => 6,
-                        _ => 9,
-                    });
-                    if digits.is_empty() {
-                        return None;
-                    }
-                    self.micros += TextCursor::new(digits).fraction(true);
-                }
-                FormatPiece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
-                FormatPiece::Code('z', _) => {
-                    let mut groups = cursor
-                        .rest
-                        .get(1..)?
-                        .split(|ch: char| !ch.is_ascii_digit() && ch != ':')
-                        .next()?
-                        .split(':');
-                    if !groups.all(|digits| digits.len() % 2 == 0) {
-                        return None;
-                    }
-                    self.offset = cursor.offset()?;
-                }
-                FormatPiece::Code('Z', _) => {
-                    let name = cursor.take_while(64, |byte| {
-                        byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte)
-                    });
-                    let zone = duckdb_zone(name).ok()?;
-                    // An offset before the name overrules it.
-                    self.zone = if self.offset == 0 { Some(zone) } else { None };
-                }
+                FormatPiece::Code('g', _) => self.micros += read_fraction(cursor, 3)?,
+                FormatPiece::Code('f', _) => self.micros += read_fraction(cursor, 6)?,
+                FormatPiece::Code('n', _) => self.micros += read_fraction(cursor, 9)?,
+                FormatPiece::Code('z', _) => self.offset = read_offset(cursor)?,
+                FormatPiece::Code('Z', _) => self.read_zone(cursor)?,
                 FormatPiece::Code(code, _) => match expansion(code) {
                     Some(format) => _ = self.read(cursor, format)?,
                     None => return Some(Err(unknown_code(code))),
@@ -278,6 +246,38 @@ impl TimeFields {
         }
         Some(Ok(()))
     }
+
+    fn read_zone(&mut self, cursor: &mut TextCursor) -> Option<()> {
+        let name = cursor.take_while(64, |byte| {
+            byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte)
+        });
+        let zone = duckdb_zone(name).ok()?;
+        // An offset before the name overrules it.
+        self.zone = if self.offset == 0 { Some(zone) } else { None };
+        Some(())
+    }
+}
+
+/// A fraction of a second of at most `width` digits, in microseconds.
+fn read_fraction(cursor: &mut TextCursor, width: usize) -> Option<i64> {
+    let digits = cursor.digits(width);
+    if digits.is_empty() {
+        return None;
+    }
+    Some(TextCursor::new(digits).fraction(true))
+}
+
+/// `Z`, or an offset whose digits come in pairs, such as `+01` or `-03:30`.
+fn read_offset(cursor: &mut TextCursor) -> Option<i64> {
+    if cursor.eat("Z") {
+        return Some(0);
+    }
+    let ends_offset = |ch: char| !ch.is_ascii_digit() && ch != ':';
+    let unsigned = cursor.rest.get(1..)?.split(ends_offset).next()?;
+    if !unsigned.split(':').all(|digits| digits.len() % 2 == 0) {
+        return None;
+    }
+    cursor.offset()
 }
 
 /// The time by the first format that fits.

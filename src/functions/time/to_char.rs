@@ -238,34 +238,23 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
         if cursor.rest.is_empty() {
             break;
         }
+        let next_code = match pieces.get(index + 1) {
+            Some(TemplatePiece::Code { code, .. }) => Some(*code),
+            _ => None,
+        };
         let (code, ordinal) = match piece {
             TemplatePiece::Code { code, ordinal, .. } => (*code, ordinal),
             TemplatePiece::Literal(literal) => {
-                let before_offset = matches!(
-                    pieces.get(index + 1),
-                    Some(TemplatePiece::Code { code: "TZH", .. })
-                );
-                for ch in literal.chars() {
-                    cursor.take_while(1, |byte| {
-                        (ch.is_alphanumeric() || !byte.is_ascii_alphanumeric())
-                            && !(before_offset && b"+-".contains(byte))
-                    });
-                }
+                skip_literal(&mut cursor, literal, next_code == Some("TZH"));
                 continue;
             }
         };
         cursor.skip_spaces();
-        let packed = matches!(pieces.get(index + 1), Some(TemplatePiece::Code { code, .. }) if !code.starts_with("MON"));
+        let packed = next_code.is_some_and(|code| !code.starts_with("MON"));
         let mut number = |width: usize| cursor.number(if packed { width } else { 9 });
         match code {
             "YYYY" | "IYYY" => fields.year = Some(number(4)?),
-            "YY" | "IY" => {
-                fields.year = Some(match number(2)? {
-                    year @ ..70 => year + 2000,
-                    year @ 70..100 => year + 1900,
-                    year => year,
-                });
-            }
+            "YY" | "IY" => fields.year = Some(full_year(number(2)?)),
             "MM" => fields.month = Some(number(2)?),
             "DD" => fields.day = Some(number(2)?),
             "DDD" => fields.day_of_year = Some(number(3)?),
@@ -287,12 +276,8 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
             "MON" => fields.month = Some(cursor.month(true)?),
             "DAY" | "DY" => _ = cursor.name(&WEEKDAYS)?,
             "AM" | "PM" | "A.M." | "P.M." => {
-                fields.afternoon = Some(
-                    ["am", "a.m.", "pm", "p.m."]
-                        .iter()
-                        .position(|half| cursor.eat(half))?
-                        > 1,
-                )
+                let halves = ["am", "a.m.", "pm", "p.m."];
+                fields.afternoon = Some(halves.iter().position(|half| cursor.eat(half))? > 1);
             }
             "TZH" => fields.offset = cursor.offset()?,
             // TZH has read the minutes too.
@@ -302,6 +287,26 @@ fn read(text: &str, format: &str) -> Option<Result<TimeFields>> {
         cursor.take_while(ordinal.map_or(0, str::len), u8::is_ascii_alphabetic);
     }
     Some(Ok(fields))
+}
+
+/// Skips at most one character for each of `literal`. A separator skips no letter or digit, and
+/// nothing skips the sign of an offset.
+fn skip_literal(cursor: &mut TextCursor, literal: &str, before_offset: bool) {
+    for ch in literal.chars() {
+        cursor.take_while(1, |byte| {
+            (ch.is_alphanumeric() || !byte.is_ascii_alphanumeric())
+                && !(before_offset && b"+-".contains(byte))
+        });
+    }
+}
+
+/// A year of two digits is one from 1970 to 2069.
+fn full_year(year: i64) -> i64 {
+    match year {
+        ..70 => year + 2000,
+        70..100 => year + 1900,
+        _ => year,
+    }
 }
 
 fn to_timestamp(text: &str, format: &str) -> Result<Timestamp> {

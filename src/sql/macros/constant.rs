@@ -87,22 +87,9 @@ fn value(expr: &Expr) -> Result<Constant> {
     let each = |all: &[Expr]| all.iter().map(value).collect::<Result<Vec<_>>>();
     // An audit's argument is NULL if it was left out, and otherwise any SQL.
     let is_null = |inner: &Expr| value(inner).is_ok_and(|found| found == Null);
-    let negated_if =
-        |negated: bool, found: Option<bool>| found.map_or(Null, |found| Boolean(found != negated));
-    let is_in = |sought: &Expr, list: Vec<Constant>| {
-        let sought = value(sought)?;
-        Ok::<_, Error>((sought != Null).then(|| {
-            list.iter()
-                .any(|item| compare(&sought, item) == Some(Ordering::Equal))
-        }))
-    };
+
     let computed = match expr {
-        Expr::Value(literal) => match &literal.value {
-            ast::Value::Null => Some(Null),
-            ast::Value::Boolean(value) => Some(Boolean(*value)),
-            ast::Value::Number(digits, _) => number(digits),
-            other => other.clone().into_string().map(Text),
-        },
+        Expr::Value(written) => literal(&written.value),
         Expr::TypedString(typed) => typed.value.value.clone().into_string().map(Text),
         Expr::Nested(inner) => Some(value(inner)?),
         Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. }) => {
@@ -132,86 +119,120 @@ fn value(expr: &Expr) -> Result<Constant> {
             expr,
             list,
             negated,
-        } => Some(negated_if(
-            *negated,
-            is_in(
-                expr,
-                each(list)?.into_iter().flat_map(Constant::items).collect(),
-            )?,
-        )),
+        } => {
+            let list = each(list)?.into_iter().flat_map(Constant::items).collect();
+            Some(negated_if(*negated, is_in(expr, list)?))
+        }
         Expr::Between {
             expr,
             negated,
             low,
             high,
-        } => {
-            let middle = value(expr)?;
-            let low = value(low)?;
-            let high = value(high)?;
-            let edges = binary(low, &Op::LtEq, middle.clone()).zip(binary(middle, &Op::LtEq, high));
-            edges
-                .and_then(|(low, high)| binary(low, &Op::And, high))
-                .map(|inside| negated_if(*negated, inside.truth()))
-        }
+        } => between(value(expr)?, value(low)?, value(high)?, *negated),
         Expr::Like {
             negated,
             expr,
             pattern,
             escape_char: None,
             ..
-        } => {
-            let pattern = regex::escape(&value(pattern)?.text())
-                .replace('%', ".*")
-                .replace('_', ".");
-            let text = Some(value(expr)?).filter(|text| *text != Null);
-            let pattern = regex::Regex::new(&format!("(?s)^{pattern}$")).ok();
-            pattern.map(|pattern| {
-                negated_if(*negated, text.map(|text| pattern.is_match(&text.text())))
-            })
-        }
+        } => like(expr, pattern, *negated)?,
         Expr::Case {
             operand,
             conditions,
             else_result,
             ..
-        } => {
-            for branch in conditions {
-                let when = value(&branch.condition)?;
-                let is_taken = match operand {
-                    Some(operand) => is_in(operand, vec![when])? == Some(true),
-                    None => when.is_true(),
-                };
-                if is_taken {
-                    return value(&branch.result);
-                }
-            }
-            Some(else_result.as_deref().map_or(Ok(Null), value)?)
-        }
+        } => Some(case(
+            operand.as_deref(),
+            conditions,
+            else_result.as_deref(),
+        )?),
         Expr::Cast {
             expr, data_type, ..
         } => cast(value(expr)?, &data_type.to_string().to_lowercase()),
-        Expr::Function(ast::Function {
-            name,
-            args: FunctionArguments::List(list),
-            ..
-        }) => {
-            let argument = |argument: &FunctionArg| match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => value(argument),
-                _ => Err(not_constant(expr)),
-            };
-            function(
-                &name.to_string().to_lowercase(),
-                &list.args.iter().map(argument).collect::<Result<Vec<_>>>()?,
-            )
+        Expr::Function(call) if let FunctionArguments::List(list) = &call.args => {
+            let name = call.name.to_string().to_lowercase();
+            function(&name, &argument_values(expr, &list.args)?)
         }
         _ => None,
     };
     computed.ok_or_else(|| not_constant(expr))
 }
 
+fn literal(written: &ast::Value) -> Option<Constant> {
+    match written {
+        ast::Value::Null => Some(Null),
+        ast::Value::Boolean(value) => Some(Boolean(*value)),
+        ast::Value::Number(digits, _) => number(digits),
+        other => other.clone().into_string().map(Text),
+    }
+}
+
+fn negated_if(negated: bool, truth: Option<bool>) -> Constant {
+    truth.map_or(Null, |truth| Boolean(truth != negated))
+}
+
+/// `None` if `sought` is NULL.
+fn is_in(sought: &Expr, list: Vec<Constant>) -> Result<Option<bool>> {
+    let sought = value(sought)?;
+    if sought == Null {
+        return Ok(None);
+    }
+    let is_sought = |item: &Constant| compare(&sought, item) == Some(Ordering::Equal);
+    Ok(Some(list.iter().any(is_sought)))
+}
+
+fn between(middle: Constant, low: Constant, high: Constant, negated: bool) -> Option<Constant> {
+    let is_above = binary(low, &Op::LtEq, middle.clone())?;
+    let is_below = binary(middle, &Op::LtEq, high)?;
+    let is_inside = binary(is_above, &Op::And, is_below)?;
+    Some(negated_if(negated, is_inside.truth()))
+}
+
+fn like(text: &Expr, pattern: &Expr, negated: bool) -> Result<Option<Constant>> {
+    let pattern = regex::escape(&value(pattern)?.text())
+        .replace('%', ".*")
+        .replace('_', ".");
+    let text = value(text)?;
+    let Ok(pattern) = regex::Regex::new(&format!("(?s)^{pattern}$")) else {
+        return Ok(None);
+    };
+    if text == Null {
+        return Ok(Some(Null));
+    }
+    Ok(Some(Boolean(pattern.is_match(&text.text()) != negated)))
+}
+
+fn case(
+    operand: Option<&Expr>,
+    branches: &[ast::CaseWhen],
+    otherwise: Option<&Expr>,
+) -> Result<Constant> {
+    for branch in branches {
+        let when = value(&branch.condition)?;
+        let is_taken = match operand {
+            Some(operand) => is_in(operand, vec![when])? == Some(true),
+            None => when.is_true(),
+        };
+        if is_taken {
+            return value(&branch.result);
+        }
+    }
+    otherwise.map_or(Ok(Null), value)
+}
+
+fn argument_values(call: &Expr, arguments: &[FunctionArg]) -> Result<Vec<Constant>> {
+    let argument_value = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => value(argument),
+        _ => Err(not_constant(call)),
+    };
+    arguments.iter().map(argument_value).collect()
+}
+
 fn not_constant(expr: &Expr) -> Error {
-    Error::invalid(format!("a macro cannot compute `{expr}`"))
-        .hint("macros are expanded before the query runs, from literals and variables alone; to test rows, use CASE")
+    Error::invalid(format!("a macro cannot compute `{expr}`")).hint(
+        "macros are expanded before the query runs, from literals and variables alone; to test \
+         rows, use CASE",
+    )
 }
 
 fn number(digits: &str) -> Option<Constant> {

@@ -9,8 +9,8 @@ use crate::sql::token_runs::{is_one_operator, is_word, nesting};
 use crate::sql::{Syntax, Tokens};
 
 /// The functions whose second argument is a lambda, where `->` is not the JSON operator.
-const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter \
-    filter list_reduce array_reduce reduce";
+const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply \
+    list_filter array_filter filter list_reduce array_reduce reduce";
 
 /// Words that other dialects reserve, and that are plain names in DuckDB and PostgreSQL.
 const FOREIGN_KEYWORDS: [Keyword; 19] = {
@@ -98,18 +98,14 @@ impl Respeller<'_> {
         self.rest = &self.rest[count..];
     }
 
-    /// Takes the next token, or the few that belong together. The first arm that fits wins.
+    /// Takes the next token, or the few that belong together.
     fn step(&mut self) {
         let syntax = self.syntax;
-        let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
         let starts_argument = matches!(self.behind(0), Token::LParen | Token::Comma);
         let bracket = self.brackets.last();
         if syntax.lambdas && starts_argument && bracket.is_some_and(takes_lambda) && self.lambda() {
             return;
         }
-        let reads_file = self.brackets.last().is_some_and(|bracket| {
-            bracket.function.starts_with("read_") || bracket.function == "parquet_scan"
-        });
         match (self.ahead(0), self.ahead(1)) {
             (Token::LParen, Token::RParen) if syntax.nested_values && self.is_after_type() => {
                 self.replace(2, [])
@@ -127,16 +123,17 @@ impl Respeller<'_> {
                 }
                 self.keep(1);
             }
+            (Token::Word(_), _) => self.word(),
+            _ => self.operator_or_literal(),
+        }
+    }
+
+    fn operator_or_literal(&mut self) {
+        let syntax = self.syntax;
+        let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
+        match (self.ahead(0), self.ahead(1)) {
             // Anywhere else, `a = 1` in a call is a comparison.
-            (Token::Eq, _)
-                if reads_file
-                    && matches!(
-                        (self.behind(1), self.behind(0)),
-                        (Token::Comma, Token::Word(_))
-                    ) =>
-            {
-                self.replace(1, [Token::Assignment]);
-            }
+            (Token::Eq, _) if self.is_after_file_option() => self.replace(1, [Token::Assignment]),
             (Token::Mul, Token::Mul) if syntax.duckdb_operators && touching => {
                 self.replace(2, [Token::Caret])
             }
@@ -150,17 +147,31 @@ impl Respeller<'_> {
                     _ => self.replace(1, [Token::Question]),
                 }
             }
+            _ => self.keep(1),
+        }
+    }
+
+    /// Whether the name of an option ends here, as `header` in `read_csv('a.csv', header = true)`.
+    fn is_after_file_option(&self) -> bool {
+        let reads_file = self.brackets.last().is_some_and(|bracket| {
+            bracket.function.starts_with("read_") || bracket.function == "parquet_scan"
+        });
+        reads_file
+            && matches!(
+                (self.behind(1), self.behind(0)),
+                (Token::Comma, Token::Word(_))
+            )
+    }
+
+    /// Takes a word. The first arm that fits wins.
+    fn word(&mut self) {
+        let syntax = self.syntax;
+        match (self.ahead(0), self.ahead(1)) {
             // `x.trim()` has none of the grammar of `trim(...)`.
             (Token::Word(word), Token::LParen)
                 if syntax.method_calls && *self.behind(0) == Token::Period =>
             {
-                self.replace(
-                    1,
-                    [Token::Word(Word {
-                        keyword: Keyword::NoKeyword,
-                        ..word.clone()
-                    })],
-                );
+                self.replace(1, [plain_name(word)]);
             }
             // The parser would take these for ODBC's literals.
             (Token::Word(key), Token::Colon)
@@ -192,36 +203,14 @@ impl Respeller<'_> {
                 self.keep(1);
                 self.replace(0, [Token::Period]);
             }
-            (word, next)
-                if syntax.asof_joins
-                    && is_word(word, "asof")
-                    && ["join", "left", "inner", "right", "full", "semi", "anti"]
-                        .iter()
-                        .any(|word| is_word(next, word)) =>
-            {
+            (word, next) if syntax.asof_joins && is_word(word, "asof") && starts_join(next) => {
                 self.replace(1, [Token::make_keyword("GLOBAL")]);
             }
-            (Token::Word(word), _)
-                if syntax.standard_clauses
-                    && (FOREIGN_KEYWORDS.contains(&word.keyword)
-                        || word.keyword == Keyword::VIEW && *self.behind(0) == Token::Comma) =>
-            {
-                self.replace(
-                    1,
-                    [Token::Word(Word {
-                        keyword: Keyword::NoKeyword,
-                        ..word.clone()
-                    })],
-                );
+            (Token::Word(word), _) if syntax.standard_clauses && self.is_foreign_keyword(word) => {
+                self.replace(1, [plain_name(word)]);
             }
             // DuckDB itself refuses this, but SQLMesh takes it, so projects have it.
-            (word, Token::LParen)
-                if syntax.column_selectors
-                    && is_word(word, "except")
-                    && *self.behind(0) == Token::Mul
-                    && *self.ahead(2) != Token::LParen
-                    && !crate::sql::starts_query(&self.rest[2..]) =>
-            {
+            _ if syntax.column_selectors && self.is_except_after_star() => {
                 self.replace(1, [Token::make_keyword("EXCLUDE")]);
             }
             (word, next)
@@ -236,16 +225,7 @@ impl Respeller<'_> {
                 if syntax.duckdb_literals
                     && let Some(digits) = timestamp_digits(word) =>
             {
-                let digits = Token::Number(digits.to_owned(), false);
-                self.replace(
-                    1,
-                    [
-                        Token::make_keyword("TIMESTAMP"),
-                        Token::LParen,
-                        digits,
-                        Token::RParen,
-                    ],
-                );
+                self.replace(1, timestamp_type(digits));
             }
             // A hint that changes no result.
             (word, Token::LParen) if syntax.materialized_hints && is_word(word, "materialized") => {
@@ -258,17 +238,28 @@ impl Respeller<'_> {
                 self.prefix_alias()
             }
             (side, from)
-                if syntax.standard_clauses
-                    && is_word(from, "from")
-                    && ["both", "leading", "trailing"]
-                        .iter()
-                        .any(|word| is_word(side, word)) =>
+                if syntax.standard_clauses && is_word(from, "from") && is_trim_side(side) =>
             {
                 self.keep(1);
                 self.replace(0, [Token::SingleQuotedString(" ".to_owned())]);
             }
             _ => self.keep(1),
         }
+    }
+
+    /// Whether this word is a keyword to the parser, and a name in this dialect.
+    fn is_foreign_keyword(&self, word: &Word) -> bool {
+        FOREIGN_KEYWORDS.contains(&word.keyword)
+            || word.keyword == Keyword::VIEW && *self.behind(0) == Token::Comma
+    }
+
+    /// Whether the next tokens are the `EXCEPT (a)` of `* EXCEPT (a)`.
+    fn is_except_after_star(&self) -> bool {
+        is_word(self.ahead(0), "except")
+            && *self.ahead(1) == Token::LParen
+            && *self.behind(0) == Token::Mul
+            && *self.ahead(2) != Token::LParen
+            && !crate::sql::starts_query(&self.rest[2..])
     }
 
     fn is_type_after(&self, before: &Token) -> bool {
@@ -427,6 +418,31 @@ fn timestamp_digits(word: &Token) -> Option<&'static str> {
         .into_iter()
         .find(|(name, _)| is_word(word, name))
         .map(|(_, digits)| digits)
+}
+
+/// `TIMESTAMP(digits)`
+fn timestamp_type(digits: &str) -> [Token; 4] {
+    let name = Token::make_keyword("TIMESTAMP");
+    let digits = Token::Number(digits.to_owned(), false);
+    [name, Token::LParen, digits, Token::RParen]
+}
+
+/// The same word, which the parser will not take for a keyword.
+fn plain_name(word: &Word) -> Token {
+    Token::Word(Word {
+        keyword: Keyword::NoKeyword,
+        ..word.clone()
+    })
+}
+
+fn starts_join(token: &Token) -> bool {
+    let words = ["join", "left", "inner", "right", "full", "semi", "anti"];
+    words.iter().any(|word| is_word(token, word))
+}
+
+fn is_trim_side(token: &Token) -> bool {
+    let words = ["both", "leading", "trailing"];
+    words.iter().any(|word| is_word(token, word))
 }
 
 fn takes_lambda(bracket: &OpenBracket) -> bool {
