@@ -8,8 +8,9 @@ use super::has_node;
 use crate::hash::{Digest, Hasher};
 
 /// The aggregates that do not depend on the order of rows. Any other is taken to.
-const ORDER_FREE: &str = "count sum checked_sum avg min max bool_and bool_or bit_and bit_or bit_xor grouping median \
-    var var_pop var_samp stddev stddev_pop corr covar_pop covar_samp approx_distinct";
+const ORDER_FREE: &str = "count sum checked_sum avg min max bool_and bool_or bit_and bit_or \
+    bit_xor grouping median var var_pop var_samp stddev stddev_pop corr covar_pop covar_samp \
+    approx_distinct";
 /// The window functions that give all the rows of a tie the same value.
 const RANKS: [&str; 4] = ["rank", "dense_rank", "percent_rank", "cume_dist"];
 

@@ -53,8 +53,8 @@ const SYNTAX: Syntax = Syntax {
     question_mark_operators: false,
     duckdb_literals: true,
     fractional_numerator: "(?)",
-    date_spine: "generate_series(CAST(CAST(? AS DATE) AS TIMESTAMP), CAST(CAST(? AS DATE) AS TIMESTAMP), \
-        INTERVAL '{step}') AS spine(moment)",
+    date_spine: "generate_series(CAST(CAST(? AS DATE) AS TIMESTAMP), \
+        CAST(CAST(? AS DATE) AS TIMESTAMP), INTERVAL '{step}') AS spine(moment)",
 };
 
 pub(super) const QUERIES: QueryRules = QueryRules {

@@ -53,8 +53,8 @@ const SYNTAX: Syntax = Syntax {
     question_mark_operators: true,
     duckdb_literals: false,
     fractional_numerator: "CAST(? AS DOUBLE PRECISION)",
-    date_spine: "generate_series(CAST(CAST(? AS DATE) AS TIMESTAMP), CAST(CAST(? AS DATE) AS TIMESTAMP), \
-        INTERVAL '{step}') AS spine(moment)",
+    date_spine: "generate_series(CAST(CAST(? AS DATE) AS TIMESTAMP), \
+        CAST(CAST(? AS DATE) AS TIMESTAMP), INTERVAL '{step}') AS spine(moment)",
 };
 
 const QUERIES: QueryRules = QueryRules {

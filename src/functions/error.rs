@@ -15,15 +15,25 @@ impl From<DataFusionError> for Error {
             cause = current.source();
         }
         match error.find_root() {
-            DataFusionError::ResourcesExhausted(cause) => {
-                Self::new(Code::Exhausted, "the query needs more memory than the limit allows")
-                    .hint("raise `memory_limit` under `connection` in config.yaml, or give the model a `batch_size`")
-                    .detail(cause.clone())
-            }
+            DataFusionError::ResourcesExhausted(cause) => Self::new(
+                Code::Exhausted,
+                "the query needs more memory than the limit allows",
+            )
+            .hint(
+                "raise `memory_limit` under `connection` in config.yaml, or give the model a \
+                 `batch_size`",
+            )
+            .detail(cause.clone()),
             DataFusionError::ArrowError(cause, _) => arrow_error(cause),
-            DataFusionError::Execution(message) | DataFusionError::Plan(message) => Self::invalid(message),
-            DataFusionError::NotImplemented(message) => Self::invalid(format!("not supported: {message}")),
-            DataFusionError::Internal(message) => Self::bug(format!("the engine failed: {message}")),
+            DataFusionError::Execution(message) | DataFusionError::Plan(message) => {
+                Self::invalid(message)
+            }
+            DataFusionError::NotImplemented(message) => {
+                Self::invalid(format!("not supported: {message}"))
+            }
+            DataFusionError::Internal(message) => {
+                Self::bug(format!("the engine failed: {message}"))
+            }
             root @ (DataFusionError::IoError(_) | DataFusionError::ObjectStore(_)) => {
                 Self::new(Code::Unavailable, root.message())
             }

@@ -70,7 +70,9 @@ macro_rules! scalar {
                 };
                 $(let $arg = ($arg, <$ty as ScalarInput>::open(&$arg.values));)*
                 <$out as ScalarOutput>::collect(call.rows, &mut |row| {
-                    $(let Some($arg) = <$ty as ScalarInput>::read($arg.1, $arg.0.index(row)) else { return Ok(None) };)*
+                    $(let Some($arg) = <$ty as ScalarInput>::read($arg.1, $arg.0.index(row)) else {
+                        return Ok(None);
+                    };)*
                     let value: $out = $body;
                     Ok(Some(value))
                 })

@@ -103,8 +103,11 @@ fn name_continuations(tokens: &[TokenWithSpan]) -> Vec<bool> {
     for index in (1..tokens.len()).filter(|index| touch(&tokens[index - 1], &tokens[*index])) {
         let before = &tokens[..index];
         let token = &tokens[index];
-        let after_variable = index >= 4 && is_braced(&tokens[index - 4..])
-            || matches!(before, [.., at, name] if at.token == Token::AtSign && word(name).is_some());
+        let after_bare_variable = match before {
+            [.., at, name] => at.token == Token::AtSign && word(name).is_some(),
+            _ => false,
+        };
+        let after_variable = after_bare_variable || index >= 4 && is_braced(&tokens[index - 4..]);
         let after_text = is_text(&tokens[index - 1]);
         joined[index] = match token.token {
             Token::AtSign => after_variable || after_text,
@@ -120,9 +123,13 @@ fn touch(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
 
 /// Whether the tokens start with `@{name}`.
 fn is_braced(tokens: &[TokenWithSpan]) -> bool {
-    matches!(tokens, [at, open, name, close, ..]
-        if (&at.token, &open.token, &close.token) == (&Token::AtSign, &Token::LBrace, &Token::RBrace)
-            && word(name).is_some())
+    let [at, open, name, close, ..] = tokens else {
+        return false;
+    };
+    at.token == Token::AtSign
+        && open.token == Token::LBrace
+        && close.token == Token::RBrace
+        && word(name).is_some()
 }
 
 pub fn spell(token: &Token) -> String {

@@ -83,7 +83,10 @@ impl VisitorMut for Scopes<'_> {
                 .queries
                 .iter()
                 .flat_map(|ctes| ctes.names.iter().take(ctes.visible));
-            let is_cte = matches!(&parts[..], [only] if args.is_none() && ctes.any(|cte| self.syntax.same_name(cte, only)));
+            let is_cte = match &parts[..] {
+                [only] if args.is_none() => ctes.any(|cte| self.syntax.same_name(cte, only)),
+                _ => false,
+            };
             if !is_cte {
                 (self.found)(table);
             }

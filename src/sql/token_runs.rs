@@ -79,7 +79,10 @@ pub fn has_words(tokens: &[TokenWithSpan], words: &str) -> bool {
 
 /// Whether `token` is `word`, unquoted.
 pub fn is_word(token: &Token, word: &str) -> bool {
-    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+    match token {
+        Token::Word(found) => found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word),
+        _ => false,
+    }
 }
 
 /// How a token changes the depth of brackets.

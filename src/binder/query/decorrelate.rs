@@ -148,7 +148,10 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
 /// The smallest part of `plan` that has all of its values for `columns`. Leaving out the subqueries
 /// that were joined in before keeps the plan from doubling with each one.
 fn source_of<'p>(plan: &'p Arc<LogicalPlan>, columns: &[Column]) -> &'p Arc<LogicalPlan> {
-    let is_left_join = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(node) if node.join_type == JoinType::Left);
+    let is_left_join = |plan: &LogicalPlan| match plan {
+        LogicalPlan::Join(node) => node.join_type == JoinType::Left,
+        _ => false,
+    };
     let below = match &**plan {
         LogicalPlan::Join(node) if node.join_type == JoinType::Left => &node.left,
         LogicalPlan::Filter(node) if is_left_join(&node.input) => &node.input,
@@ -398,7 +401,10 @@ impl StatementBinder<'_> {
             return Ok(grouped);
         }
         // Without GROUP BY there is a row even for no input, and in it a count is 0.
-        let counts = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if call.func.name() == "count");
+        let counts = |expr: &Expr| match expr {
+            Expr::AggregateFunction(call) => call.func.name() == "count",
+            _ => false,
+        };
         let values = node.aggr_expr.iter().zip(results).map(|(call, field)| {
             if contains(call, counts) {
                 named_as(

@@ -342,7 +342,10 @@ impl StatementBinder<'_> {
 /// The keys of GROUP BY ALL: the output columns that read the input's row, and have no aggregate or
 /// window function.
 fn group_by_all(columns: &[NamedExpr], input: &LogicalPlan) -> Option<GroupBy> {
-    let is_from_input = |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column));
+    let is_from_input = |read: &Expr| match read {
+        Expr::OuterReferenceColumn(_, column) => input.schema().has_column(column),
+        _ => false,
+    };
     let reads_row = |part: &Expr| match subquery_of(part) {
         Some(subquery) => subquery.outer_ref_columns.iter().any(is_from_input),
         None => matches!(part, Expr::Column(_)),

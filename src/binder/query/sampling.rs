@@ -98,8 +98,12 @@ impl StatementBinder<'_> {
             (unit, method) => {
                 let unit = unit.unwrap_or_default();
                 let method = method.unwrap_or_default();
-                return Err(unsupported(format!("a sample in {unit} by the method `{method}`"))
-                    .hint("a number of rows takes reservoir; a percentage also takes system and bernoulli"));
+                return Err(
+                    unsupported(format!("a sample in {unit} by the method `{method}`")).hint(
+                        "a number of rows takes reservoir; a percentage also takes system and \
+                         bernoulli",
+                    ),
+                );
             }
         };
         Ok(BoundRelation { plan, ..relation })

@@ -258,7 +258,10 @@ impl StatementBinder<'_> {
         {
             return true;
         }
-        matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } if expr == key)
+        match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => expr == key,
+            _ => false,
+        }
     }
 
     fn align_by_name(&self, left: &mut Vec<NamedExpr>, right: &mut Vec<NamedExpr>) {

@@ -104,14 +104,23 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("list_sum", |numbers: Numbers| -> Option<f64> {
             numbers.into_iter().flatten().reduce(|sum, x| sum + x)
         }),
-        scalar!("list_sum", |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> { interval_sum(&spans)? }),
-        scalar!("list_avg", |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> {
-            interval_sum(&spans)?
-                .map(|sum| sum.scaled(|field| field / spans.iter().flatten().count() as f64))
-                .transpose()?
-        }),
+        scalar!(
+            "list_sum",
+            |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> { interval_sum(&spans)? }
+        ),
+        scalar!(
+            "list_avg",
+            |spans: Vec<Option<SqlInterval>>| -> Option<SqlInterval> {
+                interval_sum(&spans)?
+                    .map(|sum| sum.scaled(|field| field / spans.iter().flatten().count() as f64))
+                    .transpose()?
+            }
+        ),
         scalar!("list_product", |numbers: Numbers| -> Option<f64> {
-            numbers.into_iter().flatten().reduce(|product, x| product * x)
+            numbers
+                .into_iter()
+                .flatten()
+                .reduce(|product, x| product * x)
         }),
         scalar!("list_bit_and", |numbers: Vec<Option<i64>>| -> Option<i64> {
             numbers.into_iter().flatten().reduce(|bits, x| bits & x)
@@ -119,11 +128,17 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("list_bit_or", |numbers: Vec<Option<i64>>| -> Option<i64> {
             numbers.into_iter().flatten().reduce(|bits, x| bits | x)
         }),
-        scalar!("list_var_samp, list_variance", |numbers: Numbers| -> Option<f64> { sample_variance(&numbers) }),
-        scalar!("list_stddev_samp, list_stddev", |numbers: Numbers| -> Option<f64> {
-            sample_variance(&numbers).map(f64::sqrt)
+        scalar!(
+            "list_var_samp, list_variance",
+            |numbers: Numbers| -> Option<f64> { sample_variance(&numbers) }
+        ),
+        scalar!(
+            "list_stddev_samp, list_stddev",
+            |numbers: Numbers| -> Option<f64> { sample_variance(&numbers).map(f64::sqrt) }
+        ),
+        scalar!("list_var_pop", |numbers: Numbers| -> Option<f64> {
+            moment(&numbers, 2, 1).map(|(_, spread)| spread)
         }),
-        scalar!("list_var_pop", |numbers: Numbers| -> Option<f64> { moment(&numbers, 2, 1).map(|(_, spread)| spread) }),
         scalar!("list_stddev_pop", |numbers: Numbers| -> Option<f64> {
             moment(&numbers, 2, 1).map(|(_, spread)| spread.sqrt())
         }),
@@ -131,39 +146,53 @@ pub fn overloads() -> Vec<Overload> {
             moment(&numbers, 2, 1).map(|(n, spread)| (spread / n).sqrt())
         }),
         scalar!("list_skewness", |numbers: Numbers| -> Option<f64> {
-            let skewness = standardized(&numbers, 3, 3).map(|(n, skew)| skew * (n * (n - 1.0)).sqrt() / (n - 2.0));
+            let skewness = standardized(&numbers, 3, 3)
+                .map(|(n, skew)| skew * (n * (n - 1.0)).sqrt() / (n - 2.0));
             skewness.or(moment(&numbers, 2, 3).map(|_| f64::NAN))
         }),
         scalar!("list_kurtosis", |numbers: Numbers| -> Option<f64> {
-            standardized(&numbers, 4, 4)
-                .map(|(n, tails)| (n - 1.0) * ((n + 1.0) * tails - 3.0 * (n - 1.0)) / ((n - 2.0) * (n - 3.0)))
+            standardized(&numbers, 4, 4).map(|(n, tails)| {
+                (n - 1.0) * ((n + 1.0) * tails - 3.0 * (n - 1.0)) / ((n - 2.0) * (n - 3.0))
+            })
         }),
         scalar!("list_kurtosis_pop", |numbers: Numbers| -> Option<f64> {
             standardized(&numbers, 4, 2).map(|(_, tails)| tails - 3.0)
         }),
-        scalar!("list_dot_product, list_inner_product, array_dot_product, array_inner_product", |left: Numbers, right: Numbers| -> f64 {
-            paired(&left, &right, |a, b| a * b)?
-        })
+        scalar!(
+            "list_dot_product, list_inner_product, array_dot_product, array_inner_product",
+            |left: Numbers, right: Numbers| -> f64 { paired(&left, &right, |a, b| a * b)? }
+        )
         .duckdb(),
-        scalar!("list_distance, array_distance", |left: Numbers, right: Numbers| -> f64 {
+        scalar!("list_distance, array_distance", |left: Numbers,
+                                                  right: Numbers|
+         -> f64 {
             paired(&left, &right, |a, b| (a - b).powi(2))?.sqrt()
         })
         .duckdb(),
-        scalar!("list_cosine_similarity, array_cosine_similarity", |left: Numbers, right: Numbers| -> Option<f64> {
-            cosine_similarity(&left, &right)?
-        })
-        .duckdb(),
-        scalar!("list_cosine_distance, array_cosine_distance", |left: Numbers, right: Numbers| -> Option<f64> {
-            cosine_similarity(&left, &right)?.map(|similarity| 1.0 - similarity)
-        })
+        scalar!(
+            "list_cosine_similarity, array_cosine_similarity",
+            |left: Numbers, right: Numbers| -> Option<f64> { cosine_similarity(&left, &right)? }
+        )
         .duckdb(),
         scalar!(
-            "list_negative_inner_product, list_negative_dot_product, array_negative_inner_product, array_negative_dot_product",
+            "list_cosine_distance, array_cosine_distance",
+            |left: Numbers, right: Numbers| -> Option<f64> {
+                cosine_similarity(&left, &right)?.map(|similarity| 1.0 - similarity)
+            }
+        )
+        .duckdb(),
+        scalar!(
+            "list_negative_inner_product, list_negative_dot_product, array_negative_inner_product, \
+             array_negative_dot_product",
             |left: Numbers, right: Numbers| -> f64 { -paired(&left, &right, |a, b| a * b)? }
         )
         .duckdb(),
-        scalar!("array_cross_product", |left: Numbers, right: Numbers| -> Vec<f64> {
-            let (&[Some(a), Some(b), Some(c)], &[Some(x), Some(y), Some(z)]) = (&left[..], &right[..]) else {
+        scalar!("array_cross_product", |left: Numbers,
+                                        right: Numbers|
+         -> Vec<f64> {
+            let (&[Some(a), Some(b), Some(c)], &[Some(x), Some(y), Some(z)]) =
+                (&left[..], &right[..])
+            else {
                 return Err(failure("a cross product needs two lists of three numbers"));
             };
             vec![b * z - c * y, c * x - a * z, a * y - b * x]
@@ -179,8 +208,15 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("list_bit_xor", |numbers: Vec<Option<i64>>| -> Option<i64> {
             numbers.into_iter().flatten().reduce(|bits, x| bits ^ x)
         }),
-        scalar!("join list", |texts: Vec<Option<&str>>, separator: &str, null: Option<&str>| -> String {
-            texts.into_iter().filter_map(|text| text.or(null)).collect::<Vec<_>>().join(separator)
+        scalar!("join list", |texts: Vec<Option<&str>>,
+                              separator: &str,
+                              null: Option<&str>|
+         -> String {
+            texts
+                .into_iter()
+                .filter_map(|text| text.or(null))
+                .collect::<Vec<_>>()
+                .join(separator)
         }),
     ]
 }

@@ -270,7 +270,11 @@ pub fn fit(units: Decimal128Array, to: &DataType) -> Result<ArrayRef> {
             let limit = decimal_limit(precision, scale);
             let fits = |value: &i128| value.unsigned_abs() < limit;
             let all_fit = units.values().iter().all(fits);
-            let fitted = if all_fit { units } else { units.unary_opt(|value| Some(value).filter(fits)) };
+            let fitted = if all_fit {
+                units
+            } else {
+                units.unary_opt(|value| Some(value).filter(fits))
+            };
             Arc::new(fitted.with_data_type(to.clone()))
         }
     })

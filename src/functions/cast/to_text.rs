@@ -142,7 +142,9 @@ impl TextWriter {
                     self.out.push_str("+00");
                 }
             }
-            DataType::Timestamp(TimeUnit::Nanosecond, None) => self.nanoseconds(Nanos(get!(TimestampNanosecondType))),
+            DataType::Timestamp(TimeUnit::Nanosecond, None) => {
+                self.nanoseconds(Nanos(get!(TimestampNanosecondType)));
+            }
             DataType::Timestamp(_, zone) => {
                 let timestamp = Timestamp(get!(TimestampMicrosecondType));
                 self.moment(timestamp.date(), Some(timestamp.time()), zone.is_some());
@@ -151,7 +153,10 @@ impl TextWriter {
             DataType::List(_) => self.list(array.as_list(), row, subtype),
             DataType::Struct(_) => self.record(array.as_struct(), row, subtype),
             DataType::Map(..) => self.map(array.as_map(), row, subtype),
-            _ => self.out.push_str(&arrow::util::display::array_value_to_string(array, row).unwrap_or_default()),
+            _ => {
+                let text = arrow::util::display::array_value_to_string(array, row);
+                self.out.push_str(&text.unwrap_or_default());
+            }
         }
     }
 

@@ -97,7 +97,8 @@ kernels! {
     FirstOf: "first of" => call.array(0), typed: TypedArguments::None;
     StoredInterval:
         "stored_interval"
-        => decode_intervals(&call.array(0)?, call.returns).map_err(external), typed: TypedArguments::None;
+        => decode_intervals(&call.array(0)?, call.returns).map_err(external),
+        typed: TypedArguments::None;
     /// Parses a model's time column that is held as text. It is volatile, so that it is not moved
     /// ahead of the query's own filters, to fail on rows that those leave out.
     TimeColumn { format: TimeFormat }:

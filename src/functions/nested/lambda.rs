@@ -219,20 +219,31 @@ impl BoundLambda {
             let is_subquery = matches!(part, ScalarSubquery(_) | Exists(_) | SetComparison(_));
             let is_outside = matches!(
                 part,
-                Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) | Unnest(_)
+                Column(_)
+                    | OuterReferenceColumn(..)
+                    | AggregateFunction(_)
+                    | WindowFunction(_)
+                    | Unnest(_)
             );
             let position = match params.iter().position(|param| *param == part) {
                 Some(position) => position,
-                None if !is_outside && !is_subquery && !also_captures(&part) => return Ok(Transformed::no(part)),
+                None if !is_outside && !is_subquery && !also_captures(&part) => {
+                    return Ok(Transformed::no(part));
+                }
                 None if part.exists(|inner| Ok(params.contains(inner)))? => {
                     return Err(failure(
-                        "an aggregate, a window or a subquery of a lambda's parameter is not supported",
+                        "an aggregate, a window or a subquery of a lambda's parameter is not \
+                         supported",
                     ));
                 }
                 None => params.len() + captures.insert_full(part).0,
             };
             let column = datafusion::common::Column::new_unqualified(format!("${position}"));
-            Ok(Transformed::new(Column(column), true, TreeNodeRecursion::Jump))
+            Ok(Transformed::new(
+                Column(column),
+                true,
+                TreeNodeRecursion::Jump,
+            ))
         })?;
         Ok(Self {
             body: LambdaBody::new(body.data),

@@ -182,10 +182,11 @@ pub fn quote_literal(text: &str) -> String {
 }
 
 pub fn quote_identifier(name: &str) -> String {
-    const RESERVED: &str = "all and any array as asc between both case cast check column constraint create cross \
-        default desc distinct do else end except false fetch for foreign from full grant group having in inner \
-        intersect into is join leading left like limit not null offset on only or order outer primary references right \
-        select some table then time timestamp to trailing true union unique user using values when where window with";
+    const RESERVED: &str = "all and any array as asc between both case cast check column \
+        constraint create cross default desc distinct do else end except false fetch for foreign \
+        from full grant group having in inner intersect into is join leading left like limit not \
+        null offset on only or order outer primary references right select some table then time \
+        timestamp to trailing true union unique user using values when where window with";
     let plain = name.starts_with(|ch: char| ch.is_ascii_lowercase() || ch == '_')
         && name
             .bytes()

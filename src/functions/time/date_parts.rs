@@ -83,8 +83,9 @@ impl DatePart {
     }
 
     pub fn name(self) -> &'static str {
-        const NAMES: &str = "millennium century decade year quarter month week day hour minute second millisecond \
-            microsecond epoch dow isodow doy isoyear yearweek era julian timezone";
+        const NAMES: &str = "millennium century decade year quarter month week day hour minute \
+            second millisecond microsecond epoch dow isodow doy isoyear yearweek era julian \
+            timezone";
         NAMES
             .split_ascii_whitespace()
             .nth(self as usize)

@@ -17,11 +17,13 @@ pub fn time_zone(name: &str) -> Result<TimeZone> {
 
 /// As `time_zone`, or by one of the three-letter names that DuckDB has from ICU.
 pub fn duckdb_zone(name: &str) -> Result<TimeZone> {
-    const NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires ART=Africa/Cairo \
-        AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Maputo CNT=America/St_Johns \
-        CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Nairobi ECT=Europe/Paris IET=America/Indiana/Indianapolis \
-        IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi \
-        PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal \
+    const NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney \
+        AGT=America/Argentina/Buenos_Aires ART=Africa/Cairo AST=America/Anchorage \
+        BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Maputo CNT=America/St_Johns \
+        CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Nairobi ECT=Europe/Paris \
+        IET=America/Indiana/Indianapolis IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia \
+        NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi PNT=America/Phoenix \
+        PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal \
         VST=Asia/Ho_Chi_Minh";
     time_zone(name).or_else(|unknown| {
         let mut known = NAMES

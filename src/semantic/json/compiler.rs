@@ -301,7 +301,8 @@ impl<'l, 'a> JsonCompiler<'l, 'a> {
             } if !parts.is_empty() => (parts, "OR"),
             _ => {
                 let error = Error::invalid(
-                    "a filter has `member` and `operator`, or a list of filters under `and` or `or`",
+                    "a filter has `member` and `operator`, or a list of filters under `and` or \
+                     `or`",
                 );
                 return Err(match &filter.member {
                     Some(member) => error.about_member(member),

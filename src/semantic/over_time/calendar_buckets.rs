@@ -137,7 +137,8 @@ impl GroupedQuery<'_, '_> {
             dimension.model
         );
         format!(
-            "SELECT {}, {BUCKET}, {BUCKET_END}\nFROM {} AS periods\nWHERE CASE WHEN gaps = 0 THEN TRUE ELSE {} END",
+            "SELECT {}, {BUCKET}, {BUCKET_END}\nFROM {} AS periods\nWHERE CASE WHEN gaps = 0 THEN \
+             TRUE ELSE {} END",
             names.join(", "),
             subquery(&periods),
             self.layer.failing_condition(&message, "gaps")
@@ -220,7 +221,8 @@ impl GroupedQuery<'_, '_> {
             period.interval()
         );
         let described = format!(
-            "SELECT DISTINCT starts.*{columns}, {passes} AS passes\nFROM {} AS starts\nLEFT JOIN {table} ON {overlaps}",
+            "SELECT DISTINCT starts.*{columns}, {passes} AS passes\nFROM {} AS starts\nLEFT JOIN \
+             {table} ON {overlaps}",
             subquery(starts)
         );
         let kinds = format!("count(*) OVER (PARTITION BY {BUCKET}) AS kinds");
@@ -229,13 +231,14 @@ impl GroupedQuery<'_, '_> {
             subquery(&described)
         );
         let message = format!(
-            "what the query reads of {} changes within a bucket, which would split a rolling window; \
-             group by shorter buckets, or leave out rows with a segment",
+            "what the query reads of {} changes within a bucket, which would split a rolling \
+             window; group by shorter buckets, or leave out rows with a segment",
             dimension.model
         );
         let names: String = keys.iter().map(|(name, _)| format!(", {name}")).collect();
         format!(
-            "SELECT {BUCKET}{names}\nFROM {} AS counted\nWHERE CASE WHEN kinds = 1 THEN passes ELSE {} END",
+            "SELECT {BUCKET}{names}\nFROM {} AS counted\nWHERE CASE WHEN kinds = 1 THEN passes \
+             ELSE {} END",
             subquery(&counted),
             self.layer.failing_condition(&message, "kinds")
         )
@@ -350,8 +353,12 @@ fn splits_window(dimension: &DateDimension, sql: &Sql) -> Error {
         .iter()
         .map(|(model, name)| format!("{model}.{name}"))
         .collect();
-    Error::invalid(format!("{} would split a rolling window or cut it short", names.join(" with "))).hint(format!(
-        "group by a period of {model}, and take every date of the query from there; to leave out rows, use a \
-         segment or the measure's `filters`"
+    Error::invalid(format!(
+        "{} would split a rolling window or cut it short",
+        names.join(" with ")
+    ))
+    .hint(format!(
+        "group by a period of {model}, and take every date of the query from there; to leave out \
+         rows, use a segment or the measure's `filters`"
     ))
 }

@@ -73,9 +73,12 @@ impl GroupedQuery<'_, '_> {
             return Err(no_buckets(name));
         }
         if window.trailing != Some(WindowReach::UNBOUNDED) || window.from_start {
-            return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
-                "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
-                 give WHERE both ends of a range",
+            return Err(Error::invalid(
+                "a measure with a rolling window needs a time to move along",
+            )
+            .hint(
+                "add a time dimension with a granularity or a date range; in SQL, group by \
+                 date_trunc(...) or give WHERE both ends of a range",
             ));
         }
         self.refuse_date_dimensions(selection)?;
@@ -127,8 +130,13 @@ impl GroupedQuery<'_, '_> {
             return Err(no_buckets(nearer));
         }
         if axis.range.as_ref().is_some_and(|range| !range.is_complete) {
-            return Err(Error::invalid(format!("WHERE cuts `{name}` into too many ranges for a rolling window"))
-                .hint("compare whole buckets, as GROUP BY has them; to leave out rows, give the measure `filters`"));
+            return Err(Error::invalid(format!(
+                "WHERE cuts `{name}` into too many ranges for a rolling window"
+            ))
+            .hint(
+                "compare whole buckets, as GROUP BY has them; to leave out rows, give the measure \
+                 `filters`",
+            ));
         }
         // A week is put in the month of its start, but a plain measure puts each row in its own:
         // they would not line up.
@@ -143,12 +151,13 @@ impl GroupedQuery<'_, '_> {
                 .any(|aggregate| aggregate.window.is_none())
         {
             return Err(Error::invalid(format!(
-                "buckets of {} do not fit into those of {other}, so a rolling measure and a plain one would differ in \
-                 their groups",
+                "buckets of {} do not fit into those of {other}, so a rolling measure and a plain \
+                 one would differ in their groups",
                 buckets.period
             ))
             .hint(format!(
-                "group by one of the two; in SQL, take parts of the bucket, as in year(date_trunc('week', {name}))"
+                "group by one of the two; in SQL, take parts of the bucket, as in \
+                 year(date_trunc('week', {name}))"
             )));
         }
         Ok(())
@@ -222,19 +231,23 @@ impl GroupedQuery<'_, '_> {
 }
 
 fn window_cut_short(time: &str) -> Error {
-    Error::invalid(format!("WHERE tests `{time}` in a way that would cut a rolling window short")).hint(format!(
-        "write a range, as in {time} >= '2026-01-01' AND {time} < '2026-02-01'; to leave out rows, use a segment or \
-         the measure's `filters`"
+    Error::invalid(format!(
+        "WHERE tests `{time}` in a way that would cut a rolling window short"
+    ))
+    .hint(format!(
+        "write a range, as in {time} >= '2026-01-01' AND {time} < '2026-02-01'; to leave out rows, \
+         use a segment or the measure's `filters`"
     ))
 }
 
 fn no_buckets(time: &str) -> Error {
-    Error::invalid(format!("a rolling window needs each group to be one bucket of `{time}`, and these are not")).hint(
-        format!(
-            "group by date_trunc('month', {time}) or CAST({time} AS DATE), and write other expressions of `{time}` \
-             over that; in JSON, give it a granularity and leave it out of `dimensions`"
-        ),
-    )
+    Error::invalid(format!(
+        "a rolling window needs each group to be one bucket of `{time}`, and these are not"
+    ))
+    .hint(format!(
+        "group by date_trunc('month', {time}) or CAST({time} AS DATE), and write other expressions \
+         of `{time}` over that; in JSON, give it a granularity and leave it out of `dimensions`"
+    ))
 }
 
 /// The furthest anchor whose window can hold `row`, if there is one.

@@ -44,7 +44,10 @@ impl<'l, 'a> FromScope<'l, 'a> {
             return Err(Error::invalid(
                 "semantic models are joined only with each other, and as their definitions say",
             )
-            .hint("write CROSS JOIN with no condition; to join anything else, put this SELECT into a CTE"));
+            .hint(
+                "write CROSS JOIN with no condition; to join anything else, put this SELECT into a \
+                 CTE",
+            ));
         }
         for (position, (_, model)) in models.iter().enumerate() {
             if models[..position]

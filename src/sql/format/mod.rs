@@ -88,8 +88,9 @@ mod tests {
 
     #[test]
     fn clauses_get_their_own_lines_and_long_expressions_break() {
-        let sql = "model(name a.b,kind incremental_by_time_range(time_column d),end '2027-01-01');with t as(select*from x)\
-            select -a*2 as b,count(*),case when first_long_name>1 then 'some long text' else 'other long text' end as c \
+        let sql = "model(name a.b,kind incremental_by_time_range(time_column d),\
+            end '2027-01-01');with t as(select*from x)select -a*2 as b,count(*),\
+            case when first_long_name>1 then 'some long text' else 'other long text' end as c \
             from t left join u on t.k=u.k where d between 1 and 2 and e is distinct from f group by 1 limit 3";
         let expected = "MODEL (
   name a.b,
@@ -156,7 +157,8 @@ LIMIT 3";
         let jinja = "JINJA_STATEMENT_BEGIN;\n{% if x %} it's   odd {% endif %}\nJINJA_END;";
         let sql =
             format!("{jinja}select a_@{{X}}_b,total_@c,@EACH([left,B],x->@'in_@x'),- -1 from @s.t");
-        let expected = "SELECT\n  a_@{X}_b,\n  total_@c,\n  @EACH([left, B], x -> @'in_@x'),\n  - -1\nFROM @s.t";
+        let expected = "SELECT\n  a_@{X}_b,\n  total_@c,\n  @EACH([left, B], x -> @'in_@x'),\n  \
+            - -1\nFROM @s.t";
         assert_eq!(
             laid_out(
                 &sql,

@@ -5,11 +5,12 @@ use super::{FormatStyle, LetterCase};
 use crate::error::{Error, Result};
 
 /// Words that an operand or a bracket follows.
-const LEADING: &str = "select from where and or not in on as by having qualify join using when then else case between \
-    like ilike is distinct all exists union intersect except with recursive over filter values limit offset lateral \
-    window interval group materialized";
-const OTHER_KEYWORDS: &str = "end null true false asc desc nulls order partition inner outer full cross left right \
-    natural asof semi anti cast try_cast unbounded preceding following within create insert into drop alter delete";
+const LEADING: &str = "select from where and or not in on as by having qualify join using when \
+    then else case between like ilike is distinct all exists union intersect except with recursive \
+    over filter values limit offset lateral window interval group materialized";
+const OTHER_KEYWORDS: &str = "end null true false asc desc nulls order partition inner outer full \
+    cross left right natural asof semi anti cast try_cast unbounded preceding following within \
+    create insert into drop alter delete";
 const MAX_NESTING: usize = 200;
 
 pub enum LayoutNode {

@@ -188,7 +188,10 @@ impl Expander<'_> {
     /// The items of `[a, b]`, `(a, b)`, `a, b`, or of a macro or variable that gives one of those.
     pub fn list(&mut self, arguments: &[Argument]) -> Result<Vec<Tokens>> {
         let results = self.all_results(arguments)?;
-        let is_mapped = matches!(arguments, [only] if ["each", "filter"].iter().any(|name| super::is_call(only, name)));
+        let is_mapped = match arguments {
+            [only] => super::is_call(only, "each") || super::is_call(only, "filter"),
+            _ => false,
+        };
         Ok(match &results[..] {
             [only] if !is_mapped => items(only),
             _ => results,

@@ -323,7 +323,8 @@ impl Expander<'_> {
         let haversine = "POWER(SIN(RADIANS(((?) - (?)) / 2)), 2)";
         // 7922 miles is the Earth's diameter.
         let sql = format!(
-            "7922 * ASIN(SQRT({haversine} + COS(RADIANS(?)) * COS(RADIANS(?)) * {haversine})) * {per_mile}"
+            "7922 * ASIN(SQRT({haversine} + COS(RADIANS(?)) * COS(RADIANS(?)) * {haversine})) * \
+             {per_mile}"
         );
         self.fill(&sql, &[2, 0, 0, 2, 3, 1].map(|index| points[index].clone()))
     }

@@ -31,9 +31,12 @@ impl Variables for Fixed {
 }
 
 fn variables() -> BTreeMap<String, Value> {
-    let given = serde_json::json!({"who": "o'neil", "year": 2026, "zone": "eu", "sizes": ["s", "m"], "on": true});
+    let given = serde_json::json!({
+        "who": "o'neil", "year": 2026, "zone": "eu", "sizes": ["s", "m"], "on": true
+    });
     let macros = "{# {% macro gone() %} #}\n{% macro twice(x) %}{{ once(x) }} * 2{% endmacro %}\n\
-                  {% macro once(x) -%}\n({{ x }} + {{ var('year') }}){%- endmacro %}\n{% macro bad() %}\n{{ nope }}{% endmacro %}";
+        {% macro once(x) -%}\n({{ x }} + {{ var('year') }}){%- endmacro %}\n\
+        {% macro bad() %}\n{{ nope }}{% endmacro %}";
     let given = given
         .as_object()
         .unwrap()
@@ -110,7 +113,8 @@ fn loops_and_conditions_compute() {
             "6, 3.5, 'aeu', t.eu",
         ),
         (
-            "@IF(@zone IN ('eu', 'us') AND @on, a, @no), @IF(@year BETWEEN 1 AND 2, a, b), @IF(NULL, a, b)",
+            "@IF(@zone IN ('eu', 'us') AND @on, a, @no), @IF(@year BETWEEN 1 AND 2, a, b), \
+             @IF(NULL, a, b)",
             "a, b, b",
         ),
         (
@@ -126,7 +130,8 @@ fn loops_and_conditions_compute() {
             "SELECT c, d FROM y",
         ),
         (
-            "@DEF(y, 1 + 2) @EVAL(@y * 3), @y::INT, @EACH([a * b], x -> x::INT), @IF(TRUE, a - b)::INT",
+            "@DEF(y, 1 + 2) @EVAL(@y * 3), @y::INT, @EACH([a * b], x -> x::INT), \
+             @IF(TRUE, a - b)::INT",
             "9, (1 + 2)::INT, (a * b)::INT, (a - b)::INT",
         ),
         (
@@ -140,8 +145,9 @@ fn loops_and_conditions_compute() {
 #[test]
 fn a_clause_goes_with_its_condition() {
     let query = |on: &str| {
-        "@WITH(?) c AS (SELECT 1) SELECT * FROM t LEFT OUTER @JOIN(?) u ON left(a, 1) = u.order JOIN v ON TRUE \
-         @WHERE(?) a IN (SELECT 1 LIMIT 1) @GROUP_BY(?) a, b @HAVING(?) a @ORDER_BY(?) a, b @LIMIT(?) 1"
+        "@WITH(?) c AS (SELECT 1) SELECT * FROM t LEFT OUTER @JOIN(?) u ON left(a, 1) = u.order \
+         JOIN v ON TRUE @WHERE(?) a IN (SELECT 1 LIMIT 1) @GROUP_BY(?) a, b @HAVING(?) a \
+         @ORDER_BY(?) a, b @LIMIT(?) 1"
             .replace('?', on)
     };
     let kept = query("")
@@ -197,20 +203,23 @@ fn jinja_gives_sql_that_may_hold_macros() {
         ),
         (
             &block(
-                "{% for s in var('sizes') -%}\n c_\n {{- s.upper() }}{{ ',' if not loop.last }}{% endfor %}",
+                "{% for s in var('sizes') -%}\n c_\n {{- s.upper() }}{{ ',' if not loop.last }}\
+                 {% endfor %}",
             ),
             "c_S, c_M",
         ),
         (
             &block(
-                "{% set t %}\nab{% endset %}{{ t | trim | length }}, {{ var('no', 0) }}, {{ var('zo' ~ 'ne') }}",
+                "{% set t %}\nab{% endset %}{{ t | trim | length }}, {{ var('no', 0) }}, \
+                 {{ var('zo' ~ 'ne') }}",
             ),
             "2, 0, eu",
         ),
         (
             &block(
-                "{% set l = [1] %}{% set d = {} %}{% for n in [2] %}{% do l.append(n) %}{{ d.update({'k': n}) }}{% endfor %}\
- {{ l | join('+') }}{% for k, v in d.items() %}, {{ k }}{{ v }}{% endfor %}",
+                "{% set l = [1] %}{% set d = {} %}\
+                 {% for n in [2] %}{% do l.append(n) %}{{ d.update({'k': n}) }}{% endfor %}\
+                 {{ l | join('+') }}{% for k, v in d.items() %}, {{ k }}{{ v }}{% endfor %}",
             ),
             "1 + 2, k2",
         ),

@@ -133,13 +133,16 @@ pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Error::new(Code::NotAQuery, format!("only queries can be run here, not {verb}")).hint(match &*verb {
+    let hint = match &*verb {
         "SHOW" | "DESCRIBE" | "DESC" => {
-            "`vulcan fetchdf 'SELECT * FROM vulcan._snapshots'` lists the models, and `vulcan dag` their columns"
+            "`vulcan fetchdf 'SELECT * FROM vulcan._snapshots'` lists the models, and `vulcan dag` \
+             their columns"
         }
         "EXPLAIN" | "SET" => "send the query itself",
         _ => "tables change by a plan or a run",
-    }))
+    };
+    let message = format!("only queries can be run here, not {verb}");
+    Err(Error::new(Code::NotAQuery, message).hint(hint))
 }
 
 /// The parser puts the place into its message; we want it apart.

@@ -55,7 +55,10 @@ pub fn add_select_lists(tokens: Tokens) -> Tokens {
 
 /// As in `IS [NOT] DISTINCT FROM`.
 fn ends_a_comparison(before: &[TokenWithSpan]) -> bool {
-    matches!(before, [.., is, distinct] if is_word(&distinct.token, "distinct") && !is_word(&is.token, "union"))
+    match before {
+        [.., is, distinct] => is_word(&distinct.token, "distinct") && !is_word(&is.token, "union"),
+        _ => false,
+    }
 }
 
 /// As in `WITHIN GROUP`.

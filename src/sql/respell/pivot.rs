@@ -90,7 +90,12 @@ impl ClauseWriter {
     /// An item after USING, inside the marker `PIVOT_TOTAL` and before its alias.
     fn aggregate(&self, item: TokenSlice) -> Tokens {
         let (value, alias) = until(item, &["as"]);
-        let has_bare_alias = matches!(value, [.., close, name] if close.token == Token::RParen && matches!(name.token, Token::Word(_)));
+        let has_bare_alias = match value {
+            [.., close, name] => {
+                close.token == Token::RParen && matches!(name.token, Token::Word(_))
+            }
+            _ => false,
+        };
         let (value, alias) = if has_bare_alias {
             item.split_at(value.len() - 1)
         } else {
