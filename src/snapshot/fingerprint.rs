@@ -236,10 +236,10 @@ fn hash_kind(hasher: &mut Hasher, model: &Model) {
         }
         Kind::Full
         | Kind::View
-        | Kind::MaterializedView
         | Kind::Embedded
         | Kind::External
         | Kind::Audit
+        | Kind::Seed { .. }
         | Kind::Unmanaged => {}
     }
     if model.kind.is_incremental() {

@@ -89,7 +89,7 @@ impl Typing<'_> {
     fn upstream_hash(&self, model: &Model) -> Digest {
         let names = self.graph.edges[&model.name].parents.keys();
         let parents = names.filter_map(|name| self.snapshot_of(name));
-        Fingerprint::upstream_hash(parents.map(|parent| parent.data_id()))
+        Fingerprint::upstream_hash(parents.map(|parent| parent.code_id()))
     }
 
     /// Types the model's query. Returns that with the parents' part of its fingerprint. `deployed`
