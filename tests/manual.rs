@@ -8,6 +8,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -18,6 +19,8 @@ use crate::server::Server;
 /// A block of just this starts the server, on ports that are free.
 const SERVE: &str = "vulcan api --port 8000 --pg-port 5433\n";
 const NEEDS_OTHER_PROGRAMS: &str = r"(?m)^```python$|^(psql|curl) ";
+static FILE_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(?:--|#) ([\w./-]+)\n").unwrap());
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -87,9 +90,7 @@ impl Visitor {
                     );
                 }
                 _ => {
-                    let named = Regex::new(r"^(?:--|#) ([\w./-]+)\n")
-                        .unwrap()
-                        .captures(text);
+                    let named = FILE_NAME.captures(text);
                     let named =
                         named.unwrap_or_else(|| panic!("{page_name}: this names no file:\n{text}"));
                     // CSV has no comments.

@@ -94,7 +94,7 @@ impl Progress {
             || done <= FIRST_BATCHES
             || is_slow
             || done == total
-            || done % (total / 20) == 0
+            || done.is_multiple_of(total / 20)
         {
             let step = paint(
                 DIM,

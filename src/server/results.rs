@@ -346,7 +346,7 @@ async fn download_url(app: &Arc<App>, answer: &QueryResult) -> Reply<String> {
         return Ok(url);
     }
     let expires = Timestamp::now().as_second() + URL_SECONDS;
-    let signature = signature(&app, &answer.id, expires);
+    let signature = signature(app, &answer.id, expires);
     Ok(format!(
         "/api/v1/results/{}.parquet?expires={expires}&signature={signature}",
         answer.id

@@ -86,7 +86,7 @@ impl<W: Write> Write for Checksummed<W> {
             self.block.update(part);
             rest = further;
             at += part.len() as u64;
-            if at % BLOCK_BYTES == 0 {
+            if at.is_multiple_of(BLOCK_BYTES) {
                 self.blocks.push(std::mem::take(&mut self.block).finalize());
             }
         }

@@ -21,7 +21,9 @@ const OTHER_DAYS: [&str; 13] = [
 /// By the two models of a join, the date dimension that it leads to, if any. A query asks about the
 /// same joins many times, and each answer takes parsing the join's condition.
 #[derive(Clone, Default)]
-pub struct DateJoinCache(Arc<Mutex<BTreeMap<(String, String), Option<DateDimension>>>>);
+pub struct DateJoinCache(Arc<Mutex<BTreeMap<JoinedModels, Option<DateDimension>>>>);
+
+type JoinedModels = (String, String);
 
 #[derive(Clone)]
 pub struct DateDimension {

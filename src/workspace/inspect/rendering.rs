@@ -67,8 +67,10 @@ impl Workspace {
 
         // A macro may cut or encode a secret. Whatever comes out otherwise with other secrets was
         // made from them.
-        let mut disguised = Definitions::default();
-        disguised.models = definitions.models.clone();
+        let mut disguised = Definitions {
+            models: definitions.models.clone(),
+            ..Definitions::default()
+        };
         disguised
             .models
             .values_mut()
