@@ -59,13 +59,24 @@ impl AuditCall {
         for (name, sql) in arguments {
             let name = name.to_lowercase();
             let tokens = tokenize(sql, dialect.syntax()).map_err(Error::unplaced)?;
-            if tokens.is_empty() {
-                return Err(Error::invalid(format!("`{name}` has no value")));
+            let value = match split(&tokens, &Token::Comma)[..] {
+                [value] => value,
+                [] => return Err(Error::invalid(format!("`{name}` has no value"))),
+                // In brackets of the audit's own, `id, k` would be one struct, which is never NULL.
+                _ => {
+                    let error = Error::invalid(format!("`{name}` has several values"));
+                    return Err(error.hint(format!("write them as a list: [{}]", sql.trim())));
+                }
+            };
+            if !has_matching_brackets(value) {
+                return Err(Error::invalid(format!(
+                    "the brackets of `{name}` do not match"
+                )));
             }
             if call.arguments.contains_key(&name) {
                 return Err(Error::invalid(format!("`{name}` is given twice")));
             }
-            call.set(name, HeaderValue(&tokens))
+            call.set(name, HeaderValue(value))
                 .map_err(Error::unplaced)?;
         }
         Ok(call)
@@ -345,4 +356,17 @@ pub fn standalone_audit(
         labels,
         ..Model::new(name, Kind::Audit, audit.dialect, definition)
     })
+}
+
+fn has_matching_brackets(tokens: &[TokenWithSpan]) -> bool {
+    let mut depth = 0;
+    for token in tokens {
+        match token.token {
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket if depth == 0 => return false,
+            Token::RParen | Token::RBracket => depth -= 1,
+            _ => {}
+        }
+    }
+    depth == 0
 }

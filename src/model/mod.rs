@@ -4,7 +4,7 @@
 //! - `definition` has `Model`, `kind` its kinds, and `types` its columns.
 //! - `file` reads a model's file: `header` splits its `MODEL (...)`, which `properties` and
 //!   `kind_options` then read.
-//! - `render` gives the query for a window of time. `branches` and `segments` tell where it changes.
+//! - `render` gives the query for a window of time. `branches` and `segments` find its changes.
 //! - `merge`, `built_in_audits` and `check_sql` write our own SQL, which `generated` parses.
 
 mod audit;

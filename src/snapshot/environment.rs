@@ -44,7 +44,8 @@ pub struct EnvironmentEntry {
 pub struct AppliedSettings {
     /// The data product's name, domain and version, and the virtual layer's settings.
     pub properties: BTreeMap<String, String>,
-    /// Virtual data environments. Without them there is only prod, and each change is made in place.
+    /// Virtual data environments. Without them there is only prod, and each change is made in
+    /// place.
     pub vde: bool,
     pub before_all: Vec<Fragment>,
     pub after_all: Vec<Fragment>,

@@ -157,6 +157,9 @@ fn read_audits(entry: &Key, defined: &[AuditDefinition], dialect: Dialect) -> Re
 /// `not_null(columns := (id))`, or `{name: not_null, columns: "[id]"}`, whose values are SQL.
 fn audit_call(call: &Key, dialect: Dialect) -> Result<AuditCall> {
     let Some(name) = call.get("name").text()? else {
+        if call.value.is_object() {
+            return Err(Error::invalid("an audit has no `name`"));
+        }
         return AuditCall::parse(&call.text()?.unwrap_or_default(), dialect);
     };
     let mut arguments = Vec::new();
