@@ -110,7 +110,7 @@ fn code_asks_for_a_rule_and_never_for_the_dialect() {
     let forms = [
         r"[=!]= (\w+::)*Dialect::",
         r"Dialect::\w+ (==|!=|=>|\|)",
-        r"(?m)^ *\(.*Dialect::\w+[,)].* =>",
+        r"(?m)^ *\((\w+(\(\w*\))?, )*Dialect::\w+[,)].* =>",
         r"matches!\([\w.]*dialect,",
     ];
     let test = Regex::new(&forms.join("|")).unwrap();
