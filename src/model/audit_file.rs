@@ -10,7 +10,7 @@ use super::header::{HeaderValue, Property, block, properties};
 use super::{Audit, Defaults, Kind, Model};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::{Fragment, macros, split, starts_with_word, tokenize, written};
+use crate::sql::{Fragment, macros, nesting, split, starts_with_word, tokenize, written};
 
 /// An audit as a model names it: `not_null(columns := (id))`.
 #[derive(Clone)]
@@ -361,11 +361,9 @@ pub fn standalone_audit(
 fn has_matching_brackets(tokens: &[TokenWithSpan]) -> bool {
     let mut depth = 0;
     for token in tokens {
-        match token.token {
-            Token::LParen | Token::LBracket => depth += 1,
-            Token::RParen | Token::RBracket if depth == 0 => return false,
-            Token::RParen | Token::RBracket => depth -= 1,
-            _ => {}
+        depth += nesting(&token.token);
+        if depth < 0 {
+            return false;
         }
     }
     depth == 0

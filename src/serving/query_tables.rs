@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::served::ServedEnvironment;
-use super::state_tables::{BIGINT, BOOLEAN, TEXT, grid};
+use super::state_tables::{BIGINT, BOOLEAN, TEXT, grid, texts};
 use crate::engine::Grid;
 use crate::error::Result;
-use crate::model::{Column, Type};
+use crate::model::Column;
 use crate::snapshot::serving::{CacheEntry, QueryResult, StatementRecord, Strategy};
 use crate::state::{Leased, StateReader};
 use crate::time::Timestamp;
@@ -23,10 +23,6 @@ pub const QUERY_TABLES: [(&str, QueryTableBuilder); 4] = [
     ("_query_fingerprints", fingerprints),
     ("_query_perspective", perspectives),
 ];
-
-fn texts() -> Type {
-    Type::List(Box::new(TEXT))
-}
 
 fn millis(at: impl Into<Option<Timestamp>>) -> Option<i64> {
     at.into().map(|at| at.as_millisecond())

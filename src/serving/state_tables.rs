@@ -18,6 +18,10 @@ pub const DOUBLE: Type = Type::Double;
 const TIMESTAMP: Type = Type::Timestamp;
 pub const BOOLEAN: Type = Type::Boolean;
 
+pub fn texts() -> Type {
+    Type::List(Box::new(TEXT))
+}
+
 type TableBuilder = fn(&StateReader, &RunningOperation) -> Result<Grid>;
 
 pub const STATE_TABLES: [(&str, TableBuilder); 8] = [

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 
 use crate::model::Type;
 
-/// A DOUBLE keeps any whole number of this many digits.
-const DOUBLE_DIGITS: usize = 15;
-const DECIMAL_DIGITS: usize = 38;
+/// A DOUBLE keeps any number of this many digits.
+pub const DOUBLE_DIGITS: usize = 15;
+pub const DECIMAL_DIGITS: usize = 38;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NumberMarks {

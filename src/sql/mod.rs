@@ -34,6 +34,7 @@ pub use respell::markers::{
 };
 pub use syntax::{NameCase, OWN_SYNTAX, ParserDialect, SampleUnit, Syntax};
 pub use token_runs::{
-    bracketed, closing, has_words, is_any, span_of, split, starts_query, starts_with_word, word,
+    bracketed, closing, has_words, is_any, nesting, span_of, split, starts_query, starts_with_word,
+    word,
 };
 pub use tokens::{Tokens, tokenize, unplaced};

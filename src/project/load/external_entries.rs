@@ -49,18 +49,23 @@ pub fn everywhere(config: &Config) -> Vec<ExternalEntry> {
         .collect()
 }
 
+/// An entry that names no gateway is for all.
+pub(super) fn is_for_chosen_gateway(entry: &Key, config: &Config) -> Result<bool> {
+    let Some(gateway) = entry.get("gateway").text()? else {
+        return Ok(true);
+    };
+    Ok(config
+        .gateway
+        .as_ref()
+        .is_some_and(|chosen| chosen.eq_ignore_ascii_case(&gateway)))
+}
+
 /// The entries for the chosen gateway.
 pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<ExternalEntry>> {
     let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let mut all = Vec::new();
     for (position, entry) in document.root().items().iter().enumerate() {
-        let is_chosen = |gateway: String| {
-            config
-                .gateway
-                .as_ref()
-                .is_some_and(|own| own.eq_ignore_ascii_case(&gateway))
-        };
-        let applies = entry.get("gateway").text()?.is_none_or(is_chosen);
+        let applies = is_for_chosen_gateway(entry, config)?;
         let Some(name) = entry.get("name").read(str::parse)?.filter(|_| applies) else {
             continue;
         };

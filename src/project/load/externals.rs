@@ -1,5 +1,6 @@
 //! `external_models.yaml`: files under a name. Each becomes a model that is a view of its files.
 
+use super::external_entries::is_for_chosen_gateway;
 use super::external_model::{ExternalFiles, ExternalModel};
 use crate::config::yaml::{Key, require_set};
 use crate::config::{Config, Remarked, yaml};
@@ -52,22 +53,13 @@ pub fn read(
             let error = Error::invalid("expected a list of external models");
             return Err(root.blame(error.hint("start each with `- name: schema.table`")));
         }
-        let is_chosen = |gateway: &str| {
-            config
-                .gateway
-                .as_ref()
-                .is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway))
-        };
+
         let mut externals = Vec::new();
         for entry in root.items() {
             let Some(name) = entry.get("name").text()? else {
                 return Err(entry.blame(Error::invalid("an external model has no `name`")));
             };
-            if entry
-                .get("gateway")
-                .text()?
-                .is_some_and(|gateway| !is_chosen(&gateway))
-            {
+            if !is_for_chosen_gateway(&entry, config)? {
                 continue;
             }
             remarks.extend(

@@ -3,13 +3,12 @@
 use serde_json::json;
 
 use super::PgCatalog;
-use super::tables::INT;
+use super::tables::{INT, NO_TEXT};
 use crate::engine::{Grid, wire_type, wire_type_name};
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::serving::state_tables::{TEXT, grid};
 
-const NO_TEXT: Option<&str> = None;
 /// One set of columns serves all the tables about constraints, as none has a row.
 const OF_CONSTRAINTS: [&str; 4] = [
     "table_constraints",

@@ -8,13 +8,13 @@ use super::{PG_SETTINGS, PgCatalog};
 use crate::engine::{Grid, type_modifier, wire_type};
 use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::serving::state_tables::{BIGINT, BOOLEAN, DOUBLE, TEXT, grid};
+use crate::serving::state_tables::{BIGINT, BOOLEAN, DOUBLE, TEXT, grid, texts};
 
 pub const INT: Type = Type::Int(32);
 pub const PAGE_BYTES: u64 = 8192;
 pub const CLASS_OID: i32 = 1259;
 const OWNER: i32 = 10;
-const NO_TEXT: Option<&str> = None;
+pub const NO_TEXT: Option<&str> = None;
 
 /// A function in PostgreSQL.
 pub const KEYWORDS: &str = "pg_get_keywords";
@@ -36,10 +36,6 @@ const OURS: [&str; 12] = [
 /// There are no indexes, constraints, triggers, functions and the like.
 pub fn is_empty(table: &str) -> bool {
     !has_fixed_rows(table) && !OURS.contains(&table)
-}
-
-fn texts() -> Type {
-    Type::List(Box::new(TEXT))
 }
 
 impl PgCatalog<'_> {

@@ -14,9 +14,8 @@ use super::table::values::decoded;
 use crate::error::Result;
 use crate::model::Type;
 use crate::sources::files::SourceFile;
+use crate::sources::numbers::DECIMAL_DIGITS;
 use crate::storage::{ColumnMeaning, has_leaf};
-
-const DECIMAL_DIGITS: usize = 38;
 
 pub fn is_wide(leaf: &Field) -> bool {
     matches!(leaf.data_type(), DataType::Decimal256(39.., _))

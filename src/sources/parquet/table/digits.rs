@@ -6,10 +6,7 @@ use arrow::datatypes::{DataType, Decimal128Type};
 
 use crate::error::{Error, Result};
 use crate::functions::types::type_name;
-
-/// A DOUBLE keeps any number of this many digits.
-const DOUBLE_DIGITS: u32 = 15;
-const DECIMAL_DIGITS: usize = 38;
+use crate::sources::numbers::{DECIMAL_DIGITS, DOUBLE_DIGITS};
 
 /// A number in plain decimal notation, without its sign and the zeros that say nothing.
 pub struct Numeral<'t> {
@@ -29,7 +26,7 @@ impl<'t> Numeral<'t> {
     /// Whether the nearest DOUBLE is written as this number.
     pub fn fits_double(&self) -> bool {
         let Self { whole, fraction } = *self;
-        if whole.len() + fraction.len() <= DOUBLE_DIGITS as usize {
+        if whole.len() + fraction.len() <= DOUBLE_DIGITS {
             return true;
         }
         let Ok(nearest) = format!("0{whole}.{fraction}").parse::<f64>() else {
@@ -80,5 +77,5 @@ fn has_long_numbers(decimals: &ArrayRef) -> bool {
     [min(units), max(units)]
         .into_iter()
         .flatten()
-        .any(|units| units.unsigned_abs() >= 10_u128.pow(DOUBLE_DIGITS))
+        .any(|units| units.unsigned_abs() >= 10_u128.pow(DOUBLE_DIGITS as u32))
 }
