@@ -12,6 +12,7 @@
 //!   batch.
 //! - `cast/`, `numbers/`, `text/`, `time/`, `json/`, `nested/` and `aggregates/` hold the
 //!   functions, by topic.
+//! - `key_numbers.rs` and `row_digest.rs` serve the queries that find what changed.
 //! - `types.rs` has the Arrow type of each SQL type. `stable_names.rs` has the words for plans that
 //!   stored lineage hashes.
 //! - `query_limits.rs` and `copy_size.rs` bound a query's time and memory. `safe_expressions.rs`
@@ -23,10 +24,12 @@ pub mod copy_size;
 mod error;
 pub mod json;
 mod kernel;
+pub mod key_numbers;
 pub mod nested;
 pub mod numbers;
 mod query_limits;
 pub mod registry;
+mod row_digest;
 pub mod safe_expressions;
 mod scalar;
 mod stable_names;
@@ -50,6 +53,7 @@ pub use kernel::{Kernel, KernelCall, Operand, failure, hidden, unmovable};
 pub use query_limits::{
     QueryDeadline, allow_batch, apply_server_limits, limit_thread, unless_halted, with_yield_points,
 };
+pub use row_digest::row_digest;
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};
 

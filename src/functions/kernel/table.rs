@@ -21,12 +21,12 @@ use crate::functions::nested::{self, lists, sort_keys};
 use crate::functions::numbers::arithmetic::{self, Arithmetic};
 use crate::functions::numbers::floats;
 use crate::functions::numbers::rounding::Rounding;
-use crate::functions::registry;
 use crate::functions::stable_names::{self, Direction};
 use crate::functions::text::printf::TemplateSyntax;
 use crate::functions::text::{hashing, letter_case, strings};
 use crate::functions::time::date_parts::DatePart;
 use crate::functions::time::dates;
+use crate::functions::{key_numbers, registry, row_digest};
 use crate::hash::Digest;
 use crate::model::Subtype;
 use crate::storage::decode_intervals;
@@ -104,6 +104,8 @@ kernels! {
     TimeColumn { format: TimeFormat }:
         format!("time_column {format:?}")
         => run_time_column(call, &format);
+    KeyDigest: "key_digest" => key_numbers::run_key_digest(call), typed: TypedArguments::None;
+    RowDigest: "row_digest" => row_digest::run_row_digest(call), typed: TypedArguments::None;
 
     TypedNull: "typed_null" => cast::run_typed_null(call), typed: TypedArguments::None;
     Cast { caster: Caster }:

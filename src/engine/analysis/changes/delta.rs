@@ -1,28 +1,21 @@
 //! The rows in which two tables differ, summed up by the values of a few columns.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, RecordBatch};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, Int64Type};
-use arrow::row::{RowConverter, SortField};
+use arrow::datatypes::Int64Type;
+
 use datafusion::functions_aggregate::sum::sum;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use crate::dialect::Dialect;
 use crate::engine::analysis::plans::named;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
-use crate::functions::{external, to_text};
+use crate::functions::row_digest;
 use crate::model::{Column, find_column};
 
 const NET: &str = "net rows";
 const DIGEST: &str = "row digest";
-/// Wide enough that no sum of 64-bit digests overflows.
-const DIGEST_TYPE: DataType = DataType::Decimal128(28, 0);
 
 /// The rows before a change and after it. Those that both sides have may be left out of both.
 #[derive(Clone)]
@@ -139,49 +132,8 @@ fn signed(
         .by
         .iter()
         .map(|column| named(&column.name).alias(&column.name));
+    let digest = row_digest(compared.iter().map(|column| named(&column.name)).collect());
     Ok(side
-        .project(by.chain([row_digest(compared).alias(DIGEST), lit(sign).alias(NET)]))?
+        .project(by.chain([digest.alias(DIGEST), lit(sign).alias(NET)]))?
         .build()?)
-}
-
-fn row_digest(columns: &[Column]) -> Expr {
-    if columns.is_empty() {
-        return datafusion::logical_expr::cast(lit(0), DIGEST_TYPE);
-    }
-    let digest = |arguments: &[ColumnarValue]| {
-        Ok(ColumnarValue::Array(
-            digests(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?,
-        ))
-    };
-    let types = columns.iter().map(|column| column.of.arrow()).collect();
-    let function = create_udf(
-        "row_digest",
-        types,
-        DIGEST_TYPE,
-        Volatility::Immutable,
-        Arc::new(digest),
-    );
-    function.call(columns.iter().map(|column| named(&column.name)).collect())
-}
-
-/// They are compared within one query and never stored, so the standard library's hasher will do.
-fn digests(columns: &[ArrayRef]) -> Result<ArrayRef> {
-    let field = |column: &ArrayRef| SortField::new(column.data_type().clone());
-    let encodable = |column: &ArrayRef| -> Result<ArrayRef> {
-        Ok(if RowConverter::supports_fields(&[field(column)]) {
-            column.clone()
-        } else {
-            Arc::new(to_text(column)?)
-        })
-    };
-    let columns = columns.iter().map(encodable).collect::<Result<Vec<_>>>()?;
-    let rows = RowConverter::new(columns.iter().map(field).collect())?.convert_columns(&columns)?;
-    let digest = |row: arrow::row::Row| {
-        let mut hasher = DefaultHasher::new();
-        row.hash(&mut hasher);
-        i128::from(hasher.finish())
-    };
-    Ok(Arc::new(
-        Decimal128Array::from_iter_values(rows.iter().map(digest)).with_data_type(DIGEST_TYPE),
-    ))
 }

@@ -6,13 +6,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use arrow::record_batch::RecordBatchReader;
 use datafusion::catalog::MemTable;
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr,
-    Volatility, cast, create_udf, lit, when,
+    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, cast, lit, when,
 };
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -27,12 +25,12 @@ use crate::engine::Rows;
 use crate::engine::analysis::conditions::aggregates::is_greatest;
 use crate::engine::analysis::conditions::bounds::BatchTime;
 use crate::engine::analysis::lost_input::dating::compared_with;
-use crate::engine::analysis::lost_input::key_sets::{as_set, combined_numbers};
+use crate::engine::analysis::lost_input::key_sets::as_set;
 use crate::engine::analysis::plans::{is_time, named};
 use crate::engine::rows::Fit;
 use crate::engine::scan::scan_of;
 use crate::error::{Error, Result};
-use crate::functions::external;
+use crate::functions::key_numbers::key_digest;
 use crate::model::{Column, Type};
 use crate::snapshot::KeySet;
 use crate::sources::arrow_schema;
@@ -114,13 +112,13 @@ impl WinnerSpec<'_> {
     }
 
     /// What a tombstone records: the digest of its key, its time, its branch and its order.
-    fn tombstone_values(&self, time: Option<Expr>, order: &[SortExpr]) -> Option<Vec<Expr>> {
+    fn tombstone_values(&self, time: Option<Expr>, order: &[SortExpr]) -> Vec<Expr> {
         let choice = self.choice;
         let key = &choice.rule.key;
-        let key_digest = digest(key.clone(), &choice.winners).ok()?;
+
         let time = time.unwrap_or(timestamp_literal(self.batch.start()));
         let mut values = vec![
-            key_digest.alias(format!("digest of {}", names_in(key, choice))),
+            key_digest(key.clone()).alias(format!("digest of {}", names_in(key, choice))),
             time.alias(TIME),
             lit(self.branch.id).alias(BRANCH),
         ];
@@ -128,7 +126,7 @@ impl WinnerSpec<'_> {
             let name = format!("order {at} by {}", names_in([&sort.expr], choice));
             values.push(sort.expr.clone().alias(name));
         }
-        Some(values)
+        values
     }
 }
 
@@ -162,7 +160,7 @@ impl<'e> Winners<'e> {
             return None;
         }
 
-        let mut values = spec.tombstone_values(time, &order)?;
+        let mut values = spec.tombstone_values(time, &order);
         let recorded_count = values.len();
         values.extend([
             is_live.alias(IS_LIVE),
@@ -412,27 +410,6 @@ fn filtered<'e>(rows: &Rows<'e>, test: Expr) -> Result<Rows<'e>> {
         .filter(test)?
         .build()?;
     Ok(Rows::named_by_schema(rows.engine, plan, rows.input_bytes))
-}
-
-/// Text is hashed, so that a deleted mail address is not to be read from the state.
-fn digest(key: Vec<Expr>, plan: &LogicalPlan) -> Result<Expr> {
-    let numbers = |arguments: &[ColumnarValue]| {
-        let numbers =
-            combined_numbers(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?;
-        Ok(ColumnarValue::Array(Arc::new(numbers)))
-    };
-    let types = key
-        .iter()
-        .map(|part| part.get_type(plan.schema()))
-        .collect::<Result<_, _>>()?;
-    Ok(create_udf(
-        "key_digest",
-        types,
-        DataType::Int64,
-        Volatility::Immutable,
-        Arc::new(numbers),
-    )
-    .call(key))
 }
 
 /// The tombstones as a set for the state. `None` if there are none.

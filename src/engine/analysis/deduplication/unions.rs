@@ -7,8 +7,8 @@ use super::choices::Choice;
 use crate::engine::analysis::conditions::bounds::BatchTime;
 use crate::engine::analysis::conditions::models::ModelInput;
 use crate::engine::analysis::conditions::outline::Outline;
-use crate::engine::analysis::lost_input::key_sets::hash;
 use crate::engine::analysis::plans::{columns_of, definition, is_in_schema};
+use crate::functions::key_numbers::hash;
 use crate::functions::without_casts;
 
 /// Where a choice stands among those that are found for one column. Without a `UNION` it is the

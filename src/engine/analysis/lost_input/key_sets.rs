@@ -1,31 +1,25 @@
 //! The keys of a joined file or of deduplicated rows as numbers, and their stored form: one sorted
 //! column of Parquet.
-//!
-//! The numbers are compared with those that earlier releases stored, so how they are made must
-//! never change.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::WriterProperties;
-use twox_hash::XxHash64;
 
 use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
+use crate::functions::key_numbers::{combined_numbers, numbers};
 use crate::hash::Digest;
 use crate::model::Column;
 use crate::snapshot::KeySet;
-
-/// So many decimal digits always fit in 63 bits.
-const MAX_DIGITS: usize = 18;
 
 /// Looks up a blob in the state.
 pub type Blobs = dyn Fn(Digest) -> Result<Option<Bytes>> + Send + Sync;
@@ -135,47 +129,4 @@ pub fn as_set(
         writer.into_inner()
     };
     Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))
-}
-
-/// One number for each row's key, or NULL if a part of the key is NULL.
-pub fn combined_numbers(key: &[ArrayRef]) -> Result<Int64Array> {
-    let mut combined = numbers(&key[0])?;
-    for column in &key[1..] {
-        let join = |first: i64, next| hash(0, &first.to_le_bytes()).wrapping_add(next);
-        combined = arrow::compute::binary(&combined, &numbers(column)?, join)?;
-    }
-    Ok(combined)
-}
-
-fn numbers(values: &ArrayRef) -> Result<Int64Array> {
-    Ok(match values.data_type() {
-        DataType::UInt64 => values
-            .as_primitive::<arrow::datatypes::UInt64Type>()
-            .unary(u64::cast_signed),
-        other if other.is_integer() => cast(values, &DataType::Int64)?
-            .as_primitive::<Int64Type>()
-            .clone(),
-        _ => cast(values, &DataType::Utf8View)?
-            .as_string_view()
-            .iter()
-            .map(|text| text.map(text_as_number))
-            .collect(),
-    })
-}
-
-/// Hashes the text before its last digits, and adds those. So `C10` and `C11` stay neighbours,
-/// which take little room.
-fn text_as_number(text: &str) -> i64 {
-    let digits = text
-        .bytes()
-        .rev()
-        .take(MAX_DIGITS)
-        .take_while(u8::is_ascii_digit)
-        .count();
-    let (prefix, number) = text.split_at(text.len() - digits);
-    hash(digits as u64, prefix.as_bytes()).wrapping_add(number.parse().unwrap_or(0))
-}
-
-pub fn hash(seed: u64, bytes: &[u8]) -> i64 {
-    XxHash64::oneshot(seed, bytes).cast_signed()
 }

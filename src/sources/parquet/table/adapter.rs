@@ -75,6 +75,7 @@ impl Adapter {
         })
     }
 
+    /// The call is made for one file as the scan opens it. No plan holds it, so it is no `Kernel`.
     fn converted(&self, column: Expr, field: &Field, to: &DataType) -> Expr {
         static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
         const NAME: &str = "from_file";
