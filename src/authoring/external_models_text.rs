@@ -1,15 +1,16 @@
 //! Edits the text of `external_models.yaml` in place, so that comments and layout stay.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::edit_files::yaml_text;
 
-static FLOW_COLUMNS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\bcolumns:\s*\{[^{}]*\}").expect("a valid pattern"));
-static BLOCK_COLUMNS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^([ -]*)columns:\s*(#.*)?\s*$").expect("a valid pattern"));
+fn flow_columns_pattern() -> &'static Regex {
+    regex!(r"\bcolumns:\s*\{[^{}]*\}")
+}
+
+fn block_columns_pattern() -> &'static Regex {
+    regex!(r"^([ -]*)columns:\s*(#.*)?\s*$")
+}
 
 /// Names and types.
 pub type Columns = Vec<(String, String)>;
@@ -37,7 +38,7 @@ pub fn with_columns(entry: &str, old: &Columns, new: &Columns) -> String {
     );
 
     let is_flow = entry.trim_start_matches([' ', '-']).starts_with('{');
-    let in_use = FLOW_COLUMNS.find_iter(entry).find(|found| {
+    let in_use = flow_columns_pattern().find_iter(entry).find(|found| {
         let line = entry[..found.start()]
             .rsplit('\n')
             .next()
@@ -65,7 +66,7 @@ fn with_block_columns(entry: &str, old: &Columns, new: &Columns) -> String {
     };
     let margin = lines.iter().find_map(key_start).unwrap_or(2);
     let is_key = |line: &String| {
-        BLOCK_COLUMNS
+        block_columns_pattern()
             .captures(line)
             .is_some_and(|found| found[1].len() == margin)
     };

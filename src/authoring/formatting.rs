@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use rayon::prelude::*;
-use regex::Regex;
+use regex::{Regex, regex};
 use serde::Serialize;
 
 use super::edit_files::EditableFile;
@@ -29,9 +28,9 @@ const KEYS: [&str; 8] = [
 ];
 
 /// For audits, and for models that are disabled or cannot be read.
-static FORMATTING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\bformatting[\s:=]+(true|false)\b").expect("a valid pattern")
-});
+fn formatting_pattern() -> &'static Regex {
+    regex!(r"(?i)\bformatting[\s:=]+(true|false)\b")
+}
 
 /// What is not given here comes from the config's `format:` section.
 #[derive(Default)]
@@ -141,7 +140,7 @@ fn sql_files(config: &Config, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn formatting_property(text: &str) -> Option<bool> {
-    FORMATTING
+    formatting_pattern()
         .captures(text)
         .map(|found| found[1].eq_ignore_ascii_case("true"))
 }

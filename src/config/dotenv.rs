@@ -4,17 +4,17 @@
 //! spaces.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 
 use crate::error::{Error, Result};
 
 /// Values that each use the one before twice would double at every line.
 const MAX_BYTES: usize = 16 << 20;
 
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{([^}:]*)(?::-([^}]*))?\}").expect("a valid pattern"));
+fn reference_pattern() -> &'static Regex {
+    regex!(r"\$\{([^}:]*)(?::-([^}]*))?\}")
+}
 
 pub struct Dotenv {
     pub values: BTreeMap<String, String>,
@@ -69,7 +69,7 @@ fn expand<'v>(
     lookup: impl Fn(&str) -> Option<&'v str>,
     bytes: &mut usize,
 ) -> Result<String> {
-    let expanded = REFERENCE.replace_all(value, |reference: &Captures| {
+    let expanded = reference_pattern().replace_all(value, |reference: &Captures| {
         let found = lookup(&reference[1])
             .unwrap_or(reference.get(2).map_or("", |default| default.as_str()));
         *bytes += found.len();

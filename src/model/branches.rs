@@ -2,9 +2,8 @@
 //! hold it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 use sqlparser::tokenizer::Token;
 
 use super::rendering::Renderer;
@@ -17,20 +16,23 @@ use crate::sql::{Tokens, macros};
 use crate::time::{Interval, Timestamp, Unit};
 
 /// A year, a date or a time, as SQL, Jinja or Python's `date(2025, 7, 1)` spell it.
-static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"\b((?:19|20)\d\d)",
-        r"(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b"
-    ))
-});
-static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+(\.\w+)+"));
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)--[^\n]*|/\*.*?\*/|\{#.*?#\}"));
+fn date_pattern() -> &'static Regex {
+    regex!(
+        r"(?x)\b((?:19|20)\d\d)
+        (?:(?:[-/]|,\ ?)(\d\d?)(?:(?:[-/]|,\ ?)(\d\d?)(?:[\ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b"
+    )
+}
+
+fn dotted_name_pattern() -> &'static Regex {
+    regex!(r"\w+(\.\w+)+")
+}
+
+fn comment_pattern() -> &'static Regex {
+    regex!(r"(?s)--[^\n]*|/\*.*?\*/|\{#.*?#\}")
+}
+
 /// For a name that holds the year, as `sales_{{ start_date.year }}` does.
 const YEARS: std::ops::RangeInclusive<i64> = 2010..=2050;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 impl Model {
     pub fn varies_with_time(&self) -> bool {
@@ -159,14 +161,16 @@ impl Model {
         let mut text = String::new();
         for token in self.query_tokens() {
             match (&token.token, Block::of(&token.token)) {
-                (_, Some(block)) => text += &format!(" {} ", COMMENT.replace_all(block.text, " ")),
+                (_, Some(block)) => {
+                    text += &format!(" {} ", comment_pattern().replace_all(block.text, " "))
+                }
                 (Token::Word(word), _) if text.ends_with('.') => text += &word.value,
                 (Token::Word(word), _) => text += &format!(" {}", word.value),
                 (Token::Period, _) => text.push('.'),
                 _ => text.push(' '),
             }
         }
-        DOTTED_NAME
+        dotted_name_pattern()
             .find_iter(&text)
             .filter_map(|name| name.as_str().parse().ok())
             .collect()
@@ -204,7 +208,7 @@ impl Model {
             .parse()
             .ok()
         };
-        let dates: BTreeSet<Timestamp> = DATE
+        let dates: BTreeSet<Timestamp> = date_pattern()
             .captures_iter(&self.written_text())
             .filter_map(date)
             .collect();

@@ -1,9 +1,7 @@
 //! Reads the one line that is a check's rule, such as `change for avg(amount) between -10% and
 //! 10%`.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::check::{AGGREGATES, Check, CheckBasis, CheckMetric, Comparison, Threshold};
 use crate::error::{Error, Result};
@@ -23,31 +21,35 @@ const OTHER_METRICS: [&str; 10] = [
     "freshness",
 ];
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
-
-static RULE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+fn rule_pattern() -> &'static Regex {
+    regex!(
         r#"(?isx)^ (?: (?<change>change\s+for\s+) | (?<anomaly>anomaly\s+detection\s+for\s+) )?
         (?<metric>failed\s+rows|\w+) \s* (?: \( (?<arguments>(?:"[^"]*"|[^()"])*) \) )?
-        (?<threshold>.*) $"#,
+        (?<threshold>.*) $"#
     )
-});
-static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:"[^"]*"|[^,"])+"#));
-static BETWEEN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(not\s+)?between\s+(.+?)\s+and\s+(.+)$"));
-static OF_AVERAGE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^(.*%)\s*of\s+historical_avg\s*\((.*)\)\s*$"));
-static AGE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|minutes?|seconds?|w|d|h|m|s)\s*")
-});
+}
+
+fn argument_pattern() -> &'static Regex {
+    regex!(r#"(?:"[^"]*"|[^,"])+"#)
+}
+
+fn between_pattern() -> &'static Regex {
+    regex!(r"^(not\s+)?between\s+(.+?)\s+and\s+(.+)$")
+}
+
+fn of_average_pattern() -> &'static Regex {
+    regex!(r"(?i)^(.*%)\s*of\s+historical_avg\s*\((.*)\)\s*$")
+}
+
+fn age_pattern() -> &'static Regex {
+    regex!(r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|minutes?|seconds?|w|d|h|m|s)\s*")
+}
 
 impl Check {
     /// A check with no options, named after its rule.
     pub fn of_rule(rule: &str) -> Result<Self> {
         let rule = rule.trim();
-        let parts = RULE.captures(rule).ok_or_else(|| {
+        let parts = rule_pattern().captures(rule).ok_or_else(|| {
             Error::invalid(format!("`{rule}` is not a rule"))
                 .hint("write it as `missing_count(email) = 0`")
         })?;
@@ -79,7 +81,7 @@ impl Check {
             line: 0,
         };
         let mut threshold = parts["threshold"].trim();
-        if let Some(found) = OF_AVERAGE
+        if let Some(found) = of_average_pattern()
             .captures(threshold)
             .filter(|_| check.basis == CheckBasis::Value)
         {
@@ -110,7 +112,7 @@ impl Check {
         if self.basis == CheckBasis::Change && text.contains('%') && !self.has_threshold() {
             self.basis = CheckBasis::PercentChange;
         }
-        if let Some(found) = BETWEEN.captures(text) {
+        if let Some(found) = between_pattern().captures(text) {
             let low = self.number(&found[2])?;
             let high = self.number(&found[3])?;
             if low > high {
@@ -247,7 +249,7 @@ fn split_arguments(arguments: &str) -> Vec<String> {
         Some(quoted) => quoted.replace("\"\"", "\""),
         None => text.to_owned(),
     };
-    ARGUMENT
+    argument_pattern()
         .find_iter(arguments.trim())
         .map(|one| unquoted(one.as_str().trim()))
         .collect()
@@ -294,8 +296,9 @@ fn seconds(text: &str) -> Option<f64> {
             .find(|(letter, _)| found[2].starts_with(*letter))?;
         Some(found[1].parse::<f64>().ok()? * unit)
     };
-    let is_whole = !text.is_empty() && AGE.replace_all(text, "").is_empty();
-    AGE.captures_iter(text)
+    let is_whole = !text.is_empty() && age_pattern().replace_all(text, "").is_empty();
+    age_pattern()
+        .captures_iter(text)
         .map(part)
         .sum::<Option<f64>>()
         .filter(|sum| is_whole && sum.is_finite())

@@ -1,11 +1,10 @@
 //! The rows of one input or output of a test, in any of the ways to give them.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use bytes::Bytes;
 use indexmap::{IndexMap, IndexSet};
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
 
 use crate::config::yaml::Key;
@@ -49,9 +48,9 @@ const CSV_NULLS: [&str; 10] = [
     "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan",
 ];
 
-static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?$").expect("a valid pattern")
-});
+fn date_pattern() -> &'static Regex {
+    regex!(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?$")
+}
 
 pub struct TestData {
     rows: RowSource,
@@ -306,9 +305,9 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
         .collect();
     let all = |is: &dyn Fn(&Value) -> bool| values.iter().all(|value| is(value));
     let is_time = |value: &Value| {
-        value
-            .as_str()
-            .is_some_and(|text| DATE.is_match(text) && spelled_as(text, &Type::Timestamp).is_some())
+        value.as_str().is_some_and(|text| {
+            date_pattern().is_match(text) && spelled_as(text, &Type::Timestamp).is_some()
+        })
     };
     if values.is_empty() {
         Type::Unknown

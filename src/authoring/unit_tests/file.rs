@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rayon::prelude::*;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::data::TestData;
 use super::{UnitTest, Vars};
@@ -16,13 +15,14 @@ use crate::model::Bindings;
 use crate::sql::Fragment;
 use crate::sql::macros::Value;
 
-static GATEWAY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
+fn gateway_pattern() -> &'static Regex {
+    regex!(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#)
+}
+
 /// Numbers that JSON cannot hold, and that are therefore read as text.
-static ODD_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)(\w: +|^ *- +)(?:([-+]?)\.(inf|nan)|(-?\d{20,}))( *(?:[,}#]|$))")
-        .expect("a valid pattern")
-});
+fn odd_number_pattern() -> &'static Regex {
+    regex!(r"(?im)(\w: +|^ *- +)(?:([-+]?)\.(inf|nan)|(-?\d{20,}))( *(?:[,}#]|$))")
+}
 
 pub fn find_tests(config: &Config) -> Result<Vec<PathBuf>> {
     let files = Error::gather(config.projects().map(|project| files_in(project, "tests")))?;
@@ -85,7 +85,7 @@ pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
             RenderedYaml::plain(&file.text)
         };
         rendered.require_set()?;
-        rendered.text = ODD_NUMBER
+        rendered.text = odd_number_pattern()
             .replace_all(&rendered.text, "${1}'${2}${3}${4}'${5}")
             .into_owned();
         Document::new(&file.file, &rendered)
@@ -95,7 +95,7 @@ pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
 
 fn fill_in(config: &Config, text: &str) -> Result<RenderedYaml> {
     let mut variables = config.defaults.variables.clone();
-    if let Some(named) = GATEWAY.captures(text) {
+    if let Some(named) = gateway_pattern().captures(text) {
         let own = config
             .section("gateways")
             .get(&named[1])

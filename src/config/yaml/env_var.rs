@@ -5,13 +5,13 @@
 //! `#` stays one value.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, Output, State, Value};
 use minijinja_contrib::pycompat::unknown_method_callback;
 use parking_lot::Mutex;
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 
 use super::unset;
 use super::unset::Unset;
@@ -20,10 +20,13 @@ use crate::secrets;
 /// The process's environment, over the project's `.env`.
 pub type EnvVars = Arc<BTreeMap<String, String>>;
 
-static FILTER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\|\s*(\w+)").expect("a valid pattern"));
-static MASK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"__vulcan_held_(\d+)_").expect("a valid pattern"));
+fn filter_pattern() -> &'static Regex {
+    regex!(r"\|\s*(\w+)")
+}
+
+fn mask_pattern() -> &'static Regex {
+    regex!(r"__vulcan_held_(\d+)_")
+}
 
 /// What one rendering has taken from the environment.
 #[derive(Default)]
@@ -47,7 +50,7 @@ pub fn add_env_var(
     let shared = Arc::new(Mutex::new(UsedVariables::default()));
     unset::add_tests(jinja);
     let plain = Arc::new(jinja.clone());
-    for name in FILTER
+    for name in filter_pattern()
         .captures_iter(tags)
         .map(|found| found[1].to_owned())
         .collect::<BTreeSet<_>>()
@@ -125,7 +128,7 @@ impl UsedVariables {
                 .and_then(|position: usize| self.masked.get(position));
             masked.map_or(&mark[0], String::as_str).to_owned()
         };
-        MASK.replace_all(text, value).into_owned()
+        mask_pattern().replace_all(text, value).into_owned()
     }
 
     fn take(&mut self, name: &str, value: &str) -> Value {

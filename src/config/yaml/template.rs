@@ -1,10 +1,8 @@
 //! Fills in the Jinja of a YAML file, and keeps track of the line that each part of the result
 //! comes from.
 
-use std::sync::LazyLock;
-
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 use sqlparser::tokenizer::Location;
 
 use super::env_var::{EnvVars, UsedVariables, add_env_var};
@@ -12,13 +10,18 @@ use super::unset;
 use crate::error::{Error, Result};
 use crate::sql::macros::{Places, bounded_jinja, with_marks};
 
-static TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
-static NONE_COMPARED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"([=!])= *[Nn]one\b").expect("a valid pattern"));
+fn tag_pattern() -> &'static Regex {
+    regex!(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)")
+}
+
+fn none_compared_pattern() -> &'static Regex {
+    regex!(r"([=!])= *[Nn]one\b")
+}
+
 /// A call of `env_var` that has no default.
-static CALL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\benv_var\( *['"]\w+['"] *\)"#).expect("a valid pattern"));
+fn call_pattern() -> &'static Regex {
+    regex!(r#"\benv_var\( *['"]\w+['"] *\)"#)
+}
 
 /// YAML that is ready to be parsed.
 pub struct RenderedYaml {
@@ -67,11 +70,14 @@ pub fn fill(
     env: &EnvVars,
     extend: impl FnOnce(&mut Environment<'static>),
 ) -> Result<RenderedYaml> {
-    let template = TAG.replace_all(text, |tag: &Captures| fit_for_unset(&tag[0]));
+    let template = tag_pattern().replace_all(text, |tag: &Captures| fit_for_unset(&tag[0]));
     // Jinja drops the last line break.
     let template = format!("{template}\n");
     // Rows of data may be many, so only the tags count towards the template's size.
-    let tags: String = TAG.find_iter(text).map(|tag| tag.as_str()).collect();
+    let tags: String = tag_pattern()
+        .find_iter(text)
+        .map(|tag| tag.as_str())
+        .collect();
     let mut base = bounded_jinja(&tags)?;
     base.set_undefined_behavior(UndefinedBehavior::Strict);
     extend(&mut base);
@@ -102,7 +108,7 @@ fn fit_for_unset(tag: &str) -> String {
             " is not none"
         }
     };
-    let tag = NONE_COMPARED.replace_all(tag, as_test);
+    let tag = none_compared_pattern().replace_all(tag, as_test);
     let as_text = |call: &Captures| {
         let before = &tag[..call.get_match().start()];
         let after = &tag[call.get_match().end()..];
@@ -113,7 +119,7 @@ fn fit_for_unset(tag: &str) -> String {
             call[0].to_owned()
         }
     };
-    CALL.replace_all(&tag, as_text).into_owned()
+    call_pattern().replace_all(&tag, as_text).into_owned()
 }
 
 fn template_error(cause: &minijinja::Error, text: &str, used: &UsedVariables) -> Error {

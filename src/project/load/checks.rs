@@ -2,9 +2,8 @@
 //! `rules`.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::check_options::{known_options, read_options};
 use crate::config::yaml::{Document, Key};
@@ -27,9 +26,9 @@ const DIMENSIONS: [&str; 8] = [
 /// Follows a model's name the second time that it is a key, which YAML would refuse.
 const REPEATED: &str = " ~";
 
-static KIND_DQ: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#).expect("a valid pattern")
-});
+fn kind_dq_pattern() -> &'static Regex {
+    regex!(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#)
+}
 
 /// What one file, or one entry of it, says about one model.
 pub struct ModelChecks {
@@ -44,7 +43,7 @@ pub struct ModelChecks {
 pub fn is_dq(file: &Fragment) -> bool {
     file.text
         .lines()
-        .any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
+        .any(|line| !line.trim_start().starts_with('#') && kind_dq_pattern().is_match(line))
 }
 
 pub fn read(file: &Fragment) -> Remarked<Result<Vec<ModelChecks>>> {

@@ -1,11 +1,10 @@
 //! Reads the models in `models/`, in SQL or Python, with the files of seeds.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use bytes::Bytes;
 use rayon::prelude::*;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::Definitions;
 use crate::config::{
@@ -17,9 +16,9 @@ use crate::name::ModelName;
 use crate::python::FoundModel;
 
 /// Finds the name in a header that does not parse.
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?is)\bmodel\s*\(.*?\bname\s+([\w."]+)"#).expect("a valid pattern")
-});
+fn name_pattern() -> &'static Regex {
+    regex!(r#"(?is)\bmodel\s*\(.*?\bname\s+([\w."]+)"#)
+}
 
 /// What one file defines.
 struct ModelFile {
@@ -89,7 +88,7 @@ fn read_sql_file(
     let read = read_model(&file, defaults, audits)
         .and_then(|read| with_seeds(read, |model| read_seed(model, config)));
     read.map_err(|error| {
-        let model = NAME
+        let model = name_pattern()
             .captures(&file.text)
             .and_then(|found| found[1].parse().ok());
         UnreadableFile { error, model }

@@ -1,9 +1,9 @@
 //! Takes a project's Python files into its definitions.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::config::{Config, files_in, has_extension, read_text, relative};
 use crate::error::{Error, Result};
@@ -15,9 +15,9 @@ use crate::sql::Fragment;
 use crate::sql::macros::{Routine, Value};
 
 /// Finds the names in a file that cannot be imported.
-static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"@model\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)"#).expect("a valid pattern")
-});
+fn names_pattern() -> &'static Regex {
+    regex!(r#"@model\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)"#)
+}
 
 impl Definitions {
     /// Imports the files of `project`. Returns its defaults with the macros and signals among them,
@@ -75,7 +75,7 @@ impl Definitions {
         if let Some(file) = &fault.entry
             && let Ok(file) = read_text(first, &first.root.join(file))
         {
-            let names = NAMES.captures_iter(&file.text);
+            let names = names_pattern().captures_iter(&file.text);
             self.unreadable
                 .extend(names.filter_map(|found| found[1].parse::<ModelName>().ok()));
         }

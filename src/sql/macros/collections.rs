@@ -2,19 +2,19 @@
 //! MiniJinja's own never change.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 use parking_lot::Mutex;
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 
 pub const FUNCTION: &str = "vulcan_changeable";
 
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)(\{%[-+]?\s*set\s+(\w+)\s*=)(.*?)([-+]?%\})").expect("a valid pattern")
-});
+fn assignment_pattern() -> &'static Regex {
+    regex!(r"(?s)(\{%[-+]?\s*set\s+(\w+)\s*=)(.*?)([-+]?%\})")
+}
 
 #[derive(Debug)]
 struct Collection {
@@ -26,7 +26,7 @@ struct Collection {
 /// Passes the value of each variable that the template adds to through `FUNCTION`. Every line stays
 /// where it is.
 pub fn with_changeable_variables(template: &str) -> Cow<'_, str> {
-    ASSIGNMENT.replace_all(template, |set: &Captures| {
+    assignment_pattern().replace_all(template, |set: &Captures| {
         let is_changed = ["append", "extend", "update"]
             .iter()
             .any(|method| template.contains(&format!("{}.{method}(", &set[2])));

@@ -3,22 +3,24 @@
 //! It is read from the text, not from a trial, so it holds for every value. In doubt it says yes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::arguments::MacroCall;
-use super::jinja::{Block, pattern};
+use super::jinja::Block;
 use super::{RoutineRole, Value, braced, helpers, jinja, mentioned, reach};
 
 /// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a
 /// name.
-static PRINTED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
+fn printed_pattern() -> &'static Regex {
+    regex!(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+")
+}
+
 /// With these, what a template prints can come back as a value.
-static CAPTURES: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b"));
+fn captures_pattern() -> &'static Regex {
+    regex!(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b")
+}
 
 pub fn may_decide(
     tokens: &[TokenWithSpan],
@@ -33,11 +35,11 @@ pub fn may_decide(
         let rest = &tokens[index..];
         let decides = if let Some(block) = Block::of(&token.token) {
             has_conditions = true;
-            let unprinted = PRINTED.replace_all(block.text, " ");
+            let unprinted = printed_pattern().replace_all(block.text, " ");
             let is_helper = |name: regex::Match| {
                 helpers::NAMES.contains(&name.as_str().to_lowercase().as_str())
             };
-            let only_prints = CAPTURES
+            let only_prints = captures_pattern()
                 .captures_iter(block.text)
                 .all(|found| found.get(1).is_some_and(is_helper));
             reaches(jinja::mentioned(if only_prints {

@@ -4,7 +4,9 @@ use regex::Captures;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::arguments::{Lambda, MacroCall};
-use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
+use super::{
+    Block, Value, Variables, braced, clauses, jinja, placeholder_pattern, touches, variable,
+};
 use crate::error::{Error, Result};
 use crate::sql::{
     Syntax, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written,
@@ -327,7 +329,7 @@ impl<'v> Expander<'v> {
             filled
         };
         if text.contains('@') {
-            PLACEHOLDER.replace_all(text, fill).into_owned()
+            placeholder_pattern().replace_all(text, fill).into_owned()
         } else {
             text.to_owned()
         }

@@ -4,10 +4,10 @@
 //! the template that wrote them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
-use regex::Regex;
+use regex::{Regex, regex};
 use sqlparser::tokenizer::{Location, Token};
 
 use super::collections::with_changeable_variables;
@@ -21,22 +21,34 @@ use crate::sql::{Fragment, Syntax, Tokens, tokenize};
 const FUEL: u64 = 1_000_000;
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
 
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
+fn begin_pattern() -> &'static Regex {
+    regex!(r"(?i)\bjinja_(query|statement)_begin\s*;")
 }
 
-static BEGIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)\bjinja_(query|statement)_begin\s*;"));
-static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|\{{#", BEGIN.as_str())));
-static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
-static COMPUTED_NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|('[^']*'|"[^"]*")\s*[^\s,)])"#));
-static QUOTED_NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"var\s*\(\s*(?:'([^']*)'|"([^"]*)")"#));
-static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}")
-});
+/// The start of a block or of a comment.
+fn opening_pattern() -> &'static Regex {
+    regex!(r"(?i)\bjinja_(query|statement)_begin\s*;|\{#")
+}
+
+fn end_pattern() -> &'static Regex {
+    regex!(r"(?i)\bjinja_end\b")
+}
+
+fn word_pattern() -> &'static Regex {
+    regex!(r"\w+")
+}
+
+fn computed_name_pattern() -> &'static Regex {
+    regex!(r#"var\s*\(\s*([^'"\s]|('[^']*'|"[^"]*")\s*[^\s,)])"#)
+}
+
+fn quoted_name_pattern() -> &'static Regex {
+    regex!(r#"var\s*\(\s*(?:'([^']*)'|"([^"]*)")"#)
+}
+
+fn definition_pattern() -> &'static Regex {
+    regex!(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}")
+}
 
 #[derive(Clone, Copy)]
 pub struct Block<'t> {
@@ -51,7 +63,7 @@ impl<'t> Block<'t> {
             return None;
         };
         Some(Self {
-            is_query: BEGIN.captures(text)?[1].eq_ignore_ascii_case("query"),
+            is_query: begin_pattern().captures(text)?[1].eq_ignore_ascii_case("query"),
             text,
         })
     }
@@ -65,7 +77,7 @@ impl<'t> Block<'t> {
                 .windows(6)
                 .any(|six| six.eq_ignore_ascii_case(b"jinja_"));
         may_have
-            .then(|| OPENING.find_iter(text))
+            .then(|| opening_pattern().find_iter(text))
             .into_iter()
             .flatten()
             .map(|opening| {
@@ -73,7 +85,9 @@ impl<'t> Block<'t> {
                     "{#" => text[opening.end()..]
                         .find("#}")
                         .map(|at| opening.end() + at + 2),
-                    _ => END.find_at(text, opening.end()).map(|end| end.end()),
+                    _ => end_pattern()
+                        .find_at(text, opening.end())
+                        .map(|end| end.end()),
                 };
                 (opening.range(), end)
             })
@@ -86,14 +100,16 @@ pub(super) fn key(name: &str) -> String {
 
 /// Any word of a template may be a variable or a macro. `var` takes names that are no word, too.
 pub(super) fn mentioned(template: &str) -> BTreeSet<String> {
-    let quoted = QUOTED_NAME
+    let quoted = quoted_name_pattern()
         .captures_iter(template)
         .filter_map(|call| call.get(1).or(call.get(2)));
-    let words = WORD
+    let words = word_pattern()
         .find_iter(template)
         .chain(quoted)
         .map(|word| word.as_str().to_lowercase());
-    let computed = COMPUTED_NAME.is_match(template).then(|| ANY.to_owned());
+    let computed = computed_name_pattern()
+        .is_match(template)
+        .then(|| ANY.to_owned());
     words
         .flat_map(|word| [key(&word), blueprint_key(&word), word])
         .chain(computed)
@@ -111,7 +127,7 @@ pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
     }
     let mut definitions = Vec::new();
     let mut open = Vec::new();
-    for tag in DEFINITION.captures_iter(&text) {
+    for tag in definition_pattern().captures_iter(&text) {
         let whole = tag.get_match();
         if let Some(name) = tag.get(1) {
             open.push((name.as_str(), whole.start()));
@@ -162,12 +178,11 @@ pub(super) fn render(
         .iter()
         .map(|definition| definition.text.clone() + "\n")
         .collect();
-    let body = &block.text[BEGIN.find(block.text).map_or(0, |begin| begin.end())
-        ..block.text.len() - "jinja_end".len()];
-    let first_line = start.line as usize
-        + block.text[..block.text.len() - body.len() - "jinja_end".len()]
-            .matches('\n')
-            .count();
+    let body_start = begin_pattern()
+        .find(block.text)
+        .map_or(0, |begin| begin.end());
+    let body = &block.text[body_start..block.text.len() - "jinja_end".len()];
+    let first_line = start.line as usize + block.text[..body_start].matches('\n').count();
 
     let jinja = with_variables(environment(body)?, values);
     let render =

@@ -1,19 +1,18 @@
 //! Finds where in a template each token of its output was written, by rendering it once more with
 //! marks.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 use sqlparser::tokenizer::{Location, Span};
 
-use super::jinja::pattern;
 use crate::sql::Tokens;
 
 /// Private-use characters around a position in the template, which is carried through rendering.
 const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
+
 /// A tag, or the white space at the start of a line.
-static BOUNDARY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
+fn boundary_pattern() -> &'static Regex {
+    regex!(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*")
+}
 
 /// Marks each place at which output can resume. No mark stands next to white space that a tag could
 /// strip.
@@ -22,7 +21,7 @@ pub fn with_marks(template: &str, first_line: usize) -> String {
     let mut from = 0;
     let mut line = first_line;
     let mut column = 1;
-    for boundary in BOUNDARY.find_iter(template) {
+    for boundary in boundary_pattern().find_iter(template) {
         let passed = &template[from..boundary.end()];
         let rest = &template[boundary.end()..];
         from = boundary.end();

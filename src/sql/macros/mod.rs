@@ -20,12 +20,12 @@ mod routines;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub use decisions::may_decide;
 pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
-use regex::Regex;
+use regex::{Regex, regex};
 pub use routines::{
     Expansion, MacroArguments, MacroOutput, MacroRunner, PythonRequest, Routine, RoutineRole,
     RunnerHandle, as_argument,
@@ -37,8 +37,10 @@ use super::{Fragment, Syntax, Tokens, number_text, quote_text, word};
 use crate::error::Result;
 
 /// `@name` or `@{name}` within a string or a quoted name.
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"@\{(\w+)\}|@(\w+)").expect("a valid pattern"));
+fn placeholder_pattern() -> &'static Regex {
+    regex!(r"@\{(\w+)\}|@(\w+)")
+}
+
 /// Stands among the mentioned names where a variable's name is itself computed.
 const ANY: &str = "*";
 
@@ -195,7 +197,7 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
                 continue;
             }
         };
-        let found = PLACEHOLDER
+        let found = placeholder_pattern()
             .captures_iter(text)
             .filter_map(|found| found.get(1).or(found.get(2)));
         names.extend(found.map(|name| name.as_str().to_lowercase()));
