@@ -272,3 +272,56 @@ async fn a_random_value_is_drawn_once_for_each_use() {
         ["0 | 0 | 500"]
     );
 }
+
+#[tokio::test]
+async fn a_key_that_each_side_of_an_or_repeats_is_the_key_of_the_join() {
+    let mut database = Database::new(DuckDb);
+    let rows = "FROM (VALUES (1, 1, 'a'), (2, 5, 'b'), (3, NULL, 'c'), (NULL, 1, NULL), (4, 9, 'd')) \
+        AS t(k, v, s)";
+    database.define("t", rows).await;
+    let low = "a.v IN (1, 2, 3, 4)";
+    let high = "a.v IN (5, 6, 7, 8) AND b.k > 1";
+    for (join, count) in [
+        (
+            format!(", t AS b WHERE a.k = b.k AND {low} OR a.k = b.k AND {high}"),
+            "2",
+        ),
+        (
+            format!("JOIN t AS b ON {low} AND a.k = b.k OR {high} AND b.k = a.k"),
+            "2",
+        ),
+        (
+            format!("LEFT JOIN t AS b ON a.k = b.k AND {low} OR a.k = b.k AND {high}"),
+            "2",
+        ),
+        (
+            format!("JOIN t AS b ON a.k = b.k AND {low} OR a.k = b.k AND {high} OR a.k = b.k"),
+            "4",
+        ),
+        (
+            format!(
+                "JOIN t AS b ON upper(a.s) = upper(b.s) AND {low} OR upper(a.s) = upper(b.s) AND {high}"
+            ),
+            "2",
+        ),
+    ] {
+        let sql = format!("SELECT count(b.k) FROM t AS a {join}");
+        assert_eq!(database.answer(&sql).await.unwrap(), [count], "{sql}");
+        assert!(
+            physical_plan(&database, &sql)
+                .await
+                .contains("HashJoinExec"),
+            "{sql}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_key_that_may_fail_stays_behind_its_tests() {
+    let mut database = Database::new(DuckDb);
+    let rows = "FROM (VALUES (1, 1, '1'), (2, 5, '2'), (3, 9, 'x')) AS t(k, v, s)";
+    database.define("t", rows).await;
+    let sql = "SELECT count(*) FROM t AS a, t AS b \
+        WHERE a.v IN (1, 2, 3, 4) AND a.s::INT = b.k OR a.v IN (5, 6, 7, 8) AND a.s::INT = b.k";
+    assert_eq!(database.answer(sql).await.unwrap(), ["2"]);
+}

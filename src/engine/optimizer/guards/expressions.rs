@@ -9,6 +9,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::common_keys;
 use crate::engine::optimizer::rules::{
     LogicalRule, Rewritten, before_logical, logical, once_after_analysis, rewrite_expressions,
 };
@@ -21,7 +22,15 @@ pub fn keep_tests_apart(builder: &mut SessionStateBuilder) -> Result<()> {
     before_logical(
         builder,
         "simplify_expressions",
-        LogicalRule(|node| rewrite_expressions(node, apart)),
+        LogicalRule(|node| {
+            let node = match node {
+                LogicalPlan::Filter(_) | LogicalPlan::Join(_) => {
+                    rewrite_expressions(node, |part, _| Ok(common_keys::factor_out(part)))?
+                }
+                other => Transformed::no(other),
+            };
+            node.transform_data(|node| rewrite_expressions(node, apart))
+        }),
     )
 }
 

@@ -4,6 +4,7 @@
 //! DataFusion makes that test fail, the guard can go. The references are issues and pull requests
 //! of `apache/datafusion`, or else its source.
 
+mod common_keys;
 pub mod expressions;
 mod filters;
 mod known_totals;
