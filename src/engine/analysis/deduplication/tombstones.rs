@@ -115,7 +115,6 @@ impl WinnerSpec<'_> {
     fn tombstone_values(&self, time: Option<Expr>, order: &[SortExpr]) -> Vec<Expr> {
         let choice = self.choice;
         let key = &choice.rule.key;
-
         let time = time.unwrap_or(timestamp_literal(self.batch.start()));
         let mut values = vec![
             key_digest(key.clone()).alias(format!("digest of {}", names_in(key, choice))),
